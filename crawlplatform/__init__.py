@@ -1,0 +1,15 @@
+"""What runs inside a crawl: the add-on, the attempt's runtime and the built-in spiders."""
+
+from importlib import import_module
+from typing import Any
+
+__all__ = ["Addon"]
+
+_HOMES = {"Addon": "crawlplatform.addon"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the scheduler and crawlctl never pay for importing Scrapy.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

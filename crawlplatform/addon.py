@@ -1,0 +1,45 @@
+"""The one add-on that turns the platform on in any Scrapy project."""
+
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
+
+# Above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
+FINAL = 100
+
+# Each of these opens a port that runs whatever code it is sent.
+CONSOLES = ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")
+
+
+class Addon:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        settings.setdict(dict.fromkeys(CONSOLES, False), "addon")
+        if self._crawler.spider is not None:
+            _honour_start_requests(self._crawler.spider)
+
+
+def _honour_start_requests(spider: Spider) -> None:
+    """Scrapy never calls ``start_requests()``: such a spider would do nothing, and exit 0."""
+    if _defined_last(type(spider), "start", "start_requests") != "start_requests":
+        return
+
+    async def start() -> AsyncIterator[Any]:
+        for output in spider.start_requests() or ():  # type: ignore[attr-defined]
+            yield output
+
+    spider.start = start  # type: ignore[method-assign]
+
+
+def _defined_last(cls: type, *names: str) -> str | None:
+    """Which of the names the most derived class defines; the first, if it defines several."""
+    return next((name for base in cls.__mro__ for name in names if name in vars(base)), None)

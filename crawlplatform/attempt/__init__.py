@@ -1,0 +1,1 @@
+"""The runtime of one attempt: it runs the spider and keeps the scheduler informed."""

@@ -1,0 +1,77 @@
+"""Sends items to the scheduler in batches while the crawl goes on."""
+
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from scrapy.utils.asyncio import sleep
+
+from crawlplatform.attempt.encoding import encode_item
+from crawlplatform.attempt.link import Link
+from crawlplatform.errors import CrawlError
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MB
+
+MAX_HELD_BYTES = 32 * MB
+LINGER_SECONDS = 0.5
+
+
+class ItemDelivery:
+    """Holds items up to a bound while the scheduler is away, and then holds up the crawl."""
+
+    def __init__(self, link: Link, *, max_held_bytes: int = MAX_HELD_BYTES) -> None:
+        self.count = 0
+        self._link = link
+        self._max_held_bytes = max_held_bytes
+        self._lines: deque[bytes] = deque()
+        # Each counter has one writer, so neither needs a lock.
+        self._added_bytes = 0
+        self._sent_bytes = 0
+        self._closing = threading.Event()
+        self._refusal: CrawlError | None = None
+        self._thread = threading.Thread(target=self._send_until_closed, name="items", daemon=True)
+        self._thread.start()
+
+    async def add(self, item: Any) -> None:
+        line = encode_item(item)
+        # Waiting politely slows only items that come from responses. Those from start() keep
+        # coming, and can be stopped only by stopping the reactor.
+        while self._holds_over(2 * self._max_held_bytes):
+            time.sleep(0.05)
+        self._lines.append(line)
+        self._added_bytes += len(line)
+        self.count += 1
+        while self._holds_over(self._max_held_bytes):
+            await sleep(0.25)
+
+    def close(self) -> None:
+        """Return once every item is stored, or raise the scheduler's refusal."""
+        self._closing.set()
+        self._thread.join()
+        if self._refusal:
+            raise self._refusal
+
+    def _holds_over(self, limit: int) -> bool:
+        return self._added_bytes - self._sent_bytes > limit and self._thread.is_alive()
+
+    def _send_until_closed(self) -> None:
+        position, closing = 0, False
+        try:
+            while not closing:
+                closing = self._closing.wait(LINGER_SECONDS)
+                while batch := self._next_batch():
+                    self._link.send_items(position, batch)
+                    position += len(batch)
+                    self._sent_bytes += sum(map(len, batch))
+                    if not closing and self._added_bytes - self._sent_bytes < MB // 4:
+                        break  # caught up: let a batch gather
+        except CrawlError as error:
+            self._refusal = error
+
+    def _next_batch(self) -> list[bytes]:
+        batch: list[bytes] = []
+        room = MAX_BATCH_BYTES
+        while self._lines and len(batch) < MAX_BATCH_ITEMS and len(self._lines[0]) <= room:
+            batch.append(self._lines.popleft())
+            room -= len(batch[-1])
+        return batch

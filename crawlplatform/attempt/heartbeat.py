@@ -1,0 +1,75 @@
+"""Tells the scheduler that the attempt is alive, and whether it is getting anywhere."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+
+import psutil
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.utils.asyncio import create_looping_call
+
+from crawlplatform.attempt.link import Link
+from crawlplatform.errors import CrawlError
+from crawlplatform.protocol import Launch
+
+logger = logging.getLogger(__name__)
+
+STEPS = (
+    signals.request_left_downloader,
+    signals.response_received,
+    signals.item_scraped,
+    signals.item_dropped,
+)
+
+
+class Pulse:
+    """A count of the crawl's steps. Only the reactor moves it, so it stops when that hangs."""
+
+    def __init__(self) -> None:
+        self.steps = 1  # to the scheduler, 0 means that the process is still loading
+
+    def follow(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        for step in STEPS:
+            crawler.signals.connect(self._step, step)
+        crawler.signals.connect(self._watch_delays, signals.spider_opened)
+
+    def _step(self) -> None:
+        self.steps += 1
+
+    def _watch_delays(self) -> None:
+        create_looping_call(self._count_polite_wait).start(0.5)
+
+    def _count_polite_wait(self) -> None:
+        """Waiting for a site's turn is not a stall."""
+        slots = self._crawler.engine.downloader.slots.values()
+        if any(slot.queue and not slot.transferring for slot in slots):
+            self._step()
+
+
+def start_heartbeat(link: Link, pulse: Pulse, launch: Launch) -> None:
+    """Beat from a thread, so that a busy callback is never taken for a dead process."""
+
+    def beat_until_refused() -> None:
+        while not link.refused.is_set():
+            with contextlib.suppress(CrawlError):
+                link.beat(pulse.steps)
+            link.refused.wait(launch.heartbeat_seconds)
+        logger.error("Stopping, because the scheduler says: %s", link.refusal)
+        _stop_self(launch.grace_seconds)
+
+    threading.Thread(target=beat_until_refused, name="heartbeat", daemon=True).start()
+
+
+def _stop_self(grace_seconds: float) -> None:
+    """The node would do this too, but a replaced attempt's node may be dead."""
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(grace_seconds)
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            child.kill()
+    os._exit(1)

@@ -1,0 +1,87 @@
+"""Lays a job's settings, and the platform's, over the project's own."""
+
+import logging
+import os
+import re
+
+from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+
+from crawlplatform.addon import CONSOLES, FINAL, Addon
+from crawlplatform.limits import LIMITS
+from crawlplatform.protocol import Launch
+
+logger = logging.getLogger(__name__)
+
+FIXED = {
+    **dict.fromkeys(CONSOLES, False),
+    # The node collects standard error as the log.
+    "LOG_ENABLED": True,
+    "LOG_FILE": None,
+    # A retry replaces the earlier attempt's items, so it must not skip that attempt's pages.
+    "JOBDIR": None,
+}
+
+# Scrapy still lets a spider state these two as attributes.
+ATTRIBUTES = {
+    "DOWNLOAD_DELAY": "download_delay",
+    "CONCURRENT_REQUESTS_PER_DOMAIN": "max_concurrent_requests",
+}
+
+SECRET_SETTING = re.compile(
+    r"^([ {]'\w*(?:PASS|SECRET|TOKEN|KEY)\w*': )(?s:.*?)(?=,\n '|}\Z)", re.M
+)
+PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^@\s]+@")
+
+
+def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
+    free = {name: value for name, value in launch.settings.items() if name not in LIMITS}
+    settings.setdict(free, "cmdline")
+    identity = {
+        "CRAWL_JOB_ID": launch.job_id,
+        "CRAWL_ATTEMPT": str(launch.attempt_number),
+        "CRAWL_PLANNED_AT": launch.planned_at.isoformat() if launch.planned_at else "",
+    }
+    settings.setdict(FIXED | identity, FINAL)
+    os.environ.update(identity)
+    logging.getLogger("scrapy.crawler").addFilter(_mask_overridden_settings)
+
+
+def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
+    """The part that has to wait until the spider's own ``custom_settings`` are known."""
+    _add_addon(crawler.settings)
+    for name in sorted(launch.settings.keys() & LIMITS.keys()):
+        _tighten(crawler, name, launch.settings[name])
+
+
+def _add_addon(settings: BaseSettings) -> None:
+    """Setting ADDONS outright would replace the project's own."""
+    addons = settings.getdict("ADDONS")
+    others = {path: order for path, order in addons.items() if not _is_ours(path)}
+    settings.set("ADDONS", {**others, Addon: 0}, "cmdline")
+
+
+def _is_ours(path: object) -> bool:
+    ours = path is Addon or str(path).startswith("crawlplatform.")
+    return ours and load_object(path) is Addon  # type: ignore[arg-type]
+
+
+def _tighten(crawler: Crawler, name: str, value: object) -> None:
+    limit = LIMITS[name]
+    stated = getattr(crawler.spidercls, ATTRIBUTES.get(name, name), crawler.settings[name])
+    asked, own = limit.parse(value), limit.parse(stated or 0)
+    if limit.loosens(asked, own):
+        logger.warning(
+            "The job's %s = %s is ignored: a job cannot loosen the project's %s", name, asked, own
+        )
+    else:
+        crawler.settings.set(name, asked, "cmdline")
+
+
+def _mask_overridden_settings(record: logging.LogRecord) -> bool:
+    """Scrapy logs every setting that differs from its default, passwords included."""
+    if isinstance(record.args, dict) and isinstance(dump := record.args.get("settings"), str):
+        dump = PASSWORD_IN_URL.sub(r"\1***@", SECRET_SETTING.sub(r"\1'***'", dump))
+        record.args = {"settings": dump}
+    return True

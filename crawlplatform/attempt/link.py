@@ -1,0 +1,50 @@
+"""An attempt's calls to the scheduler."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from crawlplatform.client import Client, persist
+from crawlplatform.errors import CrawlError, UnavailableError
+from crawlplatform.protocol import PREFIX, Heartbeat, Launch, Report
+
+PATIENCE_SECONDS = 15
+
+
+class Link:
+    """Writes outlast any outage. Once one is refused, the attempt has been replaced for good."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.refused = threading.Event()
+        self.refusal = ""
+        self._path = f"{PREFIX}/attempts/{launch.attempt_id}"
+        self._writes = Client(launch.urls, launch.token, timeout=PATIENCE_SECONDS)
+        # A frozen replica must not use up the silence that an attempt is allowed.
+        self._beats = Client(launch.urls, launch.token, timeout=launch.heartbeat_seconds)
+
+    def beat(self, progress: int) -> None:
+        message = Heartbeat(progress=progress)
+        self._fenced(lambda: self._beats.call("POST", f"{self._path}/heartbeat", message))
+
+    def send_items(self, first: int, lines: Sequence[bytes]) -> None:
+        self._fenced(
+            lambda: self._writes.send(
+                "POST",
+                f"{self._path}/items",
+                query={"first": first},
+                body=b"".join(lines),
+                content_type="application/x-ndjson",
+            )
+        )
+
+    def finish(self, report: Report) -> None:
+        self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))
+
+    def _fenced(self, call: Callable[[], object]) -> None:
+        try:
+            persist(call, give_up=self.refused)
+        except UnavailableError:
+            raise
+        except CrawlError as error:
+            self.refusal = str(error)
+            self.refused.set()
+            raise

@@ -1,0 +1,112 @@
+"""The two entry points that a node's runner calls, once the egg is first on ``sys.path``.
+
+A node may be newer than the egg that holds this file, so their signatures never change.
+"""
+
+import inspect
+import logging
+import sys
+import traceback
+from typing import Any
+
+from scrapy import Spider, signals
+from scrapy.addons import AddonManager
+from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess, CrawlerRunner
+from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.project import get_project_settings
+
+from crawlplatform.attempt import job_settings
+from crawlplatform.attempt.delivery import ItemDelivery
+from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
+from crawlplatform.attempt.link import Link
+from crawlplatform.attempt.witness import Witness
+from crawlplatform.errors import CrawlError, describe
+from crawlplatform.protocol import Inspection, Launch, Report
+
+ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
+
+
+def inspect_egg() -> str:
+    """Load the project as a crawl would, and return an ``Inspection`` as JSON."""
+    settings = get_project_settings()
+    # Otherwise a spider that cannot be imported is merely left out.
+    settings.set("SPIDER_LOADER_WARN_ONLY", False, "cmdline")
+    AddonManager.load_pre_crawler_settings(settings)
+    return Inspection(spiders=sorted(get_spider_loader(settings).list())).model_dump_json()
+
+
+def run_attempt(launch_json: str) -> int:
+    """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
+    launch = Launch.model_validate_json(launch_json)
+    logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
+    link, pulse = Link(launch), Pulse()
+    start_heartbeat(link, pulse, launch)
+    delivery = ItemDelivery(link)
+    try:
+        report = _crawl(launch, delivery, pulse)
+    except Exception as error:
+        traceback.print_exc()
+        report = Report(boot_error=describe(error))
+    try:
+        delivery.close()
+        link.finish(report)
+    except CrawlError as error:
+        print(f"The scheduler refused this attempt's results: {error}", file=sys.stderr)
+        return 1
+    return 1 if report.boot_error else 0
+
+
+def _crawl(launch: Launch, delivery: ItemDelivery, pulse: Pulse) -> Report:
+    settings = get_project_settings()
+    job_settings.apply_to_process(settings, launch)
+    process = _process_for(settings)
+    crawler = process.create_crawler(launch.spider)
+    job_settings.apply_to_crawler(crawler, launch)
+
+    witness = Witness(crawler)
+    pulse.follow(crawler)
+
+    async def store(item: Any) -> None:
+        try:
+            await delivery.add(item)
+        except CrawlError as error:
+            witness.item_unstorable(error)
+
+    crawler.signals.connect(store, signals.item_scraped)
+    _run(process, crawler, _arguments(crawler.spidercls, launch))
+    return witness.report(items=delivery.count)
+
+
+def _process_for(settings: Settings) -> AsyncCrawlerProcess | CrawlerProcess:
+    """The same choice that ``scrapy crawl`` makes."""
+    needs_twisted = settings["TWISTED_REACTOR"] != ASYNCIO_REACTOR or settings.getbool(
+        "FORCE_CRAWLER_PROCESS"
+    )
+    if needs_twisted and settings.getbool("TWISTED_REACTOR_ENABLED"):
+        return CrawlerProcess(settings)
+    return AsyncCrawlerProcess(settings)
+
+
+def _run(
+    process: AsyncCrawlerProcess | CrawlerProcess, crawler: Crawler, arguments: dict[str, str]
+) -> None:
+    """Crawl to the end, and raise the exception that Scrapy would only have logged."""
+    if isinstance(process, CrawlerRunner):
+        failures: list[Any] = []
+        process.crawl(crawler, **arguments).addErrback(failures.append)
+        process.start()
+        if failures:
+            failures[0].raiseException()
+    else:
+        task = process.crawl(crawler, **arguments)
+        process.start()
+        if task.done() and not task.cancelled():
+            task.result()
+
+
+def _arguments(spider: type[Spider], launch: Launch) -> dict[str, str]:
+    """The job's arguments, and scrapyd's ``_job`` for a spider that can take it."""
+    parameters = inspect.signature(spider).parameters.values()
+    takes_job = any(each.kind is each.VAR_KEYWORD or each.name == "_job" for each in parameters)
+    return {**launch.args, "_job": launch.job_id} if takes_job else launch.args

@@ -1,0 +1,193 @@
+"""Watches a crawl and writes down what went wrong in it.
+
+Scrapy ends with "finished" and exit code 0 even when every page failed, so a verdict needs more.
+"""
+
+import logging
+import traceback
+from collections import Counter
+from pathlib import PurePath
+from typing import Any
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.spidermiddlewares.httperror import HttpError
+from twisted.python.failure import Failure
+
+from crawlplatform.errors import describe
+from crawlplatform.protocol import Report, Trouble
+from crawlplatform.spiders import BUDGET_STAT, GONE, OPTIONAL
+
+MAX_CAUSES = 100
+MAX_RECOVERABLE = 100_000
+
+
+class Tally:
+    """Counts mishaps by kind, keeping the first example of each."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+
+    def add(self, kind: str, example: str) -> str:
+        """Return the kind that it was counted under."""
+        if kind not in self._examples and len(self._examples) >= MAX_CAUSES:
+            kind = "other"
+        self._counts[kind] += 1
+        self._examples.setdefault(kind, example)
+        return kind
+
+    def remove(self, kind: str) -> None:
+        self._counts[kind] -= 1
+
+    def trouble(self) -> Trouble:
+        if not (count := self._counts.total()):
+            return Trouble()
+        [(commonest, _)] = self._counts.most_common(1)
+        return Trouble(count=count, cause=self._examples[commonest])
+
+
+class Witness:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._running = False
+        self._close_reason = self._start_error = self._output_error = ""
+        self._usable = self._callbacks = 0
+        self._lost, self._dead_ends = Tally(), Tally()
+        self._callback_errors, self._item_errors = Tally(), Tally()
+        self._recoverable: dict[bytes, str] = {}
+
+        crawler.signals.connect(self._watch_outcomes, signals.spider_opened)
+        crawler.signals.connect(self._engine_started, signals.engine_started)
+        crawler.signals.connect(self._spider_error, signals.spider_error)
+        crawler.signals.connect(self._item_error, signals.item_error)
+        crawler.signals.connect(self._spider_closed, signals.spider_closed)
+        for name in ("scrapy.utils.signal", "scrapy.core.engine", "scrapy.extensions.feedexport"):
+            logging.getLogger(name).addFilter(self._read_log)
+
+    def report(self, *, items: int) -> Report:
+        return Report(
+            # With no reason at all, a second signal cut the shutdown short.
+            close_reason=self._close_reason or "shutdown",
+            start_error=self._start_error,
+            output_error=self._output_error,
+            budget=str(self._crawler.stats.get_value(BUDGET_STAT, "")),
+            items=items,
+            usable_responses=self._usable,
+            callbacks=self._callbacks,
+            lost_requests=self._lost.trouble(),
+            dead_ends=self._dead_ends.trouble(),
+            callback_errors=self._callback_errors.trouble(),
+            item_errors=self._item_errors.trouble(),
+        )
+
+    def item_unstorable(self, error: Exception) -> None:
+        logging.getLogger(__name__).error("Not stored: %s", error)
+        self._item_errors.add(type(error).__name__, str(error))
+
+    def _watch_outcomes(self) -> None:
+        # No signal or middleware sees every request's end: an errback hides a failure from the
+        # former, and an exception in process_response bypasses the latter. This method sees all.
+        scraper = self._crawler.engine.scraper
+        call_spider = scraper.call_spider_async
+
+        def watched(result: Response | Failure, request: Request) -> Any:
+            if not request.meta.get(OPTIONAL):
+                self._outcome(result, request)
+            return call_spider(result, request)
+
+        scraper.call_spider_async = watched  # type: ignore[method-assign]
+
+    def _outcome(self, result: Response | Failure, request: Request) -> None:
+        if isinstance(result, Failure):
+            self._failure(result.value, request)
+            return
+        self._callbacks += 1
+        if result.status == 429 or result.status >= 500:
+            self._lose(request, f"HTTP {result.status}")
+        else:
+            self._usable += 1
+            self._recover(request)
+
+    def _failure(self, error: Any, request: Request) -> None:
+        if isinstance(error, HttpError):
+            cause = f"HTTP {error.response.status}"
+            harmless = error.response.status in GONE or error.response.status == 304
+        elif isinstance(error, IgnoreRequest):
+            cause = str(error) or "ignored by a middleware"
+            harmless = not any(word in cause for word in ("max redirections", "DOWNLOAD_MAXSIZE"))
+        else:
+            cause, harmless = describe(error), False
+        if harmless:
+            self._dead_ends.add(cause, f"{cause} at {_bare(request.url)}")
+        else:
+            self._lose(request, cause)
+
+    def _lose(self, request: Request, cause: str) -> None:
+        self._recover(request)  # a request that fails twice is still one page
+        kind = self._lost.add(
+            cause.partition(":")[0], f"{cause.rstrip('.')} at {_bare(request.url)}"
+        )
+        if len(self._recoverable) < MAX_RECOVERABLE:
+            self._recoverable[self._crawler.request_fingerprinter.fingerprint(request)] = kind
+
+    def _recover(self, request: Request) -> None:
+        """A page is not lost if the spider asks for it again and gets it."""
+        if self._recoverable:
+            fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
+            if kind := self._recoverable.pop(fingerprint, None):
+                self._lost.remove(kind)
+
+    def _engine_started(self) -> None:
+        self._running = True
+
+    def _spider_error(self, failure: Failure, response: Response | Failure | None) -> None:
+        if response is None:
+            self._start_error = _explain(failure)
+        elif not isinstance(failure.value, HttpError):
+            self._callback_errors.add(_place(failure), _explain(failure))
+
+    def _item_error(self, failure: Failure) -> None:
+        self._item_errors.add(_place(failure), _explain(failure))
+
+    def _spider_closed(self, reason: str) -> None:
+        self._close_reason = str(reason)
+
+    def _read_log(self, record: logging.LogRecord) -> bool:
+        """Catch the errors that Scrapy does nothing about but log."""
+        if record.levelno < logging.ERROR or not record.exc_info or not record.exc_info[1]:
+            return True
+        error = describe(record.exc_info[1])
+        if record.name.endswith("feedexport") or "FeedExporter" in record.getMessage():
+            self._output_error = f"A feed could not be written: {error}"
+        elif record.msg == "Scraper close failure":
+            self._output_error = f"An item pipeline failed while closing: {error}"
+        elif record.name.endswith("signal") and not self._running:
+            self._start_error = f"{error}, in a spider_opened handler"
+        return True
+
+
+def _explain(failure: Failure) -> str:
+    assert failure.value is not None
+    return f"{describe(failure.value)} ({_place(failure)})"
+
+
+def _place(failure: Failure) -> str:
+    """The innermost line of the project's own code, if the traceback has one."""
+    frames = traceback.extract_tb(getattr(failure.value, "__traceback__", None))
+    own = [
+        frame for frame in frames if ".egg" in frame.filename and "attempt" not in frame.filename
+    ]
+    if not (candidates := own or frames):
+        return "place unknown"
+    frame = candidates[-1]
+    return f"in {frame.name}, {PurePath(frame.filename).name} line {frame.lineno}"
+
+
+def _bare(url: str) -> str:
+    """The URL without a user name and password."""
+    scheme, separator, rest = url.partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}{separator}{host.rpartition('@')[2]}{slash}{path}"

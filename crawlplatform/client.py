@@ -1,0 +1,138 @@
+"""HTTP calls to the scheduler, through whichever of its replicas answers."""
+
+import json
+import random
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError
+
+from crawlplatform.errors import InvalidError, UnavailableError, error_for
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 3.0
+LONGEST_PAUSE_SECONDS = 2.0
+
+_pool = urllib3.PoolManager(num_pools=256, maxsize=8, retries=False)
+
+
+def parse_urls(text: str) -> list[str]:
+    """The addresses in a value of CRAWL_URL."""
+    urls = [url.strip().rstrip("/") for url in text.split(",") if url.strip()]
+    if not urls or any(not url.startswith(("http://", "https://")) or "@" in url for url in urls):
+        raise InvalidError(
+            "CRAWL_URL must hold the scheduler's addresses, separated by commas and without "
+            "credentials, such as http://127.0.0.1:6800"
+        )
+    return urls
+
+
+class Client:
+    """Safe to share between threads. It stays with a replica until that one fails."""
+
+    def __init__(self, urls: Sequence[str], token: str, *, timeout: float = 30) -> None:
+        if not (token.isascii() and token.isprintable()):
+            raise InvalidError("the token holds a character that no token has; copy it again")
+        self.urls = list(urls)
+        self._token = token
+        self._timeout = timeout
+        self._current = 0
+
+    def with_token(self, token: str) -> "Client":
+        other = Client(self.urls, token, timeout=self._timeout)
+        other._current = self._current
+        return other
+
+    def get(self, path: str, **query: object) -> Any:
+        return self.send("GET", path, query=query).json()
+
+    def call(self, method: str, path: str, message: Any = None, *, once: bool = False) -> Any:
+        """Send a pydantic model or plain data as JSON, and return the decoded reply."""
+        if hasattr(message, "model_dump"):
+            message = message.model_dump(mode="json")
+        body = b"" if message is None else json.dumps(message, default=str).encode()
+        reply = self.send(method, path, body=body, once=once)
+        return reply.json() if reply.data else None
+
+    def stream(self, path: str, **query: object) -> Iterator[bytes]:
+        reply = self.send("GET", path, query=query, preload=False)
+        try:
+            yield from reply.stream()
+        except HTTPError as error:
+            raise UnavailableError("the scheduler's reply was cut short; ask again") from error
+        finally:
+            reply.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        timeout: float | None = None,
+        preload: bool = True,
+        once: bool = False,
+    ) -> urllib3.BaseHTTPResponse:
+        """Try each replica in turn. With ``once``, never repeat a call that may have arrived."""
+        if given := {name: value for name, value in (query or {}).items() if value is not None}:
+            path = f"{path}?{urlencode(given)}"
+        first = self._current
+        for step in range(len(self.urls)):
+            self._current = (first + step) % len(self.urls)
+            url = self.urls[self._current]
+            try:
+                reply = _pool.request(
+                    method,
+                    url + path,
+                    body=body,
+                    headers={
+                        "Authorization": f"Bearer {self._token}",
+                        "Content-Type": content_type,
+                    },
+                    timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout or self._timeout),
+                    preload_content=preload,
+                )
+            except HTTPError as error:
+                problem = f"{url} does not answer ({_cause(error)})"
+                arrived = not isinstance(error, ConnectTimeoutError)
+            else:
+                if reply.status < 300:
+                    return reply
+                problem, arrived = _message(reply, url), True
+                if reply.status < 500:
+                    raise error_for(reply.status, problem)
+            if once and arrived:
+                break
+        raise UnavailableError(problem)
+
+
+def persist(call: Callable[[], T], give_up: threading.Event | None = None) -> T:
+    """Repeat an idempotent call through an outage, however long, or until ``give_up`` is set."""
+    give_up = give_up or threading.Event()
+    pause = 0.1
+    while True:
+        try:
+            return call()
+        except UnavailableError:
+            if give_up.wait(pause * random.uniform(0.5, 1)):
+                raise
+            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+
+
+def _message(reply: urllib3.BaseHTTPResponse, url: str) -> str:
+    try:
+        return str(reply.json()["message"])
+    except (ValueError, KeyError, TypeError, HTTPError):
+        return f"{url} answered HTTP {reply.status}, and not in the way that crawlplatform does"
+
+
+def _cause(error: BaseException) -> str:
+    while (inner := error.__cause__ or error.__context__) is not None:
+        error = inner
+    return str(getattr(error, "strerror", None) or error)

@@ -1,0 +1,65 @@
+"""The platform's errors, by what the caller should do about them.
+
+Each has an HTTP status, so one that is raised in the scheduler is raised again in its client.
+"""
+
+
+class CrawlError(Exception):
+    """Its message names the thing, the cause and the mend, and is fit to show to a person."""
+
+    status = 400
+
+
+class InvalidError(CrawlError):
+    """Mend the input."""
+
+    status = 422
+
+
+class TooLargeError(CrawlError):
+    """Send less."""
+
+    status = 413
+
+
+class UnauthorizedError(CrawlError):
+    """Present a valid token."""
+
+    status = 401
+
+
+class ForbiddenError(CrawlError):
+    """Present a token with a stronger role."""
+
+    status = 403
+
+
+class NotFoundError(CrawlError):
+    """Name something that exists."""
+
+    status = 404
+
+
+class ConflictError(CrawlError):
+    """Give up: the state has moved on."""
+
+    status = 409
+
+
+class UnavailableError(CrawlError):
+    """Try again later."""
+
+    status = 503
+
+
+def error_for(status: int, message: str) -> CrawlError:
+    if status >= 500:
+        return UnavailableError(message)
+    kinds = {kind.status: kind for kind in CrawlError.__subclasses__()}
+    return kinds.get(status, CrawlError)(message)
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line, such as ``KeyError: 'price'``."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,165 @@
+"""The messages that attempts and nodes exchange with the scheduler.
+
+Deployed eggs carry their own copy of this file, so within a version a message may gain a field
+with a default and nothing else may change. Every call is idempotent, because replies get lost.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+VERSION = 1
+PREFIX = f"/protocol/v{VERSION}"
+
+MB = 1024 * 1024
+MAX_EGG_BYTES = 64 * MB
+MAX_ITEM_BYTES = 4 * MB
+MAX_BATCH_BYTES = MAX_ITEM_BYTES + 1  # an item and its newline
+MAX_BATCH_ITEMS = 1000
+MAX_LOG_CHUNK_BYTES = MB // 4
+MAX_LOG_BYTES = 16 * MB
+MAX_REMARK_LENGTH = 500
+
+
+def _storable(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    clean = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return clean if len(clean) <= MAX_REMARK_LENGTH else clean[: MAX_REMARK_LENGTH - 1] + "…"
+
+
+# Text from a spider or a site, cut to size and cleared of what a database would refuse.
+Remark = Annotated[str, BeforeValidator(_storable)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Role(StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    ADMIN = "admin"
+    NODE = "node"
+
+    def covers(self, needed: "Role") -> bool:
+        return self in (needed, Role.ADMIN) or (self, needed) == (Role.SUBMIT, Role.READ)
+
+
+class Launch(BaseModel):
+    """What an attempt's process is told, through a pipe, when it starts."""
+
+    urls: list[str] = []
+    token: str = Field(default="", repr=False)
+    attempt_id: str
+    attempt_number: int
+    job_id: str
+    project: str
+    spider: str
+    args: dict[str, str]
+    settings: dict[str, Any]
+    planned_at: datetime | None
+    heartbeat_seconds: float
+    grace_seconds: float
+
+
+class Heartbeat(BaseModel):
+    progress: Count
+    """A number above 0 that changes for as long as the crawl is getting somewhere."""
+
+
+class Trouble(BaseModel):
+    """How often one kind of thing went wrong, and its commonest cause."""
+
+    count: Count = 0
+    cause: Remark = ""
+
+
+class Report(BaseModel):
+    """What a crawl saw. These are facts only: the scheduler draws the verdict."""
+
+    close_reason: Remark = ""
+    boot_error: Remark = ""
+    start_error: Remark = ""
+    output_error: Remark = ""
+    budget: Remark = ""
+    items: Count = 0
+    usable_responses: Count = 0
+    callbacks: Count = 0
+    lost_requests: Trouble = Trouble()
+    dead_ends: Trouble = Trouble()
+    """Requests that gave no page without being a loss: a 404, or one that robots.txt forbids."""
+    callback_errors: Trouble = Trouble()
+    item_errors: Trouble = Trouble()
+
+
+class Inspection(BaseModel):
+    """What an egg turned out to hold, or the traceback of why it cannot be used."""
+
+    protocol: int = VERSION
+    spiders: list[str] = []
+    error: str = ""
+
+
+class ReleaseRef(BaseModel):
+    id: str = Field(pattern=r"^\w+$")
+    project: str
+    sha256: str
+
+
+class EggCheck(BaseModel):
+    release: ReleaseRef
+    timeout_seconds: float
+
+
+class NodeStatus(BaseModel):
+    name: str = Field(pattern=r"^[\w.-]{1,64}$")
+    url: str = Field(pattern=r"^https?://[!-~]{1,240}$")
+    key: str = Field(pattern=r"^[\w-]{16,64}$", repr=False)
+    """New at each start of the node. The scheduler presents it when it calls the node."""
+    joining: bool
+    slots: int = Field(ge=1, le=10_000)
+    labels: list[str] = Field(max_length=100)
+    attempts: list[str] = Field(max_length=10_000)
+    problem: Remark = ""
+
+
+class NodeOrders(BaseModel):
+    releases: list[ReleaseRef]
+    """The active release of each project."""
+    stop: list[str]
+    """Those of the node's attempts that should no longer be running."""
+
+
+class Claim(BaseModel):
+    node_id: str = Field(pattern=r"^\w{1,32}$")
+    node_key: str = Field(repr=False)
+    token: str = Field(min_length=16, repr=False)
+    """Chosen by the node, so that a repeated claim can be told from a rival one."""
+
+
+class Grant(BaseModel):
+    launch: Launch
+    release: ReleaseRef
+    memory_bytes: int
+
+
+class ProcessNews(BaseModel):
+    pid: int = Field(ge=1, lt=2**31)
+    warning: Remark = ""
+
+
+class Intervention(StrEnum):
+    """Why a node ended an attempt of its own accord."""
+
+    CANNOT_START = "cannot_start"
+    MEMORY = "memory"
+    NODE_STOPPED = "node_stopped"
+
+
+class Exit(BaseModel):
+    code: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    signal: Annotated[str, Field(pattern=r"^[\w+]{1,16}$")] | None = None
+    cpu_seconds: float = Field(default=0, ge=0, allow_inf_nan=False)
+    peak_memory: Count = 0
+    intervention: Intervention | None = None
+    detail: Remark = ""

@@ -1,0 +1,10 @@
+"""The built-in spiders, one file each, and the ways for any spider to inform its verdict."""
+
+# A request with this meta key set is a guess, so its failure is no loss and its success no proof.
+OPTIONAL = "crawl_optional"
+
+# A spider that stops short on purpose names the limit in this stat. The job is then not complete.
+BUDGET_STAT = "crawl/budget"
+
+# These statuses are an answer, not a loss: the page does not exist.
+GONE = (404, 410)
