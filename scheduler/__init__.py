@@ -1,0 +1,1 @@
+"""What runs on servers: the scheduler, the node's plug-ins and crawlctl."""

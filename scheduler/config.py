@@ -1,0 +1,37 @@
+"""The scheduler's settings, from the environment."""
+
+import os
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from crawlplatform.errors import InvalidError
+from scheduler.policy.complaints import complain
+from scheduler.policy.quantities import parse_duration
+
+Span = Annotated[timedelta, BeforeValidator(parse_duration)]
+
+
+class Config(BaseModel):
+    """Each field is read from CRAWL_ and its name in capitals."""
+
+    model_config = {"alias_generator": lambda field: f"CRAWL_{field.upper()}", "frozen": True}
+
+    database_url: str | None = Field(default=None, repr=False)
+    redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
+    lost_after: Span = timedelta(seconds=60)
+    deploy_timeout: Span = timedelta(seconds=30)
+    keep_logs: Span = timedelta(days=14)
+    keep_jobs: Span = timedelta(days=90)
+    keep_releases: int = Field(default=10, ge=1)
+    keep_items: Span | None = None
+    keep_coverage: Span | None = None
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str] = os.environ) -> Self:
+        try:
+            return cls.model_validate({name: value for name, value in environ.items() if value})
+        except ValidationError as error:
+            raise InvalidError(complain(error.errors())) from None

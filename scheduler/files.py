@@ -1,0 +1,36 @@
+"""The folder that a part keeps its state in."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from crawlplatform.errors import ConflictError, InvalidError
+
+
+def make_private_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidError(f"{folder} cannot be used as a folder: {error.strerror}") from None
+    return folder.resolve()
+
+
+def occupy(folder: Path, what: str) -> BaseFileLock:
+    """Keep others out of the folder for as long as the returned lock is referred to."""
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise ConflictError(f"{what} is already running in {folder}; use another --dir") from None
+    return lock
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with one that only its owner can read."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)

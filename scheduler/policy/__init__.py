@@ -1,0 +1,1 @@
+"""Rules as pure functions, with time and randomness passed in."""

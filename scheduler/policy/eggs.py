@@ -1,0 +1,50 @@
+"""What can be told about an egg without running any of it."""
+
+import configparser
+import io
+import zipfile
+import zlib
+
+from crawlplatform.errors import InvalidError, TooLargeError
+from crawlplatform.protocol import MAX_EGG_BYTES, MB
+
+MAX_UNPACKED_BYTES = 512 * MB
+MAX_FILES = 50_000
+ENTRY_POINTS = "EGG-INFO/entry_points.txt"
+
+
+def check_egg(egg: bytes) -> None:
+    if len(egg) > MAX_EGG_BYTES:
+        raise TooLargeError(f"egg: it is over {MAX_EGG_BYTES // MB}MB; leave data files out of it")
+    try:
+        with zipfile.ZipFile(io.BytesIO(egg)) as archive:
+            _check_contents(archive)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
+        raise InvalidError(
+            f"egg: it is not a readable ZIP file ({error}); build it with scrapyd-deploy "
+            "--build-egg, and with curl send it as egg=@path"
+        ) from None
+
+
+def settings_module(entry_points: bytes) -> str:
+    parser = configparser.ConfigParser(interpolation=None)
+    try:
+        parser.read_string(entry_points.decode("utf-8-sig"))
+        return parser.get("scrapy", "settings")
+    except (configparser.Error, UnicodeDecodeError):
+        raise InvalidError(
+            "egg: it names no Scrapy settings; in setup.py, add "
+            "entry_points={'scrapy': ['settings = yourproject.settings']}"
+        ) from None
+
+
+def _check_contents(archive: zipfile.ZipFile) -> None:
+    files = archive.infolist()
+    if len(files) > MAX_FILES or sum(file.file_size for file in files) > MAX_UNPACKED_BYTES:
+        raise TooLargeError(
+            f"egg: it unpacks to over {MAX_UNPACKED_BYTES // MB}MB or {MAX_FILES:,} files; "
+            "leave data files out of it"
+        )
+    if damaged := archive.testzip():
+        raise InvalidError(f"egg: {damaged!r} in it is damaged; build it again")
+    settings_module(archive.read(ENTRY_POINTS) if ENTRY_POINTS in archive.namelist() else b"")

@@ -1,0 +1,83 @@
+"""Which settings and arguments a job may carry, by the role of whoever asks for it."""
+
+import re
+
+from crawlplatform.errors import ForbiddenError, InvalidError
+from crawlplatform.limits import LIMITS, Limit
+from crawlplatform.protocol import Role
+from scheduler.policy.specs import JobSpec
+
+LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+
+# None of these can load code, name a file or reach another host. The limits only ever tighten.
+SUBMIT_SETTINGS = {*LIMITS, "COOKIES_ENABLED", "DEPTH_PRIORITY", "DOWNLOAD_TIMEOUT", "LOG_LEVEL"}
+
+# What the platform relies on, and what would be a way round a limit or a guard.
+RESERVED_SETTINGS = re.compile(
+    r"CRAWL_.*|.*_BASE|TELNETCONSOLE_.*|REMOTE_CONTROL_.*|AUTOTHROTTLE_(?!ENABLED).*"
+    r"|ADDONS|EXTENSIONS|.*_MIDDLEWARES|DOWNLOAD_HANDLERS|DOWNLOADER|ITEM_PROCESSOR|SCHEDULER"
+    r"|SPIDER_MODULES|SPIDER_LOADER_.*|ROBOTSTXT_(?!OBEY).*|DOWNLOAD_TLS_.*|MEMUSAGE_ENABLED"
+    r"|DOWNLOAD_SLOTS|DOWNLOAD_DELAY_JITTER|RANDOMIZE_DOWNLOAD_DELAY|CONCURRENT_REQUESTS_PER_IP"
+    r"|JOBDIR|LOG_FILE|LOG_ENABLED|LOG_INSTALL_ROOT_HANDLER"
+)
+
+# An argument overwrites the spider's attribute of the same name. These would break the spider or
+# lift a limit, whoever sends them.
+RESERVED_ARGUMENTS = {
+    *("self", "cls", "name", "crawler", "crawler_or_spidercls", "settings", "_job"),
+    *("download_delay", "download_maxsize", "max_concurrent_requests", "download_slot"),
+}
+
+# What Scrapy and its stock spiders and middlewares read from a spider.
+BUILT_IN_ATTRIBUTES = {
+    *("allowed_domains", "close", "closed", "custom_settings", "from_crawler", "handles_request"),
+    *("log", "logger", "parse", "start", "start_requests", "start_urls", "state"),
+    *("update_settings", "download_timeout", "download_warnsize", "handle_httpstatus_list"),
+    *("http_auth_domain", "http_pass", "http_user", "user_agent"),
+    *("rules", "parse_start_url", "parse_with_rules", "process_results"),
+    *("sitemap_alternate_links", "sitemap_filter", "sitemap_follow", "sitemap_rules"),
+    *("sitemap_urls", "adapt_response", "iterator", "itertag", "namespaces", "parse_node"),
+    *("parse_nodes", "delimiter", "headers", "quotechar", "parse_row", "parse_rows"),
+    *("redis_key", "redis_batch_size", "redis_encoding", "server"),
+}
+
+
+def check_permissions(spec: JobSpec, role: Role) -> None:
+    for name, value in spec.settings.items():
+        _check_setting(name, role)
+        _check_value(name, value)
+    for name in spec.args:
+        _check_argument(name, role)
+
+
+def _check_setting(name: str, role: Role) -> None:
+    if RESERVED_SETTINGS.fullmatch(name):
+        raise ForbiddenError(
+            f"settings.{name}: no job may set this, because limits and guards rest on it; "
+            "remove it, and change the project's own settings if need be"
+        )
+    if role != Role.ADMIN and name not in SUBMIT_SETTINGS:
+        raise ForbiddenError(
+            f"settings.{name}: this needs an admin token; "
+            f"a submit token may set {', '.join(sorted(SUBMIT_SETTINGS))}"
+        )
+
+
+def _check_value(name: str, value: object) -> None:
+    if name == "LOG_LEVEL" and value not in LOG_LEVELS:
+        raise InvalidError(f"settings.LOG_LEVEL: use one of {', '.join(LOG_LEVELS)}")
+    if limit := LIMITS.get(name):
+        try:
+            limit.parse(value)
+        except (ValueError, KeyError):
+            wanted = {Limit.SWITCH: "true or false", Limit.CEILING: "a whole number from 0 up"}
+            mend = wanted.get(limit, "a number from 0 up")
+            raise InvalidError(f"settings.{name}: {value!r} is not allowed; use {mend}") from None
+
+
+def _check_argument(name: str, role: Role) -> None:
+    shadows = f"args.{name}: this would overwrite one of the spider's built-in attributes"
+    if name in RESERVED_ARGUMENTS:
+        raise ForbiddenError(f"{shadows}; use another name")
+    if role != Role.ADMIN and (name in BUILT_IN_ATTRIBUTES or name.startswith("_")):
+        raise ForbiddenError(f"{shadows}; use another name, or an admin token")

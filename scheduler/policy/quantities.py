@@ -1,0 +1,52 @@
+"""Durations and sizes as people write them: "90s", "15m", "512MB"."""
+
+import re
+from datetime import timedelta
+
+SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
+LONGEST = timedelta(days=3650)
+
+_AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([a-z]+) ?"
+
+
+def parse_duration(text: str) -> timedelta:
+    seconds = _total(text, SECONDS)
+    if seconds is None:
+        raise ValueError(f'{text!r} is not a duration; write one like "90s", "15m", "2h" or "7d"')
+    if not 1 <= seconds <= LONGEST.total_seconds():
+        raise ValueError(f"{text!r} is out of range; use between 1s and {LONGEST.days}d")
+    return timedelta(seconds=seconds)
+
+
+def parse_size(text: str) -> int:
+    size = _total(text, BYTES)
+    if size is None or not 1 <= size < 2**60:
+        raise ValueError(f'{text!r} is not a size; write one like "512MB" or "1.5GB"')
+    return int(size)
+
+
+def show_duration(duration: timedelta) -> str:
+    """To the second, in at most two units."""
+    rest = max(0, round(duration.total_seconds()))
+    parts = []
+    for unit in ("d", "h", "m", "s"):
+        amount, rest = divmod(rest, SECONDS[unit])
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+def show_size(size: int) -> str:
+    unit = next((unit for unit in reversed(BYTES) if size >= BYTES[unit]), "b")
+    return f"{round(size / BYTES[unit], 1):g}{unit.upper()}"
+
+
+def _total(text: str, units: dict[str, int]) -> float | None:
+    text = text.strip().lower()
+    if not re.fullmatch(f"(?:{_AMOUNT})+", text):
+        return None
+    parts = re.findall(_AMOUNT, text)
+    if any(unit not in units for _, unit in parts):
+        return None
+    return sum(float(amount) * units[unit] for amount, unit in parts)

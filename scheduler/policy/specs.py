@@ -1,0 +1,148 @@
+"""A job and a schedule as users write them: the same in the API and in crawl.toml."""
+
+import json
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
+
+from scheduler.policy.quantities import parse_duration, parse_size
+from scheduler.policy.states import CatchUp
+from scheduler.policy.timing import Cron, Every, Trigger
+
+DEFAULT_PROJECT = "crawlplatform"
+
+
+def _matching(pattern: str, rule: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text[:80]!r} is not allowed; use {rule}")
+        return text
+
+    return check
+
+
+check_name = _matching(
+    r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "up to 64 letters, digits, '_', '-' and '.'"
+)
+check_label = _matching(
+    r"[A-Za-z0-9_][A-Za-z0-9_.:=-]{0,39}", "up to 40 letters, digits and any of _ - . : ="
+)
+check_spider_name = _matching(
+    r"[^\x00-\x1f/\\.][^\x00-\x1f/\\]{0,127}", "up to 128 characters, with no slash or leading dot"
+)
+check_version = _matching(r"[^\x00-\x1f]{1,128}", "1 to 128 printable characters")
+check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' and '-'")
+check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
+
+
+def _written_as(parse: Callable[[str], object]) -> BeforeValidator:
+    def check(value: object) -> object:
+        parse(str(value))
+        return value
+
+    return BeforeValidator(check)
+
+
+def _argument(value: object) -> str:
+    """Spiders get text, exactly as from ``scrapy crawl -a``."""
+    if not isinstance(value, str | int | float):
+        raise ValueError("an argument is text or a number; put a list or table in a JSON string")
+    text = value if isinstance(value, str) else json.dumps(value)
+    if "\0" in text:
+        raise ValueError("it holds a NUL character; remove it")
+    return text
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Label = Annotated[str, AfterValidator(check_label)]
+Version = Annotated[str, AfterValidator(check_version)]
+JobId = Annotated[str, AfterValidator(check_job_id)]
+Key = Annotated[str, AfterValidator(check_key)]
+Duration = Annotated[str, _written_as(parse_duration)]
+Size = Annotated[str, _written_as(parse_size)]
+Argument = Annotated[str, BeforeValidator(_argument)]
+
+
+class Strict(BaseModel):
+    """Refuses keys that it does not know, since a misspelt one would silently do nothing."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in data if isinstance(data, dict) else ():
+            if key not in known:
+                close = get_close_matches(key, known, n=1)
+                mend = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+                raise ValueError(f"unknown key {key!r}; {mend}")
+        return data
+
+    @model_validator(mode="after")
+    def _storable(self) -> Self:
+        try:
+            json.dumps(self.model_dump(), ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError:
+            raise ValueError("a value holds half of a surrogate pair; send valid Unicode") from None
+        return self
+
+
+class Checks(Strict):
+    min_items: int = Field(default=1, ge=0, description="0 lets a job succeed with no item.")
+
+
+class JobSpec(Strict):
+    project: Name = DEFAULT_PROJECT
+    spider: Annotated[str, AfterValidator(check_spider_name)]
+    args: dict[Key, Argument] = {}
+    settings: dict[Key, JsonValue] = {}
+    priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
+    labels: list[Label] = Field(default=[], max_length=10, description="The node must have all.")
+    retries: int = Field(default=2, ge=0, le=100)
+    timeout: Duration | None = Field(default=None, description="For each attempt.")
+    stall_after: Duration = "10m"
+    memory: Size = "1.5GB"
+    checks: Checks = Checks()
+
+    @field_validator("labels")
+    @classmethod
+    def _in_order(cls, labels: list[str]) -> list[str]:
+        return sorted(set(labels))
+
+    def job_spec(self) -> "JobSpec":
+        """Without whatever a subclass adds."""
+        return JobSpec(**{field: getattr(self, field) for field in JobSpec.model_fields})
+
+
+class ScheduleSpec(JobSpec):
+    cron: str | None = Field(default=None, max_length=500, examples=["0 * * * *"])
+    every: Duration | None = None
+    timezone: str = Field(default="UTC", max_length=64)
+    catch_up: CatchUp = CatchUp.LATEST
+    paused: bool | None = Field(default=None, description="Left out, it stays as it is.")
+
+    @model_validator(mode="after")
+    def _one_timing(self) -> Self:
+        if (self.cron is None) == (self.every is None):
+            raise ValueError('give either cron, such as "0 * * * *", or every, such as "15m"')
+        if self.every and self.timezone != "UTC":
+            raise ValueError("timezone has no effect on every; remove it, or use cron")
+        return self
+
+    def trigger(self) -> Trigger:
+        if self.every:
+            return Every(parse_duration(self.every))
+        return Cron(self.cron or "", self.timezone)

@@ -1,0 +1,84 @@
+"""The states that things can be in, the reasons for them, and the moves between them."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """Of a job, or of an attempt, which is queued until its node claims it."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def active(self) -> bool:
+        return self in ACTIVE
+
+
+ACTIVE = (State.QUEUED, State.RUNNING)
+
+MOVES = {
+    State.QUEUED: {State.RUNNING, State.FAILED, State.CANCELLED},
+    # A job goes back to the queue to wait for a retry.
+    State.RUNNING: {State.QUEUED, State.SUCCEEDED, State.FAILED, State.CANCELLED},
+}
+
+
+def move(current: State, wanted: State) -> State:
+    if wanted not in MOVES.get(current, ()):
+        raise RuntimeError(f"no move leads from {current} to {wanted}")
+    return wanted
+
+
+class Reason(StrEnum):
+    """Why a job or an attempt ended."""
+
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    CANNOT_START = "cannot_start"
+    START_ERROR = "start_error"
+    CRASHED = "crashed"
+    SHUTDOWN = "shutdown"
+    NO_RESPONSE = "no_response"
+    CALLBACK_ERRORS = "callback_errors"
+    OUTPUT_ERRORS = "output_errors"
+    NO_ITEMS = "no_items"
+    TOO_FEW_ITEMS = "too_few_items"
+    LOST = "lost"
+    STALLED = "stalled"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    NODE_STOPPED = "node_stopped"
+
+
+class Wait(StrEnum):
+    """What a queued job waits for."""
+
+    BACKOFF = "waiting_to_retry"
+    NODE = "waiting_for_node"
+    LABELS = "waiting_for_labels"
+    SLOT = "waiting_for_slot"
+    START = "starting"
+
+
+class TickState(StrEnum):
+    PENDING = "pending"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+    RUN = "run"
+
+
+class Data(StrEnum):
+    """How much of a tick's data there is."""
+
+    COMPLETE = "complete"
+    PARTIAL = "partial"
+    NONE = "none"
+
+
+class CatchUp(StrEnum):
+    LATEST = "latest"
+    ALL = "all"
+    NONE = "none"

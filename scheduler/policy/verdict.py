@@ -1,0 +1,164 @@
+"""Decides how an attempt went, from what it reported and how its process ended."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from crawlplatform.protocol import Exit, Intervention, Report, Trouble
+from scheduler.policy.specs import Checks
+from scheduler.policy.states import Reason, State
+
+FIRST_BACKOFF = timedelta(seconds=5)
+LONGEST_BACKOFF = timedelta(minutes=10)
+
+POLITE_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
+INTERRUPTED = ("shutdown", "")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: Reason
+    message: str
+    complete: bool = False
+
+    @property
+    def state(self) -> State:
+        states = {Reason.FINISHED: State.SUCCEEDED, Reason.CANCELLED: State.CANCELLED}
+        return states.get(self.reason, State.FAILED)
+
+
+def judge(
+    checks: Checks, report: Report | None, ending: Exit | None, stop: Verdict | None
+) -> Verdict:
+    """``stop`` is why the scheduler asked the attempt to end, if it did."""
+    if stop and stop.reason == Reason.CANCELLED:
+        return stop
+    if report and report.boot_error:
+        return Verdict(
+            Reason.CANNOT_START,
+            f"The spider could not start: {_sentence(report.boot_error)} See the job's log.",
+        )
+    # A crawl that reached its end stands, whatever became of its process afterwards.
+    if report and report.close_reason not in INTERRUPTED:
+        return _failure(checks, report) or _success(report)
+    return stop or _interruption(ending, closed=report is not None)
+
+
+def backoff(failures: int, chance: float) -> timedelta:
+    """Doubles with each failure. ``chance``, from 0 to 1, spreads out jobs that failed together."""
+    delay: timedelta = min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), LONGEST_BACKOFF)
+    return delay * (0.75 + chance / 4)
+
+
+def _interruption(ending: Exit | None, *, closed: bool) -> Verdict:
+    if ending and ending.intervention:
+        return Verdict(Reason(Intervention(ending.intervention)), ending.detail)
+    if closed or ending is None or ending.signal in POLITE_SIGNALS:
+        return Verdict(
+            Reason.SHUTDOWN,
+            "The spider was shut down before it finished, and the scheduler had not asked for "
+            "that. Look on its node for what sent it a signal.",
+        )
+    how = f"was killed by {ending.signal}" if ending.signal else f"exited with code {ending.code}"
+    hint = "The end of the job's log may show why."
+    if ending.signal == "SIGKILL":
+        hint = "If nobody killed it, look in the node's system log for a lack of memory."
+    return Verdict(Reason.CRASHED, f"The process {how} before the crawl finished. {hint}")
+
+
+def _failure(checks: Checks, report: Report) -> Verdict | None:
+    """The failure nearest to the root, since each of these brings on the ones below it."""
+    if report.start_error or report.close_reason == "start_error":
+        error = _sentence(report.start_error or "see the log")
+        return Verdict(Reason.START_ERROR, f"The spider's start() raised {error} Mend the spider.")
+    if report.close_reason == "memusage_exceeded":
+        return Verdict(Reason.MEMORY, "The spider passed its MEMUSAGE_LIMIT_MB. Raise the limit.")
+    for check in (_no_response, _callback_errors, _output_errors):
+        if verdict := check(report):
+            return verdict
+    return _too_few_items(checks, report)
+
+
+def _no_response(report: Report) -> Verdict | None:
+    failed = report.lost_requests.count + report.dead_ends.count
+    if report.usable_responses or not failed:
+        return None
+    cause = report.lost_requests.cause or report.dead_ends.cause
+    return Verdict(
+        Reason.NO_RESPONSE,
+        f"No usable response came back from {_count(failed, 'request')}: {cause}. "
+        "Check the address, and that the site is up and lets this crawler in.",
+    )
+
+
+def _callback_errors(report: Report) -> Verdict | None:
+    errors = report.callback_errors
+    mostly = errors.count * 2 > report.callbacks
+    gave_up = report.close_reason == "closespider_errorcount"
+    if not (errors.count and (mostly or gave_up or not report.items)):
+        return None
+    return Verdict(
+        Reason.CALLBACK_ERRORS,
+        f"{errors.count:,} of {_count(max(report.callbacks, errors.count), 'callback')} raised, "
+        f"most often {errors.cause}. The site may have changed: mend the spider.",
+    )
+
+
+def _output_errors(report: Report) -> Verdict | None:
+    errors = report.item_errors
+    if errors.count > report.items:
+        return Verdict(
+            Reason.OUTPUT_ERRORS,
+            f"{errors.count:,} of {_count(errors.count + report.items, 'item')} failed on the way "
+            f"to being stored, most often with {errors.cause}. Check the item pipelines.",
+        )
+    if report.output_error:
+        return Verdict(Reason.OUTPUT_ERRORS, f"{_sentence(report.output_error)} See the job's log.")
+    return None
+
+
+def _too_few_items(checks: Checks, report: Report) -> Verdict | None:
+    if report.items >= checks.min_items:
+        return None
+    found = " ".join([f"from {_count(report.usable_responses, 'page')}.", *_shortfalls(report)])
+    if report.items:
+        return Verdict(
+            Reason.TOO_FEW_ITEMS,
+            f"The spider yielded {_count(report.items, 'item')} {found} "
+            f"checks.min_items asks for {checks.min_items:,}: see whether the site has changed.",
+        )
+    return Verdict(
+        Reason.NO_ITEMS,
+        f"The spider yielded no item {found} "
+        "Check its selectors, or set checks.min_items to 0 if that is normal for this job.",
+    )
+
+
+def _success(report: Report) -> Verdict:
+    shortfalls = _shortfalls(report)
+    summary = f"{_count(report.items, 'item')} from {_count(report.usable_responses, 'page')}."
+    return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
+
+
+def _shortfalls(report: Report) -> list[str]:
+    sentences = [
+        _trouble(report.lost_requests, "request", "failed for good"),
+        _trouble(report.callback_errors, "callback", "raised"),
+        _trouble(report.item_errors, "item", "could not be stored"),
+    ]
+    if report.budget:
+        sentences.append(f"The crawl stopped at its budget, {report.budget}.")
+    if report.close_reason != "finished":
+        sentences.append(f"The spider closed early, for the reason {report.close_reason!r}.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def _trouble(trouble: Trouble, noun: str, fate: str) -> str:
+    return f"{_count(trouble.count, noun)} {fate}: {trouble.cause}." if trouble.count else ""
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def _sentence(text: str) -> str:
+    return text.rstrip(".") + "."

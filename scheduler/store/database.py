@@ -1,0 +1,165 @@
+"""Connections, transactions and the database's clock."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    create_engine,
+    event,
+    exc,
+    literal_column,
+    make_url,
+    select,
+)
+from sqlalchemy.orm import Session
+
+from crawlplatform.errors import InvalidError, UnavailableError
+from scheduler.store.columns import MYSQL, Moment
+from scheduler.store.tables import Row
+
+R = TypeVar("R", bound=Row)
+
+DRIVERS = {
+    "sqlite": "sqlite+pysqlite",
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
+CLOCKS = {
+    "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
+    "postgresql": "clock_timestamp() at time zone 'utc'",
+    **dict.fromkeys(MYSQL, "utc_timestamp(6)"),
+}
+
+CONNECT_SECONDS = 3
+LOCK_WAIT_SECONDS = 10
+# The server ends a transaction that idles this long, which is shorter than the lease. A frozen
+# replica therefore cannot keep a row locked against its successor.
+IDLE_SECONDS = 4
+
+
+class Transaction(Session):
+    @cached_property
+    def now(self) -> datetime:
+        """The database's time, since the clocks of replicas may differ."""
+        clock = literal_column(CLOCKS[self.get_bind().dialect.name], Moment)
+        return self.execute(select(clock)).scalar_one()
+
+    def find(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
+        return self.scalar(select(table).where(*conditions).limit(1))
+
+    def lock(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
+        """The row as it is once nobody else can change it."""
+        query = select(table).where(*conditions).with_for_update()
+        return self.scalar(query.execution_options(populate_existing=True))
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _engine(_parse(url))
+        self._writer = self.engine.execution_options(writing=True)
+        # SQLite's own wait for the write lock is a poll, which starves threads under load.
+        self._turn = threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(self.engine)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._turn, self._transaction(self._writer) as tx:
+            yield tx
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, engine: Engine) -> Iterator[Transaction]:
+        with outages_explained(), Transaction(engine, expire_on_commit=False) as tx, tx.begin():
+            yield tx
+
+
+@contextmanager
+def outages_explained() -> Iterator[None]:
+    """Turn the errors that trying again may cure into one, free of SQL and its parameters."""
+    try:
+        yield
+    except exc.IntegrityError as error:
+        raise UnavailableError("another call changed the same thing just then; repeat") from error
+    except exc.TimeoutError as error:
+        raise UnavailableError("all connections to the database are busy") from error
+    except exc.DBAPIError as error:
+        passing = isinstance(error, exc.OperationalError | exc.InterfaceError)
+        if not (passing or error.connection_invalidated):
+            raise
+        cause = str(error.orig).partition("\n")[0]
+        raise UnavailableError(f"the database is unavailable: {cause}") from error
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+        return url.set(drivername=DRIVERS[url.get_backend_name()])
+    except (exc.ArgumentError, KeyError, ValueError):
+        raise InvalidError(
+            "CRAWL_DATABASE_URL must look like sqlite:///crawl.db, "
+            "postgresql://user:password@host/name or mysql://user:password@host/name"
+        ) from None
+
+
+def _engine(url: URL) -> Engine:
+    backend = url.get_backend_name()
+    options: dict[str, Any] = {"pool_size": 10, "max_overflow": 10, "pool_timeout": 10}
+    if backend == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise InvalidError("CRAWL_DATABASE_URL must name a file, as sqlite:///crawl.db does")
+        options["connect_args"] = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
+    else:
+        options |= {"pool_pre_ping": True, "isolation_level": "READ COMMITTED"}
+        options["connect_args"] = {"connect_timeout": CONNECT_SECONDS}
+    try:
+        engine = create_engine(url, hide_parameters=True, **options)
+    except ImportError:
+        raise InvalidError(
+            f'the driver for {backend} is missing; in the checkout, run pip install ".[{backend}]"'
+        ) from None
+    prepare = {"sqlite": _prepare_sqlite, "postgresql": _prepare_postgresql}
+    event.listen(engine, "connect", prepare.get(backend, _prepare_mysql))
+    if backend == "sqlite":
+        event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # SQLite has no row locks: a writer takes the one lock there is before it reads anything.
+    writing = connection.get_execution_options().get("writing")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+
+def _prepare_postgresql(connection: Any, _: object) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'")
+    connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+    connection.commit()
+
+
+def _prepare_mysql(connection: Any, _: object) -> None:
+    # Only MariaDB can tell an idle transaction from an idle connection. The pool replaces both.
+    mariadb = "MariaDB" in connection.get_server_info()
+    idle = "idle_transaction_timeout" if mariadb else "wait_timeout"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SET {idle} = {IDLE_SECONDS}, innodb_lock_wait_timeout = {LOCK_WAIT_SECONDS}"
+        )

@@ -1,0 +1,132 @@
+"""Creating, finding and ending jobs."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Data, Reason, State, TickState, move
+from scheduler.policy.verdict import Verdict
+from scheduler.store import releases
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job, Release, Schedule, Tick
+
+
+def submit(
+    tx: Transaction, spec: JobSpec, *, job_id: str | None = None, version: str | None = None
+) -> Job:
+    """Queue a job. Submitting the same id again returns the job that it made before."""
+    if job_id and (earlier := tx.find(Job, Job.id == job_id)):
+        if earlier.spec != spec:
+            raise ConflictError(f"id: {job_id!r} belongs to a different job; choose another")
+        return earlier
+    return _add(tx, spec, releases.with_spider(tx, spec.project, spec.spider, version), job_id)
+
+
+def submit_for_schedule(
+    tx: Transaction, schedule: str, spec: JobSpec, planned_at: datetime | None = None
+) -> Job:
+    tx.lock(Schedule, Schedule.name == schedule)
+    if live := active_for(tx, schedule):
+        raise ConflictError(f"{schedule} already has an active job, {live.id}; wait, or cancel it")
+    job = submit(tx, spec)
+    job.schedule = job.live_schedule = schedule
+    job.planned_at = planned_at
+    _update_tick(tx, job)
+    return job
+
+
+def submit_for_tick(tx: Transaction, tick: Tick, spec: JobSpec) -> Job:
+    """Nobody is there to be refused, so a spider that has gone becomes a failed job."""
+    try:
+        return submit_for_schedule(tx, tick.schedule, spec, tick.planned_at)
+    except InvalidError as error:
+        job = _add(tx, spec, None, None)
+        job.schedule, job.planned_at = tick.schedule, tick.planned_at
+        end(tx, job, Verdict(Reason.CANNOT_START, f"The schedule cannot run ({error})."))
+        return job
+
+
+def repeat(tx: Transaction, job: Job) -> Job:
+    """A new job like a finished one, for the same tick, on the release that is active now."""
+    if job.state.active:
+        raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
+    if job.schedule:
+        return submit_for_schedule(tx, job.schedule, job.spec, job.planned_at)
+    return submit(tx, job.spec)
+
+
+def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
+    job.state = move(job.state, verdict.state)
+    job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
+    job.finished_at, job.live_schedule = tx.now, None
+    _update_tick(tx, job)
+
+
+def get(tx: Transaction, job_id: str, *, lock: bool = False) -> Job:
+    job = (tx.lock if lock else tx.find)(Job, Job.id == job_id)
+    if job is None:
+        raise NotFoundError(f"there is no job {job_id!r}; `crawlctl jobs` lists them")
+    return job
+
+
+def active_for(tx: Transaction, schedule: str) -> Job | None:
+    return tx.find(Job, Job.live_schedule == schedule)
+
+
+def newest(
+    tx: Transaction,
+    *,
+    limit: int,
+    before: int | None = None,
+    states: Sequence[State] = (),
+    **columns: str | None,
+) -> Sequence[Job]:
+    wanted = {column: value for column, value in columns.items() if value is not None}
+    query = select(Job).filter_by(**wanted).order_by(Job.number.desc()).limit(limit)
+    if states:
+        query = query.where(Job.state.in_(states))
+    if before is not None:
+        query = query.where(Job.number < before)
+    return tx.scalars(query).all()
+
+
+def count_by_state(tx: Transaction) -> dict[State, int]:
+    counts = tx.execute(select(Job.state, func.count()).group_by(Job.state))
+    return dict.fromkeys(State, 0) | dict(counts.all())
+
+
+def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
+    job = Job(
+        id=job_id or secrets.token_hex(8),
+        spec=spec,
+        project=spec.project,
+        spider=spec.spider,
+        priority=spec.priority,
+        labels=",".join(spec.labels),
+        release_id=release.id if release else None,
+        version=release.version if release else None,
+        state=State.QUEUED,
+        not_before=tx.now,
+        created_at=tx.now,
+    )
+    tx.add(job)
+    tx.flush()
+    return job
+
+
+def _update_tick(tx: Transaction, job: Job) -> None:
+    """A tick shows its newest good job or, while it has none, its newest job."""
+    if job.planned_at is None:
+        return
+    tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
+    good = job.state == State.SUCCEEDED
+    if tick is None or (tick.data != Data.NONE and not good):
+        return
+    tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
+    tick.message = "Its job is still active." if job.state.active else job.message
+    if good:
+        tick.data, tick.items = Data.COMPLETE if job.complete else Data.PARTIAL, job.items

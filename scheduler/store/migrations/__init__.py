@@ -1,0 +1,84 @@
+"""Brings a database's schema up to date, one replica at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config as AlembicConfig
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from filelock import FileLock
+from sqlalchemy import Connection, Engine, exc
+
+from crawlplatform.errors import ConflictError, InvalidError
+from scheduler.config import Config
+from scheduler.files import make_private_folder
+from scheduler.store.database import Database, outages_explained
+
+POSTGRESQL_LOCK = 0x637261776C  # "crawl"
+MYSQL_LOCK = "concat('crawl.', md5(database()))"
+
+
+def open_database(config: Config, folder: Path) -> Database:
+    """The configured database, or else SQLite in the folder, ready for use."""
+    url = config.database_url or f"sqlite:///{make_private_folder(folder) / 'crawl.db'}"
+    db = Database(url)
+    migrate(db)
+    return db
+
+
+def migrate(db: Database) -> None:
+    try:
+        with outages_explained(), _alone(db.engine) as connection:
+            config = alembic_config(connection)
+            _refuse_newer_schema(connection, config)
+            command.upgrade(config, "head")
+    except exc.DatabaseError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise InvalidError(f"the database cannot be set up: {cause}") from error
+
+
+def alembic_config(connection: Connection) -> AlembicConfig:
+    config = AlembicConfig(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    return config
+
+
+def _refuse_newer_schema(connection: Connection, config: AlembicConfig) -> None:
+    scripts = ScriptDirectory.from_config(config)
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current and current not in {script.revision for script in scripts.walk_revisions()}:
+        raise ConflictError(
+            f"the database has schema {current}, which is newer than this program's "
+            f"{scripts.get_current_head()}; upgrade crawlplatform on this machine"
+        )
+
+
+@contextmanager
+def _alone(engine: Engine) -> Iterator[Connection]:
+    """A transaction that no other replica's migration overlaps."""
+    if engine.dialect.name == "sqlite":
+        # A file lock, because even switching a new file to WAL fails if two try it at once.
+        writer = engine.execution_options(writing=True)
+        with FileLock(f"{engine.url.database}.lock"), writer.begin() as connection:
+            yield connection
+        return
+    with engine.connect() as connection:
+        connection.detach()  # closing it then drops the lock and the patient settings below
+        with connection.begin():
+            _wait_for_lock(connection)
+            yield connection
+
+
+def _wait_for_lock(connection: Connection) -> None:
+    run = connection.exec_driver_sql
+    if connection.dialect.name == "postgresql":
+        run("SET lock_timeout = 0")
+        run("SET idle_in_transaction_session_timeout = '10min'")
+        run(f"SELECT pg_advisory_xact_lock({POSTGRESQL_LOCK})")
+        return
+    mariadb = getattr(connection.dialect, "is_mariadb", False)
+    run(f"SET {'idle_transaction_timeout' if mariadb else 'wait_timeout'} = 600")
+    while not run(f"SELECT get_lock({MYSQL_LOCK}, 60)").scalar():
+        pass

@@ -1,0 +1,123 @@
+"""The nodes that have joined, and how much each can take."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from crawlplatform.errors import ConflictError, NotFoundError
+from crawlplatform.protocol import NodeStatus
+from scheduler.policy.placement import Capacity
+from scheduler.policy.states import ACTIVE, Reason, State
+from scheduler.policy.verdict import Verdict
+from scheduler.policy.vigil import NODE_SILENCE
+from scheduler.store import attempts
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Node
+
+SHUN_FOR = timedelta(seconds=15)
+
+
+def check_in(tx: Transaction, node_id: str, status: NodeStatus) -> None:
+    node = tx.lock(Node, Node.id == node_id)
+    if node is None:
+        node = Node(id=node_id)
+    elif node.key != status.key:
+        if not status.joining:
+            raise ConflictError(
+                f"another node, at {node.url}, has joined with this one's id; "
+                "if one folder is a copy of the other, delete the file node-id in the copy"
+            )
+        _give_up_attempts(tx, node)
+        node.shunned_until = None
+    node.name, node.url, node.key = status.name, status.url, status.key
+    node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
+    node.seen_at = tx.now
+    tx.add(node)
+
+
+def unwanted(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
+    """Which of a node's attempts should not be running."""
+    if not attempt_ids:
+        return []
+    wanted = select(Attempt.id).where(
+        Attempt.id.in_(attempt_ids), Attempt.state == State.RUNNING, Attempt.stop_asked_at.is_(None)
+    )
+    return sorted(set(attempt_ids) - set(tx.scalars(wanted)))
+
+
+def shun(tx: Transaction, node_id: str, cause: str) -> None:
+    """Send no jobs for a while to a node that reports in but does not take them."""
+    if node := tx.lock(Node, Node.id == node_id):
+        node.shunned_until, node.shunned_for = tx.now + SHUN_FOR, cause
+
+
+def every(tx: Transaction) -> Sequence[Node]:
+    return tx.scalars(select(Node).order_by(Node.name, Node.id)).all()
+
+
+def is_alive(tx: Transaction, node: Node) -> bool:
+    return tx.now - node.seen_at <= NODE_SILENCE
+
+
+def alive(tx: Transaction) -> list[Node]:
+    return [node for node in every(tx) if is_alive(tx, node)]
+
+
+def obstacle(tx: Transaction, node: Node) -> str:
+    if node.draining:
+        return "is draining"
+    if node.shunned_until and node.shunned_until > tx.now:
+        return node.problem or node.shunned_for
+    return node.problem
+
+
+def busy_slots(tx: Transaction) -> dict[str, int]:
+    query = select(Attempt.node_id, func.count()).where(Attempt.state.in_(ACTIVE))
+    return dict(tx.execute(query.group_by(Attempt.node_id)).all())
+
+
+def capacities(tx: Transaction) -> list[Capacity]:
+    busy = busy_slots(tx)
+    return [
+        Capacity(
+            node_id=node.id,
+            name=node.name,
+            labels=frozenset(node.labels),
+            slots=node.slots,
+            busy=busy.get(node.id, 0),
+            obstacle=obstacle(tx, node),
+        )
+        for node in alive(tx)
+    ]
+
+
+def lock_named(tx: Transaction, name_or_id: str) -> Node:
+    matches = [node.id for node in every(tx) if name_or_id in (node.name, node.id)]
+    if len(matches) > 1:
+        raise ConflictError(
+            f"several nodes are called {name_or_id}; use an id: {', '.join(matches)}"
+        )
+    if not matches or (node := tx.lock(Node, Node.id == matches[0])) is None:
+        raise NotFoundError(f"there is no node {name_or_id!r}; `crawlctl nodes` lists them")
+    return node
+
+
+def forget(tx: Transaction, node: Node) -> None:
+    if is_alive(tx, node):
+        raise ConflictError(f"{node.name} is alive and would join again; stop it first")
+    tx.delete(node)
+
+
+def _give_up_attempts(tx: Transaction, node: Node) -> None:
+    """A node kills whatever its last run left behind before it joins again."""
+    lost = Verdict(
+        Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
+    )
+    for job, attempt in attempts.active(tx, node.id):
+        if attempts.lock(tx, attempt.id) is None:
+            continue
+        if attempt.state == State.QUEUED:
+            tx.delete(attempt)
+        elif attempt.state == State.RUNNING:
+            attempts.settle(tx, job, attempt, lost)

@@ -1,0 +1,83 @@
+"""Handing queued jobs to nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, exists, select
+
+from scheduler.policy.placement import Capacity, choose_node
+from scheduler.policy.states import ACTIVE, State
+from scheduler.store import attempts
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Job
+
+BATCH = 100
+
+
+@dataclass(frozen=True)
+class Assignment:
+    attempt_id: str
+    node_id: str
+    project: str
+    spider: str
+    release_id: str
+
+
+def any_ready(tx: Transaction) -> bool:
+    return tx.scalar(select(Job.number).where(*_ready(tx)).limit(1)) is not None
+
+
+def candidates(tx: Transaction, nodes: Sequence[Capacity]) -> list[Job]:
+    """The jobs that could start now, best first.
+
+    Each set of labels is read on its own, so jobs that no node can take never hide the rest.
+    """
+    found: list[Job] = []
+    most = min(BATCH, sum(node.free for node in nodes))
+    for labels in tx.scalars(select(Job.labels).where(Job.state == State.QUEUED).distinct()).all():
+        if choose_node(nodes, labels.split(",") if labels else []):
+            query = select(Job).where(*_ready(tx), Job.labels == labels)
+            found += tx.scalars(query.order_by(Job.priority.desc(), Job.number).limit(most))
+    return sorted(found, key=lambda job: (-job.priority, job.number))[:BATCH]
+
+
+def assign(tx: Transaction, nodes: Sequence[Capacity]) -> list[Assignment]:
+    """Reserve a slot for each job that can have one."""
+    assignments = []
+    for job in candidates(tx, nodes):
+        node = choose_node(nodes, job.spec.labels)
+        # Read again under its lock, since it may have been cancelled just now.
+        if node and tx.lock(Job, Job.number == job.number, Job.state == State.QUEUED):
+            node.busy += 1
+            assignments.append(_reserve(tx, job, node))
+    return assignments
+
+
+def withdraw(tx: Transaction, attempt_id: str, node_id: str) -> bool:
+    """Free a job whose attempt was never claimed. No process ran, so it costs no retry."""
+    found = attempts.lock(tx, attempt_id)
+    if found is None or (found[1].state, found[1].node_id) != (State.QUEUED, node_id):
+        return False
+    tx.delete(found[1])
+    return True
+
+
+def _reserve(tx: Transaction, job: Job, node: Capacity) -> Assignment:
+    assert job.release_id is not None
+    attempt = Attempt(
+        id=attempts.attempt_id(job),
+        job_number=job.number,
+        number=job.tries + 1,
+        node_id=node.node_id,
+        node=node.name,
+        state=State.QUEUED,
+        heard_at=tx.now,
+        progressed_at=tx.now,
+    )
+    tx.add(attempt)
+    return Assignment(attempt.id, node.node_id, job.project, job.spider, job.release_id)
+
+
+def _ready(tx: Transaction) -> list[ColumnElement[bool]]:
+    assigned = exists().where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
+    return [Job.state == State.QUEUED, Job.not_before <= tx.now, ~assigned]

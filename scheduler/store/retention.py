@@ -1,0 +1,86 @@
+"""Deleting what has expired, a small batch at a time. Each step returns how much it did."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, delete, select
+
+from scheduler.policy.states import ACTIVE, TickState
+from scheduler.store import items, releases
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Item, Job, LogChunk, Project, Release, Tick
+
+JOBS_A_BATCH = 20
+ROWS_A_BATCH = 2000
+ABANDONED_CHECK = timedelta(hours=1)
+
+
+def expire_logs(tx: Transaction, cutoff: datetime) -> int:
+    jobs = _finished_jobs(tx, cutoff, Job.has_log.is_(True))
+    for job in jobs:
+        _delete_log(tx, job)
+    return len(jobs)
+
+
+def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
+    """A job that has items keeps its row, without attempts or log, so that they can be found."""
+    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False))
+    for job in jobs:
+        _delete_log(tx, job)
+        tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
+        job.expired = True
+        if not job.items:
+            tx.delete(job)
+    return len(jobs)
+
+
+def expire_items(tx: Transaction, cutoff: datetime) -> int:
+    """Deletes from the end, so that a job's count of items is true at every step."""
+    room = ROWS_A_BATCH
+    for job in _finished_jobs(tx, cutoff, Job.items > 0):
+        going = min(room, job.items)
+        job.items, job.complete, room = job.items - going, False, room - going
+        last = (Item.unit == items.WHOLE_RUN, Item.position >= job.items)
+        tx.execute(delete(Item).where(Item.job_number == job.number, *last))
+        if not job.items:
+            job.message += " Its items have expired."
+            if job.expired:
+                tx.delete(job)
+        if not room:
+            break
+    return ROWS_A_BATCH - room
+
+
+def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
+    settled = (
+        Tick.state != TickState.PENDING,
+        Tick.job_state.not_in(ACTIVE) | Tick.job_id.is_(None),
+    )
+    ticks = tx.scalars(select(Tick).where(Tick.planned_at < cutoff, *settled).limit(200)).all()
+    for tick in ticks:
+        tx.delete(tick)
+    return len(ticks)
+
+
+def expire_release(tx: Transaction, keep: int) -> int:
+    """Delete one release that is beyond its project's newest ``keep``, and is not in use."""
+    abandoned = (Release.checked.is_(False), Release.created_at < tx.now - ABANDONED_CHECK)
+    if release := tx.find(Release, *abandoned):
+        releases.discard(tx, release.id)
+        return 1
+    for name in tx.scalars(select(Project.name)).all():
+        for release in releases.history(tx, name)[keep:]:
+            project = tx.lock(Project, Project.name == name)  # against a rollback to it
+            if project and release.id != project.release_id and not releases.in_use(tx, release.id):
+                releases.discard(tx, release.id)
+                return 1
+    return 0
+
+
+def _finished_jobs(tx: Transaction, cutoff: datetime, condition: ColumnElement[bool]) -> list[Job]:
+    query = select(Job).where(condition, Job.finished_at < cutoff).limit(JOBS_A_BATCH)
+    return list(tx.scalars(query.with_for_update()))
+
+
+def _delete_log(tx: Transaction, job: Job) -> None:
+    tx.execute(delete(LogChunk).where(LogChunk.job_number == job.number))
+    job.has_log = False

@@ -1,0 +1,68 @@
+"""Schedules as users create, change and remove them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from crawlplatform.errors import NotFoundError
+from scheduler.policy.specs import ScheduleSpec
+from scheduler.store import releases, ticks
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Schedule
+
+
+def get(tx: Transaction, name: str, *, lock: bool = False) -> Schedule:
+    schedule = (tx.lock if lock else tx.find)(Schedule, Schedule.name == name)
+    if schedule is None:
+        raise NotFoundError(f"there is no schedule {name!r}; `crawlctl schedules` lists them")
+    return schedule
+
+
+def by_name(tx: Transaction, *, after: str = "", limit: int | None = None) -> Sequence[Schedule]:
+    query = select(Schedule).where(Schedule.name > after).order_by(Schedule.name)
+    return tx.scalars(query.limit(limit)).all()
+
+
+def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
+    """Check a spec, and return it as it would be stored."""
+    spec.trigger()
+    releases.with_spider(tx, spec.project, spec.spider)
+    if spec.paused is not None:
+        return spec
+    current = tx.lock(Schedule, Schedule.name == name)
+    return spec.model_copy(update={"paused": bool(current and current.spec.paused)})
+
+
+def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
+    """Store a spec that ``resolve`` returned."""
+    if schedule := tx.lock(Schedule, Schedule.name == name):
+        _close_books(tx, schedule)
+    else:
+        schedule = Schedule(name=name)
+    # Later than any tick there is, even if the database's clock has been set back.
+    after = max(tx.now, ticks.latest_time(tx, name) or tx.now)
+    schedule.spec = spec
+    schedule.next_at = None if spec.paused else spec.trigger().next_after(after)
+    tx.add(schedule)
+    if spec.paused:
+        ticks.drop_pending(tx, name, "The schedule was paused before its turn came.")
+    return schedule
+
+
+def set_paused(tx: Transaction, name: str, *, paused: bool) -> Schedule:
+    spec = get(tx, name, lock=True).spec
+    return save(tx, name, spec.model_copy(update={"paused": paused}))
+
+
+def remove(tx: Transaction, name: str) -> None:
+    """Its jobs, items and ticks stay, and an active job runs on."""
+    schedule = get(tx, name, lock=True)
+    _close_books(tx, schedule)
+    ticks.drop_pending(tx, name, "The schedule was removed before its turn came.")
+    tx.delete(schedule)
+
+
+def _close_books(tx: Transaction, schedule: Schedule) -> None:
+    """Ticks that the leader has yet to see must not vanish with the timing that planned them."""
+    while not ticks.record_due(tx, schedule):
+        pass

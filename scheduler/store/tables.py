@@ -1,0 +1,231 @@
+"""Every table. A change here needs a migration, which a test insists on.
+
+A transaction takes its locks in one order: lease, schedule, node, job, attempt, tick.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from crawlplatform.protocol import Exit, Report, Role
+from scheduler.policy.specs import JobSpec, ScheduleSpec
+from scheduler.policy.states import Data, Reason, State, TickState
+from scheduler.store.columns import TABLE_OPTIONS, Bytes, Document, LongText, Moment, Serial, Word
+
+NAMING = {
+    "pk": "pk_%(table_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+}
+WORDS: dict[Any, Word] = {enum: Word(enum) for enum in (Data, Reason, Role, State, TickState)}
+DOCUMENTS: dict[Any, Document] = {
+    model: Document(model) for model in (Exit, JobSpec, Report, ScheduleSpec)
+}
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(naming_convention=NAMING)
+    type_annotation_map = {
+        str: String(64),
+        int: BigInteger,
+        float: Double,
+        bytes: Bytes,
+        datetime: Moment,
+        list[str]: JSON,
+        **WORDS,
+        **DOCUMENTS,
+    }
+    __table_args__: Any = TABLE_OPTIONS
+
+
+class Lease(Row):
+    """The row "leader" says which replica leads. The row "tokens" is only ever locked."""
+
+    __tablename__ = "lease"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    holder: Mapped[str] = mapped_column(String(128))
+    epoch: Mapped[int]
+    expires_at: Mapped[datetime]
+    steady_since: Mapped[datetime]
+    """The end of the last gap in leadership, whether a replica or the database caused it."""
+
+
+class Token(Row):
+    __tablename__ = "tokens"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role]
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class Project(Row):
+    __tablename__ = "projects"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    release_id: Mapped[str]
+    """The active release."""
+
+
+class Release(Row):
+    __tablename__ = "releases"
+    # On SQLite a number could otherwise be used again, once its row is deleted.
+    __table_args__ = {**TABLE_OPTIONS, "sqlite_autoincrement": True}
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    project: Mapped[str] = mapped_column(index=True)
+    version: Mapped[str] = mapped_column(String(128))
+    sha256: Mapped[str]
+    size: Mapped[int]
+    spiders: Mapped[list[str]]
+    checked: Mapped[bool]
+    """False while a node is looking at the egg. Until then users do not see the release."""
+    created_at: Mapped[datetime]
+
+
+class EggPart(Row):
+    """An egg in pieces, since MySQL limits the size of a statement."""
+
+    __tablename__ = "egg_parts"
+
+    release_id: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    data: Mapped[bytes]
+
+
+class Node(Row):
+    __tablename__ = "nodes"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    url: Mapped[str] = mapped_column(String(255))
+    key: Mapped[str]
+    """Lets its holder point the node at an attempt or a release that is in this database."""
+    slots: Mapped[int]
+    labels: Mapped[list[str]]
+    problem: Mapped[str] = mapped_column(Text)
+    draining: Mapped[bool] = mapped_column(default=False)
+    seen_at: Mapped[datetime]
+    shunned_until: Mapped[datetime | None]
+    shunned_for: Mapped[str] = mapped_column(Text, default="")
+
+
+class Schedule(Row):
+    __tablename__ = "schedules"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    spec: Mapped[ScheduleSpec]
+    next_at: Mapped[datetime | None] = mapped_column(index=True)
+    """The first planned time that has no tick yet, or None while the schedule is paused."""
+
+
+class Tick(Row):
+    """Keeps its own copy of the outcome, because it outlives its jobs and its schedule."""
+
+    __tablename__ = "ticks"
+    __table_args__ = (Index(None, "state", "schedule"), Index(None, "planned_at"), TABLE_OPTIONS)
+
+    schedule: Mapped[str] = mapped_column(primary_key=True)
+    planned_at: Mapped[datetime] = mapped_column(primary_key=True)
+    state: Mapped[TickState]
+    late: Mapped[bool]
+    message: Mapped[str] = mapped_column(Text)
+    job_id: Mapped[str | None]
+    job_state: Mapped[State | None]
+    data: Mapped[Data] = mapped_column(default=Data.NONE)
+    items: Mapped[int] = mapped_column(default=0)
+
+
+class Job(Row):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index(None, "state", "labels", "priority"),
+        Index(None, "state", "number"),
+        Index(None, "schedule", "number"),
+        Index(None, "project", "number"),
+        Index(None, "has_log", "finished_at"),
+        Index(None, "expired", "finished_at"),
+        {**TABLE_OPTIONS, "sqlite_autoincrement": True},
+    )
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    spec: Mapped[JobSpec]
+    project: Mapped[str]
+    spider: Mapped[str] = mapped_column(String(128))
+    priority: Mapped[int]
+    labels: Mapped[str] = mapped_column(String(512))
+    """Sorted and joined by commas, so that jobs with the same needs can be grouped."""
+    release_id: Mapped[str | None]
+    version: Mapped[str | None] = mapped_column(String(128))
+    schedule: Mapped[str | None]
+    live_schedule: Mapped[str | None] = mapped_column(unique=True)
+    """The schedule's name while the job is active: one schedule can never have two such jobs."""
+    planned_at: Mapped[datetime | None]
+    state: Mapped[State]
+    reason: Mapped[Reason | None]
+    message: Mapped[str] = mapped_column(Text, default="")
+    complete: Mapped[bool] = mapped_column(default=False)
+    items: Mapped[int] = mapped_column(default=0)
+    tries: Mapped[int] = mapped_column(default=0)
+    """Attempts that were claimed."""
+    failures: Mapped[int] = mapped_column(default=0)
+    """Attempts that count against ``retries``."""
+    log_size: Mapped[int] = mapped_column(default=0)
+    has_log: Mapped[bool] = mapped_column(default=False)
+    expired: Mapped[bool] = mapped_column(default=False)
+    """Its attempts are gone, and the row stays only as the way to its items."""
+    not_before: Mapped[datetime]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class Attempt(Row):
+    __tablename__ = "attempts"
+    __table_args__ = (Index(None, "state", "node_id"), TABLE_OPTIONS)
+
+    id: Mapped[str] = mapped_column(String(80), primary_key=True)
+    job_number: Mapped[int] = mapped_column(index=True)
+    number: Mapped[int]
+    node_id: Mapped[str]
+    node: Mapped[str]
+    token_digest: Mapped[str | None]
+    state: Mapped[State]
+    reason: Mapped[Reason | None]
+    message: Mapped[str] = mapped_column(Text, default="")
+    """With ``reason``: why it ended or, while it runs, why it has been asked to stop."""
+    warning: Mapped[str] = mapped_column(Text, default="")
+    pid: Mapped[int | None]
+    progress: Mapped[int] = mapped_column(default=0)
+    log_size: Mapped[int] = mapped_column(default=0)
+    report: Mapped[Report | None]
+    ending: Mapped[Exit | None]
+    heard_at: Mapped[datetime]
+    progressed_at: Mapped[datetime]
+    stop_asked_at: Mapped[datetime | None]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class Item(Row):
+    __tablename__ = "items"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    unit: Mapped[str] = mapped_column(primary_key=True)
+    """The piece of work that yielded it. Doing a unit again replaces the unit's items."""
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    data: Mapped[str] = mapped_column(LongText)
+
+
+class LogChunk(Row):
+    __tablename__ = "log_chunks"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    end_offset: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    data: Mapped[bytes]
