@@ -1,0 +1,1 @@
+"""The HTTP API, which every replica serves."""

@@ -1,0 +1,70 @@
+"""What a route can ask for: the database, the configuration, and who is calling."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+
+from crawlplatform.errors import ForbiddenError, UnauthorizedError
+from crawlplatform.protocol import Role
+from scheduler.config import Config
+from scheduler.credentials import token_of
+from scheduler.store import tokens
+from scheduler.store.database import Database
+
+
+class Caller(BaseModel):
+    name: str
+    role: Role
+
+
+async def _database(request: Request) -> Database:
+    db: Database = request.app.state.db
+    return db
+
+
+async def _config(request: Request) -> Config:
+    config: Config = request.app.state.config
+    return config
+
+
+# HTTPBearer is there for the Authorize button in /docs.
+async def _secret(
+    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+) -> str:
+    return token_of(request.method, request.headers.get)
+
+
+Db = Annotated[Database, Depends(_database)]
+Settings = Annotated[Config, Depends(_config)]
+Secret = Annotated[str, Depends(_secret)]
+
+
+def _caller(db: Db, secret: Secret) -> Caller:
+    with db.read() as tx:
+        token = tokens.authenticate(tx, secret)
+    if token is None:
+        raise UnauthorizedError("the token is unknown or revoked; ask an admin for a new one")
+    return Caller(name=token.name, role=token.role)
+
+
+Anyone = Annotated[Caller, Depends(_caller)]
+
+
+def _needs(role: Role) -> Callable[[Caller], Caller]:
+    def check(caller: Anyone) -> Caller:
+        if not caller.role.covers(role):
+            raise ForbiddenError(
+                f"this needs a token with the role {role}, and {caller.name} has {caller.role}"
+            )
+        return caller
+
+    return check
+
+
+READ, SUBMIT, ADMIN, NODE = (
+    Depends(_needs(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
+)
+Submitter = Annotated[Caller, SUBMIT]

@@ -1,0 +1,84 @@
+"""/api/coverage: which of a schedule's windows have data, and why the others have none."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from scheduler.api.access import READ, Db
+from scheduler.api.paging import Limit, Page, Time, split
+from scheduler.policy.states import Data, State, TickState
+from scheduler.store import schedules, ticks
+from scheduler.store.tables import Tick
+
+router = APIRouter(prefix="/api/coverage", tags=["coverage"], dependencies=[READ])
+
+
+class Outcome(StrEnum):
+    COMPLETE = "complete"
+    PARTIAL = "partial"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+    PENDING = "pending"
+    ACTIVE = "active"
+
+
+class Window(BaseModel):
+    planned_at: datetime
+    outcome: Outcome
+    message: str
+    job: str | None
+    items: int
+
+
+class Coverage(BaseModel):
+    schedule: str
+    windows: dict[Outcome, int]
+
+
+@router.get("")
+def summarize_coverage(db: Db, since: Time | None = None) -> Page[Coverage]:
+    """Each schedule's windows, counted by outcome. `since` defaults to a day ago."""
+    counts: dict[str, dict[Outcome, int]] = defaultdict(lambda: dict.fromkeys(Outcome, 0))
+    with db.read() as tx:
+        names = {schedule.name for schedule in schedules.by_name(tx)}
+        census = ticks.census(tx, since or tx.now - timedelta(days=1))
+    for name, state, job_state, data, count in census:
+        counts[name][_outcome(state, job_state, data)] += count
+    names |= counts.keys()
+    return Page(results=[Coverage(schedule=name, windows=counts[name]) for name in sorted(names)])
+
+
+@router.get("/{name}")
+def list_windows(
+    name: str, db: Db, since: Time | None = None, limit: Limit = 100, cursor: Time | None = None
+) -> Page[Window]:
+    """Newest first."""
+    with db.read() as tx:
+        if ticks.latest_time(tx, name) is None:
+            schedules.get(tx, name)
+        found = ticks.newest(tx, name, since=since, before=cursor, limit=limit + 1)
+    page, following = split(found, limit, lambda tick: f"{tick.planned_at:%Y-%m-%dT%H:%M:%S.%fZ}")
+    return Page(results=[_window(tick) for tick in page], next=following)
+
+
+def _window(tick: Tick) -> Window:
+    return Window(
+        planned_at=tick.planned_at,
+        outcome=_outcome(tick.state, tick.job_state, tick.data),
+        message=tick.message,
+        job=tick.job_id,
+        items=tick.items,
+    )
+
+
+def _outcome(state: TickState, job_state: State | None, data: Data) -> Outcome:
+    if data != Data.NONE:
+        return Outcome(data)
+    if job_state is None:
+        return Outcome(state)
+    return Outcome.ACTIVE if job_state.active else Outcome(job_state)

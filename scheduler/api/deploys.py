@@ -1,0 +1,71 @@
+"""Taking in an egg: a node tries it out, and only then does it become the active release."""
+
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from crawlplatform import protocol
+from crawlplatform.client import Client
+from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
+from crawlplatform.protocol import Inspection
+from scheduler.policy.eggs import check_egg
+from scheduler.policy.specs import check_spider_name
+from scheduler.store import nodes, releases
+from scheduler.store.database import Database
+from scheduler.store.tables import Node, Release
+
+logger = logging.getLogger(__name__)
+
+NODES_TO_TRY = 3
+FETCH_SECONDS = 30
+
+
+def deploy(db: Database, project: str, version: str, egg: bytes, timeout: timedelta) -> Release:
+    check_egg(egg)
+    with db.write() as tx:
+        # The healthiest first.
+        candidates = sorted(nodes.alive(tx), key=lambda node: bool(nodes.obstacle(tx, node)))
+        if not candidates:
+            raise UnavailableError("no node is alive to check the egg; start one and deploy again")
+        release = releases.stage(tx, project, version, egg)
+    try:
+        spiders = _spiders(_inspect(release, candidates[:NODES_TO_TRY], timeout))
+    except BaseException:
+        with suppress(CrawlError), db.write() as tx:  # retention removes it otherwise
+            releases.discard(tx, release.id)
+        raise
+    with db.write() as tx:
+        return releases.accept(tx, release.id, spiders)
+
+
+def _inspect(release: Release, candidates: list[Node], timeout: timedelta) -> Inspection:
+    seconds = timeout.total_seconds()
+    request = protocol.EggCheck(release=releases.reference(release), timeout_seconds=seconds)
+    for node in candidates:
+        client = Client([node.url], node.key, timeout=seconds + FETCH_SECONDS)
+        try:
+            return Inspection.model_validate(client.call("POST", "/checkegg.json", request))
+        except CrawlError as error:
+            problem = f"{node.name} could not check the egg: {error}"
+            logger.warning("%s", problem)
+    raise UnavailableError(problem)
+
+
+def _spiders(inspection: Inspection) -> list[str]:
+    if inspection.error:
+        raise InvalidError(
+            f"egg: it was refused, and the active release stays.\n{inspection.error}"
+        )
+    if inspection.protocol != protocol.VERSION:
+        raise InvalidError(
+            f"egg: its copy of crawlplatform speaks protocol {inspection.protocol}, and this "
+            f"scheduler speaks {protocol.VERSION}; upgrade the scheduler first"
+        )
+    if not inspection.spiders:
+        raise InvalidError(
+            "egg: it has no spider; check SPIDER_MODULES, and that setup.py includes that package"
+        )
+    try:
+        return [check_spider_name(name) for name in inspection.spiders]
+    except ValueError as error:
+        raise InvalidError(f"egg: the spider name {error}") from None

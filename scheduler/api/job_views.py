@@ -1,0 +1,108 @@
+"""A job as the API shows it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from crawlplatform.protocol import Exit
+from scheduler.policy.placement import Capacity, explain_wait
+from scheduler.policy.quantities import show_duration
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Reason, State, Wait
+from scheduler.store import attempts, nodes
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Job
+
+
+class AttemptView(BaseModel):
+    id: str
+    number: int
+    node: str
+    pid: int | None
+    state: State
+    reason: Reason | None
+    message: str
+    warning: str
+    started_at: datetime | None
+    finished_at: datetime | None
+    exit_code: int | None
+    signal: str | None
+    cpu_seconds: float | None
+    peak_memory: int | None
+    """In bytes. This and ``cpu_seconds`` cover the whole process tree."""
+
+
+class JobView(BaseModel):
+    id: str
+    project: str
+    spider: str
+    version: str | None
+    schedule: str | None
+    state: State
+    reason: Reason | Wait | None
+    message: str
+    complete: bool
+    items: int
+    planned_at: datetime | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: list[AttemptView]
+    spec: JobSpec
+
+
+def view_job(tx: Transaction, job: Job) -> JobView:
+    return view_jobs(tx, [job])[0]
+
+
+def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
+    by_job = defaultdict(list)
+    for attempt in attempts.of_jobs(tx, jobs):
+        by_job[attempt.job_number].append(attempt)
+    fleet = nodes.capacities(tx) if any(job.state == State.QUEUED for job in jobs) else []
+    return [_job(tx, job, by_job[job.number], fleet) for job in jobs]
+
+
+def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity]) -> JobView:
+    fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - {"attempts"}}
+    if job.state == State.QUEUED:
+        fields["reason"], fields["message"] = _wait(tx, job, tried, fleet)
+    elif job.state == State.RUNNING and tried:
+        last = tried[-1]
+        fields["message"] = f"Stopping. {last.message}" if last.reason else f"On {last.node}."
+    return JobView(**fields, attempts=[_attempt(each) for each in tried if each.started_at])
+
+
+def _wait(
+    tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity]
+) -> tuple[Wait, str]:
+    if tried and tried[-1].state == State.QUEUED:
+        return Wait.START, f"Waiting for {tried[-1].node} to start it."
+    if job.not_before > tx.now:
+        return Wait.BACKOFF, (
+            f"Waiting {show_duration(job.not_before - tx.now)} before retry {job.failures} of "
+            f"{job.spec.retries}. {job.message}"
+        )
+    return explain_wait(fleet, job.spec.labels)
+
+
+def _attempt(attempt: Attempt) -> AttemptView:
+    ending: Exit | None = attempt.ending
+    return AttemptView(
+        id=attempt.id,
+        number=attempt.number,
+        node=attempt.node,
+        pid=attempt.pid,
+        state=attempt.state,
+        reason=attempt.reason,
+        message=attempt.message,
+        warning=attempt.warning,
+        started_at=attempt.started_at,
+        finished_at=attempt.finished_at,
+        exit_code=ending.code if ending else None,
+        signal=ending.signal if ending else None,
+        cpu_seconds=ending.cpu_seconds if ending else None,
+        peak_memory=ending.peak_memory if ending else None,
+    )

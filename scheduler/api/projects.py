@@ -1,0 +1,57 @@
+"""/api/projects. Deploying is scrapyd's /addversion.json."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from scheduler.api.access import ADMIN, READ, Db
+from scheduler.api.paging import Page
+from scheduler.policy.specs import Strict, Version
+from scheduler.store import releases
+from scheduler.store.tables import Release
+
+router = APIRouter(prefix="/api/projects", tags=["projects"], dependencies=[READ])
+
+
+class ReleaseView(BaseModel):
+    id: str
+    project: str
+    version: str
+    active: bool
+    spiders: list[str]
+    sha256: str
+    size: int
+    created_at: datetime
+
+
+class Rollback(Strict):
+    version: Version | None = None
+
+
+@router.get("")
+def list_projects(db: Db) -> Page[ReleaseView]:
+    """The active release of each."""
+    with db.read() as tx:
+        return Page(results=[_view(release, active=True) for release in releases.all_active(tx)])
+
+
+@router.get("/{project}/releases")
+def list_releases(project: str, db: Db) -> Page[ReleaseView]:
+    """Newest first."""
+    with db.read() as tx:
+        active = releases.get(tx, project)
+        history = releases.history(tx, project)
+    return Page(results=[_view(release, active=release.id == active.id) for release in history])
+
+
+@router.post("/{project}/rollback", dependencies=[ADMIN])
+def roll_back(project: str, db: Db, to: Rollback | None = None) -> ReleaseView:
+    """Activate the given version, or else the release before the active one."""
+    with db.write() as tx:
+        return _view(releases.roll_back(tx, project, to.version if to else None), active=True)
+
+
+def _view(release: Release, *, active: bool) -> ReleaseView:
+    stored = ReleaseView.model_fields.keys() - {"active"}
+    return ReleaseView(**{name: getattr(release, name) for name in stored}, active=active)

@@ -1,0 +1,134 @@
+"""The routes that nodes and attempts call. crawlplatform.protocol has their messages."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.protocol import (
+    PREFIX,
+    Claim,
+    Exit,
+    Grant,
+    Heartbeat,
+    Launch,
+    NodeOrders,
+    NodeStatus,
+    ProcessNews,
+    Report,
+)
+from scheduler.api.access import NODE, Db, Secret, Settings
+from scheduler.policy import vigil
+from scheduler.policy.quantities import parse_size
+from scheduler.store import attempts, items, logs, nodes, releases
+from scheduler.store.tables import Release
+
+router = APIRouter(prefix=PREFIX, include_in_schema=False)
+
+
+async def _body(request: Request, _: Secret) -> bytes:
+    return await request.body()
+
+
+Body = Annotated[bytes, Depends(_body)]
+Position = Annotated[int, Query(ge=0, lt=2**62)]
+
+
+@router.put("/nodes/{node_id}", dependencies=[NODE])
+def check_in(
+    node_id: Annotated[str, Path(pattern=r"^\w{1,32}$")], status: NodeStatus, db: Db
+) -> NodeOrders:
+    with db.write() as tx:
+        nodes.check_in(tx, node_id, status)
+    with db.read() as tx:
+        return NodeOrders(
+            releases=[releases.reference(release) for release in releases.all_active(tx)],
+            stop=nodes.unwanted(tx, status.attempts),
+        )
+
+
+@router.get("/releases/{release_id}/egg", dependencies=[NODE])
+def fetch_egg(release_id: str, db: Db) -> Response:
+    with db.read() as tx:
+        return Response(releases.egg(tx, release_id), media_type="application/zip")
+
+
+@router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
+def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
+    with db.write() as tx:
+        job, attempt = attempts.claim(tx, attempt_id, request)
+        release = tx.find(Release, Release.id == job.release_id)
+    if release is None:  # deleted in the instant of the submission; the attempt will be lost
+        raise ConflictError(f"version {job.version} of {job.project} has been removed")
+    launch = Launch(
+        attempt_id=attempt.id,
+        attempt_number=attempt.number,
+        job_id=job.id,
+        project=job.project,
+        spider=job.spider,
+        args=job.spec.args,
+        settings=job.spec.settings,
+        planned_at=job.planned_at,
+        heartbeat_seconds=vigil.heartbeat_interval(config.lost_after).total_seconds(),
+        grace_seconds=vigil.GRACE.total_seconds(),
+    )
+    return Grant(
+        launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
+    )
+
+
+@router.post("/attempts/{attempt_id}/heartbeat", status_code=204)
+def heartbeat(attempt_id: str, beat: Heartbeat, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        _, attempt = attempts.fenced(tx, attempt_id, token)
+        attempts.beat(tx, attempt, beat.progress)
+
+
+@router.post("/attempts/{attempt_id}/items", status_code=204)
+def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Secret) -> None:
+    lines = _lines(body)
+    with db.write() as tx:
+        job, _ = attempts.fenced(tx, attempt_id, token)
+        items.append(tx, job, first, lines)
+
+
+@router.post("/attempts/{attempt_id}/finish", status_code=204)
+def finish(attempt_id: str, report: Report, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        attempts.finish(*attempts.fenced(tx, attempt_id, token), report)
+
+
+# The three below come from the node. They describe the process and change none of the job's
+# results, so they are welcome even after the attempt has been replaced.
+
+
+@router.post("/attempts/{attempt_id}/process", status_code=204)
+def describe_process(attempt_id: str, news: ProcessNews, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        job, attempt = attempts.authenticated(tx, attempt_id, token)
+        if news.warning != attempt.warning:
+            logs.note(tx, job, f"warning: {news.warning}")
+        attempt.pid, attempt.warning = news.pid, news.warning
+
+
+@router.post("/attempts/{attempt_id}/log", status_code=204)
+def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        logs.append(tx, *attempts.authenticated(tx, attempt_id, token), start, body)
+
+
+@router.post("/attempts/{attempt_id}/exit", status_code=204)
+def record_exit(attempt_id: str, ending: Exit, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        attempts.exited(tx, *attempts.authenticated(tx, attempt_id, token), ending)
+
+
+def _lines(body: bytes) -> list[str]:
+    # Split on "\n" alone: splitlines() would also cut at the U+2028 that JSON allows in a string.
+    try:
+        *lines, rest = body.decode().split("\n")
+    except UnicodeDecodeError:
+        raise InvalidError("body: items must be UTF-8") from None
+    if rest or b"\0" in body:
+        raise InvalidError("body: items must be JSON lines, each ended by a newline")
+    return lines

@@ -1,0 +1,58 @@
+"""/api/tokens and /api/whoami"""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict
+
+from crawlplatform.protocol import Role
+from scheduler.api.access import ADMIN, Anyone, Caller, Db
+from scheduler.api.paging import Page
+from scheduler.policy.specs import Name, Strict
+from scheduler.store import tokens
+
+router = APIRouter(prefix="/api", tags=["tokens"])
+
+
+class TokenRequest(Strict):
+    name: Name
+    role: Role
+
+
+class TokenView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    name: str
+    role: Role
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewToken(Caller):
+    token: str
+    """Shown this once."""
+
+
+@router.get("/whoami")
+def who_am_i(caller: Anyone) -> Caller:
+    return caller
+
+
+@router.get("/tokens", dependencies=[ADMIN])
+def list_tokens(db: Db) -> Page[TokenView]:
+    with db.read() as tx:
+        return Page(results=[TokenView.model_validate(token) for token in tokens.every(tx)])
+
+
+@router.post("/tokens", status_code=201, dependencies=[ADMIN])
+def create_token(request: TokenRequest, db: Db) -> NewToken:
+    secret = tokens.generate()
+    with db.write() as tx:
+        tokens.add(tx, request.name, request.role, secret)
+    return NewToken(name=request.name, role=request.role, token=secret)
+
+
+@router.delete("/tokens/{name}", dependencies=[ADMIN])
+def revoke_token(name: str, db: Db) -> TokenView:
+    with db.write() as tx:
+        return TokenView.model_validate(tokens.revoke(tx, name))

@@ -1,0 +1,77 @@
+"""APScheduler drives every loop, on every replica. All but the lease's idle unless it leads."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from crawlplatform.errors import CrawlError
+from scheduler.config import Config
+from scheduler.loops.cron import Cron
+from scheduler.loops.dispatch import Dispatch
+from scheduler.loops.leadership import Leadership
+from scheduler.loops.rescue import Rescue
+from scheduler.loops.retention import Retention
+from scheduler.store import lease
+from scheduler.store.database import Database
+
+logger = logging.getLogger(__name__)
+
+
+class Loop:
+    def __init__(self, name: str, run_once: Callable[[], None], when: Callable[[], bool]) -> None:
+        self.name = name
+        self._run_once = run_once
+        self._when = when
+        self._failing = False
+
+    def __call__(self) -> None:
+        if not self._when():
+            return
+        try:
+            self._run_once()
+        except CrawlError as error:
+            if not self._failing:  # once for an outage, not four times a second
+                logger.warning("The %s loop is held up: %s", self.name, error)
+            self._failing = True
+        else:
+            self._failing = False
+
+
+@contextmanager
+def running_loops(db: Database, config: Config) -> Iterator[None]:
+    leader = Leadership(db)
+    clock = _clock(leader, config)
+    clock.start()
+    try:
+        yield
+    finally:
+        clock.shutdown()
+        with suppress(CrawlError):
+            leader.resign()
+
+
+def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
+    def leads() -> bool:
+        return leader.epoch is not None
+
+    # What is due is read from the database, so a run that APScheduler skips loses nothing.
+    clock = BackgroundScheduler(
+        timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
+    )
+    renew = Loop("lease", leader.run_once, lambda: True)
+    renew()
+    second = datetime.now(UTC).replace(microsecond=0)
+    # Ticks fall on whole seconds. The offsets put cron just after that, and dispatch after cron.
+    for loop, every, offset in (
+        (renew, lease.RENEW_EVERY.total_seconds(), 0.7),
+        (Loop("cron", Cron(leader).run_once, leads), 0.5, 0.01),
+        (Loop("dispatch", Dispatch(leader).run_once, leads), 0.25, 0.06),
+        (Loop("rescue", Rescue(leader, config.lost_after).run_once, leads), 1, 0.4),
+        (Loop("retention", Retention(leader, config).run_once, leads), 30, 5.6),
+    ):
+        start = second + timedelta(seconds=offset)
+        clock.add_job(loop, "interval", seconds=every, start_date=start, name=loop.name)
+    return clock

@@ -1,0 +1,66 @@
+"""Sends queued jobs to nodes with a free slot, through scrapyd's schedule.json."""
+
+import logging
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from urllib.parse import urlencode
+
+from crawlplatform.client import Client
+from crawlplatform.errors import CrawlError
+from scheduler.loops.leadership import Leadership
+from scheduler.store import nodes, queue
+from scheduler.store.queue import Assignment
+from scheduler.store.tables import Node
+
+logger = logging.getLogger(__name__)
+
+ANSWER_WITHIN_SECONDS = 3
+
+
+class Dispatch:
+    def __init__(self, leader: Leadership) -> None:
+        self._leader = leader
+
+    def run_once(self) -> None:
+        with self._leader.db.read() as tx:
+            if not (queue.any_ready(tx) and queue.candidates(tx, nodes.capacities(tx))):
+                return
+        with self._leader.write() as tx:
+            assignments = queue.assign(tx, nodes.capacities(tx))
+            by_id = {node.id: node for node in nodes.every(tx)}
+        shares = defaultdict(list)
+        for assignment in assignments:
+            shares[assignment.node_id].append(assignment)
+        # A thread for each node, so that one that never answers holds up nothing else.
+        for node_id, share in shares.items():
+            threading.Thread(target=self._send, args=(by_id[node_id], share), daemon=True).start()
+
+    def _send(self, node: Node, share: list[Assignment]) -> None:
+        client = Client([node.url], node.key, timeout=ANSWER_WITHIN_SECONDS)
+        try:
+            for assignment in share:
+                _schedule(client, assignment)
+        except CrawlError as error:
+            logger.warning("%s did not take its jobs: %s", node.name, error)
+            # If this fails too, the attempts expire unclaimed.
+            with suppress(CrawlError), self._leader.write() as tx:
+                nodes.shun(tx, node.id, f"did not take a job: {error}")
+                for assignment in share:
+                    queue.withdraw(tx, assignment.attempt_id, node.id)
+
+
+def _schedule(node: Client, assignment: Assignment) -> None:
+    """Arguments and settings stay out of this: the node gets them when it claims the attempt."""
+    form = {
+        "project": assignment.project,
+        "spider": assignment.spider,
+        "_version": assignment.release_id,
+        "jobid": assignment.attempt_id,
+    }
+    node.send(
+        "POST",
+        "/schedule.json",
+        body=urlencode(form).encode(),
+        content_type="application/x-www-form-urlencoded",
+    )

@@ -1,0 +1,60 @@
+"""Whether this replica leads, and the transactions that only a leader can commit."""
+
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from crawlplatform.errors import UnavailableError
+from scheduler.store import lease
+from scheduler.store.database import Database, Transaction
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Leadership:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.holder = f"{socket.gethostname()[:64]}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.epoch: int | None = None
+
+    def run_once(self) -> None:
+        """Renew the lease, or take it if it has lapsed."""
+        with self.db.read() as tx:
+            current = lease.current(tx)
+        epoch = None
+        if current is None or current.holder == self.holder:
+            with self.db.write() as tx:
+                epoch = lease.acquire(tx, self.holder)
+        if epoch != self.epoch:
+            logger.info("%s", f"Leading, in epoch {epoch}" if epoch else "No longer leading")
+        self.epoch = epoch
+
+    def resign(self) -> None:
+        """Spare the next leader the wait for the lease to lapse."""
+        self.epoch = None
+        with self.db.write() as tx:
+            lease.release(tx, self.holder)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """What this replica believes may be stale, so the database is asked every time."""
+        with self.db.write() as tx:
+            lease.hold(tx, self.epoch or 0)
+            yield tx
+
+    def for_each(self, rows: Iterable[T], step: Callable[[Transaction, T], object]) -> None:
+        """A transaction for each, so that one bad row never stops the rest."""
+        for row in rows:
+            try:
+                with self.write() as tx:
+                    step(tx, row)
+            except (lease.DeposedError, UnavailableError):
+                raise
+            except Exception:
+                logger.exception("Could not deal with %s", row)

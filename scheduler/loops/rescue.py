@@ -1,0 +1,66 @@
+"""Deals with attempts that are unclaimed, silent, stalled or out of time."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from scheduler.loops.leadership import Leadership
+from scheduler.policy import vigil
+from scheduler.policy.states import State
+from scheduler.store import attempts, lease, nodes, queue
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Job
+
+
+class Rescue:
+    def __init__(self, leader: Leadership, lost_after: timedelta) -> None:
+        self._leader = leader
+        self._lost_after = lost_after
+
+    def run_once(self) -> None:
+        with self._leader.db.read() as tx:
+            if (watch := self._watch(tx)) is None:
+                return
+            suspects = [
+                attempt.id for job, attempt in attempts.active(tx) if _remedy(job, attempt, watch)
+            ]
+        self._leader.for_each(suspects, self._rescue)
+
+    def _rescue(self, tx: Transaction, attempt_id: str) -> None:
+        # Judged again under its lock, since a heartbeat may have come in meanwhile.
+        found, watch = attempts.lock(tx, attempt_id), self._watch(tx)
+        if found and watch and (remedy := _remedy(*found, watch)):
+            remedy(tx)
+
+    def _watch(self, tx: Transaction) -> vigil.Watch | None:
+        current = lease.current(tx)
+        if current is None or not lease.steady(tx, current):
+            return None
+        return vigil.Watch(tx.now, current.steady_since, self._lost_after)
+
+
+def _remedy(job: Job, attempt: Attempt, watch: vigil.Watch) -> Callable[[Transaction], None] | None:
+    if attempt.state == State.QUEUED:
+        unclaimed = watch.elapsed(attempt.heard_at) > vigil.CLAIM_WITHIN
+        return partial(_expire, attempt=attempt) if unclaimed else None
+    if attempt.state != State.RUNNING or attempt.started_at is None:
+        return None
+    signs = vigil.Signs(
+        node=attempt.node,
+        started_at=attempt.started_at,
+        heard_at=attempt.heard_at,
+        progressed_at=attempt.progressed_at,
+        loading=attempt.progress == 0,
+        reported=attempt.report is not None,
+        stop_asked_at=attempt.stop_asked_at,
+    )
+    if verdict := vigil.reason_to_give_up(signs, watch):
+        return partial(attempts.settle, job=job, attempt=attempt, otherwise=verdict)
+    if verdict := vigil.reason_to_stop(job.spec, signs, watch):
+        return partial(attempts.ask_to_stop, attempt=attempt, why=verdict)
+    return None
+
+
+def _expire(tx: Transaction, attempt: Attempt) -> None:
+    queue.withdraw(tx, attempt.id, attempt.node_id)
+    nodes.shun(tx, attempt.node_id, "was sent a job and did not start it")

@@ -1,0 +1,46 @@
+"""Keeps the database from growing without bound."""
+
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+
+from scheduler.config import Config
+from scheduler.loops.leadership import Leadership
+from scheduler.store import retention
+from scheduler.store.database import Transaction
+
+BATCHES_A_RUN = 50
+BREATHER_SECONDS = 0.02  # lets other writers in between two batches
+
+
+class Retention:
+    def __init__(self, leader: Leadership, config: Config) -> None:
+        self._leader = leader
+        self._config = config
+
+    def run_once(self) -> None:
+        for step in self._steps():
+            for _ in range(BATCHES_A_RUN):
+                with self._leader.write() as tx:
+                    if not step(tx):
+                        break
+                time.sleep(BREATHER_SECONDS)
+
+    def _steps(self) -> Iterator[Callable[[Transaction], int]]:
+        config = self._config
+        yield partial(retention.expire_release, keep=config.keep_releases)
+        for expire, age in (
+            (retention.expire_logs, config.keep_logs),
+            (retention.expire_items, config.keep_items),
+            (retention.expire_jobs, config.keep_jobs),
+            (retention.expire_ticks, config.keep_coverage),
+        ):
+            if age is not None:
+                yield partial(_older_than, expire, age)
+
+
+def _older_than(
+    expire: Callable[[Transaction, datetime], int], age: timedelta, tx: Transaction
+) -> int:
+    return expire(tx, tx.now - age)

@@ -1,0 +1,69 @@
+"""One replica of the scheduler: the API, and the loops that run while it leads."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import uvicorn
+
+from crawlplatform.errors import InvalidError
+from crawlplatform.protocol import Role
+from scheduler.api.app import create_app
+from scheduler.config import Config
+from scheduler.files import make_private_folder, write_private
+from scheduler.loops.clockwork import running_loops
+from scheduler.sockets import listen, url_of
+from scheduler.store import tokens
+from scheduler.store.database import Database
+from scheduler.store.migrations import open_database
+
+logger = logging.getLogger(__name__)
+
+SHORTEST_TOKEN = 16
+
+
+def serve(folder: Path, host: str, port: int) -> None:
+    config = Config.from_environment()
+    listener = listen(host, port)
+    db = open_database(config, folder)
+    _ensure_admin(db, folder)
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
+    # uvicorn raises the signal again once it has stopped, and the lease is yet to be given up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with running_loops(db, config):
+        _run_api(db, config, listener)
+
+
+def _run_api(db: Database, config: Config, listener: socket.socket) -> None:
+    options = uvicorn.Config(
+        create_app(db, config),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(options).run([listener])
+
+
+def _ensure_admin(db: Database, folder: Path) -> None:
+    """Accept CRAWL_TOKEN as an admin's, or else make a token if there is no way in."""
+    given = os.environ.get("CRAWL_TOKEN", "")
+    if given and len(given) < SHORTEST_TOKEN:
+        raise InvalidError(
+            f"CRAWL_TOKEN must have at least {SHORTEST_TOKEN} characters; "
+            "or leave it unset, and one is generated"
+        )
+    with db.write() as tx:
+        tokens.take_turn(tx)
+        if given:
+            tokens.adopt(tx, "admin", Role.ADMIN, given)
+        if not tokens.any_admin(tx):
+            path, secret = make_private_folder(folder) / "admin.token", tokens.generate()
+            write_private(path, secret + "\n")
+            tokens.adopt(tx, "admin", Role.ADMIN, secret)
+            logger.info("The first admin token is in %s", path)
