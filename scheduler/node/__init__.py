@@ -1,0 +1,1 @@
+"""The plug-ins that make a scrapyd a node of the cluster."""

@@ -1,0 +1,103 @@
+"""Joins the scheduler, keeps reporting to it, and carries out its orders."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from twisted.application.service import Service
+
+from crawlplatform.errors import CrawlError, UnavailableError
+from crawlplatform.protocol import PREFIX, NodeOrders, NodeStatus, ReleaseRef
+from scheduler.node.launcher import Launcher
+from scheduler.node.machine import Machine
+
+logger = logging.getLogger(__name__)
+
+REPORT_SECONDS = 1.0
+QUIET_START_SECONDS = 10
+
+
+class Membership(Service):
+    def __init__(
+        self,
+        machine: Machine,
+        launcher: Launcher,
+        url: Callable[[], str],
+        stocked: Callable[[], Any],
+    ) -> None:
+        self._machine = machine
+        self._launcher = launcher
+        self._url = url
+        self._stocked = stocked
+        self._joined = False
+        self._active: list[ReleaseRef] | None = None
+        self._orders_came = threading.Event()
+
+    def startService(self) -> None:
+        # Two threads, so that fetching a large egg never makes the node look dead.
+        for work in (self._keep_reporting, self._keep_stocked):
+            threading.Thread(target=work, daemon=True).start()
+
+    def _keep_reporting(self) -> None:
+        said, quiet_until = "", time.monotonic() + QUIET_START_SECONDS
+        while True:
+            try:
+                self._report()
+                said = ""
+            except (CrawlError, OSError, ValueError) as error:
+                # A scheduler that was started together with the node needs a moment.
+                early = isinstance(error, UnavailableError) and time.monotonic() < quiet_until
+                if str(error) != said and not early:
+                    said = str(error)
+                    logger.warning("Cannot report to the scheduler: %s", said)
+            pause = REPORT_SECONDS if self._joined or said else 0.2
+            if self._machine.closing.is_set():
+                time.sleep(pause)
+            else:
+                self._machine.closing.wait(pause)  # so that the scheduler hears of it at once
+
+    def _report(self) -> None:
+        machine = self._machine
+        claimed = [each for each in list(self._launcher.supervisions.values()) if each.release]
+        status = NodeStatus(
+            name=machine.options.name,
+            url=self._url(),
+            key=machine.options.key,
+            joining=not self._joined,
+            slots=self._launcher.max_proc,
+            labels=machine.options.labels,
+            attempts=[each.attempt_id for each in claimed],
+            problem=machine.problem(),
+        )
+        reply = machine.scheduler.call("PUT", f"{PREFIX}/nodes/{machine.id}", status)
+        orders = NodeOrders.model_validate(reply)
+        if not self._joined:
+            logger.info("Joined as %s, at %s", status.name, status.url)
+        self._joined, self._active = True, orders.releases
+        self._orders_came.set()
+        for supervision in claimed:
+            if supervision.attempt_id in orders.stop:
+                supervision.stop()
+
+    def _keep_stocked(self) -> None:
+        stocked = None
+        while self._orders_came.wait():
+            self._orders_came.clear()
+            active = self._active or []
+            if active == stocked:
+                continue
+            try:
+                self._stock(active)
+                stocked = active
+            except (CrawlError, OSError) as error:
+                logger.warning("Cannot fetch the active releases: %s", error)
+                self._machine.closing.wait(10)
+
+    def _stock(self, active: list[ReleaseRef]) -> None:
+        for release in active:
+            self._machine.eggs.fetch(release)
+        running = [each.release for each in list(self._launcher.supervisions.values())]
+        self._machine.eggs.prune([*active, *filter(None, running)])
+        self._stocked()

@@ -1,0 +1,70 @@
+"""A node's settings: the [scrapyd] section of its configuration, and the environment."""
+
+import ipaddress
+import os
+import re
+import secrets
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from crawlplatform.client import parse_urls
+from crawlplatform.errors import InvalidError
+from scheduler.files import make_private_folder, write_private
+from scheduler.policy.quantities import parse_size
+from scheduler.policy.specs import check_label, check_name
+from scheduler.sockets import url_of
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    name: str
+    labels: list[str]
+    min_free_disk: int
+    scheduler_urls: list[str]
+    token: str = field(repr=False)
+    key: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
+
+    @classmethod
+    def read(cls, config: Any) -> Self:
+        if not os.environ.get("CRAWL_TOKEN"):
+            raise InvalidError(
+                "set CRAWL_TOKEN to a node token, from `crawlctl tokens create NAME --role node`"
+            )
+        host_name = re.sub(r"[^A-Za-z0-9_.-]", "-", socket.gethostname())[:64]
+        try:
+            return cls(
+                name=check_name(config.get("node_name", "") or host_name),
+                labels=list(map(check_label, config.get("labels", "").replace(",", " ").split())),
+                min_free_disk=parse_size(config.get("min_free_disk", "200MB")),
+                scheduler_urls=parse_urls(os.environ.get("CRAWL_URL", "")),
+                token=os.environ["CRAWL_TOKEN"].strip(),
+                folder=make_private_folder(Path(config.get("node_dir", ".crawl/node"))),
+            )
+        except ValueError as error:
+            raise InvalidError(f"the node's name, labels or min_free_disk: {error}") from None
+
+
+def node_id(folder: Path) -> str:
+    """Kept in the node's folder, so it outlasts a change of name or address."""
+    path = folder / "node-id"
+    if not path.exists():
+        write_private(path, secrets.token_hex(8) + "\n")
+    return path.read_text().strip()
+
+
+def own_url(host: str, port: int, scheduler_url: str) -> str:
+    """Where the scheduler can reach a node that listens on this address."""
+    try:
+        everywhere = ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        everywhere = False
+    if not everywhere:
+        return url_of(host, port)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect((urlsplit(scheduler_url).hostname, 9))  # picks a route, and sends nothing
+        return url_of(probe.getsockname()[0], port)

@@ -1,0 +1,44 @@
+"""The program of an attempt's process, and of an egg's check.
+
+    python -P runner.py EGG_FOLDER crawl                reads its Launch from standard input
+    python -P runner.py EGG_FOLDER check FILE SECONDS   writes an Inspection to the file
+
+It is run by its path and imports only the standard library until the egg is first on sys.path.
+Otherwise an installed package would silently win over the egg's package of the same name.
+"""
+
+import faulthandler
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+
+def main(egg: str, command: str, result: str = "", seconds: str = "") -> int:
+    faulthandler.enable()
+    if seconds:  # shows where an egg hangs, shortly before the node kills it
+        faulthandler.dump_traceback_later(float(seconds) * 0.8)
+    launch = sys.stdin.buffer.read().decode()
+    sys.path.insert(0, egg)
+    _insist_on_own_settings(Path(egg))
+
+    from crawlplatform.attempt import main as runtime
+
+    if command == "crawl":
+        return runtime.run_attempt(launch)
+    Path(result).write_text(runtime.inspect_egg(), encoding="utf-8")
+    os._exit(0)  # without waiting for any thread that the import started
+
+
+def _insist_on_own_settings(egg: Path) -> None:
+    """An egg that lacks its package must not borrow an installed one."""
+    package = os.environ["SCRAPY_SETTINGS_MODULE"].partition(".")[0]
+    if not any(egg.glob(f"{package}.py*")) and not (egg / package).is_dir():
+        sys.exit(f"The egg does not hold {package}, where its settings are. Add it in setup.py.")
+    spec = importlib.util.find_spec(package)
+    if spec and spec.origin and not Path(spec.origin).is_relative_to(egg):
+        sys.exit(f"Another {package} hides the egg's. Rename the egg's, or give it an __init__.py.")
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,159 @@
+"""One attempt on a node, from its claim to the report of its exit."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from crawlplatform.client import persist
+from crawlplatform.errors import CrawlError, describe
+from crawlplatform.protocol import (
+    PREFIX,
+    Claim,
+    Exit,
+    Grant,
+    Intervention,
+    ProcessNews,
+    ReleaseRef,
+)
+from scheduler.node.child import Child
+from scheduler.node.log_shipping import LogShipper
+from scheduler.node.machine import Machine
+from scheduler.policy.quantities import show_size
+
+logger = logging.getLogger(__name__)
+
+SAMPLE_SECONDS = 0.25
+SHIP_SECONDS = 0.5
+
+
+class Supervision:
+    def __init__(self, machine: Machine, attempt_id: str, log_path: Path) -> None:
+        self.attempt_id = attempt_id
+        self.release: ReleaseRef | None = None
+        """Known once the attempt is claimed."""
+        self._machine = machine
+        self._log_path = log_path
+        self._token = secrets.token_hex(24)
+        self._scheduler = machine.scheduler.with_token(self._token)
+        self._path = f"{PREFIX}/attempts/{attempt_id}"
+        self._stopping = threading.Event()
+        self._intervention: tuple[Intervention | None, str] = (None, "")
+        self._warning = ""
+
+    def stop(self, why: Intervention | None = None, detail: str = "") -> None:
+        """Ask the process to end, and kill its tree if it has not after the grace time."""
+        if not self._stopping.is_set():
+            self._intervention = (why, detail)
+            self._stopping.set()
+
+    def run(self, started: Callable[[int], object]) -> None:
+        """Blocks until the scheduler knows how the attempt ended."""
+        try:
+            grant = self._claim()
+            self.release = grant.release
+            try:
+                ending = self._run_process(grant, started)
+            except (OSError, CrawlError) as error:
+                cause = f"{self._machine.options.name} could not start it: {describe(error)}."
+                self.stop(Intervention.CANNOT_START, f"{cause} See to that node.")
+                ending = Exit()
+            why, detail = self._intervention
+            ending = ending.model_copy(update={"intervention": why, "detail": detail})
+            self._persist(lambda: self._scheduler.call("POST", f"{self._path}/exit", ending))
+        except CrawlError as error:
+            logger.warning("Dropped attempt %s: %s", self.attempt_id, error)
+
+    def _claim(self) -> Grant:
+        machine = self._machine
+        claim = Claim(node_id=machine.id, node_key=machine.options.key, token=self._token)
+        reply = self._persist(lambda: machine.scheduler.call("POST", f"{self._path}/claim", claim))
+        return Grant.model_validate(reply)
+
+    def _run_process(self, grant: Grant, started: Callable[[int], object]) -> Exit:
+        egg = persist(lambda: self._machine.eggs.fetch(grant.release), self._stopping)
+        self._log_path.parent.mkdir(parents=True, exist_ok=True)
+        with self._log_path.open("wb") as log, self._log_path.open("rb") as reader:
+            child = Child(
+                egg,
+                ["crawl"],
+                project=grant.launch.project,
+                mark=self._machine.mark(self.attempt_id),
+                cwd=self._machine.options.folder / "work" / grant.launch.project,
+                log=log,
+            )
+            access = {"urls": self._machine.scheduler.urls, "token": self._token}
+            child.start(grant.launch.model_copy(update=access).model_dump_json())
+            started(child.pid)
+            # A thread of its own, so that a slow scheduler never delays a kill.
+            done, shipper = threading.Event(), LogShipper(reader, self._send_log)
+            courier = threading.Thread(
+                target=self._inform, args=(child.pid, shipper, done), daemon=True
+            )
+            courier.start()
+            try:
+                self._watch(child, grant)
+            finally:
+                ending = child.finish()
+                done.set()
+                courier.join()
+        return ending
+
+    def _watch(self, child: Child, grant: Grant) -> None:
+        """Return when the main process has ended, or when it is time to kill it."""
+        deadline = None
+        while not child.ended.wait(SAMPLE_SECONDS):
+            if not self._within_memory(child.tree.measure(), grant.memory_bytes):
+                return
+            if deadline is None and self._stopping.is_set():
+                child.ask_to_stop()
+                deadline = time.monotonic() + grant.launch.grace_seconds
+            if deadline is not None and time.monotonic() > deadline:
+                return
+
+    def _within_memory(self, used: int, ceiling: int) -> bool:
+        if used > 2 * ceiling:
+            self.stop(
+                Intervention.MEMORY,
+                f"The attempt used {show_size(used)}, over twice its memory ceiling of "
+                f"{show_size(ceiling)}, and was killed. Find what grows, or raise memory.",
+            )
+            return False
+        if used > ceiling and not self._warning:
+            self._warning = (
+                f"The attempt uses {show_size(used)}, over its memory ceiling of "
+                f"{show_size(ceiling)}. It may finish, but at twice the ceiling it is killed."
+            )
+        return True
+
+    def _inform(self, pid: int, shipper: LogShipper, done: threading.Event) -> None:
+        told = None
+
+        def catch_up(*, final: bool) -> None:
+            nonlocal told
+            if (news := ProcessNews(pid=pid, warning=self._warning)) != told:
+                self._scheduler.call("POST", f"{self._path}/process", news)
+                told = news
+            shipper.ship(final=final)
+
+        while not done.is_set():
+            with suppress(CrawlError):
+                catch_up(final=False)
+            done.wait(SHIP_SECONDS)
+        with suppress(CrawlError):
+            self._persist(lambda: catch_up(final=True))
+
+    def _send_log(self, start: int, data: bytes) -> None:
+        self._scheduler.send(
+            "POST",
+            f"{self._path}/log",
+            query={"start": start},
+            body=data,
+            content_type="text/plain",
+        )
+
+    def _persist(self, call: Callable[[], object]) -> object:
+        return persist(call, give_up=self._machine.closing)
