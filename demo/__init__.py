@@ -1,0 +1,1 @@
+"""Practice sites, and the tour that `make run` gives."""

@@ -1,0 +1,121 @@
+"""A practice shop: categories, paging, search with sponsored results, and prices that move.
+
+Run it alone with `python -m demo.shop`.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from html import escape
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from demo import catalogue
+from demo.catalogue import GOODS, PRODUCTS, Product
+
+PORT = 8801
+PAGE_SIZE = 10
+HTML = "text/html; charset=utf-8"
+
+LAYOUT = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>{title} | Practice Shop</title>
+<style>body {{ font: 1rem system-ui; max-width: 40rem; margin: 2rem auto }}
+h2 {{ margin-bottom: 0 }} .sponsored {{ color: #a60 }}</style>
+<nav class="categories">{categories}</nav>
+<form action="/search"><input name="q" aria-label="Search"> <button>Search</button></form>
+<h1>{title}</h1>
+{content}
+<footer><a href="/">Home</a> <a href="/basket">Basket</a></footer></html>
+"""
+
+
+class Shop(ThreadingHTTPServer):
+    def __init__(self, port: int = PORT, clock: Callable[[], float] = time.time) -> None:
+        super().__init__(("127.0.0.1", port), Clerk)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.clock = clock
+
+    def open(self) -> None:
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
+        """The type and the text of a page, if there is one."""
+        minute = int(self.clock() // 60)
+        match path.strip("/").split("/"):
+            case [""]:
+                return HTML, _layout("Welcome", "<p>Nothing here is for sale.</p>")
+            case ["robots.txt"]:
+                rules = "User-agent: *\nDisallow: /basket\n"
+                return "text/plain", f"{rules}Sitemap: {self.url}/sitemap.xml\n"
+            case ["sitemap.xml"]:
+                urls = (f"<url><loc>{self.url}/product/{p.sku}</loc></url>" for p in PRODUCTS)
+                return "application/xml", f"<urlset>{''.join(urls)}</urlset>"
+            case ["category", name] if name in GOODS:
+                found = [each for each in PRODUCTS if each.category == name]
+                return _listing(name.title(), found, query, minute)
+            case ["search"]:
+                words = query.get("q", "")
+                return _listing(f"Results for {words}", catalogue.search(words), query, minute)
+            case ["product", sku] if found := [each for each in PRODUCTS if each.sku == sku]:
+                return HTML, _layout(found[0].name, _card(found[0], minute))
+            case ["basket"]:
+                return HTML, _layout("Basket", "<p>robots.txt asks crawlers to stay out.</p>")
+        return None
+
+
+class Clerk(BaseHTTPRequestHandler):
+    server: Shop
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        page = self.server.page(url.path, dict(parse_qsl(url.query)))
+        kind, text = page or (HTML, _layout("Not found", ""))
+        self.send_response(200 if page else 404)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_: object, **__: object) -> None:
+        pass
+
+
+def _listing(
+    title: str, products: Sequence[Product], query: dict[str, str], minute: int
+) -> tuple[str, str] | None:
+    pages = max(1, -(-len(products) // PAGE_SIZE))
+    if query.get("page", "1") not in map(str, range(1, pages + 1)):
+        return None
+    page = int(query.get("page", "1"))
+    paid = catalogue.adverts(query["q"], page, minute) if "q" in query and products else []
+    cards = [_card(each, minute, sponsored=True) for each in paid]
+    cards += [_card(each, minute) for each in products[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]]
+    if page < pages:
+        link = escape("?" + urlencode(query | {"page": page + 1}))
+        cards.append(f'<p><a rel="next" href="{link}">Next page</a></p>')
+    return HTML, _layout(title, "\n".join(cards))
+
+
+def _card(product: Product, minute: int, *, sponsored: bool = False) -> str:
+    price = product.price(minute)
+    old = f'<del class="was">${product.list_price:,}</del>' if price < product.list_price else ""
+    badge = '<span class="sponsored">Sponsored</span>' if sponsored else ""
+    return f"""<article class="product" data-sku="{product.sku}">
+<h2><a href="/product/{product.sku}">{escape(product.name)}</a></h2> {badge}
+<span class="category">{product.category}</span> {old} <b class="price">${price:,}</b>
+<span class="stock">{"In stock" if product.in_stock(minute) else "Sold out"}</span>
+</article>"""
+
+
+def _layout(title: str, content: str) -> str:
+    links = " ".join(f'<a href="/category/{name}">{name.title()}</a>' for name in GOODS)
+    return LAYOUT.format(title=escape(title), categories=links, content=content)
+
+
+if __name__ == "__main__":
+    shop = Shop()
+    print(f"The practice shop is at {shop.url}. Ctrl-C closes it.")
+    try:
+        shop.serve_forever()
+    except KeyboardInterrupt:
+        shop.server_close()

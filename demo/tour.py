@@ -1,0 +1,107 @@
+"""What `make run` runs: the practice shop and a cluster, with the egg and schedules in place."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from crawlplatform.client import Client
+from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
+from demo.shop import PORT, Shop
+from scheduler.local.address_book import DEFAULT_FOLDER, Access, find_cluster
+from scheduler.policy.states import State
+from scheduler.sockets import free_port
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+FOLDER = Path(os.environ.get("CRAWL_DIR", DEFAULT_FOLDER))
+SCHEDULER_PORT = int(os.environ.get("PORT", "6800"))
+
+
+def main() -> int:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    shop = Shop(free_port("127.0.0.1", PORT))
+    shop.open()
+    port = free_port("127.0.0.1", SCHEDULER_PORT)
+    command = [str(BIN / "crawlctl"), "up", "--dir", str(FOLDER), "--port", str(port), "--json"]
+    # In its own session, or it would get Ctrl-C twice: from the terminal, and from below.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as up:
+        try:
+            assert up.stdout is not None
+            say("Starting a scheduler and a scrapyd node...")
+            if up.stdout.readline():
+                guide(find_cluster(FOLDER), shop, up)
+        except KeyboardInterrupt:
+            say("\nStopping. `make run` carries on with the same data.")
+            return 0
+        except (CrawlError, subprocess.CalledProcessError) as error:
+            say(f"The demo cannot go on: {error}")
+        finally:
+            stop_cluster(up)
+    return 1
+
+
+def guide(access: Access, shop: Shop, up: subprocess.Popen[bytes]) -> None:
+    client = Client(access.urls, access.token)
+    env = os.environ | {"CRAWL_URL": access.urls[0], "CRAWL_TOKEN": access.token}
+    subprocess.run([BIN / "scrapyd-deploy", "cluster"], cwd=ROOT, env=env, check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        schedules = (ROOT / "demo" / "crawl.toml").read_text(encoding="utf-8")
+        file = Path(scratch) / "crawl.toml"
+        file.write_text(schedules.replace(f"http://127.0.0.1:{PORT}", shop.url), encoding="utf-8")
+        subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
+    node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
+    say(f"""
+  practice shop   {shop.url}
+  API             {access.urls[0]}/docs
+  scrapyd node    {node["url"]}  (any user name; the password is the token)
+
+In another terminal, after `. .venv/bin/activate`:
+  crawlctl env    prints the token
+  crawlctl jobs   then: crawlctl items JOB, crawlctl logs JOB, crawlctl coverage
+
+Jobs appear below as they finish; cron fires at the top of the minute. Ctrl-C stops everything.
+""")
+    watch(client, up)
+
+
+def watch(client: Client, up: subprocess.Popen[bytes]) -> None:
+    def finished() -> dict[str, dict[str, str]]:
+        jobs = reversed(client.get("/api/jobs", limit=50)["results"])
+        return {job["id"]: job for job in jobs if not State(job["state"]).active}
+
+    shown, sampled = finished(), set()
+    while up.poll() is None:
+        time.sleep(0.5)
+        with suppress(UnavailableError, NotFoundError):
+            before, shown = shown, finished()
+            for job in (job for job in shown.values() if job["id"] not in before):
+                name = job["schedule"] or job["spider"]
+                verdict = f"{job['state']}: {job['message']}"
+                say(f"{time.strftime('%X')}  {name:<12} {job['id']}  {verdict}")
+                if name not in sampled and job["items"]:
+                    sampled.add(name)
+                    first = next(client.stream(f"/api/jobs/{job['id']}/items")).partition(b"\n")[0]
+                    say(f"{'':10}{first.decode(errors='replace')}")
+
+
+def stop_cluster(up: subprocess.Popen[bytes]) -> None:
+    """A second Ctrl-C is passed on, and makes it skip the grace time."""
+    signal.signal(signal.SIGINT, lambda *_: up.terminate())
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_IGN)
+    up.terminate()
+    up.wait()
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

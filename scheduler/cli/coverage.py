@@ -1,0 +1,82 @@
+"""crawlctl coverage"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby, islice
+from typing import Annotated, Any
+
+import typer
+
+from crawlplatform.client import Client
+from crawlplatform.errors import InvalidError
+from scheduler.cli.connection import AsJson, Folder, api, connect, every_result
+from scheduler.cli.output import show, show_table, when
+from scheduler.policy.quantities import parse_duration
+
+MOST_WINDOWS = 5000
+GAPS_IN_OVERVIEW = 5
+
+
+def coverage(
+    schedule: Annotated[str | None, typer.Argument(help="Show all of its windows.")] = None,
+    since: Annotated[str, typer.Option(help="A duration such as 7d, or a date and time.")] = "24h",
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show which windows have data, which are partial, and why the others have none."""
+    client, start = connect(folder), _moment(since).isoformat()
+    if schedule:
+        windows = _windows(client, schedule, start)
+        headers = ("planned", "windows", "outcome", "items", "job", "why")
+        show_table(windows, headers, map(_row, _runs(windows)), as_json=as_json)
+        return
+    found = client.get(api("coverage"), since=start)["results"]
+    if as_json:
+        show({"results": found}, "", as_json=True)
+        return
+    lines = [line for each in found for line in _overview(client, each, start)]
+    show(None, "\n".join(lines) or "There are no schedules.", as_json=False)
+
+
+def _overview(client: Client, summary: dict[str, Any], start: str) -> Iterator[str]:
+    name, counts = summary["schedule"], {kind: n for kind, n in summary["windows"].items() if n}
+    yield f"{name}: " + (
+        ", ".join(f"{n:,} {kind}" for kind, n in counts.items()) or "no window yet"
+    )
+    fine = {"complete", "active"}
+    if counts.keys() <= fine:
+        return
+    gaps = [run for run in _runs(_windows(client, name, start)) if run[0]["outcome"] not in fine]
+    for span, _, outcome, *_, why in map(_row, gaps[:GAPS_IN_OVERVIEW]):
+        yield f"  {span}  {outcome}: {why}"
+    if len(gaps) > GAPS_IN_OVERVIEW:
+        yield f"  `crawlctl coverage {name}` shows the rest."
+
+
+def _windows(client: Client, schedule: str, start: str) -> list[Any]:
+    found = every_result(client, api("coverage", schedule), since=start, limit=1000)
+    return list(islice(found, MOST_WINDOWS))
+
+
+def _runs(windows: list[Any]) -> list[list[Any]]:
+    """Neighbours that have no job, for the same reason, are shown as one."""
+    alike = groupby(windows, key=lambda each: (each["job"], each["outcome"], each["message"]))
+    return [list(run) for _, run in alike]
+
+
+def _row(run: list[Any]) -> tuple[object, ...]:
+    last, first = run[0], run[-1]
+    span = when(first["planned_at"]) + (f" to {when(last['planned_at'])}" if len(run) > 1 else "")
+    why = "" if last["outcome"] == "complete" else last["message"]
+    return span, len(run), last["outcome"], last["items"], last["job"], why
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.now(UTC) - parse_duration(text)
+    except ValueError:
+        pass
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InvalidError(f"--since: {text!r} is neither like 7d nor like 2027-01-31") from None

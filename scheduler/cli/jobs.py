@@ -1,0 +1,163 @@
+"""Commands that start, list and stop jobs."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from crawlplatform.client import Client, persist
+from crawlplatform.errors import InvalidError
+from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
+from scheduler.cli.output import remark, show, show_table, when
+from scheduler.policy.quantities import show_size
+from scheduler.policy.states import State
+from scheduler.policy.states import Wait as Waiting
+
+app = typer.Typer(cls=ListsByDefault, help="List jobs, or show one.")
+
+POLL_SECONDS = 0.25
+
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 1 unless it succeeds.")]
+
+
+def run(
+    spider: str,
+    project: Annotated[str, typer.Option("--project", "-p")] = "crawlplatform",
+    arg: Annotated[list[str] | None, typer.Option("--arg", "-a", metavar="NAME=VALUE")] = None,
+    setting: Annotated[list[str] | None, typer.Option("--set", "-s", metavar="NAME=VALUE")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="One that the node must have.")] = None,
+    priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    retries: Annotated[int | None, typer.Option(show_default="2")] = None,
+    timeout: Annotated[str | None, typer.Option(help="For each attempt, such as 15m.")] = None,
+    stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
+    memory: Annotated[str | None, typer.Option(show_default="1.5GB")] = None,
+    min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
+    wait: Wait = False,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a spider once."""
+    spec = {
+        "id": secrets.token_hex(8),  # so that trying a second replica cannot make a second job
+        "project": project,
+        "spider": spider,
+        "args": _pairs("-a", arg),
+        "settings": _pairs("-s", setting),
+        "labels": label,
+        "priority": priority,
+        "retries": retries,
+        "timeout": timeout,
+        "stall_after": stall_after,
+        "memory": memory,
+        "checks": None if min_items is None else {"min_items": min_items},
+    }
+    client = connect(folder)
+    job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
+    report(client, job, wait=wait, as_json=as_json)
+
+
+def cancel(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Cancel a queued or running job."""
+    reply = connect(folder).call("POST", api("jobs", job, "cancel"))
+    show(reply, _headline(reply), as_json=as_json)
+
+
+def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Run a finished job again, as a new job on the active release."""
+    client = connect(folder)
+    new = client.call("POST", api("jobs", job, "retry"), once=True)
+    report(client, new, wait=wait, as_json=as_json)
+
+
+@app.command("list")
+def list_jobs(
+    schedule: str | None = None,
+    project: str | None = None,
+    spider: str | None = None,
+    state: State | None = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    filters = {"schedule": schedule, "project": project, "spider": spider, "state": state}
+    everything = every_result(connect(folder), api("jobs"), limit=min(limit, 1000), **filters)
+    found = list(islice(everything, limit))
+    rows = (
+        (
+            job["id"],
+            job["schedule"] or job["spider"],
+            when(job["created_at"]),
+            job["state"],
+            job["message"],
+        )
+        for job in found
+    )
+    show_table(found, ("job", "of", "created", "state", ""), rows, as_json=as_json)
+
+
+@app.command("show")
+def show_job(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Show a job's verdict and its attempts."""
+    found = connect(folder).get(api("jobs", job))
+    show(found, "\n".join(_details(found)), as_json=as_json)
+
+
+def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:
+    """Show a job that has just been made, after waiting for its end if that is wanted."""
+    if wait:
+        job = _wait_for(client, job)
+    show(job, _headline(job), as_json=as_json)
+    if wait and job["state"] != State.SUCCEEDED:
+        raise typer.Exit(1)
+
+
+def _wait_for(client: Client, job: dict[str, Any]) -> dict[str, Any]:
+    path, said = api("jobs", job["id"]), None
+    while State(job["state"]).active:
+        news = (job["state"], job["reason"], len(job["attempts"]))
+        if news != said and job["reason"] != Waiting.START:
+            remark(_headline(job))
+            said = news
+        time.sleep(POLL_SECONDS)
+        job = persist(lambda: client.get(path))
+    return job
+
+
+def _headline(job: dict[str, Any]) -> str:
+    state = job["state"]
+    if state == State.FAILED:
+        state += f" ({job['reason']})"
+    elif state == State.SUCCEEDED and not job["complete"]:
+        state += ", but not complete"
+    return f"Job {job['id']} {state}. {job['message']}"
+
+
+def _details(job: dict[str, Any]) -> Iterator[str]:
+    yield _headline(job)
+    facts = {
+        "spider": f"{job['project']}/{job['spider']}, version {job['version']}",
+        "arguments": " ".join(f"{name}={value}" for name, value in job["spec"]["args"].items()),
+        "schedule": job["schedule"],
+        "planned": when(job["planned_at"]),
+        "started": when(job["started_at"]),
+        "finished": when(job["finished_at"]),
+        "items": f"{job['items']:,}",
+    }
+    yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)
+    for each in job["attempts"]:
+        line = f"  attempt {each['number']}  {each['state']} on {each['node']}, pid {each['pid']}"
+        if each["cpu_seconds"] is not None:
+            line += f", {each['cpu_seconds']}s of CPU, {show_size(each['peak_memory'])} at most"
+        yield line
+        notes = (each["warning"], each["message"] if each["message"] != job["message"] else "")
+        yield from (f"{'':13}{note}" for note in notes if note)
+
+
+def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
+    if any("=" not in pair for pair in pairs or []):
+        raise InvalidError(f"{option}: write each as NAME=VALUE")
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs or [])}

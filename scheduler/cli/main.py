@@ -1,0 +1,38 @@
+"""The list of commands."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from crawlplatform.errors import CrawlError
+from scheduler.cli import coverage, jobs, nodes, releases, results, schedules, services, tokens
+from scheduler.cli.output import printable
+
+app = typer.Typer(
+    help="Run Scrapy spiders on schedule across scrapyd nodes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # it could print a token that is in a local variable
+)
+
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Services": [services.up, services.serve, services.node, services.env],
+    "Projects": [releases.deploy, releases.releases, releases.rollback],
+    "Schedules": [schedules.apply, coverage.coverage],
+    "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs, results.items],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(schedules.app, name="schedules", rich_help_panel="Schedules")
+app.add_typer(jobs.app, name="jobs", rich_help_panel="Jobs")
+app.add_typer(nodes.app, name="nodes", rich_help_panel="Cluster")
+app.add_typer(tokens.app, name="tokens", rich_help_panel="Cluster")
+
+
+def main() -> None:
+    try:
+        app(prog_name="crawlctl")
+    except CrawlError as error:
+        sys.exit(f"Error: {printable(str(error))}")

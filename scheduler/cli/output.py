@@ -1,0 +1,54 @@
+"""Printing for people and for programs. Scraped text never acts as markup or a terminal code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+COLOURS = {
+    **dict.fromkeys(["succeeded", "complete", "active", "ready"], "green"),
+    **dict.fromkeys(["failed", "missed", "dead"], "red"),
+    **dict.fromkeys(["partial", "skipped", "paused", "cancelled"], "yellow"),
+    **dict.fromkeys(["queued", "running", "pending"], "cyan"),
+}
+
+
+def printable(text: str) -> str:
+    return CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def show(data: Any, text: str, *, as_json: bool) -> None:
+    print(json.dumps(data, indent=2) if as_json else printable(text), flush=True)
+
+
+def remark(text: str) -> None:
+    """For a person, apart from the command's result."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show_table(
+    results: list[Any], headers: Sequence[str], rows: Iterable[Sequence[object]], *, as_json: bool
+) -> None:
+    if as_json or not results:
+        show({"results": results}, "There are none.", as_json=as_json)
+        return
+
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    # Only the last column gives way, so that an id can always be copied whole.
+    columns = [Column(header, no_wrap=True) for header in headers[:-1]]
+    table = Table(*columns, Column(headers[-1], overflow="fold"), box=None, pad_edge=False)
+    for row in rows:
+        cells = ("" if cell is None else printable(str(cell)) for cell in row)
+        table.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in cells))
+    Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def when(moment: str | None) -> str:
+    """An API time, in the reader's own zone."""
+    return f"{datetime.fromisoformat(moment).astimezone():%b %d %H:%M:%S}" if moment else ""

@@ -1,0 +1,69 @@
+"""Commands for projects and their releases."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crawlplatform.errors import InvalidError
+from scheduler.cli.connection import AsJson, Folder, api, connect
+from scheduler.cli.output import show, show_table, when
+from scheduler.local import eggs
+
+
+def deploy(
+    source: Annotated[
+        Path, typer.Argument(exists=True, help="A Scrapy project's folder, or an egg.")
+    ] = Path(),
+    project: Annotated[
+        str | None, typer.Option("--project", "-p", show_default="the one in scrapy.cfg")
+    ] = None,
+    version: Annotated[str | None, typer.Option("--version", "-v", show_default="the time")] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build a project's egg and make it the active release."""
+    client = connect(folder)
+    configured = eggs.project_name(source) if source.is_dir() else None
+    if not (project := project or configured):
+        raise InvalidError("the project has no name; give it one with --project")
+    egg = eggs.build(source) if source.is_dir() else source.read_bytes()
+    reply = eggs.upload(client, project, version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}", egg)
+    text = f"{project} {reply['version']} is active. Spiders: {reply['spiders']}."
+    show(reply, text, as_json=as_json)
+
+
+def releases(
+    project: Annotated[str | None, typer.Argument()] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a project's releases, or the active one of every project."""
+    path = api("projects", project, "releases") if project else api("projects")
+    found = connect(folder).get(path)["results"]
+    rows = (
+        (
+            each["project"],
+            each["version"],
+            "active" if each["active"] else "",
+            when(each["created_at"]),
+            ", ".join(each["spiders"]),
+        )
+        for each in found
+    )
+    show_table(found, ("project", "version", "", "deployed", "spiders"), rows, as_json=as_json)
+
+
+def rollback(
+    project: Annotated[str, typer.Argument()] = eggs.BUILT_IN,
+    to: Annotated[
+        str | None, typer.Option(help="A version.", show_default="the one before")
+    ] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make an earlier release active. Jobs that exist keep the release that they have."""
+    path = api("projects", project, "rollback")
+    release = connect(folder).call("POST", path, {"version": to}, once=True)
+    show(release, f"{project} {release['version']} is active.", as_json=as_json)

@@ -1,0 +1,99 @@
+"""Commands for schedules."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from crawlplatform.client import Client
+from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
+from scheduler.cli.jobs import Wait, report
+from scheduler.cli.output import show, show_table, when
+from scheduler.local.crawl_file import read_crawl_file
+
+app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
+
+SIGNS = {"add": "+", "change": "~", "remove": "-"}
+
+
+def apply(
+    file: Annotated[Path, typer.Argument()] = Path("crawl.toml"),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove schedules not in the file.")
+    ] = False,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a crawl.toml differs from the cluster, and write it there."""
+    contents = read_crawl_file(file)
+    show(*apply_contents(connect(folder), contents, dry_run=dry_run, prune=prune), as_json=as_json)
+
+
+def apply_contents(
+    client: Client, contents: dict[str, Any], *, dry_run: bool = False, prune: bool = False
+) -> tuple[Any, str]:
+    """Return the difference, as data and in words."""
+    reply = client.call("POST", f"/api/apply?dry_run={dry_run}&prune={prune}", contents)
+    changed = [change for change in reply["changes"] if change["action"] in SIGNS]
+    lines = [line for change in changed for line in _describe(change)]
+    if kept := [change["schedule"] for change in reply["changes"] if change["action"] == "keep"]:
+        lines.append(f"Not in the file, and kept (--prune removes them): {', '.join(kept)}")
+    done = "Nothing was written." if dry_run else "Applied."
+    return reply, "\n".join([*lines, done if changed else "Nothing to change."])
+
+
+def _describe(change: dict[str, Any]) -> list[str]:
+    lines = [f"{SIGNS[change['action']]} {change['schedule']}"]
+    for field, values in change["fields"].items():
+        old, new = (json.dumps(value, ensure_ascii=False) for value in values)
+        lines.append(
+            f"    {field} = {new}" + (f"  (was {old})" if change["action"] != "add" else "")
+        )
+    return lines
+
+
+@app.command("list")
+def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
+    """List the schedules."""
+    found = list(every_result(connect(folder), api("schedules"), limit=1000))
+    rows = (
+        (
+            each["name"],
+            f"{each['project']}/{each['spider']}",
+            "paused" if each["paused"] else when(each["next_at"]),
+            each["description"],
+        )
+        for each in found
+    )
+    show_table(found, ("name", "spider", "next", "when"), rows, as_json=as_json)
+
+
+@app.command()
+def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Plan no more runs. An active job goes on."""
+    schedule = connect(folder).call("POST", api("schedules", name, "pause"))
+    show(schedule, f"{name} is paused.", as_json=as_json)
+
+
+@app.command()
+def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Plan runs again, from now on."""
+    schedule = connect(folder).call("POST", api("schedules", name, "resume"))
+    show(schedule, f"{name} runs next at {when(schedule['next_at'])}.", as_json=as_json)
+
+
+@app.command()
+def run(name: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Run a schedule's job now."""
+    client = connect(folder)
+    job = client.call("POST", api("schedules", name, "run"), once=True)
+    report(client, job, wait=wait, as_json=as_json)
+
+
+@app.command("rm")
+def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Remove a schedule. Its jobs, items and coverage stay."""
+    connect(folder).call("DELETE", api("schedules", name), once=True)
+    show({"name": name}, f"{name} is removed.", as_json=as_json)

@@ -1,0 +1,116 @@
+"""Commands that run the platform's parts in the foreground."""
+
+import logging
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.connection import AsJson, Folder
+from scheduler.cli.output import remark, show
+from scheduler.cli.schedules import apply_contents
+from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
+from scheduler.local.crawl_file import read_crawl_file
+from scheduler.local.parts import SUPERVISED, end_with_supervisor
+
+Home = Annotated[Path, typer.Option("--dir", help="Where it keeps its data.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Slots = Annotated[
+    int | None,
+    typer.Option(min=1, max=10_000, help="Attempts at once on a node.", show_default="4 a core"),
+]
+
+
+def up(
+    folder: Annotated[
+        Path, typer.Option("--dir", envvar="CRAWL_DIR", help="Where it keeps its data.")
+    ] = DEFAULT_FOLDER,
+    port: Port = 6800,
+    nodes: Annotated[int, typer.Option(min=1, max=64)] = 1,
+    schedulers: Annotated[int, typer.Option(min=1, max=16)] = 1,
+    slots: Slots = None,
+    config: Annotated[Path | None, typer.Option(help="A crawl.toml to apply.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the whole platform on this machine, until Ctrl-C."""
+    from scheduler.local.cluster import Cluster, Plan
+
+    contents = read_crawl_file(config) if config else None
+    _log_as("up")
+    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots))
+
+    def prepare() -> None:
+        if contents is not None:
+            remark(apply_contents(cluster.client, contents)[1])
+
+    def announce() -> None:
+        where = "" if folder == DEFAULT_FOLDER else f" --dir {shlex.quote(str(folder))}"
+        text = (
+            f"The cluster is up, with its data in {cluster.folder}. Ctrl-C stops it.\n"
+            f"  API     {cluster.urls[0]}/docs\n"
+            f"  token   crawlctl env{where}\n"
+            f"  try     crawlctl run site -a url=https://example.com --wait{where}"
+        )
+        show({"urls": cluster.urls, "dir": str(cluster.folder)}, text, as_json=as_json)
+
+    cluster.run(prepare=prepare, announce=announce)
+
+
+def serve(folder: Home = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 6800) -> None:
+    """Run one scheduler, on CRAWL_DATABASE_URL or else SQLite."""
+    from scheduler import server
+
+    _log_as("scheduler")
+    end_with_supervisor()
+    server.serve(folder, host, port)
+
+
+def node(
+    folder: Home = DEFAULT_FOLDER / "node",
+    host: Host = "127.0.0.1",
+    port: Port = 6801,
+    name: Annotated[str, typer.Option(show_default="the host's name")] = "",
+    slots: Slots = None,
+    label: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    public_url: Annotated[str, typer.Option(help="Where the scheduler can reach it.")] = "",
+    min_free_disk: Annotated[str, typer.Option(help="With less, it takes no jobs.")] = "200MB",
+) -> None:
+    """Run one scrapyd node, which joins the scheduler at CRAWL_URL with CRAWL_TOKEN."""
+    from scheduler.node import app
+
+    _log_as("node")
+    end_with_supervisor()
+    app.run(
+        {
+            "node_dir": folder,
+            "bind_address": host,
+            "http_port": port,
+            "node_name": name,
+            "max_proc": slots or 0,
+            "labels": ",".join(label or []),
+            "public_url": public_url,
+            "min_free_disk": min_free_disk,
+        }
+    )
+
+
+def env(folder: Folder = None, as_json: AsJson = False) -> None:
+    """Print CRAWL_URL and CRAWL_TOKEN, for: eval "$(crawlctl env)" """
+    access = find_cluster(folder)
+    values = {"CRAWL_URL": ",".join(access.urls), "CRAWL_TOKEN": access.token}
+    lines = (f"export {name}={shlex.quote(value)}" for name, value in values.items())
+    show(values, "\n".join(lines), as_json=as_json)
+
+
+def _log_as(part: str) -> None:
+    # Under `crawlctl up`, which announces the cluster itself, a part speaks only of trouble.
+    name = os.environ.get(SUPERVISED)
+    logging.basicConfig(
+        level=logging.WARNING if name else logging.INFO,
+        format=f"%(asctime)s {name or part} %(levelname)s: %(message)s",
+        datefmt="%Y-%m-%d %H:%M:%S",
+    )
+    logging.getLogger("alembic").setLevel(logging.WARNING)

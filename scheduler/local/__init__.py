@@ -1,0 +1,1 @@
+"""The whole platform on one machine, as `crawlctl up` runs it."""
