@@ -14,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.spidermiddlewares.httperror import HttpError
+from scrapy.utils.httpobj import urlparse_cached
 from twisted.python.failure import Failure
 
 from crawlplatform.errors import describe
@@ -121,15 +122,13 @@ class Witness:
         else:
             cause, harmless = describe(error), False
         if harmless:
-            self._dead_ends.add(cause, f"{cause} at {_bare(request.url)}")
+            self._dead_ends.add(cause, _at(cause, request))
         else:
             self._lose(request, cause)
 
     def _lose(self, request: Request, cause: str) -> None:
         self._recover(request)  # a request that fails twice is still one page
-        kind = self._lost.add(
-            cause.partition(":")[0], f"{cause.rstrip('.')} at {_bare(request.url)}"
-        )
+        kind = self._lost.add(cause.partition(":")[0], _at(cause, request))
         if len(self._recoverable) < MAX_RECOVERABLE:
             self._recoverable[self._crawler.request_fingerprinter.fingerprint(request)] = kind
 
@@ -186,8 +185,8 @@ def _place(failure: Failure) -> str:
     return f"in {frame.name}, {PurePath(frame.filename).name} line {frame.lineno}"
 
 
-def _bare(url: str) -> str:
-    """The URL without a user name and password."""
-    scheme, separator, rest = url.partition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}{separator}{host.rpartition('@')[2]}{slash}{path}"
+def _at(cause: str, request: Request) -> str:
+    """The cause and its URL, without any user name and password that the URL has."""
+    login, at, _ = urlparse_cached(request).netloc.rpartition("@")
+    text = f"{cause.rstrip('.')} at {request.url}"
+    return text.replace(login + at, "") if at else text

@@ -88,4 +88,7 @@ class Eggs:
         target = scratch / f"{release.id}.egg"
         with zipfile.ZipFile(io.BytesIO(egg)) as archive:
             archive.extractall(target)  # which keeps every name inside the target
+        # On a nameless egg in sys.path, importlib.metadata raises for everyone who uses it.
+        if not (metadata := target / "EGG-INFO" / "PKG-INFO").exists():
+            metadata.write_text(f"Metadata-Version: 2.1\nName: {release.project}\nVersion: 0\n")
         return target

@@ -1,0 +1,78 @@
+"""The promises, checked from outside: through the API, the site's truth and the process table."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from scheduler.cli.connection import every_result
+from tests.support.cluster import owned_by
+
+
+def audit(storm):
+    """Return the violations, and a count of what there was to check."""
+    api = storm.cluster.api
+    jobs = list(every_result(api, "/api/jobs", limit=1000))[::-1]
+    violations, seen = [], Counter()
+    for name, plan in storm.plans.items():
+        windows = list(every_result(api, f"/api/coverage/{name}", limit=1000))[::-1]
+        own = [job for job in jobs if job["schedule"] == name]
+        violations += (f"{name}: {text}" for text in check_schedule(plan, windows, own))
+        seen.update(f"{window['outcome']} windows" for window in windows)
+    for job in jobs:
+        violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
+        seen.update(f"{each['reason']} attempts" for each in job["attempts"])
+    if not any(job["state"] == "succeeded" for job in jobs):
+        violations.append("no job succeeded, so no items were checked")
+    violations += leftovers(storm.cluster)
+    return violations, seen
+
+
+def check_schedule(plan, windows, jobs):
+    times = [moment(window["planned_at"]) for window in windows]
+    step = timedelta(seconds=plan.seconds)
+    # It was paused at some instant between the two times that the plan holds.
+    grid = [plan.first + step * n for n in range((plan.paused_by - plan.first) // step + 1)]
+    certain = [time for time in grid if time <= plan.paused_after]
+    if times != grid[: len(times)] or len(times) < len(certain):
+        yield f"ticks are missing or doubled: {sorted(set(times) ^ set(certain))[:5]}"
+    with_job = [(window["planned_at"], window["job"]) for window in windows if window["job"]]
+    if sorted(with_job) != sorted((job["planned_at"], job["id"]) for job in jobs):
+        yield "its ticks and its jobs do not match one to one"
+    good = {job["id"] for job in jobs if job["state"] == "succeeded"}
+    for window in windows:
+        if window["outcome"] in ("pending", "active") or not window["message"]:
+            yield f"{window['planned_at']} is not accounted for"
+        if (window["outcome"] in ("complete", "partial")) != (window["job"] in good):
+            yield f"{window['planned_at']} disagrees with its job"
+    for earlier, later in pairwise(job for job in jobs if job["started_at"]):
+        if not earlier["finished_at"] or moment(later["started_at"]) < moment(
+            earlier["finished_at"]
+        ):
+            yield f"jobs {earlier['id']} and {later['id']} were active together"
+
+
+def check_job(storm, job):
+    if not job["finished_at"] or any(not each["finished_at"] for each in job["attempts"]):
+        yield f"it is left active: {job['message']}"
+    if job["state"] != "succeeded":
+        return
+    items = storm.cluster.api.items(job["id"])
+    if [item["title"] for item in items] != storm.truth or job["items"] != len(items):
+        yield f"its items are not the site's: {[item['title'] for item in items]}"
+    if (writers := {item["attempt"] for item in items}) != {str(len(job["attempts"]))}:
+        yield f"it has items from attempts {sorted(writers)}, of {len(job['attempts'])}"
+    if {moment(item["planned_at"]) for item in items} != {moment(job["planned_at"])}:
+        yield "its items were made for another window"
+
+
+def leftovers(cluster):
+    services = {each.process.pid for each in (*cluster.schedulers, *cluster.nodes.values())}
+    running = {process.pid for process in owned_by(cluster.owner)}
+    return [
+        *(f"process {pid} is left over" for pid in running - services),
+        *(f"service {pid} ended by itself" for pid in services - running),
+    ]
+
+
+def moment(text):
+    return datetime.fromisoformat(text)

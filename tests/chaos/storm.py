@@ -1,0 +1,127 @@
+"""A seeded, bounded run of faults against real processes on PostgreSQL, while schedules fire.
+
+The seed fixes the random choices. What the processes are doing at each is up to the machine.
+"""
+
+import random
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from crawlplatform.client import persist
+from tests.chaos.audit import audit, leftovers, moment
+from tests.chaos.faults import FAULTS
+from tests.support.cluster import Api, Cluster
+from tests.support.servers import PostgreSQL
+from tests.support.sites import Site
+from tests.support.waiting import until
+
+PAGES = 25
+PAGE_SECONDS = 0.1
+SECONDS_BETWEEN_FAULTS = (0.5, 4.5)
+SCHEDULES = {"latest": 5, "all": 13, "none": 7}  # by catch_up, the interval in seconds
+CALM_SECONDS = 180
+
+
+@dataclass
+class Plan:
+    seconds: int
+    first: datetime
+    paused_after: datetime | None = None
+    paused_by: datetime | None = None
+
+
+@dataclass
+class Result:
+    faults: Counter
+    seen: Counter
+    violations: list
+
+
+def run_storm(folder, *, faults, seed):
+    with PostgreSQL() as database, closing(Site()) as site:
+        env = {"CRAWL_DATABASE_URL": database.new_database(), "CRAWL_LOST_AFTER": "3s"}
+        with Cluster(folder, schedulers=2, **env) as cluster:
+            storm = Storm(cluster, database, site, seed)
+            storm.prepare()
+            dealt = storm.rage(faults)
+            storm.calm()
+            violations, seen = audit(storm)
+            return Result(dealt, seen, violations)
+
+
+class Storm:
+    def __init__(self, cluster, database, site, seed):
+        self.cluster, self.database, self.site = cluster, database, site
+        self.chance = random.Random(seed)
+        self.quick = Api(cluster.urls, cluster.token, timeout=0.5)
+        self.truth = [str(number) for number in range(PAGES)]
+        self.plans = {}
+        self._cures = []
+
+    def is_well(self, candidate):
+        return all(candidate not in cure.victims for cure in self._cures)
+
+    def pick(self, candidates):
+        well = list(filter(self.is_well, candidates))
+        return self.chance.choice(well) if well else None
+
+    def prepare(self):
+        for name in ("a", "b", "c"):
+            self.cluster.add_node(name, slots=2)
+        self.cluster.api.deploy("mishaps")
+        args = {"url": self.site.chain(PAGES)}
+        self.site.pages = {path: partial(slowly, page) for path, page in self.site.pages.items()}
+        for name, seconds in SCHEDULES.items():
+            spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
+            spec |= {"every": f"{seconds}s", "catch_up": name}
+            schedule = self.cluster.api.call("PUT", f"/api/schedules/{name}", spec)
+            self.plans[name] = Plan(seconds, moment(schedule["next_at"]))
+
+    def rage(self, count):
+        dealt, deck = Counter(), []
+        while dealt.total() < count:
+            self._tend(self.chance.uniform(*SECONDS_BETWEEN_FAULTS) if deck else 0)
+            if not deck:  # dealt like cards, so that even a short storm has many kinds
+                deck = self.chance.sample(
+                    list(FAULTS), sum(FAULTS.values()), counts=FAULTS.values()
+                )
+            fault = deck.pop()
+            if cure := fault(self):
+                self._cures.append(cure)
+                dealt[fault.__name__] += 1
+        return dealt
+
+    def calm(self):
+        while self._cures:
+            self._tend(0.1)
+        api = self.cluster.api
+        for url in self.cluster.urls:
+            self.cluster.wait_for_scheduler(url)
+        for name, plan in self.plans.items():
+            plan.paused_after = datetime.now(UTC)
+            persist(partial(api.call, "POST", f"/api/schedules/{name}/pause"))
+            plan.paused_by = datetime.now(UTC)
+
+        def settled():
+            status = persist(partial(api.get, "/daemonstatus.json"))
+            return not (status["pending"] or status["running"] or leftovers(self.cluster))
+
+        with suppress(AssertionError):  # the audit says what never settled
+            until(settled, seconds=CALM_SECONDS)
+
+    def _tend(self, seconds):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            for cure in [cure for cure in self._cures if cure.is_due()]:
+                cure.apply()
+                self._cures.remove(cure)
+            time.sleep(0.05)
+
+
+def slowly(reply):
+    time.sleep(PAGE_SECONDS)
+    return reply

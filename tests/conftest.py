@@ -1,0 +1,42 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.cluster import Cluster
+from tests.support.servers import MariaDB, PostgreSQL
+from tests.support.sites import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def site():
+    site = Site()
+    yield site
+    site.close()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with MariaDB() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A scheduler on SQLite and one node, with the project "mishaps" deployed."""
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.add_node("node-1")
+        cluster.api.deploy("mishaps")
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def api(cluster):
+    return cluster.api

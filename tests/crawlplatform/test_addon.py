@@ -1,0 +1,37 @@
+import asyncio
+
+import pytest
+from scrapy import Spider
+from scrapy.crawler import Crawler
+
+from crawlplatform import Addon
+
+
+class Old(Spider):
+    name = "any"
+
+    def start_requests(self):
+        return ["old"]
+
+
+class Both(Old):
+    def start_requests(self):
+        return ["old"]
+
+    async def start(self):
+        yield "new"
+
+
+class OldOnNew(Both):
+    def start_requests(self):
+        return ["override"]
+
+
+@pytest.mark.parametrize(("cls", "first"), [(Old, "old"), (Both, "new"), (OldOnNew, "override")])
+def test_start_requests_is_used_unless_start_is_as_recent(cls, first):
+    crawler = Crawler(cls)
+    crawler.spider = cls()
+
+    Addon(crawler).update_settings(crawler.settings)
+
+    assert asyncio.run(anext(crawler.spider.start())) == first

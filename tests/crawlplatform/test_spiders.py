@@ -1,0 +1,141 @@
+"""The built-in spiders under plain `scrapy crawl`, with no service running."""
+
+import gzip
+import json
+
+import pytest
+
+from crawlplatform.spiders.site import SiteSpider
+from demo import catalogue
+from demo.shop import Shop
+from tests.support.cluster import ROOT, run
+from tests.support.sites import Reply, Site, page, redirect
+
+MINUTE = 1234
+
+
+@pytest.fixture
+def shop():
+    with Shop(0, clock=lambda: MINUTE * 60) as shop:
+        shop.open()
+        yield shop
+        shop.shutdown()
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    def crawl(spider, **arguments):
+        output = tmp_path / "out.jsonl"
+        options = [word for pair in arguments.items() for word in ("-a", "{}={}".format(*pair))]
+        done = run(
+            "scrapy", "crawl", spider, *options, "-s", "DOWNLOAD_DELAY=0", "-O", output, cwd=ROOT
+        )
+        assert done.returncode == 0, done.stderr
+        assert "ERROR" not in done.stderr
+        crawl.log = done.stderr
+        return [json.loads(line) for line in output.read_text().splitlines()]
+
+    return crawl
+
+
+def urlset(*urls):
+    return f"<urlset>{''.join(f'<url><loc>{url}</loc></url>' for url in urls)}</urlset>"
+
+
+@pytest.mark.servers
+def test_shop_gets_every_product_at_its_current_price(crawl, shop):
+    found = sorted(
+        (i["sku"], i["name"], i["price"], i["in_stock"]) for i in crawl("shop", url=shop.url)
+    )
+
+    assert found == [
+        (p.sku, p.name, str(p.price(MINUTE)), p.in_stock(MINUTE)) for p in catalogue.PRODUCTS
+    ]
+    assert any(p.price(MINUTE) != p.price(MINUTE + 1) for p in catalogue.PRODUCTS)
+
+
+@pytest.mark.servers
+def test_shop_ranks_sponsored_and_organic_results_apart(crawl, shop):
+    items = crawl("shop", url=shop.url, search="steel & oak")
+
+    def ranking(sponsored):
+        return sorted((i["rank"], i["sku"]) for i in items if i["sponsored"] is sponsored)
+
+    paid = [p.sku for number in (1, 2) for p in catalogue.adverts("steel & oak", number, MINUTE)]
+    assert ranking(True) == list(enumerate(paid, 1))
+    assert ranking(False) == list(enumerate([p.sku for p in catalogue.search("oak")], 1))
+
+
+@pytest.mark.servers
+def test_site_gives_one_item_a_page_and_stays_where_it_may(crawl, site):
+    other = Site()
+    away = other.url.replace("127.0.0.1", "localhost")
+    site.pages = {
+        "/robots.txt": Reply("User-agent: *\nDisallow: /private"),
+        "/": page(
+            " Home\n page ", "/a#top", "/a", "/?", "/dead", "/private", away, "/out", "/data"
+        ),
+        "/a": page("A", "/", "/old", "mailto:x@example.com", "http://[bad"),
+        "/old": redirect("/a"),
+        "/out": redirect(away),
+        "/data": Reply(b"\0\1", headers={"Content-Type": "application/octet-stream"}),
+    }
+
+    items = crawl("site", url=site.url)
+    other.close()
+
+    assert sorted((i["url"].removeprefix(site.url), i["status"], i["title"]) for i in items) == [
+        ("", 200, "Home page"),
+        ("/a", 200, "A"),
+        ("/data", 200, None),
+        ("/dead", 404, None),
+    ]
+    assert "/private" not in site.paths()
+    assert other.hits == []
+
+
+@pytest.mark.servers
+def test_site_reads_sitemaps_whatever_they_are_served_as(crawl, site):
+    index = f"<sitemapindex><sitemap><loc>{site.url}/part</loc></sitemap></sitemapindex>"
+    site.pages = {
+        "/": page("home"),
+        "/robots.txt": Reply(f"Sitemap: {site.url}/map?id=1"),
+        "/map?id=1": Reply(index),
+        "/part": Reply(gzip.compress(urlset(f"{site.url}/hidden", "file:///etc/hosts").encode())),
+        "/hidden": page("hidden"),
+    }
+
+    assert [item["title"] for item in crawl("site", url=site.url)] == ["home", "hidden"]
+
+
+@pytest.mark.servers
+def test_site_guesses_the_sitemap_and_keeps_to_its_depth(crawl, site):
+    start = site.chain(6)
+    site.pages |= {"/sitemap.xml": Reply(urlset(f"{site.url}/x")), "/x": page("x")}
+
+    assert sorted(item["title"] for item in crawl("site", url=start, depth=2)) == [*"012x"]
+
+
+@pytest.mark.servers
+def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, site):
+    site.pages = {"/": page("home", "/a", "/b", "/c")}
+    site.pages |= {f"/{name}": page(name, f"/{name}/deep") for name in "abc"}
+
+    items = crawl("site", url=site.url, max_pages=4)
+
+    assert sorted(item["title"] for item in items) == ["a", "b", "c", "home"]
+    assert "'crawl/budget': 'max_pages = 4'" in crawl.log
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({}, "url must be"),
+        ({"url": "file:///etc/hosts"}, "url must be"),
+        ({"url": "https://example.com", "depth": "-1"}, "depth must be"),
+        ({"url": "https://example.com", "max_pages": "many"}, "max_pages must be"),
+    ],
+)
+def test_site_names_a_bad_argument(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        SiteSpider(**arguments)

@@ -1,0 +1,179 @@
+"""What a newcomer meets: `make run`, `crawlctl up`, and the installed package."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from contextlib import suppress
+
+import pytest
+
+from tests.support.cluster import (
+    BIN,
+    OWNER,
+    ROOT,
+    Api,
+    Service,
+    clean_environment,
+    kill_owned_by,
+    owned_by,
+    run,
+)
+from tests.support.eggs import tiny_egg
+from tests.support.ports import spare_port
+from tests.support.sites import page
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+SOURCES = ["crawlplatform", "scheduler", "demo", "deploy"]
+FILES = ["Makefile", "README.md", "pyproject.toml", "requirements.txt", "scrapy.cfg", "setup.py"]
+
+
+@pytest.fixture
+def env():
+    owner = secrets.token_hex(8)
+    yield clean_environment(**{OWNER: owner})
+    kill_owned_by(owner)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy, because building an egg or a wheel writes into the tree."""
+    copy = tmp_path / "checkout"
+    for name in SOURCES:
+        shutil.copytree(ROOT / name, copy / name)
+    for name in FILES:
+        shutil.copy2(ROOT / name, copy)
+    return copy
+
+
+def address_book(folder):
+    with suppress(FileNotFoundError):
+        return json.loads((folder / ".crawl/cluster.json").read_text())
+    return None
+
+
+def connect(folder):
+    entry = until(lambda: address_book(folder), "cluster.json")
+    return Api(entry["urls"], entry["token"])
+
+
+def up(folder, env, *options, crawlctl=BIN / "crawlctl"):
+    return Service("up", [crawlctl, "up", "--port", str(spare_port()), *options], env, folder)
+
+
+def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(checkout, env):
+    (checkout / ".venv").symlink_to(BIN.parent)
+    log = checkout / "make.log"
+
+    def make_run_until(words):
+        with log.open("w") as output:
+            make = subprocess.Popen(
+                ["make", "--old-file=.venv/installed", "run"],
+                cwd=checkout,
+                env=env | {"PORT": str(spare_port())},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+        until(lambda: words in log.read_text() or make.poll() is not None, words, seconds=180)
+        assert words in log.read_text()
+        return make, connect(checkout)
+
+    def press_ctrl_c(make):
+        os.killpg(make.pid, signal.SIGINT)
+        make.wait(60)
+        assert owned_by(env[OWNER]) == []
+        assert "Traceback" not in log.read_text()
+
+    make, api = make_run_until("succeeded: 72 items")
+    job = api.all("/api/jobs", schedule="shop-prices", state="succeeded")[-1]
+    items = api.items(job["id"])
+    press_ctrl_c(make)
+    make, api = make_run_until("Ctrl-C stops everything")
+
+    assert job["planned_at"].endswith(":00Z")
+    assert len({item["sku"] for item in items}) == 72
+    assert api.items(job["id"]) == items
+    press_ctrl_c(make)
+
+
+def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_path, env):
+    (tmp_path / "mine.toml").write_text('[schedules.mine]\nspider = "site"\ncron = "@yearly"')
+    service = up(tmp_path, env, "--nodes", "2", "--schedulers", "2", "--config", "mine.toml")
+    api, before = connect(tmp_path), address_book(tmp_path)
+
+    assert (tmp_path / ".crawl/cluster.json").stat().st_mode & 0o777 == 0o600
+    assert [each["role"] for each in before["processes"]] == ["scheduler"] * 2 + ["node"] * 2
+    assert [each["name"] for each in api.all("/api/schedules")] == ["mine"]
+    assert "already running" in run("crawlctl", "up", cwd=tmp_path).stderr
+
+    def pids():
+        return {each["pid"] for each in address_book(tmp_path)["processes"]}
+
+    first = pids()
+    for pid in first:
+        os.kill(pid, signal.SIGKILL)
+    until(lambda: len(pids() - first) == 4 and api.is_healthy(), "all four to be back")
+    service.kill()
+    until(lambda: not owned_by(env[OWNER]), "every part to end")
+
+
+def test_ctrl_c_costs_a_job_no_retry_and_a_users_release_outlasts_a_restart(tmp_path, env, site):
+    service, api = up(tmp_path, env), connect(tmp_path)
+    api.deploy("crawlplatform", tiny_egg(), "mine")
+    api.deploy("mishaps")
+    job_id = api.submit("slow", args={"url": site.chain(4, gate_at=3)})
+    api.running(job_id, items=1)
+
+    assert service.stop() == 0
+    assert (owned_by(env[OWNER]), address_book(tmp_path)) == ([], None)
+    site.opened.set()
+    service, api = up(tmp_path, env), connect(tmp_path)
+
+    job = api.wait(job_id)
+    assert [each["reason"] for each in job["attempts"]] == ["node_stopped", "finished"]
+    assert job["items"] == 4
+    assert api.all("/api/projects")[0]["version"] == "mine"
+    assert service.stop() == 0
+
+
+def test_the_egg_holds_crawlplatform_alone(checkout):
+    run("scrapyd-deploy", "--build-egg", "out.egg", cwd=checkout)
+
+    with zipfile.ZipFile(checkout / "out.egg") as egg:
+        assert {name.split("/")[0] for name in egg.namelist()} == {"crawlplatform", "EGG-INFO"}
+        assert b"settings = crawlplatform.settings" in egg.read("EGG-INFO/entry_points.txt")
+
+
+def test_the_wheel_works_away_from_the_checkout(checkout, tmp_path, env, site):
+    def python(*arguments, program=sys.executable):
+        subprocess.run([program, *arguments], cwd=tmp_path, check=True, capture_output=True)
+
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", checkout)
+    shutil.rmtree(checkout)
+    python("-m", "venv", "--without-pip", "venv")
+    # The dependencies are borrowed. The .pth file that points at the checkout is not.
+    [packages] = (tmp_path / "venv/lib").glob("*/site-packages")
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    python("-m", "pip", "--python", "venv", "install", "--no-deps", "--no-index", wheel)
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    crawlctl = tmp_path / "venv/bin/crawlctl"
+    site.pages["/"] = page("Only page")
+
+    service, api = up(tmp_path, env, crawlctl=crawlctl), connect(tmp_path)
+    done = run(crawlctl, "run", "site", "-a", f"url={site.url}/", "--wait", env=env, cwd=tmp_path)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.endswith("succeeded. 1 item from 1 page.\n")
+    assert api.items(done.stdout.split()[1])[0]["title"] == "Only page"
+    assert not (packages / "demo").exists()
+    assert service.stop() == 0

@@ -1,0 +1,5 @@
+"""A project with a spider for each thing that can go wrong."""
+
+SPIDER_MODULES = ["mishaps.spiders"]
+LOG_LEVEL = "INFO"
+RETRY_TIMES = 1

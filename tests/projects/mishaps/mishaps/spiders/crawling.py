@@ -1,0 +1,69 @@
+"""Spiders that fetch pages."""
+
+import scrapy
+from scrapy.downloadermiddlewares.retry import get_retry_request
+from scrapy.exceptions import CloseSpider
+
+
+class Follow(scrapy.Spider):
+    """An item for each page. A page's title can ask for a mishap."""
+
+    name = "follow"
+
+    async def start(self):
+        yield scrapy.Request(self.url)
+
+    def parse(self, response):
+        title = response.css("title::text").get()
+        if title == "raise":
+            raise KeyError("price")
+        if title == "close":
+            raise CloseSpider("seen enough")
+        yield {"title": title}
+        yield from response.follow_all(response.css("a"))
+
+
+class Stamped(Follow):
+    """Each item says which attempt it came from, and for which planned time."""
+
+    name = "stamped"
+
+    def parse(self, response):
+        stamp = {name: self.settings[f"CRAWL_{name.upper()}"] for name in ("attempt", "planned_at")}
+        for output in super().parse(response):
+            yield output | stamp if isinstance(output, dict) else output
+
+
+class Slow(Follow):
+    name = "slow"
+    custom_settings = {"DOWNLOAD_DELAY": 1, "DOWNLOAD_DELAY_JITTER": 0}
+
+
+class Lenient(Follow):
+    name = "lenient"
+    custom_settings = {"HTTPERROR_ALLOW_ALL": True}
+
+
+class Persistent(Follow):
+    name = "persistent"
+    custom_settings = {"RETRY_ENABLED": False}
+
+    async def start(self):
+        yield scrapy.Request(self.url, errback=self.again)
+
+    def again(self, failure):
+        return get_retry_request(failure.request, spider=self)
+
+
+class Picky(Follow):
+    name = "picky"
+
+    def parse(self, response):
+        yield from response.css(".gone").getall()
+
+
+class OldReactor(Follow):
+    name = "old_reactor"
+
+    def __init__(self, url):
+        super().__init__(url=url)

@@ -1,0 +1,60 @@
+"""Spiders that have to be stopped."""
+
+import asyncio
+import subprocess
+import sys
+import time
+
+import scrapy
+
+HOG = "import time; held = bytearray(b'x') * ({} * 2**20); time.sleep(600)"
+
+
+class Spins(scrapy.Spider):
+    """Starts a child that leaves the process group, and then never returns to the reactor."""
+
+    name = "spins"
+
+    async def start(self):
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        yield {"child": child.pid}
+        await asyncio.sleep(0.2)
+        while True:
+            time.sleep(0.1)
+
+
+class Browses(scrapy.Spider):
+    name = "browses"
+
+    async def start(self):
+        from playwright.async_api import async_playwright
+
+        playwright = await async_playwright().start()
+        self.browser = await playwright.chromium.launch(executable_path=self.chromium)
+        page = await self.browser.new_page()
+        yield {"sum": await page.evaluate("1 + 1")}
+        await asyncio.sleep(600)
+
+
+class Hog(scrapy.Spider):
+    """Has a child take so many megabytes, and ends once the page at ``url`` answers."""
+
+    name = "hog"
+
+    async def start(self):
+        subprocess.Popen([sys.executable, "-c", HOG.format(self.megabytes)])
+        yield scrapy.Request(self.url)
+
+    def parse(self, response):
+        yield {"survived": True}
+
+
+class Burner(scrapy.Spider):
+    """Has a child use a second of CPU."""
+
+    name = "burner"
+
+    async def start(self):
+        burn = "import time\nwhile time.process_time() < 1: pass"
+        subprocess.run([sys.executable, "-c", burn], check=True)
+        yield {"own_cpu": time.process_time()}

@@ -1,0 +1,197 @@
+"""The API's own rules, against a real scheduler."""
+
+import json
+import re
+import secrets
+
+import pytest
+import urllib3
+
+from crawlplatform.errors import ConflictError, UnauthorizedError
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+JOB = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"]}
+SCHEDULE = JOB | {"cron": "0 0 1 1 *"}
+
+
+@pytest.fixture
+def http(cluster):
+    def http(method, path, body=None, *, token=cluster.token, headers=None, **options):
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        body = json.dumps(body) if isinstance(body, dict | list) else body
+        return urllib3.request(
+            method, cluster.urls[0] + path, body=body, headers=headers, **options
+        )
+
+    return http
+
+
+def test_every_route_but_health_needs_a_token(http):
+    paths = http("GET", "/openapi.json", token=None).json()["paths"]
+    routes = [
+        (method.upper(), re.sub("{.*?}", "x", path)) for path in paths for method in paths[path]
+    ]
+    routes += [("PUT", "/protocol/v1/nodes/x"), ("GET", "/protocol/v1/releases/x/egg")]
+
+    for token in (None, "a-guess"):
+        open_ = [path for method, path in routes if http(method, path, token=token).status != 401]
+        assert open_ == ["/health"]
+    assert len(routes) > 35
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "roles"),
+    [
+        ("GET", "/api/jobs", "read submit admin"),
+        ("POST", "/api/jobs", "submit admin"),
+        ("POST", "/api/jobs/x/cancel", "submit admin"),
+        ("POST", "/api/schedules/x/run", "submit admin"),
+        ("POST", "/schedule.json", "submit admin"),
+        ("PUT", "/api/schedules/x", "admin"),
+        ("POST", "/api/apply", "admin"),
+        ("POST", "/addversion.json", "admin"),
+        ("POST", "/delproject.json", "admin"),
+        ("POST", "/api/projects/x/rollback", "admin"),
+        ("POST", "/api/nodes/x/drain", "admin"),
+        ("GET", "/api/tokens", "admin"),
+        ("GET", "/protocol/v1/releases/x/egg", "admin node"),
+        ("POST", "/protocol/v1/attempts/x/claim", "admin node"),
+    ],
+)
+def test_a_route_admits_only_its_roles(api, http, method, path, roles):
+    every = ["read", "submit", "admin", "node"]
+
+    admitted = [r for r in every if http(method, path, token=api.new_token(r)).status != 403]
+
+    assert admitted == roles.split()
+
+
+def test_tokens_are_stored_hashed_and_can_be_revoked(cluster, api):
+    token = cluster.crawlctl("tokens", "create", "temp", "--role", "read").stdout.strip()
+    assert api.with_token(token).get("/api/whoami") == {"name": "temp", "role": "read"}
+
+    cluster.crawlctl("tokens", "revoke", "temp")
+
+    with pytest.raises(UnauthorizedError, match="revoked"):
+        api.with_token(token).get("/api/whoami")
+    stored = b"".join(path.read_bytes() for path in cluster.folder.glob("crawl.db*"))
+    assert b"temp" in stored
+    assert token.encode() not in stored
+    assert cluster.token.encode() not in stored
+
+
+def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
+    token, feeds = api.new_token("submit"), {"settings": {"FEEDS": {}}}
+    by_admin = api.submit(**JOB, **feeds)
+    api.call("POST", f"/api/jobs/{by_admin}/cancel")
+    query = "project=mishaps&spider=counting"
+
+    assert http("POST", "/api/jobs", JOB | feeds, token=token).status == 403
+    assert http("POST", f"/api/jobs/{by_admin}/retry", token=token).status == 403
+    assert http("POST", f"/schedule.json?{query}&setting=FEEDS=x", token=token).status == 403
+    assert http("POST", f"/schedule.json?{query}&start_urls=x", token=token).status == 403
+    allowed = JOB | {"settings": {"LOG_LEVEL": "DEBUG"}}
+    assert http("POST", "/api/jobs", allowed, token=token).status == 201
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "words"),
+    [
+        ("POST /api/jobs", JOB | {"spider": "countin"}, 422, "spider: .* did you mean 'counting'"),
+        ("POST /api/jobs", JOB | {"project": "nope"}, 422, "project: 'nope' is not deployed"),
+        ("POST /api/jobs", JOB | {"retrys": 1}, 422, "'retrys'; did you mean 'retries'"),
+        ("POST /api/jobs", JOB | {"timeout": 90}, 422, 'timeout: .* like "90s"'),
+        ("POST /api/jobs", JOB | {"priority": 10**30}, 422, "priority: it should be less"),
+        ("POST /api/jobs", JOB | {"args": {"a": "\0"}}, 422, "args.a: .*NUL"),
+        ("POST /api/jobs", JOB | {"args": {"a": "\ud800"}}, 422, "(?i)unicode"),
+        ("POST /api/jobs", JOB | {"args": {"a": [1]}}, 422, "args.a: an argument is text"),
+        ("POST /api/jobs", JOB | {"settings": {"A": "\ud800"}}, 422, "(?i)unicode"),
+        ("POST /api/jobs", JOB | {"id": "../x"}, 422, "id: '../x' is not allowed"),
+        ("POST /api/jobs", {}, 422, "spider: it is missing"),
+        ("POST /api/jobs", [], 422, "body: send a JSON object"),
+        ("POST /api/jobs", '{"spider": ', 422, "body: it is not valid JSON"),
+        ("POST /api/jobs", b"\xff\xfe\xfa", 400, "body: "),
+        ("POST /api/jobs", "[" * 100_000, 400, "body: "),
+        ("POST /api/jobs", " " * (2**20 + 1), 413, "body: it is over the limit of 1MB"),
+        ("POST /api/jobs", iter([b" " * 2**19] * 3), 413, "body: it is over the limit of 1MB"),
+        ("PUT /api/schedules/s", SCHEDULE | {"cron": "61 * * * *"}, 422, "cron: .* use 0-59"),
+        ("PUT /api/schedules/s", SCHEDULE | {"timezone": "Mars"}, 422, "timezone: 'Mars'"),
+        ("PUT /api/schedules/s", SCHEDULE | {"every": "1h"}, 422, "either cron"),
+        ("PUT /api/schedules/s", SCHEDULE | {"catch_up": "some"}, 422, "catch_up: .*'latest'"),
+        ("PUT /api/schedules/a%20b", SCHEDULE, 422, "name: 'a b' is not allowed"),
+        ("POST /schedule.json?project=mishaps", None, 422, "spider: it is missing"),
+        ("POST /schedule.json?project=mishaps&spider=slow&jobid=a/b", None, 422, "jobid: "),
+        ("POST /schedule.json?project=mishaps&spider=slow&setting=A", None, 422, "NAME=VALUE"),
+        ("POST /schedule.json?project=mishaps&spider=slow&_version=9", None, 422, "no version"),
+        ("POST /addversion.json?project=../x&version=1", None, 422, "project: '../x'"),
+        ("POST /addversion.json?project=x&version=1&egg=x", None, 422, "egg=@path"),
+        ("GET /api/jobs?state=done", None, 422, "state: it should be 'queued'"),
+        ("GET /api/jobs?cursor=99999999999999999999", None, 422, "cursor: "),
+        ("GET /api/jobs/a%00", None, 422, "NUL"),
+        ("GET /api/jobs/x/items", None, 404, "there is no job 'x'"),
+        ("GET /api/cron?expr=@daily&after=9999-12-31T23:00Z", None, 422, "after: "),
+        ("GET /api/nothing", None, 404, "/docs lists them"),
+    ],
+    ids=lambda value: str(value)[:40] if isinstance(value, str | int) else "",
+)
+def test_bad_input_is_named_and_changes_nothing(cluster, api, http, route, body, status, words):
+    def everything():
+        return [job["id"] for job in api.all("/api/jobs")], api.all("/api/schedules")
+
+    before = everything()
+
+    reply = http(*route.split(), body)
+
+    assert (reply.status, reply.json()["status"]) == (status, "error")
+    assert re.search(words, reply.json()["message"])
+    assert everything() == before
+    assert "Traceback" not in cluster.schedulers[0].log.read_text()
+
+
+def test_lists_page_without_a_gap_or_a_double(api):
+    made = [api.submit(**JOB | {"spider": "exits"}) for _ in range(5)]
+
+    seen, cursor = [], None
+    for _ in range(3):
+        page = api.get("/api/jobs", spider="exits", state="queued", limit=2, cursor=cursor)
+        seen, cursor = seen + [job["id"] for job in page["results"]], page["next"]
+
+    assert (seen, cursor) == (made[::-1], None)
+
+
+def test_a_schedule_takes_effect_at_once_and_can_be_paused_resumed_and_run(api):
+    name = secrets.token_hex(4)
+    path = f"/api/schedules/{name}"
+    api.call("PUT", path, JOB | {"every": "1s"})
+
+    until(lambda: any(w["outcome"] == "skipped" for w in api.all(f"/api/coverage/{name}")))
+    [job] = api.all("/api/jobs", schedule=name)
+    with pytest.raises(ConflictError, match="already has an active job"):
+        api.call("POST", f"{path}/run")
+    assert api.call("POST", f"{path}/pause")["next_at"] is None
+    api.call("POST", f"/api/jobs/{job['id']}/cancel")
+    assert api.call("POST", f"{path}/run")["planned_at"] is None
+    assert api.call("PUT", path, api.get(path) | {"priority": 3})["paused"]
+    assert api.call("POST", f"{path}/resume")["next_at"]
+    api.call("DELETE", path)
+    assert api.all(f"/api/coverage/{name}")[-1]["outcome"] == "cancelled"
+
+
+def test_cron_lines_can_be_tried_out(api):
+    query = {"expr": "30 2 * * *", "timezone": "America/New_York", "after": "2027-03-13T12:00Z"}
+
+    assert api.get("/api/cron", **query, count=2) == {
+        "times": ["2027-03-14T07:00:00Z", "2027-03-15T06:30:00Z"],
+        "description": "At 02:30 every day (America/New_York)",
+    }
+
+
+def test_swagger_needs_nothing_from_outside(http):
+    assets = re.findall(r'(?:src|href)="(.*?)"', http("GET", "/docs", token=None).data.decode())
+
+    assert len(assets) == 3
+    assert [http("GET", asset, token=None).status for asset in assets] == [200] * 3

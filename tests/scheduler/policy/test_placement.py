@@ -1,0 +1,30 @@
+from scheduler.policy.placement import Capacity, choose_node, explain_wait
+from scheduler.policy.states import Wait
+
+
+def node(name, busy, slots, *labels, obstacle=""):
+    return Capacity(name, name, frozenset(labels), slots, busy, obstacle)
+
+
+def test_load_is_the_share_of_slots_in_use():
+    assert choose_node([node("small", 1, 2), node("large", 3, 16)], []).name == "large"
+
+
+def test_a_node_needs_every_label_a_free_slot_and_no_obstacle():
+    unfit = [
+        node("half", 0, 4, "eu"),
+        node("full", 4, 4, "eu", "browser"),
+        node("draining", 0, 4, "eu", "browser", obstacle="is draining"),
+    ]
+
+    assert choose_node(unfit, ["eu", "browser"]) is None
+    assert (
+        choose_node([*unfit, node("fit", 3, 4, "eu", "browser")], ["eu", "browser"]).name == "fit"
+    )
+
+
+def test_a_wait_names_what_is_missing():
+    assert explain_wait([], [])[0] == Wait.NODE
+    assert explain_wait([node("a", 0, 1)], ["eu"])[0] == Wait.LABELS
+    assert explain_wait([node("a", 1, 1, "eu"), node("b", 0, 1)], ["eu"])[0] == Wait.SLOT
+    assert "a is draining" in explain_wait([node("a", 0, 1, obstacle="is draining")], [])[1]

@@ -1,0 +1,81 @@
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawlplatform.protocol import Exit, Intervention, Report, Trouble
+from scheduler.policy.specs import Checks
+from scheduler.policy.states import Reason, State
+from scheduler.policy.verdict import Verdict, backoff, judge
+
+GOOD = Report(close_reason="finished", items=10, usable_responses=10, callbacks=10)
+KILLED = Exit(signal="SIGKILL")
+TIMEOUT = Verdict(Reason.TIMEOUT, "Too long.")
+CANCEL = Verdict(Reason.CANCELLED, "Cancelled.")
+
+
+def like_good(**changes):
+    return GOOD.model_copy(update=changes)
+
+
+@pytest.mark.parametrize(
+    ("report", "ending", "stop", "reason"),
+    [
+        (GOOD, KILLED, None, Reason.FINISHED),
+        (GOOD, None, TIMEOUT, Reason.FINISHED),
+        (GOOD, Exit(code=0), CANCEL, Reason.CANCELLED),
+        (like_good(close_reason="shutdown"), Exit(code=0), TIMEOUT, Reason.TIMEOUT),
+        (like_good(close_reason="shutdown"), Exit(code=0), None, Reason.SHUTDOWN),
+        (None, Exit(signal="SIGTERM"), None, Reason.SHUTDOWN),
+        (None, KILLED, TIMEOUT, Reason.TIMEOUT),
+        (None, Exit(intervention=Intervention.MEMORY, detail="Big."), None, Reason.MEMORY),
+        (like_good(callback_errors=Trouble(count=5)), None, None, Reason.FINISHED),
+        (like_good(callback_errors=Trouble(count=6)), None, None, Reason.CALLBACK_ERRORS),
+        (like_good(callback_errors=Trouble(count=1), items=0), None, None, Reason.CALLBACK_ERRORS),
+        (like_good(close_reason="memusage_exceeded"), None, None, Reason.MEMORY),
+    ],
+)
+def test_the_cause_nearest_the_root_wins(report, ending, stop, reason):
+    assert judge(Checks(), report, ending, stop).reason == reason
+
+
+def test_too_few_items_names_both_numbers():
+    verdict = judge(Checks(min_items=1000), GOOD, None, None)
+
+    assert verdict.reason == Reason.TOO_FEW_ITEMS
+    assert "10 items" in verdict.message
+    assert "1,000" in verdict.message
+
+
+few = st.integers(0, 3)
+troubles = st.builds(Trouble, count=few, cause=st.just("a cause"))
+errors = st.sampled_from(["", "", "", "an error"])
+reports = st.builds(
+    Report,
+    close_reason=st.sampled_from(["finished", "finished", "shutdown", "closespider_timeout"]),
+    **dict.fromkeys(["boot_error", "start_error", "output_error", "budget"], errors),
+    **dict.fromkeys(["items", "usable_responses", "callbacks"], few),
+    **dict.fromkeys(["lost_requests", "dead_ends", "callback_errors", "item_errors"], troubles),
+)
+
+
+@given(st.none() | reports, st.sampled_from([Exit(code=0), Exit(code=1), KILLED]))
+def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, ending):
+    verdict = judge(Checks(), report, ending, None)
+
+    assert verdict.message.endswith(".")
+    if verdict.state == State.SUCCEEDED:
+        assert report.items
+        assert report.close_reason != "shutdown"
+        assert not (report.boot_error or report.start_error or report.output_error)
+        losses = (report.lost_requests, report.callback_errors, report.item_errors)
+        whole = report.close_reason == "finished" and not report.budget
+        assert verdict.complete == (whole and not any(loss.count for loss in losses))
+    else:
+        assert not verdict.complete
+
+
+def test_backoff_doubles_up_to_ten_minutes():
+    assert [backoff(n, 1).total_seconds() for n in (1, 2, 3, 100)] == [5, 10, 20, 600]
+    assert backoff(1, 0) == timedelta(seconds=3.75)

@@ -1,0 +1,48 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Reason
+from scheduler.policy.vigil import Signs, Watch, reason_to_give_up, reason_to_stop
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+SPEC = JobSpec(spider="any", timeout="1h")
+
+
+def ago(seconds):
+    return NOW - timedelta(seconds=seconds)
+
+
+HEALTHY = Signs("n", ago(900), ago(1), ago(1), loading=False, reported=False, stop_asked_at=None)
+
+
+def reason(*, steady_for=10**6, lost_after=60, **changes):
+    signs = replace(HEALTHY, **changes)
+    watch = Watch(NOW, ago(steady_for), timedelta(seconds=lost_after))
+    verdict = reason_to_give_up(signs, watch) or reason_to_stop(SPEC, signs, watch)
+    return verdict and verdict.reason
+
+
+def test_silence_no_progress_and_running_long_are_three_different_things():
+    assert reason() is None
+    assert reason(heard_at=ago(61), progressed_at=ago(700)) == Reason.LOST
+    assert reason(progressed_at=ago(602)) == Reason.STALLED
+    assert reason(started_at=ago(3601)) == Reason.TIMEOUT
+
+
+def test_an_outage_is_not_held_against_an_attempt():
+    away = {"heard_at": ago(5000), "progressed_at": ago(5000), "started_at": ago(6000)}
+
+    assert reason(steady_for=59, **away) is None
+    assert reason(steady_for=61, **away) == Reason.LOST
+    assert reason(steady_for=5, progressed_at=ago(800)) is None
+
+
+def test_a_process_gets_time_to_load():
+    assert reason(lost_after=3, heard_at=ago(10), loading=True) is None
+    assert reason(lost_after=3, heard_at=ago(21), loading=True) == Reason.LOST
+
+
+def test_an_attempt_that_will_not_stop_is_given_up_though_it_still_beats():
+    assert reason(stop_asked_at=ago(15)) is None
+    assert reason(stop_asked_at=ago(21)) == Reason.LOST

@@ -1,0 +1,201 @@
+import random
+from contextlib import suppress
+from functools import partial
+
+import pytest
+
+from crawlplatform.errors import ConflictError
+from crawlplatform.protocol import MAX_ITEM_BYTES, Intervention
+from scheduler.policy.specs import JobSpec
+from scheduler.store import attempts, jobs, logs, nodes, queue
+from tests.support.world import race
+
+
+def test_a_job_ends_when_its_exit_is_known_and_not_before(world):
+    job_id = world.submit()
+    attempt = world.start()
+    attempt.send(0, "{}")
+    attempt.report(items=1)
+    assert world.job(job_id).state == "running"
+
+    for _ in range(2):
+        attempt.exit(code=0)
+
+    assert (world.job(job_id).state, world.job(job_id).complete) == ("succeeded", True)
+
+
+def test_repeated_batches_add_nothing_and_a_gap_is_refused(world):
+    job_id = world.submit()
+    attempt = world.start()
+
+    attempt.send(0, "a", "b")
+    race(*[partial(attempt.send, 1, "b", "c")] * 3)
+    attempt.send(0, "a", "b")
+
+    with pytest.raises(ConflictError, match="only 3 are stored"):
+        attempt.send(4, "e")
+    with pytest.raises(ConflictError, match="3 are stored"):
+        attempt.report(items=5)
+    assert world.items(job_id) == ["a", "b", "c"]
+
+
+def test_large_and_astral_items_survive(world):
+    job_id = world.submit(args={"q": "😀"})
+    lines = ['"😀 \\u0000 \' %s"', "\\" * MAX_ITEM_BYTES]
+
+    world.start().send(0, *lines)
+
+    assert world.items(job_id) == lines
+    assert world.job(job_id).spec.args == {"q": "😀"}
+
+
+def test_a_claim_can_be_repeated_but_not_contested(world):
+    job_id = world.submit()
+    world.check_in("other")
+    world.check_in(slots=20)
+    world.assign()
+
+    with pytest.raises(ConflictError, match="not for this node"):
+        world.claim(job_id, node="other")
+    outcomes = race(*[partial(world.claim, job_id)] * 4)
+    [winner] = [each for each in outcomes if not isinstance(each, ConflictError)]
+    winner.send(0, "a")
+    world.claim(job_id, token=winner.token)
+
+    assert (world.job(job_id).tries, world.items(job_id)) == (1, ["a"])
+
+
+def test_a_replaced_attempts_late_writes_are_refused(world):
+    job_id = world.submit(retries=1)
+    old = world.start()
+    old.send(0, "old")
+    world.do(lambda tx: attempts.settle(tx, *attempts.lock(tx, old.id)))
+    assert world.assign() == []  # the backoff
+    world.pass_time(seconds=5)
+    new = world.start()
+
+    for late in (partial(old.send, 0, "late"), partial(old.report, items=0)):
+        with pytest.raises(ConflictError, match="already ended"):
+            late()
+    old.exit(code=0)
+    new.send(0, "new")
+
+    assert (world.job(job_id).state, world.items(job_id)) == ("running", ["new"])
+    assert world.do(nodes.unwanted, [old.id, new.id]) == [old.id]
+
+
+def test_retries_run_out_but_a_node_that_was_shut_down_costs_none(world):
+    job_id = world.submit(retries=1)
+
+    world.start().exit(intervention=Intervention.NODE_STOPPED)
+    world.start().crash()
+    world.pass_time(seconds=5)
+    world.start().crash()
+
+    job = world.job(job_id)
+    assert (job.state, job.reason, job.tries) == ("failed", "crashed", 3)
+
+
+def test_cancel_is_immediate_until_a_claim_and_then_waits_for_the_exit(world):
+    waiting = world.submit()
+    world.check_in()
+    world.assign()
+    assert world.do(attempts.cancel, waiting, "me").state == "cancelled"
+    with pytest.raises(ConflictError):
+        world.claim(waiting)
+
+    running = world.submit(retries=5)
+    attempt = world.start()
+    assert world.do(attempts.cancel, running, "me").state == "running"
+    assert world.do(nodes.unwanted, [attempt.id]) == [attempt.id]
+    attempt.crash()
+
+    assert world.job(running).state == "cancelled"
+    with pytest.raises(ConflictError, match="already ended"):
+        world.do(attempts.cancel, running, "me")
+
+
+def test_a_node_that_joins_again_gives_up_its_attempts_unless_they_had_finished(world):
+    done = world.submit()
+    finished = world.start()
+    finished.send(0, "{}")
+    finished.report(items=1)
+    cut_off = world.submit(retries=0)
+    world.start()
+    unclaimed = world.submit(retries=0)
+    world.assign()
+
+    world.check_in(key="a-new-key-0123456789")
+
+    outcomes = [(job.state, job.reason) for job in map(world.job, (done, cut_off, unclaimed))]
+    assert outcomes == [("succeeded", "finished"), ("failed", "lost"), ("queued", None)]
+    with pytest.raises(ConflictError, match="another node"):
+        world.check_in(joining=False)
+
+
+def test_jobs_that_no_node_can_take_never_hide_those_behind_them(world):
+    with world.write() as tx:
+        for _ in range(queue.BATCH + 1):
+            jobs.submit(tx, JobSpec(spider="shop", labels=["mars"], priority=9))
+    first, _, urgent = world.submit(), world.submit(), world.submit(priority=1, labels=["eu"])
+    world.check_in(slots=2, labels=["eu"])
+
+    assert [each.attempt_id for each in world.assign()] == [urgent, first]
+    assert world.assign() == []
+
+
+def test_an_id_is_one_job_and_differs_by_case(world):
+    def submit(job_id, **spec):
+        return world.do(jobs.submit, JobSpec(spider="shop", **spec), job_id=job_id).number
+
+    assert submit("a") == submit("a") != submit("A")
+    with pytest.raises(ConflictError, match="different job"):
+        submit("a", priority=1)
+
+
+def test_the_log_takes_each_byte_once_and_reads_from_any_offset(world):
+    job_id = world.submit()
+    attempt = world.start()
+    start = world.job(job_id).log_size
+
+    for offset, data in [(0, b"ab\xff"), (0, b"ab\xff\0"), (0, b"ab"), (4, b"cd")]:
+        with world.write() as tx:
+            logs.append(tx, *attempts.lock(tx, attempt.id), offset, data)
+
+    for skip in range(8):
+        assert world.do(logs.read, world.job(job_id), start + skip) == b"ab\xff\0cd"[skip:]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_order_of_events_gives_a_job_two_live_attempts_or_mixed_items(world, seed):
+    chance = random.Random(seed)
+    job_ids, claimed, sent = [world.submit(retries=3) for _ in range(4)], [], {}
+
+    def start():
+        world.check_in()
+        claimed.extend(world.claim(each.attempt_id) for each in world.assign())
+
+    def send(attempt):
+        attempt.send(sent.get(attempt.id, 0), attempt.id)
+        sent[attempt.id] = sent.get(attempt.id, 0) + 1
+
+    def finish(attempt):
+        attempt.report(items=sent.get(attempt.id, 0))
+        attempt.exit(code=0)
+
+    def cancel(attempt):
+        world.do(attempts.cancel, attempt.job_id, "me")
+
+    for _ in range(60):
+        world.pass_time(seconds=10)
+        start()
+        [event] = chance.choices([send, finish, lambda each: each.crash(), cancel], [20, 3, 4, 1])
+        with suppress(ConflictError):
+            event(chance.choice(claimed[-6:]))
+        live = [job.id for job, _ in world.do(attempts.active)]
+        assert len(live) == len(set(live))
+
+    for job in map(world.job, job_ids):
+        last = [attempt.id for attempt in claimed if attempt.job_id == job.id][-1]
+        assert world.items(job.id) == [last] * sent.get(last, 0)
+        assert job.tries <= 4

@@ -1,0 +1,75 @@
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pytest
+
+from crawlplatform.errors import UnavailableError
+from scheduler.store import lease
+from tests.support.waiting import until
+from tests.support.world import race
+
+
+def test_the_databases_clock_is_utc(db):
+    with db.read() as tx:
+        assert abs(tx.now - datetime.now(UTC)) < timedelta(minutes=10)
+
+
+def test_one_of_many_replicas_gets_the_lease(world):
+    epochs = race(*[partial(world.do, lease.acquire, f"replica {n}") for n in range(6)])
+
+    assert [epoch for epoch in epochs if epoch] == [1]
+
+
+def test_it_passes_on_only_once_it_has_lapsed_and_the_old_epoch_is_fenced(world):
+    assert world.do(lease.acquire, "a") == 1
+    world.pass_time(seconds=5)
+    assert world.do(lease.acquire, "b") is None
+    assert world.do(lease.hold, 1).holder == "a"
+
+    world.pass_time(seconds=1)
+    with pytest.raises(lease.DeposedError):
+        world.do(lease.hold, 1)
+    assert world.do(lease.acquire, "b") == 2
+    with pytest.raises(lease.DeposedError):
+        world.do(lease.hold, 1)
+
+
+def test_a_leader_that_resigns_is_replaced_at_once(world):
+    world.do(lease.acquire, "a")
+    world.do(lease.release, "b")
+    assert world.do(lease.acquire, "b") is None
+
+    world.do(lease.release, "a")
+    assert world.do(lease.acquire, "b") == 2
+
+
+def test_a_gap_between_renewals_is_remembered_as_an_outage(world):
+    def renew_after(seconds):
+        world.pass_time(seconds=seconds)
+        world.do(lease.acquire, "a")
+        return world.do(lease.current).steady_since
+
+    began = renew_after(0)
+
+    assert renew_after(1) == began
+    assert renew_after(4) == world.now
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("empty_database", ["postgresql", "mariadb"], indirect=True)
+def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_nothing(db):
+    def acquire(holder):
+        with db.write() as tx:
+            return lease.acquire(tx, holder)
+
+    def freeze():
+        with db.write() as tx:
+            lease.hold(tx, 1).holder = "written too late"
+            until(lambda: acquire("successor"))
+
+    acquire("frozen")
+
+    with pytest.raises(UnavailableError):
+        freeze()
+    with db.read() as tx:
+        assert lease.current(tx).holder == "successor"

@@ -1,0 +1,201 @@
+"""Real schedulers and nodes, started through crawlctl as an operator would start them."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from crawlplatform.client import Client, persist
+from crawlplatform.errors import UnavailableError
+from scheduler.local.eggs import upload
+from tests.support.eggs import project_egg
+from tests.support.ports import spare_port
+from tests.support.servers import is_alive
+from tests.support.waiting import until
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parent.parent.parent
+OWNER = "TEST_CLUSTER"
+
+
+def clean_environment(**extra):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("CRAWL_", "SCRAPY", "MAKE"))}
+    return kept | {name: str(value) for name, value in extra.items()}
+
+
+def run(program, *arguments, env=None, cwd=None):
+    return subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        env=env or clean_environment(),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+
+
+def owned_by(owner):
+    """The live processes that descend from those started with OWNER set to this value."""
+    everything = psutil.process_iter(["environ"])
+    return [p for p in everything if (p.info["environ"] or {}).get(OWNER) == owner and is_alive(p)]
+
+
+def kill_owned_by(owner):
+    for process in owned_by(owner):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+class Service:
+    def __init__(self, name, command, env, folder):
+        self.name, self.command, self.env, self.folder = name, command, env, folder
+        self.log = folder / f"{name}.log"
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, env=self.env, cwd=self.folder, stdout=log, stderr=log
+            )
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.signal(signal.SIGCONT)
+        self.process.terminate()
+        return self.process.wait(60)
+
+
+class Api(Client):
+    """The client, with shorthands for what tests keep doing."""
+
+    def deploy(self, project, egg=None, version="1"):
+        return upload(self, project, version, egg or project_egg(project))
+
+    def submit(self, spider, *, project="mishaps", retries=0, **spec):
+        spec |= {"project": project, "spider": spider, "retries": retries}
+        spec.setdefault("id", secrets.token_hex(8))
+        return persist(lambda: self.call("POST", "/api/jobs", spec))["id"]
+
+    def job(self, job_id):
+        return self.get(f"/api/jobs/{job_id}")
+
+    def wait(self, job_id, condition=lambda job: job["finished_at"]):
+        def reached():
+            with suppress(UnavailableError):
+                return condition(job := self.job(job_id)) and job
+            return None
+
+        try:
+            return until(reached)
+        except AssertionError:
+            raise AssertionError(f"stuck at {self.job(job_id)}\n{self.log(job_id)}") from None
+
+    def finish(self, spider, **spec):
+        return self.wait(self.submit(spider, **spec))
+
+    def running(self, job_id, *, items=0):
+        """The job's running attempt, once its pid is known and the job has so many items."""
+
+        def ready(job):
+            last = job["attempts"][-1] if job["attempts"] else {}
+            return last.get("state") == "running" and last["pid"] and job["items"] >= items
+
+        return self.wait(job_id, ready)["attempts"][-1]
+
+    def items(self, job_id):
+        lines = self.send("GET", f"/api/jobs/{job_id}/items").data.split(b"\n")
+        return [json.loads(line) for line in lines if line]
+
+    def log(self, job_id):
+        return self.send("GET", f"/api/jobs/{job_id}/log").data.decode()
+
+    def all(self, path, **query):
+        return self.get(path, **query)["results"]
+
+    def node(self, name):
+        return next((node for node in self.all("/api/nodes") if node["name"] == name), None)
+
+    def new_token(self, role):
+        request = {"name": f"{role}-{secrets.token_hex(4)}", "role": role}
+        return self.call("POST", "/api/tokens", request)["token"]
+
+    def is_healthy(self):
+        with suppress(UnavailableError):
+            return self.get("/health")
+        return None
+
+
+class Cluster:
+    def __init__(self, folder, *, schedulers=1, **env):
+        self.folder = folder
+        self.token = secrets.token_hex(16)
+        self.owner = secrets.token_hex(8)
+        self.ports = [spare_port() for _ in range(schedulers)]
+        self.urls = [f"http://127.0.0.1:{port}" for port in self.ports]
+        self.env = clean_environment(
+            CRAWL_URL=",".join(self.urls), CRAWL_TOKEN=self.token, **{OWNER: self.owner}, **env
+        )
+        self.api = Api(self.urls, self.token, timeout=20)
+        self.schedulers, self.nodes = [], {}
+
+    def __enter__(self):
+        for number, port in enumerate(self.ports):
+            command = [BIN / "crawlctl", "serve", "--dir", self.folder, "--port", str(port)]
+            self.schedulers.append(Service(f"scheduler-{number}", command, self.env, self.folder))
+        try:
+            for url in self.urls:
+                self.wait_for_scheduler(url)
+            self.node_token = self.api.new_token("node")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        kill_owned_by(self.owner)
+        for service in (*self.schedulers, *self.nodes.values()):
+            service.kill()
+            print(f"--- {service.name}\n{service.log.read_text()[-5000:]}")
+        kill_owned_by(self.owner)
+
+    def wait_for_scheduler(self, url):
+        def answers():
+            with suppress(UnavailableError):
+                return Client([url], self.token).get("/api/whoami")
+            return None
+
+        until(answers, f"the scheduler at {url}")
+
+    def add_node(self, name, *options, slots=4):
+        command = [BIN / "crawlctl", "node", "--dir", name, "--name", name, "--port", "0"]
+        env = self.env | {"CRAWL_TOKEN": self.node_token}
+        self.nodes[name] = Service(
+            name, [*command, "--slots", str(slots), *options], env, self.folder
+        )
+        until(lambda: self.api.node(name), f"{name} to join")
+        return self.nodes[name]
+
+    def leader(self):
+        """The scheduler whose log says that it leads the newest epoch."""
+
+        def epoch(service):
+            lines = service.log.read_text().splitlines()
+            return max((int(line.split()[-1]) for line in lines if "in epoch" in line), default=0)
+
+        until(lambda: any(map(epoch, self.schedulers)), "a leader")
+        return max(self.schedulers, key=epoch)
+
+    def crawlctl(self, *arguments, cwd=None, **env):
+        return run("crawlctl", *arguments, env=self.env | env, cwd=cwd or self.folder)

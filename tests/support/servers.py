@@ -1,0 +1,158 @@
+"""Real PostgreSQL, MariaDB and Redis servers, on loopback, with their data in a scratch folder."""
+
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+import pymysql
+import redis
+
+from deploy.install import PROGRAMS, Program
+from tests.support.ports import spare_port
+from tests.support.waiting import until
+
+
+def program(name):
+    path = PROGRAMS[name].find()
+    assert path, f"{name} is not installed; `make test` installs it"
+    return Path(path).resolve() if name == "postgresql" else Path(path)
+
+
+class Server:
+    # The databases refuse to run as root.
+    account = {"user": "nobody"} if os.geteuid() == 0 else {}
+
+    def __enter__(self):
+        self.port = spare_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="crawl-test-", dir="/tmp"))
+        if self.account:
+            shutil.chown(self.folder, self.account["user"])
+        self.process = None
+        try:
+            self.initialise()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def initialise(self):
+        pass
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdout=log, stderr=log, **self.account
+            )
+        until(self._ready, f"{type(self).__name__} to answer")
+
+    def kill(self):
+        """As a power cut would."""
+        if self.process is None or self.process.poll() is not None:
+            return
+        self.process.send_signal(signal.SIGSTOP)  # so that it starts no more children
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        for process in (self.process, *children):
+            with suppress(psutil.Error):
+                process.kill()
+        self.process.wait()
+        until(lambda: not any(map(is_alive, children)), "its children to end")
+
+    def _run(self, *command):
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, **self.account)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def _ready(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with suppress(psycopg.Error, pymysql.Error, redis.RedisError):
+            self.ping()
+            return True
+        return False
+
+
+class DatabaseServer(Server):
+    def ping(self):
+        self.execute("SELECT 1")
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(4)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class PostgreSQL(DatabaseServer):
+    def initialise(self):
+        self._run(program("postgresql"), "-D", "data", "-U", "crawl", "-E", "UTF8", "--no-sync")
+
+    def command(self):
+        # A zone other than UTC, which the product must not depend on.
+        options = ["-k", "", "-c", "timezone=Asia/Tokyo", "-c", "shared_buffers=32MB"]
+        server = program("postgresql").with_name("postgres")
+        return [server, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), *options]
+
+    def url(self, name):
+        return f"postgresql://crawl@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def __exit__(self, *_):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT)  # frees its shared memory, as a kill would not
+            self.process.wait()
+        super().__exit__()
+
+
+class MariaDB(DatabaseServer):
+    def initialise(self):
+        login = "--auth-root-authentication-method=normal"
+        self._run(program("mariadb"), *self._options(), login, "--skip-test-db")
+
+    def command(self):
+        network = ["--bind-address=127.0.0.1", f"--port={self.port}", "--default-time-zone=+09:00"]
+        server = Program(("mariadbd",), {}, "").find()
+        return [server, *self._options(), *network, f"--socket={self.folder}/socket"]
+
+    def _options(self):
+        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
+
+    def url(self, name):
+        return f"mysql://root@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, statement):
+        with pymysql.connect(host="127.0.0.1", port=self.port, user="root") as connection:
+            connection.cursor().execute(statement)
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}"
+
+    def command(self):
+        return [program("redis"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def ping(self):
+        with redis.Redis.from_url(self.url) as client:
+            client.ping()
+
+
+def is_alive(process):
+    """Takes a psutil process or an id."""
+    try:
+        process = psutil.Process(process) if isinstance(process, int) else process
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

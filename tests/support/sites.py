@@ -1,0 +1,73 @@
+"""A web site whose pages a test makes up."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    body: str | bytes = ""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def page(title, *links):
+    anchors = "".join(f'<a href="{link}">link</a>' for link in links)
+    return Reply(f"<html><title>{title}</title><body>{anchors}</body></html>")
+
+
+def redirect(to):
+    return Reply(status=302, headers={"Location": to})
+
+
+class Site(ThreadingHTTPServer):
+    """``pages`` maps a path, with its query, to a Reply or to a function that returns one."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.pages = {}
+        self.hits = []
+        self.opened = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def paths(self):
+        return [path for path, _, _ in self.hits]
+
+    def chain(self, length, *, gate_at=None):
+        """Pages /0, /1... that link each to the next. The gate's hangs until ``opened`` is set."""
+        for number in range(length):
+            following = [f"/{number + 1}"] if number + 1 < length else []
+            self.pages[f"/{number}"] = page(number, *following)
+        if gate_at is not None:
+            reply = self.pages[f"/{gate_at}"]
+            self.pages[f"/{gate_at}"] = lambda: self.opened.wait() and reply
+        return f"{self.url}/0"
+
+    def close(self):
+        self.opened.set()
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.hits.append((self.path, self.headers, time.monotonic()))
+        reply = self.server.pages.get(self.path, Reply("no such page", 404))
+        reply = reply() if callable(reply) else reply
+        body = reply.body.encode() if isinstance(reply.body, str) else reply.body
+        headers = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
+        with suppress(OSError):  # the crawler may have been killed
+            self.send_response(reply.status)
+            for name, value in (headers | reply.headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

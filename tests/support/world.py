@@ -1,0 +1,120 @@
+"""Drives the store as the API and the loops do, on a clock that the test moves."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from threading import Barrier
+
+from crawlplatform.errors import CrawlError
+from crawlplatform.protocol import Claim, Exit, NodeStatus, Report
+from scheduler.policy.specs import JobSpec, ScheduleSpec
+from scheduler.store import attempts, items, jobs, nodes, queue, releases, schedules, ticks
+
+KEY = "k" * 16
+START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
+
+
+def race(*calls):
+    """Make the calls at once, and return each one's result or error."""
+    barrier = Barrier(len(calls))
+
+    def make(call):
+        barrier.wait()
+        try:
+            return call()
+        except CrawlError as error:
+            return error
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(make, calls))
+
+
+class World:
+    def __init__(self, db):
+        self.db = db
+        self.now = START
+        self.deploy("1")
+
+    def pass_time(self, **delta):
+        self.now += timedelta(**delta)
+
+    @contextmanager
+    def write(self):
+        with self.db.write() as tx:
+            tx.now = self.now
+            yield tx
+
+    def do(self, step, *args, **kwargs):
+        with self.write() as tx:
+            return step(tx, *args, **kwargs)
+
+    def deploy(self, version, spiders=("shop",), egg=b"egg"):
+        staged = self.do(releases.stage, "crawlplatform", version, egg)
+        return self.do(releases.accept, staged.id, list(spiders))
+
+    def check_in(self, node="n", *, key=KEY, joining=True, slots=10, labels=()):
+        fields = {"key": key, "joining": joining, "slots": slots, "labels": list(labels)}
+        self.do(nodes.check_in, node, NodeStatus(name=node, url="http://n", attempts=[], **fields))
+
+    def submit(self, **spec):
+        return self.do(jobs.submit, JobSpec(spider="shop", **spec)).id
+
+    def job(self, job_id):
+        return self.do(jobs.get, job_id)
+
+    def assign(self):
+        return self.do(lambda tx: queue.assign(tx, nodes.capacities(tx)))
+
+    def claim(self, attempt_id, *, node="n", token=None):
+        token = token or secrets.token_hex(8)
+        self.do(attempts.claim, attempt_id, Claim(node_id=node, node_key=KEY, token=token))
+        return Running(self, attempt_id, token)
+
+    def start(self):
+        """Start the one job that is ready."""
+        self.check_in()
+        [assignment] = self.assign()
+        return self.claim(assignment.attempt_id)
+
+    def items(self, job_id):
+        return self.do(lambda tx: items.page(tx, jobs.get(tx, job_id), 0, 10_000))
+
+    def schedule(self, name="s", **spec):
+        spec = ScheduleSpec(**{"spider": "shop", "cron": "0 * * * *", "retries": 0} | spec)
+        self.do(lambda tx: schedules.save(tx, name, schedules.resolve(tx, name, spec)))
+
+    def cron(self):
+        for name in self.do(ticks.schedules_with_work):
+            self.do(ticks.advance, name)
+
+    def ticks(self, name="s"):
+        """Oldest first."""
+        return self.do(ticks.newest, name, since=None, before=None, limit=10_000)[::-1]
+
+
+class Running:
+    def __init__(self, world, attempt_id, token):
+        self.world, self.id, self.token = world, attempt_id, token
+        self.job_id = attempts.job_id_of(attempt_id)
+
+    def send(self, first, *lines):
+        with self.world.write() as tx:
+            items.append(tx, attempts.fenced(tx, self.id, self.token)[0], first, lines)
+
+    def report(self, **facts):
+        with self.world.write() as tx:
+            report = Report(close_reason="finished", **facts)
+            attempts.finish(*attempts.fenced(tx, self.id, self.token), report)
+
+    def exit(self, **ending):
+        with self.world.write() as tx:
+            attempts.exited(tx, *attempts.authenticated(tx, self.id, self.token), Exit(**ending))
+
+    def succeed(self, count=1, **facts):
+        self.send(0, *["{}"] * count)
+        self.report(items=count, **facts)
+        self.exit(code=0)
+
+    def crash(self):
+        self.exit(signal="SIGKILL")

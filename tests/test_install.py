@@ -1,0 +1,45 @@
+"""deploy/install.py, on a machine that has none of the programs."""
+
+import io
+
+import pytest
+
+from deploy import install
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(install, "OFF_PATH", ())
+    return tmp_path
+
+
+@pytest.fixture
+def brew(machine):
+    """A package manager that installs an empty redis-server."""
+    script = machine / "brew"
+    script.write_text(f"#!/bin/sh\n/bin/cp {script} {machine}/$2-server\n")
+    script.chmod(0o755)
+
+
+def test_without_a_package_manager_it_goes_on_and_says_what_that_costs(machine, capsys):
+    install.main(["chromium"])
+
+    assert "Going on without chromium: spiders that use" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("answer", "installed"), [("\n", True), ("n\n", False), ("", False)])
+def test_at_a_terminal_it_asks_first(machine, brew, monkeypatch, capsys, answer, installed):
+    monkeypatch.setattr("sys.stdin", Terminal(answer))
+
+    install.main(["redis"])
+
+    printed = capsys.readouterr().out
+    assert "Install redis with brew?" in printed
+    assert (machine / "redis-server").exists() == installed
+    assert ("Going on without" in printed) != installed
