@@ -85,7 +85,7 @@ def test_site_gives_one_item_a_page_and_stays_where_it_may(crawl, site):
     other.close()
 
     assert sorted((i["url"].removeprefix(site.url), i["status"], i["title"]) for i in items) == [
-        ("", 200, "Home page"),
+        ("/", 200, "Home page"),
         ("/a", 200, "A"),
         ("/data", 200, None),
         ("/dead", 404, None),

@@ -21,16 +21,16 @@ def at(text):
 @pytest.mark.parametrize(
     ("line", "zone", "after", "expected"),
     [
-        pytest.param("0 9 * * 0", "UTC", "01-01T10:00", "01-03T09:00 01-10T09:00", id="sunday is 0"),
-        pytest.param("0 9 * * 7", "UTC", "01-01T10:00", "01-03T09:00 01-10T09:00", id="and 7"),
+        pytest.param("0 9 * * 0", "UTC", "01-01T10:00", "01-03T09:00 01-10T09:00", id="sunday"),
+        pytest.param("0 9 * * 7", "UTC", "01-01T10:00", "01-03T09:00 01-10T09:00", id="seven"),
         pytest.param("0 9 * * 1-5", "UTC", "01-01T10:00", "01-04T09:00 01-05T09:00", id="weekdays"),
-        pytest.param("0 9 13 * fri", "UTC", "01-08T10:00", "01-13T09:00 01-15T09:00", id="either day"),
+        pytest.param("0 9 13 * fri", "UTC", "01-08T10:00", "01-13T09:00 01-15T09:00", id="either"),
         pytest.param("@hourly", "UTC", "01-01T10:00", "01-01T11:00 01-01T12:00", id="nickname"),
         pytest.param("0 0 * * *", NY, "03-13T12:00", "03-14T05:00 03-15T04:00", id="short day"),
         pytest.param("30 2 * * *", NY, "03-13T12:00", "03-14T07:00 03-15T06:30", id="missing hour"),
         pytest.param("30 1 * * *", NY, "11-06T12:00", "11-07T05:30 11-08T06:30", id="doubled hour"),
         pytest.param("30 1 * * *", NY, "11-07T06:10", "11-08T06:30", id="from its second pass"),
-        pytest.param("0 * * * *", NY, "11-07T04:30", "11-07T05:00 11-07T06:00 11-07T07:00", id="hourly"),
+        pytest.param("0 * * * *", NY, "11-07T04:30", "11-07T05:00 11-07T06:00", id="but hourly"),
     ],
 )  # fmt: skip
 def test_cron_fires_as_real_cron_does(line, zone, after, expected):

@@ -68,7 +68,7 @@ def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, end
     if verdict.state == State.SUCCEEDED:
         assert report.items
         assert report.close_reason != "shutdown"
-        assert not (report.boot_error or report.start_error or report.output_error)
+        assert report.boot_error == report.start_error == report.output_error == ""
         losses = (report.lost_requests, report.callback_errors, report.item_errors)
         whole = report.close_reason == "finished" and not report.budget
         assert verdict.complete == (whole and not any(loss.count for loss in losses))
