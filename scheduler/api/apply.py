@@ -34,6 +34,11 @@ class Difference(BaseModel):
 
 @router.post("/apply")
 def apply(file: CrawlFile, db: Db, dry_run: bool = False, prune: bool = False) -> Difference:
+    if prune and "schedules" not in file.model_fields_set:
+        raise InvalidError(
+            "schedules: the file has none, so prune would remove them all; "
+            "if you mean that, give it the line [schedules]"
+        )
     with db.write() as tx:
         wanted = {name: _resolve(tx, name, spec) for name, spec in sorted(file.schedules.items())}
         current = {schedule.name: schedule.spec for schedule in schedules.by_name(tx)}

@@ -9,7 +9,12 @@ from crawlplatform.errors import InvalidError, TooLargeError
 
 MAX_BYTES = 8 * 2**20
 # Word processors and chat programs put these in.
-LOOKALIKES = {"\u201c": "a curly quote", "\u201d": "a curly quote", "\xa0": "a no-break space"}
+STRAYS = {
+    "\u201c": "a curly quote",
+    "\u201d": "a curly quote",
+    "\xa0": "a no-break space",
+    "```": "a Markdown fence",
+}
 
 
 def read_crawl_file(path: Path) -> dict[str, Any]:
@@ -41,7 +46,7 @@ def _decode(data: bytes, path: Path) -> str:
 
 def _hint(text: str) -> str:
     for number, line in enumerate(text.split("\n"), 1):
-        for character, name in LOOKALIKES.items():
-            if character in line.partition("#")[0]:
-                return f"; line {number} has {name}, so retype it"
+        for stray, name in STRAYS.items():
+            if stray in line.partition("#")[0]:
+                return f"; line {number} has {name}, which TOML does not allow"
     return ""

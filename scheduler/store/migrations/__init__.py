@@ -17,7 +17,7 @@ from scheduler.files import make_private_folder
 from scheduler.store.database import Database, outages_explained
 
 POSTGRESQL_LOCK = 0x637261776C  # "crawl"
-MYSQL_LOCK = "concat('crawl.', md5(database()))"
+MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
 
 
 def open_database(config: Config, folder: Path) -> Database:

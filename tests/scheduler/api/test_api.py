@@ -123,6 +123,7 @@ def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
         ("PUT /api/schedules/s", SCHEDULE | {"every": "1h"}, 422, "either cron"),
         ("PUT /api/schedules/s", SCHEDULE | {"catch_up": "some"}, 422, "catch_up: .*'latest'"),
         ("PUT /api/schedules/a%20b", SCHEDULE, 422, "name: 'a b' is not allowed"),
+        ("POST /api/apply?prune=true", {}, 422, "would remove them all"),
         ("POST /schedule.json?project=mishaps", None, 422, "spider: it is missing"),
         ("POST /schedule.json?project=mishaps&spider=slow&jobid=a/b", None, 422, "jobid: "),
         ("POST /schedule.json?project=mishaps&spider=slow&setting=A", None, 422, "NAME=VALUE"),
