@@ -1,11 +1,12 @@
 """The one add-on that turns the platform on in any Scrapy project."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, Self
 
-from scrapy import Spider
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
+from scrapy.spiders import SitemapSpider
 
 # Above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
 FINAL = 100
@@ -32,12 +33,20 @@ def _honour_start_requests(spider: Spider) -> None:
     """Scrapy never calls ``start_requests()``: such a spider would do nothing, and exit 0."""
     if _defined_last(type(spider), "start", "start_requests") != "start_requests":
         return
+    if not hasattr(Spider, "start_requests"):  # for those that call super().start_requests()
+        Spider.start_requests = _stock_start_requests  # type: ignore[attr-defined]
 
     async def start() -> AsyncIterator[Any]:
         for output in spider.start_requests() or ():  # type: ignore[attr-defined]
             yield output
 
     spider.start = start  # type: ignore[method-assign]
+
+
+def _stock_start_requests(spider: Spider) -> Iterator[Request]:
+    if isinstance(spider, SitemapSpider):
+        return (Request(url, spider._parse_sitemap) for url in spider.sitemap_urls)
+    return (Request(url, dont_filter=True) for url in spider.start_urls)
 
 
 def _defined_last(cls: type, *names: str) -> str | None:

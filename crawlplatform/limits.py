@@ -13,12 +13,8 @@ class Limit(Enum):
 
     def parse(self, value: object) -> float:
         if self is Limit.SWITCH:
-            return _SWITCH[str(value).lower()]
+            return str(value).lower() in ("1", "true")
         number = float(str(value))
-        if not (0 <= number < math.inf):
-            raise ValueError(value)
-        if self is Limit.CEILING and not number.is_integer():
-            raise ValueError(value)
         return int(number) if number.is_integer() else number
 
     def loosens(self, asked: float, own: float) -> bool:
@@ -26,8 +22,6 @@ class Limit(Enum):
             return (asked or math.inf) > (own or math.inf)
         return asked < own
 
-
-_SWITCH = {"1": True, "true": True, "0": False, "false": False}
 
 LIMITS = {
     "AUTOTHROTTLE_ENABLED": Limit.SWITCH,

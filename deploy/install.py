@@ -63,7 +63,11 @@ PROGRAMS = {
     ),
     "mariadb": Program(
         ("mariadb-install-db",),
-        {"apt-get": "mariadb-server-core mariadb-client-core", "dnf": "mariadb-server", "*": "mariadb"},
+        {
+            "apt-get": "mariadb-server-core mariadb-client-core",
+            "dnf": "mariadb-server",
+            "*": "mariadb",
+        },
         "the tests on MariaDB fail",
     ),
 }

@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+import sys
+from typing import Self
 
 from scrapy.crawler import Crawler
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from crawlplatform.addon import CONSOLES, FINAL, Addon
@@ -49,34 +51,45 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
 
 
 def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
-    """The part that has to wait until the spider's own ``custom_settings`` are known."""
-    _add_addon(crawler.settings)
-    for name in sorted(launch.settings.keys() & LIMITS.keys()):
-        _tighten(crawler, name, launch.settings[name])
-
-
-def _add_addon(settings: BaseSettings) -> None:
-    """Setting ADDONS outright would replace the project's own."""
-    addons = settings.getdict("ADDONS")
+    """Add to the add-ons, now that ``custom_settings`` has had its say. Setting them would replace
+    the project's own."""
+    limits = {name: value for name, value in launch.settings.items() if name in LIMITS}
+    crawler.settings.set("CRAWL_JOB_LIMITS", limits, FINAL)
+    addons = crawler.settings.getdict("ADDONS")
     others = {path: order for path, order in addons.items() if not _is_ours(path)}
-    settings.set("ADDONS", {**others, Addon: 0}, "cmdline")
+    crawler.settings.set("ADDONS", {**others, Addon: 0, JobLimits: sys.maxsize}, "cmdline")
+
+
+class JobLimits:
+    """The last add-on, since only then is it known what the project's own limits are."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        for name, value in settings.getdict("CRAWL_JOB_LIMITS").items():
+            limit = LIMITS[name]
+            asked, own = limit.parse(value), limit.parse(self._own(name, settings) or 0)
+            if limit.loosens(asked, own):
+                message = "The job's %s = %s is ignored: a job cannot loosen the project's %s"
+                logger.warning(message, name, asked, own)
+            else:
+                settings.set(name, asked, "cmdline")
+
+    def _own(self, name: str, settings: BaseSettings) -> object:
+        overruled = (settings.getpriority(name) or 0) >= SETTINGS_PRIORITIES["spider"]
+        if name in ATTRIBUTES and not overruled:
+            return getattr(self._crawler.spider, ATTRIBUTES[name], settings[name])
+        return settings[name]
 
 
 def _is_ours(path: object) -> bool:
     ours = path is Addon or str(path).startswith("crawlplatform.")
     return ours and load_object(path) is Addon  # type: ignore[arg-type]
-
-
-def _tighten(crawler: Crawler, name: str, value: object) -> None:
-    limit = LIMITS[name]
-    stated = getattr(crawler.spidercls, ATTRIBUTES.get(name, name), crawler.settings[name])
-    asked, own = limit.parse(value), limit.parse(stated or 0)
-    if limit.loosens(asked, own):
-        logger.warning(
-            "The job's %s = %s is ignored: a job cannot loosen the project's %s", name, asked, own
-        )
-    else:
-        crawler.settings.set(name, asked, "cmdline")
 
 
 def _mask_overridden_settings(record: logging.LogRecord) -> bool:

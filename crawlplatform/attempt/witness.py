@@ -5,9 +5,9 @@ Scrapy ends with "finished" and exit code 0 even when every page failed, so a ve
 
 import logging
 import traceback
-from collections import Counter
 from pathlib import PurePath
 from typing import Any
+from weakref import WeakSet
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -17,37 +17,12 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.python.failure import Failure
 
+from crawlplatform.attempt.tally import Tally
 from crawlplatform.errors import describe
-from crawlplatform.protocol import Report, Trouble
+from crawlplatform.protocol import Report
 from crawlplatform.spiders import BUDGET_STAT, GONE, OPTIONAL
 
-MAX_CAUSES = 100
 MAX_RECOVERABLE = 100_000
-
-
-class Tally:
-    """Counts mishaps by kind, keeping the first example of each."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
-
-    def add(self, kind: str, example: str) -> str:
-        """Return the kind that it was counted under."""
-        if kind not in self._examples and len(self._examples) >= MAX_CAUSES:
-            kind = "other"
-        self._counts[kind] += 1
-        self._examples.setdefault(kind, example)
-        return kind
-
-    def remove(self, kind: str) -> None:
-        self._counts[kind] -= 1
-
-    def trouble(self) -> Trouble:
-        if not (count := self._counts.total()):
-            return Trouble()
-        [(commonest, _)] = self._counts.most_common(1)
-        return Trouble(count=count, cause=self._examples[commonest])
 
 
 class Witness:
@@ -59,8 +34,12 @@ class Witness:
         self._lost, self._dead_ends = Tally(), Tally()
         self._callback_errors, self._item_errors = Tally(), Tally()
         self._recoverable: dict[bytes, str] = {}
+        self._sent: WeakSet[Request] = WeakSet()
 
         crawler.signals.connect(self._watch_outcomes, signals.spider_opened)
+        crawler.signals.connect(self._watch_side_downloads, signals.spider_opened)
+        crawler.signals.connect(self._request_sent, signals.request_left_downloader)
+        crawler.signals.connect(self._request_dropped, signals.request_dropped)
         crawler.signals.connect(self._engine_started, signals.engine_started)
         crawler.signals.connect(self._spider_error, signals.spider_error)
         crawler.signals.connect(self._item_error, signals.item_error)
@@ -101,6 +80,37 @@ class Witness:
 
         scraper.call_spider_async = watched  # type: ignore[method-assign]
 
+    def _watch_side_downloads(self) -> None:
+        """Those of the files and images pipelines, which pass neither scheduler nor callback."""
+        engine = self._crawler.engine
+        download = engine.download_async
+
+        async def watched(request: Request) -> Response:
+            try:
+                response = await download(request)
+            except Exception as error:
+                self._failure(error, request)
+                raise
+            if response.status >= 400:
+                self._failure(HttpError(response), request)
+            else:
+                self._usable += 1
+                self._recover(request)
+            return response
+
+        def choose(request: Request) -> Any:
+            ignored = request.meta.get(OPTIONAL) or request.meta.get("dont_obey_robotstxt")
+            return download(request) if ignored else watched(request)
+
+        engine.download_async = choose  # type: ignore[method-assign]
+
+    def _request_sent(self, request: Request) -> None:
+        self._sent.add(request)
+
+    def _request_dropped(self, request: Request) -> None:
+        if request.url in request.meta.get("redirect_urls", ()) and not request.meta.get(OPTIONAL):
+            self._lose(request, "a redirect to itself, dropped as a duplicate")
+
     def _outcome(self, result: Response | Failure, request: Request) -> None:
         if isinstance(result, Failure):
             self._failure(result.value, request)
@@ -118,7 +128,8 @@ class Witness:
             harmless = error.response.status in GONE or error.response.status == 304
         elif isinstance(error, IgnoreRequest):
             cause = str(error) or "ignored by a middleware"
-            harmless = not any(word in cause for word in ("max redirections", "DOWNLOAD_MAXSIZE"))
+            # Declining to ask is a choice. Throwing the answer away, as a ban, is a loss.
+            harmless = request not in self._sent
         else:
             cause, harmless = describe(error), False
         if harmless:
@@ -156,13 +167,16 @@ class Witness:
 
     def _read_log(self, record: logging.LogRecord) -> bool:
         """Catch the errors that Scrapy does nothing about but log."""
-        if record.levelno < logging.ERROR or not record.exc_info or not record.exc_info[1]:
+        if record.levelno < logging.ERROR:
             return True
-        error = describe(record.exc_info[1])
+        exception = record.exc_info[1] if record.exc_info else None
+        error = describe(exception) if exception else record.getMessage()
         if record.name.endswith("feedexport") or "FeedExporter" in record.getMessage():
             self._output_error = f"A feed could not be written: {error}"
         elif record.msg == "Scraper close failure":
             self._output_error = f"An item pipeline failed while closing: {error}"
+        elif record.name.endswith("signal") and self._close_reason:
+            self._output_error = f"The spider or an extension failed while closing: {error}"
         elif record.name.endswith("signal") and not self._running:
             self._start_error = f"{error}, in a spider_opened handler"
         return True

@@ -33,18 +33,22 @@ class SiteSpider(Spider):
         self.depth = _whole_number("depth", depth, least=0)
         self.max_pages = _whole_number("max_pages", max_pages, least=1)
         self.allowed_domains = [domain_of(self.url)]
+        self._home = ""
         self._links = LinkExtractor()
         self._pages: set[str] = set()
         self._sitemaps: set[str] = set()
 
     async def start(self) -> AsyncIterator[Request]:
         self._pages.add(canonicalize_url(self.url))
-        # The site may live elsewhere, as when example.org redirects to example.com.
-        yield self._page_request(self.url, depth=0).replace(meta={"allow_offsite": True})
+        # Unfiltered, because it may redirect to another domain, or to itself to set a cookie.
+        yield self._page_request(self.url, depth=0).replace(dont_filter=True)
 
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
         if depth == 0:
             self.allowed_domains = [domain_of(response.url)]
+            self._home = canonicalize_url(response.url)
+        elif canonicalize_url(response.url) == self._home:
+            return  # Scrapy's duplicate filter knows every page but this one
         yield _item(response, depth)
         if depth >= self.depth:
             return
@@ -99,7 +103,7 @@ class SiteSpider(Spider):
     def _new(self, urls: Iterable[str], seen: set[str], most: int, what: str) -> Iterator[str]:
         """Those of the URLs that are on the site and not yet seen, while the budget lasts."""
         for url in filter(self._on_site, urls):
-            if (key := canonicalize_url(url)) in seen:
+            if (key := canonicalize_url(url)) in seen or key == self._home:
                 continue
             if len(seen) >= most:
                 self.crawler.stats.set_value(BUDGET_STAT, f"{what} = {most}")

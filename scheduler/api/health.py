@@ -1,7 +1,10 @@
 """/health, which is open and so names no host and no address."""
 
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
 
+import anyio
 import redis
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
@@ -15,6 +18,9 @@ from scheduler.store.database import Database
 
 router = APIRouter(tags=["health"])
 
+T = TypeVar("T")
+
+ANSWER_WITHIN_SECONDS = 4
 REDIS_SECONDS = 2
 FAULTS = {
     "database": "the database does not answer",
@@ -31,14 +37,22 @@ class Health(BaseModel):
 
 
 @router.get("/health", responses={503: {"model": Health}})
-def check_health(response: Response, db: Db, config: Settings) -> Health:
-    checks = _from_database(db)
+async def check_health(response: Response, db: Db, config: Settings) -> Health:
+    checks = await _in_time(partial(_from_database, db)) or {"database": False}
     if config.redis_url:
-        checks["redis"] = _redis_answers(config.redis_url)
+        checks["redis"] = bool(await _in_time(partial(_redis_answers, config.redis_url)))
     if faults := [FAULTS[name] for name, passed in checks.items() if not passed]:
         response.status_code = 503
         return Health(status="error", message="; ".join(faults), checks=checks)
     return Health(status="ok", message="all is well", checks=checks)
+
+
+async def _in_time(check: Callable[[], T]) -> T | None:
+    """Outside the shared thread pool, which a frozen database will have used up."""
+    with anyio.move_on_after(ANSWER_WITHIN_SECONDS):
+        alone = anyio.CapacityLimiter(1)
+        return await anyio.to_thread.run_sync(check, abandon_on_cancel=True, limiter=alone)
+    return None
 
 
 def _from_database(db: Database) -> dict[str, bool]:

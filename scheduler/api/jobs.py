@@ -16,7 +16,7 @@ from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobId, JobSpec
 from scheduler.policy.states import State
-from scheduler.store import attempts, items, jobs, logs
+from scheduler.store import attempts, items, jobs, logs, schedules
 from scheduler.store.database import Database
 from scheduler.store.tables import Job
 
@@ -84,7 +84,8 @@ def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
     """A new job with the same spec and planned time, on the active release."""
     with db.write() as tx:
         job = jobs.get(tx, job_id)
-        if not job.schedule:  # a schedule's spec is an admin's, and any submit token may run it
+        # Any submit token may run a schedule, but only as it stands today.
+        if not (job.schedule and schedules.runs(tx, job.schedule, job.spec)):
             check_permissions(job.spec, caller.role)
         return view_job(tx, jobs.repeat(tx, job))
 

@@ -21,14 +21,13 @@ class Rescue:
         with self._leader.db.read() as tx:
             if (watch := self._watch(tx)) is None:
                 return
-            suspects = [
-                attempt.id for job, attempt in attempts.active(tx) if _remedy(job, attempt, watch)
-            ]
+            suspects = [each for job, each in attempts.active(tx) if _remedy(job, each, watch)]
         self._leader.for_each(suspects, self._rescue)
 
-    def _rescue(self, tx: Transaction, attempt_id: str) -> None:
+    def _rescue(self, tx: Transaction, suspect: Attempt) -> None:
+        nodes.lock(tx, suspect.node_id)
         # Judged again under its lock, since a heartbeat may have come in meanwhile.
-        found, watch = attempts.lock(tx, attempt_id), self._watch(tx)
+        found, watch = attempts.lock(tx, suspect.id), self._watch(tx)
         if found and watch and (remedy := _remedy(*found, watch)):
             remedy(tx)
 

@@ -77,7 +77,7 @@ def _assemble(config: Any) -> Any:
     for service in (launcher, TimerService(POLL_SECONDS, root.poller.poll), membership):
         service.setServiceParent(app)
     # An egg's check may still be running, and the reactor would wait for its thread.
-    _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark("check")[:-1])
+    _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark(endpoints.CHECK))
     return app
 
 

@@ -23,6 +23,7 @@ PASSED_ON = (
     *("listprojects.json", "listspiders.json", "listversions.json", "status.json"),
 )
 DEPLOY_SECONDS = 600
+CHECK = "egg check"  # marks its processes. With the space, it is no attempt's id
 
 
 def install(root: Any, machine: Machine) -> None:
@@ -88,7 +89,7 @@ class Schedule(PassOn):
 
 class CheckEgg(Endpoint):
     def render_POST(self, request: GuardedRequest) -> int:
-        body, mark = request.body(), self.machine.mark(f"check-{secrets.token_hex(4)}")
+        body, mark = request.body(), self.machine.mark(f"{CHECK}|{secrets.token_hex(4)}")
 
         def check() -> bytes:
             if not request.from_scheduler:

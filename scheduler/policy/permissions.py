@@ -7,10 +7,19 @@ from crawlplatform.limits import LIMITS, Limit
 from crawlplatform.protocol import Role
 from scheduler.policy.specs import JobSpec
 
-LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+SWITCH = ("[Tt]rue|[Ff]alse|0|1", "true or false")
+NUMBER = (r"[0-9]{1,15}(\.[0-9]{1,15})?", "a number from 0 up")
+WHOLE = (r"[0-9]{1,15}", "a whole number from 0 up")
+FORMS = {Limit.SWITCH: SWITCH, Limit.FLOOR: NUMBER, Limit.CEILING: WHOLE}
 
 # None of these can load code, name a file or reach another host. The limits only ever tighten.
-SUBMIT_SETTINGS = {*LIMITS, "COOKIES_ENABLED", "DEPTH_PRIORITY", "DOWNLOAD_TIMEOUT", "LOG_LEVEL"}
+SUBMIT_SETTINGS = {
+    **{name: FORMS[limit] for name, limit in LIMITS.items()},
+    "COOKIES_ENABLED": SWITCH,
+    "DEPTH_PRIORITY": ("-?[0-9]{1,6}", "a whole number"),
+    "DOWNLOAD_TIMEOUT": NUMBER,
+    "LOG_LEVEL": ("DEBUG|INFO|WARNING|ERROR|CRITICAL", "DEBUG, INFO, WARNING, ERROR or CRITICAL"),
+}
 
 # What the platform relies on, and what would be a way round a limit or a guard.
 RESERVED_SETTINGS = re.compile(
@@ -64,15 +73,10 @@ def _check_setting(name: str, role: Role) -> None:
 
 
 def _check_value(name: str, value: object) -> None:
-    if name == "LOG_LEVEL" and value not in LOG_LEVELS:
-        raise InvalidError(f"settings.LOG_LEVEL: use one of {', '.join(LOG_LEVELS)}")
-    if limit := LIMITS.get(name):
-        try:
-            limit.parse(value)
-        except (ValueError, KeyError):
-            wanted = {Limit.SWITCH: "true or false", Limit.CEILING: "a whole number from 0 up"}
-            mend = wanted.get(limit, "a number from 0 up")
-            raise InvalidError(f"settings.{name}: {value!r} is not allowed; use {mend}") from None
+    if name in SUBMIT_SETTINGS:
+        pattern, mend = SUBMIT_SETTINGS[name]
+        if not re.fullmatch(pattern, str(value)):
+            raise InvalidError(f"settings.{name}: {str(value)[:80]!r} is not allowed; use {mend}")
 
 
 def _check_argument(name: str, role: Role) -> None:

@@ -65,6 +65,16 @@ def _argument(value: object) -> str:
     return text
 
 
+def _shallow(value: JsonValue, room: int = 20) -> JsonValue:
+    """Deeper nesting could be stored, and then not be read back."""
+    if isinstance(value, dict | list):
+        if not room:
+            raise ValueError("it is nested over 20 levels deep; flatten it")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _shallow(inner, room - 1)
+    return value
+
+
 Name = Annotated[str, AfterValidator(check_name)]
 Label = Annotated[str, AfterValidator(check_label)]
 Version = Annotated[str, AfterValidator(check_version)]
@@ -72,6 +82,7 @@ JobId = Annotated[str, AfterValidator(check_job_id)]
 Key = Annotated[str, AfterValidator(check_key)]
 Duration = Annotated[str, _written_as(parse_duration)]
 Size = Annotated[str, _written_as(parse_size)]
+Setting = Annotated[JsonValue, AfterValidator(lambda value: _shallow(value))]
 Argument = Annotated[str, BeforeValidator(_argument)]
 
 
@@ -108,7 +119,7 @@ class JobSpec(Strict):
     project: Name = DEFAULT_PROJECT
     spider: Annotated[str, AfterValidator(check_spider_name)]
     args: dict[Key, Argument] = {}
-    settings: dict[Key, JsonValue] = {}
+    settings: dict[Key, Setting] = {}
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
     labels: list[Label] = Field(default=[], max_length=10, description="The node must have all.")
     retries: int = Field(default=2, ge=0, le=100)

@@ -49,7 +49,8 @@ def fenced(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Attempt]:
     job, attempt = authenticated(tx, attempt_id, token)
     if attempt.state != State.RUNNING:
         raise ConflictError(f"attempt {attempt.id} has already ended ({attempt.reason})")
-    attempt.heard_at = tx.now
+    if attempt.report is None:  # after that, a process that lingers must not keep its job open
+        attempt.heard_at = tx.now
     return job, attempt
 
 

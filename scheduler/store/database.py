@@ -46,6 +46,11 @@ LOCK_WAIT_SECONDS = 10
 # The server ends a transaction that idles this long, which is shorter than the lease. A frozen
 # replica therefore cannot keep a row locked against its successor.
 IDLE_SECONDS = 4
+# A server that loses power closes no connection, and by default a call would wait on it for hours.
+DEAD_PEER = {
+    "postgresql": {"tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2},
+    "mysql": {"read_timeout": 60, "write_timeout": 60},
+}
 
 
 class Transaction(Session):
@@ -125,7 +130,7 @@ def _engine(url: URL) -> Engine:
         options["connect_args"] = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
     else:
         options |= {"pool_pre_ping": True, "isolation_level": "READ COMMITTED"}
-        options["connect_args"] = {"connect_timeout": CONNECT_SECONDS}
+        options["connect_args"] = {"connect_timeout": CONNECT_SECONDS, **DEAD_PEER[backend]}
     try:
         engine = create_engine(url, hide_parameters=True, **options)
     except ImportError:

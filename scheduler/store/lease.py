@@ -2,13 +2,15 @@
 
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from crawlplatform.errors import ConflictError
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Lease
 
 NAME = "leader"
+# A row of its own, so that a slow transaction of the leader never holds up its renewals.
+FENCE = "fence"
 TERM = timedelta(seconds=6)
 RENEW_EVERY = timedelta(seconds=1)
 # A longer pause between two renewals means that the leader or the database was away.
@@ -29,6 +31,7 @@ def acquire(tx: Transaction, holder: str) -> int | None:
     assert lease is not None, "the first migration creates it"
     if lease.expires_at <= tx.now:
         lease.holder, lease.epoch, lease.steady_since = holder, lease.epoch + 1, tx.now
+        tx.execute(update(Lease).where(Lease.name == FENCE).values(epoch=lease.epoch))
     elif lease.holder != holder:
         return None
     elif tx.now - (lease.expires_at - TERM) > LONGEST_STEADY_GAP:
@@ -44,8 +47,8 @@ def release(tx: Transaction, holder: str) -> None:
 
 def hold(tx: Transaction, epoch: int) -> Lease:
     """Fence a leader's transaction: nobody can take over before it ends."""
-    lease = tx.scalar(select(Lease).where(Lease.name == NAME).with_for_update(read=True))
-    if lease is None or lease.epoch != epoch or lease.expires_at <= tx.now:
+    fence = tx.scalar(select(Lease.epoch).where(Lease.name == FENCE).with_for_update(read=True))
+    if fence != epoch or (lease := current(tx)) is None:
         raise DeposedError("this replica no longer leads")
     return lease
 

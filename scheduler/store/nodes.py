@@ -18,8 +18,12 @@ from scheduler.store.tables import Attempt, Node
 SHUN_FOR = timedelta(seconds=15)
 
 
+def lock(tx: Transaction, node_id: str) -> Node | None:
+    return tx.lock(Node, Node.id == node_id)
+
+
 def check_in(tx: Transaction, node_id: str, status: NodeStatus) -> None:
-    node = tx.lock(Node, Node.id == node_id)
+    node = lock(tx, node_id)
     if node is None:
         node = Node(id=node_id)
     elif node.key != status.key:
@@ -48,7 +52,7 @@ def unwanted(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
 
 def shun(tx: Transaction, node_id: str, cause: str) -> None:
     """Send no jobs for a while to a node that reports in but does not take them."""
-    if node := tx.lock(Node, Node.id == node_id):
+    if node := lock(tx, node_id):
         node.shunned_until, node.shunned_for = tx.now + SHUN_FOR, cause
 
 
@@ -98,7 +102,7 @@ def lock_named(tx: Transaction, name_or_id: str) -> Node:
         raise ConflictError(
             f"several nodes are called {name_or_id}; use an id: {', '.join(matches)}"
         )
-    if not matches or (node := tx.lock(Node, Node.id == matches[0])) is None:
+    if not matches or (node := lock(tx, matches[0])) is None:
         raise NotFoundError(f"there is no node {name_or_id!r}; `crawlctl nodes` lists them")
     return node
 
@@ -115,7 +119,7 @@ def _give_up_attempts(tx: Transaction, node: Node) -> None:
         Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
     )
     for job, attempt in attempts.active(tx, node.id):
-        if attempts.lock(tx, attempt.id) is None:
+        if attempts.lock(tx, attempt.id) is None or attempt.node_id != node.id:
             continue
         if attempt.state == State.QUEUED:
             tx.delete(attempt)

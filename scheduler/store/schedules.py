@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from crawlplatform.errors import NotFoundError
-from scheduler.policy.specs import ScheduleSpec
+from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store import releases, ticks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule
@@ -16,6 +16,11 @@ def get(tx: Transaction, name: str, *, lock: bool = False) -> Schedule:
     if schedule is None:
         raise NotFoundError(f"there is no schedule {name!r}; `crawlctl schedules` lists them")
     return schedule
+
+
+def runs(tx: Transaction, name: str, spec: JobSpec) -> bool:
+    schedule = tx.find(Schedule, Schedule.name == name)
+    return schedule is not None and schedule.spec.job_spec() == spec
 
 
 def by_name(tx: Transaction, *, after: str = "", limit: int | None = None) -> Sequence[Schedule]:

@@ -41,7 +41,7 @@ class Row(DeclarativeBase):
 
 
 class Lease(Row):
-    """The row "leader" says which replica leads. The row "tokens" is only ever locked."""
+    """The row "leader" says which replica leads. "fence" and "tokens" are rows to lock."""
 
     __tablename__ = "lease"
 

@@ -35,3 +35,20 @@ def test_start_requests_is_used_unless_start_is_as_recent(cls, first):
     Addon(crawler).update_settings(crawler.settings)
 
     assert asyncio.run(anext(crawler.spider.start())) == first
+
+
+def test_start_requests_may_call_the_one_that_scrapy_used_to_have():
+    class Extends(Spider):
+        name = "any"
+        start_urls = ["https://example.com/"]
+
+        def start_requests(self):
+            return (request.replace(priority=7) for request in super().start_requests())
+
+    crawler = Crawler(Extends)
+    crawler.spider = Extends()
+
+    Addon(crawler).update_settings(crawler.settings)
+
+    request = asyncio.run(anext(crawler.spider.start()))
+    assert (request.url, request.priority) == ("https://example.com/", 7)

@@ -95,6 +95,14 @@ def test_site_gives_one_item_a_page_and_stays_where_it_may(crawl, site):
 
 
 @pytest.mark.servers
+def test_site_gets_past_a_home_page_that_first_redirects_to_itself(crawl, site):
+    replies = iter([redirect("/"), page("home", "/", "/back"), page("home again")])
+    site.pages = {"/": lambda: next(replies), "/back": redirect("/")}
+
+    assert [item["title"] for item in crawl("site", url=f"{site.url}/")] == ["home"]
+
+
+@pytest.mark.servers
 def test_site_reads_sitemaps_whatever_they_are_served_as(crawl, site):
     index = f"<sitemapindex><sitemap><loc>{site.url}/part</loc></sitemap></sitemapindex>"
     site.pages = {

@@ -84,7 +84,7 @@ def test_an_attempt_sees_no_secret_of_the_platform_and_shows_none_of_its_own(clu
 
     [seen] = api.items(job["id"])
     assert (seen["argument"], seen["password"]) == ("a b", "hunter2")
-    assert (seen["addons"], seen["listening"], seen["jobdir"]) == (["Addon"], [], None)
+    assert (seen["addons"], seen["listening"], seen["jobdir"]) == (["Addon", "JobLimits"], [], None)
     assert seen["environment"]["CRAWL_JOB_ID"] == job["id"]
     exposed = json.dumps([seen["environment"], seen["command"]]) + api.log(job["id"])
     exposed += "".join(path.read_text() for path in cluster.folder.glob("*.log"))
@@ -95,7 +95,7 @@ def test_an_attempt_sees_no_secret_of_the_platform_and_shows_none_of_its_own(clu
 def test_a_job_can_tighten_a_limit_but_not_loosen_it(api, site):
     settings = {"DOWNLOAD_DELAY": 0, "DEPTH_LIMIT": 2}
 
-    job = api.finish("slow", args={"url": site.chain(10)}, settings=settings)
+    job = api.finish("deliberate", args={"url": site.chain(10)}, settings=settings)
 
     assert job["items"] == 3
     assert "DOWNLOAD_DELAY = 0 is ignored" in api.log(job["id"])

@@ -5,6 +5,7 @@ import signal
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import psutil
 import pytest
 import urllib3
 
@@ -45,7 +46,7 @@ def let_pass(seconds):
 
 
 def health(cluster):
-    reply = urllib3.request("GET", f"{cluster.urls[0]}/health", retries=False)
+    reply = urllib3.request("GET", f"{cluster.urls[0]}/health", retries=False, timeout=30)
     return reply.status, reply.json()["message"]
 
 
@@ -122,6 +123,18 @@ def test_nobody_is_declared_lost_because_the_database_was_away(tmp_path, site, k
             job = api.wait(job_id)
             assert (job["state"], job["items"], len(job["attempts"])) == ("succeeded", 6, 1)
             assert "Traceback" not in cluster.schedulers[0].log.read_text()
+
+
+def test_health_answers_though_the_database_is_frozen(tmp_path):
+    with PostgreSQL() as server, Cluster(tmp_path, CRAWL_DATABASE_URL=server.new_database()) as up:
+        frozen = psutil.Process(server.process.pid).children()
+        for process in (server.process, *frozen):
+            process.send_signal(signal.SIGSTOP)
+        try:
+            assert health(up) == (503, "the database does not answer")
+        finally:
+            for process in (server.process, *frozen):
+                process.send_signal(signal.SIGCONT)
 
 
 def test_health_names_what_is_missing(tmp_path):

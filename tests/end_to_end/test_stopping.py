@@ -98,3 +98,10 @@ def test_at_twice_the_ceiling_an_attempt_is_killed(api, site):
 
     assert (job["reason"], job["attempts"][0]["signal"]) == ("memory", "SIGKILL")
     assert "twice its memory ceiling of 200MB" in job["message"]
+
+
+def test_a_process_that_lingers_after_its_crawl_does_not_keep_the_job_open(api):
+    job = api.finish("lingers")
+
+    assert job["state"] == "succeeded"
+    until(lambda: not is_alive(job["attempts"][0]["pid"]))

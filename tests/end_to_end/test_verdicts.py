@@ -55,6 +55,8 @@ def test_a_segfault_leaves_its_signal_and_its_place(api):
         ("bad_opening", "start_error", "PermissionError: wrong password"),
         ("bad_pipeline", "output_errors", "ConnectionError: the warehouse is down"),
         ("bad_flush", "output_errors", "the last batch was not written"),
+        ("bad_closing", "output_errors", "the upload failed"),
+        ("unknown_feed", "output_errors", "carrier-pigeon"),
         ("bad_feed", "output_errors", "A feed could not be written"),
     ],
 )
@@ -120,6 +122,7 @@ def test_no_item_is_a_failure_unless_the_job_allows_it(api, site):
     [
         (Reply(status=500), "1 request failed for good: HTTP 500"),
         (Reply("not gzip", headers={"Content-Encoding": "gzip"}), "1 request failed for good"),
+        (redirect("/bad"), "a redirect to itself"),
         (page("raise"), "1 callback raised"),
         (page("close"), "'seen enough'"),
     ],
@@ -131,6 +134,15 @@ def test_a_job_that_lost_a_page_is_not_complete(api, site, bad, words):
 
     assert (job["state"], job["complete"]) == ("succeeded", False)
     assert words in job["message"]
+
+
+def test_a_discarded_response_and_a_pipelines_failed_download_are_losses(api, site):
+    site.pages = {"/": page("home", "/a"), "/a": page("captcha"), "/file": Reply(status=500)}
+
+    job = api.finish("collector", args={"url": site.url})
+
+    assert (job["state"], job["complete"]) == ("succeeded", False)
+    assert "2 requests failed for good" in job["message"]
 
 
 def test_dead_links_redirects_and_cured_errors_are_no_loss(api, site):

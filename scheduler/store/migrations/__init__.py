@@ -9,12 +9,12 @@ from alembic.config import Config as AlembicConfig
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import Connection, Engine, exc
+from sqlalchemy import Connection, Engine, NullPool, create_engine, exc
 
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.config import Config
 from scheduler.files import make_private_folder
-from scheduler.store.database import Database, outages_explained
+from scheduler.store.database import CONNECT_SECONDS, Database, outages_explained
 
 POSTGRESQL_LOCK = 0x637261776C  # "crawl"
 MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
@@ -64,21 +64,12 @@ def _alone(engine: Engine) -> Iterator[Connection]:
         with FileLock(f"{engine.url.database}.lock"), writer.begin() as connection:
             yield connection
         return
-    with engine.connect() as connection:
-        connection.detach()  # closing it then drops the lock and the patient settings below
-        with connection.begin():
-            _wait_for_lock(connection)
-            yield connection
-
-
-def _wait_for_lock(connection: Connection) -> None:
-    run = connection.exec_driver_sql
-    if connection.dialect.name == "postgresql":
-        run("SET lock_timeout = 0")
-        run("SET idle_in_transaction_session_timeout = '10min'")
-        run(f"SELECT pg_advisory_xact_lock({POSTGRESQL_LOCK})")
-        return
-    mariadb = getattr(connection.dialect, "is_mariadb", False)
-    run(f"SET {'idle_transaction_timeout' if mariadb else 'wait_timeout'} = 600")
-    while not run(f"SELECT get_lock({MYSQL_LOCK}, 60)").scalar():
-        pass
+    # A connection without the pool's time limits. Closing it drops the lock.
+    options = {"connect_timeout": CONNECT_SECONDS}
+    with create_engine(engine.url, poolclass=NullPool, connect_args=options).begin() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({POSTGRESQL_LOCK})")
+        else:
+            while not connection.exec_driver_sql(f"SELECT get_lock({MYSQL_LOCK}, 60)").scalar():
+                pass
+        yield connection

@@ -13,6 +13,7 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.servers
 
 JOB = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"]}
+NESTED = json.loads("[" * 220 + "]" * 220)
 SCHEDULE = JOB | {"cron": "0 0 1 1 *"}
 
 
@@ -98,6 +99,19 @@ def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
     assert http("POST", "/api/jobs", allowed, token=token).status == 201
 
 
+def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands(api, http):
+    token = api.new_token("submit")
+    api.call("PUT", "/api/schedules/bold", SCHEDULE | {"settings": {"ROBOTSTXT_OBEY": False}})
+    first = http("POST", "/api/schedules/bold/run", token=token).json()["id"]
+    api.call("POST", f"/api/jobs/{first}/cancel")
+    second = http("POST", f"/api/jobs/{first}/retry", token=token).json()["id"]
+    api.call("POST", f"/api/jobs/{second}/cancel")
+
+    api.call("DELETE", "/api/schedules/bold")
+
+    assert http("POST", f"/api/jobs/{first}/retry", token=token).status == 403
+
+
 @pytest.mark.parametrize(
     ("route", "body", "status", "words"),
     [
@@ -111,6 +125,8 @@ def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
         ("POST /api/jobs", JOB | {"args": {"a": [1]}}, 422, "args.a: an argument is text"),
         ("POST /api/jobs", JOB | {"settings": {"A": "\ud800"}}, 422, "(?i)unicode"),
         ("POST /api/jobs", JOB | {"id": "../x"}, 422, "id: '../x' is not allowed"),
+        ("POST /api/jobs", JOB | {"settings": {"A": NESTED}}, 422, "settings.A: it is nested"),
+        ("POST /api/jobs", JOB | {"settings": {"COOKIES_ENABLED": []}}, 422, "true or false"),
         ("POST /api/jobs", {}, 422, "spider: it is missing"),
         ("POST /api/jobs", [], 422, "body: send a JSON object"),
         ("POST /api/jobs", '{"spider": ', 422, "body: it is not valid JSON"),

@@ -73,3 +73,14 @@ def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_no
         freeze()
     with db.read() as tx:
         assert lease.current(tx).holder == "successor"
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("empty_database", ["postgresql", "mariadb"], indirect=True)
+def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(world):
+    world.do(lease.acquire, "a")
+
+    with world.write() as tx:
+        lease.hold(tx, 1)
+        assert world.do(lease.acquire, "a") == 1
+        lease.hold(tx, 1)  # would raise, had the server ended this transaction to let that in

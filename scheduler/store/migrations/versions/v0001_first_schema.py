@@ -176,4 +176,4 @@ def upgrade() -> None:
     )
     never = datetime(2000, 1, 1, tzinfo=UTC).replace(tzinfo=None)
     vacant = {"holder": "", "epoch": 0, "expires_at": never, "steady_since": never}
-    op.bulk_insert(lease, [{"name": name, **vacant} for name in ("leader", "tokens")])
+    op.bulk_insert(lease, [{"name": name, **vacant} for name in ("leader", "fence", "tokens")])

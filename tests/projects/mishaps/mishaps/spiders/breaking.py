@@ -116,3 +116,15 @@ class Curious(scrapy.Spider):
             "password": self.settings["FTP_PASSWORD"],
             "argument": getattr(self, "argument", None),
         }
+
+
+class UnknownFeed(Counting):
+    name = "unknown_feed"
+    custom_settings = {"FEEDS": {"carrier-pigeon://loft": {"format": "jsonlines"}}}
+
+
+class BadClosing(Counting):
+    name = "bad_closing"
+
+    def closed(self, reason):
+        raise ConnectionError("the upload failed")

@@ -2,7 +2,7 @@
 
 import scrapy
 from scrapy.downloadermiddlewares.retry import get_retry_request
-from scrapy.exceptions import CloseSpider
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 
 
 class Follow(scrapy.Spider):
@@ -67,3 +67,33 @@ class OldReactor(Follow):
 
     def __init__(self, url):
         super().__init__(url=url)
+
+
+class Deliberate(Follow):
+    name = "deliberate"
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.download_delay = 1
+
+
+class BanDetector:
+    def process_response(self, request, response):
+        if b"captcha" in response.body:
+            raise IgnoreRequest("banned")
+        return response
+
+
+class Collector(Follow):
+    """Has a ban detector, and saves /file with the first page's item."""
+
+    name = "collector"
+    custom_settings = {
+        "DOWNLOADER_MIDDLEWARES": {BanDetector: 500},
+        "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
+        "FILES_STORE": "files",
+    }
+
+    def parse(self, response):
+        yield from super().parse(response)
+        yield {"file_urls": [response.urljoin("/file")]}

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import time
 
 import scrapy
@@ -58,3 +59,13 @@ class Burner(scrapy.Spider):
         burn = "import time\nwhile time.process_time() < 1: pass"
         subprocess.run([sys.executable, "-c", burn], check=True)
         yield {"own_cpu": time.process_time()}
+
+
+class Lingers(scrapy.Spider):
+    """Finishes its crawl, but leaves a thread that keeps the process alive."""
+
+    name = "lingers"
+
+    async def start(self):
+        threading.Thread(target=time.sleep, args=(600,)).start()
+        yield {"done": True}

@@ -1,0 +1,1 @@
+"""Measurements. They use the tests' real servers, and time what the tests do not."""
