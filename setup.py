@@ -10,5 +10,5 @@ roots = ["crawlplatform"] if building_egg else ["crawlplatform", "scheduler"]
 
 setup(
     packages=find_packages(include=[*roots, *(f"{root}.*" for root in roots)]),
-    package_data={"crawlplatform": ["py.typed"]},
+    package_data={"crawlplatform": ["py.typed", "cluster/lua/*.lua"]},
 )

@@ -14,6 +14,19 @@ FINAL = 100
 # Each of these opens a port that runs whatever code it is sent.
 CONSOLES = ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")
 
+DEFAULTS = {
+    **dict.fromkeys(CONSOLES, False),
+    "ROBOTSTXT_OBEY": True,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 10_000,  # the domain's limit is what counts
+}
+MIDDLEWARES = {
+    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    "crawlplatform.middlewares.robots.RobotsTxt": 100,
+    "crawlplatform.middlewares.throttle.Throttle": 100_000,
+}
+STOCK_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
+DOMAIN_QUEUE = "crawlplatform.middlewares.domain_queue.DomainQueue"
+
 
 class Addon:
     def __init__(self, crawler: Crawler) -> None:
@@ -24,7 +37,13 @@ class Addon:
         return cls(crawler)
 
     def update_settings(self, settings: BaseSettings) -> None:
-        settings.setdict(dict.fromkeys(CONSOLES, False), "addon")
+        settings.setdict(DEFAULTS, "addon")
+        # In the BASE setting, because a project or a spider may replace the other one outright.
+        base = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE") | MIDDLEWARES
+        settings.set("DOWNLOADER_MIDDLEWARES_BASE", base, FINAL)
+        if settings["SCHEDULER_PRIORITY_QUEUE"] == STOCK_QUEUE and not settings["JOBDIR"]:
+            priority = settings.getpriority("SCHEDULER_PRIORITY_QUEUE") or 0
+            settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
             _honour_start_requests(self._crawler.spider)
 

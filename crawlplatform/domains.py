@@ -1,5 +1,8 @@
 """What counts as one site."""
 
+import ipaddress
+import re
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -9,9 +12,27 @@ from tldextract import TLDExtract
 _split = TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
 
 
+def host_of(url: str) -> str:
+    return (urlsplit(url).hostname or "").rstrip(".")
+
+
 def domain_of(url: str) -> str:
     """The registrable domain of a URL, or its address or bare host name if it has none."""
-    return _registrable((urlsplit(url).hostname or "").rstrip("."))
+    return _registrable(host_of(url))
+
+
+def normal_host(name: str) -> str:
+    """A host name or address as a person wrote it, in the form that it has in a request's URL."""
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(name.strip("[]")))
+    with suppress(UnicodeError):
+        host = name.rstrip(".").encode("idna").decode().lower()
+        if re.fullmatch(r"(?=.{1,253}$)[\w-]+(\.[\w-]+)*", host) and _split(host).domain:
+            return host
+    raise ValueError(
+        f"{name[:80]!r} is not one site's name; write it like example.com, with no scheme, port, "
+        "path or wildcard"
+    )
 
 
 @lru_cache(maxsize=4096)

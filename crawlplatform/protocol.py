@@ -10,8 +10,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from crawlplatform.cluster.rules import Rules
+
 VERSION = 1
 PREFIX = f"/protocol/v{VERSION}"
+
+DEFAULT_BOT_NAME = "crawlplatform"
 
 MB = 1024 * 1024
 MAX_EGG_BYTES = 64 * MB
@@ -60,11 +64,23 @@ class Launch(BaseModel):
     planned_at: datetime | None
     heartbeat_seconds: float
     grace_seconds: float
+    redis_url: str | None = Field(repr=False)
+    rules: Rules
+    bot_name: str
 
 
 class Heartbeat(BaseModel):
     progress: Count
     """A number above 0 that changes for as long as the crawl is getting somewhere."""
+    waiting: Remark = ""
+    """What holds the crawl up, if that is more than the ordinary wait for a domain's turn."""
+    rules_revision: int = 0
+    ignores_robots: bool = False
+
+
+class Advice(BaseModel):
+    rules: Rules | None
+    """None if the attempt's are current."""
 
 
 class Trouble(BaseModel):
@@ -82,6 +98,7 @@ class Report(BaseModel):
     start_error: Remark = ""
     output_error: Remark = ""
     budget: Remark = ""
+    ignores_robots: bool = False
     items: Count = 0
     usable_responses: Count = 0
     callbacks: Count = 0

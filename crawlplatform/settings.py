@@ -6,10 +6,8 @@ SPIDER_MODULES = ["crawlplatform.spiders"]
 NEWSPIDER_MODULE = "crawlplatform.spiders"
 ADDONS = {"crawlplatform.Addon": 0}
 
-ROBOTSTXT_OBEY = True
-CONCURRENT_REQUESTS_PER_DOMAIN = 2
-DOWNLOAD_DELAY = 1
-DOWNLOAD_DELAY_JITTER = 0  # with jitter, the delay is an average and not a minimum
+# The add-on obeys robots.txt and keeps to each domain's limit.
+CONCURRENT_REQUESTS = 32
 
 DOWNLOAD_TIMEOUT = 60
 DOWNLOAD_MAXSIZE = 64 * 1024 * 1024

@@ -47,8 +47,7 @@ PROGRAMS = {
     "redis": Program(
         ("redis-server", "valkey-server"),
         {"apt-get": "redis-server", "*": "redis"},
-        "projects that use scrapy-redis have no server on this machine, and the tests that need "
-        "one fail",
+        "each job has a domain's whole limit to itself, and the tests that need Redis fail",
     ),
     "chromium": Program(
         ("chromium", "chromium-browser", "google-chrome", "Chromium", "Google Chrome"),

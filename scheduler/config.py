@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from crawlplatform.errors import InvalidError
+from crawlplatform.protocol import DEFAULT_BOT_NAME
 from scheduler.policy.complaints import complain
 from scheduler.policy.quantities import parse_duration
 
@@ -21,6 +22,7 @@ class Config(BaseModel):
 
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
+    bot_name: str = Field(default=DEFAULT_BOT_NAME, pattern=r"^[A-Za-z_-]{1,64}$")
     lost_after: Span = timedelta(seconds=60)
     deploy_timeout: Span = timedelta(seconds=30)
     keep_logs: Span = timedelta(days=14)

@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import uvicorn
 
-from crawlplatform.errors import InvalidError
+from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
 from scheduler.config import Config
@@ -23,19 +24,37 @@ from scheduler.store.migrations import open_database
 logger = logging.getLogger(__name__)
 
 SHORTEST_TOKEN = 16
+DATABASE_PATIENCE_SECONDS = 120
 
 
 def serve(folder: Path, host: str, port: int) -> None:
     config = Config.from_environment()
     listener = listen(host, port)
-    db = open_database(config, folder)
-    _ensure_admin(db, folder)
+    db = _wait_for_database(config, folder)
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
     # uvicorn raises the signal again once it has stopped, and the lease is yet to be given up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with running_loops(db, config):
         _run_api(db, config, listener)
+
+
+def _wait_for_database(config: Config, folder: Path) -> Database:
+    """After a reboot, the database may be slower to start than the scheduler."""
+    deadline, said = time.monotonic() + DATABASE_PATIENCE_SECONDS, False
+    while True:
+        try:
+            db = open_database(config, folder)
+            _ensure_admin(db, folder)
+        except UnavailableError as error:
+            if time.monotonic() > deadline:
+                raise
+            if not said:
+                logger.warning("Waiting up to %ss, because %s", DATABASE_PATIENCE_SECONDS, error)
+            said = True
+            time.sleep(1)
+        else:
+            return db
 
 
 def _run_api(db: Database, config: Config, listener: socket.socket) -> None:

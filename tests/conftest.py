@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cluster import Cluster
-from tests.support.servers import MariaDB, PostgreSQL
+from tests.support.servers import MariaDB, PostgreSQL, Redis
 from tests.support.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,6 +25,12 @@ def postgresql():
 @pytest.fixture(scope="session")
 def mariadb():
     with MariaDB() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis() as server:
         yield server
 
 

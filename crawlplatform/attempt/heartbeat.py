@@ -13,8 +13,10 @@ from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
 from crawlplatform.attempt.link import Link
+from crawlplatform.cluster.commons import Commons
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import Launch
+from crawlplatform.middlewares.lobby import lobby_of
+from crawlplatform.protocol import Heartbeat, Launch
 
 logger = logging.getLogger(__name__)
 
@@ -29,25 +31,38 @@ STEPS = (
 class Pulse:
     """A count of the crawl's steps. Only the reactor moves it, so it stops when that hangs."""
 
-    def __init__(self) -> None:
-        self.steps = 1  # to the scheduler, 0 means that the process is still loading
+    def __init__(self, commons: Commons) -> None:
+        self.commons = commons
+        self._steps = 1  # to the scheduler, 0 means that the process is still loading
+        self._waiting = ""
+        self._ignores_robots = False
 
     def follow(self, crawler: Crawler) -> None:
         self._crawler = crawler
         for step in STEPS:
             crawler.signals.connect(self._step, step)
-        crawler.signals.connect(self._watch_delays, signals.spider_opened)
+        crawler.signals.connect(self._opened, signals.spider_opened)
+
+    def heartbeat(self) -> Heartbeat:
+        return Heartbeat(
+            progress=self._steps,
+            waiting=self._waiting,
+            rules_revision=self.commons.rules.revision,
+            ignores_robots=self._ignores_robots,
+        )
 
     def _step(self) -> None:
-        self.steps += 1
+        self._steps += 1
 
-    def _watch_delays(self) -> None:
-        create_looping_call(self._count_polite_wait).start(0.5)
+    def _opened(self) -> None:
+        self._ignores_robots = not self._crawler.settings.getbool("ROBOTSTXT_OBEY")
+        create_looping_call(self._look_in_lobby).start(0.5)
 
-    def _count_polite_wait(self) -> None:
-        """Waiting for a site's turn is not a stall."""
-        slots = self._crawler.engine.downloader.slots.values()
-        if any(slot.queue and not slot.transferring for slot in slots):
+    def _look_in_lobby(self) -> None:
+        """Waiting for a domain's limit is not a stall."""
+        lobby = lobby_of(self._crawler)
+        self._waiting = lobby.explain()
+        if lobby:
             self._step()
 
 
@@ -57,7 +72,7 @@ def start_heartbeat(link: Link, pulse: Pulse, launch: Launch) -> None:
     def beat_until_refused() -> None:
         while not link.refused.is_set():
             with contextlib.suppress(CrawlError):
-                link.beat(pulse.steps)
+                pulse.commons.rules = link.beat(pulse.heartbeat).rules or pulse.commons.rules
             link.refused.wait(launch.heartbeat_seconds)
         logger.error("Stopping, because the scheduler says: %s", link.refusal)
         _stop_self(launch.grace_seconds)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import CrawlError, UnavailableError
-from crawlplatform.protocol import PREFIX, Heartbeat, Launch, Report
+from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report
 
 PATIENCE_SECONDS = 15
 
@@ -21,9 +21,11 @@ class Link:
         # A frozen replica must not use up the silence that an attempt is allowed.
         self._beats = Client(launch.urls, launch.token, timeout=launch.heartbeat_seconds)
 
-    def beat(self, progress: int) -> None:
-        message = Heartbeat(progress=progress)
-        self._fenced(lambda: self._beats.call("POST", f"{self._path}/heartbeat", message))
+    def beat(self, compose: Callable[[], Heartbeat]) -> Advice:
+        path = f"{self._path}/heartbeat"
+        return Advice.model_validate(
+            self._fenced(lambda: self._beats.call("POST", path, compose()))
+        )
 
     def send_items(self, first: int, lines: Sequence[bytes]) -> None:
         self._fenced(
@@ -39,9 +41,9 @@ class Link:
     def finish(self, report: Report) -> None:
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))
 
-    def _fenced(self, call: Callable[[], object]) -> None:
+    def _fenced(self, call: Callable[[], object]) -> object:
         try:
-            persist(call, give_up=self.refused)
+            return persist(call, give_up=self.refused)
         except UnavailableError:
             raise
         except CrawlError as error:

@@ -21,6 +21,7 @@ from crawlplatform.attempt.delivery import ItemDelivery
 from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
 from crawlplatform.attempt.link import Link
 from crawlplatform.attempt.witness import Witness
+from crawlplatform.cluster.commons import Commons, open_ledger, provide
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.protocol import Inspection, Launch, Report
 
@@ -40,7 +41,8 @@ def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
-    link, pulse = Link(launch), Pulse()
+    commons = Commons(open_ledger(launch.redis_url), launch.rules, launch.job_id, launch.bot_name)
+    link, pulse = Link(launch), Pulse(commons)
     start_heartbeat(link, pulse, launch)
     delivery = ItemDelivery(link)
     try:
@@ -63,6 +65,7 @@ def _crawl(launch: Launch, delivery: ItemDelivery, pulse: Pulse) -> Report:
     process = _process_for(settings)
     crawler = process.create_crawler(launch.spider)
     job_settings.apply_to_crawler(crawler, launch)
+    provide(crawler, pulse.commons)
 
     witness = Witness(crawler)
     pulse.follow(crawler)

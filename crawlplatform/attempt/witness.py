@@ -19,6 +19,7 @@ from twisted.python.failure import Failure
 
 from crawlplatform.attempt.tally import Tally
 from crawlplatform.errors import describe
+from crawlplatform.middlewares.lobby import RequestLostError
 from crawlplatform.protocol import Report
 from crawlplatform.spiders import BUDGET_STAT, GONE, OPTIONAL
 
@@ -54,6 +55,7 @@ class Witness:
             start_error=self._start_error,
             output_error=self._output_error,
             budget=str(self._crawler.stats.get_value(BUDGET_STAT, "")),
+            ignores_robots=not self._crawler.settings.getbool("ROBOTSTXT_OBEY"),
             items=items,
             usable_responses=self._usable,
             callbacks=self._callbacks,
@@ -129,7 +131,7 @@ class Witness:
         elif isinstance(error, IgnoreRequest):
             cause = str(error) or "ignored by a middleware"
             # Declining to ask is a choice. Throwing the answer away, as a ban, is a loss.
-            harmless = request not in self._sent
+            harmless = request not in self._sent and not isinstance(error, RequestLostError)
         else:
             cause, harmless = describe(error), False
         if harmless:

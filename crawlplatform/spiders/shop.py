@@ -34,8 +34,8 @@ class ShopSpider(Spider):
     """Every product in the catalogue or, with ``-a search=kettle``, the results of a search."""
 
     name = "shop"
-    # The practice shop is ours to hurry. Leave this line out for anybody else's.
-    custom_settings = {"DOWNLOAD_DELAY": 0.1}
+    # The practice shop is ours to hurry. This is for `scrapy crawl`; a cluster has its own rules.
+    custom_settings = {"CRAWL_DOMAINS": {"127.0.0.1": {"rate": "10/s"}}}
 
     def __init__(self, url: str = "http://127.0.0.1:8801", search: str = "", **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
+from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import ForbiddenError, UnauthorizedError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
@@ -30,6 +31,11 @@ async def _config(request: Request) -> Config:
     return config
 
 
+async def _ledger(request: Request) -> RedisLedger | None:
+    ledger: RedisLedger | None = request.app.state.ledger
+    return ledger
+
+
 # HTTPBearer is there for the Authorize button in /docs.
 async def _secret(
     request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
@@ -39,6 +45,7 @@ async def _secret(
 
 Db = Annotated[Database, Depends(_database)]
 Settings = Annotated[Config, Depends(_config)]
+Ledger = Annotated[RedisLedger | None, Depends(_ledger)]
 Secret = Annotated[str, Depends(_secret)]
 
 

@@ -6,9 +6,11 @@ from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
+from crawlplatform.cluster.redis_ledger import RedisLedger
 from scheduler.api import (
     apply,
     coverage,
+    domains,
     health,
     jobs,
     nodes,
@@ -22,7 +24,19 @@ from scheduler.api import (
 from scheduler.config import Config
 from scheduler.store.database import Database
 
-ROUTES = (protocol, jobs, schedules, apply, coverage, projects, nodes, tokens, health, scrapyd)
+ROUTES = (
+    protocol,
+    jobs,
+    schedules,
+    apply,
+    coverage,
+    domains,
+    projects,
+    nodes,
+    tokens,
+    health,
+    scrapyd,
+)
 
 
 def create_app(db: Database, config: Config) -> FastAPI:
@@ -33,6 +47,7 @@ def create_app(db: Database, config: Config) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # or it would call swagger.io
     )
     app.state.db, app.state.config = db, config
+    app.state.ledger = RedisLedger(config.redis_url) if config.redis_url else None
     refusals.install(app)
     for module in ROUTES:
         app.include_router(module.router)

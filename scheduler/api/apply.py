@@ -1,5 +1,6 @@
 """/api/apply: the contents of a crawl.toml, written whole or not at all."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import APIRouter
@@ -9,21 +10,25 @@ from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.protocol import Role
 from scheduler.api.access import ADMIN, Db
 from scheduler.policy.permissions import check_permissions
-from scheduler.policy.specs import Name, ScheduleSpec, Strict
-from scheduler.store import schedules
+from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, Strict
+from scheduler.store import domains, schedules
 from scheduler.store.database import Transaction
 
 router = APIRouter(prefix="/api", tags=["schedules"], dependencies=[ADMIN])
 
+Kind = Literal["domain", "schedule"]
+
 
 class CrawlFile(Strict):
+    domains: dict[DomainName, DomainSpec] = {}
     schedules: dict[Name, ScheduleSpec] = {}
 
 
 class Change(BaseModel):
-    schedule: str
+    kind: Kind
+    name: str
     action: Literal["add", "change", "same", "remove", "keep"]
-    """``keep`` is for one that the file does not have, when ``prune`` is off."""
+    """``keep`` is for one that the file does not have, and that is not pruned."""
     fields: dict[str, tuple[Any, Any]] = {}
     """The old and the new value of each."""
 
@@ -34,24 +39,40 @@ class Difference(BaseModel):
 
 @router.post("/apply")
 def apply(file: CrawlFile, db: Db, dry_run: bool = False, prune: bool = False) -> Difference:
-    if prune and "schedules" not in file.model_fields_set:
+    """`prune` removes what the file lacks, but only of the kinds that the file has."""
+    pruned = file.model_fields_set if prune else set()
+    if prune and not pruned:
         raise InvalidError(
             "schedules: the file has none, so prune would remove them all; "
             "if you mean that, give it the line [schedules]"
         )
     with db.write() as tx:
-        wanted = {name: _resolve(tx, name, spec) for name, spec in sorted(file.schedules.items())}
-        current = {schedule.name: schedule.spec for schedule in schedules.by_name(tx)}
-        changes = [
-            _compare(name, current.get(name), wanted.get(name), prune)
-            for name in sorted(wanted.keys() | current.keys())
-        ]
-        for change in () if dry_run else changes:
-            if change.action in ("add", "change"):
-                schedules.save(tx, change.schedule, wanted[change.schedule])
-            elif change.action == "remove":
-                schedules.remove(tx, change.schedule)
+        changes = _apply_domains(tx, file, "domains" in pruned)
+        changes += _apply_schedules(tx, file, "schedules" in pruned)
+        if dry_run:
+            tx.rollback()
     return Difference(changes=changes)
+
+
+def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change]:
+    wanted = {name: domains.resolve(tx, name, rule) for name, rule in file.domains.items()}
+    changes = _compare_all("domain", domains.rules(tx).domains, wanted, prune)
+    for change in changes:
+        if change.action in ("add", "change", "remove"):
+            domains.save(tx, change.name, wanted.get(change.name))
+    return changes
+
+
+def _apply_schedules(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change]:
+    wanted = {name: _resolve(tx, name, spec) for name, spec in sorted(file.schedules.items())}
+    current = {schedule.name: schedule.spec for schedule in schedules.by_name(tx)}
+    changes = _compare_all("schedule", current, wanted, prune)
+    for change in changes:
+        if change.action in ("add", "change"):
+            schedules.save(tx, change.name, wanted[change.name])
+        elif change.action == "remove":
+            schedules.remove(tx, change.name)
+    return changes
 
 
 def _resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
@@ -62,13 +83,22 @@ def _resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
         raise type(error)(f"schedules.{name}.{error}") from None
 
 
-def _compare(name: str, old: ScheduleSpec | None, new: ScheduleSpec | None, prune: bool) -> Change:
+def _compare_all(
+    kind: Kind, current: Mapping[str, BaseModel], wanted: Mapping[str, BaseModel], prune: bool
+) -> list[Change]:
+    names = sorted(wanted.keys() | current.keys())
+    return [_compare(kind, name, current.get(name), wanted.get(name), prune) for name in names]
+
+
+def _compare(
+    kind: Kind, name: str, old: BaseModel | None, new: BaseModel | None, prune: bool
+) -> Change:
     if new is None:
-        return Change(schedule=name, action="remove" if prune else "keep")
+        return Change(kind=kind, name=name, action="remove" if prune else "keep")
     if old is None:
         given = new.model_dump(mode="json", exclude_defaults=True)
         fields = {key: (None, value) for key, value in given.items() if value is not False}
-        return Change(schedule=name, action="add", fields=fields)
+        return Change(kind=kind, name=name, action="add", fields=fields)
     before, after = old.model_dump(mode="json"), new.model_dump(mode="json")
     fields = {key: (before[key], value) for key, value in after.items() if before[key] != value}
-    return Change(schedule=name, action="change" if fields else "same", fields=fields)
+    return Change(kind=kind, name=name, action="change" if fields else "same", fields=fields)

@@ -5,14 +5,12 @@ from functools import partial
 from typing import Literal, TypeVar
 
 import anyio
-import redis
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
+from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import UnavailableError
-from scheduler.api.access import Db, Settings
+from scheduler.api.access import Db, Ledger
 from scheduler.store import lease, nodes
 from scheduler.store.database import Database
 
@@ -21,7 +19,6 @@ router = APIRouter(tags=["health"])
 T = TypeVar("T")
 
 ANSWER_WITHIN_SECONDS = 4
-REDIS_SECONDS = 2
 FAULTS = {
     "database": "the database does not answer",
     "redis": "Redis does not answer",
@@ -37,10 +34,10 @@ class Health(BaseModel):
 
 
 @router.get("/health", responses={503: {"model": Health}})
-async def check_health(response: Response, db: Db, config: Settings) -> Health:
+async def check_health(response: Response, db: Db, ledger: Ledger) -> Health:
     checks = await _in_time(partial(_from_database, db)) or {"database": False}
-    if config.redis_url:
-        checks["redis"] = bool(await _in_time(partial(_redis_answers, config.redis_url)))
+    if ledger:
+        checks["redis"] = bool(await _in_time(partial(_redis_answers, ledger)))
     if faults := [FAULTS[name] for name, passed in checks.items() if not passed]:
         response.status_code = 503
         return Health(status="error", message="; ".join(faults), checks=checks)
@@ -64,14 +61,9 @@ def _from_database(db: Database) -> dict[str, bool]:
     return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
 
 
-def _redis_answers(url: str) -> bool:
+def _redis_answers(ledger: RedisLedger) -> bool:
     try:
-        with redis.Redis.from_url(
-            url,
-            socket_timeout=REDIS_SECONDS,
-            socket_connect_timeout=REDIS_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-        ) as client:
-            return bool(client.ping())
-    except (redis.RedisError, ValueError):
+        ledger.ping()
+    except UnavailableError:
         return False
+    return True

@@ -44,6 +44,8 @@ class JobView(BaseModel):
     reason: Reason | Wait | None
     message: str
     complete: bool
+    ignores_robots: bool
+    """Its project or its settings have opted out of robots.txt."""
     items: int
     planned_at: datetime | None
     created_at: datetime
@@ -71,7 +73,8 @@ def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity])
         fields["reason"], fields["message"] = _wait(tx, job, tried, fleet)
     elif job.state == State.RUNNING and tried:
         last = tried[-1]
-        fields["message"] = f"Stopping. {last.message}" if last.reason else f"On {last.node}."
+        news = f"On {last.node}. {last.waiting}".strip()
+        fields["message"] = f"Stopping. {last.message}" if last.reason else news
     return JobView(**fields, attempts=[_attempt(each) for each in tried if each.started_at])
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import (
     PREFIX,
+    Advice,
     Claim,
     Exit,
     Grant,
@@ -20,7 +21,7 @@ from crawlplatform.protocol import (
 from scheduler.api.access import NODE, Db, Secret, Settings
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
-from scheduler.store import attempts, items, logs, nodes, releases
+from scheduler.store import attempts, domains, items, logs, nodes, releases
 from scheduler.store.tables import Release
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
@@ -58,6 +59,7 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
     with db.write() as tx:
         job, attempt = attempts.claim(tx, attempt_id, request)
         release = tx.find(Release, Release.id == job.release_id)
+        rules = domains.rules(tx)
     if release is None:  # deleted in the instant of the submission; the attempt will be lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
     launch = Launch(
@@ -71,17 +73,21 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         planned_at=job.planned_at,
         heartbeat_seconds=vigil.heartbeat_interval(config.lost_after).total_seconds(),
         grace_seconds=vigil.GRACE.total_seconds(),
+        redis_url=config.redis_url,
+        rules=rules,
+        bot_name=config.bot_name,
     )
     return Grant(
         launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
     )
 
 
-@router.post("/attempts/{attempt_id}/heartbeat", status_code=204)
-def heartbeat(attempt_id: str, beat: Heartbeat, db: Db, token: Secret) -> None:
+@router.post("/attempts/{attempt_id}/heartbeat")
+def heartbeat(attempt_id: str, beat: Heartbeat, db: Db, token: Secret) -> Advice:
     with db.write() as tx:
-        _, attempt = attempts.fenced(tx, attempt_id, token)
-        attempts.beat(tx, attempt, beat.progress)
+        attempts.beat(tx, *attempts.fenced(tx, attempt_id, token), beat)
+        stale = beat.rules_revision != domains.revision(tx)
+        return Advice(rules=domains.rules(tx) if stale else None)
 
 
 @router.post("/attempts/{attempt_id}/items", status_code=204)

@@ -145,6 +145,7 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "planned": when(job["planned_at"]),
         "started": when(job["started_at"]),
         "finished": when(job["finished_at"]),
+        "robots.txt": "ignored" if job["ignores_robots"] else "",
         "items": f"{job['items']:,}",
     }
     yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)

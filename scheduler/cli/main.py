@@ -6,7 +6,17 @@ from collections.abc import Callable
 import typer
 
 from crawlplatform.errors import CrawlError
-from scheduler.cli import coverage, jobs, nodes, releases, results, schedules, services, tokens
+from scheduler.cli import (
+    coverage,
+    domains,
+    jobs,
+    nodes,
+    releases,
+    results,
+    schedules,
+    services,
+    tokens,
+)
 from scheduler.cli.output import printable
 
 app = typer.Typer(
@@ -27,6 +37,7 @@ for panel, commands in PANELS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Schedules")
 app.add_typer(jobs.app, name="jobs", rich_help_panel="Jobs")
+app.add_typer(domains.app, name="domains", rich_help_panel="Cluster")
 app.add_typer(nodes.app, name="nodes", rich_help_panel="Cluster")
 app.add_typer(tokens.app, name="tokens", rich_help_panel="Cluster")
 

@@ -20,9 +20,7 @@ SIGNS = {"add": "+", "change": "~", "remove": "-"}
 def apply(
     file: Annotated[Path, typer.Argument()] = Path("crawl.toml"),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Remove schedules not in the file.")
-    ] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove what the file lacks.")] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -38,14 +36,14 @@ def apply_contents(
     reply = client.call("POST", f"/api/apply?dry_run={dry_run}&prune={prune}", contents)
     changed = [change for change in reply["changes"] if change["action"] in SIGNS]
     lines = [line for change in changed for line in _describe(change)]
-    if kept := [change["schedule"] for change in reply["changes"] if change["action"] == "keep"]:
+    if kept := [change["name"] for change in reply["changes"] if change["action"] == "keep"]:
         lines.append(f"Not in the file, and kept (--prune removes them): {', '.join(kept)}")
     done = "Nothing was written." if dry_run else "Applied."
     return reply, "\n".join([*lines, done if changed else "Nothing to change."])
 
 
 def _describe(change: dict[str, Any]) -> list[str]:
-    lines = [f"{SIGNS[change['action']]} {change['schedule']}"]
+    lines = [f"{SIGNS[change['action']]} {change['kind']} {change['name']}"]
     for field, values in change["fields"].items():
         old, new = (json.dumps(value, ensure_ascii=False) for value in values)
         lines.append(

@@ -1,12 +1,12 @@
-"""Starts schedulers and nodes on loopback, keeps them running, and stops them in order."""
+"""Starts Redis, schedulers and nodes on loopback, keeps them running, and stops them in order."""
 
 import json
+import logging
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,16 +15,19 @@ from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.files import make_private_folder, occupy, write_private
+from scheduler.local import private_redis
 from scheduler.local.address_book import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
-from scheduler.local.parts import Part, stop_all
+from scheduler.local.parts import CRAWLCTL, Part, stop_all
 from scheduler.node.processes import kill_marked, mark_of
 from scheduler.sockets import free_port, listen, url_of
 from scheduler.store import tokens
 from scheduler.store.migrations import open_database
 
+logger = logging.getLogger(__name__)
+
 HOST = "127.0.0.1"
-START_SECONDS = 120
+START_SECONDS = 60
 NODE_STOP_SECONDS = 20
 SCHEDULER_STOP_SECONDS = 8
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
@@ -50,6 +53,10 @@ class Cluster:
         self._tokens = _own_tokens(config, self.folder)
         self.client = Client(self.urls, self._tokens[Role.ADMIN])
         self._stopping, self._hurry = threading.Event(), threading.Event()
+        self._redis: list[Part] = []
+        self._redis_url = config.redis_url or ""
+        if not self._redis_url:
+            self._add_redis()
         self._schedulers = [
             self._scheduler(number, port) for number, port in enumerate(ports[: plan.schedulers], 1)
         ]
@@ -78,35 +85,48 @@ class Cluster:
 
     @property
     def _parts(self) -> list[Part]:
-        return [*self._schedulers, *self._nodes]
+        return [*self._redis, *self._schedulers, *self._nodes]
+
+    def _add_redis(self) -> None:
+        if prepared := private_redis.prepare(self.folder / "redis", HOST):
+            command, self._redis_url = prepared
+            self._redis.append(Part("redis", "redis", command, dict(os.environ)))
+        else:
+            logger.warning(private_redis.MISSING)
 
     def _scheduler(self, number: int, port: int) -> Part:
-        arguments = ["serve", "--dir", str(self.folder), "--port", str(port)]
+        command = [*CRAWLCTL, "serve", "--dir", str(self.folder), "--port", str(port)]
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_TOKEN"}
-        return Part("scheduler", f"scheduler-{number}", arguments, env)
+        return Part(
+            "scheduler", f"scheduler-{number}", command, env | {"CRAWL_REDIS_URL": self._redis_url}
+        )
 
     def _node(self, number: int, port: int, slots: int | None) -> Part:
         name = f"node-{number}"
         arguments = ["node", "--dir", str(self.folder / name), "--port", str(port), "--name", name]
+        arguments += ["--slots", str(slots)] if slots else []
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_DATABASE_URL"}
         env |= {"CRAWL_URL": ",".join(self.urls), "CRAWL_TOKEN": self._tokens[Role.NODE]}
-        return Part("node", name, arguments + (["--slots", str(slots)] if slots else []), env)
+        return Part("node", name, [*CRAWLCTL, *arguments], env)
 
     def _start(self) -> bool:
         for part in self._parts:
             part.tend()
-        deadline, began = time.monotonic() + START_SECONDS, None
+        deadline, began, lack = time.monotonic() + START_SECONDS, None, "a node has not joined"
         while not self._stopping.wait(0.1):
             if dead := [part.name for part in self._parts if part.tend()]:
                 raise UnavailableError(f"{dead[0]} ended as it started; its message is above")
             if time.monotonic() > deadline:
-                raise UnavailableError(f"the cluster was not ready within {START_SECONDS}s")
-            with suppress(UnavailableError):
+                raise UnavailableError(f"the cluster was not ready in {START_SECONDS}s: {lack}")
+            try:
                 seen = self._nodes_seen()
-                began = seen if began is None else began
-                # A node of the last run may still pass for alive, so wait for a fresh report.
-                if all(seen.get(url, "") > began.get(url, "") for url in self._node_urls):
-                    return True
+            except UnavailableError as error:
+                lack = str(error)
+                continue
+            began = seen if began is None else began
+            # A node of the last run may still pass for alive, so wait for a fresh report.
+            if all(seen.get(url, "") > began.get(url, "") for url in self._node_urls):
+                return True
         return False
 
     def _nodes_seen(self) -> dict[str, str]:
@@ -134,6 +154,7 @@ class Cluster:
         for node in self._nodes:
             kill_marked(mark_of(self.folder / node.name))
         stop_all(self._schedulers, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
+        stop_all(self._redis, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
 
 
 def _ports(first: int, count: int) -> list[int]:

@@ -30,9 +30,17 @@ def read_crawl_file(path: Path) -> dict[str, Any]:
         contents = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InvalidError(f"{path} is not valid TOML: {error}{_hint(text)}") from None
-    if not isinstance(contents.get("schedules", {}), dict):
-        raise InvalidError(f"{path}: start each schedule with a line like [schedules.NAME]")
+    _table(contents, "schedules", path)
+    for name, rule in _table(contents, "domains", path).items():
+        if isinstance(rule, dict) and any(isinstance(value, dict) for value in rule.values()):
+            raise InvalidError(f'{path}: put the domain in quotes, as in [domains."{name}.com"]')
     return contents
+
+
+def _table(contents: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
+    if not isinstance(table := contents.get(name, {}), dict):
+        raise InvalidError(f"{path}: start each of the {name} with a line like [{name}.NAME]")
+    return table
 
 
 def _decode(data: bytes, path: Path) -> str:

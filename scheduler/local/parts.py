@@ -1,5 +1,6 @@
 """The child processes of `crawlctl up`, each started again whenever it dies."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -12,6 +13,8 @@ from contextlib import suppress
 
 logger = logging.getLogger(__name__)
 
+CRAWLCTL = (sys.executable, "-P", "-m", "scheduler.cli")
+PR_SET_PDEATHSIG = 1
 SUPERVISED = "CRAWL_SUPERVISED"
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 10.0
@@ -19,12 +22,13 @@ SETTLED_SECONDS = 5.0
 
 
 class Part:
-    def __init__(self, role: str, name: str, arguments: list[str], env: dict[str, str]) -> None:
+    def __init__(self, role: str, name: str, command: list[str], env: dict[str, str]) -> None:
         self.role = role
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
-        self._command = [sys.executable, "-P", "-m", "scheduler.cli", *arguments]
+        self._command = command
         self._env = {**env, SUPERVISED: name}
+        self._needs_tether = role == "redis" and sys.platform == "linux"
         self._pause = FIRST_PAUSE_SECONDS
         self._started_at = self._start_at = 0.0
 
@@ -35,7 +39,11 @@ class Part:
             if now >= self._start_at:
                 # In its own session, so that Ctrl-C reaches only the parent, which keeps order.
                 self.process = subprocess.Popen(
-                    self._command, env=self._env, stdin=subprocess.PIPE, start_new_session=True
+                    self._command,
+                    env=self._env,
+                    stdin=subprocess.PIPE,
+                    start_new_session=True,
+                    preexec_fn=_end_with_parent if self._needs_tether else None,
                 )
                 self._started_at = now
             return self.process is not None
@@ -63,6 +71,11 @@ def stop_all(parts: Sequence[Part], *, seconds: float, hurry: threading.Event) -
     for process in processes:
         process.kill()
         process.communicate()
+
+
+def _end_with_parent() -> None:
+    """For Redis, which cannot be told to watch its input as our own parts do."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def end_with_supervisor() -> None:

@@ -16,6 +16,8 @@ FORMS = {Limit.SWITCH: SWITCH, Limit.FLOOR: NUMBER, Limit.CEILING: WHOLE}
 SUBMIT_SETTINGS = {
     **{name: FORMS[limit] for name, limit in LIMITS.items()},
     "COOKIES_ENABLED": SWITCH,
+    "CRAWL_REQUEST_LOG": SWITCH,
+    "CRAWL_ROBOTS_PATIENCE": NUMBER,
     "DEPTH_PRIORITY": ("-?[0-9]{1,6}", "a whole number"),
     "DOWNLOAD_TIMEOUT": NUMBER,
     "LOG_LEVEL": ("DEBUG|INFO|WARNING|ERROR|CRITICAL", "DEBUG, INFO, WARNING, ERROR or CRITICAL"),
@@ -60,12 +62,14 @@ def check_permissions(spec: JobSpec, role: Role) -> None:
 
 
 def _check_setting(name: str, role: Role) -> None:
+    if name in SUBMIT_SETTINGS:
+        return
     if RESERVED_SETTINGS.fullmatch(name):
         raise ForbiddenError(
             f"settings.{name}: no job may set this, because limits and guards rest on it; "
             "remove it, and change the project's own settings if need be"
         )
-    if role != Role.ADMIN and name not in SUBMIT_SETTINGS:
+    if role != Role.ADMIN:
         raise ForbiddenError(
             f"settings.{name}: this needs an admin token; "
             f"a submit token may set {', '.join(sorted(SUBMIT_SETTINGS))}"

@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from crawlplatform.cluster.rules import Rule
+from crawlplatform.domains import normal_host
 from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import Cron, Every, Trigger
@@ -76,6 +78,7 @@ def _shallow(value: JsonValue, room: int = 20) -> JsonValue:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
+DomainName = Annotated[str, AfterValidator(lambda name: name if name == "*" else normal_host(name))]
 Label = Annotated[str, AfterValidator(check_label)]
 Version = Annotated[str, AfterValidator(check_version)]
 JobId = Annotated[str, AfterValidator(check_job_id)]
@@ -109,6 +112,10 @@ class Strict(BaseModel):
         except UnicodeEncodeError:
             raise ValueError("a value holds half of a surrogate pair; send valid Unicode") from None
         return self
+
+
+class DomainSpec(Strict, Rule):
+    """``paused``, when left out, stays as it is."""
 
 
 class Checks(Strict):

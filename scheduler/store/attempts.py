@@ -14,7 +14,7 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Claim, Exit, Report
+from crawlplatform.protocol import Claim, Exit, Heartbeat, Report
 from scheduler.policy.states import ACTIVE, Reason, State, move
 from scheduler.policy.verdict import Verdict, backoff, judge
 from scheduler.store import items, jobs, logs, tokens
@@ -72,15 +72,18 @@ def claim(tx: Transaction, attempt_id: str, request: Claim) -> tuple[Job, Attemp
     return job, attempt
 
 
-def beat(tx: Transaction, attempt: Attempt, progress: int) -> None:
-    if progress != attempt.progress:
-        attempt.progress, attempt.progressed_at = progress, tx.now
+def beat(tx: Transaction, job: Job, attempt: Attempt, heartbeat: Heartbeat) -> None:
+    attempt.waiting = heartbeat.waiting
+    job.ignores_robots |= heartbeat.ignores_robots
+    if heartbeat.progress != attempt.progress:
+        attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
 
 
 def finish(job: Job, attempt: Attempt, report: Report) -> None:
     if report.items != job.items and not report.boot_error:
         raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
     attempt.report = report
+    job.ignores_robots |= report.ignores_robots
 
 
 def exited(tx: Transaction, job: Job, attempt: Attempt, ending: Exit) -> None:

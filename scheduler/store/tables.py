@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Exit, Report, Role
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Data, Reason, State, TickState
@@ -21,7 +22,7 @@ NAMING = {
 }
 WORDS: dict[Any, Word] = {enum: Word(enum) for enum in (Data, Reason, Role, State, TickState)}
 DOCUMENTS: dict[Any, Document] = {
-    model: Document(model) for model in (Exit, JobSpec, Report, ScheduleSpec)
+    model: Document(model) for model in (Exit, JobSpec, Report, Rule, ScheduleSpec)
 }
 
 
@@ -41,7 +42,10 @@ class Row(DeclarativeBase):
 
 
 class Lease(Row):
-    """The row "leader" says which replica leads. "fence" and "tokens" are rows to lock."""
+    """The row "leader" says which replica leads.
+
+    "fence", "tokens" and "domains" are rows to lock. The epoch of the last counts changes of rules.
+    """
 
     __tablename__ = "lease"
 
@@ -124,6 +128,13 @@ class Schedule(Row):
     """The first planned time that has no tick yet, or None while the schedule is paused."""
 
 
+class DomainRule(Row):
+    __tablename__ = "domain_rules"
+
+    name: Mapped[str] = mapped_column(String(253), primary_key=True)
+    rule: Mapped[Rule]
+
+
 class Tick(Row):
     """Keeps its own copy of the outcome, because it outlives its jobs and its schedule."""
 
@@ -171,6 +182,7 @@ class Job(Row):
     reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(Text, default="")
     complete: Mapped[bool] = mapped_column(default=False)
+    ignores_robots: Mapped[bool] = mapped_column(default=False)
     items: Mapped[int] = mapped_column(default=0)
     tries: Mapped[int] = mapped_column(default=0)
     """Attempts that were claimed."""
@@ -203,6 +215,7 @@ class Attempt(Row):
     warning: Mapped[str] = mapped_column(Text, default="")
     pid: Mapped[int | None]
     progress: Mapped[int] = mapped_column(default=0)
+    waiting: Mapped[str] = mapped_column(Text, default="")
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]
     ending: Mapped[Exit | None]

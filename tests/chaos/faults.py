@@ -83,6 +83,17 @@ def crash_database(storm):
     return kill(storm, storm.pick([storm.database]))
 
 
+def crash_redis(storm):
+    return kill(storm, storm.pick([storm.redis]))
+
+
+def wipe_redis(storm):
+    if storm.is_well(storm.redis):
+        storm.redis.wipe()
+        return Cure([])
+    return None
+
+
 FAULTS = {
     kill_attempt: 3,
     freeze_attempt: 3,
@@ -93,6 +104,8 @@ FAULTS = {
     kill_scheduler: 2,
     freeze_leader: 2,
     crash_database: 1,
+    crash_redis: 1,
+    wipe_redis: 1,
 }
 
 

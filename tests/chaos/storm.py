@@ -15,7 +15,7 @@ from crawlplatform.client import persist
 from tests.chaos.audit import audit, leftovers, moment
 from tests.chaos.faults import FAULTS
 from tests.support.cluster import Api, Cluster
-from tests.support.servers import PostgreSQL
+from tests.support.servers import PostgreSQL, Redis
 from tests.support.sites import Site
 from tests.support.waiting import until
 
@@ -42,10 +42,10 @@ class Result:
 
 
 def run_storm(folder, *, faults, seed):
-    with PostgreSQL() as database, closing(Site()) as site:
+    with PostgreSQL() as database, Redis() as redis, closing(Site()) as site:
         env = {"CRAWL_DATABASE_URL": database.new_database(), "CRAWL_LOST_AFTER": "3s"}
-        with Cluster(folder, schedulers=2, **env) as cluster:
-            storm = Storm(cluster, database, site, seed)
+        with Cluster(folder, schedulers=2, CRAWL_REDIS_URL=redis.url, **env) as cluster:
+            storm = Storm(cluster, database, redis, site, seed)
             storm.prepare()
             dealt = storm.rage(faults)
             storm.calm()
@@ -54,8 +54,8 @@ def run_storm(folder, *, faults, seed):
 
 
 class Storm:
-    def __init__(self, cluster, database, site, seed):
-        self.cluster, self.database, self.site = cluster, database, site
+    def __init__(self, cluster, database, redis, site, seed):
+        self.cluster, self.database, self.redis, self.site = cluster, database, redis, site
         self.chance = random.Random(seed)
         self.quick = Api(cluster.urls, cluster.token, timeout=0.5)
         self.truth = [str(number) for number in range(PAGES)]

@@ -12,6 +12,7 @@ from tests.support.cluster import ROOT, run
 from tests.support.sites import Reply, Site, page, redirect
 
 MINUTE = 1234
+FAST = 'CRAWL_DOMAINS={"*": {"rate": "1000/s"}}'
 
 
 @pytest.fixture
@@ -27,9 +28,7 @@ def crawl(tmp_path):
     def crawl(spider, **arguments):
         output = tmp_path / "out.jsonl"
         options = [word for pair in arguments.items() for word in ("-a", "{}={}".format(*pair))]
-        done = run(
-            "scrapy", "crawl", spider, *options, "-s", "DOWNLOAD_DELAY=0", "-O", output, cwd=ROOT
-        )
+        done = run("scrapy", "crawl", spider, *options, "-s", FAST, "-O", output, cwd=ROOT)
         assert done.returncode == 0, done.stderr
         assert "ERROR" not in done.stderr
         crawl.log = done.stderr
@@ -91,6 +90,7 @@ def test_site_gives_one_item_a_page_and_stays_where_it_may(crawl, site):
         ("/dead", 404, None),
     ]
     assert "/private" not in site.paths()
+    assert site.paths().count("/robots.txt") == 1
     assert other.hits == []
 
 

@@ -61,7 +61,7 @@ def test_apply_shows_the_difference_and_writes_all_or_nothing(cluster, api):
     assert crons() == {}
     cluster.crawlctl("apply")
     cluster.crawlctl("schedules", "pause", "a")
-    assert cluster.crawlctl("apply").stdout == "Nothing to change.\n"
+    assert cluster.crawlctl("apply").stdout.endswith("Nothing to change.\n")
 
     write(cluster, a="@monthly", c="0 25 * * *")
     refused = cluster.crawlctl("apply")
@@ -71,7 +71,7 @@ def test_apply_shows_the_difference_and_writes_all_or_nothing(cluster, api):
 
     write(cluster, a="@monthly")
     assert 'cron = "@monthly"  (was "@yearly")' in cluster.crawlctl("apply").stdout
-    assert "- b" in cluster.crawlctl("apply", "--prune").stdout
+    assert "- schedule b" in cluster.crawlctl("apply", "--prune").stdout
     assert crons() == {"a": "@monthly"}
     assert "paused" in cluster.crawlctl("schedules").stdout
 

@@ -10,8 +10,10 @@ import sys
 import sysconfig
 import zipfile
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
+import redis
 
 from tests.support.cluster import (
     BIN,
@@ -26,6 +28,7 @@ from tests.support.cluster import (
 )
 from tests.support.eggs import tiny_egg
 from tests.support.ports import spare_port
+from tests.support.servers import is_alive
 from tests.support.sites import page
 from tests.support.waiting import until
 
@@ -112,9 +115,19 @@ def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_
     api, before = connect(tmp_path), address_book(tmp_path)
 
     assert (tmp_path / ".crawl/cluster.json").stat().st_mode & 0o777 == 0o600
-    assert [each["role"] for each in before["processes"]] == ["scheduler"] * 2 + ["node"] * 2
+    assert [each["role"] for each in before["processes"]] == [
+        "redis",
+        *["scheduler"] * 2,
+        *["node"] * 2,
+    ]
     assert [each["name"] for each in api.all("/api/schedules")] == ["mine"]
     assert "already running" in run("crawlctl", "up", cwd=tmp_path).stderr
+
+    redis_url = (tmp_path / ".crawl/redis/url").read_text()
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis(port=urlsplit(redis_url).port).ping()
+    with redis.Redis.from_url(redis_url) as client:
+        assert client.info("persistence")["aof_enabled"]
 
     def pids():
         return {each["pid"] for each in address_book(tmp_path)["processes"]}
@@ -122,9 +135,10 @@ def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_
     first = pids()
     for pid in first:
         os.kill(pid, signal.SIGKILL)
-    until(lambda: len(pids() - first) == 4 and api.is_healthy(), "all four to be back")
+    until(lambda: len(pids() - first) == 5 and api.is_healthy(), "all five to be back")
+    last = pids()
     service.kill()
-    until(lambda: not owned_by(env[OWNER]), "every part to end")
+    until(lambda: not any(map(is_alive, last)), "every part to end")
 
 
 def test_ctrl_c_costs_a_job_no_retry_and_a_users_release_outlasts_a_restart(tmp_path, env, site):

@@ -40,7 +40,7 @@ def library(site):
 def test_it_runs_on_cron_with_its_own_components(cluster, api, checkout, library):
     (checkout / "crawl.toml").write_text(SCHEDULE.format(url=library.url))
 
-    assert "+ books" in cluster.crawlctl("apply", cwd=checkout).stdout
+    assert "+ schedule books" in cluster.crawlctl("apply", cwd=checkout).stdout
     job = api.wait(until(lambda: api.all("/api/jobs", schedule="books"))[-1]["id"])
     api.call("DELETE", "/api/schedules/books")
 

@@ -117,6 +117,9 @@ def test_nobody_is_declared_lost_because_the_database_was_away(tmp_path, site, k
             server.kill()
             site.opened.set()
             assert health(cluster) == (503, "the database does not answer")
+            if kind is MariaDB:  # and a scheduler that starts meanwhile waits for it
+                cluster.schedulers[0].kill()
+                cluster.schedulers[0].start()
             let_pass(8)
             server.start()
 

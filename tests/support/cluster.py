@@ -88,6 +88,9 @@ class Api(Client):
         spec.setdefault("id", secrets.token_hex(8))
         return persist(lambda: self.call("POST", "/api/jobs", spec))["id"]
 
+    def limit(self, domain, **rule):
+        return self.call("PUT", f"/api/domains/{domain}", rule)
+
     def job(self, job_id):
         return self.get(f"/api/jobs/{job_id}")
 
@@ -158,6 +161,7 @@ class Cluster:
             for url in self.urls:
                 self.wait_for_scheduler(url)
             self.node_token = self.api.new_token("node")
+            self.api.limit("*", rate="1000/s", concurrency=50)
         except BaseException:
             self.__exit__()
             raise

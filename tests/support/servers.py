@@ -142,11 +142,16 @@ class Redis(Server):
         return f"redis://127.0.0.1:{self.port}"
 
     def command(self):
-        return [program("redis"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        storage = ["--save", "", "--appendonly", "yes"]
+        return [program("redis"), "--bind", "127.0.0.1", "--port", str(self.port), *storage]
 
     def ping(self):
         with redis.Redis.from_url(self.url) as client:
             client.ping()
+
+    def wipe(self):
+        with redis.Redis.from_url(self.url) as client:
+            client.flushall()
 
 
 def is_alive(process):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,9 +29,9 @@ class Site(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), Handler)
+        self.url = f"http://{host}:{self.server_address[1]}"
         self.pages = {}
         self.hits = []
         self.opened = threading.Event()
@@ -38,6 +39,17 @@ class Site(ThreadingHTTPServer):
 
     def paths(self):
         return [path for path, _, _ in self.hits]
+
+    def times(self):
+        return sorted(time for _, _, time in self.hits)
+
+    def busiest_second(self):
+        times = self.times()
+        return max(bisect_right(times, time + 1) - index for index, time in enumerate(times))
+
+    def fill(self, count, reply=None):
+        """Pages /0, /1... without links."""
+        self.pages |= {f"/{number}": reply or page(number) for number in range(count)}
 
     def chain(self, length, *, gate_at=None):
         """Pages /0, /1... that link each to the next. The gate's hangs until ``opened`` is set."""

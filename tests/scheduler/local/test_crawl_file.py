@@ -29,6 +29,7 @@ def test_it_reads_the_same_however_it_was_saved(read, encoding, newline):
         (TEXT.encode("cp1252"), "line 3 is not UTF-8"),
         (TEXT.replace('"shop"', "“shop”").encode(), "line 2 has a curly quote"),
         (b"[schedules.a]\ncron = 0 * * * *", "not valid TOML.*line 2"),
+        (b"[domains.example.com]\nrate = '1/s'", "put the domain in quotes"),
         (b"[[schedules]]\nname = 'a'", r"\[schedules.NAME\]"),
     ],
 )

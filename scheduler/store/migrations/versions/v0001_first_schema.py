@@ -82,6 +82,12 @@ def upgrade() -> None:
     )
     op.create_index("ix_schedules_next_at", "schedules", ["next_at"])
     op.create_table(
+        "domain_rules",
+        sa.Column("name", sa.String(253), primary_key=True),
+        sa.Column("rule", LongText, nullable=False),
+        **TABLE_OPTIONS,
+    )
+    op.create_table(
         "ticks",
         sa.Column("schedule", sa.String(64), primary_key=True),
         sa.Column("planned_at", Timestamp, primary_key=True),
@@ -114,6 +120,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.String(24)),
         sa.Column("message", sa.Text, nullable=False),
         sa.Column("complete", sa.Boolean, nullable=False),
+        sa.Column("ignores_robots", sa.Boolean, nullable=False),
         sa.Column("items", sa.BigInteger, nullable=False),
         sa.Column("tries", sa.BigInteger, nullable=False),
         sa.Column("failures", sa.BigInteger, nullable=False),
@@ -147,6 +154,7 @@ def upgrade() -> None:
         sa.Column("warning", sa.Text, nullable=False),
         sa.Column("pid", sa.BigInteger),
         sa.Column("progress", sa.BigInteger, nullable=False),
+        sa.Column("waiting", sa.Text, nullable=False),
         sa.Column("log_size", sa.BigInteger, nullable=False),
         sa.Column("report", LongText),
         sa.Column("ending", LongText),
@@ -176,4 +184,6 @@ def upgrade() -> None:
     )
     never = datetime(2000, 1, 1, tzinfo=UTC).replace(tzinfo=None)
     vacant = {"holder": "", "epoch": 0, "expires_at": never, "steady_since": never}
-    op.bulk_insert(lease, [{"name": name, **vacant} for name in ("leader", "fence", "tokens")])
+    op.bulk_insert(
+        lease, [{"name": name, **vacant} for name in ("leader", "fence", "tokens", "domains")]
+    )

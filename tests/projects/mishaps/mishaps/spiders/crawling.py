@@ -97,3 +97,17 @@ class Collector(Follow):
     def parse(self, response):
         yield from super().parse(response)
         yield {"file_urls": [response.urljoin("/file")]}
+
+
+class Many(scrapy.Spider):
+    """Fetches /0, /1... on each of the comma-separated sites, one site after the other."""
+
+    name = "many"
+
+    async def start(self):
+        for site in self.sites.split(","):
+            for number in range(int(self.count)):
+                yield scrapy.Request(f"{site}/{number}")
+
+    def parse(self, response):
+        yield {"url": response.url}

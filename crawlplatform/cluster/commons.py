@@ -1,0 +1,51 @@
+"""What a crawl needs to know about the cluster that it is part of."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from scrapy.crawler import Crawler
+
+from crawlplatform.cluster.ledger import Ledger
+from crawlplatform.cluster.local_ledger import LocalLedger
+from crawlplatform.cluster.rules import Rules
+from crawlplatform.protocol import DEFAULT_BOT_NAME
+
+
+@dataclass
+class Commons:
+    """Kept apart from the settings, which Scrapy copies, logs and lets a project override."""
+
+    ledger: Ledger
+    rules: Rules
+    """Replaced, by the heartbeat's thread, whenever the operator changes one."""
+    job: str
+    bot_name: str
+
+
+_by_crawler: WeakKeyDictionary[Crawler, Commons] = WeakKeyDictionary()
+
+
+def provide(crawler: Crawler, commons: Commons) -> None:
+    _by_crawler[crawler] = commons
+
+
+def commons_of(crawler: Crawler) -> Commons:
+    """An attempt's are provided. Under plain ``scrapy crawl`` they are made here."""
+    if crawler not in _by_crawler:
+        _by_crawler[crawler] = Commons(
+            ledger=open_ledger(os.environ.get("CRAWL_REDIS_URL")),
+            rules=Rules(domains=crawler.settings.getdict("CRAWL_DOMAINS")),
+            job=f"local-{secrets.token_hex(4)}",
+            bot_name=os.environ.get("CRAWL_BOT_NAME") or DEFAULT_BOT_NAME,
+        )
+    return _by_crawler[crawler]
+
+
+def open_ledger(redis_url: str | None) -> Ledger:
+    if not redis_url:
+        return LocalLedger()
+    from crawlplatform.cluster.redis_ledger import RedisLedger  # slow to import
+
+    return RedisLedger(redis_url)

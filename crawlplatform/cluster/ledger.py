@@ -1,0 +1,78 @@
+"""The shared record of who may ask a domain for what, and when.
+
+A domain gives a permit when all of these hold:
+
+- It is not paused.
+- A whole interval has passed since the last permit, which spreads requests out.
+- Its sliding window has room. The interval alone would do, were requests never held up between
+  their permit and the site. One that was is moved on in the window when it is returned.
+- Fewer permits are out than its concurrency. A permit that is not renewed expires.
+- No other job has waited longer.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from crawlplatform.cluster.backoff import Health, Reaction
+
+PERMIT_SECONDS = 10.0
+LONGEST_WAIT = 1.0  # between two asks, so that a changed rule is soon felt
+FORGET_SECONDS = 600.0  # how long an idle domain's strikes are remembered
+
+
+@dataclass(frozen=True)
+class Ask:
+    domain: str
+    job: str
+    permit_id: str
+    interval: float
+    concurrency: int
+
+
+@dataclass(frozen=True)
+class Permit:
+    domain: str
+    id: str
+    granted_at: float
+    epoch: int
+    """Counts the domain's pauses. What a request from before the last one says is old news."""
+    health: Health
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: float
+    paused_because: str = ""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of a permit's request."""
+
+    status: int | None
+    reaction: Reaction
+    latency: float = 0.0
+    waited: float = 0.0
+    held_up: float = 0.0
+
+
+class Ledger(Protocol):
+    """Any call may raise UnavailableError, and is then safe to repeat."""
+
+    shared: bool
+    """If so, its calls block and belong in a thread."""
+
+    def acquire(self, ask: Ask) -> Permit | Wait: ...
+
+    def renew(self, permits: Collection[Permit]) -> None: ...
+
+    def release(self, permit: Permit, receipt: Receipt) -> None: ...
+
+    def read_note(self, name: str) -> bytes | None:
+        """A note is a value that expires."""
+
+    def write_note(self, name: str, value: bytes, seconds: float) -> None: ...
+
+    def lock(self, name: str, holder: str, seconds: float) -> bool:
+        """Take or extend a lock. With no seconds, let go of it."""

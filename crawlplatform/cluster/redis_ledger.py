@@ -1,0 +1,167 @@
+"""The ledger that a cluster shares. Each atomic step is a Lua file, on Redis's clock.
+
+Eggs of different ages use these keys side by side, so their layout changes only with the protocol.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from crawlplatform.cluster.backoff import REFUSALS, Health, is_trouble
+from crawlplatform.cluster.ledger import (
+    FORGET_SECONDS,
+    LONGEST_WAIT,
+    PERMIT_SECONDS,
+    Ask,
+    Permit,
+    Receipt,
+    Wait,
+)
+from crawlplatform.errors import InvalidError, UnavailableError
+from crawlplatform.protocol import VERSION
+
+PREFIX = f"crawl:v{VERSION}"
+RECENT = f"{PREFIX}:domains"
+TIMEOUT_SECONDS = 2
+KEEP_COUNTS_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A domain's counts since it was last idle for a week, and how it stands now."""
+
+    requests: int
+    successes: int
+    blocks: int
+    errors: int
+    latency_seconds: float
+    """The mean."""
+    waited_seconds: float
+    """The sum, over all requests."""
+    backing_off_seconds: float
+    backing_off_because: str
+    slowdown: float
+
+
+class RedisLedger:
+    shared = True
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._redis: Any = redis.Redis.from_url(
+                url,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),
+            )
+        except ValueError:  # whose text may hold a part of the password
+            raise InvalidError(
+                "CRAWL_REDIS_URL must look like redis://:password@host:6379"
+            ) from None
+        self._lua = {
+            file.name.removesuffix(".lua"): self._redis.register_script(file.read_text())
+            for file in (files(__package__) / "lua").iterdir()
+        }
+
+    def ping(self) -> None:
+        with _outages_explained():
+            self._redis.ping()
+
+    def acquire(self, ask: Ask) -> Permit | Wait:
+        keys = _keys(ask.domain, "account", "permits", "window", "line", "due")
+        limit = [ask.interval, ask.concurrency, PERMIT_SECONDS, LONGEST_WAIT, FORGET_SECONDS]
+        with _outages_explained():
+            kind, *reply = self._lua["acquire"](keys, [ask.job, ask.permit_id, *limit])
+        if kind == b"wait":
+            return Wait(float(reply[0]), reply[1].decode())
+        now, epoch, strikes, failures, slowdown = reply
+        health = Health(int(strikes), int(failures), float(slowdown))
+        return Permit(ask.domain, ask.permit_id, float(now), int(epoch), health)
+
+    def renew(self, permits: Collection[Permit]) -> None:
+        with _outages_explained(), self._redis.pipeline(transaction=False) as batch:
+            for permit in permits:
+                keys = _keys(permit.domain, "permits")
+                self._lua["renew"](keys, [permit.id, PERMIT_SECONDS], client=batch)
+            batch.execute()
+
+    def release(self, permit: Permit, receipt: Receipt) -> None:
+        keys = [*_keys(permit.domain, "account", "permits", "window", "counts"), RECENT]
+        reaction, health = receipt.reaction, receipt.reaction.health
+        arguments: list[Any] = [
+            *(permit.domain, permit.id, permit.granted_at + receipt.held_up, permit.epoch),
+            *(health.strikes, health.failures, health.slowdown, reaction.pause, reaction.cause),
+            *(_outcome(receipt.status), receipt.latency, receipt.waited),
+            *(FORGET_SECONDS, KEEP_COUNTS_SECONDS),
+        ]
+        with _outages_explained():
+            self._lua["release"](keys, arguments)
+
+    def read_note(self, name: str) -> bytes | None:
+        with _outages_explained():
+            value: bytes | None = self._redis.get(f"{PREFIX}:{name}")
+        return value
+
+    def write_note(self, name: str, value: bytes, seconds: float) -> None:
+        with _outages_explained():
+            self._redis.set(f"{PREFIX}:{name}", value, px=round(seconds * 1000))
+
+    def lock(self, name: str, holder: str, seconds: float) -> bool:
+        with _outages_explained():
+            return bool(self._lua["lock"]([f"{PREFIX}:{name}"], [holder, round(seconds * 1000)]))
+
+    def recent_domains(self) -> list[str]:
+        with _outages_explained():
+            return [name.decode() for name in self._redis.zrange(RECENT, 0, -1)]
+
+    def traffic(self, domains: Sequence[str]) -> list[Traffic]:
+        with _outages_explained(), self._redis.pipeline(transaction=False) as batch:
+            batch.time()
+            for key in (key for domain in domains for key in _keys(domain, "counts", "account")):
+                batch.hgetall(key)
+            (seconds, microseconds), *hashes = batch.execute()
+        now = seconds + microseconds / 1e6
+        return [_traffic(*pair, now) for pair in zip(hashes[::2], hashes[1::2], strict=True)]
+
+
+def _keys(domain: str, *names: str) -> list[str]:
+    return [f"{PREFIX}:domain:{domain}:{name}" for name in names]
+
+
+def _outcome(status: int | None) -> str:
+    if status in (403, *REFUSALS):
+        return "blocks"
+    return "errors" if is_trouble(status) else "successes"
+
+
+def _traffic(counts: dict[bytes, bytes], account: dict[bytes, bytes], now: float) -> Traffic:
+    successes, blocks, errors = (
+        int(counts.get(k, 0)) for k in (b"successes", b"blocks", b"errors")
+    )
+    requests = successes + blocks + errors
+    pause = max(0.0, float(account.get(b"paused_until", 0)) - now)
+    return Traffic(
+        requests=requests,
+        successes=successes,
+        blocks=blocks,
+        errors=errors,
+        latency_seconds=round(float(counts.get(b"latency", 0)) / max(1, requests), 4),
+        waited_seconds=round(float(counts.get(b"waited", 0)), 3),
+        backing_off_seconds=round(pause, 3),
+        backing_off_because=account[b"cause"].decode() if pause else "",
+        slowdown=round(float(account.get(b"slowdown", 1)), 2),
+    )
+
+
+@contextmanager
+def _outages_explained() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise UnavailableError(f"Redis does not answer: {error}") from error

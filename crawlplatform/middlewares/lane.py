@@ -1,0 +1,56 @@
+"""One process's dealings with one domain."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from scrapy.utils.asyncio import call_later
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet.defer import Deferred, DeferredLock
+
+MOST_HELD_UP = 1.0
+GIVE_UP_AFTER = 1800.0
+
+
+class Lane:
+    """Built on Deferreds, because a project may use a reactor without asyncio."""
+
+    def __init__(self) -> None:
+        self._lock = DeferredLock()
+        self._alarm: Deferred[None] | None = None
+        self._usual_time: float | None = None
+        self._trouble: tuple[float, float] | None = None
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """One request at a time, in order of arrival."""
+        await maybe_deferred_to_future(self._lock.acquire())
+        try:
+            yield
+        finally:
+            call_later(0, self._lock.release)  # once this request has reached the downloader
+
+    async def nap(self, seconds: float) -> None:
+        """Sleep, until woken if that is sooner."""
+        alarm = self._alarm = Deferred()
+        timer = call_later(seconds, self.wake)
+        await maybe_deferred_to_future(alarm)
+        timer.cancel()
+
+    def wake(self) -> None:
+        alarm, self._alarm = self._alarm, None
+        if alarm:
+            alarm.callback(None)
+
+    def held_up(self, elapsed: float) -> float:
+        """How late a request may have reached the site, judging by how long they usually take."""
+        usual = self._usual_time
+        self._usual_time = elapsed if usual is None else usual + (elapsed - usual) / 5
+        return min(max(elapsed - (usual or 0), 0), MOST_HELD_UP)
+
+    def note(self, *, trouble: bool, now: float) -> None:
+        self._trouble = (self._trouble[0] if self._trouble else now, now) if trouble else None
+
+    @property
+    def hopeless(self) -> bool:
+        """Without this, a long queue for a dead site would be worked off one rest at a time."""
+        return self._trouble is not None and self._trouble[1] - self._trouble[0] > GIVE_UP_AFTER

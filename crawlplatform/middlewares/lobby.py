@@ -1,0 +1,114 @@
+"""Where requests wait for their domain without holding up any other.
+
+A request that sleeps in a middleware keeps one of Scrapy's CONCURRENT_REQUESTS, so one slow domain
+would soon hold them all. Here the engine is lent a place for each request that waits, and the
+queue hands out no more of a domain's requests until the waiting ones have gone.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.utils.asyncio import run_in_thread, sleep
+
+from crawlplatform.cluster.commons import commons_of
+from crawlplatform.errors import UnavailableError
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MOST_PLACES_LENT = 10_000
+OUTAGE_PAUSE_SECONDS = 0.5
+
+
+class RequestLostError(IgnoreRequest):
+    """The platform has given up on a request, so its job is not complete."""
+
+
+class Lobby:
+    def __init__(self, crawler: Crawler) -> None:
+        self.commons = commons_of(crawler)
+        self.on_vacated: Callable[[str], object] = lambda domain: None
+        self.reasons: dict[str, str] = {}
+        """By domain, why its wait is more than the ordinary one for its turn."""
+        self.outage = ""
+        self._crawler = crawler
+        self._waiting: Counter[str] = Counter()
+        self._lent = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting or self.outage)
+
+    def __contains__(self, domain: str) -> bool:
+        return domain in self._waiting
+
+    @contextmanager
+    def waiting_for(self, domain: str) -> Iterator[None]:
+        own = self._crawler.settings.getint("CONCURRENT_REQUESTS")
+        # The bound for a domain keeps a project's own scheduler from being emptied into here.
+        places = int(self._waiting[domain] < own and self._lent < MOST_PLACES_LENT)
+        self._waiting[domain] += 1
+        self._lend(places)
+        try:
+            yield
+        finally:
+            self._waiting[domain] -= 1
+            if not self._waiting[domain]:
+                del self._waiting[domain]
+                self.reasons.pop(domain, None)
+                self.on_vacated(domain)
+            self._lend(-places)
+
+    def explain(self) -> str:
+        if self.outage:
+            return f"Waiting, because {self.outage}."
+        reasons = (
+            f"Waiting for {name}, because {why}." for name, why in self.reasons.items() if why
+        )
+        return next(reasons, "")
+
+    def leave_if_closing(self) -> None:
+        """Scrapy closes only once every request is back, and a pause may last an hour."""
+        slot = self._crawler.engine._slot
+        if slot is None or slot.closing is not None:
+            raise IgnoreRequest("the spider closed first")
+
+    async def consult(self, call: Callable[..., T], *arguments: Any) -> T:
+        """Call the ledger without blocking the reactor. While Redis is away, crawling waits."""
+        if not self.commons.ledger.shared:
+            return call(*arguments)
+        while True:
+            try:
+                result = await run_in_thread(call, *arguments)
+            except UnavailableError as error:
+                if not self.outage:
+                    logger.warning("Waiting, because %s", error)
+                self.outage = "Redis does not answer"
+                self.leave_if_closing()
+                await sleep(OUTAGE_PAUSE_SECONDS)
+            else:
+                self.outage = ""
+                return result
+
+    def _lend(self, places: int) -> None:
+        engine = self._crawler.engine
+        self._lent += places
+        engine.downloader.total_concurrency += places
+        # Left alone, the engine would look at its queue again only after 5 s.
+        if engine._slot is not None and engine._slot.closing is None:
+            engine._slot.nextcall.schedule()
+
+
+_by_crawler: WeakKeyDictionary[Crawler, Lobby] = WeakKeyDictionary()
+
+
+def lobby_of(crawler: Crawler) -> Lobby:
+    if crawler not in _by_crawler:
+        _by_crawler[crawler] = Lobby(crawler)
+    return _by_crawler[crawler]

@@ -1,0 +1,41 @@
+"""One line of JSON for each request that goes to a site, when CRAWL_REQUEST_LOG is on."""
+
+import json
+import logging
+import re
+
+from scrapy import Request
+from scrapy.http import Response
+
+from crawlplatform.cluster.ledger import Receipt
+
+logger = logging.getLogger("crawlplatform.requests")
+logger.setLevel(logging.INFO)
+
+LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+SECRET_PARAMETER = re.compile(
+    r"([?&;#][^=&;#]*(?:auth|credential|key|pass|pwd|secret|session|sig|token)[^=&;#]*=)[^&;#]*",
+    re.IGNORECASE,
+)
+
+
+def mask_url(url: str) -> str:
+    return SECRET_PARAMETER.sub(r"\1***", LOGIN.sub("***@", url, count=1))
+
+
+def log_request(
+    request: Request, result: Response | Exception, domain: str, receipt: Receipt
+) -> None:
+    """Headers, bodies and the text of errors are left out, because any may hold a secret."""
+    line = {
+        "method": request.method,
+        "url": mask_url(request.url),
+        "domain": domain,
+        "status": receipt.status,
+        "error": None if isinstance(result, Response) else type(result).__name__,
+        "bytes": len(result.body) if isinstance(result, Response) else 0,
+        "latency": round(receipt.latency, 3),
+        "waited": round(receipt.waited, 3),
+        "retry": request.meta.get("retry_times", 0),
+    }
+    logger.info("%s", json.dumps(line))

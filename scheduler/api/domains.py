@@ -1,0 +1,102 @@
+"""/api/domains: each domain's limit, and its traffic."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from crawlplatform.cluster.redis_ledger import RedisLedger, Traffic
+from crawlplatform.cluster.rules import DEFAULT, Rule, Rules
+from crawlplatform.errors import NotFoundError, UnavailableError
+from scheduler.api.access import ADMIN, READ, Db, Ledger
+from scheduler.api.paging import Limit, Page, split
+from scheduler.policy.specs import DomainName, DomainSpec
+from scheduler.store import domains
+
+router = APIRouter(prefix="/api/domains", tags=["domains"], dependencies=[READ])
+
+
+class DomainView(BaseModel):
+    name: str
+    rate: str
+    concurrency: int
+    paused: bool
+    rule: Rule | None
+    """Its own. The three fields above are what it comes to, with those that it inherits."""
+    shared: bool
+    """False without Redis: each process then has the whole limit to itself."""
+    traffic: Traffic | None
+    """None for `*`, and while there is no Redis to count in."""
+
+
+@router.get("")
+def list_domains(db: Db, ledger: Ledger, limit: Limit = 100, cursor: str = "") -> Page[DomainView]:
+    """By name: those with a rule, and those that were crawled in the past week."""
+    with db.read() as tx:
+        rules = domains.rules(tx)
+    names = {DEFAULT, *rules.domains}
+    with suppress(UnavailableError):
+        names.update(ledger.recent_domains() if ledger else ())
+    page, following = split(sorted(name for name in names if name > cursor), limit, str)
+    return Page(results=_views(page, rules, ledger), next=following)
+
+
+@router.get("/{name}")
+def get_domain(name: DomainName, db: Db, ledger: Ledger) -> DomainView:
+    """For a host without a rule of its own, the domain that it counts under."""
+    with db.read() as tx:
+        rules = domains.rules(tx)
+    url = f"http://[{name}]" if ":" in name else f"http://{name}"
+    return _views([name if name == DEFAULT else rules.domain_for(url)], rules, ledger)[0]
+
+
+@router.put("/{name}", dependencies=[ADMIN])
+def put_domain(name: DomainName, rule: DomainSpec, db: Db, ledger: Ledger) -> DomainView:
+    """Running jobs follow it within 2 s. The name `*` is the default."""
+    with db.write() as tx:
+        domains.save(tx, name, domains.resolve(tx, name, rule))
+    return get_domain(name, db, ledger)
+
+
+@router.delete("/{name}", status_code=204, dependencies=[ADMIN])
+def delete_domain(name: DomainName, db: Db) -> None:
+    with db.write() as tx:
+        if name not in domains.rules(tx).domains:
+            raise NotFoundError(f"{name} has no rule; `crawlctl domains` lists them")
+        domains.save(tx, name, None)
+
+
+@router.post("/{name}/pause", dependencies=[ADMIN])
+def pause_domain(name: DomainName, db: Db, ledger: Ledger) -> DomainView:
+    """Its requests wait. Pausing `*` pauses every domain."""
+    with db.write() as tx:
+        domains.set_paused(tx, name, paused=True)
+    return get_domain(name, db, ledger)
+
+
+@router.post("/{name}/resume", dependencies=[ADMIN])
+def resume_domain(name: DomainName, db: Db, ledger: Ledger) -> DomainView:
+    with db.write() as tx:
+        domains.set_paused(tx, name, paused=False)
+    return get_domain(name, db, ledger)
+
+
+def _views(names: Sequence[str], rules: Rules, ledger: RedisLedger | None) -> list[DomainView]:
+    counted = [name for name in names if name != DEFAULT]
+    traffic = {}
+    if ledger:
+        with suppress(UnavailableError):  # rules can be seen and changed without Redis
+            traffic = dict(zip(counted, ledger.traffic(counted), strict=True))
+    return [
+        DomainView(
+            name=limit.domain,
+            rate=limit.rate,
+            concurrency=limit.concurrency,
+            paused=limit.paused,
+            rule=rules.domains.get(limit.domain),
+            shared=ledger is not None,
+            traffic=traffic.get(limit.domain),
+        )
+        for limit in map(rules.limit_of, names)
+    ]

@@ -1,0 +1,84 @@
+"""Commands for domains and their limits."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
+from scheduler.cli.output import remark, show, show_table
+from scheduler.policy.quantities import show_duration
+
+app = typer.Typer(cls=ListsByDefault, help="List domains, or set, pause or resume their limits.")
+
+Name = Annotated[str, typer.Argument(help="Such as example.com. '*' is the default for all.")]
+
+HEADERS = ("domain", "rate", "at once", "requests", "ok", "blocked", "latency", "waited", "")
+
+
+@app.command("list")
+def list_domains(folder: Folder = None, as_json: AsJson = False) -> None:
+    """List the domains that have a rule or were crawled in the past week."""
+    found = list(every_result(connect(folder), api("domains"), limit=1000))
+    show_table(found, HEADERS, map(_row, found), as_json=as_json)
+    if not found[0]["shared"]:
+        remark("There is no Redis, so each process has the whole limit and nothing is counted.")
+
+
+@app.command("set")
+def set_rule(
+    name: Name,
+    rate: Annotated[str | None, typer.Option(help="Such as 10/s, 30/min or 1/5s.")] = None,
+    concurrency: Annotated[int | None, typer.Option(help="Requests at once.")] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set a domain's limit. What is not given stays as it is."""
+    client, path = connect(folder), api("domains", name)
+    now = client.get(path)
+    given = {k: v for k, v in {"rate": rate, "concurrency": concurrency}.items() if v is not None}
+    kept = now["rule"] if now["name"] == name.lower() and now["rule"] else {}
+    _show(client.call("PUT", path, kept | given), as_json)
+
+
+@app.command()
+def pause(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Hold every job's requests to a domain."""
+    _show(connect(folder).call("POST", api("domains", name, "pause")), as_json)
+
+
+@app.command()
+def resume(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Let requests to a paused domain go on."""
+    _show(connect(folder).call("POST", api("domains", name, "resume")), as_json)
+
+
+@app.command("rm")
+def remove(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Remove a domain's rule, so that it has the default limit."""
+    connect(folder).call("DELETE", api("domains", name), once=True)
+    show({"name": name}, f"{name} has no rule now.", as_json=as_json)
+
+
+def _show(domain: dict[str, Any], as_json: bool) -> None:
+    limit = f"{domain['name']}: {domain['rate']}, {domain['concurrency']} at once"
+    show(domain, limit + (", paused." if domain["paused"] else "."), as_json=as_json)
+
+
+def _row(domain: dict[str, Any]) -> list[object]:
+    counts: list[object] = [None] * 5
+    if traffic := domain["traffic"]:
+        counts = [f"{traffic[name]:,}" for name in ("requests", "successes", "blocks")]
+        counts.append(f"{traffic['latency_seconds'] * 1000:.0f}ms")
+        counts.append(show_duration(timedelta(seconds=traffic["waited_seconds"])))
+    return [domain["name"], domain["rate"], domain["concurrency"], *counts, _condition(domain)]
+
+
+def _condition(domain: dict[str, Any]) -> str:
+    traffic = domain["traffic"] or {}
+    if domain["paused"]:
+        return "paused"
+    if seconds := traffic.get("backing_off_seconds"):
+        left = show_duration(timedelta(seconds=seconds))
+        return f"backing off for {left}, because {traffic['backing_off_because']}"
+    return f"slowed {traffic['slowdown']:g} times" if traffic.get("slowdown", 1) > 1 else ""

@@ -1,0 +1,54 @@
+"""The Redis server of `crawlctl up`: on loopback, with a password, and saved to disk."""
+
+import json
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from scheduler.files import make_private_folder, write_private
+from scheduler.sockets import free_port
+
+COMMANDS = ("redis-server", "valkey-server")
+MISSING = (
+    "redis-server is not installed, so each job has a domain's whole limit to itself and reads "
+    "robots.txt for itself. Install it, or set CRAWL_REDIS_URL."
+)
+
+# The password is in this file because a command line is there for all to see.
+CONFIG = """\
+bind {host}
+port {port}
+requirepass {password}
+dir {folder}
+appendonly yes
+appendfsync everysec
+save ""
+logfile redis.log
+"""
+
+
+def prepare(folder: Path, host: str) -> tuple[list[str], str] | None:
+    """The command that starts it and its URL, or None if it is not installed."""
+    if not (program := next(filter(None, map(shutil.which, COMMANDS)), None)):
+        return None
+    folder = make_private_folder(folder)
+    _stop_leftover(folder / "url")
+    port, password = free_port(host), secrets.token_hex(24)
+    quoted = json.dumps(str(folder), ensure_ascii=False)
+    config = CONFIG.format(host=host, port=port, password=password, folder=quoted)
+    url = f"redis://:{password}@{host}:{port}"
+    write_private(folder / "redis.conf", config)
+    write_private(folder / "url", url)
+    return [program, str(folder / "redis.conf")], url
+
+
+def _stop_leftover(url_file: Path) -> None:
+    """One may have outlived a `crawlctl up` that was killed. Only ours knows this password."""
+    with suppress(OSError, ValueError, redis.RedisError):
+        url, once = url_file.read_text(), Retry(NoBackoff(), 0)
+        redis.Redis.from_url(url, socket_timeout=5, retry=once).shutdown()

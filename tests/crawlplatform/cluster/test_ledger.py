@@ -1,0 +1,155 @@
+"""The two ledgers, held to the same rules."""
+
+import secrets
+from bisect import bisect_left
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawlplatform.cluster import redis_ledger
+from crawlplatform.cluster.backoff import Health, react
+from crawlplatform.cluster.ledger import Ask, Permit, Receipt, Wait
+from crawlplatform.cluster.local_ledger import LocalLedger
+from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.errors import UnavailableError
+from tests.support.ports import spare_port
+from tests.support.waiting import until
+
+INSTANT = 1e-6
+
+
+@pytest.fixture
+def shared(redis_server):
+    redis_server.wipe()
+    return RedisLedger(redis_server.url)
+
+
+@pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.servers)])
+def ledger(request):
+    return LocalLedger() if request.param == "local" else request.getfixturevalue("shared")
+
+
+def ask(ledger, *, job="job", interval=INSTANT, concurrency=100, domain="a.com"):
+    return ledger.acquire(Ask(domain, job, secrets.token_hex(8), interval, concurrency))
+
+
+def take(ledger, **options):
+    return until(lambda: isinstance(answer := ask(ledger, **options), Permit) and answer)
+
+
+def give_back(ledger, permit, status=200, retry_after=None, **receipt):
+    ledger.release(permit, Receipt(status, react(permit.health, status, retry_after), **receipt))
+
+
+def test_permits_are_an_interval_apart_and_domains_are_independent(ledger):
+    permits = [take(ledger, interval=0.25) for _ in range(3)]
+
+    assert all(b.granted_at - a.granted_at >= 0.24 for a, b in pairwise(permits))
+    assert isinstance(ask(ledger, interval=600), Wait)
+    assert isinstance(ask(ledger, interval=600, domain="b.com"), Permit)
+
+
+def test_no_more_permits_are_out_than_the_concurrency(ledger):
+    first, _ = take(ledger, concurrency=2), take(ledger, concurrency=2)
+    assert isinstance(ask(ledger, concurrency=2), Wait)
+
+    give_back(ledger, first)
+
+    assert isinstance(ask(ledger, concurrency=2), Permit)
+
+
+def test_a_request_that_was_held_up_counts_from_when_it_arrived(ledger):
+    first = take(ledger, interval=1)
+
+    give_back(ledger, first, held_up=0.5)
+
+    assert take(ledger, interval=1).granted_at - first.granted_at >= 1.499
+
+
+def test_a_refusal_pauses_every_job_and_says_why(ledger):
+    give_back(ledger, take(ledger), 429, retry_after=600)
+
+    assert ask(ledger, job="other") == Wait(1.0, "it answered HTTP 429")
+
+
+def test_requests_that_were_in_flight_together_are_one_strike(ledger):
+    permits = [take(ledger) for _ in range(3)]
+
+    for permit, status in zip(permits, (429, 429, 200), strict=True):
+        give_back(ledger, permit, status, retry_after=0.05)
+
+    assert take(ledger).health == Health(strikes=1, slowdown=2)
+
+
+def test_notes_and_locks_expire_and_a_lock_has_one_holder(ledger):
+    ledger.write_note("note", b"\xff", 0.2)
+    assert ledger.lock("lock", "a", 600)
+    assert not ledger.lock("lock", "b", 0)
+    assert ledger.lock("lock", "a", 0.2)
+
+    until(lambda: ledger.lock("lock", "b", 600))
+    assert ledger.read_note("note") is None
+    assert ledger.lock("lock", "b", 0)
+    assert ledger.lock("lock", "a", 600)
+
+
+@pytest.mark.servers
+def test_a_dead_processs_permit_expires_and_a_renewed_one_does_not(shared, monkeypatch):
+    monkeypatch.setattr(redis_ledger, "PERMIT_SECONDS", 2)
+    alive, _dead = take(shared, concurrency=2), take(shared, concurrency=2)
+    monkeypatch.setattr(redis_ledger, "PERMIT_SECONDS", 600)
+    shared.renew([alive])
+
+    take(shared, concurrency=2)
+
+    assert isinstance(ask(shared, concurrency=2), Wait)
+
+
+@pytest.mark.servers
+def test_the_job_that_has_waited_longest_goes_first_unless_it_never_comes_back(shared):
+    take(shared, job="greedy")
+    assert isinstance(ask(shared, job="patient", interval=600), Wait)
+
+    assert isinstance(ask(shared, job="greedy"), Wait)
+    assert isinstance(ask(shared, job="patient"), Permit)
+    assert isinstance(ask(shared, job="dead", interval=600), Wait)
+    take(shared, job="greedy")
+
+
+@pytest.mark.servers
+def test_traffic_is_counted(shared):
+    permits = [take(shared) for _ in range(5)]
+    for permit, status in zip(permits, (200, 404, 403, None, 429), strict=True):
+        give_back(shared, permit, status, retry_after=600, latency=0.2, waited=1)
+
+    [traffic] = shared.traffic(shared.recent_domains())
+
+    assert (traffic.requests, traffic.successes, traffic.blocks, traffic.errors) == (5, 2, 2, 1)
+    assert (traffic.latency_seconds, traffic.waited_seconds) == (0.2, 5)
+    assert traffic.backing_off_because == "it answered HTTP 429"
+
+
+def test_an_outage_is_explained_without_the_password():
+    with pytest.raises(UnavailableError, match="Redis does not answer") as raised:
+        RedisLedger(f"redis://:hunter2@127.0.0.1:{spare_port()}").ping()
+
+    assert "hunter2" not in str(raised.value)
+
+
+@given(
+    st.sampled_from([1, 3, 10]),
+    st.lists(st.tuples(st.floats(0, 0.3), st.floats(0, 0.9)), min_size=30),
+)
+def test_no_second_has_more_arrivals_than_the_rate_however_they_are_held_up(rate, steps):
+    now, arrivals = 0.0, []
+    ledger = LocalLedger(lambda: now)
+    for pause, held_up in steps:
+        now += pause
+        if isinstance(permit := ask(ledger, interval=1 / rate), Permit):
+            now += held_up
+            arrivals.append(now)
+            give_back(ledger, permit, held_up=held_up)
+
+    assert max(bisect_left(arrivals, time + 0.999) - n for n, time in enumerate(arrivals)) <= rate
