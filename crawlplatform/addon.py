@@ -17,6 +17,7 @@ CONSOLES = ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")
 DEFAULTS = {
     **dict.fromkeys(CONSOLES, False),
     "ROBOTSTXT_OBEY": True,
+    "CRAWL_MAX_PAGES": 1_000_000,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 10_000,  # the domain's limit is what counts
 }
 MIDDLEWARES = {
@@ -46,6 +47,26 @@ class Addon:
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
             _honour_start_requests(self._crawler.spider)
+            if not settings.getbool("CRAWL_ON_FRONTIER"):  # where every worker does it itself
+                _prepare_before_start(self._crawler.spider)
+
+
+async def prepare_spider(spider: Spider) -> None:
+    """Cookies and attributes are per process, so this is where a spider logs in."""
+    if prepare := getattr(spider, "prepare_attempt", None):
+        await prepare()
+
+
+def _prepare_before_start(spider: Spider) -> None:
+    own_start = spider.start
+
+    async def start() -> AsyncIterator[Any]:
+        await prepare_spider(spider)
+        async for output in own_start():
+            yield output
+
+    if hasattr(spider, "prepare_attempt"):
+        spider.start = start  # type: ignore[method-assign]
 
 
 def _honour_start_requests(spider: Spider) -> None:

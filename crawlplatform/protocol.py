@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from crawlplatform.cluster.rules import Rules
+from crawlplatform.masking import mask_url
 
 VERSION = 1
 PREFIX = f"/protocol/v{VERSION}"
@@ -25,17 +26,23 @@ MAX_BATCH_ITEMS = 1000
 MAX_LOG_CHUNK_BYTES = MB // 4
 MAX_LOG_BYTES = 16 * MB
 MAX_REMARK_LENGTH = 500
+MAX_URL_LENGTH = 2100
+MAX_REPORTED_FAILURES = 1000
+
+MOST_DEATHS = 3  # of workers that held a request, before it is given up
+FRONTIER_LOST = "frontier_lost"  # a close reason
 
 
-def _storable(text: object) -> object:
+def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
     if not isinstance(text, str):
         return text
     clean = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-    return clean if len(clean) <= MAX_REMARK_LENGTH else clean[: MAX_REMARK_LENGTH - 1] + "…"
+    return clean if len(clean) <= most else clean[: most - 1] + "…"
 
 
 # Text from a spider or a site, cut to size and cleared of what a database would refuse.
-Remark = Annotated[str, BeforeValidator(_storable)]
+Remark = Annotated[str, BeforeValidator(lambda text: _storable(text))]
+Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -67,6 +74,7 @@ class Launch(BaseModel):
     redis_url: str | None = Field(repr=False)
     rules: Rules
     bot_name: str
+    on_frontier: bool
 
 
 class Heartbeat(BaseModel):
@@ -81,6 +89,37 @@ class Heartbeat(BaseModel):
 class Advice(BaseModel):
     rules: Rules | None
     """None if the attempt's are current."""
+
+
+class Outcome(StrEnum):
+    """What became of one request."""
+
+    USABLE = "usable"
+    UNCOUNTED = "uncounted"
+    DEAD_END = "dead_end"
+    LOST = "lost"
+    CALLBACK_ERROR = "callback_error"
+    ITEM_ERROR = "item_error"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Outcome.LOST, Outcome.CALLBACK_ERROR, Outcome.ITEM_ERROR)
+
+
+class Unit(BaseModel):
+    """A piece of work and its items, or one part of them if they are many."""
+
+    id: str = Field(pattern=r"^\w{1,64}$")
+    url: Url
+    outcome: Outcome
+    cause: Remark = ""
+    first: Count = 0
+    items: list[str] = Field(default=[], max_length=MAX_BATCH_ITEMS)
+    last: bool = True
+
+
+class Units(BaseModel):
+    units: list[Unit] = Field(max_length=MAX_BATCH_ITEMS)
 
 
 class Trouble(BaseModel):
@@ -114,6 +153,8 @@ class Inspection(BaseModel):
 
     protocol: int = VERSION
     spiders: list[str] = []
+    resumable: list[str] = []
+    """Those that work on a frontier unless their job says otherwise."""
     error: str = ""
 
 
@@ -170,6 +211,7 @@ class Intervention(StrEnum):
 
     CANNOT_START = "cannot_start"
     MEMORY = "memory"
+    RECYCLED = "recycled"
     NODE_STOPPED = "node_stopped"
 
 

@@ -40,7 +40,7 @@ class Pulse:
     def follow(self, crawler: Crawler) -> None:
         self._crawler = crawler
         for step in STEPS:
-            crawler.signals.connect(self._step, step)
+            crawler.signals.connect(self.step, step)
         crawler.signals.connect(self._opened, signals.spider_opened)
 
     def heartbeat(self) -> Heartbeat:
@@ -51,7 +51,7 @@ class Pulse:
             ignores_robots=self._ignores_robots,
         )
 
-    def _step(self) -> None:
+    def step(self) -> None:
         self._steps += 1
 
     def _opened(self) -> None:
@@ -63,7 +63,7 @@ class Pulse:
         lobby = lobby_of(self._crawler)
         self._waiting = lobby.explain()
         if lobby:
-            self._step()
+            self.step()
 
 
 def start_heartbeat(link: Link, pulse: Pulse, launch: Launch) -> None:

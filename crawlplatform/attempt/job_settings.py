@@ -12,7 +12,7 @@ from scrapy.utils.misc import load_object
 
 from crawlplatform.addon import CONSOLES, FINAL, Addon
 from crawlplatform.limits import LIMITS
-from crawlplatform.protocol import Launch
+from crawlplatform.protocol import MB, Launch
 
 logger = logging.getLogger(__name__)
 
@@ -55,9 +55,19 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
     the project's own."""
     limits = {name: value for name, value in launch.settings.items() if name in LIMITS}
     crawler.settings.set("CRAWL_JOB_LIMITS", limits, FINAL)
+    crawler.settings.set("CRAWL_ON_FRONTIER", launch.on_frontier, FINAL)
+    if launch.on_frontier:
+        _use_frontier(crawler.settings, launch)
     addons = crawler.settings.getdict("ADDONS")
     others = {path: order for path, order in addons.items() if not _is_ours(path)}
     crawler.settings.set("ADDONS", {**others, Addon: 0, JobLimits: sys.maxsize}, "cmdline")
+
+
+def _use_frontier(settings: BaseSettings, launch: Launch) -> None:
+    settings.set("SCHEDULER", "crawlplatform.frontier.worker.Worker", FINAL)
+    settings.set("DOWNLOAD_MAXSIZE", 64 * MB, "addon")
+    if not any(settings[name] for name in ("REDIS_URL", "REDIS_HOST", "REDIS_PORT")):
+        settings.set("REDIS_URL", launch.redis_url, "addon")  # for scrapy-redis's start URLs
 
 
 class JobLimits:

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import CrawlError, UnavailableError
-from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report
+from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report, Unit, Units
 
 PATIENCE_SECONDS = 15
 
@@ -38,10 +39,17 @@ class Link:
             )
         )
 
+    def join_frontier(self) -> int:
+        """The generation to work in. The scheduler starts a new one if Redis has lost the last."""
+        return int(self._fenced(lambda: self._writes.call("POST", f"{self._path}/frontier")))
+
+    def send_units(self, units: list[Unit]) -> None:
+        self._fenced(lambda: self._writes.call("POST", f"{self._path}/units", Units(units=units)))
+
     def finish(self, report: Report) -> None:
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))
 
-    def _fenced(self, call: Callable[[], object]) -> object:
+    def _fenced(self, call: Callable[[], object]) -> Any:
         try:
             return persist(call, give_up=self.refused)
         except UnavailableError:

@@ -17,7 +17,9 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings
 
 from crawlplatform.attempt import job_settings
+from crawlplatform.attempt.context import Context, attach
 from crawlplatform.attempt.delivery import ItemDelivery
+from crawlplatform.attempt.failures import Failures
 from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
 from crawlplatform.attempt.link import Link
 from crawlplatform.attempt.witness import Witness
@@ -34,7 +36,16 @@ def inspect_egg() -> str:
     # Otherwise a spider that cannot be imported is merely left out.
     settings.set("SPIDER_LOADER_WARN_ONLY", False, "cmdline")
     AddonManager.load_pre_crawler_settings(settings)
-    return Inspection(spiders=sorted(get_spider_loader(settings).list())).model_dump_json()
+    loader = get_spider_loader(settings)
+    names = sorted(loader.list())
+    resumable = [name for name in names if _is_resumable(loader.load(name), settings.copy())]
+    return Inspection(spiders=names, resumable=resumable).model_dump_json()
+
+
+def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
+    spider.update_settings(settings)
+    from_scrapy_redis = str(settings["SCHEDULER"]).startswith("scrapy_redis.")
+    return settings.getbool("CRAWL_RESUME", from_scrapy_redis or hasattr(spider, "setup_redis"))
 
 
 def run_attempt(launch_json: str) -> int:
@@ -44,14 +55,16 @@ def run_attempt(launch_json: str) -> int:
     commons = Commons(open_ledger(launch.redis_url), launch.rules, launch.job_id, launch.bot_name)
     link, pulse = Link(launch), Pulse(commons)
     start_heartbeat(link, pulse, launch)
-    delivery = ItemDelivery(link)
+    delivery, failures = ItemDelivery(link), Failures()
     try:
-        report = _crawl(launch, delivery, pulse)
+        report = _crawl(launch, link, pulse, delivery, failures)
     except Exception as error:
         traceback.print_exc()
         report = Report(boot_error=describe(error))
     try:
         delivery.close()
+        if failed := failures.units():
+            link.send_units(failed)
         link.finish(report)
     except CrawlError as error:
         print(f"The scheduler refused this attempt's results: {error}", file=sys.stderr)
@@ -59,7 +72,9 @@ def run_attempt(launch_json: str) -> int:
     return 1 if report.boot_error else 0
 
 
-def _crawl(launch: Launch, delivery: ItemDelivery, pulse: Pulse) -> Report:
+def _crawl(
+    launch: Launch, link: Link, pulse: Pulse, delivery: ItemDelivery, failures: Failures
+) -> Report:
     settings = get_project_settings()
     job_settings.apply_to_process(settings, launch)
     process = _process_for(settings)
@@ -70,13 +85,17 @@ def _crawl(launch: Launch, delivery: ItemDelivery, pulse: Pulse) -> Report:
     witness = Witness(crawler)
     pulse.follow(crawler)
 
-    async def store(item: Any) -> None:
+    async def store(item: Any, response: object) -> None:
         try:
             await delivery.add(item)
         except CrawlError as error:
-            witness.item_unstorable(error)
+            witness.item_unstorable(error, response)
 
-    crawler.signals.connect(store, signals.item_scraped)
+    if launch.on_frontier:  # whose Worker stores items and failures with their units
+        attach(crawler, Context(launch, link, pulse, witness))
+    else:
+        crawler.signals.connect(store, signals.item_scraped)
+        witness.listeners.append(failures.note)
     _run(process, crawler, _arguments(crawler.spidercls, launch))
     return witness.report(items=delivery.count)
 

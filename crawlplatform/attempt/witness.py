@@ -5,6 +5,7 @@ Scrapy ends with "finished" and exit code 0 even when every page failed, so a ve
 
 import logging
 import traceback
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 from weakref import WeakSet
@@ -19,8 +20,9 @@ from twisted.python.failure import Failure
 
 from crawlplatform.attempt.tally import Tally
 from crawlplatform.errors import describe
+from crawlplatform.masking import mask_url
 from crawlplatform.middlewares.lobby import RequestLostError
-from crawlplatform.protocol import Report
+from crawlplatform.protocol import Outcome, Report
 from crawlplatform.spiders import BUDGET_STAT, GONE, OPTIONAL
 
 MAX_RECOVERABLE = 100_000
@@ -28,6 +30,8 @@ MAX_RECOVERABLE = 100_000
 
 class Witness:
     def __init__(self, crawler: Crawler) -> None:
+        self.listeners: list[Callable[[Request | None, Outcome, str], None]] = []
+        """Each is told what became of a request, or with None, of start()."""
         self._crawler = crawler
         self._running = False
         self._close_reason = self._start_error = self._output_error = ""
@@ -65,9 +69,14 @@ class Witness:
             item_errors=self._item_errors.trouble(),
         )
 
-    def item_unstorable(self, error: Exception) -> None:
+    def item_unstorable(self, error: Exception, response: object) -> None:
         logging.getLogger(__name__).error("Not stored: %s", error)
         self._item_errors.add(type(error).__name__, str(error))
+        self._tell(getattr(response, "request", None), Outcome.ITEM_ERROR, str(error))
+
+    def _tell(self, request: Request | None, outcome: Outcome, cause: str = "") -> None:
+        for listener in self.listeners:
+            listener(request, outcome, _without_login(cause, request) if request else cause)
 
     def _watch_outcomes(self) -> None:
         # No signal or middleware sees every request's end: an errback hides a failure from the
@@ -96,8 +105,7 @@ class Witness:
             if response.status >= 400:
                 self._failure(HttpError(response), request)
             else:
-                self._usable += 1
-                self._recover(request)
+                self._succeed(request)
             return response
 
         def choose(request: Request) -> Any:
@@ -121,8 +129,12 @@ class Witness:
         if result.status == 429 or result.status >= 500:
             self._lose(request, f"HTTP {result.status}")
         else:
-            self._usable += 1
-            self._recover(request)
+            self._succeed(request)
+
+    def _succeed(self, request: Request) -> None:
+        self._usable += 1
+        self._recover(request)
+        self._tell(request, Outcome.USABLE)
 
     def _failure(self, error: Any, request: Request) -> None:
         if isinstance(error, HttpError):
@@ -136,12 +148,14 @@ class Witness:
             cause, harmless = describe(error), False
         if harmless:
             self._dead_ends.add(cause, _at(cause, request))
+            self._tell(request, Outcome.DEAD_END, cause)
         else:
             self._lose(request, cause)
 
     def _lose(self, request: Request, cause: str) -> None:
         self._recover(request)  # a request that fails twice is still one page
         kind = self._lost.add(cause.partition(":")[0], _at(cause, request))
+        self._tell(request, Outcome.LOST, cause.rstrip("."))
         if len(self._recoverable) < MAX_RECOVERABLE:
             self._recoverable[self._crawler.request_fingerprinter.fingerprint(request)] = kind
 
@@ -160,9 +174,13 @@ class Witness:
             self._start_error = _explain(failure)
         elif not isinstance(failure.value, HttpError):
             self._callback_errors.add(_place(failure), _explain(failure))
+            self._tell(
+                getattr(response, "request", None), Outcome.CALLBACK_ERROR, _explain(failure)
+            )
 
-    def _item_error(self, failure: Failure) -> None:
+    def _item_error(self, failure: Failure, response: object) -> None:
         self._item_errors.add(_place(failure), _explain(failure))
+        self._tell(getattr(response, "request", None), Outcome.ITEM_ERROR, _explain(failure))
 
     def _spider_closed(self, reason: str) -> None:
         self._close_reason = str(reason)
@@ -202,7 +220,10 @@ def _place(failure: Failure) -> str:
 
 
 def _at(cause: str, request: Request) -> str:
-    """The cause and its URL, without any user name and password that the URL has."""
+    return f"{_without_login(cause, request).rstrip('.')} at {mask_url(request.url)}"
+
+
+def _without_login(text: str, request: Request) -> str:
+    """An error may quote the user name and password from the request's URL."""
     login, at, _ = urlparse_cached(request).netloc.rpartition("@")
-    text = f"{cause.rstrip('.')} at {request.url}"
     return text.replace(login + at, "") if at else text

@@ -46,6 +46,8 @@ def commons_of(crawler: Crawler) -> Commons:
 def open_ledger(redis_url: str | None) -> Ledger:
     if not redis_url:
         return LocalLedger()
-    from crawlplatform.cluster.redis_ledger import RedisLedger  # slow to import
+    # Here, because redis is slow to import.
+    from crawlplatform.cluster.connection import Connection
+    from crawlplatform.cluster.redis_ledger import RedisLedger
 
-    return RedisLedger(redis_url)
+    return RedisLedger(Connection(redis_url))

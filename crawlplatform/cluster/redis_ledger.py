@@ -1,19 +1,11 @@
-"""The ledger that a cluster shares. Each atomic step is a Lua file, on Redis's clock.
+"""The ledger that a cluster shares. Each atomic step is a Lua file, on Redis's clock."""
 
-Eggs of different ages use these keys side by side, so their layout changes only with the protocol.
-"""
-
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
 from crawlplatform.cluster.backoff import REFUSALS, Health, is_trouble
+from crawlplatform.cluster.connection import PREFIX, Connection, outages_explained
 from crawlplatform.cluster.ledger import (
     FORGET_SECONDS,
     LONGEST_WAIT,
@@ -23,12 +15,8 @@ from crawlplatform.cluster.ledger import (
     Receipt,
     Wait,
 )
-from crawlplatform.errors import InvalidError, UnavailableError
-from crawlplatform.protocol import VERSION
 
-PREFIX = f"crawl:v{VERSION}"
 RECENT = f"{PREFIX}:domains"
-TIMEOUT_SECONDS = 2
 KEEP_COUNTS_SECONDS = 7 * 86400
 
 
@@ -52,31 +40,17 @@ class Traffic:
 class RedisLedger:
     shared = True
 
-    def __init__(self, url: str) -> None:
-        try:
-            self._redis: Any = redis.Redis.from_url(
-                url,
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=TIMEOUT_SECONDS,
-                retry=Retry(NoBackoff(), 0),
-            )
-        except ValueError:  # whose text may hold a part of the password
-            raise InvalidError(
-                "CRAWL_REDIS_URL must look like redis://:password@host:6379"
-            ) from None
-        self._lua = {
-            file.name.removesuffix(".lua"): self._redis.register_script(file.read_text())
-            for file in (files(__package__) / "lua").iterdir()
-        }
+    def __init__(self, connection: Connection) -> None:
+        self._redis, self._lua = connection.redis, connection.lua
 
     def ping(self) -> None:
-        with _outages_explained():
+        with outages_explained():
             self._redis.ping()
 
     def acquire(self, ask: Ask) -> Permit | Wait:
         keys = _keys(ask.domain, "account", "permits", "window", "line", "due")
         limit = [ask.interval, ask.concurrency, PERMIT_SECONDS, LONGEST_WAIT, FORGET_SECONDS]
-        with _outages_explained():
+        with outages_explained():
             kind, *reply = self._lua["acquire"](keys, [ask.job, ask.permit_id, *limit])
         if kind == b"wait":
             return Wait(float(reply[0]), reply[1].decode())
@@ -85,7 +59,7 @@ class RedisLedger:
         return Permit(ask.domain, ask.permit_id, float(now), int(epoch), health)
 
     def renew(self, permits: Collection[Permit]) -> None:
-        with _outages_explained(), self._redis.pipeline(transaction=False) as batch:
+        with outages_explained(), self._redis.pipeline(transaction=False) as batch:
             for permit in permits:
                 keys = _keys(permit.domain, "permits")
                 self._lua["renew"](keys, [permit.id, PERMIT_SECONDS], client=batch)
@@ -100,28 +74,28 @@ class RedisLedger:
             *(_outcome(receipt.status), receipt.latency, receipt.waited),
             *(FORGET_SECONDS, KEEP_COUNTS_SECONDS),
         ]
-        with _outages_explained():
+        with outages_explained():
             self._lua["release"](keys, arguments)
 
     def read_note(self, name: str) -> bytes | None:
-        with _outages_explained():
+        with outages_explained():
             value: bytes | None = self._redis.get(f"{PREFIX}:{name}")
         return value
 
     def write_note(self, name: str, value: bytes, seconds: float) -> None:
-        with _outages_explained():
+        with outages_explained():
             self._redis.set(f"{PREFIX}:{name}", value, px=round(seconds * 1000))
 
     def lock(self, name: str, holder: str, seconds: float) -> bool:
-        with _outages_explained():
+        with outages_explained():
             return bool(self._lua["lock"]([f"{PREFIX}:{name}"], [holder, round(seconds * 1000)]))
 
     def recent_domains(self) -> list[str]:
-        with _outages_explained():
+        with outages_explained():
             return [name.decode() for name in self._redis.zrange(RECENT, 0, -1)]
 
     def traffic(self, domains: Sequence[str]) -> list[Traffic]:
-        with _outages_explained(), self._redis.pipeline(transaction=False) as batch:
+        with outages_explained(), self._redis.pipeline(transaction=False) as batch:
             batch.time()
             for key in (key for domain in domains for key in _keys(domain, "counts", "account")):
                 batch.hgetall(key)
@@ -157,11 +131,3 @@ def _traffic(counts: dict[bytes, bytes], account: dict[bytes, bytes], now: float
         backing_off_because=account[b"cause"].decode() if pause else "",
         slowdown=round(float(account.get(b"slowdown", 1)), 2),
     )
-
-
-@contextmanager
-def _outages_explained() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        raise UnavailableError(f"Redis does not answer: {error}") from error

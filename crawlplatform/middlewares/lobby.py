@@ -31,6 +31,10 @@ class RequestLostError(IgnoreRequest):
     """The platform has given up on a request, so its job is not complete."""
 
 
+class ClosedFirstError(IgnoreRequest):
+    """The request was still waiting when the spider closed, and was never sent."""
+
+
 class Lobby:
     def __init__(self, crawler: Crawler) -> None:
         self.commons = commons_of(crawler)
@@ -77,7 +81,7 @@ class Lobby:
         """Scrapy closes only once every request is back, and a pause may last an hour."""
         slot = self._crawler.engine._slot
         if slot is None or slot.closing is not None:
-            raise IgnoreRequest("the spider closed first")
+            raise ClosedFirstError("the spider closed first")
 
     async def consult(self, call: Callable[..., T], *arguments: Any) -> T:
         """Call the ledger without blocking the reactor. While Redis is away, crawling waits."""
@@ -96,13 +100,16 @@ class Lobby:
                 self.outage = ""
                 return result
 
+    def wake_engine(self) -> None:
+        """Left alone, it would look at its queue again only after 5 s."""
+        slot = self._crawler.engine._slot
+        if slot is not None and slot.closing is None:
+            slot.nextcall.schedule()
+
     def _lend(self, places: int) -> None:
-        engine = self._crawler.engine
         self._lent += places
-        engine.downloader.total_concurrency += places
-        # Left alone, the engine would look at its queue again only after 5 s.
-        if engine._slot is not None and engine._slot.closing is None:
-            engine._slot.nextcall.schedule()
+        self._crawler.engine.downloader.total_concurrency += places
+        self.wake_engine()
 
 
 _by_crawler: WeakKeyDictionary[Crawler, Lobby] = WeakKeyDictionary()

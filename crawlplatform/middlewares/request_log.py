@@ -2,25 +2,15 @@
 
 import json
 import logging
-import re
 
 from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform.cluster.ledger import Receipt
+from crawlplatform.masking import mask_url
 
 logger = logging.getLogger("crawlplatform.requests")
 logger.setLevel(logging.INFO)
-
-LOGIN = re.compile(r"(?<=://)[^/?#]*@")
-SECRET_PARAMETER = re.compile(
-    r"([?&;#][^=&;#]*(?:auth|credential|key|pass|pwd|secret|session|sig|token)[^=&;#]*=)[^&;#]*",
-    re.IGNORECASE,
-)
-
-
-def mask_url(url: str) -> str:
-    return SECRET_PARAMETER.sub(r"\1***", LOGIN.sub("***@", url, count=1))
 
 
 def log_request(

@@ -8,3 +8,6 @@ BUDGET_STAT = "crawl/budget"
 
 # These statuses are an answer, not a loss: the page does not exist.
 GONE = (404, 410)
+
+# On a frontier, a request with (name, most) under this meta key counts against that budget.
+BUDGET = "crawl_budget"

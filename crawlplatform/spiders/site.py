@@ -1,10 +1,13 @@
 """Crawls any one site, breadth first, from its links and sitemaps."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urldefrag, urljoin, urlsplit
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, Response
 from scrapy.linkextractors import LinkExtractor
 from scrapy.spidermiddlewares.httperror import HttpError
@@ -14,16 +17,24 @@ from w3lib.url import canonicalize_url
 
 from crawlplatform.domains import domain_of
 from crawlplatform.extract.sitemap import read_sitemap
-from crawlplatform.spiders import BUDGET_STAT, GONE, OPTIONAL
+from crawlplatform.masking import mask_url
+from crawlplatform.spiders import BUDGET, BUDGET_STAT, GONE, OPTIONAL
 
 MAX_SITEMAPS = 1000
+SITE = "site"  # a meta key: the domain to stay on
 
 
 class SiteSpider(Spider):
-    """``scrapy crawl site -a url=https://example.com -a depth=2 -O pages.jsonl``"""
+    """``scrapy crawl site -a url=https://example.com -a depth=2 -O pages.jsonl``
+
+    On a frontier any worker may get any page, so all that a callback needs travels in the request.
+    """
 
     name = "site"
-    custom_settings = {"SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue"}
+    custom_settings = {
+        "CRAWL_RESUME": True,
+        "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
+    }
 
     def __init__(
         self, url: str = "", depth: str = "25", max_pages: str = "100000", _job: str = ""
@@ -32,42 +43,48 @@ class SiteSpider(Spider):
         self.url = _web_address(url)
         self.depth = _whole_number("depth", depth, least=0)
         self.max_pages = _whole_number("max_pages", max_pages, least=1)
-        self.allowed_domains = [domain_of(self.url)]
-        self._home = ""
         self._links = LinkExtractor()
-        self._pages: set[str] = set()
-        self._sitemaps: set[str] = set()
+        # Without a frontier, which would keep these for all workers.
+        self._spent: dict[str, set[str]] = defaultdict(set)
+        self._home = ""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        crawler.signals.connect(spider._keep_on_site, signals.request_scheduled)
+        return spider
 
     async def start(self) -> AsyncIterator[Request]:
-        self._pages.add(canonicalize_url(self.url))
-        # Unfiltered, because it may redirect to another domain, or to itself to set a cookie.
-        yield self._page_request(self.url, depth=0).replace(dont_filter=True)
+        # With no site, because it may redirect to another domain. Scrapy's own duplicate filter
+        # would drop it if it redirected to itself, as it may to set a cookie.
+        for request in self._pages([self.url], site="", depth=0):
+            yield request.replace(dont_filter=not self.settings.getbool("CRAWL_ON_FRONTIER"))
 
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
-        if depth == 0:
-            self.allowed_domains = [domain_of(response.url)]
+        if response.request and response.request.dont_filter and depth == 0:
             self._home = canonicalize_url(response.url)
-        elif canonicalize_url(response.url) == self._home:
-            return  # Scrapy's duplicate filter knows every page but this one
+        elif self._home and canonicalize_url(response.url) == self._home:
+            return  # the one page that the duplicate filter has not seen
         yield _item(response, depth)
         if depth >= self.depth:
             return
+        site = domain_of(response.url)
         if isinstance(response, HtmlResponse):
             links = self._links.extract_links(response)
-            yield from self._follow((link.url for link in links), depth + 1)
+            yield from self._pages((link.url for link in links), site, depth + 1)
         if depth == 0:
-            robots = response.urljoin("/robots.txt")
-            yield Request(robots, self.parse_robots, errback=self._no_robots, meta={OPTIONAL: True})
+            robots, meta = response.urljoin("/robots.txt"), {OPTIONAL: True, SITE: site}
+            yield Request(robots, self.parse_robots, errback=self._no_robots, meta=meta)
 
     def parse_robots(self, response: Response) -> Iterator[Request]:
         if named := list(sitemap_urls_from_robots(response.body, base_url=response.url)):
-            return self._read_sitemaps(named, guessed=False)
+            return self._sitemaps(named, response.meta[SITE], guessed=False)
         return self._guess_sitemap(response.url)
 
     def parse_sitemap(self, response: Response) -> Iterator[Request]:
-        listing = read_sitemap(response.body)
-        yield from self._read_sitemaps(listing.sitemaps, guessed=False)
-        yield from self._follow(listing.pages, depth=1)
+        listing, site = read_sitemap(response.body), response.meta[SITE]
+        yield from self._sitemaps(listing.sitemaps, site, guessed=False)
+        yield from self._pages(listing.pages, site, depth=1)
 
     def _page_failed(self, failure: Failure) -> Iterator[dict[str, Any]]:
         request: Request = failure.request  # type: ignore[attr-defined]
@@ -75,44 +92,54 @@ class SiteSpider(Spider):
         if isinstance(error, HttpError) and error.response.status in GONE:
             yield _item(error.response, request.cb_kwargs["depth"])
         else:
-            self.logger.warning("No page from %s: %s", request.url, error)
+            self.logger.warning("No page from %s: %s", mask_url(request.url), error)
 
     def _no_robots(self, failure: Failure) -> Iterator[Request]:
         return self._guess_sitemap(failure.request.url)  # type: ignore[attr-defined]
 
     def _guess_sitemap(self, url: str) -> Iterator[Request]:
-        return self._read_sitemaps([urljoin(url, "/sitemap.xml")], guessed=True)
+        return self._sitemaps([urljoin(url, "/sitemap.xml")], domain_of(url), guessed=True)
 
-    def _read_sitemaps(self, urls: Iterable[str], *, guessed: bool) -> Iterator[Request]:
-        for url in self._new(urls, self._sitemaps, MAX_SITEMAPS, "sitemaps"):
-            yield Request(url, self.parse_sitemap, meta={OPTIONAL: guessed})
+    def _sitemaps(self, urls: Iterable[str], site: str, *, guessed: bool) -> Iterator[Request]:
+        meta = {OPTIONAL: guessed, SITE: site, BUDGET: ["sitemaps", MAX_SITEMAPS]}
+        for url in self._allowed(urls, site, "sitemaps", MAX_SITEMAPS):
+            yield Request(url, self.parse_sitemap, meta=meta)
 
-    def _follow(self, urls: Iterable[str], depth: int) -> Iterator[Request]:
-        for url in self._new(urls, self._pages, self.max_pages, "max_pages"):
-            yield self._page_request(url, depth)
+    def _pages(self, urls: Iterable[str], site: str, depth: int) -> Iterator[Request]:
+        for url in self._allowed(urls, site, "max_pages", self.max_pages):
+            yield Request(
+                url,
+                self.parse_page,
+                errback=self._page_failed,
+                cb_kwargs={"depth": depth},
+                meta={SITE: site, BUDGET: ["max_pages", self.max_pages]},
+                priority=-depth,
+            )
 
-    def _page_request(self, url: str, depth: int) -> Request:
-        return Request(
-            url,
-            self.parse_page,
-            errback=self._page_failed,
-            cb_kwargs={"depth": depth},
-            priority=-depth,
-        )
-
-    def _new(self, urls: Iterable[str], seen: set[str], most: int, what: str) -> Iterator[str]:
-        """Those of the URLs that are on the site and not yet seen, while the budget lasts."""
-        for url in filter(self._on_site, urls):
-            if (key := canonicalize_url(url)) in seen or key == self._home:
+    def _allowed(self, urls: Iterable[str], site: str, budget: str, most: int) -> Iterator[str]:
+        """Those of the URLs that are on the site and, without a frontier, new and within budget."""
+        found = (urldefrag(url).url for url in urls if _is_on(site, url))
+        if self.settings.getbool("CRAWL_ON_FRONTIER"):
+            yield from found
+            return
+        spent = self._spent[budget]
+        for url in found:
+            if (key := canonicalize_url(url)) in spent or key == self._home:
                 continue
-            if len(seen) >= most:
-                self.crawler.stats.set_value(BUDGET_STAT, f"{what} = {most}")
+            if len(spent) >= most:
+                self.crawler.stats.set_value(BUDGET_STAT, f"{budget} = {most}")
                 return
-            seen.add(key)
-            yield urldefrag(url).url
+            spent.add(key)
+            yield url
 
-    def _on_site(self, url: str) -> bool:
-        return _is_web_address(url) and domain_of(url) in self.allowed_domains
+    def _keep_on_site(self, request: Request) -> None:
+        """For redirects."""
+        if not _is_on(request.meta.get(SITE, ""), request.url):
+            raise IgnoreRequest("it leads off the site")
+
+
+def _is_on(site: str, url: str) -> bool:
+    return _is_web_address(url) and site in ("", domain_of(url))
 
 
 def _item(response: Response, depth: int) -> dict[str, Any]:

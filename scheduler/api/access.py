@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
+from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import ForbiddenError, UnauthorizedError
 from crawlplatform.protocol import Role
@@ -31,9 +32,16 @@ async def _config(request: Request) -> Config:
     return config
 
 
-async def _ledger(request: Request) -> RedisLedger | None:
-    ledger: RedisLedger | None = request.app.state.ledger
-    return ledger
+async def _redis(request: Request) -> Connection | None:
+    connection: Connection | None = request.app.state.redis
+    return connection
+
+
+Redis = Annotated[Connection | None, Depends(_redis)]
+
+
+async def _ledger(redis: Redis) -> RedisLedger | None:
+    return RedisLedger(redis) if redis else None
 
 
 # HTTPBearer is there for the Authorize button in /docs.

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
-from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.cluster.connection import Connection
 from scheduler.api import (
     apply,
     coverage,
@@ -47,7 +47,7 @@ def create_app(db: Database, config: Config) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # or it would call swagger.io
     )
     app.state.db, app.state.config = db, config
-    app.state.ledger = RedisLedger(config.redis_url) if config.redis_url else None
+    app.state.redis = Connection(config.redis_url) if config.redis_url else None
     refusals.install(app)
     for module in ROUTES:
         app.include_router(module.router)

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.protocol import Role
-from scheduler.api.access import ADMIN, Db
-from scheduler.policy.permissions import check_permissions
+from scheduler.api.access import ADMIN, Db, Settings
+from scheduler.api.admission import admit
+from scheduler.config import Config
 from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, Strict
 from scheduler.store import domains, schedules
 from scheduler.store.database import Transaction
@@ -38,7 +39,9 @@ class Difference(BaseModel):
 
 
 @router.post("/apply")
-def apply(file: CrawlFile, db: Db, dry_run: bool = False, prune: bool = False) -> Difference:
+def apply(
+    file: CrawlFile, db: Db, config: Settings, dry_run: bool = False, prune: bool = False
+) -> Difference:
     """`prune` removes what the file lacks, but only of the kinds that the file has."""
     pruned = file.model_fields_set if prune else set()
     if prune and not pruned:
@@ -48,7 +51,7 @@ def apply(file: CrawlFile, db: Db, dry_run: bool = False, prune: bool = False) -
         )
     with db.write() as tx:
         changes = _apply_domains(tx, file, "domains" in pruned)
-        changes += _apply_schedules(tx, file, "schedules" in pruned)
+        changes += _apply_schedules(tx, file, config, "schedules" in pruned)
         if dry_run:
             tx.rollback()
     return Difference(changes=changes)
@@ -63,8 +66,10 @@ def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change
     return changes
 
 
-def _apply_schedules(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change]:
-    wanted = {name: _resolve(tx, name, spec) for name, spec in sorted(file.schedules.items())}
+def _apply_schedules(tx: Transaction, file: CrawlFile, config: Config, prune: bool) -> list[Change]:
+    wanted = {
+        name: _resolve(tx, name, spec, config) for name, spec in sorted(file.schedules.items())
+    }
     current = {schedule.name: schedule.spec for schedule in schedules.by_name(tx)}
     changes = _compare_all("schedule", current, wanted, prune)
     for change in changes:
@@ -75,9 +80,9 @@ def _apply_schedules(tx: Transaction, file: CrawlFile, prune: bool) -> list[Chan
     return changes
 
 
-def _resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
+def _resolve(tx: Transaction, name: str, spec: ScheduleSpec, config: Config) -> ScheduleSpec:
     try:
-        check_permissions(spec, Role.ADMIN)
+        admit(spec, Role.ADMIN, config)
         return schedules.resolve(tx, name, spec)
     except (InvalidError, ForbiddenError) as error:
         raise type(error)(f"schedules.{name}.{error}") from None

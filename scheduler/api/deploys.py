@@ -29,13 +29,14 @@ def deploy(db: Database, project: str, version: str, egg: bytes, timeout: timede
             raise UnavailableError("no node is alive to check the egg; start one and deploy again")
         release = releases.stage(tx, project, version, egg)
     try:
-        spiders = _spiders(_inspect(release, candidates[:NODES_TO_TRY], timeout))
+        inspection = _inspect(release, candidates[:NODES_TO_TRY], timeout)
+        _refuse_if_unfit(inspection)
     except BaseException:
         with suppress(CrawlError), db.write() as tx:  # retention removes it otherwise
             releases.discard(tx, release.id)
         raise
     with db.write() as tx:
-        return releases.accept(tx, release.id, spiders)
+        return releases.accept(tx, release.id, inspection)
 
 
 def _inspect(release: Release, candidates: list[Node], timeout: timedelta) -> Inspection:
@@ -51,7 +52,7 @@ def _inspect(release: Release, candidates: list[Node], timeout: timedelta) -> In
     raise UnavailableError(problem)
 
 
-def _spiders(inspection: Inspection) -> list[str]:
+def _refuse_if_unfit(inspection: Inspection) -> None:
     if inspection.error:
         raise InvalidError(
             f"egg: it was refused, and the active release stays.\n{inspection.error}"
@@ -66,6 +67,7 @@ def _spiders(inspection: Inspection) -> list[str]:
             "egg: it has no spider; check SPIDER_MODULES, and that setup.py includes that package"
         )
     try:
-        return [check_spider_name(name) for name in inspection.spiders]
+        for name in inspection.spiders:
+            check_spider_name(name)
     except ValueError as error:
         raise InvalidError(f"egg: the spider name {error}") from None

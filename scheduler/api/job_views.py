@@ -71,11 +71,18 @@ def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity])
     fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - {"attempts"}}
     if job.state == State.QUEUED:
         fields["reason"], fields["message"] = _wait(tx, job, tried, fleet)
-    elif job.state == State.RUNNING and tried:
-        last = tried[-1]
-        news = f"On {last.node}. {last.waiting}".strip()
-        fields["message"] = f"Stopping. {last.message}" if last.reason else news
+    elif job.state == State.RUNNING:
+        fields["reason"], fields["message"] = None, _doing(job, tried)
     return JobView(**fields, attempts=[_attempt(each) for each in tried if each.started_at])
+
+
+def _doing(job: Job, tried: list[Attempt]) -> str:
+    running = [attempt for attempt in tried if attempt.state == State.RUNNING]
+    if all(attempt.reason for attempt in running):
+        return f"Stopping. {job.message if job.doomed or not running else running[-1].message}"
+    places = ", ".join(sorted({attempt.node for attempt in running}))
+    crew = f"{len(running)} of {job.workers} workers on" if job.workers > 1 else "On"
+    return f"{crew} {places}. {max(attempt.waiting for attempt in running)}".strip()
 
 
 def _wait(
@@ -84,10 +91,10 @@ def _wait(
     if tried and tried[-1].state == State.QUEUED:
         return Wait.START, f"Waiting for {tried[-1].node} to start it."
     if job.not_before > tx.now:
-        return Wait.BACKOFF, (
-            f"Waiting {show_duration(job.not_before - tx.now)} before retry {job.failures} of "
-            f"{job.spec.retries}. {job.message}"
-        )
+        retry = f"retry {job.failures} of {job.spec.retries}"
+        what = "its next worker" if job.on_frontier else retry
+        pause = show_duration(job.not_before - tx.now)
+        return Wait.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
     return explain_wait(fleet, job.spec.labels)
 
 

@@ -7,16 +7,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from crawlplatform.errors import ConflictError
-from scheduler.api.access import READ, Db, Submitter
+from crawlplatform.protocol import Outcome
+from scheduler.api.access import READ, SUBMIT, Db, Settings, Submitter
+from scheduler.api.admission import admit, require_redis
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.permissions import check_permissions
-from scheduler.policy.specs import JobId, JobSpec
+from scheduler.policy.specs import JobId, JobSpec, Strict
 from scheduler.policy.states import State
-from scheduler.store import attempts, items, jobs, logs, schedules
+from scheduler.store import attempts, crews, items, jobs, logs, schedules, units
 from scheduler.store.database import Database
 from scheduler.store.tables import Job
 
@@ -34,9 +36,22 @@ class Submission(JobSpec):
     id: JobId | None = Field(default=None, description="Give one to make the call repeatable.")
 
 
+class Change(Strict):
+    priority: int | None = None
+    workers: int | None = None
+
+
+class FailedUrl(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    url: str
+    outcome: Outcome
+    cause: str
+
+
 @router.post("", status_code=201)
-def submit_job(submission: Submission, db: Db, caller: Submitter) -> JobView:
-    check_permissions(submission, caller.role)
+def submit_job(submission: Submission, db: Db, config: Settings, caller: Submitter) -> JobView:
+    admit(submission, caller.role, config)
     with db.write() as tx:
         return view_job(tx, jobs.submit(tx, submission.job_spec(), job_id=submission.id))
 
@@ -72,6 +87,28 @@ def get_job(job_id: str, db: Db) -> JobView:
         return view_job(tx, jobs.get(tx, job_id))
 
 
+@router.patch("/{job_id}", dependencies=[SUBMIT])
+def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView:
+    """Change an active job's priority, or the number of workers of one that has a frontier."""
+    with db.write() as tx:
+        job = jobs.get_active(tx, job_id)
+        job.spec = JobSpec(**job.spec.model_dump() | change.model_dump(exclude_none=True))
+        require_redis(job.spec, config)
+        job.priority = job.spec.priority
+        if change.workers:
+            crews.resize(tx, job, change.workers)
+        return view_job(tx, job)
+
+
+@router.get("/{job_id}/failures")
+def list_failures(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[FailedUrl]:
+    """The URLs that failed for good, each with its cause."""
+    with db.read() as tx:
+        found = units.failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
+    page, following = split(found, limit, lambda row: row.unit)
+    return Page(results=[FailedUrl.model_validate(row) for row in page], next=following)
+
+
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: str, db: Db, caller: Submitter) -> JobView:
     """Immediate for a queued job. A running one is asked to stop, and killed after 10 s."""
@@ -92,10 +129,11 @@ def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
 
 @router.get("/{job_id}/items", response_class=StreamingResponse)
 def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
-    """JSON lines, in the order in which they were yielded, skipping the first `offset`."""
+    """JSON lines, in the order in which they were stored, skipping the first `offset`."""
     with db.read() as tx:
         job = jobs.get(tx, job_id)
-    lines = _item_lines(db, job, offset)
+        first = items.serial_at(tx, job, offset)
+    lines = _item_lines(db, job, first)
     return StreamingResponse(lines, media_type="application/x-ndjson", headers=NO_SNIFFING)
 
 
@@ -108,18 +146,20 @@ def stream_log(job_id: str, db: Db, offset: Offset = 0, follow: bool = False) ->
     return StreamingResponse(pieces, media_type="text/plain", headers=NO_SNIFFING)
 
 
-def _item_lines(db: Database, job: Job, position: int) -> Iterator[bytes]:
+def _item_lines(db: Database, job: Job, serial: int) -> Iterator[bytes]:
     count = 10
-    while position < job.items:
+    while serial < job.next_serial:
         with db.read() as tx:
-            lines = items.page(tx, job, position, min(count, job.items - position))
-            # Breaking the connection is the only way left to say that the reply is not whole.
-            if not lines or jobs.get(tx, job.id).tries != job.tries:
-                raise ConflictError(f"the items of job {job.id} were replaced while being read")
-        piece = "".join(f"{line}\n" for line in lines).encode()
+            rows, now = items.page(tx, job, serial, count), jobs.get(tx, job.id)
+        # Breaking the connection is the only way left to say that the reply is not whole.
+        if now.generation != job.generation or now.items < job.items:
+            raise ConflictError(f"the items of job {job.id} were replaced while being read")
+        if not rows:
+            return
+        piece = "".join(f"{line}\n" for _, line in rows).encode()
         yield piece
-        position += len(lines)
-        count = max(1, min(4 * count, 2000, READ_BYTES * len(lines) // len(piece)))
+        serial = rows[-1][0] + 1
+        count = max(1, min(4 * count, 2000, READ_BYTES * len(rows) // len(piece)))
 
 
 async def _log_pieces(db: Database, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:

@@ -1,10 +1,12 @@
 """The routes that nodes and attempts call. crawlplatform.protocol has their messages."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.cluster.frontier import Frontier
+from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
     Advice,
@@ -17,8 +19,9 @@ from crawlplatform.protocol import (
     NodeStatus,
     ProcessNews,
     Report,
+    Units,
 )
-from scheduler.api.access import NODE, Db, Secret, Settings
+from scheduler.api.access import NODE, Db, Redis, Secret, Settings
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
 from scheduler.store import attempts, domains, items, logs, nodes, releases
@@ -57,7 +60,7 @@ def fetch_egg(release_id: str, db: Db) -> Response:
 @router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
 def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
     with db.write() as tx:
-        job, attempt = attempts.claim(tx, attempt_id, request)
+        job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
         release = tx.find(Release, Release.id == job.release_id)
         rules = domains.rules(tx)
     if release is None:  # deleted in the instant of the submission; the attempt will be lost
@@ -76,6 +79,7 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         redis_url=config.redis_url,
         rules=rules,
         bot_name=config.bot_name,
+        on_frontier=job.on_frontier,
     )
     return Grant(
         launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
@@ -96,6 +100,21 @@ def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Sec
     with db.write() as tx:
         job, _ = attempts.fenced(tx, attempt_id, token)
         items.append(tx, job, first, lines)
+
+
+@router.post("/attempts/{attempt_id}/frontier")
+def join_frontier(attempt_id: str, db: Db, redis: Redis, token: Secret) -> int:
+    if redis is None:
+        raise UnavailableError("this scheduler has no CRAWL_REDIS_URL")
+    with db.write() as tx:
+        job, attempt = attempts.fenced(tx, attempt_id, token)
+        return attempts.join_frontier(tx, job, attempt, partial(Frontier, redis, job.id))
+
+
+@router.post("/attempts/{attempt_id}/units", status_code=204)
+def store_units(attempt_id: str, message: Units, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        attempts.store_units(tx, *attempts.fenced(tx, attempt_id, token), message.units)
 
 
 @router.post("/attempts/{attempt_id}/finish", status_code=204)

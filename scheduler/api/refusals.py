@@ -22,6 +22,7 @@ LARGER_BODIES = {
     re.compile(r"/addversion\.json"): MAX_EGG_BYTES + 4096,  # the rest of the form
     re.compile(r"/api/apply"): 16 * MB,
     re.compile(rf"{PREFIX}/attempts/[^/]+/items"): MAX_BATCH_BYTES,
+    re.compile(rf"{PREFIX}/attempts/[^/]+/units"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
 }
 
 

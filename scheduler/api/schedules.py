@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Role
-from scheduler.api.access import ADMIN, READ, SUBMIT, Db
+from scheduler.api.access import ADMIN, READ, SUBMIT, Db, Settings
+from scheduler.api.admission import admit
 from scheduler.api.job_views import JobView, view_job
 from scheduler.api.paging import Limit, Page, Time, split
-from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import Name, ScheduleSpec
 from scheduler.policy.timing import Cron
 from scheduler.store import jobs, schedules
@@ -57,8 +57,8 @@ def get_schedule(name: str, db: Db) -> ScheduleView:
 
 
 @router.put("/schedules/{name}", dependencies=[ADMIN])
-def put_schedule(name: Name, body: ScheduleBody, db: Db) -> ScheduleView:
-    check_permissions(body, Role.ADMIN)
+def put_schedule(name: Name, body: ScheduleBody, db: Db, config: Settings) -> ScheduleView:
+    admit(body, Role.ADMIN, config)
     with db.write() as tx:
         return _view(schedules.save(tx, name, schedules.resolve(tx, name, body.spec())))
 

@@ -16,7 +16,7 @@ from scheduler.policy.quantities import show_size
 from scheduler.policy.states import State
 from scheduler.policy.states import Wait as Waiting
 
-app = typer.Typer(cls=ListsByDefault, help="List jobs, or show one.")
+app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
 
 POLL_SECONDS = 0.25
 
@@ -30,6 +30,8 @@ def run(
     setting: Annotated[list[str] | None, typer.Option("--set", "-s", metavar="NAME=VALUE")] = None,
     label: Annotated[list[str] | None, typer.Option(help="One that the node must have.")] = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Attempts at once.")] = None,
+    resume: Annotated[bool | None, typer.Option(help="Whether a retry carries on.")] = None,
     retries: Annotated[int | None, typer.Option(show_default="2")] = None,
     timeout: Annotated[str | None, typer.Option(help="For each attempt, such as 15m.")] = None,
     stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
@@ -48,6 +50,8 @@ def run(
         "settings": _pairs("-s", setting),
         "labels": label,
         "priority": priority,
+        "workers": workers,
+        "resume": resume,
         "retries": retries,
         "timeout": timeout,
         "stall_after": stall_after,
@@ -104,6 +108,31 @@ def show_job(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Show a job's verdict and its attempts."""
     found = connect(folder).get(api("jobs", job))
     show(found, "\n".join(_details(found)), as_json=as_json)
+
+
+@app.command("set")
+def change_job(
+    job: str,
+    priority: int | None = None,
+    workers: int | None = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change an active job's priority or its number of workers."""
+    reply = connect(folder).call(
+        "PATCH", api("jobs", job), {"priority": priority, "workers": workers}
+    )
+    spec = reply["spec"]
+    text = f"Job {job} has priority {spec['priority']} and workers {spec['workers']}."
+    show(reply, text, as_json=as_json)
+
+
+@app.command()
+def failures(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
+    """List the URLs of a job that failed for good."""
+    found = list(every_result(connect(folder), api("jobs", job, "failures"), limit=1000))
+    rows = ((each["url"], each["cause"]) for each in found)
+    show_table(found, ("url", "cause"), rows, as_json=as_json)
 
 
 def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import CrawlError
 from scheduler.config import Config
 from scheduler.loops.cron import Cron
@@ -14,6 +15,7 @@ from scheduler.loops.dispatch import Dispatch
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.rescue import Rescue
 from scheduler.loops.retention import Retention
+from scheduler.loops.sweep import Sweep
 from scheduler.store import lease
 from scheduler.store.database import Database
 
@@ -65,13 +67,17 @@ def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
     renew()
     second = datetime.now(UTC).replace(microsecond=0)
     # Ticks fall on whole seconds. The offsets put cron just after that, and dispatch after cron.
-    for loop, every, offset in (
+    loops = [
         (renew, lease.RENEW_EVERY.total_seconds(), 0.7),
         (Loop("cron", Cron(leader).run_once, leads), 0.5, 0.01),
         (Loop("dispatch", Dispatch(leader).run_once, leads), 0.25, 0.06),
         (Loop("rescue", Rescue(leader, config.lost_after).run_once, leads), 1, 0.4),
         (Loop("retention", Retention(leader, config).run_once, leads), 30, 5.6),
-    ):
+    ]
+    if config.redis_url:
+        sweep = Sweep(leader, Connection(config.redis_url))
+        loops.append((Loop("sweep", sweep.run_once, leads), 1, 0.8))
+    for loop, every, offset in loops:
         start = second + timedelta(seconds=offset)
         clock.add_job(loop, "interval", seconds=every, start_date=start, name=loop.name)
     return clock

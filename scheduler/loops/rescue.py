@@ -7,7 +7,7 @@ from functools import partial
 from scheduler.loops.leadership import Leadership
 from scheduler.policy import vigil
 from scheduler.policy.states import State
-from scheduler.store import attempts, lease, nodes, queue
+from scheduler.store import attempts, crews, lease, nodes, queue
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
 
@@ -56,7 +56,7 @@ def _remedy(job: Job, attempt: Attempt, watch: vigil.Watch) -> Callable[[Transac
     if verdict := vigil.reason_to_give_up(signs, watch):
         return partial(attempts.settle, job=job, attempt=attempt, otherwise=verdict)
     if verdict := vigil.reason_to_stop(job.spec, signs, watch):
-        return partial(attempts.ask_to_stop, attempt=attempt, why=verdict)
+        return partial(crews.ask_to_stop, attempt=attempt, why=verdict)
     return None
 
 

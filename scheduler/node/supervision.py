@@ -106,7 +106,7 @@ class Supervision:
         """Return when the main process has ended, or when it is time to kill it."""
         deadline = None
         while not child.ended.wait(SAMPLE_SECONDS):
-            if not self._within_memory(child.tree.measure(), grant.memory_bytes):
+            if not self._within_memory(child.tree.measure(), grant):
                 return
             if deadline is None and self._stopping.is_set():
                 child.ask_to_stop()
@@ -114,15 +114,19 @@ class Supervision:
             if deadline is not None and time.monotonic() > deadline:
                 return
 
-    def _within_memory(self, used: int, ceiling: int) -> bool:
+    def _within_memory(self, used: int, grant: Grant) -> bool:
+        ceiling = grant.memory_bytes
         if used > 2 * ceiling:
-            self.stop(
+            self._intervention = (
                 Intervention.MEMORY,
                 f"The attempt used {show_size(used)}, over twice its memory ceiling of "
                 f"{show_size(ceiling)}, and was killed. Find what grows, or raise memory.",
             )
             return False
-        if used > ceiling and not self._warning:
+        if used > ceiling and grant.launch.on_frontier:
+            over = f"{show_size(used)}, over its memory ceiling of {show_size(ceiling)}"
+            self.stop(Intervention.RECYCLED, f"It used {over}, so a fresh one takes over.")
+        elif used > ceiling and not self._warning:
             self._warning = (
                 f"The attempt uses {show_size(used)}, over its memory ceiling of "
                 f"{show_size(ceiling)}. It may finish, but at twice the ceiling it is killed."

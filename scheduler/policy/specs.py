@@ -24,6 +24,7 @@ from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import Cron, Every, Trigger
 
 DEFAULT_PROJECT = "crawlplatform"
+MOST_WORKERS = 256
 
 
 def _matching(pattern: str, rule: str) -> Callable[[str], str]:
@@ -129,6 +130,8 @@ class JobSpec(Strict):
     settings: dict[Key, Setting] = {}
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
     labels: list[Label] = Field(default=[], max_length=10, description="The node must have all.")
+    workers: int = Field(default=1, ge=1, le=MOST_WORKERS, description="Attempts at once.")
+    resume: bool | None = Field(default=None, description="Left out, the spider decides.")
     retries: int = Field(default=2, ge=0, le=100)
     timeout: Duration | None = Field(default=None, description="For each attempt.")
     stall_after: Duration = "10m"
@@ -139,6 +142,16 @@ class JobSpec(Strict):
     @classmethod
     def _in_order(cls, labels: list[str]) -> list[str]:
         return sorted(set(labels))
+
+    @model_validator(mode="after")
+    def _workers_share_a_frontier(self) -> Self:
+        if self.workers > 1 and self.resume is False:
+            raise ValueError("workers share a frontier, which resume = false forbids; remove one")
+        return self
+
+    @property
+    def needs_frontier(self) -> bool:
+        return self.workers > 1 or bool(self.resume)
 
     def job_spec(self) -> "JobSpec":
         """Without whatever a subclass adds."""

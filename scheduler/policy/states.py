@@ -51,6 +51,14 @@ class Reason(StrEnum):
     TIMEOUT = "timeout"
     MEMORY = "memory"
     NODE_STOPPED = "node_stopped"
+    RECYCLED = "recycled"
+    DISMISSED = "dismissed"
+    RESTARTED = "restarted"
+
+
+# An attempt that ends so has done nothing wrong, and costs its job no retry.
+EXCUSED = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Reason.RESTARTED)
+DEATHS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
 
 
 class Wait(StrEnum):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from crawlplatform.protocol import Exit, Intervention, Report, Trouble
+from crawlplatform.protocol import FRONTIER_LOST, Exit, Intervention, Report, Trouble
 from scheduler.policy.specs import Checks
-from scheduler.policy.states import Reason, State
+from scheduler.policy.states import EXCUSED, Reason, State
 
 FIRST_BACKOFF = timedelta(seconds=5)
 LONGEST_BACKOFF = timedelta(minutes=10)
@@ -22,8 +22,12 @@ class Verdict:
 
     @property
     def state(self) -> State:
-        states = {Reason.FINISHED: State.SUCCEEDED, Reason.CANCELLED: State.CANCELLED}
-        return states.get(self.reason, State.FAILED)
+        if self.reason == Reason.FINISHED:
+            return State.SUCCEEDED
+        return State.CANCELLED if self.reason in (Reason.CANCELLED, *EXCUSED) else State.FAILED
+
+
+RESTARTED = Verdict(Reason.RESTARTED, "Redis lost the job's frontier, so the crawl starts again.")
 
 
 def judge(
@@ -41,6 +45,23 @@ def judge(
     if report and report.close_reason not in INTERRUPTED:
         return _failure(checks, report) or _success(report)
     return stop or _interruption(ending, closed=report is not None)
+
+
+def judge_worker(
+    report: Report | None, ending: Exit | None, stop: Verdict | None, *, units: int
+) -> Verdict:
+    """For one attempt on a frontier. Pages and items are judged for the job as a whole."""
+    if report and report.close_reason == FRONTIER_LOST:
+        return RESTARTED
+    # Only the facts that are about the process.
+    own = {"close_reason", "boot_error", "start_error"}
+    report = report and Report(**report.model_dump(include=own))
+    verdict = judge(Checks(min_items=0), report, ending, stop)
+    if verdict.reason == Reason.FINISHED:
+        return Verdict(Reason.FINISHED, f"It did {_count(units, 'request')}.")
+    if verdict.reason == Reason.RECYCLED and not units:  # or it would be replaced for ever
+        return Verdict(Reason.MEMORY, "It was over its memory ceiling before it did any work.")
+    return verdict
 
 
 def backoff(failures: int, chance: float) -> timedelta:

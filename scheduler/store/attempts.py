@@ -7,24 +7,23 @@ The attempt's report is kept until its node has sent the last of the log and the
 that shows as finished has all of its items and its whole log.
 """
 
-import random
-from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Sequence
 
 from sqlalchemy import select
 
+from crawlplatform.cluster.frontier import START, Frontier
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Claim, Exit, Heartbeat, Report
+from crawlplatform.protocol import Claim, Exit, Heartbeat, Report, Unit
 from scheduler.policy.states import ACTIVE, Reason, State, move
-from scheduler.policy.verdict import Verdict, backoff, judge
-from scheduler.store import items, jobs, logs, tokens
+from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
+from scheduler.store import crews, jobs, logs, tokens, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, Node
 
 
-def attempt_id(job: Job) -> str:
+def attempt_id(job: Job, number: int) -> str:
     """The first attempt has its job's id, so that scrapyd's pages show the id that users know."""
-    return job.id if job.tries == 0 else f"{job.id}.{job.tries + 1}"
+    return job.id if number == 1 else f"{job.id}.{number}"
 
 
 def job_id_of(attempt_id: str) -> str:
@@ -49,12 +48,16 @@ def fenced(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Attempt]:
     job, attempt = authenticated(tx, attempt_id, token)
     if attempt.state != State.RUNNING:
         raise ConflictError(f"attempt {attempt.id} has already ended ({attempt.reason})")
+    if _is_outdated(job, attempt):
+        raise ConflictError(f"job {job.id} has started over, without attempt {attempt.id}")
     if attempt.report is None:  # after that, a process that lingers must not keep its job open
         attempt.heard_at = tx.now
     return job, attempt
 
 
-def claim(tx: Transaction, attempt_id: str, request: Claim) -> tuple[Job, Attempt]:
+def claim(
+    tx: Transaction, attempt_id: str, request: Claim, *, has_redis: bool
+) -> tuple[Job, Attempt]:
     node = tx.find(Node, Node.id == request.node_id, Node.key == request.node_key)
     found = lock(tx, attempt_id)
     if node is None or found is None or found[1].node_id != node.id:
@@ -65,9 +68,16 @@ def claim(tx: Transaction, attempt_id: str, request: Claim) -> tuple[Job, Attemp
     attempt.state = move(attempt.state, State.RUNNING)
     attempt.token_digest = tokens.digest(request.token)
     attempt.started_at = attempt.heard_at = attempt.progressed_at = tx.now
-    job.state, job.reason, job.message = move(job.state, State.RUNNING), None, ""
-    job.tries, job.started_at = attempt.number, job.started_at or tx.now
-    items.clear(tx, job)
+    if job.state == State.QUEUED:
+        job.state, job.started_at = move(job.state, State.RUNNING), job.started_at or tx.now
+    job.reason, job.message = None, ""
+    if not has_redis and job.on_frontier:
+        job.on_frontier, job.workers = False, 1
+        others = [each for each in crews.crew(tx, job) if each is not attempt]
+        crews.dismiss(tx, others, crews.NO_LONGER_NEEDED)
+        logs.note(tx, job, "there is no Redis, so this job has one worker and a retry starts over")
+    if not job.on_frontier:
+        units.start_over(tx, job)
     logs.note(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt
 
@@ -79,8 +89,27 @@ def beat(tx: Transaction, job: Job, attempt: Attempt, heartbeat: Heartbeat) -> N
         attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
 
 
+def join_frontier(
+    tx: Transaction, job: Job, attempt: Attempt, frontier_of: Callable[[int], Frontier]
+) -> int:
+    """Return the job's generation, after starting a new one if Redis does not have its keys."""
+    if not attempt.generation:
+        if not frontier_of(job.generation).exists():
+            units.start_over(tx, job)
+            frontier_of(job.generation).found()
+            job.has_keys, job.drained = True, job.doomed
+        attempt.generation = job.generation
+    return attempt.generation
+
+
+def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[Unit]) -> None:
+    units.store(tx, job, done)
+    if requests := sum(unit.last and unit.id != START for unit in done):
+        attempt.units, job.deaths = attempt.units + requests, 0
+
+
 def finish(job: Job, attempt: Attempt, report: Report) -> None:
-    if report.items != job.items and not report.boot_error:
+    if report.items != job.items and not (report.boot_error or job.on_frontier):
         raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
     attempt.report = report
     job.ignores_robots |= report.ignores_robots
@@ -92,40 +121,24 @@ def exited(tx: Transaction, job: Job, attempt: Attempt, ending: Exit) -> None:
         settle(tx, job, attempt)
 
 
-def ask_to_stop(tx: Transaction, attempt: Attempt, why: Verdict) -> None:
-    """Its node learns of this with its next heartbeat."""
-    attempt.reason, attempt.message = why.reason, why.message
-    attempt.stop_asked_at = attempt.stop_asked_at or tx.now
-
-
 def settle(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None = None) -> None:
     """End a running attempt. ``otherwise`` applies if nothing better is known about it."""
     stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
-    verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
+    if _is_outdated(job, attempt):
+        verdict = RESTARTED
+    elif job.on_frontier:
+        verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units)
+    else:
+        verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
     attempt.state, attempt.finished_at = move(attempt.state, verdict.state), tx.now
     attempt.reason, attempt.message = verdict.reason, verdict.message
     logs.note(tx, job, f"attempt {attempt.number} {verdict.state}: {verdict.message}")
-    if verdict.reason == Reason.NODE_STOPPED:  # the operator's doing, so it costs no retry
-        _requeue(tx, job, verdict, timedelta(0))
-    elif verdict.state == State.FAILED and job.failures < job.spec.retries:
-        job.failures += 1
-        _requeue(tx, job, verdict, backoff(job.failures, random.random()))
-    else:
-        jobs.end(tx, job, verdict)
+    crews.attempt_ended(tx, job, verdict)
 
 
 def cancel(tx: Transaction, job_id: str, by: str) -> Job:
-    job = jobs.get(tx, job_id, lock=True)
-    if not job.state.active:
-        raise ConflictError(f"job {job.id} has already ended: it is {job.state}")
-    verdict = Verdict(Reason.CANCELLED, f"Cancelled with the token {by}.")
-    attempt = tx.lock(Attempt, Attempt.job_number == job.number, Attempt.state.in_(ACTIVE))
-    if attempt and attempt.state == State.RUNNING:
-        ask_to_stop(tx, attempt, verdict)
-        return job
-    if attempt:
-        tx.delete(attempt)
-    jobs.end(tx, job, verdict)
+    job = jobs.get_active(tx, job_id)
+    crews.cancel(tx, job, Verdict(Reason.CANCELLED, f"Cancelled with the token {by}."))
     return job
 
 
@@ -142,6 +155,5 @@ def active(tx: Transaction, node_id: str | None = None) -> Sequence[tuple[Job, A
     return [(job, attempt) for job, attempt in rows]
 
 
-def _requeue(tx: Transaction, job: Job, verdict: Verdict, delay: timedelta) -> None:
-    job.state, job.not_before = move(job.state, State.QUEUED), tx.now + delay
-    job.reason, job.message = verdict.reason, verdict.message
+def _is_outdated(job: Job, attempt: Attempt) -> bool:
+    return attempt.generation not in (0, job.generation)

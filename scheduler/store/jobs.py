@@ -94,12 +94,29 @@ def newest(
     return tx.scalars(query).all()
 
 
+def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
+    query = select(Job).where(Job.has_keys.is_(True), Job.finished_at.is_not(None))
+    return tx.scalars(query.limit(100)).all()
+
+
+def mark_keys_freed(tx: Transaction, job_id: str) -> None:
+    get(tx, job_id, lock=True).has_keys = False
+
+
+def get_active(tx: Transaction, job_id: str) -> Job:
+    job = get(tx, job_id, lock=True)
+    if not job.state.active:
+        raise ConflictError(f"job {job.id} has already ended: it is {job.state}")
+    return job
+
+
 def count_by_state(tx: Transaction) -> dict[State, int]:
     counts = tx.execute(select(Job.state, func.count()).group_by(Job.state))
     return dict.fromkeys(State, 0) | dict(counts.all())
 
 
 def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
+    resumable = release is not None and spec.spider in release.resumable
     job = Job(
         id=job_id or secrets.token_hex(8),
         spec=spec,
@@ -107,6 +124,8 @@ def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | 
         spider=spec.spider,
         priority=spec.priority,
         labels=",".join(spec.labels),
+        workers=spec.workers,
+        on_frontier=spec.needs_frontier or (spec.resume is None and resumable),
         release_id=release.id if release else None,
         version=release.version if release else None,
         state=State.QUEUED,

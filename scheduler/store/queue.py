@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, func, select
 
 from scheduler.policy.placement import Capacity, choose_node
 from scheduler.policy.states import ACTIVE, State
-from scheduler.store import attempts
+from scheduler.store import attempts, crews
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
 
@@ -34,7 +34,7 @@ def candidates(tx: Transaction, nodes: Sequence[Capacity]) -> list[Job]:
     """
     found: list[Job] = []
     most = min(BATCH, sum(node.free for node in nodes))
-    for labels in tx.scalars(select(Job.labels).where(Job.state == State.QUEUED).distinct()).all():
+    for labels in tx.scalars(select(Job.labels).where(Job.state.in_(ACTIVE)).distinct()).all():
         if choose_node(nodes, labels.split(",") if labels else []):
             query = select(Job).where(*_ready(tx), Job.labels == labels)
             found += tx.scalars(query.order_by(Job.priority.desc(), Job.number).limit(most))
@@ -45,10 +45,12 @@ def assign(tx: Transaction, nodes: Sequence[Capacity]) -> list[Assignment]:
     """Reserve a slot for each job that can have one."""
     assignments = []
     for job in candidates(tx, nodes):
-        node = choose_node(nodes, job.spec.labels)
         # Read again under its lock, since it may have been cancelled just now.
-        if node and tx.lock(Job, Job.number == job.number, Job.state == State.QUEUED):
-            node.busy += 1
+        if not tx.lock(Job, Job.number == job.number) or job.drained or not job.state.active:
+            continue
+        vacancies = job.workers - len(crews.crew(tx, job))
+        while vacancies > 0 and (node := choose_node(nodes, job.spec.labels)):
+            node.busy, vacancies = node.busy + 1, vacancies - 1
             assignments.append(_reserve(tx, job, node))
     return assignments
 
@@ -64,10 +66,12 @@ def withdraw(tx: Transaction, attempt_id: str, node_id: str) -> bool:
 
 def _reserve(tx: Transaction, job: Job, node: Capacity) -> Assignment:
     assert job.release_id is not None
+    latest = select(func.max(Attempt.number)).where(Attempt.job_number == job.number)
+    number = (tx.scalar(latest) or 0) + 1
     attempt = Attempt(
-        id=attempts.attempt_id(job),
+        id=attempts.attempt_id(job, number),
         job_number=job.number,
-        number=job.tries + 1,
+        number=number,
         node_id=node.node_id,
         node=node.name,
         state=State.QUEUED,
@@ -79,5 +83,10 @@ def _reserve(tx: Transaction, job: Job, node: Capacity) -> Assignment:
 
 
 def _ready(tx: Transaction) -> list[ColumnElement[bool]]:
-    assigned = exists().where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
-    return [Job.state == State.QUEUED, Job.not_before <= tx.now, ~assigned]
+    crew = select(func.count()).where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
+    return [
+        Job.state.in_(ACTIVE),
+        Job.drained.is_(False),
+        Job.not_before <= tx.now,
+        crew.scalar_subquery() < Job.workers,
+    ]

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from sqlalchemy import Select, delete, insert, select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from crawlplatform.protocol import MB, ReleaseRef
+from crawlplatform.protocol import MB, Inspection, ReleaseRef
 from scheduler.policy.states import ACTIVE
 from scheduler.store.database import Transaction
 from scheduler.store.tables import EggPart, Job, Project, Release, Schedule
@@ -25,6 +25,7 @@ def stage(tx: Transaction, project: str, version: str, egg: bytes) -> Release:
         sha256=hashlib.sha256(egg).hexdigest(),
         size=len(egg),
         spiders=[],
+        resumable=[],
         checked=False,
         created_at=tx.now,
     )
@@ -39,11 +40,12 @@ def stage(tx: Transaction, project: str, version: str, egg: bytes) -> Release:
     return release
 
 
-def accept(tx: Transaction, release_id: str, spiders: list[str]) -> Release:
+def accept(tx: Transaction, release_id: str, inspection: Inspection) -> Release:
     release = tx.lock(Release, Release.id == release_id)
     if release is None:
         raise ConflictError("the release was removed while it was being checked; deploy it again")
-    release.spiders, release.checked = spiders, True
+    release.spiders, release.resumable = inspection.spiders, inspection.resumable
+    release.checked = True
     tx.merge(Project(name=release.project, release_id=release.id))
     return release
 

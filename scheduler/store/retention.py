@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, delete, select
 
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import items, releases
+from scheduler.store import items, releases, units
 from scheduler.store.database import Transaction
-from scheduler.store.tables import Attempt, Item, Job, LogChunk, Project, Release, Tick
+from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Tick
 
 JOBS_A_BATCH = 20
 ROWS_A_BATCH = 2000
@@ -23,10 +23,11 @@ def expire_logs(tx: Transaction, cutoff: datetime) -> int:
 
 def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
-    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False))
+    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & Job.has_keys.is_(False))
     for job in jobs:
         _delete_log(tx, job)
         tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
+        units.forget(tx, job)
         job.expired = True
         if not job.items:
             tx.delete(job)
@@ -34,13 +35,11 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
 
 
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
-    """Deletes from the end, so that a job's count of items is true at every step."""
     room = ROWS_A_BATCH
     for job in _finished_jobs(tx, cutoff, Job.items > 0):
-        going = min(room, job.items)
-        job.items, job.complete, room = job.items - going, False, room - going
-        last = (Item.unit == items.WHOLE_RUN, Item.position >= job.items)
-        tx.execute(delete(Item).where(Item.job_number == job.number, *last))
+        before = job.items
+        items.delete_oldest(tx, job, room)
+        job.complete, room = False, room - (before - job.items)
         if not job.items:
             job.message += " Its items have expired."
             if job.expired:

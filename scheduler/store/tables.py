@@ -10,7 +10,7 @@ from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from crawlplatform.cluster.rules import Rule
-from crawlplatform.protocol import Exit, Report, Role
+from crawlplatform.protocol import Exit, Outcome, Report, Role
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Data, Reason, State, TickState
 from scheduler.store.columns import TABLE_OPTIONS, Bytes, Document, LongText, Moment, Serial, Word
@@ -20,7 +20,9 @@ NAMING = {
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
 }
-WORDS: dict[Any, Word] = {enum: Word(enum) for enum in (Data, Reason, Role, State, TickState)}
+WORDS: dict[Any, Word] = {
+    enum: Word(enum) for enum in (Data, Outcome, Reason, Role, State, TickState)
+}
 DOCUMENTS: dict[Any, Document] = {
     model: Document(model) for model in (Exit, JobSpec, Report, Rule, ScheduleSpec)
 }
@@ -87,6 +89,7 @@ class Release(Row):
     sha256: Mapped[str]
     size: Mapped[int]
     spiders: Mapped[list[str]]
+    resumable: Mapped[list[str]]
     checked: Mapped[bool]
     """False while a node is looking at the egg. Until then users do not see the release."""
     created_at: Mapped[datetime]
@@ -184,10 +187,21 @@ class Job(Row):
     complete: Mapped[bool] = mapped_column(default=False)
     ignores_robots: Mapped[bool] = mapped_column(default=False)
     items: Mapped[int] = mapped_column(default=0)
-    tries: Mapped[int] = mapped_column(default=0)
-    """Attempts that were claimed."""
+    next_serial: Mapped[int] = mapped_column(default=0)
+    generation: Mapped[int] = mapped_column(default=0)
+    """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
+    workers: Mapped[int]
+    on_frontier: Mapped[bool]
+    has_keys: Mapped[bool] = mapped_column(default=False, index=True)
+    """In Redis."""
+    drained: Mapped[bool] = mapped_column(default=False)
+    """It wants no more attempts."""
+    doomed: Mapped[bool] = mapped_column(default=False)
+    """It ends with ``reason`` as soon as its attempts have stopped."""
     failures: Mapped[int] = mapped_column(default=0)
     """Attempts that count against ``retries``."""
+    deaths: Mapped[int] = mapped_column(default=0)
+    """Of workers, since the job last got something done."""
     log_size: Mapped[int] = mapped_column(default=0)
     has_log: Mapped[bool] = mapped_column(default=False)
     expired: Mapped[bool] = mapped_column(default=False)
@@ -215,6 +229,9 @@ class Attempt(Row):
     warning: Mapped[str] = mapped_column(Text, default="")
     pid: Mapped[int | None]
     progress: Mapped[int] = mapped_column(default=0)
+    generation: Mapped[int] = mapped_column(default=0)
+    """That of the frontier which it has joined, or 0."""
+    units: Mapped[int] = mapped_column(default=0)
     waiting: Mapped[str] = mapped_column(Text, default="")
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]
@@ -228,12 +245,26 @@ class Attempt(Row):
 
 class Item(Row):
     __tablename__ = "items"
+    __table_args__ = (Index(None, "job_number", "serial"), TABLE_OPTIONS)
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     unit: Mapped[str] = mapped_column(primary_key=True)
     """The piece of work that yielded it. Doing a unit again replaces the unit's items."""
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    serial: Mapped[int]
+    """Its place among all of the job's items, in order of arrival."""
     data: Mapped[str] = mapped_column(LongText)
+
+
+class UnitOutcome(Row):
+    __tablename__ = "unit_outcomes"
+    __table_args__ = (Index(None, "job_number", "outcome", "unit"), TABLE_OPTIONS)
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    unit: Mapped[str] = mapped_column(primary_key=True)
+    url: Mapped[str] = mapped_column(Text)
+    outcome: Mapped[Outcome]
+    cause: Mapped[str] = mapped_column(Text)
 
 
 class LogChunk(Row):

@@ -20,11 +20,13 @@ def audit(storm):
         seen.update(f"{window['outcome']} windows" for window in windows)
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
+        seen[f"{job['state']} frontier jobs"] += job["spec"]["workers"] > 1
         seen.update(f"{each['reason']} attempts" for each in job["attempts"])
     if not any(job["state"] == "succeeded" for job in jobs):
         violations.append("no job succeeded, so no items were checked")
     violations += leftovers(storm.cluster)
-    return violations, seen
+    violations += (f"{key} is left in Redis" for key in storm.redis.keys("crawl:*:job:*"))
+    return violations, +seen
 
 
 def check_schedule(plan, windows, jobs):
@@ -57,6 +59,12 @@ def check_job(storm, job):
     if job["state"] != "succeeded":
         return
     items = storm.cluster.api.items(job["id"])
+    if job["spec"]["workers"] > 1:
+        titles = Counter(item["title"] for item in items)
+        if titles != Counter(storm.web_truth) or not job["complete"]:
+            wrong = {title: titles[title] for title in storm.web_truth if titles[title] != 1}
+            yield f"its items are not the site's: {wrong}. {job['message']}"
+        return
     if [item["title"] for item in items] != storm.truth or job["items"] != len(items):
         yield f"its items are not the site's: {[item['title'] for item in items]}"
     if (writers := {item["attempt"] for item in items}) != {str(len(job["attempts"]))}:

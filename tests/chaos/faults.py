@@ -132,6 +132,10 @@ def overtaken(storm, attempt):
     def check():
         nonlocal reached
         job = storm.quick.job(job_id)
+        if job["spec"]["workers"] > 1:
+            return all(
+                each["finished_at"] for each in job["attempts"] if each["pid"] == attempt.pid
+            )
         last = job["attempts"][-1]
         if last["pid"] == attempt.pid:
             reached = job["items"]

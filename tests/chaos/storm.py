@@ -22,7 +22,9 @@ from tests.support.waiting import until
 PAGES = 25
 PAGE_SECONDS = 0.1
 SECONDS_BETWEEN_FAULTS = (0.5, 4.5)
-SCHEDULES = {"latest": 5, "all": 13, "none": 7}  # by catch_up, the interval in seconds
+WEB_PAGES = 300
+# The interval in seconds. All but the last are named for their catch_up.
+SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11}
 CALM_SECONDS = 180
 
 
@@ -42,10 +44,15 @@ class Result:
 
 
 def run_storm(folder, *, faults, seed):
-    with PostgreSQL() as database, Redis() as redis, closing(Site()) as site:
+    with (
+        PostgreSQL() as database,
+        Redis() as redis,
+        closing(Site()) as site,
+        closing(Site()) as web,
+    ):
         env = {"CRAWL_DATABASE_URL": database.new_database(), "CRAWL_LOST_AFTER": "3s"}
         with Cluster(folder, schedulers=2, CRAWL_REDIS_URL=redis.url, **env) as cluster:
-            storm = Storm(cluster, database, redis, site, seed)
+            storm = Storm(cluster, database, redis, site, web, seed)
             storm.prepare()
             dealt = storm.rage(faults)
             storm.calm()
@@ -54,8 +61,9 @@ def run_storm(folder, *, faults, seed):
 
 
 class Storm:
-    def __init__(self, cluster, database, redis, site, seed):
+    def __init__(self, cluster, database, redis, site, web, seed):
         self.cluster, self.database, self.redis, self.site = cluster, database, redis, site
+        self.web = web
         self.chance = random.Random(seed)
         self.quick = Api(cluster.urls, cluster.token, timeout=0.5)
         self.truth = [str(number) for number in range(PAGES)]
@@ -71,13 +79,17 @@ class Storm:
 
     def prepare(self):
         for name in ("a", "b", "c"):
-            self.cluster.add_node(name, slots=2)
+            self.cluster.add_node(name, slots=3)
         self.cluster.api.deploy("mishaps")
         args = {"url": self.site.chain(PAGES)}
         self.site.pages = {path: partial(slowly, page) for path, page in self.site.pages.items()}
+        self.web_truth = self.web.web(WEB_PAGES, seconds=PAGE_SECONDS)
+        shared = {"workers": 3, "args": {"url": f"{self.web.url}/0"}}
+        shared["settings"] = {"CONCURRENT_REQUESTS": 2}  # so that it lasts through several faults
         for name, seconds in SCHEDULES.items():
             spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
-            spec |= {"every": f"{seconds}s", "catch_up": name}
+            spec |= {"every": f"{seconds}s"}
+            spec |= shared if name == "frontier" else {"catch_up": name}
             schedule = self.cluster.api.call("PUT", f"/api/schedules/{name}", spec)
             self.plans[name] = Plan(seconds, moment(schedule["next_at"]))
 
@@ -108,7 +120,8 @@ class Storm:
 
         def settled():
             status = persist(partial(api.get, "/daemonstatus.json"))
-            return not (status["pending"] or status["running"] or leftovers(self.cluster))
+            debris = leftovers(self.cluster) or self.redis.keys("crawl:*:job:*")
+            return not (status["pending"] or status["running"] or debris)
 
         with suppress(AssertionError):  # the audit says what never settled
             until(settled, seconds=CALM_SECONDS)

@@ -91,7 +91,7 @@ def test_a_site_that_is_down_gives_no_usable_response(api):
 def test_a_verdict_never_repeats_the_password_in_a_url(api):
     job = api.finish("follow", args={"url": f"http://user:hunter2@127.0.0.1:{spare_port()}/"})
 
-    assert_failed(job, "no_response", "http://127.0.0.1")
+    assert_failed(job, "no_response", "http://***@127.0.0.1")
     assert "hunter2" not in job["message"]
 
 
@@ -143,6 +143,8 @@ def test_a_discarded_response_and_a_pipelines_failed_download_are_losses(api, si
 
     assert (job["state"], job["complete"]) == ("succeeded", False)
     assert "2 requests failed for good" in job["message"]
+    failed = {each["url"]: each["cause"] for each in api.all(f"/api/jobs/{job['id']}/failures")}
+    assert failed == {f"{site.url}/a": "banned", f"{site.url}/file": "HTTP 500"}
 
 
 def test_dead_links_redirects_and_cured_errors_are_no_loss(api, site):
@@ -163,7 +165,10 @@ def test_a_page_that_the_spider_retries_by_itself_is_no_loss(api, site):
     replies = iter([Reply(status=500), page("at last")])
     site.pages["/"] = lambda: next(replies)
 
-    assert api.finish("persistent", args={"url": site.url})["complete"]
+    job = api.finish("persistent", args={"url": site.url})
+
+    assert job["complete"]
+    assert api.all(f"/api/jobs/{job['id']}/failures") == []
 
 
 def test_an_oversized_item_does_not_sink_the_others(api):

@@ -94,14 +94,14 @@ class Api(Client):
     def job(self, job_id):
         return self.get(f"/api/jobs/{job_id}")
 
-    def wait(self, job_id, condition=lambda job: job["finished_at"]):
+    def wait(self, job_id, condition=lambda job: job["finished_at"], **patience):
         def reached():
             with suppress(UnavailableError):
                 return condition(job := self.job(job_id)) and job
             return None
 
         try:
-            return until(reached)
+            return until(reached, **patience)
         except AssertionError:
             raise AssertionError(f"stuck at {self.job(job_id)}\n{self.log(job_id)}") from None
 
@@ -120,6 +120,9 @@ class Api(Client):
     def items(self, job_id):
         lines = self.send("GET", f"/api/jobs/{job_id}/items").data.split(b"\n")
         return [json.loads(line) for line in lines if line]
+
+    def titles(self, job_id):
+        return sorted(item["title"] for item in self.items(job_id))
 
     def log(self, job_id):
         return self.send("GET", f"/api/jobs/{job_id}/log").data.decode()

@@ -126,7 +126,9 @@ class MariaDB(DatabaseServer):
         return [server, *self._options(), *network, f"--socket={self.folder}/socket"]
 
     def _options(self):
-        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
+        # A server that starts deletes the temporary tables that it finds in its tmpdir.
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, "--innodb-log-file-size=16M"]
 
     def url(self, name):
         return f"mysql://root@127.0.0.1:{self.port}/{name}"
@@ -148,6 +150,10 @@ class Redis(Server):
     def ping(self):
         with redis.Redis.from_url(self.url) as client:
             client.ping()
+
+    def keys(self, pattern):
+        with redis.Redis.from_url(self.url) as client:
+            return client.keys(pattern)
 
     def wipe(self):
         with redis.Redis.from_url(self.url) as client:

@@ -51,6 +51,14 @@ class Site(ThreadingHTTPServer):
         """Pages /0, /1... without links."""
         self.pages |= {f"/{number}": reply or page(number) for number in range(count)}
 
+    def web(self, count, *, seconds=0):
+        """Pages /0, /1... as a tree, with links across it and back. Returns their titles."""
+        for number in range(count):
+            links = [*range(4 * number + 1, min(4 * number + 5, count)), number * 7 % count, 0]
+            reply = page(number, *(f"/{link}" for link in links))
+            self.pages[f"/{number}"] = lambda reply=reply: time.sleep(seconds) or reply
+        return sorted(map(str, range(count)))
+
     def chain(self, length, *, gate_at=None):
         """Pages /0, /1... that link each to the next. The gate's hangs until ``opened`` is set."""
         for number in range(length):

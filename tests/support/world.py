@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import Claim, Exit, NodeStatus, Report
+from crawlplatform.protocol import Claim, Exit, Inspection, NodeStatus, Report
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store import attempts, items, jobs, nodes, queue, releases, schedules, ticks
 
@@ -51,7 +51,7 @@ class World:
 
     def deploy(self, version, spiders=("shop",), egg=b"egg"):
         staged = self.do(releases.stage, "crawlplatform", version, egg)
-        return self.do(releases.accept, staged.id, list(spiders))
+        return self.do(releases.accept, staged.id, Inspection(spiders=list(spiders)))
 
     def check_in(self, node="n", *, key=KEY, joining=True, slots=10, labels=()):
         fields = {"key": key, "joining": joining, "slots": slots, "labels": list(labels)}
@@ -68,7 +68,8 @@ class World:
 
     def claim(self, attempt_id, *, node="n", token=None):
         token = token or secrets.token_hex(8)
-        self.do(attempts.claim, attempt_id, Claim(node_id=node, node_key=KEY, token=token))
+        claim = Claim(node_id=node, node_key=KEY, token=token)
+        self.do(attempts.claim, attempt_id, claim, has_redis=True)
         return Running(self, attempt_id, token)
 
     def start(self):
@@ -78,7 +79,11 @@ class World:
         return self.claim(assignment.attempt_id)
 
     def items(self, job_id):
-        return self.do(lambda tx: items.page(tx, jobs.get(tx, job_id), 0, 10_000))
+        rows = self.do(lambda tx: items.page(tx, jobs.get(tx, job_id), 0, 10_000))
+        return [line for _, line in rows]
+
+    def attempts(self, job_id):
+        return self.do(attempts.of_jobs, [self.job(job_id)])
 
     def schedule(self, name="s", **spec):
         spec = ScheduleSpec(**{"spider": "shop", "cron": "0 * * * *", "retries": 0} | spec)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from crawlplatform.cluster import redis_ledger
 from crawlplatform.cluster.backoff import Health, react
+from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.ledger import Ask, Permit, Receipt, Wait
 from crawlplatform.cluster.local_ledger import LocalLedger
 from crawlplatform.cluster.redis_ledger import RedisLedger
@@ -23,7 +24,7 @@ INSTANT = 1e-6
 @pytest.fixture
 def shared(redis_server):
     redis_server.wipe()
-    return RedisLedger(redis_server.url)
+    return RedisLedger(Connection(redis_server.url))
 
 
 @pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.servers)])
@@ -133,7 +134,7 @@ def test_traffic_is_counted(shared):
 
 def test_an_outage_is_explained_without_the_password():
     with pytest.raises(UnavailableError, match="Redis does not answer") as raised:
-        RedisLedger(f"redis://:hunter2@127.0.0.1:{spare_port()}").ping()
+        RedisLedger(Connection(f"redis://:hunter2@127.0.0.1:{spare_port()}")).ping()
 
     assert "hunter2" not in str(raised.value)
 

@@ -128,6 +128,13 @@ def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands
         ("POST /api/jobs", JOB | {"id": "../x"}, 422, "id: '../x' is not allowed"),
         ("POST /api/jobs", JOB | {"settings": {"A": NESTED}}, 422, "settings.A: it is nested"),
         ("POST /api/jobs", JOB | {"settings": {"COOKIES_ENABLED": []}}, 422, "true or false"),
+        (
+            "POST /api/jobs",
+            JOB | {"workers": 2},
+            422,
+            "workers: this needs a frontier, and so Redis",
+        ),
+        ("PUT /api/schedules/s", SCHEDULE | {"resume": True}, 422, "resume: this needs a frontier"),
         ("POST /api/jobs", {}, 422, "spider: it is missing"),
         ("POST /api/jobs", [], 422, "body: send a JSON object"),
         ("POST /api/jobs", '{"spider": ', 422, "body: it is not valid JSON"),

@@ -62,7 +62,7 @@ def test_a_claim_can_be_repeated_but_not_contested(world):
     winner.send(0, "a")
     world.claim(job_id, token=winner.token)
 
-    assert (world.job(job_id).tries, world.items(job_id)) == (1, ["a"])
+    assert (len(world.attempts(job_id)), world.items(job_id)) == (1, ["a"])
 
 
 def test_a_replaced_attempts_late_writes_are_refused(world):
@@ -93,7 +93,7 @@ def test_retries_run_out_but_a_node_that_was_shut_down_costs_none(world):
     world.start().crash()
 
     job = world.job(job_id)
-    assert (job.state, job.reason, job.tries) == ("failed", "crashed", 3)
+    assert (job.state, job.reason, len(world.attempts(job_id))) == ("failed", "crashed", 3)
 
 
 def test_cancel_is_immediate_until_a_claim_and_then_waits_for_the_exit(world):
@@ -198,4 +198,4 @@ def test_no_order_of_events_gives_a_job_two_live_attempts_or_mixed_items(world, 
     for job in map(world.job, job_ids):
         last = [attempt.id for attempt in claimed if attempt.job_id == job.id][-1]
         assert world.items(job.id) == [last] * sent.get(last, 0)
-        assert job.tries <= 4
+        assert len(world.attempts(job.id)) <= 4

@@ -45,6 +45,7 @@ def upgrade() -> None:
         sa.Column("sha256", sa.String(64), nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("spiders", sa.JSON, nullable=False),
+        sa.Column("resumable", sa.JSON, nullable=False),
         sa.Column("checked", sa.Boolean, nullable=False),
         sa.Column("created_at", Timestamp, nullable=False),
         sqlite_autoincrement=True,
@@ -122,8 +123,15 @@ def upgrade() -> None:
         sa.Column("complete", sa.Boolean, nullable=False),
         sa.Column("ignores_robots", sa.Boolean, nullable=False),
         sa.Column("items", sa.BigInteger, nullable=False),
-        sa.Column("tries", sa.BigInteger, nullable=False),
+        sa.Column("next_serial", sa.BigInteger, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("workers", sa.BigInteger, nullable=False),
+        sa.Column("on_frontier", sa.Boolean, nullable=False),
+        sa.Column("has_keys", sa.Boolean, nullable=False),
+        sa.Column("drained", sa.Boolean, nullable=False),
+        sa.Column("doomed", sa.Boolean, nullable=False),
         sa.Column("failures", sa.BigInteger, nullable=False),
+        sa.Column("deaths", sa.BigInteger, nullable=False),
         sa.Column("log_size", sa.BigInteger, nullable=False),
         sa.Column("has_log", sa.Boolean, nullable=False),
         sa.Column("expired", sa.Boolean, nullable=False),
@@ -135,6 +143,7 @@ def upgrade() -> None:
         **TABLE_OPTIONS,
     )
     op.create_index("ix_jobs_expired_finished_at", "jobs", ["expired", "finished_at"])
+    op.create_index("ix_jobs_has_keys", "jobs", ["has_keys"])
     op.create_index("ix_jobs_has_log_finished_at", "jobs", ["has_log", "finished_at"])
     op.create_index("ix_jobs_project_number", "jobs", ["project", "number"])
     op.create_index("ix_jobs_schedule_number", "jobs", ["schedule", "number"])
@@ -154,6 +163,8 @@ def upgrade() -> None:
         sa.Column("warning", sa.Text, nullable=False),
         sa.Column("pid", sa.BigInteger),
         sa.Column("progress", sa.BigInteger, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("units", sa.BigInteger, nullable=False),
         sa.Column("waiting", sa.Text, nullable=False),
         sa.Column("log_size", sa.BigInteger, nullable=False),
         sa.Column("report", LongText),
@@ -172,8 +183,24 @@ def upgrade() -> None:
         sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("unit", sa.String(64), primary_key=True),
         sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("serial", sa.BigInteger, nullable=False),
         sa.Column("data", LongText, nullable=False),
         **TABLE_OPTIONS,
+    )
+    op.create_index("ix_items_job_number_serial", "items", ["job_number", "serial"])
+    op.create_table(
+        "unit_outcomes",
+        sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("unit", sa.String(64), primary_key=True),
+        sa.Column("url", sa.Text, nullable=False),
+        sa.Column("outcome", sa.String(24), nullable=False),
+        sa.Column("cause", sa.Text, nullable=False),
+        **TABLE_OPTIONS,
+    )
+    op.create_index(
+        "ix_unit_outcomes_job_number_outcome_unit",
+        "unit_outcomes",
+        ["job_number", "outcome", "unit"],
     )
     op.create_table(
         "log_chunks",

@@ -1,4 +1,4 @@
-from crawlplatform.middlewares.request_log import mask_url
+from crawlplatform.masking import mask_url
 
 
 def test_logins_and_secret_parameters_are_masked_and_the_rest_is_kept():

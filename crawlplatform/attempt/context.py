@@ -1,0 +1,30 @@
+"""The parts of an attempt, for the components that Scrapy builds with only a crawler in hand."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from scrapy.crawler import Crawler
+
+from crawlplatform.attempt.heartbeat import Pulse
+from crawlplatform.attempt.link import Link
+from crawlplatform.attempt.witness import Witness
+from crawlplatform.protocol import Launch
+
+
+@dataclass(frozen=True)
+class Context:
+    launch: Launch
+    link: Link
+    pulse: Pulse
+    witness: Witness
+
+
+_by_crawler: WeakKeyDictionary[Crawler, Context] = WeakKeyDictionary()
+
+
+def attach(crawler: Crawler, context: Context) -> None:
+    _by_crawler[crawler] = context
+
+
+def context_of(crawler: Crawler) -> Context:
+    return _by_crawler[crawler]

@@ -1,0 +1,42 @@
+"""A connection to the cluster's Redis, with the Lua files loaded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from crawlplatform.errors import InvalidError, UnavailableError
+from crawlplatform.protocol import VERSION
+
+# Eggs of different ages use the keys side by side, so their layout changes only with the protocol.
+PREFIX = f"crawl:v{VERSION}"
+TIMEOUT_SECONDS = 2
+
+
+class Connection:
+    def __init__(self, url: str) -> None:
+        try:
+            self.redis: Any = redis.Redis.from_url(
+                url,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),
+            )
+        except ValueError:  # whose text may hold a part of the password
+            raise InvalidError("CRAWL_REDIS_URL must look like redis://:password@host") from None
+        self.lua: dict[str, Any] = {
+            file.name.removesuffix(".lua"): self.redis.register_script(file.read_text())
+            for file in (files(__package__) / "lua").iterdir()
+        }
+
+
+@contextmanager
+def outages_explained() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise UnavailableError(f"Redis does not answer: {error}") from error

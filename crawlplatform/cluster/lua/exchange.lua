@@ -1,0 +1,108 @@
+-- One worker's whole exchange with its job's frontier. frontier.py describes the keys.
+-- Children are added and their parent is removed in the one step, so a restart of Redis that
+-- loses its last second can only make work happen again.
+local prefix, accounts, message = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
+local meta, seen, entries, ready = prefix .. 'meta', prefix .. 'seen', prefix .. 'entries', prefix .. 'ready'
+local leases, tries, suspects = prefix .. 'leases', prefix .. 'tries', prefix .. 'suspects'
+
+if redis.call('EXISTS', meta) == 0 then return false end
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local taken = {}
+
+local function enqueue(id, domain, priority)
+  local serial = string.format('%012x', redis.call('HINCRBY', meta, 'serial', 1))
+  redis.call('ZADD', prefix .. 'queue:' .. domain, -priority, serial .. id)
+  redis.call('ZADD', ready, 'NX', now, domain)
+end
+
+local function within_budget(name, most)
+  if name == '' then return true end
+  if redis.call('HINCRBY', meta, 'spent:' .. name, 1) <= most then return true end
+  redis.call('HSET', meta, 'budget', name .. ' = ' .. most)
+  return false
+end
+
+local function give_back(id)
+  local entry = redis.call('HGET', entries, id)
+  if redis.call('ZREM', leases, id) == 1 and entry then
+    local domain, priority = string.match(entry, '^(%S*) (%S+) ')
+    if redis.call('HEXISTS', tries, id) == 1 then
+      redis.call('RPUSH', suspects, id)
+    else
+      enqueue(id, domain, tonumber(priority))
+    end
+  end
+end
+
+local function lease(id)
+  local entry = redis.call('HGET', entries, id)
+  if not entry then return false end -- done meanwhile, by a worker that was thought dead
+  redis.call('ZADD', leases, now + message.lease_seconds, id)
+  table.insert(taken, {id, tonumber(redis.call('HGET', tries, id)) or 0, entry})
+  return true
+end
+
+for _, new in ipairs(message.add) do
+  local id, domain, priority, payload, budget, most = unpack(new)
+  if redis.call('SISMEMBER', seen, id) == 0 and within_budget(budget, most) then
+    redis.call('SADD', seen, id)
+    redis.call('HSET', entries, id, domain .. ' ' .. priority .. ' ' .. payload)
+    enqueue(id, domain, priority)
+  end
+end
+
+-- start() sends its requests ahead of its acknowledgement, in numbered parts. If Redis has lost
+-- one, start() runs again, so that no job ends half seeded.
+local fully_seeded = true
+if message.seeding ~= cjson.null then
+  local field, part = 'seeding:' .. message.seeding[1], message.seeding[2]
+  fully_seeded = (tonumber(redis.call('HGET', meta, field)) or 0) >= part - 1
+  if fully_seeded then redis.call('HSET', meta, field, part) end
+end
+
+for _, id in ipairs(message.done) do
+  if id == 'start' and not fully_seeded then
+    give_back(id)
+  else
+    redis.call('HDEL', entries, id)
+    redis.call('HDEL', tries, id)
+    redis.call('ZREM', leases, id)
+  end
+end
+for _, id in ipairs(message.give_back) do give_back(id) end
+for _, id in ipairs(message.renew) do
+  redis.call('ZADD', leases, 'XX', now + message.lease_seconds, id)
+end
+
+-- Whatever a dead worker held may be what killed it. Each of those is tried alone.
+if message.idle then
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 1000)) do
+    redis.call('ZREM', leases, id)
+    redis.call('HINCRBY', tries, id, 1)
+    redis.call('RPUSH', suspects, id)
+  end
+  repeat local id = redis.call('LPOP', suspects) until not id or lease(id)
+end
+
+if #taken == 0 and message.want > 0 then
+  local most = message.want + message.domains_held
+  for _, domain in ipairs(redis.call('ZRANGEBYSCORE', ready, '-inf', now, 'LIMIT', 0, most)) do
+    if #taken >= message.want then break end
+    local queue = prefix .. 'queue:' .. domain
+    local paused_until = tonumber(redis.call('HGET', accounts .. domain .. ':account', 'paused_until'))
+    local room = math.min(message.per_domain - (message.held[domain] or 0), message.want - #taken)
+    local next_turn = math.max(now, paused_until or 0)
+    if next_turn == now and room > 0 then
+      local popped = redis.call('ZPOPMIN', queue, room)
+      for index = 1, #popped, 2 do lease(string.sub(popped[index], 13)) end
+    end
+    if redis.call('EXISTS', queue) == 1 then
+      redis.call('ZADD', ready, next_turn, domain)
+    else
+      redis.call('ZREM', ready, domain)
+    end
+  end
+end
+
+return {redis.call('HLEN', entries), redis.call('HGET', meta, 'budget') or '', taken}

@@ -1,0 +1,7 @@
+-- Create a frontier that holds one piece of work: running the spider's start().
+local prefix = ARGV[1]
+if redis.call('HSETNX', prefix .. 'meta', 'serial', 0) == 1 then
+  redis.call('HSET', prefix .. 'entries', 'start', ' 0 ')
+  redis.call('ZADD', prefix .. 'queue:', 0, '000000000000start')
+  redis.call('ZADD', prefix .. 'ready', 0, '')
+end

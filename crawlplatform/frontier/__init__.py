@@ -1,0 +1,1 @@
+"""A worker's side of the frontier: a request is leased, done, stored, and then acknowledged."""

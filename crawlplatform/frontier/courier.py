@@ -1,0 +1,109 @@
+"""Carries a worker's results out and new leases in, in batches, off the reactor.
+
+The order is what makes a kill harmless: first the items go to the scheduler, and then one step in
+Redis adds the children and acknowledges the request.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from scrapy.utils.asyncio import run_in_thread
+
+from crawlplatform.attempt.link import Link
+from crawlplatform.cluster import frontier
+from crawlplatform.cluster.frontier import START, Entry, Exchange, Frontier, Reply
+from crawlplatform.errors import UnavailableError
+from crawlplatform.frontier.work import Work
+from crawlplatform.middlewares.lobby import Lobby
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Unit
+
+MOST_HELD = 2000
+MOST_AT_A_TIME = 200
+MOST_ADDED_AT_A_TIME = 2000
+
+
+class Courier:
+    def __init__(self, link: Link, shared: Frontier, lobby: Lobby, *, per_domain: int) -> None:
+        self.held: dict[str, Work] = {}
+        self.strays: list[Entry] = []
+        """Requests that no leased one led to, such as a signal handler's."""
+        self.losses: list[Unit] = []
+        self._link, self._frontier, self._lobby = link, shared, lobby
+        self._per_domain = per_domain
+        self._closed = threading.Event()
+        # From a thread, so that a slow callback is not taken for a dead worker.
+        threading.Thread(target=self._keep_leases, name="leases", daemon=True).start()
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.strays or self.losses or self._sendable())
+
+    async def exchange(self, *, taking: bool) -> Reply | None:
+        """None if Redis has lost the frontier."""
+        sendable = self._sendable()
+        finished = [work for work in sendable if work.finished]
+        message = Exchange(add=self.strays, done=[work.lease.id for work in finished])
+        units, self.strays, self.losses = self.losses, [], []
+        for work in sendable:
+            units += work.take_units()
+            message.add += work.take_children()
+            if work.lease.id == START:
+                work.parts_sent += 1
+                message.seeding = (work.run, work.parts_sent)
+        for batch in _batches(units):
+            await run_in_thread(self._link.send_units, batch)
+        if taking:
+            self._ask_for_more(message, finished)
+        reply = await self._lobby.consult(self._frontier.exchange, message)
+        for work in finished:
+            del self.held[work.lease.id]
+        return reply
+
+    async def close(self) -> None:
+        """Give back what is not done, at no blame."""
+        try:
+            await self.exchange(taking=False)
+            await self._lobby.consult(self._frontier.exchange, Exchange(give_back=list(self.held)))
+        finally:
+            self._closed.set()
+
+    def _sendable(self) -> list[Work]:
+        """Finished work, up to a bound, and start(), which may be too much to hold to its end."""
+        found, children = [], 0
+        for work in self.held.values():
+            flowing = work.lease.id == START and (work.children or work.items)
+            if (work.finished or flowing) and children < MOST_ADDED_AT_A_TIME:
+                found.append(work)
+                children += len(work.children)
+        return found
+
+    def _ask_for_more(self, message: Exchange, finished: list[Work]) -> None:
+        busy = [work.lease for work in self.held.values() if work not in finished]
+        # A suspect is done alone. start() is not, or a long one would keep a lone worker idle.
+        if any(lease.deaths and lease.id != START for lease in busy):
+            return
+        message.idle = not busy
+        message.want = min(MOST_AT_A_TIME, MOST_HELD - len(busy))
+        message.per_domain = self._per_domain
+        message.held = dict(Counter(lease.domain for lease in busy))
+
+    def _keep_leases(self) -> None:
+        while not self._closed.wait(frontier.LEASE_SECONDS / 5):
+            with suppress(UnavailableError):
+                self._frontier.exchange(Exchange(renew=list(self.held.copy())))
+
+
+def _batches(units: list[Unit]) -> Iterator[list[Unit]]:
+    batch: list[Unit] = []
+    size = 0
+    for unit in units:
+        weight = sum(map(len, unit.items)) + len(unit.url)
+        if batch and (len(batch) == MAX_BATCH_ITEMS or size + weight > MAX_BATCH_BYTES // 4):
+            yield batch
+            batch, size = [], 0
+        batch.append(unit)
+        size += weight
+    if batch:
+        yield batch

@@ -1,0 +1,28 @@
+"""Turns a request that a spider has made into an entry of the frontier."""
+
+import secrets
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from crawlplatform.cluster.commons import commons_of
+from crawlplatform.cluster.frontier import Entry
+from crawlplatform.frontier.codec import encode_request
+from crawlplatform.frontier.ids import short_id
+from crawlplatform.frontier.work import Work
+from crawlplatform.spiders import BUDGET
+
+
+def entry_for(request: Request, parent: Work | None, crawler: Crawler) -> Entry:
+    """Raises InvalidError for a request that another process could not make."""
+    assert crawler.spider is not None
+    fingerprint = crawler.request_fingerprinter.fingerprint(request)
+    if not request.dont_filter:
+        id_ = short_id(fingerprint)
+    else:
+        id_ = parent.id_for_repeat(fingerprint) if parent else secrets.token_hex(12)
+    most = crawler.settings.getint("CRAWL_MAX_PAGES")
+    budget, most = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if most else "", most)
+    domain = commons_of(crawler).rules.domain_for(request.url).replace(" ", "")
+    payload = encode_request(request, crawler.spider)
+    return Entry(id_, domain, request.priority, payload, budget, most)

@@ -1,0 +1,240 @@
+"""Scrapy's scheduler in an attempt that works on a frontier."""
+
+import json
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, Self
+
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
+from scrapy.squeues import FifoMemoryQueue
+from scrapy.utils.asyncio import run_in_thread, sleep
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred, DeferredLock
+from twisted.python.failure import Failure
+
+from crawlplatform.addon import prepare_spider
+from crawlplatform.attempt.context import context_of
+from crawlplatform.attempt.encoding import encode_item
+from crawlplatform.cluster.connection import Connection
+from crawlplatform.cluster.frontier import START, Frontier, Lease
+from crawlplatform.errors import CrawlError, describe
+from crawlplatform.frontier.codec import decode_request
+from crawlplatform.frontier.courier import Courier
+from crawlplatform.frontier.ids import short_id
+from crawlplatform.frontier.intake import entry_for
+from crawlplatform.frontier.start_urls import StartUrls, reads_start_urls
+from crawlplatform.frontier.tracing import Tracer
+from crawlplatform.frontier.work import Work
+from crawlplatform.middlewares.domain_queue import DomainQueue
+from crawlplatform.middlewares.lane import Lane
+from crawlplatform.middlewares.lobby import ClosedFirstError, lobby_of
+from crawlplatform.protocol import FRONTIER_LOST, MOST_DEATHS, Outcome, Unit
+from crawlplatform.spiders import BUDGET_STAT
+
+logger = logging.getLogger(__name__)
+
+IDLE_POLL_SECONDS = 0.2
+GATHER_SECONDS = 0.05
+MOST_UNSENT = 1000
+
+
+class Worker:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._context = context_of(crawler)
+        self._lobby = lobby_of(crawler)
+        self._queue = DomainQueue(crawler, {"downstream_queue_cls": FifoMemoryQueue, "key": ""})
+        self._bell = Lane()
+        self._one_exchange = DeferredLock()
+        self._start_urls: StartUrls | None = None
+        self._drained = self._closing = False
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open(self, spider: Spider) -> Deferred[None]:
+        self._spider = spider
+        self._crawler.engine._start = None  # start() runs only in the worker that leases it
+        self._tracer = Tracer(self._crawler, self._bell.wake)
+        self._context.witness.listeners.append(self._note)
+        self._crawler.signals.connect(self._keep_item, signals.item_scraped)
+        self._crawler.signals.connect(self._begin, signals.engine_started)
+        if reads_start_urls(spider):
+            self._start_urls = StartUrls(self._crawler, spider)
+        return deferred_from_coro(self._join())
+
+    def close(self, reason: str) -> Deferred[None]:
+        self._closing = True
+        return deferred_from_coro(self._leave())
+
+    def has_pending_requests(self) -> bool:
+        expecting = self._start_urls is not None and self._start_urls.may_have_more
+        return expecting or not self._drained or bool(self._courier.held) or self._courier.has_news
+
+    def next_request(self) -> Request | None:
+        return self._queue.pop()
+
+    def enqueue_request(self, request: Request) -> bool:
+        if work := self._tracer.successors.pop(request, None):
+            self._hand_to_engine(request, work)
+            return True
+        parent = self._tracer.parents.pop(request, None)
+        try:
+            entry = entry_for(request, parent, self._crawler)
+        except CrawlError as error:
+            logger.error("Cannot queue %s: %s", request, error)
+            self._note(request, Outcome.LOST, f"it cannot be queued: {error}")
+            return False
+        if parent is not None:
+            parent.children.append(entry)
+        else:
+            self._courier.strays.append(entry)
+            self._drained = False
+        self._bell.wake()
+        return True
+
+    async def _join(self) -> None:
+        launch, link = self._context.launch, self._context.link
+        assert launch.redis_url is not None
+        generation = await run_in_thread(link.join_frontier)
+        frontier = Frontier(Connection(launch.redis_url), launch.job_id, generation)
+        per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS") or 16
+        self._courier = Courier(link, frontier, self._lobby, per_domain=per_domain)
+
+    async def _leave(self) -> None:
+        self._bell.wake()
+        await maybe_deferred_to_future(self._one_exchange.acquire())
+        # If this fails, the leases expire. A worker that never joined has none.
+        with suppress(CrawlError, ClosedFirstError):
+            if hasattr(self, "_courier"):
+                await self._courier.close()
+
+    def _begin(self) -> None:
+        self._launch(self._work())
+
+    def _launch(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        deferred_from_coro(coroutine).addErrback(self._give_up)
+
+    def _give_up(self, failure: Failure) -> None:
+        error = failure.value
+        if isinstance(error, CloseSpider):
+            reason = error.reason
+        elif isinstance(error, CrawlError | ClosedFirstError):  # replaced, or already closing
+            reason = "shutdown"
+        else:
+            reason = "start_error"
+            logger.error("The worker cannot go on", exc_info=error)
+            send = self._crawler.signals.send_catch_log
+            send(signals.spider_error, failure=failure, response=None, spider=self._spider)
+        if not self._closing:
+            deferred_from_coro(self._crawler.engine.close_spider_async(reason=reason))
+
+    async def _work(self) -> None:
+        await prepare_spider(self._spider)
+        while not self._closing:
+            listed = await self._read_start_urls()
+            await self._exchange()
+            if listed and self._start_urls and not self._closing:
+                await self._lobby.consult(self._start_urls.remove, listed)
+            elif self._queue or self._tracer.by_request:
+                await sleep(GATHER_SECONDS / (1 if self._queue else 10))
+            if not (listed or self._courier.has_news):
+                await self._bell.nap(IDLE_POLL_SECONDS)
+
+    async def _exchange(self) -> None:
+        await maybe_deferred_to_future(self._one_exchange.acquire())
+        try:
+            slot = self._crawler.engine._slot
+            reply = await self._courier.exchange(taking=slot is not None and not slot.closing)
+            if reply is None:
+                raise CloseSpider(FRONTIER_LOST)
+            for lease in reply.leases:
+                self._take_up(lease)
+        finally:
+            self._one_exchange.release()
+        if reply.budget:
+            self._crawler.stats.set_value(BUDGET_STAT, reply.budget)
+        self._drained = not (reply.remaining or self._courier.has_news)
+        if not self._courier.held:
+            self._context.pulse.step()  # waiting for other workers is not a stall
+        self._lobby.wake_engine()
+
+    def _take_up(self, lease: Lease) -> None:
+        if lease.id in self._courier.held:  # Redis was restarted, and forgot that it is here
+            return
+        work = self._courier.held[lease.id] = Work(lease, unit=lease.id)
+        if lease.id == START:
+            self._launch(self._seed(work))
+            return
+        try:
+            if lease.deaths >= MOST_DEATHS:
+                raise CrawlError(f"{lease.deaths} workers died while they had it")
+            request = decode_request(lease.payload, self._spider)
+        except Exception as error:
+            work.url, work.finished = json.loads(lease.payload)["url"], True
+            work.note(
+                Outcome.LOST, str(error) if isinstance(error, CrawlError) else describe(error)
+            )
+            logger.error("Gave up on %s: %s", work.url, work.cause)
+        else:
+            work.is_repeat = request.dont_filter
+            self._hand_to_engine(request, work)
+
+    def _hand_to_engine(self, request: Request, work: Work) -> None:
+        self._tracer.by_request[request] = work
+        self._queue.push(request)
+
+    async def _seed(self, work: Work) -> None:
+        engine = self._crawler.engine
+        async for output in await engine.scraper.spidermw.process_start():  # type: ignore[union-attr]
+            while len(work.children) + len(work.items) > MOST_UNSENT and not self._closing:
+                await sleep(GATHER_SECONDS)
+            if self._closing:
+                return
+            if isinstance(output, Request):
+                self._tracer.parents[output] = work
+                engine.crawl(output)
+            elif output is not None:
+                await engine.scraper.start_itemproc_async(output, response=None)
+            self._context.pulse.step()
+        work.finished = True
+        self._bell.wake()
+
+    async def _read_start_urls(self) -> list[bytes]:
+        if self._start_urls is None:
+            return []
+        listed = await self._lobby.consult(self._start_urls.read)
+        for data in listed:
+            # Its own parent, so that workers that read the same URL make the same request.
+            parent = Work(Lease("", "", "", 0), unit=short_id(data))
+            try:
+                for request in self._start_urls.requests_for(data):
+                    self._tracer.parents[request] = parent
+                    self._crawler.engine.crawl(request)
+            except Exception as error:
+                self._lose(parent.unit, repr(data), f"not a start URL: {describe(error)}")
+            self._courier.strays += parent.take_children()
+        return listed
+
+    def _keep_item(self, item: Any, response: object) -> None:
+        work = self._courier.held.get(START) if response is None else None
+        try:
+            if not (work := work or self._tracer.work_behind(response)):
+                raise CrawlError("an item came from neither a callback nor start()")
+            work.items.append(encode_item(item))
+        except CrawlError as error:
+            self._context.witness.item_unstorable(error, response)
+
+    def _note(self, request: Request | None, outcome: Outcome, cause: str) -> None:
+        work = self._tracer.by_request.get(request) if request else self._courier.held.get(START)
+        if work:
+            work.note(outcome, cause)
+        elif request and outcome.is_failure:  # one without a lease, such as a pipeline's
+            self._lose(short_id(request.method, request.url), request.url, cause)
+
+    def _lose(self, unit: str, url: str, cause: str) -> None:
+        self._courier.losses.append(Unit(id=unit, url=url, outcome=Outcome.LOST, cause=cause))

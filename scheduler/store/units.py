@@ -1,0 +1,71 @@
+"""What became of each request of a frontier job, and of those that failed in any other job."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, func, insert, select
+
+from crawlplatform.protocol import Outcome, Trouble, Unit
+from scheduler.store import items
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job, UnitOutcome
+
+FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
+
+
+def store(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
+    """Doing a unit again replaces what it gave before."""
+    latest = {(unit.id, unit.first): unit for unit in units}.values()
+    items.replace(tx, job, list(latest))
+    ended = {unit.id: unit for unit in latest if unit.last}
+    if not ended:
+        return
+    of_job = UnitOutcome.job_number == job.number
+    tx.execute(delete(UnitOutcome).where(of_job, UnitOutcome.unit.in_(ended)))
+    rows = [
+        {
+            "job_number": job.number,
+            "unit": id_,
+            **unit.model_dump(include={"url", "outcome", "cause"}),
+        }
+        for id_, unit in ended.items()
+    ]
+    tx.connection().execute(insert(UnitOutcome), rows)
+
+
+def start_over(tx: Transaction, job: Job) -> None:
+    """Begin a new generation, with nothing that the earlier ones stored."""
+    items.clear(tx, job)
+    forget(tx, job)
+    job.generation += 1
+
+
+def forget(tx: Transaction, job: Job) -> None:
+    tx.execute(delete(UnitOutcome).where(UnitOutcome.job_number == job.number))
+
+
+def summary(tx: Transaction, job: Job) -> dict[Outcome, Trouble]:
+    query = select(UnitOutcome.outcome, func.count()).where(UnitOutcome.job_number == job.number)
+    found = dict.fromkeys(Outcome, Trouble())
+    for outcome, count in tx.execute(query.group_by(UnitOutcome.outcome)).all():
+        found[outcome] = Trouble(count=count, cause=_commonest_cause(tx, job, outcome))
+    return found
+
+
+def failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Sequence[UnitOutcome]:
+    query = select(UnitOutcome).where(
+        UnitOutcome.job_number == job.number,
+        UnitOutcome.outcome.in_(FAILURES),
+        UnitOutcome.unit > after,
+    )
+    return tx.scalars(query.order_by(UnitOutcome.unit).limit(limit)).all()
+
+
+def _commonest_cause(tx: Transaction, job: Job, outcome: Outcome) -> str:
+    if outcome in (Outcome.USABLE, Outcome.UNCOUNTED):
+        return ""
+    query = select(UnitOutcome.cause, func.min(UnitOutcome.url)).where(
+        UnitOutcome.job_number == job.number, UnitOutcome.outcome == outcome
+    )
+    commonest = query.group_by(UnitOutcome.cause).order_by(func.count().desc()).limit(1)
+    cause, url = tx.execute(commonest).one()
+    return f"{cause} at {url}" if url else cause

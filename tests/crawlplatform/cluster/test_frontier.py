@@ -1,0 +1,125 @@
+import random
+import secrets
+
+import pytest
+
+from crawlplatform.cluster import frontier as module
+from crawlplatform.cluster.connection import PREFIX, Connection
+from crawlplatform.cluster.frontier import START, Entry, Exchange, Frontier
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture
+def connection(redis_server):
+    redis_server.wipe()
+    return Connection(redis_server.url)
+
+
+@pytest.fixture
+def frontier(connection):
+    """With start() leased."""
+    frontier = Frontier(connection, "job", 1)
+    frontier.found()
+    assert take(frontier) == [START]
+    return frontier
+
+
+def entry(id_, domain="a.com", priority=0, *budget):
+    return Entry(id_, domain, priority, '{"a b": 1}', *budget)
+
+
+def take(frontier, **message):
+    reply = frontier.exchange(Exchange(**{"want": 100, "per_domain": 100} | message))
+    return [lease.id for lease in reply.leases]
+
+
+def test_requests_come_out_once_by_priority_and_then_by_age(frontier):
+    added = [
+        entry("b"),
+        entry("a"),
+        entry("urgent", priority=5),
+        entry("b"),
+        entry("low", priority=-1),
+    ]
+
+    assert take(frontier, add=added) == ["urgent", "b", "a", "low"]
+    assert take(frontier, add=added) == []
+
+
+def test_it_is_empty_only_when_nothing_is_leased(frontier):
+    take(frontier, add=[entry("a")], done=[START])
+
+    assert frontier.exchange(Exchange()).remaining == 1
+    assert frontier.exchange(Exchange(done=["a"])).remaining == 0
+
+
+def test_a_full_or_paused_domain_is_passed_over(frontier, connection):
+    connection.redis.hset(f"{PREFIX}:domain:paused.com:account", "paused_until", 2**40)
+    added = [
+        entry(f"{domain}{n}", f"{domain}.com") for domain in ("full", "paused", "ok") for n in "123"
+    ]
+
+    assert take(frontier, add=added, per_domain=2, held={"full.com": 2}) == ["ok1", "ok2"]
+
+
+def test_a_budget_counts_new_requests_and_says_when_it_has_cut(frontier):
+    def add(*ids):
+        return frontier.exchange(Exchange(add=[entry(id_, "a.com", 0, "pages", 2) for id_ in ids]))
+
+    assert add("a", "b", "a").budget == ""
+    assert (add("c").budget, take(frontier)) == ("pages = 2", ["a", "b"])
+
+
+def test_a_dead_workers_leases_come_back_one_at_a_time_and_those_given_back_are_blameless(
+    frontier, monkeypatch
+):
+    monkeypatch.setattr(module, "LEASE_SECONDS", -1)
+    take(frontier, add=[entry(id_) for id_ in "abcd"], done=[START])
+    monkeypatch.setattr(module, "LEASE_SECONDS", 600)
+    frontier.exchange(Exchange(renew=["c"], give_back=["d"]))
+
+    rounds = [frontier.exchange(Exchange(idle=True, want=9, per_domain=9)) for _ in range(4)]
+
+    leased = [[(lease.id, lease.deaths) for lease in reply.leases] for reply in rounds]
+    assert leased == [[("a", 1)], [("b", 1)], [("d", 0)], []]
+
+
+def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):
+    frontier.exchange(Exchange(seeding=("run", 1)))
+
+    assert take(frontier, seeding=("run", 3), done=[START]) == [START]
+    assert frontier.exchange(Exchange(seeding=("again", 1), done=[START])).remaining == 0
+
+
+def test_a_freed_frontier_leaves_no_key_and_takes_no_write(frontier, redis_server):
+    frontier.exchange(Exchange(add=[entry("a"), entry("b", "b.com")]))
+
+    frontier.free()
+
+    assert frontier.exchange(Exchange(add=[entry("c")])) is None
+    assert redis_server.keys("*") == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed):
+    chance, done = random.Random(seed), set()
+    monkeypatch.setattr(module, "LEASE_SECONDS", -1)
+
+    def links(number):
+        return [
+            entry(str(n), f"{n % 3}.com") for n in (2 * number + 1, 2 * number + 2, 0) if n < 60
+        ]
+
+    reply = frontier.exchange(
+        Exchange(add=[entry("0")], done=[START], seeding=(secrets.token_hex(), 1))
+    )
+    while reply.remaining:
+        leased = take(frontier, want=chance.randint(1, 5), idle=chance.random() < 0.5)
+        finished = [id_ for id_ in leased if chance.random() < 0.7]
+        done.update(map(int, finished))
+        children = [child for id_ in finished for child in links(int(id_))]
+        for _ in range(chance.randint(1, 2)):  # a reply may be lost
+            reply = frontier.exchange(Exchange(add=children, done=finished))
+
+    assert done == set(range(60))

@@ -1,0 +1,212 @@
+"""Jobs that share a frontier: whatever dies, each page's item is stored exactly once."""
+
+import json
+import os
+import signal
+from collections import Counter
+
+import pytest
+import redis as redis_py
+
+from crawlplatform.errors import ConflictError
+from scheduler.local.eggs import built_in_egg
+from tests.support.cluster import Cluster
+from tests.support.servers import Redis
+from tests.support.sites import Reply, page, redirect
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(scope="module")
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, redis):
+    with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url) as cluster:
+        for name in "ab":
+            cluster.add_node(name, slots=2)
+        cluster.api.deploy("mishaps")
+        cluster.api.deploy("crawlplatform", built_in_egg())
+        yield cluster
+
+
+def workers_of(job):
+    return [each for each in job["attempts"] if each["state"] == "running" and each["pid"]]
+
+
+def reasons_of(job):
+    return [each["reason"] for each in job["attempts"]]
+
+
+def failures_of(api, job, site):
+    found = api.all(f"/api/jobs/{job['id']}/failures")
+    return {each["url"].removeprefix(site.url): each["cause"] for each in found}
+
+
+def test_2000_pages_once_each_while_workers_die_and_redis_is_restarted_and_wiped(api, redis, site):
+    truth = site.web(2000, seconds=0.2)
+    args = {"url": f"{site.url}/0"}
+    job_id = api.submit("site", project="crawlplatform", args=args, workers=3, retries=2)
+
+    def kill_a_worker(at):
+        job = api.wait(job_id, lambda job: job["items"] >= at and workers_of(job))
+        os.kill(workers_of(job)[0]["pid"], signal.SIGKILL)
+
+    kill_a_worker(at=50)
+    redis.wipe()
+    api.wait(job_id, lambda job: "restarted" in reasons_of(job) and job["items"] < 50)
+    kill_a_worker(at=300)
+    api.wait(job_id, lambda job: job["items"] >= 600)
+    redis.kill()
+    redis.start()
+    kill_a_worker(at=900)
+
+    job = api.wait(job_id)
+    assert (job["state"], job["complete"]) == ("succeeded", True), job["message"]
+    assert job["message"].startswith("2,000 items")
+    assert api.titles(job_id) == truth
+    assert reasons_of(job).count("crashed") >= 2
+    until(lambda: not redis.keys(f"*:job:{job_id}:*"), "its keys to be freed")
+
+
+def test_site_keeps_to_its_budget_and_its_site_and_gives_a_redirects_page_once(api, site):
+    site.web(100)
+    away = site.url.replace("127.0.0.1", "localhost")
+    first = iter([redirect("/"), page("home", "/", "/moved", "/page", "/out", "/dead")])
+    site.pages |= {"/": lambda: next(first), "/moved": redirect("/page"), "/page": page("page")}
+    site.pages |= {"/out": redirect(f"{away}/0")}
+
+    small = api.finish("site", project="crawlplatform", args={"url": f"{site.url}/"})
+    cut = api.finish(
+        "site", project="crawlplatform", args={"url": f"{site.url}/0", "max_pages": 20}
+    )
+
+    paths = sorted(item["url"].removeprefix(site.url) for item in api.items(small["id"]))
+    assert (paths, small["complete"]) == (["/", "/dead", "/page"], True)
+    assert (cut["items"], cut["complete"]) == (20, False)
+    assert "max_pages = 20" in cut["message"]
+
+
+def test_workers_and_priority_can_be_changed_mid_crawl(cluster, api, site):
+    truth = site.web(300)
+    api.limit("127.0.0.1", rate="3/s")
+    try:
+        job_id = api.submit("follow", args={"url": f"{site.url}/0"}, resume=True)
+        api.running(job_id, items=1)
+
+        cluster.crawlctl("jobs", "set", job_id, "--workers", "3", "--priority", "7")
+        api.wait(job_id, lambda job: len(workers_of(job)) == 3)
+        api.call("PATCH", f"/api/jobs/{job_id}", {"workers": 1})
+        api.wait(job_id, lambda job: reasons_of(job) == [None, "dismissed", "dismissed"])
+    finally:
+        api.call("DELETE", "/api/domains/127.0.0.1")
+
+    job = api.wait(job_id)
+    assert (job["complete"], job["spec"]["priority"], api.titles(job_id)) == (True, 7, truth)
+    assert set(Counter(site.paths()).values()) == {1}  # nothing was fetched twice either
+    with pytest.raises(ConflictError, match="already ended"):
+        api.call("PATCH", f"/api/jobs/{job_id}", {"workers": 2})
+
+
+def test_what_fails_for_good_is_listed_by_name_and_takes_nothing_else_along(cluster, api, site):
+    site.pages = {
+        "/": page("home", "/poison", "/broken", "/odd", "/raise", "/a", "/b"),
+        "/broken": Reply(status=500),
+        **{f"/{name}": page(name) for name in ("poison", "odd", "raise", "a", "b")},
+    }
+
+    job = api.wait(
+        api.submit("fragile", args={"url": site.url}, resume=True, retries=1), seconds=200
+    )
+
+    assert (job["state"], job["complete"]) == ("succeeded", False)
+    assert api.titles(job["id"]) == ["a", "b", "home", "odd"]
+    failures = failures_of(api, job, site)
+    assert failures.keys() == {"/poison", "/broken", "/lambda", "/raise"}
+    assert failures["/poison"] == "3 workers died while they had it"
+    assert "its callback, <lambda>, is not a spider's method" in failures["/lambda"]
+    assert "HTTP 500" in cluster.crawlctl("jobs", "failures", job["id"]).stdout
+
+
+def test_every_worker_logs_in_and_deliberate_repeats_are_kept(api, site):
+    site.pages["/login"] = Reply(headers={"Set-Cookie": "member=yes"})
+    site.fill(600)
+
+    job = api.finish("member", args={"url": site.url, "count": 600}, workers=2)
+
+    items = api.items(job["id"])
+    assert items.count({"from": "start"}) == 1
+    assert Counter(item.get("price") for item in items) == {"2.20": 1200, None: 1}
+    assert site.paths().count("/login") == 2
+    assert {headers["Cookie"] for path, headers, _ in site.hits if path[1:].isdigit()} == {
+        "member=yes"
+    }
+
+
+def test_a_plain_job_logs_in_too(api, site):
+    site.fill(1)
+
+    assert api.finish("member", args={"url": site.url, "count": 1})["items"] == 3
+    assert site.paths()[:2] == ["/robots.txt", "/login"]
+
+
+def test_a_scrapy_redis_spider_works_from_its_list_and_a_second_run_works_too(api, redis, site):
+    site.chain(3)
+    client = redis_py.Redis.from_url(redis.url)
+
+    for _ in range(2):
+        client.rpush("listed:start_urls", json.dumps({"url": f"{site.url}/0"}))
+        job = api.finish("listed")
+
+        assert (job["complete"], api.titles(job["id"])) == (True, ["0", "1", "2"])
+        assert not client.exists("listed:start_urls")
+
+
+def test_over_its_memory_ceiling_a_worker_is_replaced_at_no_cost(api, site):
+    start = site.chain(12)
+    site.pages["/2"] = page("heavy", "/3")
+
+    job = api.finish(
+        "fragile",
+        args={"url": start},
+        resume=True,
+        memory="200MB",
+        settings={"DOWNLOAD_DELAY": 0.7},
+    )
+
+    assert reasons_of(job) == ["recycled", "finished"]
+    assert (job["items"], job["complete"]) == (12, True)
+
+
+def test_the_verdict_is_for_the_whole_job_and_its_retry_starts_over(api, site):
+    site.pages = {"/": page("first", "/a", "/b"), "/a": page("raise"), "/b": page("raise")}
+    job_id = api.submit("follow", args={"url": site.url}, resume=True, retries=1)
+
+    waiting = api.wait(job_id, lambda job: job["reason"] == "waiting_to_retry")
+    site.pages = {"/": page("second")}
+
+    assert "2 of 3 callbacks raised, most often KeyError: 'price'" in waiting["message"]
+    assert (api.wait(job_id)["complete"], api.titles(job_id)) == (True, ["second"])
+
+
+def test_an_error_in_start_fails_the_job_rather_than_leave_it_half_seeded(api):
+    job = api.finish("bad_start", resume=True)
+
+    assert job["reason"] == "start_error"
+    assert "seeds.txt" in job["message"]
+
+
+def test_cancel_stops_every_worker_and_frees_the_keys(api, redis, site):
+    site.web(1000, seconds=0.5)
+    job_id = api.submit("follow", args={"url": f"{site.url}/0"}, workers=2, retries=5)
+    api.wait(job_id, lambda job: job["items"] and len(workers_of(job)) == 2)
+
+    api.call("POST", f"/api/jobs/{job_id}/cancel")
+
+    job = api.wait(job_id)
+    assert (job["state"], reasons_of(job)) == ("cancelled", ["cancelled"] * 2)
+    until(lambda: not redis.keys(f"*:job:{job_id}:*"), "its keys to be freed")

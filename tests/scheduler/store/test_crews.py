@@ -1,0 +1,158 @@
+"""Jobs with several workers."""
+
+import pytest
+
+from crawlplatform.errors import ConflictError
+from crawlplatform.protocol import Intervention, Outcome, Unit
+from scheduler.store import attempts, crews, jobs
+
+
+class Keys:
+    """Which generations Redis would have."""
+
+    def __init__(self):
+        self.generations = set()
+
+    def __call__(self, generation):
+        self.asked = generation
+        return self
+
+    def exists(self):
+        return self.asked in self.generations
+
+    def found(self):
+        self.generations.add(self.asked)
+
+
+@pytest.fixture
+def keys():
+    return Keys()
+
+
+@pytest.fixture
+def hire(world, keys):
+    def hire():
+        world.pass_time(minutes=10)
+        world.check_in()
+        hired = [world.claim(each.attempt_id) for each in world.assign()]
+        for worker in hired:
+            call(worker, attempts.join_frontier, keys)
+        return hired
+
+    return hire
+
+
+def call(worker, step, *arguments):
+    with worker.world.write() as tx:
+        return step(tx, *attempts.fenced(tx, worker.id, worker.token), *arguments)
+
+
+def store(worker, id_, *items, outcome=Outcome.USABLE, **fields):
+    unit = Unit(id=id_, url=f"http://a/{id_}", outcome=outcome, items=list(items), **fields)
+    call(worker, attempts.store_units, [unit])
+
+
+def finish(worker):
+    worker.report()
+    worker.exit(code=0)
+
+
+def test_a_unit_done_again_replaces_its_items_and_its_outcome(world, hire):
+    job_id = world.submit(workers=2)
+    a, b = hire()
+
+    store(a, "x", "x1", "x2", "x3", outcome=Outcome.LOST)
+    store(a, "y", "y1")
+    store(b, "x", "new")
+    store(b, "z", outcome=Outcome.LOST, cause="HTTP 500")
+    finish(a)
+    assert (world.job(job_id).state, hire()) == ("running", [])
+    finish(b)
+
+    assert world.items(job_id) == ["y1", "new"]
+    assert world.job(job_id).message == (
+        "2 items from 2 pages. 1 request failed for good: HTTP 500 at http://a/z."
+    )
+
+
+def test_a_worker_that_dies_between_two_parts_spoils_nothing(world, hire):
+    job_id = world.submit(workers=2)
+    a, b = hire()
+
+    store(a, "x", "1", "2", last=False)
+    store(a, "x", "3", first=2)
+    store(b, "x", "1", "2", last=False)
+
+    assert (sorted(world.items(job_id)), world.job(job_id).items) == (["1", "2", "3"], 3)
+
+
+def test_lost_keys_start_a_generation_that_fences_the_old_one(world, hire, keys):
+    job_id = world.submit(workers=2, retries=0)
+    a, b = hire()
+    store(a, "x", "old")
+    keys.generations.clear()
+    a.exit(intervention=Intervention.NODE_STOPPED)
+
+    [c] = hire()
+
+    with pytest.raises(ConflictError, match="started over"):
+        store(b, "y", "late")
+    b.crash()
+    store(c, "x", "new")
+    assert (world.job(job_id).state, world.items(job_id)) == ("running", ["new"])
+
+
+def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(world, hire):
+    job_id = world.submit(resume=True, retries=1)
+    for number in range(8):
+        [worker] = hire()
+        store(worker, f"u{number}", "{}")
+        worker.crash()
+
+    deaths = 1
+    while hired := hire():
+        hired[0].crash()
+        deaths += 1
+
+    assert (world.job(job_id).reason, deaths, world.job(job_id).items) == ("crashed", 5, 8)
+
+
+def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(world, hire):
+    job_id = world.submit(workers=2, retries=0)
+    a, b = hire()
+
+    a.crash()
+    assert world.job(job_id).state == "running"
+    b.exit(signal="SIGTERM")
+
+    assert [each.reason for each in world.attempts(job_id)] == ["crashed", "dismissed"]
+    assert (world.job(job_id).state, world.job(job_id).reason) == ("failed", "crashed")
+
+
+def test_a_death_after_another_has_finished_sends_one_more_to_look(world, hire):
+    job_id = world.submit(workers=2)
+    a, b = hire()
+    store(a, "x", "{}")
+    finish(a)
+
+    b.crash()
+
+    assert world.job(job_id).state == "queued"
+    for worker in hire():
+        finish(worker)
+    assert world.job(job_id).state == "succeeded"
+
+
+def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(world, hire):
+    job_id = world.submit(resume=True, retries=0)
+
+    hire()[0].exit(intervention=Intervention.RECYCLED)
+
+    assert world.job(job_id).reason == "memory"
+
+
+def test_only_a_job_with_a_frontier_can_be_resized(world):
+    job_id = world.submit()
+
+    with pytest.raises(ConflictError, match="has no frontier"):
+        world.do(lambda tx: crews.resize(tx, jobs.get_active(tx, job_id), 2))
