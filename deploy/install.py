@@ -47,7 +47,8 @@ PROGRAMS = {
     "redis": Program(
         ("redis-server", "valkey-server"),
         {"apt-get": "redis-server", "*": "redis"},
-        "each job has a domain's whole limit to itself, and the tests that need Redis fail",
+        "each job has a domain's whole limit to itself, no job can resume or have several workers, "
+        "and the tests that need Redis fail",
     ),
     "chromium": Program(
         ("chromium", "chromium-browser", "google-chrome", "Chromium", "Google Chrome"),

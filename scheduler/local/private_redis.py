@@ -15,8 +15,8 @@ from scheduler.sockets import free_port
 
 COMMANDS = ("redis-server", "valkey-server")
 MISSING = (
-    "redis-server is not installed, so each job has a domain's whole limit to itself and reads "
-    "robots.txt for itself. Install it, or set CRAWL_REDIS_URL."
+    "redis-server is not installed, so each job has a domain's whole limit to itself, and none can "
+    "resume or have several workers. Install it, or set CRAWL_REDIS_URL."
 )
 
 # The password is in this file because a command line is there for all to see.
