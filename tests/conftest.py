@@ -28,8 +28,8 @@ def mariadb():
         yield server
 
 
-@pytest.fixture(scope="session")
-def redis_server():
+@pytest.fixture(scope="module")
+def redis():
     with Redis() as server:
         yield server
 

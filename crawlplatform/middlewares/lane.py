@@ -1,7 +1,9 @@
 """One process's dealings with one domain."""
 
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from statistics import median_low
 
 from scrapy.utils.asyncio import call_later
 from scrapy.utils.defer import maybe_deferred_to_future
@@ -17,7 +19,7 @@ class Lane:
     def __init__(self) -> None:
         self._lock = DeferredLock()
         self._alarm: Deferred[None] | None = None
-        self._usual_time: float | None = None
+        self._recent_times: deque[float] = deque(maxlen=7)
         self._trouble: tuple[float, float] | None = None
 
     @asynccontextmanager
@@ -43,9 +45,9 @@ class Lane:
 
     def held_up(self, elapsed: float) -> float:
         """How late a request may have reached the site, judging by how long they usually take."""
-        usual = self._usual_time
-        self._usual_time = elapsed if usual is None else usual + (elapsed - usual) / 5
-        return min(max(elapsed - (usual or 0), 0), MOST_HELD_UP)
+        usual = median_low(self._recent_times or [0])  # which one stall does not move
+        self._recent_times.append(elapsed)
+        return min(max(elapsed - usual, 0), MOST_HELD_UP)
 
     def note(self, *, trouble: bool, now: float) -> None:
         self._trouble = (self._trouble[0] if self._trouble else now, now) if trouble else None

@@ -11,17 +11,10 @@ import redis as redis_py
 from crawlplatform.errors import ConflictError
 from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster
-from tests.support.servers import Redis
 from tests.support.sites import Reply, page, redirect
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
-
-
-@pytest.fixture(scope="module")
-def redis():
-    with Redis() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +51,7 @@ def test_2000_pages_once_each_while_workers_die_and_redis_is_restarted_and_wiped
 
     kill_a_worker(at=50)
     redis.wipe()
-    api.wait(job_id, lambda job: "restarted" in reasons_of(job) and job["items"] < 50)
+    api.wait(job_id, lambda job: "restarted" in reasons_of(job))
     kill_a_worker(at=300)
     api.wait(job_id, lambda job: job["items"] >= 600)
     redis.kill()

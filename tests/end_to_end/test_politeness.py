@@ -7,19 +7,12 @@ import time
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.servers import Redis
 from tests.support.sites import Reply, Site, page, redirect
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
 
 HERE = "127.0.0.1"
-
-
-@pytest.fixture(scope="module")
-def redis():
-    with Redis() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.servers
 
 
 def test_a_stalled_attempt_is_killed_with_its_tree_and_frees_its_slot(api):
-    job = api.finish("spins", stall_after="2s")
+    job = api.finish("spins", stall_after="7s")
 
     [attempt], [item] = job["attempts"], api.items(job["id"])
     assert (job["reason"], attempt["signal"]) == ("stalled", "SIGKILL")

@@ -11,9 +11,9 @@ pytestmark = pytest.mark.servers
 
 
 @pytest.fixture
-def connection(redis_server):
-    redis_server.wipe()
-    return Connection(redis_server.url)
+def connection(redis):
+    redis.wipe()
+    return Connection(redis.url)
 
 
 @pytest.fixture
@@ -92,13 +92,13 @@ def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):
     assert frontier.exchange(Exchange(seeding=("again", 1), done=[START])).remaining == 0
 
 
-def test_a_freed_frontier_leaves_no_key_and_takes_no_write(frontier, redis_server):
+def test_a_freed_frontier_leaves_no_key_and_takes_no_write(frontier, redis):
     frontier.exchange(Exchange(add=[entry("a"), entry("b", "b.com")]))
 
     frontier.free()
 
     assert frontier.exchange(Exchange(add=[entry("c")])) is None
-    assert redis_server.keys("*") == []
+    assert redis.keys("*") == []
 
 
 @pytest.mark.parametrize("seed", range(5))

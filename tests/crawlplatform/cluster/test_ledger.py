@@ -22,9 +22,9 @@ INSTANT = 1e-6
 
 
 @pytest.fixture
-def shared(redis_server):
-    redis_server.wipe()
-    return RedisLedger(Connection(redis_server.url))
+def shared(redis):
+    redis.wipe()
+    return RedisLedger(Connection(redis.url))
 
 
 @pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.servers)])
