@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from crawlplatform.cluster.rules import Rules
 from crawlplatform.masking import mask_url
@@ -28,6 +28,7 @@ MAX_LOG_BYTES = 16 * MB
 MAX_REMARK_LENGTH = 500
 MAX_URL_LENGTH = 2100
 MAX_REPORTED_FAILURES = 1000
+MAX_SEEDS = 200
 
 MOST_DEATHS = 3  # of workers that held a request, before it is given up
 FRONTIER_LOST = "frontier_lost"  # a close reason
@@ -44,6 +45,11 @@ def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
 Remark = Annotated[str, BeforeValidator(lambda text: _storable(text))]
 Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Binary = Annotated[
+    bytes,
+    BeforeValidator(lambda data: data.encode("latin-1") if isinstance(data, str) else data),
+    PlainSerializer(lambda data: data.decode("latin-1")),
+]
 
 
 class Role(StrEnum):
@@ -120,6 +126,14 @@ class Unit(BaseModel):
 
 class Units(BaseModel):
     units: list[Unit] = Field(max_length=MAX_BATCH_ITEMS)
+
+
+class Seeds(BaseModel):
+    """Entries of a scrapy-redis list of start URLs."""
+
+    entries: list[Binary] = Field(max_length=MAX_SEEDS)
+    last: str = ""
+    """In a reply, what to ask for the next page after."""
 
 
 class Trouble(BaseModel):

@@ -62,8 +62,8 @@ class Pulse:
         """Waiting for a domain's limit is not a stall."""
         lobby = lobby_of(self._crawler)
         self._waiting = lobby.explain()
-        if lobby:
-            self.step()
+        self._steps += lobby.looks
+        lobby.looks = 0
 
 
 def start_heartbeat(link: Link, pulse: Pulse, launch: Launch) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import CrawlError, UnavailableError
-from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report, Unit, Units
+from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report, Seeds, Unit, Units
 
 PATIENCE_SECONDS = 15
 
@@ -45,6 +45,12 @@ class Link:
 
     def send_units(self, units: list[Unit]) -> None:
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/units", Units(units=units)))
+
+    def keep_seeds(self, seeds: Seeds) -> None:
+        self._fenced(lambda: self._writes.call("POST", f"{self._path}/seeds", seeds))
+
+    def recall_seeds(self, after: str) -> Seeds:
+        return Seeds(**self._fenced(lambda: self._writes.get(f"{self._path}/seeds", after=after)))
 
     def finish(self, report: Report) -> None:
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))

@@ -1,7 +1,7 @@
 """How a domain's answers change the pace at which it is asked."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -19,8 +19,6 @@ RECOVERY = 0.85
 class Health:
     strikes: int = 0
     """Pauses since the last good answer."""
-    failures: int = 0
-    """Errors in a row since the last pause."""
     slowdown: float = 1.0
     """The domain's rate and concurrency are divided by this."""
 
@@ -30,6 +28,8 @@ class Reaction:
     health: Health
     pause: float = 0.0
     cause: str = ""
+    in_a_row: int = 1
+    """It applies only to the last of so many like it. The ledger counts, since requests overlap."""
 
 
 def is_trouble(status: int | None) -> bool:
@@ -44,10 +44,8 @@ def react(health: Health, status: int | None, retry_after: float | None = None) 
     if status in REFUSALS:
         pause = retry_after or _doubling(FIRST_BACKOFF, health.strikes)
         return Reaction(struck, min(pause, LONGEST_RETRY_AFTER), f"it answered HTTP {status}")
-    if health.failures + 1 >= FAILURES_BEFORE_REST:
-        cause = f"{FAILURES_BEFORE_REST} requests in a row failed"
-        return Reaction(struck, _doubling(FIRST_REST, health.strikes), cause)
-    return Reaction(replace(health, failures=health.failures + 1))
+    cause = f"{FAILURES_BEFORE_REST} requests in a row failed"
+    return Reaction(struck, _doubling(FIRST_REST, health.strikes), cause, FAILURES_BEFORE_REST)
 
 
 def parse_retry_after(value: str, *, date: str, now: datetime) -> float | None:

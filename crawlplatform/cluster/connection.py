@@ -1,5 +1,6 @@
 """A connection to the cluster's Redis, with the Lua files loaded."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -15,6 +16,8 @@ from crawlplatform.protocol import VERSION
 # Eggs of different ages use the keys side by side, so their layout changes only with the protocol.
 PREFIX = f"crawl:v{VERSION}"
 TIMEOUT_SECONDS = 2
+# Mistakes in what was asked. Any other refusal, such as a full or a read-only server's, may pass.
+PERMANENT = re.compile(r"WRONGTYPE|unknown command|user_script:\d+: (?!.*(OOM|READONLY|MISCONF))")
 
 
 class Connection:
@@ -39,4 +42,6 @@ def outages_explained() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
+        if PERMANENT.search(str(error)):
+            raise
         raise UnavailableError(f"Redis does not answer: {error}") from error

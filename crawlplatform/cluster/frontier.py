@@ -7,7 +7,7 @@ queue:DOMAIN  the waiting ids, by priority and then by age
 ready         the domains that have a queue, by when their turn comes
 leases        the ids that workers hold, by when the lease ends
 tries         by id, how many workers have died holding it
-suspects      those ids, waiting to be tried alone
+suspects      the ids that are on their last try, waiting to be tried alone
 """
 
 import json
@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crawlplatform.cluster.connection import PREFIX, Connection, outages_explained
+from crawlplatform.protocol import MOST_DEATHS
 
 START = "start"  # the id of running the spider's start()
 LEASE_SECONDS = 10.0
@@ -34,7 +35,6 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Lease:
     id: str
-    domain: str
     payload: str
     deaths: int
 
@@ -53,7 +53,8 @@ class Exchange:
     per_domain: int = 0
     held: dict[str, int] = field(default_factory=dict)
     idle: bool = False
-    """The worker holds nothing, so it may be given a suspect."""
+    """Nothing that the worker holds is moving, so it may be given a suspect."""
+    has_suspect: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,11 @@ class Frontier:
 
     def exchange(self, exchange: Exchange) -> Reply | None:
         """None if Redis has lost the frontier."""
-        extras = {"domains_held": len(exchange.held), "lease_seconds": LEASE_SECONDS}
+        extras = {
+            "domains_held": len(exchange.held),
+            "lease_seconds": LEASE_SECONDS,
+            "suspect_after": MOST_DEATHS - 1,
+        }
         message = json.dumps(vars(exchange) | extras)
         with outages_explained():
             reply = self._lua["exchange"](args=[self._prefix, f"{PREFIX}:domain:", message])
@@ -100,5 +105,5 @@ class Frontier:
 
 
 def _lease(id_: bytes, deaths: int, entry: bytes) -> Lease:
-    domain, _, payload = entry.decode().split(" ", 2)
-    return Lease(id_.decode(), domain, payload, deaths)
+    _domain, _priority, payload = entry.decode().split(" ", 2)
+    return Lease(id_.decode(), payload, deaths)

@@ -16,6 +16,7 @@ class Account:
     paused_until: float = -math.inf
     cause: str = ""
     epoch: int = 0
+    streak: int = 0
     health: Health = field(default_factory=Health)
     permits: set[str] = field(default_factory=set)
     window: dict[str, float] = field(default_factory=dict)
@@ -51,8 +52,12 @@ class LocalLedger:
         account, reaction = self._accounts[permit.domain], receipt.reaction
         account.permits.discard(permit.id)
         account.window[permit.id] = permit.granted_at + receipt.held_up
-        if permit.epoch == account.epoch:
-            account.health = reaction.health
+        current = permit.epoch == account.epoch
+        account.streak += current
+        if (account.streak if current else 1) < reaction.in_a_row:
+            return
+        if current:
+            account.health, account.streak = reaction.health, 0
             account.epoch += bool(reaction.pause)
         if reaction.pause and (until := self._clock() + reaction.pause) > account.paused_until:
             account.paused_until, account.cause = until, reaction.cause

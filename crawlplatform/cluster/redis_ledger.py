@@ -54,8 +54,8 @@ class RedisLedger:
             kind, *reply = self._lua["acquire"](keys, [ask.job, ask.permit_id, *limit])
         if kind == b"wait":
             return Wait(float(reply[0]), reply[1].decode())
-        now, epoch, strikes, failures, slowdown = reply
-        health = Health(int(strikes), int(failures), float(slowdown))
+        now, epoch, strikes, slowdown = reply
+        health = Health(int(strikes), float(slowdown))
         return Permit(ask.domain, ask.permit_id, float(now), int(epoch), health)
 
     def renew(self, permits: Collection[Permit]) -> None:
@@ -70,7 +70,7 @@ class RedisLedger:
         reaction, health = receipt.reaction, receipt.reaction.health
         arguments: list[Any] = [
             *(permit.domain, permit.id, permit.granted_at + receipt.held_up, permit.epoch),
-            *(health.strikes, health.failures, health.slowdown, reaction.pause, reaction.cause),
+            *(health.strikes, health.slowdown, reaction.cause, reaction.pause, reaction.in_a_row),
             *(_outcome(receipt.status), receipt.latency, receipt.waited),
             *(FORGET_SECONDS, KEEP_COUNTS_SECONDS),
         ]

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from itemadapter import ItemAdapter, is_item
@@ -18,7 +19,7 @@ from crawlplatform.errors import InvalidError
 TAG = "$"
 DEFAULTS = {"method": "GET", "encoding": "utf-8", "priority": 0, "dont_filter": False}
 # What Scrapy noted about the parent's download, for spiders that pass their whole meta on.
-SPENT_META = ("download_latency", "download_slot", "_crawl_delay")
+SPENT_META = ("download_latency", "_crawl_delay")
 
 WRITERS: dict[type, Callable[[Any], Any]] = {
     bytes: lambda value: base64.b64encode(value).decode(),
@@ -82,6 +83,8 @@ def _pack(value: Any) -> Any:
     kind = type(value)
     if value is None or kind in (str, int, float, bool):
         return value
+    if isinstance(value, str) and not isinstance(value, Enum):  # such as lxml's, in a link's text
+        return str(value)
     if kind is list:
         return [_pack(each) for each in value]
     if kind is dict and TAG not in value and all(type(key) is str for key in value):

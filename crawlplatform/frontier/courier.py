@@ -19,7 +19,8 @@ from crawlplatform.frontier.work import Work
 from crawlplatform.middlewares.lobby import Lobby
 from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Unit
 
-MOST_HELD = 2000
+MOST_BUSY = 2000
+MOST_HELD = 10_000  # with those whose domain is stuck
 MOST_AT_A_TIME = 200
 MOST_ADDED_AT_A_TIME = 2000
 
@@ -80,14 +81,17 @@ class Courier:
         return found
 
     def _ask_for_more(self, message: Exchange, finished: list[Work]) -> None:
-        busy = [work.lease for work in self.held.values() if work not in finished]
-        # A suspect is done alone. start() is not, or a long one would keep a lone worker idle.
-        if any(lease.deaths and lease.id != START for lease in busy):
+        leaving = {START, *(work.lease.id for work in finished)}
+        held = [work for id_, work in self.held.items() if id_ not in leaving]
+        busy = [work for work in held if not self._lobby.is_stuck(work.domain)]
+        # A suspect is done alone, but one that waits for its domain holds up no other.
+        if any(work.is_suspect for work in busy):
             return
-        message.idle = not busy
-        message.want = min(MOST_AT_A_TIME, MOST_HELD - len(busy))
+        suspected = {work.domain: self._per_domain for work in held if work.is_suspect}
+        message.idle, message.has_suspect = not busy, bool(suspected)
+        message.want = min(MOST_AT_A_TIME, MOST_BUSY - len(busy), MOST_HELD - len(held))
         message.per_domain = self._per_domain
-        message.held = dict(Counter(lease.domain for lease in busy))
+        message.held = dict(Counter(work.domain for work in held)) | suspected
 
     def _keep_leases(self) -> None:
         while not self._closed.wait(frontier.LEASE_SECONDS / 5):

@@ -18,7 +18,8 @@ def entry_for(request: Request, parent: Work | None, crawler: Crawler) -> Entry:
     assert crawler.spider is not None
     fingerprint = crawler.request_fingerprinter.fingerprint(request)
     if not request.dont_filter:
-        id_ = short_id(fingerprint)
+        # One URL may be asked for once under each budget, such as a page and a sitemap.
+        id_ = short_id(fingerprint, (request.meta.get(BUDGET) or [""])[0])
     else:
         id_ = parent.id_for_repeat(fingerprint) if parent else secrets.token_hex(12)
     most = crawler.settings.getint("CRAWL_MAX_PAGES")

@@ -1,7 +1,7 @@
 """The list of start URLs that a scrapy-redis spider reads, without its losses.
 
 scrapy-redis pops a URL before anything has been done with it. Here it is only read, and is removed
-once it is safe on the frontier.
+once it is on the frontier and in the database, which has it if the job starts over.
 """
 
 import time
@@ -11,9 +11,10 @@ from typing import Any
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
+from crawlplatform.attempt.link import Link
 from crawlplatform.cluster.connection import outages_explained
+from crawlplatform.protocol import MAX_SEEDS, Seeds
 
-BATCH = 200
 # scrapy-redis would wait for ever, and a schedule's job has to end.
 DEFAULT_IDLE_SECONDS = 10
 
@@ -23,8 +24,8 @@ def reads_start_urls(spider: object) -> bool:
 
 
 class StartUrls:
-    def __init__(self, crawler: Crawler, spider: Any) -> None:
-        self._spider = spider
+    def __init__(self, crawler: Crawler, spider: Any, link: Link) -> None:
+        self._spider, self._link = spider, link
         self._spider.fetch_data = lambda *_: []
         crawler.signals.disconnect(self._spider.spider_idle, signals.spider_idle)
         self._as_set = crawler.settings.getbool("REDIS_START_URLS_AS_SET")
@@ -42,9 +43,11 @@ class StartUrls:
         self._last_found, before = time.monotonic(), self._last_found  # an outage is not idleness
         with outages_explained():
             if self._as_set:
-                found = server.srandmember(key, BATCH)
+                found = server.srandmember(key, MAX_SEEDS)
             else:
-                found = (server.zrevrange if self._as_zset else server.lrange)(key, 0, BATCH - 1)
+                found = (server.zrevrange if self._as_zset else server.lrange)(
+                    key, 0, MAX_SEEDS - 1
+                )
         if not found:
             self._last_found = before
         return list(found)
@@ -54,6 +57,7 @@ class StartUrls:
         return list(made) if isinstance(made, Iterable) else [made] if made else []
 
     def remove(self, found: list[bytes]) -> None:
+        self._link.keep_seeds(Seeds(entries=found))
         server, key = self._spider.server, self._spider.redis_key
         with outages_explained(), server.pipeline(transaction=False) as batch:
             for data in found:

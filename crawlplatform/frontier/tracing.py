@@ -1,7 +1,7 @@
 """Follows each leased request through Scrapy's engine, to know what came of it and when it is done.
 
 No middleware or signal can: an errback's output bypasses spider middlewares, and nothing says that
-a response's last item has left the pipelines. So two of the engine's own methods are wrapped.
+a response's last item has left the pipelines. So some of the engine's own methods are wrapped.
 """
 
 from collections.abc import Callable
@@ -30,12 +30,23 @@ class Tracer:
         engine: Any = crawler.engine
         self._handle_download = engine._handle_downloader_output
         self._handle_output = engine.scraper._process_spidermw_output_async
+        self._download = engine.download_async
+        self._cut_short = False
+        engine.download_async = self._download_aside
         engine._handle_downloader_output = self._downloaded
         engine.scraper._process_spidermw_output_async = self._yielded
 
     def work_behind(self, result: object) -> Work | None:
         """Takes a response, or the failure that an errback was given."""
         return self._by_result.get(id(result))
+
+    async def _download_aside(self, request: Request) -> Any:
+        """For a pipeline or a callback. Nothing says which piece of work it belongs to."""
+        try:
+            return await self._download(request)
+        except ClosedFirstError:
+            self._cut_short = True
+            raise
 
     def _downloaded(self, result: Any, request: Request) -> Any:
         work = self.by_request[request]
@@ -73,5 +84,5 @@ class Tracer:
     def _finish(self, work: Work, request: Request, result: object) -> None:
         self.by_request.pop(request, None)
         self._by_result.pop(id(result), None)
-        work.finished = True
+        work.finished = not self._cut_short  # or it may lack a file, and is given back
         self._on_finished()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from crawlplatform.cluster.frontier import Entry, Lease
 from crawlplatform.frontier.ids import short_id
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Outcome, Unit
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MOST_DEATHS, Outcome, Unit
 
 
 @dataclass(eq=False)
@@ -15,6 +15,8 @@ class Work:
     lease: Lease
     unit: str = ""
     """What its items are stored under. It is known once the last redirect has been followed."""
+    domain: str = ""
+    """Where its request is going now, which a redirect changes."""
     is_repeat: bool = False
     url: str = ""
     outcome: Outcome = Outcome.UNCOUNTED
@@ -26,6 +28,11 @@ class Work:
     parts_sent: int = 0
     _items_sent: int = 0
     _repeats: Counter[bytes] = field(default_factory=Counter)
+
+    @property
+    def is_suspect(self) -> bool:
+        """One more death and it is given up, so it should be alone in its worker."""
+        return self.lease.deaths >= MOST_DEATHS - 1
 
     def note(self, outcome: Outcome, cause: str = "") -> None:
         """The first thing to go wrong is the one that counts."""

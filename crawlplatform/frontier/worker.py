@@ -19,7 +19,7 @@ from crawlplatform.addon import prepare_spider
 from crawlplatform.attempt.context import context_of
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.frontier import START, Frontier, Lease
+from crawlplatform.cluster.frontier import START, Entry, Frontier, Lease
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.frontier.codec import decode_request
 from crawlplatform.frontier.courier import Courier
@@ -64,7 +64,7 @@ class Worker:
         self._crawler.signals.connect(self._keep_item, signals.item_scraped)
         self._crawler.signals.connect(self._begin, signals.engine_started)
         if reads_start_urls(spider):
-            self._start_urls = StartUrls(self._crawler, spider)
+            self._start_urls = StartUrls(self._crawler, spider, self._context.link)
         return deferred_from_coro(self._join())
 
     def close(self, reason: str) -> Deferred[None]:
@@ -185,6 +185,7 @@ class Worker:
             self._hand_to_engine(request, work)
 
     def _hand_to_engine(self, request: Request, work: Work) -> None:
+        work.domain = self._lobby.commons.rules.domain_for(request.url)
         self._tracer.by_request[request] = work
         self._queue.push(request)
 
@@ -201,24 +202,36 @@ class Worker:
             elif output is not None:
                 await engine.scraper.start_itemproc_async(output, response=None)
             self._context.pulse.step()
-        work.finished = True
+        after = ""
+        while self._start_urls:
+            earlier = await run_in_thread(self._context.link.recall_seeds, after)
+            if not (after := earlier.last):
+                break
+            work.children += self._entries_for(earlier.entries)
+        work.finished = not self._closing
         self._bell.wake()
 
     async def _read_start_urls(self) -> list[bytes]:
         if self._start_urls is None:
             return []
         listed = await self._lobby.consult(self._start_urls.read)
+        self._courier.strays += self._entries_for(listed)
+        return listed
+
+    def _entries_for(self, listed: list[bytes]) -> list[Entry]:
+        assert self._start_urls is not None
+        entries = []
         for data in listed:
             # Its own parent, so that workers that read the same URL make the same request.
-            parent = Work(Lease("", "", "", 0), unit=short_id(data))
+            parent = Work(Lease("", "", 0), unit=short_id(data))
             try:
                 for request in self._start_urls.requests_for(data):
                     self._tracer.parents[request] = parent
                     self._crawler.engine.crawl(request)
             except Exception as error:
                 self._lose(parent.unit, repr(data), f"not a start URL: {describe(error)}")
-            self._courier.strays += parent.take_children()
-        return listed
+            entries += parent.take_children()
+        return entries
 
     def _keep_item(self, item: Any, response: object) -> None:
         work = self._courier.held.get(START) if response is None else None

@@ -6,6 +6,7 @@ queue hands out no more of a domain's requests until the waiting ones have gone.
 """
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 MOST_PLACES_LENT = 10_000
 OUTAGE_PAUSE_SECONDS = 0.5
+STUCK_SECONDS = 2.0
 
 
 class RequestLostError(IgnoreRequest):
@@ -42,15 +44,19 @@ class Lobby:
         self.reasons: dict[str, str] = {}
         """By domain, why its wait is more than the ordinary one for its turn."""
         self.outage = ""
+        self.looks = 0
+        """How often a request has looked whether it may go. A deadlocked one does not."""
         self._crawler = crawler
         self._waiting: Counter[str] = Counter()
+        self._moved_at: dict[str, float] = {}
         self._lent = 0
-
-    def __bool__(self) -> bool:
-        return bool(self._waiting or self.outage)
 
     def __contains__(self, domain: str) -> bool:
         return domain in self._waiting
+
+    def is_stuck(self, domain: str) -> bool:
+        """Whether its requests have been waiting for a while, with none let through."""
+        return domain in self and time.monotonic() - self._moved_at[domain] > STUCK_SECONDS
 
     @contextmanager
     def waiting_for(self, domain: str) -> Iterator[None]:
@@ -58,13 +64,15 @@ class Lobby:
         # The bound for a domain keeps a project's own scheduler from being emptied into here.
         places = int(self._waiting[domain] < own and self._lent < MOST_PLACES_LENT)
         self._waiting[domain] += 1
+        self._moved_at.setdefault(domain, time.monotonic())
         self._lend(places)
         try:
             yield
         finally:
             self._waiting[domain] -= 1
+            self._moved_at[domain] = time.monotonic()
             if not self._waiting[domain]:
-                del self._waiting[domain]
+                del self._waiting[domain], self._moved_at[domain]
                 self.reasons.pop(domain, None)
                 self.on_vacated(domain)
             self._lend(-places)
@@ -79,6 +87,7 @@ class Lobby:
 
     def leave_if_closing(self) -> None:
         """Scrapy closes only once every request is back, and a pause may last an hour."""
+        self.looks += 1
         slot = self._crawler.engine._slot
         if slot is None or slot.closing is not None:
             raise ClosedFirstError("the spider closed first")
@@ -93,7 +102,7 @@ class Lobby:
             except UnavailableError as error:
                 if not self.outage:
                     logger.warning("Waiting, because %s", error)
-                self.outage = "Redis does not answer"
+                self.outage = str(error).rstrip(".")
                 self.leave_if_closing()
                 await sleep(OUTAGE_PAUSE_SECONDS)
             else:

@@ -4,6 +4,7 @@ Scrapy's own middleware lets requests through while the file loads, allows every
 be had, reads a 404's body as rules, never reads it again, and matches whatever user agent is sent.
 """
 
+import logging
 import secrets
 import time
 from collections import defaultdict
@@ -16,7 +17,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.asyncio import create_looping_call, sleep
+from scrapy.utils.asyncio import call_later, create_looping_call, sleep
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.httpobj import urlparse_cached
 
@@ -27,14 +28,21 @@ from crawlplatform.middlewares.lane import Lane
 from crawlplatform.middlewares.lobby import RequestLostError, lobby_of
 from crawlplatform.middlewares.throttle import CRAWL_DELAY
 
+logger = logging.getLogger(__name__)
+
 KEEP_SECONDS = 3600
 RECHECK_SECONDS = 60  # how long a process trusts its copy of the cluster's
 RETRY_SECONDS = 5
 LOCK_SECONDS = 10
 POLL_SECONDS = 0.1
+OVERDUE_SECONDS = 60
 MOST_REDIRECTS = 5
 MAX_DOWNLOAD_BYTES = 16 * 2**20
 DEFAULT_PORTS = {"http": 80, "https": 443}
+OVERDUE = (
+    "%s has not come for a minute. If a downloader middleware makes a request of its own to that "
+    "site, each waits for the other: give that request the meta key dont_obey_robotstxt."
+)
 
 # A note starts with one of these. A file's body follows, or the cause of a failure.
 FOUND, ABSENT, FAILED = b"+", b"0", b"!"
@@ -48,6 +56,17 @@ class Origin:
     """None while the file cannot be had."""
     trusted_until: float = 0
     failing_since: float | None = None
+
+    def learn(self, note: bytes, now: float, *, bot_name: str, patience: float) -> None:
+        if note.startswith(FAILED) and self.robots is None:
+            self.note, self.failing_since = note, self.failing_since or now
+            if now - self.failing_since >= patience:
+                self.trusted_until = now + RECHECK_SECONDS
+            return
+        # RFC 9309 lets the last copy stand while the file is unreachable.
+        if note != self.note and not note.startswith(FAILED):
+            self.note, self.robots = note, Robots(note[1:], bot_name)
+        self.trusted_until, self.failing_since = now + RECHECK_SECONDS, None
 
 
 class RobotsTxt:
@@ -88,28 +107,17 @@ class RobotsTxt:
     async def _wait_for(self, origin: Origin, address: str, request: Request) -> None:
         """Hold the site's requests until its rules are known, or patience runs out."""
         domain = self._lobby.commons.rules.domain_for(request.url)
+        name = self._lobby.commons.bot_name
         with self._lobby.waiting_for(domain):
             async with origin.lane.turn():
                 while time.monotonic() >= origin.trusted_until:
                     self._lobby.leave_if_closing()
                     if note := await self._look_up(address, request):
-                        self._learn(origin, note)
-                    if note and note.startswith(FAILED):
+                        origin.learn(note, time.monotonic(), bot_name=name, patience=self._patience)
+                    if origin.failing_since:
                         self._lobby.reasons[domain] = "its robots.txt cannot be read"
                     if time.monotonic() >= origin.trusted_until:
                         await sleep(POLL_SECONDS * (5 if note else 1))
-
-    def _learn(self, origin: Origin, note: bytes) -> None:
-        now = time.monotonic()
-        if note.startswith(FAILED):
-            origin.failing_since = origin.failing_since or now
-            origin.note, origin.robots = note, None
-            if now - origin.failing_since >= self._patience:
-                origin.trusted_until = now + RECHECK_SECONDS
-            return
-        if note != origin.note:
-            origin.note, origin.robots = note, Robots(note[1:], self._lobby.commons.bot_name)
-        origin.trusted_until, origin.failing_since = now + RECHECK_SECONDS, None
 
     async def _look_up(self, address: str, request: Request) -> bytes | None:
         """The cluster's note on the file, fetching it if nobody else is. None if somebody is."""
@@ -121,6 +129,7 @@ class RobotsTxt:
         # The fetch waits for the domain's limit like any request, which may take long.
         renewal = create_looping_call(self._extend_lock, name)
         renewal.start(LOCK_SECONDS / 4, now=False)
+        hint = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
         try:
             # Again, since the lock's last holder may have only just written it.
             if not (note := await consult(self._ledger.read_note, name)):
@@ -130,6 +139,7 @@ class RobotsTxt:
             return note
         finally:
             renewal.stop()
+            hint.cancel()
             await self._lock(name, 0)
 
     def _extend_lock(self, name: str) -> None:

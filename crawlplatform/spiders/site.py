@@ -58,7 +58,7 @@ class SiteSpider(Spider):
         # With no site, because it may redirect to another domain. Scrapy's own duplicate filter
         # would drop it if it redirected to itself, as it may to set a cookie.
         for request in self._pages([self.url], site="", depth=0):
-            yield request.replace(dont_filter=not self.settings.getbool("CRAWL_ON_FRONTIER"))
+            yield self._unfiltered(request)
 
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
         if response.request and response.request.dont_filter and depth == 0:
@@ -74,7 +74,8 @@ class SiteSpider(Spider):
             yield from self._pages((link.url for link in links), site, depth + 1)
         if depth == 0:
             robots, meta = response.urljoin("/robots.txt"), {OPTIONAL: True, SITE: site}
-            yield Request(robots, self.parse_robots, errback=self._no_robots, meta=meta)
+            request = Request(robots, self.parse_robots, errback=self._no_robots, meta=meta)
+            yield self._unfiltered(request)
 
     def parse_robots(self, response: Response) -> Iterator[Request]:
         if named := list(sitemap_urls_from_robots(response.body, base_url=response.url)):
@@ -103,7 +104,11 @@ class SiteSpider(Spider):
     def _sitemaps(self, urls: Iterable[str], site: str, *, guessed: bool) -> Iterator[Request]:
         meta = {OPTIONAL: guessed, SITE: site, BUDGET: ["sitemaps", MAX_SITEMAPS]}
         for url in self._allowed(urls, site, "sitemaps", MAX_SITEMAPS):
-            yield Request(url, self.parse_sitemap, meta=meta)
+            yield self._unfiltered(Request(url, self.parse_sitemap, meta=meta))
+
+    def _unfiltered(self, request: Request) -> Request:
+        """Past Scrapy's duplicate filter, which may have seen the URL as a page's link."""
+        return request.replace(dont_filter=not self.settings.getbool("CRAWL_ON_FRONTIER"))
 
     def _pages(self, urls: Iterable[str], site: str, depth: int) -> Iterator[Request]:
         for url in self._allowed(urls, site, "max_pages", self.max_pages):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from crawlplatform.cluster.rules import Rule
 from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.protocol import Role
 from scheduler.api.access import ADMIN, Db, Settings
@@ -59,7 +60,10 @@ def apply(
 
 def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change]:
     wanted = {name: domains.resolve(tx, name, rule) for name, rule in file.domains.items()}
-    changes = _compare_all("domain", domains.rules(tx).domains, wanted, prune)
+    current = domains.rules(tx).domains
+    if prune:  # which takes a rule's limits away, but never undoes a pause
+        wanted = {name: Rule(paused=True) for name, rule in current.items() if rule.paused} | wanted
+    changes = _compare_all("domain", current, wanted, prune)
     for change in changes:
         if change.action in ("add", "change", "remove"):
             domains.save(tx, change.name, wanted.get(change.name))

@@ -19,12 +19,13 @@ from crawlplatform.protocol import (
     NodeStatus,
     ProcessNews,
     Report,
+    Seeds,
     Units,
 )
 from scheduler.api.access import NODE, Db, Redis, Secret, Settings
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
-from scheduler.store import attempts, domains, items, logs, nodes, releases
+from scheduler.store import attempts, domains, items, logs, nodes, releases, seeds
 from scheduler.store.tables import Release
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
@@ -115,6 +116,18 @@ def join_frontier(attempt_id: str, db: Db, redis: Redis, token: Secret) -> int:
 def store_units(attempt_id: str, message: Units, db: Db, token: Secret) -> None:
     with db.write() as tx:
         attempts.store_units(tx, *attempts.fenced(tx, attempt_id, token), message.units)
+
+
+@router.post("/attempts/{attempt_id}/seeds", status_code=204)
+def keep_seeds(attempt_id: str, message: Seeds, db: Db, token: Secret) -> None:
+    with db.write() as tx:
+        seeds.keep(tx, attempts.fenced(tx, attempt_id, token)[0], message.entries)
+
+
+@router.get("/attempts/{attempt_id}/seeds")
+def recall_seeds(attempt_id: str, after: str, db: Db, token: Secret) -> Seeds:
+    with db.write() as tx:
+        return seeds.page(tx, attempts.fenced(tx, attempt_id, token)[0], after)
 
 
 @router.post("/attempts/{attempt_id}/finish", status_code=204)

@@ -10,7 +10,7 @@ from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Data, Reason, State, TickState, move
 from scheduler.policy.verdict import Verdict
-from scheduler.store import releases
+from scheduler.store import releases, seeds
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Release, Schedule, Tick
 
@@ -100,7 +100,9 @@ def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
 
 
 def mark_keys_freed(tx: Transaction, job_id: str) -> None:
-    get(tx, job_id, lock=True).has_keys = False
+    job = get(tx, job_id, lock=True)
+    job.has_keys = False
+    seeds.forget(tx, job)
 
 
 def get_active(tx: Transaction, job_id: str) -> Job:

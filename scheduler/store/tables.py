@@ -249,7 +249,7 @@ class Item(Row):
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     unit: Mapped[str] = mapped_column(primary_key=True)
-    """The piece of work that yielded it. Doing a unit again replaces the unit's items."""
+    """The piece of work that yielded it."""
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     serial: Mapped[int]
     """Its place among all of the job's items, in order of arrival."""
@@ -265,6 +265,18 @@ class UnitOutcome(Row):
     url: Mapped[str] = mapped_column(Text)
     outcome: Mapped[Outcome]
     cause: Mapped[str] = mapped_column(Text)
+    settled: Mapped[bool]
+    """Its items are final."""
+
+
+class Seed(Row):
+    """An entry that an active job has taken off a scrapy-redis list, for when it starts over."""
+
+    __tablename__ = "seeds"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
 
 
 class LogChunk(Row):

@@ -13,23 +13,24 @@ FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
 
 
 def store(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
-    """Doing a unit again replaces what it gave before."""
-    latest = {(unit.id, unit.first): unit for unit in units}.values()
-    items.replace(tx, job, list(latest))
-    ended = {unit.id: unit for unit in latest if unit.last}
-    if not ended:
-        return
+    """Doing a unit again replaces its outcome, and its items unless they are settled.
+
+    They are once it has given some without a failure. A second visit may find the site down, or
+    have its items dropped by a pipeline that has seen them.
+    """
     of_job = UnitOutcome.job_number == job.number
-    tx.execute(delete(UnitOutcome).where(of_job, UnitOutcome.unit.in_(ended)))
-    rows = [
-        {
-            "job_number": job.number,
-            "unit": id_,
-            **unit.model_dump(include={"url", "outcome", "cause"}),
-        }
-        for id_, unit in ended.items()
-    ]
-    tx.connection().execute(insert(UnitOutcome), rows)
+    known = UnitOutcome.unit.in_({unit.id for unit in units})
+    settled = set(tx.scalars(select(UnitOutcome.unit).where(of_job, known, UnitOutcome.settled)))
+    wanted = {}
+    for unit in (unit for unit in units if unit.id not in settled):
+        wanted[unit.id, unit.first] = unit
+        if unit.last and (unit.first or unit.items) and not unit.outcome.is_failure:
+            settled.add(unit.id)
+    items.replace(tx, job, list(wanted.values()))
+    if ended := {unit.id: unit for unit in units if unit.last}:
+        tx.execute(delete(UnitOutcome).where(of_job, UnitOutcome.unit.in_(ended)))
+        rows = [_row(job, unit, settled=unit.id in settled) for unit in ended.values()]
+        tx.connection().execute(insert(UnitOutcome), rows)
 
 
 def start_over(tx: Transaction, job: Job) -> None:
@@ -58,6 +59,11 @@ def failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Sequence[U
         UnitOutcome.unit > after,
     )
     return tx.scalars(query.order_by(UnitOutcome.unit).limit(limit)).all()
+
+
+def _row(job: Job, unit: Unit, *, settled: bool) -> dict[str, object]:
+    facts = unit.model_dump(include={"url", "outcome", "cause"})
+    return {"job_number": job.number, "unit": unit.id, "settled": settled, **facts}
 
 
 def _commonest_cause(tx: Transaction, job: Job, outcome: Outcome) -> str:

@@ -41,6 +41,7 @@ def round_trip(request):
     "request_",
     [
         Request(URL),
+        Request(URL, meta={"download_slot": "mine"}),
         Request(URL, SPIDER.detail, errback=SPIDER.detail, priority=-3, dont_filter=True),
         Request(URL, headers={"X-Raw": [b"\xff", "two"]}, cookies={"a": "b"}, flags=["f"]),
         FormRequest(URL, formdata={"q": "crème"}, encoding="latin-1"),

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlplatform.extract.robots import MAX_ROBOTS_BYTES, Robots, within_limit
+from crawlplatform.middlewares.robots import FAILED, FOUND, Origin
 
 TEXT = "User-agent: *\nDisallow: /all\n\nUser-agent: OurBot\nDisallow: /ours\nCrawl-delay: 2.5\n"
 
@@ -32,3 +33,13 @@ def test_junk_neither_raises_nor_hides_the_rules_before_it(junk, delay):
 
     assert not robots.allows("http://a/x")
     assert 0 <= robots.crawl_delay <= 3600
+
+
+def test_the_last_copy_stands_while_the_file_cannot_be_read_again():
+    origin = Origin()
+
+    for now, note in [(1, FOUND + b"User-agent: *\nDisallow: /a"), (9999, FAILED + b"HTTP 500")]:
+        origin.learn(note, now, bot_name="bot", patience=0)
+
+    assert [origin.robots.allows(f"http://x/{path}") for path in "ab"] == [False, True]
+    assert origin.trusted_until > 9999

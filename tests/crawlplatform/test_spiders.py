@@ -147,3 +147,11 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
 def test_site_names_a_bad_argument(arguments, words):
     with pytest.raises(ValueError, match=words):
         SiteSpider(**arguments)
+
+
+@pytest.mark.servers
+def test_site_reads_a_sitemap_that_a_page_links_to(crawl, site):
+    site.pages = {"/": page("home", "/sitemap.xml", "/robots.txt"), "/hidden": page("hidden")}
+    site.pages["/sitemap.xml"] = Reply(urlset(f"{site.url}/hidden"))
+
+    assert "hidden" in [item["title"] for item in crawl("site", url=site.url)]

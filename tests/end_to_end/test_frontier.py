@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 import redis as redis_py
@@ -11,7 +12,7 @@ import redis as redis_py
 from crawlplatform.errors import ConflictError
 from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster
-from tests.support.sites import Reply, page, redirect
+from tests.support.sites import Reply, page, redirect, sitemap
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
@@ -69,9 +70,11 @@ def test_2000_pages_once_each_while_workers_die_and_redis_is_restarted_and_wiped
 def test_site_keeps_to_its_budget_and_its_site_and_gives_a_redirects_page_once(api, site):
     site.web(100)
     away = site.url.replace("127.0.0.1", "localhost")
-    first = iter([redirect("/"), page("home", "/", "/moved", "/page", "/out", "/dead")])
+    first = iter(
+        [redirect("/"), page("home", "/", "/moved", "/page", "/out", "/dead", "/sitemap.xml")]
+    )
     site.pages |= {"/": lambda: next(first), "/moved": redirect("/page"), "/page": page("page")}
-    site.pages |= {"/out": redirect(f"{away}/0")}
+    site.pages |= {"/out": redirect(f"{away}/0"), "/sitemap.xml": sitemap(f"{site.url}/hidden")}
 
     small = api.finish("site", project="crawlplatform", args={"url": f"{site.url}/"})
     cut = api.finish(
@@ -79,7 +82,7 @@ def test_site_keeps_to_its_budget_and_its_site_and_gives_a_redirects_page_once(a
     )
 
     paths = sorted(item["url"].removeprefix(site.url) for item in api.items(small["id"]))
-    assert (paths, small["complete"]) == (["/", "/dead", "/page"], True)
+    assert (paths, small["complete"]) == (["/", "/dead", "/hidden", "/page", "/sitemap.xml"], True)
     assert (cut["items"], cut["complete"]) == (20, False)
     assert "max_pages = 20" in cut["message"]
 
@@ -157,6 +160,78 @@ def test_a_scrapy_redis_spider_works_from_its_list_and_a_second_run_works_too(ap
 
         assert (job["complete"], api.titles(job["id"])) == (True, ["0", "1", "2"])
         assert not client.exists("listed:start_urls")
+
+
+def test_a_scrapy_redis_job_that_starts_over_still_has_its_start_urls(api, redis, site):
+    site.chain(3, gate_at=1)
+    client = redis_py.Redis.from_url(redis.url)
+    client.rpush("listed:start_urls", json.dumps({"url": f"{site.url}/0"}))
+    job_id = api.submit("listed")
+    until(lambda: "/1" in site.paths() and not client.exists("listed:start_urls"))
+
+    redis.wipe()
+    site.opened.set()
+
+    assert (api.wait(job_id)["complete"], api.titles(job_id)) == (True, ["0", "1", "2"])
+
+
+def test_a_start_url_list_of_the_wrong_type_fails_the_job(api, redis):
+    redis_py.Redis.from_url(redis.url).sadd("listed:start_urls", "{}")
+
+    job = api.finish("listed")
+
+    redis.wipe()
+    assert "WRONGTYPE" in job["message"]
+
+
+def test_scrapys_own_kinds_of_spider_work_and_a_redirect_back_erases_nothing(api, site):
+    site.chain(3)
+    site.pages |= {"/2": page(2, "/back"), "/back": redirect("/1")}
+    site.pages["/map.xml"] = sitemap(f"{site.url}/0", f"{site.url}/2")
+
+    ruled = api.submit("ruled", args={"url": f"{site.url}/0"}, resume=True)
+    mapped = api.submit("mapped", args={"url": f"{site.url}/map.xml"}, resume=True)
+
+    assert (api.wait(ruled)["complete"], api.titles(ruled)) == (True, ["1", "2"])
+    assert (api.wait(mapped)["complete"], api.titles(mapped)) == (True, ["0", "2"])
+
+
+@contextmanager
+def paused(api, domain):
+    api.call("POST", f"/api/domains/{domain}/pause")
+    try:
+        yield
+    finally:
+        api.call("POST", f"/api/domains/{domain}/resume")
+
+
+def test_a_worker_that_is_stopped_gives_back_the_pages_whose_files_it_lacks(api, site):
+    site.fill(3)
+    site.pages |= {f"/{number}.png": Reply("picture") for number in range(3)}
+    with paused(api, "localhost"):
+        args = {"sites": site.url, "count": 3}
+        job_id = api.submit("illustrated", args=args, resume=True, retries=1)
+        until(lambda: {"/0", "/1", "/2"} <= set(site.paths()))
+        os.kill(api.running(job_id)["pid"], signal.SIGTERM)
+        api.wait(job_id, lambda job: job["attempts"][0]["reason"])
+
+    assert api.wait(job_id)["complete"]
+    assert [len(item["files"]) for item in api.items(job_id)] == [1, 1, 1]
+
+
+def test_a_paused_domain_holds_up_no_other_through_redirects_or_a_death(api, site):
+    away = site.url.replace("127.0.0.1", "localhost")
+    site.chain(30, gate_at=20)
+    site.pages |= {f"/out/{n}": redirect(f"{away}/away/{n}") for n in range(40)}
+    site.pages |= {f"/away/{n}": page("away") for n in range(41)}
+    site.pages["/"] = page("home", *(f"/out/{n}" for n in range(40)), f"{away}/away/40", "/0")
+    with paused(api, "localhost"):
+        job_id = api.submit("follow", args={"url": site.url}, resume=True, retries=1)
+        os.kill(api.running(job_id, items=21)["pid"], signal.SIGKILL)
+        site.opened.set()
+        api.running(job_id, items=31)
+
+    assert (api.wait(job_id)["items"], api.job(job_id)["complete"]) == (72, True)
 
 
 def test_over_its_memory_ceiling_a_worker_is_replaced_at_no_cost(api, site):

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from crawlplatform.cluster.rules import Rule
 from tests.support.cluster import Cluster
 from tests.support.sites import Reply, Site, page, redirect
 from tests.support.waiting import until
@@ -176,6 +177,12 @@ def test_a_robots_txt_that_keeps_failing_fails_the_job_with_that_cause(api, site
     assert set(site.paths()) == {"/robots.txt"}
 
 
+def test_a_middleware_that_robots_txt_waits_for_and_that_waits_for_it_is_a_stall(api, site):
+    job = api.finish("circular", args={"url": site.chain(1)}, stall_after="3s")
+
+    assert (job["reason"], site.hits) == ("stalled", [])
+
+
 def test_an_opt_out_is_honoured_and_shown_and_requests_can_be_logged(api, site):
     site.pages = {"/robots.txt": Reply("User-agent: *\nDisallow: /"), "/?token=hunter2": page("x")}
     settings = {"ROBOTSTXT_OBEY": False, "CRAWL_REQUEST_LOG": True}
@@ -212,5 +219,8 @@ def test_rules_come_from_crawl_toml_or_crawlctl_and_a_pause_outlasts_both(cluste
 
     assert done.stdout == "example.com: 30/min, 1 at once, paused.\n"
     assert api.get("/api/domains/www.example.com")["name"] == "example.com"
+    (cluster.folder / "crawl.toml").write_text('[domains."*"]\nrate = "1000/s"\nconcurrency = 50')
+    cluster.crawlctl("apply", "--prune")
+    assert api.get("/api/domains/example.com")["rule"] == Rule(paused=True).model_dump()
     cluster.crawlctl("domains", "rm", "example.com")
     assert api.get("/api/domains/example.com")["rule"] is None

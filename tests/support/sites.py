@@ -24,6 +24,11 @@ def redirect(to):
     return Reply(status=302, headers={"Location": to})
 
 
+def sitemap(*urls):
+    entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls)
+    return Reply(f"<urlset>{entries}</urlset>", headers={"Content-Type": "application/xml"})
+
+
 class Site(ThreadingHTTPServer):
     """``pages`` maps a path, with its query, to a Reply or to a function that returns one."""
 

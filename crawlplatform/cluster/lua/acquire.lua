@@ -6,8 +6,8 @@ local permit_seconds, longest_wait, forget = tonumber(ARGV[5]), tonumber(ARGV[6]
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
-local last, paused_until, cause, epoch, strikes, failures, slowdown = unpack(redis.call(
-  'HMGET', account, 'last', 'paused_until', 'cause', 'epoch', 'strikes', 'failures', 'slowdown'))
+local last, paused_until, cause, epoch, strikes, slowdown = unpack(redis.call(
+  'HMGET', account, 'last', 'paused_until', 'cause', 'epoch', 'strikes', 'slowdown'))
 last, paused_until, slowdown = tonumber(last) or 0, tonumber(paused_until) or 0, slowdown or '1'
 
 if now < paused_until then
@@ -52,4 +52,4 @@ redis.call('ZADD', window, now, permit)
 for _, key in ipairs({account, permits, window}) do
   redis.call('EXPIRE', key, math.ceil(forget + span))
 end
-return {'permit', string.format('%.6f', now), epoch or '0', strikes or '0', failures or '0', slowdown}
+return {'permit', string.format('%.6f', now), epoch or '0', strikes or '0', slowdown}

@@ -27,7 +27,7 @@ local function give_back(id)
   local entry = redis.call('HGET', entries, id)
   if redis.call('ZREM', leases, id) == 1 and entry then
     local domain, priority = string.match(entry, '^(%S*) (%S+) ')
-    if redis.call('HEXISTS', tries, id) == 1 then
+    if id ~= 'start' and (tonumber(redis.call('HGET', tries, id)) or 0) >= message.suspect_after then
       redis.call('RPUSH', suspects, id)
     else
       enqueue(id, domain, tonumber(priority))
@@ -75,17 +75,21 @@ for _, id in ipairs(message.renew) do
   redis.call('ZADD', leases, 'XX', now + message.lease_seconds, id)
 end
 
--- Whatever a dead worker held may be what killed it. Each of those is tried alone.
-if message.idle then
+-- Whatever a dead worker held may be what killed it.
+if message.want > 0 then
   for _, id in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 1000)) do
-    redis.call('ZREM', leases, id)
     redis.call('HINCRBY', tries, id, 1)
-    redis.call('RPUSH', suspects, id)
+    give_back(id)
   end
+end
+
+-- While a suspect waits, a busy worker is given nothing, and so becomes free for it.
+local suspect_first = not message.has_suspect and redis.call('EXISTS', suspects) == 1
+if suspect_first and message.idle then
   repeat local id = redis.call('LPOP', suspects) until not id or lease(id)
 end
 
-if #taken == 0 and message.want > 0 then
+if not suspect_first and message.want > 0 then
   local most = message.want + message.domains_held
   for _, domain in ipairs(redis.call('ZRANGEBYSCORE', ready, '-inf', now, 'LIMIT', 0, most)) do
     if #taken >= message.want then break end

@@ -71,18 +71,26 @@ def test_a_budget_counts_new_requests_and_says_when_it_has_cut(frontier):
     assert (add("c").budget, take(frontier)) == ("pages = 2", ["a", "b"])
 
 
-def test_a_dead_workers_leases_come_back_one_at_a_time_and_those_given_back_are_blameless(
-    frontier, monkeypatch
-):
+def test_a_dead_workers_leases_come_back_and_those_given_back_are_blameless(frontier, monkeypatch):
     monkeypatch.setattr(module, "LEASE_SECONDS", -1)
-    take(frontier, add=[entry(id_) for id_ in "abcd"], done=[START])
+    take(frontier, add=[entry(id_) for id_ in "abc"], done=[START])
     monkeypatch.setattr(module, "LEASE_SECONDS", 600)
-    frontier.exchange(Exchange(renew=["c"], give_back=["d"]))
+    frontier.exchange(Exchange(renew=["b"], give_back=["c"]))
 
-    rounds = [frontier.exchange(Exchange(idle=True, want=9, per_domain=9)) for _ in range(4)]
+    reply = frontier.exchange(Exchange(want=9, per_domain=9))
 
-    leased = [[(lease.id, lease.deaths) for lease in reply.leases] for reply in rounds]
-    assert leased == [[("a", 1)], [("b", 1)], [("d", 0)], []]
+    assert [(lease.id, lease.deaths) for lease in reply.leases] == [("c", 0), ("a", 1)]
+
+
+def test_after_two_deaths_they_come_one_at_a_time_and_before_other_work(frontier, monkeypatch):
+    monkeypatch.setattr(module, "LEASE_SECONDS", -1)
+    assert take(frontier, add=[entry("a"), entry("b")], done=[START]) == take(frontier)
+    monkeypatch.setattr(module, "LEASE_SECONDS", 600)
+
+    assert take(frontier, add=[entry("c")]) == []
+    assert take(frontier, idle=True) == ["a"]
+    assert take(frontier, idle=True, has_suspect=True) == ["c"]
+    assert take(frontier, idle=True) == ["b"]
 
 
 def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):

@@ -7,10 +7,11 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from redis import ResponseError
 
 from crawlplatform.cluster import redis_ledger
 from crawlplatform.cluster.backoff import Health, react
-from crawlplatform.cluster.connection import Connection
+from crawlplatform.cluster.connection import PREFIX, Connection
 from crawlplatform.cluster.ledger import Ask, Permit, Receipt, Wait
 from crawlplatform.cluster.local_ledger import LocalLedger
 from crawlplatform.cluster.redis_ledger import RedisLedger
@@ -84,6 +85,18 @@ def test_requests_that_were_in_flight_together_are_one_strike(ledger):
     assert take(ledger).health == Health(strikes=1, slowdown=2)
 
 
+def test_ten_failures_in_a_row_earn_a_rest_even_if_they_overlap_and_scattered_ones_do_not(ledger):
+    for status in [500] * 9 + [200] + [None] * 9 + [404]:
+        give_back(ledger, take(ledger), status)
+    permits = [take(ledger) for _ in range(10)]
+    assert permits[0].health == Health()
+
+    for permit in permits:
+        give_back(ledger, permit, 500)
+
+    assert ask(ledger) == Wait(1.0, "10 requests in a row failed")
+
+
 def test_notes_and_locks_expire_and_a_lock_has_one_holder(ledger):
     ledger.write_note("note", b"\xff", 0.2)
     assert ledger.lock("lock", "a", 600)
@@ -137,6 +150,21 @@ def test_an_outage_is_explained_without_the_password():
         RedisLedger(Connection(f"redis://:hunter2@127.0.0.1:{spare_port()}")).ping()
 
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.servers
+def test_a_full_redis_is_an_outage_and_a_key_of_the_wrong_type_is_not(shared, redis):
+    client = Connection(redis.url).redis
+    client.rpush(f"{PREFIX}:note", "x")
+    with pytest.raises(ResponseError, match="WRONGTYPE"):
+        shared.read_note("note")
+
+    client.config_set("maxmemory", 1)
+    try:
+        with pytest.raises(UnavailableError, match="maxmemory"):
+            shared.lock("lock", "a", 1)
+    finally:
+        client.config_set("maxmemory", 0)
 
 
 @given(

@@ -57,7 +57,7 @@ def finish(worker):
     worker.exit(code=0)
 
 
-def test_a_unit_done_again_replaces_its_items_and_its_outcome(world, hire):
+def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(world, hire):
     job_id = world.submit(workers=2)
     a, b = hire()
 
@@ -73,6 +73,19 @@ def test_a_unit_done_again_replaces_its_items_and_its_outcome(world, hire):
     assert world.job(job_id).message == (
         "2 items from 2 pages. 1 request failed for good: HTTP 500 at http://a/z."
     )
+
+
+def test_a_units_good_items_outlast_any_later_visit(world, hire):
+    job_id = world.submit(workers=2)
+    a, b = hire()
+
+    store(a, "x")
+    store(a, "x", "good")
+    store(b, "x")
+    store(b, "x", "half", outcome=Outcome.CALLBACK_ERROR)
+    store(b, "x", "again")
+
+    assert world.items(job_id) == ["good"]
 
 
 def test_a_worker_that_dies_between_two_parts_spoils_nothing(world, hire):

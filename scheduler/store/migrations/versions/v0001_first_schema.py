@@ -195,6 +195,14 @@ def upgrade() -> None:
         sa.Column("url", sa.Text, nullable=False),
         sa.Column("outcome", sa.String(24), nullable=False),
         sa.Column("cause", sa.Text, nullable=False),
+        sa.Column("settled", sa.Boolean, nullable=False),
+        **TABLE_OPTIONS,
+    )
+    op.create_table(
+        "seeds",
+        sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("digest", sa.String(64), primary_key=True),
+        sa.Column("data", Bytes, nullable=False),
         **TABLE_OPTIONS,
     )
     op.create_index(

@@ -111,3 +111,21 @@ class Many(scrapy.Spider):
 
     def parse(self, response):
         yield {"url": response.url}
+
+
+class TokenFetcher:
+    def __init__(self, crawler):
+        self.crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        return cls(crawler)
+
+    async def process_request(self, request):
+        if request.url.endswith("/robots.txt"):
+            await self.crawler.engine.download_async(scrapy.Request(f"{request.url}?token"))
+
+
+class Circular(Follow):
+    name = "circular"
+    custom_settings = {"DOWNLOADER_MIDDLEWARES": {TokenFetcher: 500}}

@@ -4,6 +4,8 @@ import os
 from decimal import Decimal
 
 import scrapy
+from scrapy.exceptions import DropItem
+from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 from scrapy_redis.spiders import RedisSpider
 
 from mishaps.spiders import crawling
@@ -52,3 +54,48 @@ class Listed(RedisSpider):
         "MAX_IDLE_TIME_BEFORE_CLOSE": 2,
     }
     parse = crawling.Follow.parse
+
+
+class Unique:
+    def open_spider(self):
+        self.seen = set()
+
+    def process_item(self, item):
+        if item["title"] in self.seen:
+            raise DropItem("seen")
+        self.seen.add(item["title"])
+        return item
+
+
+class Ruled(CrawlSpider):
+    name = "ruled"
+    custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
+    rules = [Rule(callback="parse_page", follow=True)]
+
+    async def start(self):
+        yield scrapy.Request(self.url)
+
+    def parse_page(self, response):
+        yield {"title": response.css("title::text").get()}
+
+
+class Mapped(SitemapSpider):
+    name = "mapped"
+    parse = Ruled.parse_page
+
+    def __init__(self, url):
+        super().__init__(sitemap_urls=[url])
+
+
+class Illustrated(scrapy.Spider):
+    """Saves the file that each of /0, /1... has on another site."""
+
+    name = "illustrated"
+    custom_settings = {
+        "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
+        "FILES_STORE": "files",
+    }
+    start = crawling.Many.start
+
+    def parse(self, response):
+        yield {"file_urls": [response.url.replace("127.0.0.1", "localhost") + ".png"]}
