@@ -12,7 +12,7 @@ run: $(INSTALLED)
 	@exec $(BIN)/python -m demo.tour
 
 test: $(INSTALLED)
-	@$(BIN)/python deploy/install.py redis chromium postgresql mariadb
+	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb
 	$(BIN)/pytest -q -n 3 --dist loadfile
 
 # The quick part, which starts no server.
@@ -28,7 +28,7 @@ lint: $(INSTALLED)
 FAULTS ?= 200
 SEED ?= 1
 chaos: $(INSTALLED)
-	@$(BIN)/python deploy/install.py postgresql
+	@$(BIN)/python deploy/install.py redis chromium postgresql
 	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
 
 # Leaves the data in .crawl alone.

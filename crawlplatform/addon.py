@@ -8,6 +8,10 @@ from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 from scrapy.spiders import SitemapSpider
 
+from crawlplatform.browser.setup import take_over_playwright
+from crawlplatform.cluster.agents import honest_agent
+from crawlplatform.cluster.commons import commons_of
+
 # Above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
 FINAL = 100
 
@@ -17,13 +21,20 @@ CONSOLES = ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")
 DEFAULTS = {
     **dict.fromkeys(CONSOLES, False),
     "ROBOTSTXT_OBEY": True,
+    "CRAWL_BROWSER_PAGES": 4,
+    "CRAWL_DETECT_BLOCKS": True,
     "CRAWL_MAX_PAGES": 1_000_000,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 10_000,  # the domain's limit is what counts
 }
 MIDDLEWARES = {
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
     "crawlplatform.middlewares.robots.RobotsTxt": 100,
+    # It sees an answer once that is decompressed, and before a retry.
+    "crawlplatform.middlewares.ladder.LadderMiddleware": 585,
     "crawlplatform.middlewares.throttle.Throttle": 100_000,
+    "crawlplatform.middlewares.proxy.ProxyMiddleware": 100_001,
+    "crawlplatform.middlewares.headers.HeadersMiddleware": 100_002,
+    "crawlplatform.middlewares.engine.EngineMiddleware": 100_003,
 }
 STOCK_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 DOMAIN_QUEUE = "crawlplatform.middlewares.domain_queue.DomainQueue"
@@ -39,6 +50,8 @@ class Addon:
 
     def update_settings(self, settings: BaseSettings) -> None:
         settings.setdict(DEFAULTS, "addon")
+        settings.set("USER_AGENT", honest_agent(commons_of(self._crawler).bot_name), "addon")
+        take_over_playwright(settings, FINAL)
         # In the BASE setting, because a project or a spider may replace the other one outright.
         base = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE") | MIDDLEWARES
         settings.set("DOWNLOADER_MIDDLEWARES_BASE", base, FINAL)

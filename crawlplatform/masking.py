@@ -1,13 +1,19 @@
-"""Takes the secrets out of a URL that is to be logged or shown."""
+"""Takes the secrets out of what is to be logged or shown."""
 
 import re
 
+MASK = "***"
+SECRET_NAME = "auth|cookie|credential|key|pass|pwd|secret|session|sig|token"
 LOGIN = re.compile(r"(?<=://)[^/?#]*@")
-SECRET_PARAMETER = re.compile(
-    r"([?&;#][^=&;#]*(?:auth|credential|key|pass|pwd|secret|session|sig|token)[^=&;#]*=)[^&;#]*",
-    re.IGNORECASE,
-)
+SECRET_PARAMETER = re.compile(rf"([?&;#][^=&;#]*(?:{SECRET_NAME})[^=&;#]*=)[^&;#]*", re.IGNORECASE)
 
 
 def mask_url(url: str) -> str:
-    return SECRET_PARAMETER.sub(r"\1***", LOGIN.sub("***@", url, count=1))
+    return SECRET_PARAMETER.sub(rf"\1{MASK}", LOGIN.sub(f"{MASK}@", url, count=1))
+
+
+def mask_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
+    return headers and {
+        name: MASK if re.search(SECRET_NAME, name, re.IGNORECASE) else value
+        for name, value in headers.items()
+    }

@@ -29,9 +29,11 @@ MAX_REMARK_LENGTH = 500
 MAX_URL_LENGTH = 2100
 MAX_REPORTED_FAILURES = 1000
 MAX_SEEDS = 200
+MAX_SCREENSHOT_BYTES = 8 * MB
 
 MOST_DEATHS = 3  # of workers that held a request, before it is given up
 FRONTIER_LOST = "frontier_lost"  # a close reason
+BLOCKED = "blocked"  # how the cause of a request that met a block page begins
 
 
 def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
@@ -81,6 +83,10 @@ class Launch(BaseModel):
     rules: Rules
     bot_name: str
     on_frontier: bool
+    user_agents: list[str]
+    engine: str | None
+    proxy: str | None
+    screenshot: bool
 
 
 class Heartbeat(BaseModel):

@@ -1,13 +1,13 @@
 """Scrapy settings of the built-in project."""
 
 BOT_NAME = "crawlplatform"
-USER_AGENT = "crawlplatform/0.1 (self-hosted crawler)"
 SPIDER_MODULES = ["crawlplatform.spiders"]
 NEWSPIDER_MODULE = "crawlplatform.spiders"
 ADDONS = {"crawlplatform.Addon": 0}
 
 # The add-on obeys robots.txt and keeps to each domain's limit.
 CONCURRENT_REQUESTS = 32
+CRAWL_ENGINE = "auto"
 
 DOWNLOAD_TIMEOUT = 60
 DOWNLOAD_MAXSIZE = 64 * 1024 * 1024

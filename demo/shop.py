@@ -3,19 +3,17 @@
 Run it alone with `python -m demo.shop`.
 """
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from html import escape
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import urlencode
 
 from demo import catalogue
 from demo.catalogue import GOODS, PRODUCTS, Product
+from demo.practice import HTML, PracticeSite
 
 PORT = 8801
 PAGE_SIZE = 10
-HTML = "text/html; charset=utf-8"
 
 LAYOUT = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>{title} | Practice Shop</title>
@@ -29,17 +27,12 @@ h2 {{ margin-bottom: 0 }} .sponsored {{ color: #a60 }}</style>
 """
 
 
-class Shop(ThreadingHTTPServer):
+class Shop(PracticeSite):
     def __init__(self, port: int = PORT, clock: Callable[[], float] = time.time) -> None:
-        super().__init__(("127.0.0.1", port), Clerk)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        super().__init__(port)
         self.clock = clock
 
-    def open(self) -> None:
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
-        """The type and the text of a page, if there is one."""
         minute = int(self.clock() // 60)
         match path.strip("/").split("/"):
             case [""]:
@@ -61,23 +54,6 @@ class Shop(ThreadingHTTPServer):
             case ["basket"]:
                 return HTML, _layout("Basket", "<p>robots.txt asks crawlers to stay out.</p>")
         return None
-
-
-class Clerk(BaseHTTPRequestHandler):
-    server: Shop
-
-    def do_GET(self) -> None:
-        url = urlsplit(self.path)
-        page = self.server.page(url.path, dict(parse_qsl(url.query)))
-        kind, text = page or (HTML, _layout("Not found", ""))
-        self.send_response(200 if page else 404)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_: object, **__: object) -> None:
-        pass
 
 
 def _listing(
@@ -113,9 +89,4 @@ def _layout(title: str, content: str) -> str:
 
 
 if __name__ == "__main__":
-    shop = Shop()
-    print(f"The practice shop is at {shop.url}. Ctrl-C closes it.")
-    try:
-        shop.serve_forever()
-    except KeyboardInterrupt:
-        shop.server_close()
+    Shop().run("shop")

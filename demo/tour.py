@@ -1,6 +1,7 @@
-"""What `make run` runs: the practice shop and a cluster, with the egg and schedules in place."""
+"""What `make run` runs: the practice sites and a cluster, with the egg and schedules in place."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
-from demo.shop import PORT, Shop
+from demo import cinema, shop
+from demo.practice import PracticeSite
 from scheduler.local.address_book import DEFAULT_FOLDER, Access, find_cluster
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
@@ -25,8 +27,12 @@ SCHEDULER_PORT = int(os.environ.get("PORT", "6800"))
 def main() -> int:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
-    shop = Shop(free_port("127.0.0.1", PORT))
-    shop.open()
+    sites = {
+        f"http://127.0.0.1:{shop.PORT}": shop.Shop(free_port("127.0.0.1", shop.PORT)),
+        f"http://localhost:{cinema.PORT}": cinema.Cinema(free_port("127.0.0.1", cinema.PORT)),
+    }
+    for site in sites.values():
+        site.open()
     port = free_port("127.0.0.1", SCHEDULER_PORT)
     command = [str(BIN / "crawlctl"), "up", "--dir", str(FOLDER), "--port", str(port), "--json"]
     # In its own session, or it would get Ctrl-C twice: from the terminal, and from below.
@@ -35,7 +41,7 @@ def main() -> int:
             assert up.stdout is not None
             say("Starting a scheduler and a scrapyd node...")
             if up.stdout.readline():
-                guide(find_cluster(FOLDER), shop, up)
+                guide(find_cluster(FOLDER), sites, up)
         except KeyboardInterrupt:
             say("\nStopping. `make run` carries on with the same data.")
             return 0
@@ -46,18 +52,22 @@ def main() -> int:
     return 1
 
 
-def guide(access: Access, shop: Shop, up: subprocess.Popen[bytes]) -> None:
+def guide(access: Access, sites: dict[str, PracticeSite], up: subprocess.Popen[bytes]) -> None:
+    """The sites are by the address that crawl.toml has for them, whose port may be taken."""
     client = Client(access.urls, access.token)
     env = os.environ | {"CRAWL_URL": access.urls[0], "CRAWL_TOKEN": access.token}
     subprocess.run([BIN / "scrapyd-deploy", "cluster"], cwd=ROOT, env=env, check=True)
     with tempfile.TemporaryDirectory() as scratch:
         schedules = (ROOT / "demo" / "crawl.toml").read_text(encoding="utf-8")
         file = Path(scratch) / "crawl.toml"
-        file.write_text(schedules.replace(f"http://127.0.0.1:{PORT}", shop.url), encoding="utf-8")
+        usual = re.compile("|".join(sites))
+        file.write_text(usual.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
         subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
     node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
+    shop_url, cinema_url = (site.url for site in sites.values())
     say(f"""
-  practice shop   {shop.url}
+  practice shop   {shop_url}
+  practice cinema {cinema_url}
   API             {access.urls[0]}/docs
   scrapyd node    {node["url"]}  (any user name; the password is the token)
 

@@ -53,8 +53,12 @@ PROGRAMS = {
     "chromium": Program(
         ("chromium", "chromium-browser", "google-chrome", "Chromium", "Google Chrome"),
         {"brew": "--cask google-chrome", "*": "chromium"},
-        "spiders that use scrapy-playwright cannot render JavaScript, and the tests that need a "
-        "browser fail",
+        "pages that need JavaScript cannot be fetched, and the tests that need a browser fail",
+    ),
+    "tinyproxy": Program(
+        ("tinyproxy",),
+        {"apt-get": "tinyproxy-bin", "*": "tinyproxy"},  # without the system's service
+        "the tests of proxies fail",
     ),
     "postgresql": Program(
         ("initdb",),

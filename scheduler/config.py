@@ -7,6 +7,9 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from crawlplatform.cluster.agents import agents_in_variable
+from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.cluster.proxy_lists import proxies_in_variable
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 from scheduler.policy.complaints import complain
@@ -23,6 +26,9 @@ class Config(BaseModel):
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
     bot_name: str = Field(default=DEFAULT_BOT_NAME, pattern=r"^[A-Za-z_-]{1,64}$")
+    proxies: Annotated[list[Proxy], BeforeValidator(proxies_in_variable)] = []
+    proxy_check_url: str | None = Field(default=None, repr=False, pattern=r"^https?://[!-~]+$")
+    user_agents: Annotated[list[str], BeforeValidator(agents_in_variable)] = []
     lost_after: Span = timedelta(seconds=60)
     deploy_timeout: Span = timedelta(seconds=30)
     keep_logs: Span = timedelta(days=14)

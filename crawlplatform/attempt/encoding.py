@@ -12,6 +12,7 @@ from itemadapter import ItemAdapter, is_item
 
 from crawlplatform.errors import InvalidError, TooLargeError, describe
 from crawlplatform.protocol import MAX_ITEM_BYTES, MB
+from crawlplatform.spiders import SCREENSHOT_LINK
 
 
 def encode_item(item: Any) -> bytes:
@@ -22,6 +23,15 @@ def encode_item(item: Any) -> bytes:
     if len(line) > MAX_ITEM_BYTES:
         raise TooLargeError(f"an item is over the limit of {MAX_ITEM_BYTES // MB}MB")
     return line + b"\n"
+
+
+def with_screenshot(item: Any, response: object) -> Any:
+    """Here, because a pipeline or the item's class may not allow a field that it does not know."""
+    link = getattr(getattr(response, "request", None), "meta", {}).get(SCREENSHOT_LINK)
+    if not (link and is_item(item)):
+        return item
+    fields = dict(ItemAdapter(item))
+    return fields | {"screenshot": fields.get("screenshot") or link}
 
 
 def _dump(item: Any) -> bytes:

@@ -56,6 +56,8 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
     limits = {name: value for name, value in launch.settings.items() if name in LIMITS}
     crawler.settings.set("CRAWL_JOB_LIMITS", limits, FINAL)
     crawler.settings.set("CRAWL_ON_FRONTIER", launch.on_frontier, FINAL)
+    asked = {"ENGINE": launch.engine, "PROXY": launch.proxy, "SCREENSHOT": launch.screenshot}
+    crawler.settings.setdict({f"CRAWL_{name}": each for name, each in asked.items() if each}, FINAL)
     if launch.on_frontier:
         _use_frontier(crawler.settings, launch)
     addons = crawler.settings.getdict("ADDONS")

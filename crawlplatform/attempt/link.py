@@ -52,6 +52,13 @@ class Link:
     def recall_seeds(self, after: str) -> Seeds:
         return Seeds(**self._fenced(lambda: self._writes.get(f"{self._path}/seeds", after=after)))
 
+    def send_screenshot(self, name: str, picture: bytes) -> str:
+        path = f"{self._path}/screenshots/{name}"
+        reply = self._fenced(
+            lambda: self._writes.send("PUT", path, body=picture, content_type="image/png")
+        )
+        return str(reply.json())
+
     def finish(self, report: Report) -> None:
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))
 

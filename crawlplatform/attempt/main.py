@@ -19,6 +19,7 @@ from scrapy.utils.project import get_project_settings
 from crawlplatform.attempt import job_settings
 from crawlplatform.attempt.context import Context, attach
 from crawlplatform.attempt.delivery import ItemDelivery
+from crawlplatform.attempt.encoding import with_screenshot
 from crawlplatform.attempt.failures import Failures
 from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
 from crawlplatform.attempt.link import Link
@@ -52,8 +53,16 @@ def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
-    commons = Commons(open_ledger(launch.redis_url), launch.rules, launch.job_id, launch.bot_name)
-    link, pulse = Link(launch), Pulse(commons)
+    link = Link(launch)
+    commons = Commons(
+        ledger=open_ledger(launch.redis_url),
+        rules=launch.rules,
+        job=launch.job_id,
+        bot_name=launch.bot_name,
+        user_agents=launch.user_agents,
+        keep_screenshot=link.send_screenshot,
+    )
+    pulse = Pulse(commons)
     start_heartbeat(link, pulse, launch)
     delivery, failures = ItemDelivery(link), Failures()
     try:
@@ -87,7 +96,7 @@ def _crawl(
 
     async def store(item: Any, response: object) -> None:
         try:
-            await delivery.add(item)
+            await delivery.add(with_screenshot(item, response))
         except CrawlError as error:
             witness.item_unstorable(error, response)
 

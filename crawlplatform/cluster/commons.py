@@ -2,13 +2,17 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from scrapy.crawler import Crawler
 
+from crawlplatform.cluster.agents import agents_in_variable
 from crawlplatform.cluster.ledger import Ledger
 from crawlplatform.cluster.local_ledger import LocalLedger
+from crawlplatform.cluster.proxy_lists import proxies_in_variable
 from crawlplatform.cluster.rules import Rules
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 
@@ -22,6 +26,9 @@ class Commons:
     """Replaced, by the heartbeat's thread, whenever the operator changes one."""
     job: str
     bot_name: str
+    user_agents: list[str]
+    keep_screenshot: Callable[[str, bytes], str]
+    """Takes a name and a PNG, blocks, and returns a link."""
 
 
 _by_crawler: WeakKeyDictionary[Crawler, Commons] = WeakKeyDictionary()
@@ -36,9 +43,14 @@ def commons_of(crawler: Crawler) -> Commons:
     if crawler not in _by_crawler:
         _by_crawler[crawler] = Commons(
             ledger=open_ledger(os.environ.get("CRAWL_REDIS_URL")),
-            rules=Rules(domains=crawler.settings.getdict("CRAWL_DOMAINS")),
+            rules=Rules(
+                domains=crawler.settings.getdict("CRAWL_DOMAINS"),
+                proxies=proxies_in_variable(os.environ.get("CRAWL_PROXIES", "")),
+            ),
             job=f"local-{secrets.token_hex(4)}",
             bot_name=os.environ.get("CRAWL_BOT_NAME") or DEFAULT_BOT_NAME,
+            user_agents=agents_in_variable(os.environ.get("CRAWL_USER_AGENTS", "")),
+            keep_screenshot=_save_here,
         )
     return _by_crawler[crawler]
 
@@ -51,3 +63,10 @@ def open_ledger(redis_url: str | None) -> Ledger:
     from crawlplatform.cluster.redis_ledger import RedisLedger
 
     return RedisLedger(Connection(redis_url))
+
+
+def _save_here(name: str, picture: bytes) -> str:
+    path = Path("screenshots", f"{name}.png")
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(picture)
+    return str(path)

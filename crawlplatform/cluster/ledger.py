@@ -8,6 +8,7 @@ A domain gives a permit when all of these hold:
   their permit and the site. One that was is moved on in the window when it is returned.
 - Fewer permits are out than its concurrency. A permit that is not renewed expires.
 - No other job has waited longer.
+- One of the proxies that were offered, if any were, is up and within its own cap.
 """
 
 from collections.abc import Collection
@@ -15,10 +16,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from crawlplatform.cluster.backoff import Health, Reaction
+from crawlplatform.cluster.standing import Mark
 
 PERMIT_SECONDS = 10.0
 LONGEST_WAIT = 1.0  # between two asks, so that a changed rule is soon felt
 FORGET_SECONDS = 600.0  # how long an idle domain's strikes are remembered
+DOUBT_BELOW = 0.99  # a score
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Ask:
     permit_id: str
     interval: float
     concurrency: int
+    proxies: tuple[tuple[str, float], ...] = ()
+    """The id of each, and the seconds that its cap puts between two requests."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,16 @@ class Permit:
     epoch: int
     """Counts the domain's pauses. What a request from before the last one says is old news."""
     health: Health
+    proxy: str = ""
+    in_doubt: bool = False
+    """The proxy has had a bad mark. Only then is a good one worth a call."""
 
 
 @dataclass(frozen=True)
 class Wait:
     seconds: float
     paused_because: str = ""
+    proxies_down: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,15 @@ class Ledger(Protocol):
     def renew(self, permits: Collection[Permit]) -> None: ...
 
     def release(self, permit: Permit, receipt: Receipt) -> None: ...
+
+    def refund(self, permit: Permit) -> None:
+        """Release one whose request has said nothing about the domain."""
+
+    def mark(self, mark: Mark) -> float:
+        """Return the seconds for which the subject is now cooling down."""
+
+    def block(self, domain: str, status: int, pause: float, cause: str) -> None:
+        """Count an answer with this status as a block after all, and pause the domain."""
 
     def read_note(self, name: str) -> bytes | None:
         """A note is a value that expires."""

@@ -4,10 +4,11 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from crawlplatform.cluster.backoff import Health
-from crawlplatform.cluster.ledger import LONGEST_WAIT, Ask, Permit, Receipt, Wait
+from crawlplatform.cluster.ledger import DOUBT_BELOW, LONGEST_WAIT, Ask, Permit, Receipt, Wait
+from crawlplatform.cluster.standing import Mark, Standing, reach, welcome
 
 
 @dataclass
@@ -29,11 +30,15 @@ class LocalLedger:
         self._clock = clock
         self._accounts: dict[str, Account] = defaultdict(Account)
         self._notes: dict[str, tuple[bytes, float]] = {}
+        self._standings: dict[str, tuple[Standing, float]] = {}
+        self._used_at: dict[str, float] = defaultdict(lambda: -math.inf)
 
     def acquire(self, ask: Ask) -> Permit | Wait:
         now, account = self._clock(), self._accounts[ask.domain]
         if now < account.paused_until:
             return Wait(min(account.paused_until - now, LONGEST_WAIT), account.cause)
+        if isinstance(proxy := self._choose_proxy(ask, now), Wait):
+            return proxy
         if len(account.permits) >= max(1, ask.concurrency // account.health.slowdown):
             return Wait(LONGEST_WAIT)  # or less: a release wakes the process's own waiters
         interval = ask.interval * account.health.slowdown
@@ -43,7 +48,28 @@ class LocalLedger:
         account.last = max(ready, now - min(interval / 4, 0.01))
         account.permits.add(ask.permit_id)
         account.window[ask.permit_id] = now
-        return Permit(ask.domain, ask.permit_id, now, account.epoch, account.health)
+        self._used_at[proxy] = now
+        reached, welcomed = map(self._standing, (reach(proxy), welcome(proxy, ask.domain)))
+        doubt = reached.score < DOUBT_BELOW or welcomed.strikes > 0
+        return Permit(ask.domain, ask.permit_id, now, account.epoch, account.health, proxy, doubt)
+
+    def _choose_proxy(self, ask: Ask, now: float) -> str | Wait:
+        def rank(id_: str) -> tuple[bool, float]:
+            return bool(self._standing(welcome(id_, ask.domain)).cooling_seconds), self._used_at[
+                id_
+            ]
+
+        if not ask.proxies:
+            return ""
+        free_at = {
+            id_: self._used_at[id_] + interval
+            for id_, interval in ask.proxies
+            if not self._standing(reach(id_)).cooling_seconds
+        }
+        if not free_at:
+            return Wait(LONGEST_WAIT, proxies_down=True)
+        free = [id_ for id_, moment in free_at.items() if moment <= now]
+        return min(free, key=rank) if free else Wait(min(min(free_at.values()) - now, LONGEST_WAIT))
 
     def renew(self, permits: Collection[Permit]) -> None:
         """These permits end with their process, so they need no expiry."""
@@ -59,8 +85,27 @@ class LocalLedger:
         if current:
             account.health, account.streak = reaction.health, 0
             account.epoch += bool(reaction.pause)
-        if reaction.pause and (until := self._clock() + reaction.pause) > account.paused_until:
-            account.paused_until, account.cause = until, reaction.cause
+        self.block(permit.domain, 0, reaction.pause, reaction.cause)
+
+    def refund(self, permit: Permit) -> None:
+        self._accounts[permit.domain].permits.discard(permit.id)
+
+    def mark(self, mark: Mark) -> float:
+        standing = self._standing(mark).after(mark)
+        self._standings[mark.subject] = (standing, self._clock())
+        return standing.cooling_seconds
+
+    def _standing(self, mark: Mark) -> Standing:
+        if mark.subject not in self._standings:
+            return Standing()
+        standing, since = self._standings[mark.subject]
+        left = max(0.0, standing.cooling_seconds - (self._clock() - since))
+        return replace(standing, cooling_seconds=left)
+
+    def block(self, domain: str, status: int, pause: float, cause: str) -> None:
+        account = self._accounts[domain]
+        if pause and (until := self._clock() + pause) > account.paused_until:
+            account.paused_until, account.cause = until, cause
 
     def read_note(self, name: str) -> bytes | None:
         value, expires = self._notes.get(name, (None, 0.0))

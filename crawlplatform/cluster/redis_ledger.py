@@ -1,5 +1,6 @@
 """The ledger that a cluster shares. Each atomic step is a Lua file, on Redis's clock."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from crawlplatform.cluster.backoff import REFUSALS, Health, is_trouble
 from crawlplatform.cluster.connection import PREFIX, Connection, outages_explained
 from crawlplatform.cluster.ledger import (
+    DOUBT_BELOW,
     FORGET_SECONDS,
     LONGEST_WAIT,
     PERMIT_SECONDS,
@@ -15,7 +17,9 @@ from crawlplatform.cluster.ledger import (
     Receipt,
     Wait,
 )
+from crawlplatform.cluster.standing import FORGET_STANDING_SECONDS, SMOOTHING, Mark, Standing
 
+STANDING = f"{PREFIX}:standing:"
 RECENT = f"{PREFIX}:domains"
 KEEP_COUNTS_SECONDS = 7 * 86400
 
@@ -50,13 +54,18 @@ class RedisLedger:
     def acquire(self, ask: Ask) -> Permit | Wait:
         keys = _keys(ask.domain, "account", "permits", "window", "line", "due")
         limit = [ask.interval, ask.concurrency, PERMIT_SECONDS, LONGEST_WAIT, FORGET_SECONDS]
+        proxies = [f"{STANDING}proxy:", ask.domain, json.dumps(ask.proxies), DOUBT_BELOW]
+        arguments = [ask.job, ask.permit_id, *limit, *proxies, FORGET_STANDING_SECONDS]
         with outages_explained():
-            kind, *reply = self._lua["acquire"](keys, [ask.job, ask.permit_id, *limit])
+            kind, *reply = self._lua["acquire"](keys, arguments)
+        if kind == b"no_proxy":
+            return Wait(LONGEST_WAIT, proxies_down=True)
         if kind == b"wait":
             return Wait(float(reply[0]), reply[1].decode())
-        now, epoch, strikes, slowdown = reply
+        now, epoch, strikes, slowdown, proxy, in_doubt = reply
         health = Health(int(strikes), float(slowdown))
-        return Permit(ask.domain, ask.permit_id, float(now), int(epoch), health)
+        grant = (float(now), int(epoch), health, proxy.decode(), bool(in_doubt))
+        return Permit(ask.domain, ask.permit_id, *grant)
 
     def renew(self, permits: Collection[Permit]) -> None:
         with outages_explained(), self._redis.pipeline(transaction=False) as batch:
@@ -77,6 +86,20 @@ class RedisLedger:
         with outages_explained():
             self._lua["release"](keys, arguments)
 
+    def refund(self, permit: Permit) -> None:
+        with outages_explained():
+            self._redis.zrem(*_keys(permit.domain, "permits"), permit.id)
+
+    def mark(self, mark: Mark) -> float:
+        arguments = [mark.fault, mark.first, mark.longest, SMOOTHING, FORGET_STANDING_SECONDS]
+        with outages_explained():
+            return float(self._lua["mark"]([STANDING + mark.subject], arguments))
+
+    def block(self, domain: str, status: int, pause: float, cause: str) -> None:
+        arguments = [_outcome(status), pause, cause, FORGET_SECONDS]
+        with outages_explained():
+            self._lua["block"](_keys(domain, "account", "counts"), arguments)
+
     def read_note(self, name: str) -> bytes | None:
         with outages_explained():
             value: bytes | None = self._redis.get(f"{PREFIX}:{name}")
@@ -84,7 +107,11 @@ class RedisLedger:
 
     def write_note(self, name: str, value: bytes, seconds: float) -> None:
         with outages_explained():
-            self._redis.set(f"{PREFIX}:{name}", value, px=round(seconds * 1000))
+            self._redis.set(f"{PREFIX}:{name}", value, px=max(1, round(seconds * 1000)))
+
+    def read_notes(self, names: Sequence[str]) -> list[bytes | None]:
+        with outages_explained():
+            return list(self._redis.mget([f"{PREFIX}:{name}" for name in names]))
 
     def lock(self, name: str, holder: str, seconds: float) -> bool:
         with outages_explained():
@@ -102,6 +129,24 @@ class RedisLedger:
             (seconds, microseconds), *hashes = batch.execute()
         now = seconds + microseconds / 1e6
         return [_traffic(*pair, now) for pair in zip(hashes[::2], hashes[1::2], strict=True)]
+
+    def standings(self, subjects: Sequence[str]) -> list[Standing]:
+        with outages_explained(), self._redis.pipeline(transaction=False) as batch:
+            batch.time()
+            for subject in subjects:
+                batch.hgetall(STANDING + subject)
+            (seconds, microseconds), *hashes = batch.execute()
+        return [_standing(each, seconds + microseconds / 1e6) for each in hashes]
+
+
+def _standing(fields: dict[bytes, bytes], now: float) -> Standing:
+    return Standing(
+        score=round(float(fields.get(b"score", 1)), 2),
+        strikes=int(fields.get(b"strikes", 0)),
+        cooling_seconds=round(max(0.0, float(fields.get(b"cool_at", 0)) - now), 3),
+        fault=fields.get(b"fault", b"").decode(),
+        requests=int(fields.get(b"requests", 0)),
+    )
 
 
 def _keys(domain: str, *names: str) -> list[str]:

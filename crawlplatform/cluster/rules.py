@@ -2,41 +2,42 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 
+from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.cluster.rates import Rate, interval_of
 from crawlplatform.domains import domain_of, host_of
 
 DEFAULT = "*"
-UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600}
-RATE = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?/ ?([1-9][0-9]{0,3})?(s|m|min|h)")
+# They describe one connection or one body, so a fixed value would break requests.
+RESERVED_HEADERS = re.compile(
+    r"host|connection|content-length|transfer-encoding|upgrade|proxy-.*", re.IGNORECASE
+)
 
 
-@lru_cache(maxsize=256)
-def interval_of(rate: str) -> float:
-    """The seconds between two requests."""
-    match = RATE.fullmatch(rate.strip().lower())
-    if not match or not float(match[1]):
-        raise ValueError(f'{rate!r} is not a rate; write one like "10/s", "30/min" or "1/5s"')
-    interval = int(match[2] or 1) * UNITS[match[3]] / float(match[1])
-    if interval > 3600:
-        raise ValueError(f'{rate!r} is slower than "1/h"; pause the domain instead')
-    return interval
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or RESERVED_HEADERS.fullmatch(name):
+            raise ValueError(f"{name[:64]!r} is not a header that a rule can set")
+        if not re.fullmatch(r"[ -~]{0,4096}", value):
+            raise ValueError(f"{name} must be one line of up to 4,096 ASCII characters")
+    return headers
 
 
-def _rate(value: object) -> object:
-    interval_of(str(value))
-    return value
+Headers = Annotated[dict[str, str], Field(max_length=32), AfterValidator(_sendable)]
+Rung = Literal["browser", "residential"]
 
 
 class Rule(BaseModel):
     """What it leaves out comes from its parent domain's rule, and then from the rule ``*``."""
 
-    rate: Annotated[str, BeforeValidator(_rate)] | None = None
+    rate: Rate | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     paused: bool | None = None
+    headers: Headers | None = Field(default=None, repr=False)
+    ladder: list[Rung] | None = Field(default=None, description="What a block may lead to.")
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,11 @@ class Limit:
 
 
 class Rules(BaseModel):
+    """All that an operator can change under a running job."""
+
     revision: int = 0
     domains: dict[str, Rule] = {}
+    proxies: list[Proxy] = []
 
     def domain_for(self, url: str) -> str:
         """The registrable domain, unless a rule gives one of its subdomains a limit of its own."""
@@ -65,12 +69,23 @@ class Rules(BaseModel):
         return registrable
 
     def limit_of(self, domain: str) -> Limit:
-        labels = domain.split(".")
-        names = [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
-        rules = [self.domains[name] for name in names if name in self.domains]
+        rules = self._lineage(domain)
         return Limit(
             domain,
             rate=next((rule.rate for rule in rules if rule.rate), "1/s"),
             concurrency=next((rule.concurrency for rule in rules if rule.concurrency), 2),
             paused=any(rule.paused for rule in rules),
         )
+
+    def headers_of(self, domain: str) -> dict[str, str]:
+        nearest_last = (rule.headers or {} for rule in reversed(self._lineage(domain)))
+        return {name.title(): value for each in nearest_last for name, value in each.items()}
+
+    def ladder_of(self, domain: str) -> list[Rung]:
+        stated = (rule.ladder for rule in self._lineage(domain) if rule.ladder is not None)
+        return next(stated, ["browser"])
+
+    def _lineage(self, domain: str) -> list[Rule]:
+        labels = domain.split(".")
+        names = [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
+        return [self.domains[name] for name in names if name in self.domains]

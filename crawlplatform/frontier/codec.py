@@ -13,13 +13,15 @@ from itemadapter import ItemAdapter, is_item
 from scrapy import Request, Spider
 from scrapy.utils.misc import load_object
 from scrapy.utils.request import request_from_dict
+from scrapy_playwright.page import PageMethod
 
 from crawlplatform.errors import InvalidError
+from crawlplatform.spiders import SCREENSHOT_LINK
 
 TAG = "$"
 DEFAULTS = {"method": "GET", "encoding": "utf-8", "priority": 0, "dont_filter": False}
 # What Scrapy noted about the parent's download, for spiders that pass their whole meta on.
-SPENT_META = ("download_latency", "_crawl_delay")
+SPENT_META = ("download_latency", "_crawl_delay", "_crawl_trip", SCREENSHOT_LINK)
 
 WRITERS: dict[type, Callable[[Any], Any]] = {
     bytes: lambda value: base64.b64encode(value).decode(),
@@ -29,6 +31,7 @@ WRITERS: dict[type, Callable[[Any], Any]] = {
     tuple: lambda value: [_pack(each) for each in value],
     set: lambda value: [_pack(each) for each in value],
     dict: lambda value: [[_pack(key), _pack(each)] for key, each in value.items()],
+    PageMethod: lambda value: _pack([value.method, list(value.args), value.kwargs]),
 }
 READERS: dict[str, Callable[[Any], Any]] = {
     "bytes": base64.b64decode,
@@ -38,6 +41,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "set": set,
     "dict": dict,
+    "PageMethod": lambda value: PageMethod(value[0], *value[1], **value[2]),
     "item": lambda value: _item(*value),
 }
 

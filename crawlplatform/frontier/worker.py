@@ -17,7 +17,7 @@ from twisted.python.failure import Failure
 
 from crawlplatform.addon import prepare_spider
 from crawlplatform.attempt.context import context_of
-from crawlplatform.attempt.encoding import encode_item
+from crawlplatform.attempt.encoding import encode_item, with_screenshot
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.frontier import START, Entry, Frontier, Lease
 from crawlplatform.errors import CrawlError, describe
@@ -238,7 +238,7 @@ class Worker:
         try:
             if not (work := work or self._tracer.work_behind(response)):
                 raise CrawlError("an item came from neither a callback nor start()")
-            work.items.append(encode_item(item))
+            work.items.append(encode_item(with_screenshot(item, response)))
         except CrawlError as error:
             self._context.witness.item_unstorable(error, response)
 

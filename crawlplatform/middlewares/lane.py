@@ -17,6 +17,7 @@ class Lane:
     """Built on Deferreds, because a project may use a reactor without asyncio."""
 
     def __init__(self) -> None:
+        self.lacks_proxy = False
         self._lock = DeferredLock()
         self._alarm: Deferred[None] | None = None
         self._recent_times: deque[float] = deque(maxlen=7)

@@ -7,20 +7,28 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform.cluster.ledger import Receipt
+from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.masking import mask_url
+from crawlplatform.middlewares.trip import trip_of
 
 logger = logging.getLogger("crawlplatform.requests")
 logger.setLevel(logging.INFO)
 
 
 def log_request(
-    request: Request, result: Response | Exception, domain: str, receipt: Receipt
+    request: Request,
+    result: Response | Exception,
+    domain: str,
+    receipt: Receipt,
+    proxy: Proxy | None,
 ) -> None:
     """Headers, bodies and the text of errors are left out, because any may hold a secret."""
     line = {
         "method": request.method,
         "url": mask_url(request.url),
         "domain": domain,
+        "engine": trip_of(request).way.engine,
+        "proxy": proxy.id if proxy else None,
         "status": receipt.status,
         "error": None if isinstance(result, Response) else type(result).__name__,
         "bytes": len(result.body) if isinstance(result, Response) else 0,

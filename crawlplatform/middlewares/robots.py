@@ -26,7 +26,7 @@ from crawlplatform.errors import describe
 from crawlplatform.extract.robots import Robots, within_limit
 from crawlplatform.middlewares.lane import Lane
 from crawlplatform.middlewares.lobby import RequestLostError, lobby_of
-from crawlplatform.middlewares.throttle import CRAWL_DELAY
+from crawlplatform.middlewares.permits import CRAWL_DELAY, permits_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ MOST_REDIRECTS = 5
 MAX_DOWNLOAD_BYTES = 16 * 2**20
 DEFAULT_PORTS = {"http": 80, "https": 443}
 OVERDUE = (
-    "%s has not come for a minute. If a downloader middleware makes a request of its own to that "
-    "site, each waits for the other: give that request the meta key dont_obey_robotstxt."
+    "%s has not come for a minute. If the job's message gives no cause, see whether a downloader "
+    "middleware makes a request of its own to that site. That needs the key dont_obey_robotstxt."
 )
 
 # A note starts with one of these. A file's body follows, or the cause of a failure.
@@ -127,7 +127,7 @@ class RobotsTxt:
         if not await self._lock(name, LOCK_SECONDS):
             return None
         # The fetch waits for the domain's limit like any request, which may take long.
-        renewal = create_looping_call(self._extend_lock, name)
+        renewal = create_looping_call(self._extend_lock, name, address)
         renewal.start(LOCK_SECONDS / 4, now=False)
         hint = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
         try:
@@ -142,9 +142,11 @@ class RobotsTxt:
             hint.cancel()
             await self._lock(name, 0)
 
-    def _extend_lock(self, name: str) -> None:
+    def _extend_lock(self, name: str, address: str) -> None:
+        """Or let go of it, since a job that has no proxy must not hold up those that do."""
+        seconds = 0 if permits_of(self._crawler).lacks_proxy(address) else LOCK_SECONDS
         if not self._lobby.outage:
-            deferred_from_coro(self._lock(name, LOCK_SECONDS))
+            deferred_from_coro(self._lock(name, seconds))
 
     async def _lock(self, name: str, seconds: float) -> bool:
         with suppress(IgnoreRequest):  # closing with Redis away: the lock will expire

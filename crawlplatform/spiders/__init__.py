@@ -11,3 +11,10 @@ GONE = (404, 410)
 
 # On a frontier, a request with (name, most) under this meta key counts against that budget.
 BUDGET = "crawl_budget"
+
+# Meta keys for engines: a CSS selector that the page must match, an engine for this request
+# alone, whether to take a screenshot, and afterwards where that is.
+EXPECT = "crawl_expect"
+ENGINE = "crawl_engine"
+SCREENSHOT = "crawl_screenshot"
+SCREENSHOT_LINK = "crawl_screenshot_link"

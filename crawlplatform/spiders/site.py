@@ -18,7 +18,7 @@ from w3lib.url import canonicalize_url
 from crawlplatform.domains import domain_of
 from crawlplatform.extract.sitemap import read_sitemap
 from crawlplatform.masking import mask_url
-from crawlplatform.spiders import BUDGET, BUDGET_STAT, GONE, OPTIONAL
+from crawlplatform.spiders import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL
 
 MAX_SITEMAPS = 1000
 SITE = "site"  # a meta key: the domain to stay on
@@ -102,7 +102,7 @@ class SiteSpider(Spider):
         return self._sitemaps([urljoin(url, "/sitemap.xml")], domain_of(url), guessed=True)
 
     def _sitemaps(self, urls: Iterable[str], site: str, *, guessed: bool) -> Iterator[Request]:
-        meta = {OPTIONAL: guessed, SITE: site, BUDGET: ["sitemaps", MAX_SITEMAPS]}
+        meta = {OPTIONAL: guessed, SITE: site, ENGINE: "http", BUDGET: ["sitemaps", MAX_SITEMAPS]}
         for url in self._allowed(urls, site, "sitemaps", MAX_SITEMAPS):
             yield self._unfiltered(Request(url, self.parse_sitemap, meta=meta))
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.errors import ForbiddenError, InvalidError
+from crawlplatform.masking import mask_headers
 from crawlplatform.protocol import Role
 from scheduler.api.access import ADMIN, Db, Settings
 from scheduler.api.admission import admit
@@ -67,6 +68,8 @@ def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change
     for change in changes:
         if change.action in ("add", "change", "remove"):
             domains.save(tx, change.name, wanted.get(change.name))
+        if headers := change.fields.get("headers"):
+            change.fields["headers"] = (mask_headers(headers[0]), mask_headers(headers[1]))
     return changes
 
 

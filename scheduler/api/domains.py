@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from crawlplatform.cluster.redis_ledger import RedisLedger, Traffic
 from crawlplatform.cluster.rules import DEFAULT, Rule, Rules
+from crawlplatform.cluster.ways import Lesson, lesson_note
 from crawlplatform.errors import NotFoundError, UnavailableError
+from crawlplatform.masking import mask_headers
 from scheduler.api.access import ADMIN, READ, Db, Ledger
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import DomainName, DomainSpec
@@ -28,6 +30,8 @@ class DomainView(BaseModel):
     """False without Redis: each process then has the whole limit to itself."""
     traffic: Traffic | None
     """None for `*`, and while there is no Redis to count in."""
+    needs: Lesson | None
+    """The way that jobs have found it to need, if plain HTTP was not enough."""
 
 
 @router.get("")
@@ -84,19 +88,26 @@ def resume_domain(name: DomainName, db: Db, ledger: Ledger) -> DomainView:
 
 def _views(names: Sequence[str], rules: Rules, ledger: RedisLedger | None) -> list[DomainView]:
     counted = [name for name in names if name != DEFAULT]
-    traffic = {}
-    if ledger:
+    traffic, lessons = {}, {}
+    if ledger and counted:
         with suppress(UnavailableError):  # rules can be seen and changed without Redis
             traffic = dict(zip(counted, ledger.traffic(counted), strict=True))
+            notes = zip(counted, ledger.read_notes(list(map(lesson_note, counted))), strict=True)
+            lessons = {name: Lesson.model_validate_json(note) for name, note in notes if note}
     return [
         DomainView(
             name=limit.domain,
             rate=limit.rate,
             concurrency=limit.concurrency,
             paused=limit.paused,
-            rule=rules.domains.get(limit.domain),
+            rule=_masked(rules.domains.get(limit.domain)),
             shared=ledger is not None,
             traffic=traffic.get(limit.domain),
+            needs=lessons.get(limit.domain),
         )
         for limit in map(rules.limit_of, names)
     ]
+
+
+def _masked(rule: Rule | None) -> Rule | None:
+    return rule and rule.model_copy(update={"headers": mask_headers(rule.headers)})

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,7 +18,7 @@ from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobId, JobSpec, Strict
 from scheduler.policy.states import State
-from scheduler.store import attempts, crews, items, jobs, logs, schedules, units
+from scheduler.store import attempts, crews, items, jobs, logs, schedules, screenshots, units
 from scheduler.store.database import Database
 from scheduler.store.tables import Job
 
@@ -135,6 +135,14 @@ def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
         first = items.serial_at(tx, job, offset)
     lines = _item_lines(db, job, first)
     return StreamingResponse(lines, media_type="application/x-ndjson", headers=NO_SNIFFING)
+
+
+@router.get("/{job_id}/screenshots/{name}.png", response_class=Response)
+def get_screenshot(job_id: str, name: str, db: Db) -> Response:
+    """An item's `screenshot` is such a path."""
+    with db.read() as tx:
+        picture = screenshots.get(tx, jobs.get(tx, job_id), name)
+    return Response(picture, media_type="image/png", headers=NO_SNIFFING)
 
 
 @router.get("/{job_id}/log", response_class=StreamingResponse)

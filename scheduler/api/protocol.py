@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from crawlplatform.cluster.frontier import Frontier
+from crawlplatform.cluster.rules import Rules
 from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
@@ -23,9 +24,21 @@ from crawlplatform.protocol import (
     Units,
 )
 from scheduler.api.access import NODE, Db, Redis, Secret, Settings
+from scheduler.config import Config
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
-from scheduler.store import attempts, domains, items, logs, nodes, releases, seeds
+from scheduler.store import (
+    attempts,
+    domains,
+    items,
+    logs,
+    nodes,
+    proxies,
+    releases,
+    screenshots,
+    seeds,
+)
+from scheduler.store.database import Transaction
 from scheduler.store.tables import Release
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
@@ -37,12 +50,11 @@ async def _body(request: Request, _: Secret) -> bytes:
 
 Body = Annotated[bytes, Depends(_body)]
 Position = Annotated[int, Query(ge=0, lt=2**62)]
+Word = Annotated[str, Path(pattern=r"^\w{1,32}$")]
 
 
 @router.put("/nodes/{node_id}", dependencies=[NODE])
-def check_in(
-    node_id: Annotated[str, Path(pattern=r"^\w{1,32}$")], status: NodeStatus, db: Db
-) -> NodeOrders:
+def check_in(node_id: Word, status: NodeStatus, db: Db) -> NodeOrders:
     with db.write() as tx:
         nodes.check_in(tx, node_id, status)
     with db.read() as tx:
@@ -63,7 +75,7 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
     with db.write() as tx:
         job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
         release = tx.find(Release, Release.id == job.release_id)
-        rules = domains.rules(tx)
+        rules = _rules(tx, config)
     if release is None:  # deleted in the instant of the submission; the attempt will be lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
     launch = Launch(
@@ -81,6 +93,10 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         rules=rules,
         bot_name=config.bot_name,
         on_frontier=job.on_frontier,
+        user_agents=config.user_agents,
+        engine=job.spec.engine,
+        proxy=job.spec.proxy,
+        screenshot=job.spec.screenshot,
     )
     return Grant(
         launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
@@ -88,11 +104,11 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
 
 
 @router.post("/attempts/{attempt_id}/heartbeat")
-def heartbeat(attempt_id: str, beat: Heartbeat, db: Db, token: Secret) -> Advice:
+def heartbeat(attempt_id: str, beat: Heartbeat, db: Db, config: Settings, token: Secret) -> Advice:
     with db.write() as tx:
         attempts.beat(tx, *attempts.fenced(tx, attempt_id, token), beat)
         stale = beat.rules_revision != domains.revision(tx)
-        return Advice(rules=domains.rules(tx) if stale else None)
+        return Advice(rules=_rules(tx, config) if stale else None)
 
 
 @router.post("/attempts/{attempt_id}/items", status_code=204)
@@ -130,6 +146,14 @@ def recall_seeds(attempt_id: str, after: str, db: Db, token: Secret) -> Seeds:
         return seeds.page(tx, attempts.fenced(tx, attempt_id, token)[0], after)
 
 
+@router.put("/attempts/{attempt_id}/screenshots/{name}")
+def keep_screenshot(attempt_id: str, name: Word, body: Body, db: Db, token: Secret) -> str:
+    with db.write() as tx:
+        job, _ = attempts.fenced(tx, attempt_id, token)
+        screenshots.keep(tx, job, name, body)
+    return f"/api/jobs/{job.id}/screenshots/{name}.png"
+
+
 @router.post("/attempts/{attempt_id}/finish", status_code=204)
 def finish(attempt_id: str, report: Report, db: Db, token: Secret) -> None:
     with db.write() as tx:
@@ -159,6 +183,10 @@ def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: Secre
 def record_exit(attempt_id: str, ending: Exit, db: Db, token: Secret) -> None:
     with db.write() as tx:
         attempts.exited(tx, *attempts.authenticated(tx, attempt_id, token), ending)
+
+
+def _rules(tx: Transaction, config: Config) -> Rules:
+    return domains.rules(tx).model_copy(update={"proxies": proxies.pool(tx, config.proxies)})
 
 
 def _lines(body: bytes) -> list[str]:

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_EGG_BYTES, MB, PREFIX
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_EGG_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
 from scheduler.credentials import CHALLENGE
 from scheduler.policy.complaints import complain
 from scheduler.policy.quantities import show_size
@@ -20,9 +20,10 @@ from scheduler.policy.quantities import show_size
 MAX_BODY_BYTES = MB
 LARGER_BODIES = {
     re.compile(r"/addversion\.json"): MAX_EGG_BYTES + 4096,  # the rest of the form
-    re.compile(r"/api/apply"): 16 * MB,
+    re.compile(r"/api/(apply|proxies)"): 16 * MB,
     re.compile(rf"{PREFIX}/attempts/[^/]+/items"): MAX_BATCH_BYTES,
     re.compile(rf"{PREFIX}/attempts/[^/]+/units"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
+    re.compile(rf"{PREFIX}/attempts/[^/]+/screenshots/.*"): MAX_SCREENSHOT_BYTES,
 }
 
 

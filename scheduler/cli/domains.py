@@ -13,7 +13,18 @@ app = typer.Typer(cls=ListsByDefault, help="List domains, or set, pause or resum
 
 Name = Annotated[str, typer.Argument(help="Such as example.com. '*' is the default for all.")]
 
-HEADERS = ("domain", "rate", "at once", "requests", "ok", "blocked", "latency", "waited", "")
+HEADERS = (
+    "domain",
+    "rate",
+    "at once",
+    "requests",
+    "ok",
+    "blocked",
+    "latency",
+    "waited",
+    "needs",
+    "",
+)
 
 
 @app.command("list")
@@ -71,7 +82,10 @@ def _row(domain: dict[str, Any]) -> list[object]:
         counts = [f"{traffic[name]:,}" for name in ("requests", "successes", "blocks")]
         counts.append(f"{traffic['latency_seconds'] * 1000:.0f}ms")
         counts.append(show_duration(timedelta(seconds=traffic["waited_seconds"])))
-    return [domain["name"], domain["rate"], domain["concurrency"], *counts, _condition(domain)]
+    lesson = domain["needs"] or {}
+    needs = ", ".join(each for key in ("engine", "tier") if (each := lesson.get(key)))
+    remarks = _condition(domain) or lesson.get("reason")
+    return [domain["name"], domain["rate"], domain["concurrency"], *counts, needs, remarks]
 
 
 def _condition(domain: dict[str, Any]) -> str:

@@ -36,6 +36,9 @@ def run(
     timeout: Annotated[str | None, typer.Option(help="For each attempt, such as 15m.")] = None,
     stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
     memory: Annotated[str | None, typer.Option(show_default="1.5GB")] = None,
+    engine: Annotated[str | None, typer.Option(help="http, browser or auto.")] = None,
+    proxy: Annotated[str | None, typer.Option(help="auto, none, or a tier.")] = None,
+    screenshot: Annotated[bool, typer.Option("--screenshot", help="Of each page.")] = False,
     min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
     wait: Wait = False,
     folder: Folder = None,
@@ -56,6 +59,9 @@ def run(
         "timeout": timeout,
         "stall_after": stall_after,
         "memory": memory,
+        "engine": engine,
+        "proxy": proxy,
+        "screenshot": screenshot,
         "checks": None if min_items is None else {"min_items": min_items},
     }
     client = connect(folder)

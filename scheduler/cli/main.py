@@ -11,6 +11,7 @@ from scheduler.cli import (
     domains,
     jobs,
     nodes,
+    proxies,
     releases,
     results,
     schedules,
@@ -38,6 +39,7 @@ for panel, commands in PANELS.items():
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Schedules")
 app.add_typer(jobs.app, name="jobs", rich_help_panel="Jobs")
 app.add_typer(domains.app, name="domains", rich_help_panel="Cluster")
+app.add_typer(proxies.app, name="proxies", rich_help_panel="Cluster")
 app.add_typer(nodes.app, name="nodes", rich_help_panel="Cluster")
 app.add_typer(tokens.app, name="tokens", rich_help_panel="Cluster")
 

@@ -1,13 +1,12 @@
 """Reads crawl.toml, however an editor saved it."""
 
-import codecs
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from crawlplatform.errors import InvalidError, TooLargeError
+from crawlplatform.errors import InvalidError
+from crawlplatform.lists import read_text
 
-MAX_BYTES = 8 * 2**20
 # Word processors and chat programs put these in.
 STRAYS = {
     "\u201c": "a curly quote",
@@ -18,14 +17,7 @@ STRAYS = {
 
 
 def read_crawl_file(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InvalidError(f"{path} cannot be read: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise TooLargeError(f"{path} is over {MAX_BYTES // 2**20}MB; split it")
-    text = _decode(data, path).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    text = read_text(path)
     try:
         contents = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -41,15 +33,6 @@ def _table(contents: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
     if not isinstance(table := contents.get(name, {}), dict):
         raise InvalidError(f"{path}: start each of the {name} with a line like [{name}.NAME]")
     return table
-
-
-def _decode(data: bytes, path: Path) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def _hint(text: str) -> str:

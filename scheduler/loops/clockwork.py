@@ -8,11 +8,13 @@ from datetime import UTC, datetime, timedelta
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from crawlplatform.cluster.connection import Connection
+from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import CrawlError
 from scheduler.config import Config
 from scheduler.loops.cron import Cron
 from scheduler.loops.dispatch import Dispatch
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.proxy_checks import ProxyChecks
 from scheduler.loops.rescue import Rescue
 from scheduler.loops.retention import Retention
 from scheduler.loops.sweep import Sweep
@@ -75,8 +77,10 @@ def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
         (Loop("retention", Retention(leader, config).run_once, leads), 30, 5.6),
     ]
     if config.redis_url:
-        sweep = Sweep(leader, Connection(config.redis_url))
-        loops.append((Loop("sweep", sweep.run_once, leads), 1, 0.8))
+        redis = Connection(config.redis_url)
+        checks = ProxyChecks(leader.db, config, RedisLedger(redis))
+        loops.append((Loop("sweep", Sweep(leader, redis).run_once, leads), 1, 0.8))
+        loops.append((Loop("proxies", checks.run_once, leads), 2.5, 0.9))
     for loop, every, offset in loops:
         start = second + timedelta(seconds=offset)
         clock.add_job(loop, "interval", seconds=every, start_date=start, name=loop.name)

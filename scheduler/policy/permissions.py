@@ -16,7 +16,9 @@ FORMS = {Limit.SWITCH: SWITCH, Limit.FLOOR: NUMBER, Limit.CEILING: WHOLE}
 SUBMIT_SETTINGS = {
     **{name: FORMS[limit] for name, limit in LIMITS.items()},
     "COOKIES_ENABLED": SWITCH,
+    "CRAWL_BROWSER_PAGES": ("[1-9]|[12][0-9]|3[0-2]", "a whole number from 1 to 32"),
     "CRAWL_REQUEST_LOG": SWITCH,
+    "CRAWL_STICKY": SWITCH,
     "CRAWL_ROBOTS_PATIENCE": NUMBER,
     "DEPTH_PRIORITY": ("-?[0-9]{1,6}", "a whole number"),
     "DOWNLOAD_TIMEOUT": NUMBER,

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from crawlplatform.cluster.rules import Rule
+from crawlplatform.cluster.ways import AUTO, BROWSER, HTTP
 from crawlplatform.domains import normal_host
 from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.states import CatchUp
@@ -136,6 +137,13 @@ class JobSpec(Strict):
     timeout: Duration | None = Field(default=None, description="For each attempt.")
     stall_after: Duration = "10m"
     memory: Size = "1.5GB"
+    engine: Name | None = Field(
+        default=None, description="http, browser, auto, or the project's own."
+    )
+    proxy: Literal["auto", "none", "datacenter", "residential"] | None = Field(
+        default=None, description="Left out, the project decides, and by default it is auto."
+    )
+    screenshot: bool = False
     checks: Checks = Checks()
 
     @field_validator("labels")
@@ -147,6 +155,14 @@ class JobSpec(Strict):
     def _workers_share_a_frontier(self) -> Self:
         if self.workers > 1 and self.resume is False:
             raise ValueError("workers share a frontier, which resume = false forbids; remove one")
+        return self
+
+    @model_validator(mode="after")
+    def _engine_fits(self) -> Self:
+        if self.screenshot and self.engine not in (None, AUTO, BROWSER):
+            raise ValueError("screenshot needs the browser; remove it, or engine")
+        if self.project == DEFAULT_PROJECT and self.engine not in (None, AUTO, BROWSER, HTTP):
+            raise ValueError(f"engine: there is no {self.engine!r}; use auto, http or browser")
         return self
 
     @property

@@ -42,6 +42,7 @@ class Reason(StrEnum):
     CRASHED = "crashed"
     SHUTDOWN = "shutdown"
     NO_RESPONSE = "no_response"
+    BLOCKED = "blocked"
     CALLBACK_ERRORS = "callback_errors"
     OUTPUT_ERRORS = "output_errors"
     NO_ITEMS = "no_items"

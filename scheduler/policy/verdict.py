@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from crawlplatform.protocol import FRONTIER_LOST, Exit, Intervention, Report, Trouble
+from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, Exit, Intervention, Report, Trouble
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import EXCUSED, Reason, State
 
@@ -104,6 +104,11 @@ def _no_response(report: Report) -> Verdict | None:
     if report.usable_responses or not failed:
         return None
     cause = report.lost_requests.cause or report.dead_ends.cause
+    if cause.startswith(BLOCKED):
+        return Verdict(
+            Reason.BLOCKED,
+            f"The site let no request in: {cause}. Lower its rate, or ask its owner for access.",
+        )
     return Verdict(
         Reason.NO_RESPONSE,
         f"No usable response came back from {_count(failed, 'request')}: {cause}. "

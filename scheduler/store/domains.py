@@ -3,6 +3,7 @@
 from sqlalchemy import select, update
 
 from crawlplatform.cluster.rules import Rule, Rules
+from crawlplatform.masking import MASK
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, Lease
 
@@ -13,6 +14,10 @@ def revision(tx: Transaction) -> int:
     return tx.execute(select(Lease.epoch).where(_COUNTER)).scalar_one()
 
 
+def revise(tx: Transaction) -> None:
+    tx.execute(update(Lease).where(_COUNTER).values(epoch=Lease.epoch + 1))
+
+
 def rules(tx: Transaction) -> Rules:
     # The revision is read first, so a change in between is merely fetched again.
     current = revision(tx)
@@ -21,9 +26,16 @@ def rules(tx: Transaction) -> Rules:
 
 
 def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
-    """The rule as it would be stored: one that does not mention a pause leaves it as it is."""
-    paused = own(tx, name).paused if rule.paused is None else rule.paused
-    return Rule(rate=rule.rate, concurrency=rule.concurrency, paused=paused or None)
+    """The rule as it would be stored. A pause that it does not mention stays as it is, and so does
+    a header that it gives in the masked form in which it was shown."""
+    old = own(tx, name)
+    paused = old.paused if rule.paused is None else rule.paused
+    headers = {
+        header: (old.headers or {}).get(header, value) if value == MASK else value
+        for header, value in (rule.headers or {}).items()
+    }
+    resolved = {"paused": paused or None, "headers": headers or None}
+    return Rule.model_validate(rule.model_dump() | resolved)
 
 
 def own(tx: Transaction, name: str) -> Rule:
@@ -34,7 +46,7 @@ def own(tx: Transaction, name: str) -> Rule:
 
 def save(tx: Transaction, name: str, rule: Rule | None) -> None:
     """With None, remove the rule."""
-    tx.execute(update(Lease).where(_COUNTER).values(epoch=Lease.epoch + 1))
+    revise(tx)
     if rule is not None:
         tx.merge(DomainRule(name=name, rule=rule))
     elif row := tx.get(DomainRule, name):

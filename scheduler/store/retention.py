@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, delete, select
 
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import items, releases, units
+from scheduler.store import items, releases, screenshots, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Tick
 
@@ -30,6 +30,7 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
         units.forget(tx, job)
         job.expired = True
         if not job.items:
+            screenshots.forget(tx, job)
             tx.delete(job)
     return len(jobs)
 
@@ -42,6 +43,7 @@ def expire_items(tx: Transaction, cutoff: datetime) -> int:
         job.complete, room = False, room - (before - job.items)
         if not job.items:
             job.message += " Its items have expired."
+            screenshots.forget(tx, job)
             if job.expired:
                 tx.delete(job)
         if not room:

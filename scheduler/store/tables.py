@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Exit, Outcome, Report, Role
 from scheduler.policy.specs import JobSpec, ScheduleSpec
@@ -24,7 +25,7 @@ WORDS: dict[Any, Word] = {
     enum: Word(enum) for enum in (Data, Outcome, Reason, Role, State, TickState)
 }
 DOCUMENTS: dict[Any, Document] = {
-    model: Document(model) for model in (Exit, JobSpec, Report, Rule, ScheduleSpec)
+    model: Document(model) for model in (Exit, JobSpec, Proxy, Report, Rule, ScheduleSpec)
 }
 
 
@@ -46,7 +47,8 @@ class Row(DeclarativeBase):
 class Lease(Row):
     """The row "leader" says which replica leads.
 
-    "fence", "tokens" and "domains" are rows to lock. The epoch of the last counts changes of rules.
+    "fence", "tokens" and "domains" are rows to lock. The epoch of the last counts changes of rules
+    and of proxies.
     """
 
     __tablename__ = "lease"
@@ -136,6 +138,13 @@ class DomainRule(Row):
 
     name: Mapped[str] = mapped_column(String(253), primary_key=True)
     rule: Mapped[Rule]
+
+
+class PoolEntry(Row):
+    __tablename__ = "proxies"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    proxy: Mapped[Proxy]
 
 
 class Tick(Row):
@@ -276,6 +285,14 @@ class Seed(Row):
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     digest: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class Screenshot(Row):
+    __tablename__ = "screenshots"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    name: Mapped[str] = mapped_column(primary_key=True)
     data: Mapped[bytes]
 
 

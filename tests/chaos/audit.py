@@ -21,6 +21,7 @@ def audit(storm):
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
         seen[f"{job['state']} frontier jobs"] += job["spec"]["workers"] > 1
+        seen[f"{job['state']} browser jobs"] += bool(job["spec"]["engine"])
         seen.update(f"{each['reason']} attempts" for each in job["attempts"])
     if not any(job["state"] == "succeeded" for job in jobs):
         violations.append("no job succeeded, so no items were checked")
@@ -65,7 +66,8 @@ def check_job(storm, job):
             wrong = {title: titles[title] for title in storm.web_truth if titles[title] != 1}
             yield f"its items are not the site's: {wrong}. {job['message']}"
         return
-    if [item["title"] for item in items] != storm.truth or job["items"] != len(items):
+    truth = storm.browser_truth if job["spec"]["engine"] else storm.truth
+    if [item["title"] for item in items] != truth or job["items"] != len(items):
         yield f"its items are not the site's: {[item['title'] for item in items]}"
     if (writers := {item["attempt"] for item in items}) != {str(len(job["attempts"]))}:
         yield f"it has items from attempts {sorted(writers)}, of {len(job['attempts'])}"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import psutil
 
 from crawlplatform.errors import CrawlError
-from tests.support.cluster import owned_by
+from tests.support.cluster import browser_parts, owned_by
 
 LONGEST_FREEZE_SECONDS = 25
 
@@ -94,6 +94,21 @@ def wipe_redis(storm):
     return None
 
 
+def kill_chromium(storm):
+    return kill_browser_part(storm, "chromium")
+
+
+def kill_driver(storm):
+    return kill_browser_part(storm, "driver")
+
+
+def kill_browser_part(storm, kind):
+    if victim := storm.pick(browser_parts(storm.cluster.owner)[kind]):
+        send(signal.SIGKILL, victim)
+        return Cure([victim])
+    return None
+
+
 FAULTS = {
     kill_attempt: 3,
     freeze_attempt: 3,
@@ -106,6 +121,8 @@ FAULTS = {
     crash_database: 1,
     crash_redis: 1,
     wipe_redis: 1,
+    kill_chromium: 2,
+    kill_driver: 2,
 }
 
 
@@ -145,8 +162,14 @@ def overtaken(storm, attempt):
 
 
 def attempts(storm):
-    found = [each for each in owned_by(storm.cluster.owner) if mark(each)]
+    found = [each for each in owned_by(storm.cluster.owner) if mark(each) and is_runner(each)]
     return sorted(found, key=lambda each: each.pid)
+
+
+def is_runner(process):
+    with suppress(psutil.Error):
+        return "python" in process.name()
+    return False
 
 
 def mark(process):

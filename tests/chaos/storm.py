@@ -16,15 +16,16 @@ from tests.chaos.audit import audit, leftovers, moment
 from tests.chaos.faults import FAULTS
 from tests.support.cluster import Api, Cluster
 from tests.support.servers import PostgreSQL, Redis
-from tests.support.sites import Site
+from tests.support.sites import Site, scripted
 from tests.support.waiting import until
 
 PAGES = 25
 PAGE_SECONDS = 0.1
 SECONDS_BETWEEN_FAULTS = (0.5, 4.5)
 WEB_PAGES = 300
-# The interval in seconds. All but the last are named for their catch_up.
-SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11}
+BROWSER_PAGES = 8
+# The interval in seconds. The first three are named for their catch_up.
+SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11, "browser": 9}
 CALM_SECONDS = 180
 
 
@@ -86,10 +87,17 @@ class Storm:
         self.web_truth = self.web.web(WEB_PAGES, seconds=PAGE_SECONDS)
         shared = {"workers": 3, "args": {"url": f"{self.web.url}/0"}}
         shared["settings"] = {"CONCURRENT_REQUESTS": 2}  # so that it lasts through several faults
+        self.browser_truth = self.truth[:BROWSER_PAGES]
+        for number in range(BROWSER_PAGES):
+            following = f'"/drawn/{number + 1}"' if number + 1 < BROWSER_PAGES else ""
+            self.site.pages[f"/drawn/{number}"] = scripted(f"show({number}, {following})")
+        # By name, so that what the cluster learns of it is not for the other sites too.
+        drawn = {"url": f"{self.site.url.replace('127.0.0.1', 'localhost')}/drawn/0"}
+        extras = {"frontier": shared, "browser": {"engine": "auto", "args": drawn}}
         for name, seconds in SCHEDULES.items():
             spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
             spec |= {"every": f"{seconds}s"}
-            spec |= shared if name == "frontier" else {"catch_up": name}
+            spec |= extras.get(name, {"catch_up": name})
             schedule = self.cluster.api.call("PUT", f"/api/schedules/{name}", spec)
             self.plans[name] = Plan(seconds, moment(schedule["next_at"]))
 

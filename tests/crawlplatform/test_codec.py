@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scrapy import FormRequest, Request, Spider
 from scrapy.http import JsonRequest
+from scrapy_playwright.page import PageMethod
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.frontier.codec import decode_request, encode_request
@@ -59,6 +60,14 @@ def test_a_request_comes_back_the_same(request_):
 @given(values)
 def test_what_spiders_carry_in_meta_comes_back_the_same(value):
     assert round_trip(Request(URL, meta={"value": value})).meta == {"value": value}
+
+
+def test_a_page_method_travels():
+    sent = Request(URL, meta={"steps": [PageMethod("click", "a", timeout=5)]})
+
+    [step] = round_trip(sent).meta["steps"]
+
+    assert (step.method, step.args, step.kwargs) == ("click", ("a",), {"timeout": 5})
 
 
 def test_what_cannot_travel_is_named():

@@ -2,11 +2,13 @@
 
 import gzip
 import json
+from datetime import date
 
 import pytest
 
 from crawlplatform.spiders.site import SiteSpider
 from demo import catalogue
+from demo.cinema import Cinema, showings
 from demo.shop import Shop
 from tests.support.cluster import ROOT, run
 from tests.support.sites import Reply, Site, page, redirect
@@ -155,3 +157,17 @@ def test_site_reads_a_sitemap_that_a_page_links_to(crawl, site):
     site.pages["/sitemap.xml"] = Reply(urlset(f"{site.url}/hidden"))
 
     assert "hidden" in [item["title"] for item in crawl("site", url=site.url)]
+
+
+@pytest.mark.servers
+def test_cinema_gets_every_showing_with_the_browser(crawl):
+    with Cinema(0) as cinema:
+        cinema.open()
+        items = crawl("cinema", url=cinema.url)
+        cinema.shutdown()
+
+    days = sorted({date.fromisoformat(item["starts"][:10]) for item in items})
+    assert len(days) == 3
+    assert [item["film"] for item in items] == [
+        each["film"] for day in days for each in showings(day)
+    ]

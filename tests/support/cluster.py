@@ -25,7 +25,9 @@ OWNER = "TEST_CLUSTER"
 
 
 def clean_environment(**extra):
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("CRAWL_", "SCRAPY", "MAKE"))}
+    # Without its bytecode, each of hundreds of processes would compile the source again.
+    dropped = ("CRAWL_", "SCRAPY", "MAKE", "PYTHONDONTWRITEBYTECODE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return kept | {name: str(value) for name, value in extra.items()}
 
 
@@ -44,6 +46,17 @@ def owned_by(owner):
     """The live processes that descend from those started with OWNER set to this value."""
     everything = psutil.process_iter(["environ"])
     return [p for p in everything if (p.info["environ"] or {}).get(OWNER) == owner and is_alive(p)]
+
+
+def browser_parts(owner):
+    """Each Playwright driver, and the Chromium that it has started."""
+    parts = {"driver": [], "chromium": []}
+    for process in owned_by(owner):
+        with suppress(psutil.Error):
+            if "run-driver" in process.cmdline():
+                parts["chromium"] += process.children()
+                parts["driver"].append(process)
+    return parts
 
 
 def kill_owned_by(owner):
@@ -90,6 +103,12 @@ class Api(Client):
 
     def limit(self, domain, **rule):
         return self.call("PUT", f"/api/domains/{domain}", rule)
+
+    def use_proxies(self, *lines):
+        for proxy in self.all("/api/proxies"):
+            self.call("DELETE", f"/api/proxies/{proxy['id']}")
+        if lines:
+            self.call("POST", "/api/proxies", {"text": "\n".join(lines)})
 
     def job(self, job_id):
         return self.get(f"/api/jobs/{job_id}")

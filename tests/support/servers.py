@@ -1,9 +1,10 @@
-"""Real PostgreSQL, MariaDB and Redis servers, on loopback, with their data in a scratch folder."""
+"""Real databases, Redis and proxies, on loopback, with their data in a scratch folder."""
 
 import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -75,7 +76,7 @@ class Server:
 
     def _ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        with suppress(psycopg.Error, pymysql.Error, redis.RedisError):
+        with suppress(psycopg.Error, pymysql.Error, redis.RedisError, ConnectionError):
             self.ping()
             return True
         return False
@@ -158,6 +159,30 @@ class Redis(Server):
     def wipe(self):
         with redis.Redis.from_url(self.url) as client:
             client.flushall()
+
+
+class Tinyproxy(Server):
+    """It goes out from an address of its own, so that a site can tell who is asking."""
+
+    password = "hunter2secret"
+
+    def __init__(self, number):
+        self.exit = f"127.0.1.{number}"
+
+    @property
+    def line(self):
+        return f"127.0.0.1:{self.port}:customer:{self.password}"
+
+    def initialise(self):
+        lines = [f"Port {self.port}", "Listen 127.0.0.1", f"Bind {self.exit}", "LogLevel Error"]
+        lines.append(f"BasicAuth customer {self.password}")
+        (self.folder / "conf").write_text("\n".join(lines) + "\n")
+
+    def command(self):
+        return [program("tinyproxy"), "-d", "-c", "conf"]
+
+    def ping(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
 
 
 def is_alive(process):

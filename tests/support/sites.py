@@ -1,11 +1,19 @@
 """A web site whose pages a test makes up."""
 
+import ssl
+import tempfile
 import threading
 import time
 from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 
 @dataclass
@@ -24,6 +32,27 @@ def redirect(to):
     return Reply(status=302, headers={"Location": to})
 
 
+def scripted(script, *, status=200):
+    """A page that is empty until its script has run. ``show`` takes what ``page`` does."""
+    show = """function show(title, ...links) {
+        document.title = title;
+        app.innerHTML = `<h1>${title}</h1>` + links.map(to => `<a href="${to}">link</a>`).join("");
+    }"""
+    return Reply(f'<html><body><div id="app"></div><script>{show}; {script}</script>', status)
+
+
+def self_signed():
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now = datetime.now(UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        file.write(builder.sign(key, SHA256()).public_bytes(Encoding.PEM))
+        context.load_cert_chain(file.name)
+    return context
+
+
 def sitemap(*urls):
     entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls)
     return Reply(f"<urlset>{entries}</urlset>", headers={"Content-Type": "application/xml"})
@@ -34,9 +63,17 @@ class Site(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", *, https=False):
         super().__init__((host, 0), Handler)
-        self.url = f"http://{host}:{self.server_address[1]}"
+        self.url = f"{'https' if https else 'http'}://{host}:{self.server_address[1]}"
+        if https:
+            self.socket = self_signed().wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.peers = []
+        """The address that each hit came from."""
+        self.current = threading.local()
+        """For a page's function: the ``headers``, ``body`` and ``peer`` of its request."""
         self.pages = {}
         self.hits = []
         self.opened = threading.Event()
@@ -44,6 +81,12 @@ class Site(ThreadingHTTPServer):
 
     def paths(self):
         return [path for path, _, _ in self.hits]
+
+    def headers_of(self, path):
+        return [headers for each, headers, _ in self.hits if each == path]
+
+    def handle_error(self, *_):
+        """A browser drops the connections that it has opened in advance."""
 
     def times(self):
         return sorted(time for _, _, time in self.hits)
@@ -83,6 +126,11 @@ class Site(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.hits.append((self.path, self.headers, time.monotonic()))
+        self.server.peers.append(self.client_address[0])
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        vars(self.server.current).update(
+            headers=self.headers, body=sent, peer=self.client_address[0]
+        )
         reply = self.server.pages.get(self.path, Reply("no such page", 404))
         reply = reply() if callable(reply) else reply
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
@@ -93,6 +141,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+
+    do_POST = do_GET  # noqa: N815
 
     def log_message(self, *_):
         pass

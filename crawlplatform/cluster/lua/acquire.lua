@@ -3,6 +3,7 @@ local account, permits, window, line, due = KEYS[1], KEYS[2], KEYS[3], KEYS[4], 
 local job, permit = ARGV[1], ARGV[2]
 local interval, concurrency = tonumber(ARGV[3]), tonumber(ARGV[4])
 local permit_seconds, longest_wait, forget = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+local standings, domain, proxies, doubt_below = ARGV[8], ARGV[9], cjson.decode(ARGV[10]), tonumber(ARGV[11])
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -12,6 +13,28 @@ last, paused_until, slowdown = tonumber(last) or 0, tonumber(paused_until) or 0,
 
 if now < paused_until then
   return {'wait', tostring(math.min(paused_until - now, longest_wait)), cause}
+end
+
+-- Of the proxies that are up and within their cap: the one that has rested longest, and if
+-- possible one that the domain has not refused.
+local proxy, best, in_doubt, capped_until = '', math.huge, false, math.huge
+for _, candidate in ipairs(proxies) do
+  local key = standings .. candidate[1]
+  local cool_at, used_at, score = unpack(redis.call('HMGET', key, 'cool_at', 'used_at', 'score'))
+  used_at = tonumber(used_at) or 0
+  if now >= (tonumber(cool_at) or 0) then
+    local refused_until = tonumber(redis.call('HGET', key .. ':' .. domain, 'cool_at')) or 0
+    local rank = used_at + (now < refused_until and now or 0)
+    if now < used_at + candidate[2] then
+      capped_until = math.min(capped_until, used_at + candidate[2])
+    elseif rank < best then
+      proxy, best, in_doubt = candidate[1], rank, refused_until > 0 or (tonumber(score) or 1) < doubt_below
+    end
+  end
+end
+if #proxies > 0 and proxy == '' then
+  if capped_until == math.huge then return {'no_proxy'} end
+  return {'wait', tostring(math.min(capped_until - now, longest_wait)), ''}
 end
 
 interval = interval * slowdown
@@ -52,4 +75,10 @@ redis.call('ZADD', window, now, permit)
 for _, key in ipairs({account, permits, window}) do
   redis.call('EXPIRE', key, math.ceil(forget + span))
 end
-return {'permit', string.format('%.6f', now), epoch or '0', strikes or '0', slowdown}
+local stamp = string.format('%.6f', now)
+if proxy ~= '' then
+  redis.call('HSET', standings .. proxy, 'used_at', stamp)
+  redis.call('HINCRBY', standings .. proxy, 'requests', 1)
+  redis.call('EXPIRE', standings .. proxy, ARGV[12])
+end
+return {'permit', stamp, epoch or '0', strikes or '0', slowdown, proxy, in_doubt and 1 or 0}

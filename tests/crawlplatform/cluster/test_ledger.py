@@ -15,6 +15,7 @@ from crawlplatform.cluster.connection import PREFIX, Connection
 from crawlplatform.cluster.ledger import Ask, Permit, Receipt, Wait
 from crawlplatform.cluster.local_ledger import LocalLedger
 from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.cluster.standing import Mark, reach, welcome
 from crawlplatform.errors import UnavailableError
 from tests.support.ports import spare_port
 from tests.support.waiting import until
@@ -33,8 +34,8 @@ def ledger(request):
     return LocalLedger() if request.param == "local" else request.getfixturevalue("shared")
 
 
-def ask(ledger, *, job="job", interval=INSTANT, concurrency=100, domain="a.com"):
-    return ledger.acquire(Ask(domain, job, secrets.token_hex(8), interval, concurrency))
+def ask(ledger, *, job="job", interval=INSTANT, concurrency=100, domain="a.com", proxies=()):
+    return ledger.acquire(Ask(domain, job, secrets.token_hex(8), interval, concurrency, proxies))
 
 
 def take(ledger, **options):
@@ -95,6 +96,31 @@ def test_ten_failures_in_a_row_earn_a_rest_even_if_they_overlap_and_scattered_on
         give_back(ledger, permit, 500)
 
     assert ask(ledger) == Wait(1.0, "10 requests in a row failed")
+
+
+def test_proxies_take_turns_unless_they_are_down_capped_or_refused(ledger):
+    def turns(count, **options):
+        proxies = (("a", 0), ("b", 0), ("c", 0), ("capped", 600))
+        return [take(ledger, proxies=proxies, **options).proxy for _ in range(count)]
+
+    assert turns(7) == ["a", "b", "c", "capped", "a", "b", "c"]
+    ledger.mark(Mark("proxy:a", 600, 600, "down"))
+    ledger.mark(welcome("b", "a.com", "403"))
+    assert (turns(2), turns(2, domain="b.com")) == (["c", "c"], ["b", "c"])
+    assert ask(ledger, proxies=(("a", 0),)).proxies_down
+    assert take(ledger, proxies=(("a", 0), ("b", 0))).in_doubt  # refused is better than none
+    ledger.mark(reach("a"))
+    assert turns(1) == ["a"]
+
+
+def test_a_cool_down_doubles_for_each_incident_and_a_good_mark_ends_it(ledger):
+    brief, long = Mark("x", 1e-4, 600, "bad"), Mark("x", 100, 300, "bad")
+    ledger.mark(brief)
+
+    assert round(until(lambda: (seconds := ledger.mark(long)) > 1 and seconds)) == 200
+    assert 190 < ledger.mark(long) <= 200
+    assert ledger.mark(Mark("x", 100, 300)) == 0
+    assert round(ledger.mark(long)) == 100
 
 
 def test_notes_and_locks_expire_and_a_lock_has_one_holder(ledger):

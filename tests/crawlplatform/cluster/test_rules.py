@@ -1,6 +1,7 @@
 import pytest
 
-from crawlplatform.cluster.rules import Limit, Rules, interval_of
+from crawlplatform.cluster.rates import interval_of
+from crawlplatform.cluster.rules import Limit, Rules
 from crawlplatform.domains import normal_host
 
 RULES = Rules(

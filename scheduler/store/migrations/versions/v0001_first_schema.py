@@ -199,6 +199,19 @@ def upgrade() -> None:
         **TABLE_OPTIONS,
     )
     op.create_table(
+        "proxies",
+        sa.Column("id", sa.String(64), primary_key=True),
+        sa.Column("proxy", LongText, nullable=False),
+        **TABLE_OPTIONS,
+    )
+    op.create_table(
+        "screenshots",
+        sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.String(64), primary_key=True),
+        sa.Column("data", Bytes, nullable=False),
+        **TABLE_OPTIONS,
+    )
+    op.create_table(
         "seeds",
         sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("digest", sa.String(64), primary_key=True),

@@ -1,0 +1,1 @@
+"""Chromium as an engine, held to the same limits, robots.txt and proxies as plain HTTP."""

@@ -1,0 +1,54 @@
+"""Waits until a page has shown what it has, and takes its HTML and its picture."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from playwright.async_api import Error as PlaywrightError
+from playwright.async_api import Page
+from scrapy.http import HtmlResponse, Response
+
+from crawlplatform.browser.visit import Visit
+from crawlplatform.extract.symptoms import Symptom, symptom_of
+from crawlplatform.protocol import MAX_SCREENSHOT_BYTES
+from crawlplatform.spiders import EXPECT
+
+POLL_SECONDS = 0.05
+QUIET_SECONDS = 0.3
+# For a page that is quiet and not yet as it should be, and for one that is never quiet.
+PATIENCE_SECONDS = {Symptom.SHELL: 2.0, Symptom.MISS: 10.0, Symptom.WALL: 10.0}
+LONGEST_SECONDS = 20.0
+
+
+async def settled(page: Page, visit: Visit) -> Response:
+    """Time that its requests spend waiting for the domain's limit does not count."""
+    spent = 0.0
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        spent += POLL_SECONDS * (visit.escort.waiting_since is None)
+        quiet = 0 if visit.is_busy else time.monotonic() - visit.moved_at
+        if quiet < QUIET_SECONDS and spent < LONGEST_SECONDS:
+            continue
+        with suppress(PlaywrightError):  # it has just begun to navigate
+            body = (await page.content()).encode(errors="replace")
+            assert visit.document is not None
+            status, headers = visit.document.status or 200, visit.document.response_headers
+            if quiet >= _patience(visit, status, body) or spent >= LONGEST_SECONDS:
+                headers["Content-Type"] = "text/html; charset=utf-8"
+                return await visit.response(status, headers, body)
+            await asyncio.sleep(QUIET_SECONDS)
+
+
+def _patience(visit: Visit, status: int, body: bytes) -> float:
+    """A timer in the page may yet bring more."""
+    symptom = symptom_of(status, body)
+    if (expected := visit.request.meta.get(EXPECT)) and symptom is not Symptom.WALL:
+        found = HtmlResponse(visit.request.url, body=body, encoding="utf-8").css(expected)
+        symptom = Symptom.MISS if not found and status == 200 else None
+    return PATIENCE_SECONDS.get(symptom, 0) if symptom else 0
+
+
+async def photograph(page: Page) -> bytes:
+    """The whole page, or its first screen if that is too large to keep."""
+    picture = await page.screenshot(full_page=True)
+    return picture if len(picture) <= MAX_SCREENSHOT_BYTES else await page.screenshot()

@@ -1,0 +1,183 @@
+"""Takes and returns the permits of all of a crawl's requests, the browser's included."""
+
+import secrets
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from weakref import WeakKeyDictionary
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.utils.asyncio import create_looping_call
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import DeferredSemaphore
+
+from crawlplatform.cluster.backoff import is_trouble, parse_retry_after, react
+from crawlplatform.cluster.ledger import LONGEST_WAIT, PERMIT_SECONDS, Ask, Permit, Receipt, Wait
+from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.middlewares.lane import GIVE_UP_AFTER, Lane
+from crawlplatform.middlewares.lobby import RequestLostError, lobby_of
+from crawlplatform.middlewares.pool import Pool, ProxyFaultError
+from crawlplatform.middlewares.request_log import log_request
+from crawlplatform.middlewares.trip import trip_of
+
+CRAWL_DELAY = "_crawl_delay"  # a meta key, from robots.txt
+WIDEN_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Flight:
+    permit: Permit
+    proxy: Proxy | None
+    arrived: float
+    asked: float
+
+
+class Permits:
+    def __init__(self, crawler: Crawler) -> None:
+        self.pool = Pool(crawler)
+        self.flights: dict[Request, Flight] = {}
+        self._lobby = lobby_of(crawler)
+        self._commons = self._lobby.commons
+        self._lanes: dict[str, Lane] = defaultdict(Lane)
+        # The lobby lets more requests into the downloader than this, so it is kept here.
+        self._places = DeferredSemaphore(
+            crawler.settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
+        )
+        self._logging = crawler.settings.getbool("CRAWL_REQUEST_LOG")
+        self._renewal = create_looping_call(self._renew_soon)
+        crawler.signals.connect(self._start_renewing, signals.spider_opened)
+        crawler.signals.connect(self._stop_renewing, signals.spider_closed)
+
+    async def take(self, request: Request, own_wait: Callable[[], float]) -> Flight:
+        """``own_wait`` is asked before each try, for more seconds to wait. It may also raise."""
+        domain, arrived = self._commons.rules.domain_for(request.url), time.monotonic()
+        lane = self._lanes[domain]
+        with self._lobby.waiting_for(domain):
+            async with lane.turn():
+                while wait := await self._try(request, domain, arrived, own_wait()):
+                    self._lobby.reasons[domain] = wait.paused_because
+                    lane.lacks_proxy = wait.proxies_down
+                    if wait.paused_because and lane.hopeless:
+                        minutes = GIVE_UP_AFTER / 60
+                        raise RequestLostError(f"{domain} has failed for over {minutes:g} minutes")
+                    await lane.nap(wait.seconds)
+        lane.lacks_proxy = False
+        return self.flights[request]
+
+    def lacks_proxy(self, url: str) -> bool:
+        return self._lanes[self._commons.rules.domain_for(url)].lacks_proxy
+
+    async def land(self, request: Request, result: Response | Exception) -> None:
+        """Raises ProxyFaultError for a result that counts against neither site nor request."""
+        if (flight := self.flights.get(request)) is None:
+            return
+        now = time.monotonic()
+        try:
+            with suppress(IgnoreRequest):  # closing with Redis away
+                if flight.proxy:
+                    await self.pool.judge(request, flight.proxy, result)
+        except ProxyFaultError:
+            await self.refund(request)
+            raise
+        lane = self._lanes[flight.permit.domain]
+        status = result.status if isinstance(result, Response) else None
+        receipt = Receipt(
+            status,
+            react(flight.permit.health, status, _retry_after(result)),
+            latency=now - flight.asked,
+            waited=flight.asked - flight.arrived,
+            held_up=lane.held_up(now - flight.asked),
+        )
+        lane.note(trouble=is_trouble(status), now=now)
+        if self._logging:
+            log_request(request, result, flight.permit.domain, receipt, flight.proxy)
+        await self._end(request, lambda permit: self._commons.ledger.release(permit, receipt))
+
+    async def refund(self, request: Request) -> None:
+        await self._end(request, self._commons.ledger.refund)
+
+    async def _end(self, request: Request, give_back: Callable[[Permit], None]) -> None:
+        if flight := self.flights.pop(request, None):
+            with suppress(IgnoreRequest):  # closing with Redis away: the permit will expire
+                await self._lobby.consult(give_back, flight.permit)
+            self._places.release()
+            self._lanes[flight.permit.domain].wake()
+
+    async def _try(self, request: Request, domain: str, arrived: float, own: float) -> Wait | None:
+        self._lobby.leave_if_closing()
+        limit = self._commons.rules.limit_of(domain)
+        if limit.paused:
+            return Wait(LONGEST_WAIT, "an operator has paused it")
+        if own:
+            return Wait(min(own, LONGEST_WAIT))
+        tier = self.pool.tier_for(request)
+        offered = {proxy.id: proxy for proxy in self.pool.offer(request, tier)} if tier else {}
+        if tier and not offered:
+            return Wait(LONGEST_WAIT, self.pool.explain(tier), proxies_down=True)
+        interval = max(limit.interval, request.meta.get(CRAWL_DELAY, 0))
+        caps = tuple((id_, proxy.interval) for id_, proxy in offered.items())
+        ask = Ask(
+            domain, self._commons.job, secrets.token_hex(8), interval, limit.concurrency, caps
+        )
+        wait = await self._ask(request, ask, offered, arrived)
+        if wait and wait.proxies_down and tier:
+            seconds = WIDEN_SECONDS if self.pool.widen(request, tier) else wait.seconds
+            return Wait(seconds, self.pool.explain(tier), proxies_down=True)
+        return wait
+
+    async def _ask(
+        self, request: Request, ask: Ask, offered: dict[str, Proxy], arrived: float
+    ) -> Wait | None:
+        await maybe_deferred_to_future(self._places.acquire())
+        try:
+            self._lobby.leave_if_closing()
+            asked = time.monotonic()
+            answer = await self._lobby.consult(self._commons.ledger.acquire, ask)
+            if isinstance(answer, Wait):
+                return answer
+            proxy = self.pool.adopt(request, offered[answer.proxy]) if offered else None
+            trip_of(request).proxy_in_doubt = answer.in_doubt
+            self.flights[request] = Flight(answer, proxy, arrived, asked)
+            return None
+        finally:
+            if request not in self.flights:
+                self._places.release()
+
+    def _start_renewing(self) -> None:
+        self._renewal.start(PERMIT_SECONDS / 4, now=False)
+
+    def _stop_renewing(self) -> None:
+        if self._renewal.running:
+            self._renewal.stop()
+
+    def _renew_soon(self) -> None:
+        deferred_from_coro(self._renew())
+
+    async def _renew(self) -> None:
+        if self.flights and not self._lobby.outage:
+            with suppress(IgnoreRequest):
+                permits = [flight.permit for flight in self.flights.values()]
+                await self._lobby.consult(self._commons.ledger.renew, permits)
+
+
+def _retry_after(result: Response | Exception) -> float | None:
+    if not isinstance(result, Response) or not (value := result.headers.get("Retry-After")):
+        return None
+    date = (result.headers.get("Date") or b"").decode("latin-1")
+    return parse_retry_after(value.decode("latin-1"), date=date, now=datetime.now(UTC))
+
+
+_by_crawler: WeakKeyDictionary[Crawler, Permits] = WeakKeyDictionary()
+
+
+def permits_of(crawler: Crawler) -> Permits:
+    if crawler not in _by_crawler:
+        _by_crawler[crawler] = Permits(crawler)
+    return _by_crawler[crawler]

@@ -1,0 +1,46 @@
+"""Checks the proxies, so that no request has to find out that one has died, or has come back."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.cluster.proxy_checks import NO_CONNECTION, check_connection, check_url
+from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.cluster.standing import Standing, reach
+from scheduler.config import Config
+from scheduler.store import proxies
+from scheduler.store.database import Database
+
+AT_A_TIME = 50
+WELL_EVERY_SECONDS = 60
+AILING_EVERY_SECONDS = 5
+
+
+class ProxyChecks:
+    def __init__(self, db: Database, config: Config, ledger: RedisLedger) -> None:
+        self._db, self._config, self._ledger = db, config, ledger
+        self._checked_at: dict[str, float] = {}
+
+    def run_once(self) -> None:
+        with self._db.read() as tx:
+            pool = proxies.pool(tx, self._config.proxies)
+        if not pool:
+            return
+        self._checked_at = {each.id: self._checked_at.get(each.id, -1e9) for each in pool}
+        pool.sort(key=lambda proxy: self._checked_at[proxy.id])
+        standings = self._ledger.standings([reach(proxy.id).subject for proxy in pool])
+        due = [pair for pair in zip(pool, standings, strict=True) if self._is_due(*pair)]
+        with ThreadPoolExecutor(AT_A_TIME, "proxy-check") as threads:
+            list(threads.map(lambda pair: self._check(*pair), due[:AT_A_TIME]))
+
+    def _is_due(self, proxy: Proxy, standing: Standing) -> bool:
+        every = AILING_EVERY_SECONDS if standing.fault else WELL_EVERY_SECONDS
+        return time.monotonic() - self._checked_at[proxy.id] >= every
+
+    def _check(self, proxy: Proxy, standing: Standing) -> None:
+        url = self._config.proxy_check_url
+        fault = check_url(proxy, url) if url else check_connection(proxy)
+        self._checked_at[proxy.id] = time.monotonic()
+        # A bare connection does not show that a refused login works again.
+        if fault or url or not standing.fault or standing.fault.startswith(NO_CONNECTION):
+            self._ledger.mark(reach(proxy.id, fault))

@@ -1,0 +1,261 @@
+"""The ladder and the browser, with real Chromium, judged by what arrives at the site."""
+
+import signal
+import threading
+from contextlib import closing
+
+import psutil
+import pytest
+
+from crawlplatform.cluster.connection import PREFIX, Connection
+from scheduler.local.eggs import built_in_egg
+from tests.support.cluster import Cluster, browser_parts, owned_by
+from tests.support.servers import Tinyproxy
+from tests.support.sites import Reply, Site, page, redirect, scripted
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+HERE = "127.0.0.1"
+CHROME = (
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36"
+)
+CAPTCHA = '<html><body>Are you a robot?<div class="g-recaptcha"></div>'
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, redis):
+    env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_USER_AGENTS": CHROME}
+    with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
+        cluster.add_node("a")
+        cluster.api.deploy("mishaps")
+        cluster.api.deploy("crawlplatform", built_in_egg())
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(api, redis):
+    redis.wipe()
+    api.limit(HERE)
+    api.use_proxies()
+
+
+def by_name(site):
+    return site.url.replace(HERE, "localhost")
+
+
+def typed(body, kind):
+    return Reply(body, headers={"Content-Type": kind})
+
+
+def from_browser(headers):
+    return "Sec-Fetch-Mode" in headers
+
+
+def engines(api, job):
+    items = api.items(job["id"])
+    assert job["complete"], job["message"] + api.log(job["id"])
+    return {each["title"]: "".join(each["flags"][:1]) or "http" for each in items}
+
+
+def test_only_the_javascript_site_gets_the_browser_and_a_second_job_goes_straight_there(
+    api, redis, site
+):
+    site.chain(2)
+    with closing(Site(https=True)) as app, Tinyproxy(1) as proxy, Tinyproxy(2) as dead:
+        app.pages = {
+            "/": scripted('fetch("/api").then(r => r.text()).then(title => show(title, "/more"))'),
+            "/api": Reply("drawn"),
+            "/more": scripted("show(navigator.userAgent + navigator.userAgentData.platform)"),
+        }
+        api.use_proxies(proxy.line, dead.line)
+        dead.kill()
+        spec = {"args": {"urls": f"{site.url}/0,{by_name(app)}/"}, "engine": "auto"}
+        wanted = {"0": "http", "1": "http", "drawn": "browser", f"{CHROME}Windows": "browser"}
+
+        assert engines(api, api.finish("reporter", **spec)) == wanted
+        assert engines(api, api.finish("reporter", **spec)) == wanted
+
+        assert list(map(from_browser, app.headers_of("/"))) == [False, True, True]
+        assert not any(from_browser(headers) for _, headers, _ in site.hits)
+        assert set(site.peers + app.peers) == {proxy.exit}
+        assert len({(h["User-Agent"], h["Sec-Ch-Ua"]) for h in app.headers_of("/")}) == 1
+        needs = api.get("/api/domains/localhost")["needs"]
+        assert (needs["engine"], needs["reason"]) == (
+            "browser",
+            "the page is empty without JavaScript",
+        )
+
+        # An hour on, the site has come to need no script.
+        Connection(redis.url).redis.delete(f"{PREFIX}:trial:localhost")
+        app.pages["/"] = page("plain again")
+        job = api.finish("reporter", **spec)
+
+    assert {(each["children"], *each["flags"]) for each in api.items(job["id"])} == {(0,)}
+    assert api.get("/api/domains/localhost")["needs"] is None
+
+
+def test_all_that_a_page_asks_for_obeys_robots_txt_and_the_limit(api, site):
+    script = f"""
+        document.body.insertAdjacentHTML("beforeend", `<img src="/picture">
+            <iframe src="/secret/frame"></iframe><iframe src="{by_name(site)}/advert"></iframe>`);
+        window.open("/secret/popup");
+        new Worker(URL.createObjectURL(new Blob([`fetch("{site.url}/secret/worker")`])));
+        navigator.serviceWorker.register("/secret/service.js");
+        navigator.sendBeacon("/secret/beacon");
+        const paths = ["/secret/data", "/bounce", ...Array(12).keys()];
+        Promise.allSettled(paths.map(path => fetch(path))).then(all => show(
+            all.filter(each => each.value).length, "/moved", "/leaving", "/sneaking", "/notes"
+        ));
+    """
+    site.fill(12)
+    library = '<script src="/library.js"></script>'
+    site.pages |= {
+        "/robots.txt": Reply("User-agent: *\nDisallow: /secret"),
+        "/": Reply(library + scripted(script).body),
+        "/library.js": typed("", "text/javascript"),
+        "/bounce": redirect("/secret/bounced"),
+        "/moved": redirect("/secret/moved"),
+        "/sneaking": scripted('location = "/secret/sneaked"'),
+        "/leaving": scripted('location = "/arrived"'),
+        "/arrived": Reply(library + page("arrived").body),
+        "/notes": typed('{"as": "sent"}', "application/json"),
+    }
+    api.limit(HERE, rate="5/s", concurrency=2, headers={"X-Ours": "yes"})
+
+    job = api.finish("reporter", args={"urls": f"{site.url}/"}, engine="browser")
+
+    assert engines(api, job).keys() == {"12", "arrived", '{"as": "sent"}'}
+    pages = {"/", "/moved", "/leaving", "/sneaking", "/arrived", "/notes"}
+    data = {"/robots.txt", "/library.js", "/bounce", *(f"/{number}" for number in range(12))}
+    assert sorted(site.paths()) == sorted(pages | data)
+    assert site.busiest_second() <= 6
+    assert {headers["X-Ours"] for _, headers, _ in site.hits} == {"yes"}
+
+
+def test_a_screenshot_has_the_pictures_and_its_item_links_to_it(api, site):
+    site.pages["/"] = Reply('<title>home</title><img src="/picture">')
+
+    job = api.finish("site", project="crawlplatform", args={"url": site.url}, screenshot=True)
+
+    [item] = api.items(job["id"])
+    assert api.send("GET", item["screenshot"]).data.startswith(b"\x89PNG")
+    assert "/picture" in site.paths()
+
+
+def test_what_the_spider_expects_is_waited_for_and_refused_data_is_asked_for_again(api, site):
+    script = 'setTimeout(() => fetch("/api").then(r => r.text()).then(show), 1000)'
+    site.pages["/"] = Reply(f"<p>{'Many words. ' * 100}</p>{scripted(script).body}")
+    replies = iter([Reply("slow down", 429, {"Retry-After": 1}), Reply("late")])
+    site.pages["/api"] = lambda: next(replies)
+
+    job = api.finish("reporter", args={"urls": site.url, "expect": "h1"}, engine="auto")
+
+    assert engines(api, job) == {"late": "browser"}
+
+
+def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site):
+    challenge = (
+        'app.innerText = "Checking your browser"; document.cookie = "ok=1"; location.reload()'
+    )
+
+    def guarded():
+        passed = "ok=1" in site.current.headers.get("Cookie", "")
+        return page("inside", "/notes.txt") if passed else scripted(challenge, status=403)
+
+    site.pages = {
+        "/login": Reply(headers={"Set-Cookie": "member=yes"}),
+        "/form": lambda: page(site.current.body.decode() + site.current.headers["X-Own"], "/"),
+        "/": guarded,
+        "/notes.txt": lambda: typed(site.current.headers["Cookie"], "text/plain"),
+    }
+
+    job = api.finish("former", args={"urls": site.url}, engine="auto")
+
+    assert engines(api, job) == {
+        "q=1yes": "browser",
+        "inside": "browser",
+        "member=yes; ok=1": "http",
+    }
+    assert site.headers_of("/form")[0]["Cookie"] == "member=yes"
+
+
+def test_a_captcha_is_reported_and_backed_off_from(api, site):
+    site.pages["/"] = Reply(CAPTCHA)
+
+    job = api.finish("site", project="crawlplatform", args={"url": site.url})
+
+    assert (job["reason"], job["items"]) == ("blocked", 0)
+    assert "blocked by a CAPTCHA" in job["message"]
+    assert list(map(from_browser, site.headers_of("/"))) == [False, False]
+    assert site.times()[-1] - site.times()[-2] >= 5
+    assert api.get(f"/api/domains/{HERE}")["traffic"]["blocks"] == 2
+
+
+def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
+    harms = {1: ("chromium", signal.SIGKILL), 3: ("driver", signal.SIGKILL)}
+    harms[5] = ("chromium", signal.SIGSTOP)
+    victims, lock = [], threading.Lock()
+
+    def data(number):
+        with lock:
+            if harm := harms.pop(number, None):
+                victims.append(browser_parts(cluster.owner)[harm[0]][0])
+                victims[-1].send_signal(harm[1])
+        return Reply(str(number))
+
+    for number in range(7):
+        following = f'"/{number + 1}"' if number < 6 else ""
+        script = f'fetch("/data/{number}").then(r => r.text()).then(t => show(t, {following}))'
+        site.pages |= {f"/{number}": scripted(script), f"/data/{number}": lambda n=number: data(n)}
+
+    job = api.finish(
+        "reporter", args={"urls": f"{site.url}/0"}, engine="browser", settings={"RETRY_ENABLED": 0}
+    )
+
+    assert (sorted(engines(api, job)), len(job["attempts"])) == (list("0123456"), 1)
+    assert len(victims) == 3
+    assert {each["children"] for each in api.items(job["id"])} == {1}
+    until(lambda: len(owned_by(cluster.owner)) == 2, "only the scheduler and the node to be left")
+    assert not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in victims)
+
+
+def test_without_a_browser_the_message_says_how_to_get_one(api, site):
+    site.pages["/"] = scripted('show("never")')
+    settings = {"PLAYWRIGHT_LAUNCH_OPTIONS": {"executable_path": "/no/such/chromium"}}
+
+    job = api.finish("reporter", args={"urls": site.url}, engine="auto", settings=settings)
+
+    assert job["state"] == "failed"
+    assert "playwright install --with-deps chromium" in job["message"]
+
+
+def test_a_projects_own_engine_takes_its_place_on_the_ladder(api, site):
+    def door(reply):
+        return lambda: reply if site.current.headers["X-Knock"] else Reply("no", 403)
+
+    site.pages = {"/": door(page("first", "/next")), "/next": door(page("next"))}
+
+    job = api.finish("knocking", args={"urls": site.url})
+
+    assert engines(api, job) == {"first": "knocker", "next": "knocker"}
+    assert site.paths() == ["/robots.txt", "/", "/", "/next"]
+
+
+def test_a_project_made_for_scrapy_playwright_works_unchanged_and_is_held_to_the_rules(api, site):
+    site.pages = {
+        "/robots.txt": Reply("User-agent: *\nDisallow: /secret"),
+        "/app": scripted('fetch("/secret").catch(() => show("app", "/hop"))'),
+        "/hop": redirect("/clicked"),
+        **{f"/{name}": page(name) for name in ("plain", "clicked", "last")},
+    }
+    with Tinyproxy(1) as proxy:
+        api.use_proxies(proxy.line)
+        job = api.finish("playwrighting", args={"urls": site.url})
+
+    items = api.items(job["id"])
+    assert [each["title"] for each in items] == ["plain", "clicked", "last"], api.log(job["id"])
+    assert (items[0]["children"], set(site.peers)) == (0, {proxy.exit})
+    asked = [path for path in site.paths() if path != "/favicon.ico"]
+    assert asked == ["/robots.txt", "/plain", "/app", "/hop", "/clicked", "/last"]
+    assert api.get(f"/api/domains/{HERE}")["traffic"]["requests"] == len(asked)
