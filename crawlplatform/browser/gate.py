@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.middlewares.pool import NoUpstreamError
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -32,13 +33,13 @@ class Route:
     is_open: bool = False
     """Nothing passes until a request's permit has said through which proxy."""
     upstream: Proxy | None = None
-    last_error: str = ""
+    last_error: Exception | None = None
     connections: set[asyncio.StreamWriter] = field(default_factory=set)
 
     def lead_to(self, upstream: Proxy | None) -> None:
         if upstream != self.upstream:
             self.cut()
-        self.upstream, self.is_open = upstream, True
+        self.upstream, self.is_open, self.last_error = upstream, True, None
 
     def cut(self) -> None:
         for writer in self.connections:
@@ -89,7 +90,7 @@ class Gate:
         except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
             # The browser sees a closed connection. An error page would pass for the site's.
             if route:
-                route.last_error = str(error) or type(error).__name__
+                route.last_error = error
         finally:
             if route:
                 route.connections.discard(writer)
@@ -107,7 +108,7 @@ class Gate:
         url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
         async with asyncio.timeout(CONNECT_SECONDS):
             if upstream:
-                far = await asyncio.open_connection(upstream.host, upstream.port)
+                far = await _connect_upstream(upstream)
             else:
                 far = await self._connect(url.hostname or "", url.port or 80)
         try:
@@ -138,6 +139,13 @@ class Gate:
             except OSError as error:
                 failure = error
         raise failure
+
+
+async def _connect_upstream(proxy: Proxy) -> Streams:
+    try:
+        return await asyncio.open_connection(proxy.host, proxy.port)
+    except OSError as error:
+        raise NoUpstreamError(error.strerror) from None
 
 
 async def _expect_tunnel(reader: asyncio.StreamReader) -> None:

@@ -27,9 +27,11 @@ from crawlplatform.browser.setup import BrowserError
 from crawlplatform.cluster.backoff import REFUSALS, is_trouble
 from crawlplatform.cluster.commons import commons_of
 from crawlplatform.domains import domain_of
+from crawlplatform.errors import describe
 from crawlplatform.masking import mask_url
 from crawlplatform.middlewares.engine import wants_screenshot
 from crawlplatform.middlewares.lobby import RequestLostError
+from crawlplatform.middlewares.pool import NoUpstreamError
 
 FIRST = "first"  # the chain of the page's own request, until Chromium has named it
 MOST_HOPS = 200  # that need a permit, for one page
@@ -172,8 +174,7 @@ class Visit:
         return options
 
     async def _received(self, hop: Hop, is_page: bool) -> tuple[str, dict[str, Any]] | None:
-        cause = f"HTTP {hop.status}" if hop.status else self._route.last_error or hop.error
-        error = BrowserError(f"{mask_url(hop.url)[:200]} failed in the browser: {cause}")
+        error = self._error_of(hop)
         answer = hop.status and Response(hop.url, status=hop.status, headers=hop.response_headers)
         had_permit = await self.escort.land(hop.chain, answer or error)
         if is_page and hop.status:
@@ -183,6 +184,13 @@ class Visit:
         if hop.is_asset and self._managed and hop.status == 200:
             await self._keep(hop)
         return "continueRequest", {}
+
+    def _error_of(self, hop: Hop) -> OSError:
+        at_gate = None if hop.status else self._route.last_error
+        if isinstance(at_gate, NoUpstreamError):
+            return at_gate
+        cause = describe(at_gate) if at_gate else hop.error or f"HTTP {hop.status}"
+        return BrowserError(f"{mask_url(hop.url)[:200]} failed in the browser: {cause}")
 
     def _must_have(self, hop: Hop) -> bool:
         """A page without its data would pass for a whole one. What fails twice is let go."""

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
 from scrapy.utils.asyncio import run_in_thread
 
@@ -20,6 +21,13 @@ logger = logging.getLogger(__name__)
 
 MOST_OFFERED = 32  # to the ledger at a time, which looks at each
 GATEWAY_ERRORS = (502, 504)
+
+
+class NoUpstreamError(OSError):
+    """The browser's gate could not connect to the proxy."""
+
+
+CONNECT_ERRORS = (CannotResolveHostError, DownloadConnectionRefusedError, NoUpstreamError)
 
 
 class ProxyFaultError(Exception):
@@ -130,6 +138,8 @@ class Pool:
         status = result.status if isinstance(result, Response) else None
         if status and (status not in (401, 407) or request.url.startswith("https")):
             return ""
+        if isinstance(result, CONNECT_ERRORS):  # and the proxy is all that was connected to
+            return f"{NO_CONNECTION} ({type(result).__name__})"
         if not status and "'status': 407" in str(result):  # Scrapy's TunnelError
             return BAD_LOGIN
         return await run_in_thread(check_answer, proxy) or ("HTTP 407" if status == 407 else "")

@@ -85,7 +85,7 @@ def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxie
     assert site.hits == []
 
     cheap.start()
-    assert api.wait(auto)["complete"]
+    assert api.wait(auto)["complete"], api.log(auto)
     api.call("POST", "/api/proxies", {"text": dear.line, "tier": "residential"})
     assert api.wait(tiered)["complete"]
     assert api.finish("reporter", args={"urls": url}, proxy="none")["complete"]
