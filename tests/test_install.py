@@ -30,7 +30,7 @@ def brew(machine):
 def test_without_a_package_manager_it_goes_on_and_says_what_that_costs(machine, capsys):
     install.main(["chromium"])
 
-    assert "Going on without chromium: spiders that use" in capsys.readouterr().out
+    assert "Going on without chromium: pages that need" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("answer", "installed"), [("\n", True), ("n\n", False), ("", False)])

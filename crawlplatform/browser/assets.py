@@ -1,37 +1,50 @@
 """Scripts and styles that have been fetched once. Chromium's cache is off while it is watched."""
 
+import re
 import time
 from typing import Any
+
+from crawlplatform.browser.gate import Route
+from crawlplatform.browser.hops import Hop
 
 MOST_BYTES = 32 * 2**20
 MOST_BYTES_EACH = 8 * 2**20
 KEEP_SECONDS = 600
-# The body is kept decoded, and a cookie belongs to the visit that got it.
-DROPPED_HEADERS = ("content-encoding", "content-length", "transfer-encoding", "set-cookie")
+DECODED = ("content-encoding", "content-length", "transfer-encoding")
+PERSONAL = re.compile(
+    rb"^(cache-control:.*(no-store|private)|vary:.*(cookie|\*)|set-cookie:)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Assets:
-    """Answers are in the form that the DevTools protocol's Fetch.fulfillRequest takes."""
+    """For each context apart. Answers are as the DevTools protocol's fulfillRequest takes them."""
 
     def __init__(self) -> None:
-        self._answers: dict[str, tuple[float, dict[str, Any]]] = {}
+        self._answers: dict[tuple[Route, str], tuple[float, dict[str, Any]]] = {}
         self._size = 0
 
-    def get(self, url: str) -> dict[str, Any] | None:
-        until, answer = self._answers.get(url, (0, None))
+    def get(self, route: Route, hop: Hop) -> dict[str, Any] | None:
+        until, answer = self._answers.get((route, hop.url), (0, None))
         return answer if time.monotonic() < until else None
 
-    def keep(self, url: str, headers: list[dict[str, str]], body: str) -> None:
+    def wants(self, hop: Hop) -> bool:
+        shared = hop.is_asset and not PERSONAL.search(hop.response_headers.to_string())
+        return shared and hop.status == 200
+
+    def keep(self, route: Route, hop: Hop, body: str) -> None:
         if len(body) > MOST_BYTES_EACH:
             return
-        self._drop(url)
-        kept = [each for each in headers if each["name"].lower() not in DROPPED_HEADERS]
+        self._drop(key := (route, hop.url))
+        kept = [
+            each for each in hop.event["responseHeaders"] if each["name"].lower() not in DECODED
+        ]
         answer = {"responseCode": 200, "responseHeaders": kept, "body": body}
-        self._answers[url] = (time.monotonic() + KEEP_SECONDS, answer)
+        self._answers[key] = (time.monotonic() + KEEP_SECONDS, answer)
         self._size += len(body)
         while self._size > MOST_BYTES:
             self._drop(next(iter(self._answers)))
 
-    def _drop(self, url: str) -> None:
-        if url in self._answers:
-            self._size -= len(self._answers.pop(url)[1]["body"])
+    def _drop(self, key: tuple[Route, str]) -> None:
+        if key in self._answers:
+            self._size -= len(self._answers.pop(key)[1]["body"])

@@ -17,7 +17,7 @@ from scrapy.http import Response
 from scrapy.utils.misc import load_object
 from scrapy_playwright.page import PageMethod
 
-from crawlplatform.browser import identity, rendering
+from crawlplatform.browser import documents, identity, rendering
 from crawlplatform.browser.assets import Assets
 from crawlplatform.browser.chromium import Chromium
 from crawlplatform.browser.contexts import Contexts
@@ -62,12 +62,9 @@ class Browser:
                 trip.context = "playwright"
                 visit = tab.visit = self._visit(request, chromium.route, managed=False)
                 return await self._run(visit, chromium, self._as_project_asks(visit, chromium))
-            key = (
-                domain,
-                trip.way.tier,
-                repr(request.meta.get("cookiejar")),
-                request.meta.get("proxy"),
-            )
+            visitor = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
+            # One that needs another proxy gets another context, so as not to move its neighbours.
+            key = (domain, visitor, trip.way.tier, *trip.refused_through, *trip.failed_through)
             async with contexts.use(key) as context:
                 trip.context = context.name
                 visit = tab.visit = self._visit(request, context.route, managed=True)
@@ -158,14 +155,19 @@ class Browser:
     async def _run(self, visit: Visit, chromium: Chromium, inner: Request) -> Response:
         request, handling = visit.request, asyncio.ensure_future(chromium.download(inner))
         try:
-            return self._within_size(request, await self._await_end(visit, chromium, handling))
+            response = await self._await_end(visit, chromium, handling)
+            documents.check_size(len(response.body), request, self._crawler.settings)
+            return response
         except (IgnoreRequest, ProxyFaultError, DownloadCancelledError):
             raise
         except Exception as error:
             await chromium.check()
             if isinstance(error, OSError | DownloadTimeoutError):
                 raise
-            raise BrowserError(str(error).partition("\n")[0]) from error
+            cause = str(error).partition("\n")[0]
+            if visit.escort.waiting_since is not None:
+                cause += " The page's requests were waiting for the domain's limit."
+            raise BrowserError(cause) from error
         finally:
             handling.cancel()
             await asyncio.gather(handling, return_exceptions=True)
@@ -193,14 +195,6 @@ class Browser:
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
-
-    def _within_size(self, request: Request, response: Response) -> Response:
-        most = request.meta.get(
-            "download_maxsize", self._crawler.settings.getint("DOWNLOAD_MAXSIZE")
-        )
-        if 0 < most < len(response.body):
-            raise DownloadCancelledError(f"it is larger than DOWNLOAD_MAXSIZE, {most}")
-        return response
 
     async def _photograph(self, page: Page, request: Request) -> None:
         name = short_id(self._crawler.request_fingerprinter.fingerprint(request))

@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from crawlplatform.browser.gate import Route
+from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.middlewares.lobby import ClosedFirstError
 from crawlplatform.middlewares.permits import CRAWL_DELAY, permits_of
 from crawlplatform.middlewares.pool import own_proxy
@@ -30,7 +32,14 @@ class Escort:
         self._robots = crawler.get_downloader_middleware(RobotsTxt)
         self._out: dict[str, Request] = {}
         self._waiting = 0
+        self._dropped: set[str] = set()
         self._dismissed = False
+        self._upstreams: set[Proxy | None] = set()
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether its route has been led to another proxy, which cuts all of its connections."""
+        return bool(self._upstreams - {self._route.upstream})
 
     async def send_first(self, chain: str) -> None:
         """The page's own request, which the middlewares have seen."""
@@ -63,14 +72,19 @@ class Escort:
             trip_of(self._page_request).pinned |= trip_of(request).pinned
         return request is not None
 
-    async def refund(self, chain: str) -> None:
+    async def drop(self, chain: str) -> None:
+        """It is over. If it still has a permit or waits for one, the page has given it up."""
+        self._dropped.add(chain)
+        await self._refund(chain)
+
+    async def _refund(self, chain: str) -> None:
         if request := self._out.pop(chain, None):
             await self._permits.refund(request)
 
     async def dismiss(self) -> None:
         self._dismissed = True
         for chain in list(self._out):
-            await self.refund(chain)
+            await self._refund(chain)
 
     async def _take(
         self, chain: str, request: Request, own_wait: Callable[[], float], *, robots: bool
@@ -79,6 +93,8 @@ class Escort:
         def wait() -> float:
             if self._dismissed:
                 raise ClosedFirstError("the page closed first")
+            if chain in self._dropped:
+                raise IgnoreRequest("the page would not wait for the domain's limit")
             return own_wait()
 
         self._waiting += 1
@@ -91,11 +107,12 @@ class Escort:
             self._waiting -= 1
             self.waiting_since = time.monotonic() if self._waiting else None
         self._out[chain] = request
-        if self._dismissed:
-            await self.dismiss()
+        if self._dismissed or chain in self._dropped:
+            await self._refund(chain)
             wait()
         self._route.lead_to(flight.proxy or own_proxy(self._page_request))
+        self._upstreams.add(self._route.upstream)
 
     def _write_off(self, chain: str, request: Request) -> None:
         if self._out.get(chain) is request:
-            self._writing_off = asyncio.ensure_future(self.refund(chain))
+            self._writing_off = asyncio.ensure_future(self._refund(chain))

@@ -1,5 +1,6 @@
 """Makes a page the same visitor as Scrapy's request: its user agent, and its cookies both ways."""
 
+import re
 from collections.abc import Iterator
 from email.utils import formatdate
 from typing import Any
@@ -20,6 +21,8 @@ async def present(session: CDPSession, request: Request) -> None:
     if not (agent := agent_of(request)):
         return
     override: dict[str, Any] = {"userAgent": agent}
+    if (language := request.headers.get("Accept-Language")) not in (None, b"en"):  # Scrapy's own
+        override["acceptLanguage"] = re.sub(r";q=[\d.]+", "", (language or b"").decode("latin-1"))
     if hints := hints_of(agent):
         override["userAgentMetadata"] = {
             "brands": [{"brand": name, "version": each} for name, each in hints.brands.items()],

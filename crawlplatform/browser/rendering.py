@@ -8,6 +8,7 @@ from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Page
 from scrapy.http import HtmlResponse, Response
 
+from crawlplatform.browser.documents import response_of
 from crawlplatform.browser.visit import Visit
 from crawlplatform.extract.symptoms import Symptom, symptom_of
 from crawlplatform.protocol import MAX_SCREENSHOT_BYTES
@@ -15,8 +16,12 @@ from crawlplatform.spiders import EXPECT
 
 POLL_SECONDS = 0.05
 QUIET_SECONDS = 0.3
-# For a page that is quiet and not yet as it should be, and for one that is never quiet.
-PATIENCE_SECONDS = {Symptom.SHELL: 2.0, Symptom.MISS: 10.0, Symptom.WALL: 10.0}
+# For a page that is quiet while a timer in it may yet bring more, and for one that is never quiet.
+PATIENCE_SECONDS: dict[Symptom | None, float] = {
+    Symptom.SHELL: 2.0,
+    Symptom.MISS: 10.0,
+    Symptom.WALL: 10.0,
+}
 LONGEST_SECONDS = 20.0
 
 
@@ -33,19 +38,20 @@ async def settled(page: Page, visit: Visit) -> Response:
             body = (await page.content()).encode(errors="replace")
             assert visit.document is not None
             status, headers = visit.document.status or 200, visit.document.response_headers
-            if quiet >= _patience(visit, status, body) or spent >= LONGEST_SECONDS:
+            symptom = _symptom(visit, status, body)
+            if quiet >= PATIENCE_SECONDS.get(symptom, 0) or spent >= LONGEST_SECONDS:
+                visit.gaps.judge(looks_empty=symptom in (Symptom.SHELL, Symptom.MISS))
                 headers["Content-Type"] = "text/html; charset=utf-8"
-                return await visit.response(status, headers, body)
+                return await response_of(page, visit.request.url, status, headers, body)
             await asyncio.sleep(QUIET_SECONDS)
 
 
-def _patience(visit: Visit, status: int, body: bytes) -> float:
-    """A timer in the page may yet bring more."""
-    symptom = symptom_of(status, body)
+def _symptom(visit: Visit, status: int, body: bytes) -> Symptom | None:
+    symptom = symptom_of(status, body, rendered=True)
     if (expected := visit.request.meta.get(EXPECT)) and symptom is not Symptom.WALL:
         found = HtmlResponse(visit.request.url, body=body, encoding="utf-8").css(expected)
         symptom = Symptom.MISS if not found and status == 200 else None
-    return PATIENCE_SECONDS.get(symptom, 0) if symptom else 0
+    return symptom
 
 
 async def photograph(page: Page) -> bytes:

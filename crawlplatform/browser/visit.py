@@ -14,24 +14,23 @@ from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
-from scrapy.responsetypes import responsetypes
 
-from crawlplatform.browser import identity
+from crawlplatform.browser import documents, identity
 from crawlplatform.browser.assets import Assets
 from crawlplatform.browser.escort import LONG_POLL_SECONDS, Escort
+from crawlplatform.browser.gaps import Gaps
 from crawlplatform.browser.gate import Route
 from crawlplatform.browser.hops import Hop, Treatment, treatment_of
-from crawlplatform.browser.setup import BrowserError
-from crawlplatform.cluster.backoff import REFUSALS, is_trouble
+from crawlplatform.browser.setup import BrowserCrashError, BrowserError
 from crawlplatform.cluster.commons import commons_of
 from crawlplatform.domains import domain_of
 from crawlplatform.errors import describe
 from crawlplatform.masking import mask_url
 from crawlplatform.middlewares.engine import wants_screenshot
-from crawlplatform.middlewares.lobby import RequestLostError
-from crawlplatform.middlewares.pool import NoUpstreamError
+from crawlplatform.middlewares.lobby import ClosedFirstError, RequestLostError
+from crawlplatform.middlewares.pool import NoUpstreamError, ProxyFaultError
 
 FIRST = "first"  # the chain of the page's own request, until Chromium has named it
 MOST_HOPS = 200  # that need a permit, for one page
@@ -46,6 +45,7 @@ class Visit:
         self.request = request
         self.page: Page | None = None
         self.escort = Escort(crawler, request, route)
+        self.gaps = Gaps(request)
         self.outcome: asyncio.Future[Response | Exception] = asyncio.Future()
         """Set if the visit ends otherwise than by the handler's own response."""
         self.document: Hop | None = None
@@ -61,7 +61,9 @@ class Visit:
     @property
     def is_busy(self) -> bool:
         recent = time.monotonic() - LONG_POLL_SECONDS
-        return bool(self._tasks) or any(sent > recent for sent in self._open.values())
+        return self.escort.waiting_since is not None or any(
+            sent > recent for sent in self._open.values()
+        )
 
     def end(self, outcome: Response | Exception) -> None:
         if not self.outcome.done():
@@ -74,6 +76,7 @@ class Visit:
         for ending in ("Network.loadingFinished", "Network.loadingFailed"):
             self._session.on(ending, lambda event: self._spawn(self._over(event["requestId"])))
         page.on("close", lambda _: self._spawn(self.escort.dismiss()))
+        page.on("crash", lambda _: self.end(BrowserCrashError("the page's process has died")))
         self._frame = (await self._session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
         await self._session.send("Network.enable", {"maxTotalBufferSize": 0})
         stages = [{"requestStage": "Request"}, {"requestStage": "Response"}]
@@ -97,9 +100,9 @@ class Visit:
         task.add_done_callback(self._tasks.discard)
 
     async def _over(self, chain: str) -> None:
-        self._open.pop(chain, None)
-        self.moved_at = time.monotonic()
-        await self.escort.refund(chain)  # if it still has a permit, the page has dropped it
+        if self._open.pop(chain, None):
+            self.moved_at = time.monotonic()
+        await self.escort.drop(chain)
 
     async def _paused(self, hop: Hop) -> None:
         is_page = hop.kind == "Document" and hop.event["frameId"] == self._frame
@@ -108,17 +111,23 @@ class Visit:
             command = await step(hop, is_page)
         except Exception as error:
             command = None
-            # What robots.txt forbids a page is left out of it. Anything else spoils the page.
-            if is_page or type(error) is not IgnoreRequest:
+            # A request that may not go is left out of the page. Anything else spoils the page.
+            if (
+                is_page
+                or not isinstance(error, IgnoreRequest)
+                or isinstance(error, ClosedFirstError)
+            ):
                 self.end(error)
+            self.gaps.note(hop, str(error))
         if command is None:
             self._open.pop(hop.chain, None)
+        else:
+            self.moved_at = time.monotonic()
         name, options = command or ("failRequest", {"errorReason": "Aborted"})
         with suppress(Exception):  # the page or the driver is gone
             await self._session.send(
                 f"Fetch.{name}", {"requestId": hop.event["requestId"], **options}
             )
-        self.moved_at = time.monotonic()
 
     async def _sending(self, hop: Hop, is_page: bool) -> tuple[str, dict[str, Any]] | None:
         """The command for the paused request, or None to drop it."""
@@ -131,7 +140,7 @@ class Visit:
             return None
         elif (treatment := self._treatment(hop, is_page)) is Treatment.SKIP:
             return None
-        elif hop.is_asset and self._managed and (kept := self._assets.get(hop.url)):
+        elif hop.is_asset and self._managed and (kept := self._assets.get(self._route, hop)):
             return "fulfillRequest", kept
         elif treatment is not Treatment.FREE:
             self._hops += 1
@@ -148,8 +157,10 @@ class Visit:
         return elsewhere and (self.document.status == 200 or not self._is_on_site(hop.url))
 
     def _treatment(self, hop: Hop, is_page: bool) -> Treatment:
+        if self._managed and not is_page and self.gaps.is_poll(hop):
+            return Treatment.SKIP
         if self._managed and self._hops >= MOST_HOPS:
-            raise RequestLostError(f"the page makes over {MOST_HOPS} requests to its site")
+            raise RequestLostError(f"over {MOST_HOPS} requests from one page")
         rules = self._commons.rules
         on_site = is_page or self._is_on_site(hop.url) or rules.domain_for(hop.url) in rules.domains
         return treatment_of(
@@ -174,15 +185,18 @@ class Visit:
         return options
 
     async def _received(self, hop: Hop, is_page: bool) -> tuple[str, dict[str, Any]] | None:
+        if hop.error and self.escort.has_moved:
+            raise ProxyFaultError("the page's context has moved to another proxy")
         error = self._error_of(hop)
         answer = hop.status and Response(hop.url, status=hop.status, headers=hop.response_headers)
         had_permit = await self.escort.land(hop.chain, answer or error)
         if is_page and hop.status:
             return await self._document_came(hop)
-        if is_trouble(hop.status) and (is_page or (had_permit and self._must_have(hop))):
+        if is_page or (self._managed and self.gaps.spoils(hop, on_site=had_permit)):
             raise error
-        if hop.is_asset and self._managed and hop.status == 200:
-            await self._keep(hop)
+        if self._managed and self._assets.wants(hop):
+            with suppress(PlaywrightError):
+                self._assets.keep(self._route, hop, await self._body(hop))
         return "continueRequest", {}
 
     def _error_of(self, hop: Hop) -> OSError:
@@ -192,16 +206,6 @@ class Visit:
         cause = describe(at_gate) if at_gate else hop.error or f"HTTP {hop.status}"
         return BrowserError(f"{mask_url(hop.url)[:200]} failed in the browser: {cause}")
 
-    def _must_have(self, hop: Hop) -> bool:
-        """A page without its data would pass for a whole one. What fails twice is let go."""
-        first_try = not self.request.meta.get("retry_times")
-        return self._managed and (hop.status in REFUSALS or (first_try and hop.kind != "Image"))
-
-    async def _keep(self, hop: Hop) -> None:
-        if b"no-store" not in (hop.response_headers.get("Cache-Control") or b""):
-            with suppress(PlaywrightError):
-                self._assets.keep(hop.url, hop.event["responseHeaders"], await self._body(hop))
-
     async def _document_came(self, hop: Hop) -> tuple[str, dict[str, Any]] | None:
         assert hop.status is not None
         headers, was_first = hop.response_headers, self.document is None
@@ -209,13 +213,10 @@ class Visit:
         if is_redirect and not (self._managed and was_first):
             return "continueRequest", {}
         self.document = hop
-        if not self._managed or _is_rendered(hop.status, headers):
+        if not self._managed or documents.is_rendered(hop.status, headers):
             return "continueRequest", {}
-        most = self.request.meta.get(
-            "download_maxsize", self._crawler.settings.getint("DOWNLOAD_MAXSIZE")
-        )
-        if 0 < most < int(headers.get("Content-Length") or 0):
-            raise DownloadCancelledError(f"it is larger than DOWNLOAD_MAXSIZE, {most}")
+        size = int(headers.get("Content-Length") or 0)
+        documents.check_size(size, self.request, self._crawler.settings)
         body = b"" if is_redirect else base64.b64decode(await self._body(hop))
         await self._answer(hop.status, headers, body)
         return None
@@ -225,32 +226,9 @@ class Visit:
         reply = await self._session.send(
             "Fetch.getResponseBody", {"requestId": hop.event["requestId"]}
         )
-        return (
-            str(reply["body"])
-            if reply["base64Encoded"]
-            else base64.b64encode(reply["body"].encode()).decode()
-        )
+        body: str = reply["body"]
+        return body if reply["base64Encoded"] else base64.b64encode(body.encode()).decode()
 
     async def _answer(self, status: int, headers: Headers, body: bytes = b"") -> None:
-        self.end(await self.response(status, headers, body))
-
-    async def response(self, status: int, headers: Headers, body: bytes) -> Response:
         assert self.page is not None
-        for name in ("Content-Encoding", "Content-Length", "Set-Cookie"):
-            headers.pop(name, None)
-        if cookies := await identity.cookies_set_in(self.page, self.request.url):
-            headers.setlist("Set-Cookie", cookies)
-        kind = responsetypes.from_args(headers=headers, url=self.request.url, body=body)
-        return kind(self.request.url, status=status, headers=headers, body=body)
-
-
-def _is_rendered(status: int, headers: Headers) -> bool:
-    """Not a file, a redirect or an error, unless that may be a challenge for the browser."""
-    is_html = b"html" in (headers.get("Content-Type") or b"html").lower()
-    is_download = b"attachment" in (headers.get("Content-Disposition") or b"").lower()
-    return (
-        is_html
-        and not is_download
-        and status in (200, 202, 403, 404, 503)
-        and headers.get("Content-Length") != b"0"
-    )
+        self.end(await documents.response_of(self.page, self.request.url, status, headers, body))

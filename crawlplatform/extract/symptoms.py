@@ -34,8 +34,14 @@ WALL_WORDS = _any_of(
     r"the requested url was rejected",
     r"(you have|you've|your (ip|request|access)( address)? (has|have)) been blocked",
 )
-WALL_MARKUP = _any_of(r"_cf_chl_opt", r"_Incapsula_Resource\?SWUDNSAI", r"awsWafCookieDomainList")
+WALL_MARKUP = _any_of(r"_cf_chl_opt", r"_Incapsula_Resource\?SWUDNSAI", r"window\.gokuProps")
 CAPTCHA_MARKUP = _any_of(r"captcha", r"cf-turnstile")
+CAPTCHA_WIDGET = _any_of(
+    r"<(div|form|iframe|img)\b[^<>]{0,500}(captcha|cf-turnstile)", r"captcha-delivery\.com"
+)
+EMPTY_MOUNT = re.compile(
+    rb"""(id=["']?(root|app|__next|__nuxt)\b|<app-root)[^<>]{0,200}>\s*(Loading|</)"""
+)
 CAPTCHA_WORDS = _any_of(
     r"are you (a )?(robot|human)",
     r"you('re| are) (not a (ro)?bot|(a )?human)",
@@ -44,11 +50,16 @@ CAPTCHA_WORDS = _any_of(
     r"(complete|solve) (the|this) (captcha|security check)",
     r"press (&|and) hold",
 )
+EXCUSE = _any_of(r"\bloading\b", r"went wrong", r"\berror\b", r"failed to", r"try again")
 PLEA = _any_of(
     r"(enable|requires?|needs?|turn on) javascript", r"javascript is (required|disabled)"
 )
 
 TEXT = etree.XPath("//body//text()[not(ancestor::script or ancestor::style or ancestor::template)]")
+PROSE = etree.XPath(
+    "//body//text()[not(ancestor::script or ancestor::style or ancestor::template"
+    " or ancestor::noscript or ancestor::a or ancestor::nav or ancestor::header or ancestor::footer)]"
+)
 SCRIPTS = etree.XPath("//script[not(@type) or @type='module' or contains(@type, 'javascript')]")
 FORM_FIELDS = etree.XPath(
     "//textarea[not(contains(@name, 'captcha'))] | //input[@type='password' or @type='email']"
@@ -60,32 +71,52 @@ MOUNTS = etree.XPath(
 SLOTS = etree.XPath(f"(//div | //main | //section | //ul | //ol | //table | //tbody)[@id]{EMPTY}")
 
 
-def symptom_of(status: int, body: bytes) -> Symptom | None:
+def symptom_of(status: int, body: bytes, *, rendered: bool = False) -> Symptom | None:
     """The body is HTML, or is left empty."""
     plain = Symptom.REFUSAL if status == 403 else None
-    if status in (404, 410, 429) or body.count(b"<a ") > MOST_LINKS:
+    mounts = status == 200 and EMPTY_MOUNT.search(body)
+    if status in (404, 410, 429) or (body.count(b"<a ") > MOST_LINKS and not mounts):
         return plain
     try:
         page = html.document_fromstring(body)
     except etree.ParserError:
         return plain
     words = " ".join(TEXT(page)).split()
-    if len(words) > MOST_WORDS:
-        return plain
-    text, markup = " ".join(words), body.decode("latin-1")
+    if len(words) <= MOST_WORDS and (block := _block(status, page, " ".join(words), body)):
+        return block
+    empty = _is_still_empty(page) if rendered else _is_shell(page, words, body)
+    return Symptom.SHELL if status == 200 and empty else plain
+
+
+def visible_text(body: bytes) -> list[str]:
+    try:
+        return " ".join(TEXT(html.document_fromstring(body))).split()
+    except etree.ParserError:
+        return []
+
+
+def _block(status: int, page: html.HtmlElement, text: str, body: bytes) -> Symptom | None:
+    markup = body.decode("latin-1")
     if WALL_MARKUP.search(markup) or WALL_WORDS.search(text):
         return Symptom.WALL
-    # A login or contact form may have a CAPTCHA too, and is still the page that was asked for.
-    asks = status in (403, 405, 503) or CAPTCHA_WORDS.search(text)
-    if asks and CAPTCHA_MARKUP.search(markup) and not FORM_FIELDS(page):
-        return Symptom.CAPTCHA
-    return Symptom.SHELL if status == 200 and _is_shell(page, text, len(words)) else plain
+    shown = status in (403, 405, 503) and CAPTCHA_WIDGET.search(markup)
+    asked = CAPTCHA_WORDS.search(text) and CAPTCHA_MARKUP.search(markup)
+    # A login or contact form may have one too, and is still the page that was asked for.
+    return Symptom.CAPTCHA if (shown or asked) and not FORM_FIELDS(page) else None
 
 
-def _is_shell(page: html.HtmlElement, text: str, words: int) -> bool:
+def _is_shell(page: html.HtmlElement, words: list[str], body: bytes) -> bool:
     if not SCRIPTS(page):
         return False
     if MOUNTS(page):
+        return len(" ".join(PROSE(page)).split()) <= MOST_WORDS
+    if len(words) < 5 and page.find(".//a") is None and page.find(".//img") is None:
         return True
-    bare = words < 5 and page.find(".//a") is None and page.find(".//img") is None
-    return bare or (words < FEW_WORDS and bool(SLOTS(page) or PLEA.search(text)))
+    writes = b"document.write(" in body
+    return len(words) < FEW_WORDS and bool(writes or SLOTS(page) or PLEA.search(" ".join(words)))
+
+
+def _is_still_empty(page: html.HtmlElement) -> bool:
+    prose = " ".join(PROSE(page)).split()
+    excuse = len(prose) < FEW_WORDS and EXCUSE.search(" ".join(prose))
+    return bool(SCRIPTS(page)) and bool(not prose or excuse or MOUNTS(page))

@@ -15,7 +15,7 @@ from crawlplatform.browser.setup import has_own_browser
 from crawlplatform.cluster.proxies import Tier
 from crawlplatform.cluster.standing import welcome
 from crawlplatform.cluster.ways import AUTO, BROWSER, COSTS, HTTP, Ladder, Way
-from crawlplatform.extract.symptoms import Symptom, symptom_of
+from crawlplatform.extract.symptoms import Symptom, symptom_of, visible_text
 from crawlplatform.middlewares.blocks import Blocks
 from crawlplatform.middlewares.engine import own_engines, wants_screenshot
 from crawlplatform.middlewares.lessons import Lessons
@@ -28,6 +28,7 @@ NOT_A_PAGE = re.compile(r"\.(csv|gz|json|pdf|txt|xlsx?|xml|zip)$", re.IGNORECASE
 # A 403 without a block page may be simply true. After so many in a row that no way has mended,
 # a domain's are believed.
 MOST_FUTILE_CLIMBS = 3
+ODD_PAGES = 2  # in a row, that may need more without teaching so of a domain whose others do not
 
 
 class LadderMiddleware:
@@ -40,6 +41,7 @@ class LadderMiddleware:
         self._detecting = self._settings.getbool("CRAWL_DETECT_BLOCKS")
         self._own_browser = has_own_browser(self._settings)
         self._futile: Counter[str] = Counter()
+        self._credit: Counter[str] = Counter()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -64,11 +66,15 @@ class LadderMiddleware:
         trip, domain = trip_of(request), self._domain(request)
         symptom = self._diagnose(request, response, domain)
         if symptom is None:
-            if response.status < 300:
-                await self._note_success(trip, domain)
+            is_page = isinstance(response, HtmlResponse) and request.callback is not NO_CALLBACK
+            # A short page may have been taken for a shell, and come out of the browser the same.
+            in_vain = trip.shell and visible_text(trip.shell) == visible_text(response.body)
+            if response.status < 300 and not in_vain:
+                await self._note_success(trip, domain, is_page=is_page)
             return response
         ladder = self._ladder(request, domain)
         if symptom in (Symptom.SHELL, Symptom.MISS):
+            trip.shell = response.body if symptom is Symptom.SHELL else b""
             return self._climb(request, ladder.above_shell(trip.way), symptom) or response
         return await self._answer_block(request, response, symptom, ladder)
 
@@ -115,9 +121,8 @@ class LadderMiddleware:
         expected = request.meta.get(EXPECT) if isinstance(response, TextResponse) else None
         if expected and response.css(expected):
             return None
-        symptom = symptom_of(
-            response.status, response.body if isinstance(response, HtmlResponse) else b""
-        )
+        body = response.body if isinstance(response, HtmlResponse) else b""
+        symptom = symptom_of(response.status, body, rendered=BROWSER in response.flags)
         if symptom in (None, Symptom.SHELL):
             return Symptom.MISS if expected and response.status == 200 else symptom
         futile = symptom is Symptom.REFUSAL and self._futile[domain] >= MOST_FUTILE_CLIMBS
@@ -142,7 +147,7 @@ class LadderMiddleware:
             await self._lobby.consult(self._lobby.commons.ledger.mark, mark)
             trip.refused_through.append(trip.proxy)
         following = None
-        if symptom is not Symptom.CAPTCHA:
+        if symptom is not Symptom.CAPTCHA and request.method in ("GET", "HEAD"):
             # Another address first, or one banned proxy would teach that the site needs a browser.
             rotate = len(trip.refused_through) == 1 and self._pool.can_rotate(request)
             higher = ladder.above_block(trip.way)
@@ -161,16 +166,20 @@ class LadderMiddleware:
         self._crawler.stats.inc_value(f"crawl/climbs/{symptom.name.lower()}")
         return again(request)
 
-    async def _note_success(self, trip: Trip, domain: str) -> None:
+    async def _note_success(self, trip: Trip, domain: str, *, is_page: bool) -> None:
         await self._blocks.let_in(domain)
         if trip.proxy and trip.proxy_in_doubt:
             await self._lobby.consult(self._lobby.commons.ledger.mark, welcome(trip.proxy, domain))
         if trip.climbed_because or trip.refused_through:
             del self._futile[domain]
         if trip.climbed_because:
-            await self._lessons.learn(domain, trip.way, trip.climbed_because)
+            self._credit[domain] -= 1
+            if self._credit[domain] < 0:
+                await self._lessons.learn(domain, trip.way, trip.climbed_because)
         elif trip.on_trial:
             await self._lessons.unlearn(domain)
+        elif trip.way == Way() and is_page:
+            self._credit[domain] = ODD_PAGES
 
     def _domain(self, request: Request) -> str:
         return self._lobby.commons.rules.domain_for(request.url)

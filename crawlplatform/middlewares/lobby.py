@@ -62,7 +62,8 @@ class Lobby:
     def waiting_for(self, domain: str) -> Iterator[None]:
         own = self._crawler.settings.getint("CONCURRENT_REQUESTS")
         # The bound for a domain keeps a project's own scheduler from being emptied into here.
-        places = int(self._waiting[domain] < own and self._lent < MOST_PLACES_LENT)
+        # It is one over, for the domain's robots.txt.
+        places = int(self._waiting[domain] <= own and self._lent < MOST_PLACES_LENT)
         self._waiting[domain] += 1
         self._moved_at.setdefault(domain, time.monotonic())
         self._lend(places)

@@ -2,10 +2,13 @@
 
 import base64
 import logging
+import math
+import time
 from collections import defaultdict
 from urllib.parse import urlsplit
 
 from scrapy import Request
+from scrapy.core.downloader.handlers.http11 import TunnelError
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
@@ -20,7 +23,8 @@ from crawlplatform.middlewares.trip import session_of, trip_of
 logger = logging.getLogger(__name__)
 
 MOST_OFFERED = 32  # to the ledger at a time, which looks at each
-GATEWAY_ERRORS = (502, 504)
+GATEWAY_ERRORS = (500, 502, 503, 504)
+PROOF_SECONDS = 30
 
 
 class NoUpstreamError(OSError):
@@ -47,6 +51,7 @@ class Pool:
         self._by_tier: dict[Tier, list[Proxy]] = {}
         self._sessions: dict[tuple[str, Tier], str] = {}
         self._cursor = 0
+        self._proven_at: dict[str, float] = {}
         self._last_fault = ""
 
     def tier_for(self, request: Request) -> Tier | None:
@@ -126,12 +131,31 @@ class Pool:
                 raise ProxyFaultError(fault)
         elif status is None or status in GATEWAY_ERRORS:
             trip.failed_through.append(proxy.id)
+            if self._may_have_no_way_out(request, proxy, result):
+                trip.pinned = False
+                self._sessions.pop((self._session(request), proxy.tier), None)
+                raise ProxyFaultError("it is to be tried through another proxy")
         elif status < 400:
+            self._proven_at[proxy.id] = time.monotonic()
             # What has failed through one proxy and then works through another was that proxy.
             others = set(trip.failed_through) - {proxy.id}
             marks = [reach(each, "a request failed only through it") for each in others]
             for mark in [*marks, reach(proxy.id)] if trip.proxy_in_doubt else marks:
                 await self._lobby.consult(self._commons.ledger.mark, mark)
+
+    def _may_have_no_way_out(
+        self, request: Request, proxy: Proxy, result: Response | Exception
+    ) -> bool:
+        """Such as a VPN gateway whose tunnel is down, which answers with errors of its own."""
+        if isinstance(result, Response):
+            from_proxy = request.url.startswith("http:") and "Retry-After" not in result.headers
+        else:
+            from_proxy = isinstance(result, TunnelError) or "the proxy answered" in str(result)
+        tried = trip_of(request).failed_through
+        others = len(self._by_tier.get(proxy.tier, ())) > len(set(tried))
+        proven = time.monotonic() < self._proven_at.get(proxy.id, -math.inf) + PROOF_SECONDS
+        doubtful = from_proxy and others and not proven and request.method in ("GET", "HEAD")
+        return doubtful and trip_of(request).ask_second_opinion()
 
     async def _fault(self, request: Request, proxy: Proxy, result: Response | Exception) -> str:
         """A dead proxy and a dead site look alike, so the proxy is asked."""

@@ -8,6 +8,7 @@ from crawlplatform.cluster.ways import Way
 
 TRIP = "_crawl_trip"  # a meta key
 MOST_FREE_TRIES = 5
+MOST_SECOND_OPINIONS = 2
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Trip:
     url: str
     way: Way = field(default_factory=Way)
     climbed_because: str = ""
+    shell: bytes = field(default=b"", repr=False)
+    """The answer that sent it to the browser."""
     on_trial: bool = False
     """It goes the cheap way, to see whether its domain still needs a dearer one."""
     blocks: int = 0
@@ -27,12 +30,18 @@ class Trip:
     context: str = ""
     """The browser's, all of whose requests use one proxy."""
     free_tries: int = 0
+    second_opinions: int = 0
     was_filtered: bool = False
 
     def spend_free_try(self) -> bool:
         """For a failure that is probably, but not surely, no fault of the request's."""
         self.free_tries += 1
         return self.free_tries <= MOST_FREE_TRIES
+
+    def ask_second_opinion(self) -> bool:
+        """For a failure that may as well be the site's, which has then seen the request."""
+        self.second_opinions += 1
+        return self.second_opinions <= MOST_SECOND_OPINIONS
 
 
 def trip_of(request: Request) -> Trip:

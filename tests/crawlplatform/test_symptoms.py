@@ -25,6 +25,9 @@ WIDGET = '<div class="g-recaptcha"></div>'
         (200, f'{PROSE}<div id="app"></div>{SCRIPT}', None),
         (200, f"<h1>Short</h1><a href=/>Home</a>{SCRIPT}", None),
         (200, '<div id="app"></div><script type="application/ld+json">{}</script>', None),
+        (200, f'{MENU * 5}<div id="app"></div>{SCRIPT}', Symptom.SHELL),
+        (200, "<a href=/>Some quotes</a> <script>document.write('<p>')</script>", Symptom.SHELL),
+        (403, 'Members only<script src="/recaptcha/index.js"></script>', Symptom.REFUSAL),
         (404, f'<div id="root"></div>{SCRIPT}', None),
         (403, "<body><script>window._cf_chl_opt = {}</script>Verify you are human", Symptom.WALL),
         (200, "<h1>Pardon Our Interruption</h1>", Symptom.WALL),
@@ -55,3 +58,17 @@ def test_what_stands_in_for_a_page_is_told_from_a_page(status, body, symptom):
 )
 def test_no_bytes_raise_or_pass_for_a_block(body):
     assert symptom_of(200, body) is None
+
+
+@pytest.mark.parametrize(
+    ("content", "symptom"),
+    [
+        ("", Symptom.SHELL),
+        ("<p>Something went wrong</p>", Symptom.SHELL),
+        ("<p>Sold out</p>", None),
+    ],
+)
+def test_a_rendered_page_is_empty_only_if_it_shows_nothing_or_an_excuse(content, symptom):
+    body = f'{MENU}<noscript>Enable JavaScript</noscript><div id="app">{content}</div>{SCRIPT}'
+
+    assert symptom_of(200, body.encode(), rendered=True) == symptom

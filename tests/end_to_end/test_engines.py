@@ -10,6 +10,7 @@ import pytest
 from crawlplatform.cluster.connection import PREFIX, Connection
 from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster, browser_parts, owned_by
+from tests.support.ports import spare_port
 from tests.support.servers import Tinyproxy
 from tests.support.sites import Reply, Site, page, redirect, scripted
 from tests.support.waiting import until
@@ -154,6 +155,44 @@ def test_what_the_spider_expects_is_waited_for_and_refused_data_is_asked_for_aga
     assert engines(api, job) == {"late": "browser"}
 
 
+def test_a_page_is_whole_or_is_reported_whatever_its_requests_do(api, site):
+    def drawn_from(url):
+        return scripted(f'fetch("{url}").then(r => r.ok && r.text()).then(t => t && show(t))')
+
+    open_to_all = {"Access-Control-Allow-Origin": "*"}
+    hosted = iter([Reply(status=502, headers=open_to_all), Reply("hosted", headers=open_to_all)])
+    dropping = """for (const n of [1, 2, 3, 4, 5, 6]) {
+        const control = new AbortController();
+        fetch("/dropped/" + n, control).catch(() => 0);
+        setTimeout(() => control.abort(), 50);
+    }
+    fetch("/data").then(() => show("after aborts"))"""
+    pages = {
+        "/hosted": drawn_from(f"{by_name(site)}/hosted.json"),
+        "/forbidden": drawn_from("/secret"),
+        "/polling": scripted(
+            'show("polling"); setInterval(() => fetch("/poll?" + Date.now()), 50)'
+        ),
+        "/dropping": scripted(dropping),
+        "/tracked": scripted(
+            f'fetch("http://{HERE}:{spare_port()}/").catch(() => show("tracked"))'
+        ),
+        "/language": scripted("show(navigator.language)"),
+    }
+    site.pages = pages | {"/hosted.json": lambda: next(hosted)}
+    site.pages["/robots.txt"] = Reply("User-agent: *\nDisallow: /secret")
+    api.limit(HERE, rate="5/s", concurrency=2)
+    urls = ",".join(site.url + path for path in pages)
+    settings = {"DEFAULT_REQUEST_HEADERS": {"Accept-Language": "de"}}
+
+    job = api.finish("reporter", args={"urls": urls}, engine="browser", settings=settings)
+
+    assert api.titles(job["id"]) == ["after aborts", "de", "hosted", "polling", "tracked"]
+    assert f"Forbidden by robots.txt, for the page's request to {site.url}/secret" in job["message"]
+    assert sum(path.startswith("/poll?") for path in site.paths()) == 2
+    assert sum(path.startswith("/dropped") for path in site.paths()) < 6
+
+
 def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site):
     challenge = (
         'app.innerText = "Checking your browser"; document.cookie = "ok=1"; location.reload()'
@@ -194,14 +233,15 @@ def test_a_captcha_is_reported_and_backed_off_from(api, site):
 
 def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
     harms = {1: ("chromium", signal.SIGKILL), 3: ("driver", signal.SIGKILL)}
-    harms[5] = ("chromium", signal.SIGSTOP)
+    harms |= {4: ("renderer", signal.SIGKILL), 5: ("chromium", signal.SIGSTOP)}
     victims, lock = [], threading.Lock()
 
     def data(number):
         with lock:
             if harm := harms.pop(number, None):
-                victims.append(browser_parts(cluster.owner)[harm[0]][0])
-                victims[-1].send_signal(harm[1])
+                for victim in browser_parts(cluster.owner)[harm[0]]:
+                    victims.append(victim)
+                    victim.send_signal(harm[1])
         return Reply(str(number))
 
     for number in range(7):
@@ -214,7 +254,7 @@ def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
     )
 
     assert (sorted(engines(api, job)), len(job["attempts"])) == (list("0123456"), 1)
-    assert len(victims) == 3
+    assert len(victims) >= 4
     assert {each["children"] for each in api.items(job["id"])} == {1}
     until(lambda: len(owned_by(cluster.owner)) == 2, "only the scheduler and the node to be left")
     assert not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in victims)

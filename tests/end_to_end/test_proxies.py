@@ -107,6 +107,18 @@ def test_a_proxy_that_hangs_costs_no_retry(api, site, proxies):
     assert (job["items"], standing_of(api, frozen)["fault"]) == (4, "it does not answer")
 
 
+def test_a_gateway_with_no_way_out_costs_no_retry(api, site, proxies):
+    site.fill(10)
+    with Tinyproxy(9, f"Upstream http {HERE}:{spare_port()}") as gateway:
+        api.use_proxies(proxies[0].line, gateway.line)
+
+        args = {"sites": site.url, "count": 10}
+        job = api.finish("many", args=args, settings={"RETRY_ENABLED": False})
+
+        assert (job["items"], standing_of(api, gateway)["strikes"] > 0) == (10, True)
+    assert api.get(f"/api/domains/{HERE}")["traffic"]["errors"] == 0
+
+
 def test_a_dead_site_is_not_blamed_on_the_proxies(api, proxies):
     api.use_proxies(proxies[0].line)
 

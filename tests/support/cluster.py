@@ -49,13 +49,15 @@ def owned_by(owner):
 
 
 def browser_parts(owner):
-    """Each Playwright driver, and the Chromium that it has started."""
-    parts = {"driver": [], "chromium": []}
+    """Each Playwright driver, the Chromium that it has started, and that one's renderers."""
+    parts = {"driver": [], "chromium": [], "renderer": []}
     for process in owned_by(owner):
         with suppress(psutil.Error):
             if "run-driver" in process.cmdline():
                 parts["chromium"] += process.children()
                 parts["driver"].append(process)
+                below = process.children(recursive=True)
+                parts["renderer"] += [p for p in below if "type=renderer" in " ".join(p.cmdline())]
     return parts
 
 

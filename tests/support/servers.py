@@ -166,8 +166,8 @@ class Tinyproxy(Server):
 
     password = "hunter2secret"
 
-    def __init__(self, number):
-        self.exit = f"127.0.1.{number}"
+    def __init__(self, number, *more):
+        self.exit, self.more = f"127.0.1.{number}", more
 
     @property
     def line(self):
@@ -175,7 +175,7 @@ class Tinyproxy(Server):
 
     def initialise(self):
         lines = [f"Port {self.port}", "Listen 127.0.0.1", f"Bind {self.exit}", "LogLevel Error"]
-        lines.append(f"BasicAuth customer {self.password}")
+        lines += [f"BasicAuth customer {self.password}", *self.more]
         (self.folder / "conf").write_text("\n".join(lines) + "\n")
 
     def command(self):
