@@ -57,8 +57,8 @@ PLEA = _any_of(
 
 TEXT = etree.XPath("//body//text()[not(ancestor::script or ancestor::style or ancestor::template)]")
 PROSE = etree.XPath(
-    "//body//text()[not(ancestor::script or ancestor::style or ancestor::template"
-    " or ancestor::noscript or ancestor::a or ancestor::nav or ancestor::header or ancestor::footer)]"
+    "//body//text()[not(ancestor::script or ancestor::style or ancestor::template or ancestor::a"
+    " or ancestor::noscript or ancestor::nav or ancestor::header or ancestor::footer)]"
 )
 SCRIPTS = etree.XPath("//script[not(@type) or @type='module' or contains(@type, 'javascript')]")
 FORM_FIELDS = etree.XPath(
