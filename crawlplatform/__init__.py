@@ -1,11 +1,19 @@
 """What runs inside a crawl: the add-on, the attempt's runtime and the built-in spiders."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Addon"]
+if TYPE_CHECKING:
+    from crawlplatform.addon import Addon
+    from crawlplatform.tasks.spider import Task, TaskSpider
 
-_HOMES = {"Addon": "crawlplatform.addon"}
+__all__ = ["Addon", "Task", "TaskSpider"]
+
+_HOMES = {
+    "Addon": "crawlplatform.addon",
+    "Task": "crawlplatform.tasks.spider",
+    "TaskSpider": "crawlplatform.tasks.spider",
+}
 
 
 def __getattr__(name: str) -> Any:

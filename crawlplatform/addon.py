@@ -28,6 +28,7 @@ DEFAULTS = {
 }
 MIDDLEWARES = {
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    "crawlplatform.middlewares.guard.GuardMiddleware": 90,
     "crawlplatform.middlewares.robots.RobotsTxt": 100,
     # It sees an answer once that is decompressed, and before a retry.
     "crawlplatform.middlewares.ladder.LadderMiddleware": 585,
@@ -60,7 +61,7 @@ class Addon:
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
             _honour_start_requests(self._crawler.spider)
-            if not settings.getbool("CRAWL_ON_FRONTIER"):  # where every worker does it itself
+            if not settings.getbool("CRAWL_HAS_WORKER"):  # which does it itself
                 _prepare_before_start(self._crawler.spider)
 
 

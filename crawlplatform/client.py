@@ -4,7 +4,7 @@ import json
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -73,7 +73,7 @@ class Client:
         path: str,
         *,
         query: Mapping[str, object] | None = None,
-        body: bytes | None = None,
+        body: bytes | IO[bytes] | None = None,
         content_type: str = "application/json",
         timeout: float | None = None,
         preload: bool = True,
@@ -86,6 +86,8 @@ class Client:
         for step in range(len(self.urls)):
             self._current = (first + step) % len(self.urls)
             url = self.urls[self._current]
+            if step and body is not None and not isinstance(body, bytes):
+                body.seek(0)
             try:
                 reply = _pool.request(
                     method,

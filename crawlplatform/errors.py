@@ -46,6 +46,12 @@ class ConflictError(CrawlError):
     status = 409
 
 
+class TooFastError(CrawlError):
+    """Slow down."""
+
+    status = 429
+
+
 class UnavailableError(CrawlError):
     """Try again later."""
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
+from crawlplatform.addresses import Network
 from crawlplatform.cluster.rules import Rules
 from crawlplatform.masking import mask_url
 
@@ -29,6 +30,8 @@ MAX_REMARK_LENGTH = 500
 MAX_URL_LENGTH = 2100
 MAX_REPORTED_FAILURES = 1000
 MAX_SEEDS = 200
+MAX_TASKS_HELD = 10_000
+MAX_LOSSES_A_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
 
 MOST_DEATHS = 3  # of workers that held a request, before it is given up
@@ -87,6 +90,15 @@ class Launch(BaseModel):
     engine: str | None
     proxy: str | None
     screenshot: bool
+    allow_networks: list[Network]
+    batch_size: int
+    """0 unless the job works from tasks."""
+    idle_seconds: float
+    """How long to wait for more tasks once there are none."""
+
+    @property
+    def is_resumable(self) -> bool:
+        return self.on_frontier or self.batch_size > 0
 
 
 class Heartbeat(BaseModel):
@@ -142,6 +154,50 @@ class Seeds(BaseModel):
     """In a reply, what to ask for the next page after."""
 
 
+class TaskOrder(BaseModel):
+    position: Count
+    key: str
+    data: dict[str, Any] = {}
+    domain: str = ""
+    """Known beforehand only for a caller's URL."""
+    turn: Count = 0
+    """Counts the task's claims, so that a repeated result is not taken for that of the next."""
+    suspect: bool = False
+    """It may be what kills processes, so it is done alone."""
+
+
+class TaskResult(BaseModel):
+    position: Count
+    turn: Count
+    unit: Unit
+    """For one that has succeeded, its cause says what it lacks, if anything."""
+    final: bool = False
+    """Another try would fail in the same way."""
+    losses: list[Unit] = Field(default=[], max_length=MAX_LOSSES_A_TASK)
+
+
+Positions = Annotated[list[Count], Field(max_length=MAX_TASKS_HELD)]
+
+
+class TaskExchange(BaseModel):
+    results: list[TaskResult] = Field(default=[], max_length=MAX_BATCH_ITEMS)
+    holding: Positions = []
+    """Whatever else is claimed by the attempt was in a reply that got lost, and is sent again."""
+    moving: Positions = []
+    want: int = Field(default=0, ge=0, le=MAX_TASKS_HELD)
+    avoid: list[Remark] = Field(default=[], max_length=MAX_TASKS_HELD)
+    """Domains of which it has enough."""
+    idle: bool = False
+    has_suspect: bool = False
+    leaving: bool = False
+
+
+class TaskReply(BaseModel):
+    orders: list[TaskOrder] = []
+    withdrawn: list[int] = []
+    queued: int = 0
+
+
 class Trouble(BaseModel):
     """How often one kind of thing went wrong, and its commonest cause."""
 
@@ -175,6 +231,7 @@ class Inspection(BaseModel):
     spiders: list[str] = []
     resumable: list[str] = []
     """Those that work on a frontier unless their job says otherwise."""
+    take_tasks: list[str] = []
     error: str = ""
 
 
@@ -197,6 +254,8 @@ class NodeStatus(BaseModel):
     joining: bool
     slots: int = Field(ge=1, le=10_000)
     labels: list[str] = Field(max_length=100)
+    reserved: dict[str, Count] = Field(default={}, max_length=100)
+    """By label, the slots that only jobs with it may use."""
     attempts: list[str] = Field(max_length=10_000)
     problem: Remark = ""
 

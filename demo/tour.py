@@ -12,7 +12,7 @@ from pathlib import Path
 
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
-from demo import cinema, shop
+from demo import cinema, county, shop
 from demo.practice import PracticeSite
 from scheduler.local.address_book import DEFAULT_FOLDER, Access, find_cluster
 from scheduler.policy.states import State
@@ -30,6 +30,7 @@ def main() -> int:
     sites = {
         f"http://127.0.0.1:{shop.PORT}": shop.Shop(free_port("127.0.0.1", shop.PORT)),
         f"http://localhost:{cinema.PORT}": cinema.Cinema(free_port("127.0.0.1", cinema.PORT)),
+        f"http://127.0.0.1:{county.PORT}": county.County(free_port("127.0.0.1", county.PORT)),
     }
     for site in sites.values():
         site.open()
@@ -64,10 +65,11 @@ def guide(access: Access, sites: dict[str, PracticeSite], up: subprocess.Popen[b
         file.write_text(usual.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
         subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
     node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
-    shop_url, cinema_url = (site.url for site in sites.values())
+    shop_url, cinema_url, county_url = (site.url for site in sites.values())
     say(f"""
   practice shop   {shop_url}
   practice cinema {cinema_url}
+  practice county {county_url}
   API             {access.urls[0]}/docs
   scrapyd node    {node["url"]}  (any user name; the password is the token)
 

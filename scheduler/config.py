@@ -7,13 +7,16 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from crawlplatform.addresses import Network, networks_in_variable
 from crawlplatform.cluster.agents import agents_in_variable
 from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.cluster.proxy_lists import proxies_in_variable
+from crawlplatform.cluster.rates import Rate
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 from scheduler.policy.complaints import complain
 from scheduler.policy.quantities import parse_duration
+from scheduler.policy.specs import MOST_WORKERS
 
 Span = Annotated[timedelta, BeforeValidator(parse_duration)]
 
@@ -30,6 +33,11 @@ class Config(BaseModel):
     proxy_check_url: str | None = Field(default=None, repr=False, pattern=r"^https?://[!-~]+$")
     user_agents: Annotated[list[str], BeforeValidator(agents_in_variable)] = []
     lost_after: Span = timedelta(seconds=60)
+    task_timeout: Span = timedelta(minutes=10)
+    allow_networks: Annotated[list[Network], BeforeValidator(networks_in_variable)] = []
+    submit_rate: Rate = "100/s"
+    page_workers: int = Field(default=2, ge=1, le=MOST_WORKERS)
+    page_idle: Span = timedelta(minutes=5)
     deploy_timeout: Span = timedelta(seconds=30)
     keep_logs: Span = timedelta(days=14)
     keep_jobs: Span = timedelta(days=90)

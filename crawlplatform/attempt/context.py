@@ -26,5 +26,6 @@ def attach(crawler: Crawler, context: Context) -> None:
     _by_crawler[crawler] = context
 
 
-def context_of(crawler: Crawler) -> Context:
-    return _by_crawler[crawler]
+def context_of(crawler: Crawler) -> Context | None:
+    """None under plain ``scrapy crawl``."""
+    return _by_crawler.get(crawler)

@@ -13,6 +13,7 @@ from scrapy.utils.misc import load_object
 from crawlplatform.addon import CONSOLES, FINAL, Addon
 from crawlplatform.limits import LIMITS
 from crawlplatform.protocol import MB, Launch
+from crawlplatform.tasks.spider import TASK_SETTINGS
 
 logger = logging.getLogger(__name__)
 
@@ -55,11 +56,13 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
     the project's own."""
     limits = {name: value for name, value in launch.settings.items() if name in LIMITS}
     crawler.settings.set("CRAWL_JOB_LIMITS", limits, FINAL)
-    crawler.settings.set("CRAWL_ON_FRONTIER", launch.on_frontier, FINAL)
+    crawler.settings.set("CRAWL_HAS_WORKER", launch.is_resumable, FINAL)
     asked = {"ENGINE": launch.engine, "PROXY": launch.proxy, "SCREENSHOT": launch.screenshot}
     crawler.settings.setdict({f"CRAWL_{name}": each for name, each in asked.items() if each}, FINAL)
     if launch.on_frontier:
         _use_frontier(crawler.settings, launch)
+    elif launch.batch_size:
+        crawler.settings.setdict(TASK_SETTINGS, FINAL)
     addons = crawler.settings.getdict("ADDONS")
     others = {path: order for path, order in addons.items() if not _is_ours(path)}
     crawler.settings.set("ADDONS", {**others, Addon: 0, JobLimits: sys.maxsize}, "cmdline")

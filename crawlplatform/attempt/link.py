@@ -6,7 +6,18 @@ from typing import Any
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import CrawlError, UnavailableError
-from crawlplatform.protocol import PREFIX, Advice, Heartbeat, Launch, Report, Seeds, Unit, Units
+from crawlplatform.protocol import (
+    PREFIX,
+    Advice,
+    Heartbeat,
+    Launch,
+    Report,
+    Seeds,
+    TaskExchange,
+    TaskReply,
+    Unit,
+    Units,
+)
 
 PATIENCE_SECONDS = 15
 
@@ -51,6 +62,14 @@ class Link:
 
     def recall_seeds(self, after: str) -> Seeds:
         return Seeds(**self._fenced(lambda: self._writes.get(f"{self._path}/seeds", after=after)))
+
+    def exchange_tasks(self, message: TaskExchange) -> TaskReply:
+        path = f"{self._path}/tasks"
+        return TaskReply(**self._fenced(lambda: self._writes.call("POST", path, message)))
+
+    def await_tasks(self) -> bool:
+        """Return as soon as one is queued, or after a second."""
+        return bool(self._fenced(lambda: self._writes.get(f"{self._path}/tasks")))
 
     def send_screenshot(self, name: str, picture: bytes) -> str:
         path = f"{self._path}/screenshots/{name}"

@@ -40,7 +40,8 @@ def inspect_egg() -> str:
     loader = get_spider_loader(settings)
     names = sorted(loader.list())
     resumable = [name for name in names if _is_resumable(loader.load(name), settings.copy())]
-    return Inspection(spiders=names, resumable=resumable).model_dump_json()
+    take_tasks = [name for name in names if hasattr(loader.load(name), "requests_for")]
+    return Inspection(spiders=names, resumable=resumable, take_tasks=take_tasks).model_dump_json()
 
 
 def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
@@ -60,6 +61,7 @@ def run_attempt(launch_json: str) -> int:
         job=launch.job_id,
         bot_name=launch.bot_name,
         user_agents=launch.user_agents,
+        allow_networks=launch.allow_networks,
         keep_screenshot=link.send_screenshot,
     )
     pulse = Pulse(commons)
@@ -100,7 +102,7 @@ def _crawl(
         except CrawlError as error:
             witness.item_unstorable(error, response)
 
-    if launch.on_frontier:  # whose Worker stores items and failures with their units
+    if launch.is_resumable:  # whose worker stores items and failures with their units
         attach(crawler, Context(launch, link, pulse, witness))
     else:
         crawler.signals.connect(store, signals.item_scraped)

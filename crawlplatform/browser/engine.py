@@ -27,6 +27,7 @@ from crawlplatform.browser.tabs import Tabs
 from crawlplatform.browser.visit import Visit
 from crawlplatform.frontier.ids import short_id
 from crawlplatform.middlewares.engine import wants_screenshot
+from crawlplatform.middlewares.guard import guard_of
 from crawlplatform.middlewares.lobby import lobby_of
 from crawlplatform.middlewares.permits import permits_of
 from crawlplatform.middlewares.pool import ProxyFaultError
@@ -43,7 +44,7 @@ class Browser:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._lobby, self._pool = lobby_of(crawler), permits_of(crawler).pool
-        self._gate, self._assets, self._tabs = Gate(), Assets(), Tabs(crawler)
+        self._gate, self._assets, self._tabs = Gate(guard_of(crawler)), Assets(), Tabs(crawler)
         self._running: dict[bool, tuple[Chromium, Contexts]] = {}
         self._starting = asyncio.Lock()
         self._missing: IgnoreRequest | None = None

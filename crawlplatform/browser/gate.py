@@ -9,12 +9,13 @@ import asyncio
 import base64
 import secrets
 import socket
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.middlewares.guard import Guard
+from crawlplatform.middlewares.lobby import RequestLostError
 from crawlplatform.middlewares.pool import NoUpstreamError
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -47,9 +48,8 @@ class Route:
 
 
 class Gate:
-    def __init__(self, admit: Callable[[str, str], object] = lambda host, address: None) -> None:
-        """``admit`` sees each address before a direct connection, and raises OSError to refuse."""
-        self._admit = admit
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
         self._routes: dict[str, Route] = {}
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._server = asyncio.ensure_future(asyncio.start_server(self._serve, sock=self._listener))
@@ -87,7 +87,13 @@ class Gate:
             elif route.is_open:
                 route.connections.add(writer)
                 await self._carry((reader, writer), route, first, headers)
-        except (OSError, EOFError, ValueError, asyncio.LimitOverrunError) as error:
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            RequestLostError,
+            asyncio.LimitOverrunError,
+        ) as error:
             # The browser sees a closed connection. An error page would pass for the site's.
             if route:
                 route.last_error = error
@@ -108,6 +114,7 @@ class Gate:
         url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
         async with asyncio.timeout(CONNECT_SECONDS):
             if upstream:
+                await self._guard.check_for_proxy(url.hostname or "", url.port or 80)
                 far = await _connect_upstream(upstream)
             else:
                 far = await self._connect(url.hostname or "", url.port or 80)
@@ -131,12 +138,13 @@ class Gate:
 
     async def _connect(self, host: str, port: int) -> Streams:
         """To the very address that was admitted, since a name may resolve differently twice."""
-        loop, failure = asyncio.get_running_loop(), OSError(f"{host} has no address")
+        loop = asyncio.get_running_loop()
+        failure: Exception = OSError(f"{host} has no address")
         for *_, (address, *_) in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
             try:
-                self._admit(host, str(address))
+                self._guard.admit(host, port, str(address))
                 return await asyncio.open_connection(str(address), port)
-            except OSError as error:
+            except (OSError, RequestLostError) as error:
                 failure = error
         raise failure
 

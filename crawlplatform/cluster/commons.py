@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy.crawler import Crawler
 
+from crawlplatform.addresses import Network, networks_in_variable
 from crawlplatform.cluster.agents import agents_in_variable
 from crawlplatform.cluster.ledger import Ledger
 from crawlplatform.cluster.local_ledger import LocalLedger
@@ -27,6 +28,7 @@ class Commons:
     job: str
     bot_name: str
     user_agents: list[str]
+    allow_networks: list[Network]
     keep_screenshot: Callable[[str, bytes], str]
     """Takes a name and a PNG, blocks, and returns a link."""
 
@@ -50,6 +52,7 @@ def commons_of(crawler: Crawler) -> Commons:
             job=f"local-{secrets.token_hex(4)}",
             bot_name=os.environ.get("CRAWL_BOT_NAME") or DEFAULT_BOT_NAME,
             user_agents=agents_in_variable(os.environ.get("CRAWL_USER_AGENTS", "")),
+            allow_networks=networks_in_variable(os.environ.get("CRAWL_ALLOW_NETWORKS", "")),
             keep_screenshot=_save_here,
         )
     return _by_crawler[crawler]

@@ -6,7 +6,6 @@ Redis adds the children and acknowledges the request.
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 from scrapy.utils.asyncio import run_in_thread
@@ -15,9 +14,9 @@ from crawlplatform.attempt.link import Link
 from crawlplatform.cluster import frontier
 from crawlplatform.cluster.frontier import START, Entry, Exchange, Frontier, Reply
 from crawlplatform.errors import UnavailableError
-from crawlplatform.frontier.work import Work
+from crawlplatform.frontier.work import Work, in_batches
 from crawlplatform.middlewares.lobby import Lobby
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, Unit
+from crawlplatform.protocol import Unit
 
 MOST_BUSY = 2000
 MOST_HELD = 10_000  # with those whose domain is stuck
@@ -53,7 +52,7 @@ class Courier:
             if work.lease.id == START:
                 work.parts_sent += 1
                 message.seeding = (work.run, work.parts_sent)
-        for batch in _batches(units):
+        for batch in in_batches(units):
             await run_in_thread(self._link.send_units, batch)
         if taking:
             self._ask_for_more(message, finished)
@@ -97,17 +96,3 @@ class Courier:
         while not self._closed.wait(frontier.LEASE_SECONDS / 5):
             with suppress(UnavailableError):
                 self._frontier.exchange(Exchange(renew=list(self.held.copy())))
-
-
-def _batches(units: list[Unit]) -> Iterator[list[Unit]]:
-    batch: list[Unit] = []
-    size = 0
-    for unit in units:
-        weight = sum(map(len, unit.items)) + len(unit.url)
-        if batch and (len(batch) == MAX_BATCH_ITEMS or size + weight > MAX_BATCH_BYTES // 4):
-            yield batch
-            batch, size = [], 0
-        batch.append(unit)
-        size += weight
-    if batch:
-        yield batch

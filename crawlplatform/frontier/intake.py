@@ -17,13 +17,18 @@ def entry_for(request: Request, parent: Work | None, crawler: Crawler) -> Entry:
     """Raises InvalidError for a request that another process could not make."""
     assert crawler.spider is not None
     fingerprint = crawler.request_fingerprinter.fingerprint(request)
+    budget, most = budget_of(request, crawler)
     if not request.dont_filter:
-        # One URL may be asked for once under each budget, such as a page and a sitemap.
-        id_ = short_id(fingerprint, (request.meta.get(BUDGET) or [""])[0])
+        id_ = short_id(fingerprint, budget)
     else:
         id_ = parent.id_for_repeat(fingerprint) if parent else secrets.token_hex(12)
-    most = crawler.settings.getint("CRAWL_MAX_PAGES")
-    budget, most = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if most else "", most)
     domain = commons_of(crawler).rules.domain_for(request.url).replace(" ", "")
     payload = encode_request(request, crawler.spider)
     return Entry(id_, domain, request.priority, payload, budget, most)
+
+
+def budget_of(request: Request, crawler: Crawler) -> tuple[str, int]:
+    """A URL may be asked for once under each, such as for a page and for a sitemap."""
+    most = crawler.settings.getint("CRAWL_MAX_PAGES")
+    name, most = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if most else "", most)
+    return name, most

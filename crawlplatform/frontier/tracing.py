@@ -19,7 +19,7 @@ from crawlplatform.protocol import Outcome
 
 
 class Tracer:
-    def __init__(self, crawler: Crawler, on_finished: Callable[[], object]) -> None:
+    def __init__(self, crawler: Crawler, on_finished: Callable[[Work], object]) -> None:
         self.by_request: dict[Request, Work] = {}
         self.parents: WeakKeyDictionary[Request, Work] = WeakKeyDictionary()
         self.successors: dict[Request, Work] = {}
@@ -35,6 +35,11 @@ class Tracer:
         engine.download_async = self._download_aside
         engine._handle_downloader_output = self._downloaded
         engine.scraper._process_spidermw_output_async = self._yielded
+
+    @property
+    def in_callbacks(self) -> list[Work]:
+        """Those whose output is on its way through the spider and the pipelines."""
+        return list(self._by_result.values())
 
     def work_behind(self, result: object) -> Work | None:
         """Takes a response, or the failure that an errback was given."""
@@ -85,4 +90,4 @@ class Tracer:
         self.by_request.pop(request, None)
         self._by_result.pop(id(result), None)
         work.finished = not self._cut_short  # or it may lack a file, and is given back
-        self._on_finished()
+        self._on_finished(work)

@@ -50,7 +50,7 @@ class Work:
 
     def take_units(self) -> list[Unit]:
         """The items so far, in as many parts as it takes."""
-        parts, self.items = list(_batches(self.items)), []
+        parts, self.items = list(_parts(self.items)), []
         units = []
         for part in parts:
             units.append(
@@ -68,7 +68,22 @@ class Work:
         return units
 
 
-def _batches(lines: list[bytes]) -> Iterator[list[bytes]]:
+def in_batches(units: list[Unit]) -> Iterator[list[Unit]]:
+    """Each small enough for one call."""
+    batch: list[Unit] = []
+    size = 0
+    for unit in units:
+        weight = sum(map(len, unit.items)) + len(unit.url)
+        if batch and (len(batch) == MAX_BATCH_ITEMS or size + weight > MAX_BATCH_BYTES // 4):
+            yield batch
+            batch, size = [], 0
+        batch.append(unit)
+        size += weight
+    if batch:
+        yield batch
+
+
+def _parts(lines: list[bytes]) -> Iterator[list[bytes]]:
     """At least one, even if it is empty."""
     batch: list[bytes] = []
     size = 0

@@ -2,35 +2,26 @@
 
 import json
 import logging
-from collections.abc import Coroutine
-from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
-from scrapy import Request, Spider, signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
-from scrapy.squeues import FifoMemoryQueue
 from scrapy.utils.asyncio import run_in_thread, sleep
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
-from twisted.internet.defer import Deferred, DeferredLock
-from twisted.python.failure import Failure
+from scrapy.utils.defer import maybe_deferred_to_future
 
-from crawlplatform.addon import prepare_spider
 from crawlplatform.attempt.context import context_of
 from crawlplatform.attempt.encoding import encode_item, with_screenshot
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.frontier import START, Entry, Frontier, Lease
 from crawlplatform.errors import CrawlError, describe
+from crawlplatform.frontier.base import BaseWorker
 from crawlplatform.frontier.codec import decode_request
 from crawlplatform.frontier.courier import Courier
 from crawlplatform.frontier.ids import short_id
 from crawlplatform.frontier.intake import entry_for
 from crawlplatform.frontier.start_urls import StartUrls, reads_start_urls
-from crawlplatform.frontier.tracing import Tracer
 from crawlplatform.frontier.work import Work
-from crawlplatform.middlewares.domain_queue import DomainQueue
-from crawlplatform.middlewares.lane import Lane
-from crawlplatform.middlewares.lobby import ClosedFirstError, lobby_of
 from crawlplatform.protocol import FRONTIER_LOST, MOST_DEATHS, Outcome, Unit
 from crawlplatform.spiders import BUDGET_STAT
 
@@ -41,42 +32,20 @@ GATHER_SECONDS = 0.05
 MOST_UNSENT = 1000
 
 
-class Worker:
+class Worker(BaseWorker):
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        self._context = context_of(crawler)
-        self._lobby = lobby_of(crawler)
-        self._queue = DomainQueue(crawler, {"downstream_queue_cls": FifoMemoryQueue, "key": ""})
-        self._bell = Lane()
-        self._one_exchange = DeferredLock()
+        super().__init__(crawler)
+        context = context_of(crawler)
+        assert context is not None
+        self._context = context
         self._start_urls: StartUrls | None = None
-        self._drained = self._closing = False
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    def open(self, spider: Spider) -> Deferred[None]:
-        self._spider = spider
-        self._crawler.engine._start = None  # start() runs only in the worker that leases it
-        self._tracer = Tracer(self._crawler, self._bell.wake)
-        self._context.witness.listeners.append(self._note)
-        self._crawler.signals.connect(self._keep_item, signals.item_scraped)
-        self._crawler.signals.connect(self._begin, signals.engine_started)
-        if reads_start_urls(spider):
-            self._start_urls = StartUrls(self._crawler, spider, self._context.link)
-        return deferred_from_coro(self._join())
-
-    def close(self, reason: str) -> Deferred[None]:
-        self._closing = True
-        return deferred_from_coro(self._leave())
+        self._drained = False
+        context.witness.listeners.append(self._note)
+        crawler.signals.connect(self._keep_item, signals.item_scraped)
 
     def has_pending_requests(self) -> bool:
         expecting = self._start_urls is not None and self._start_urls.may_have_more
         return expecting or not self._drained or bool(self._courier.held) or self._courier.has_news
-
-    def next_request(self) -> Request | None:
-        return self._queue.pop()
 
     def enqueue_request(self, request: Request) -> bool:
         if work := self._tracer.successors.pop(request, None):
@@ -100,56 +69,31 @@ class Worker:
     async def _join(self) -> None:
         launch, link = self._context.launch, self._context.link
         assert launch.redis_url is not None
+        if reads_start_urls(self._spider):
+            self._start_urls = StartUrls(self._crawler, self._spider, link)
         generation = await run_in_thread(link.join_frontier)
         frontier = Frontier(Connection(launch.redis_url), launch.job_id, generation)
         per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS") or 16
         self._courier = Courier(link, frontier, self._lobby, per_domain=per_domain)
 
     async def _leave(self) -> None:
-        self._bell.wake()
-        await maybe_deferred_to_future(self._one_exchange.acquire())
-        # If this fails, the leases expire. A worker that never joined has none.
-        with suppress(CrawlError, ClosedFirstError):
-            if hasattr(self, "_courier"):
-                await self._courier.close()
+        if hasattr(self, "_courier"):  # or it never joined
+            await self._courier.close()
 
-    def _begin(self) -> None:
-        self._launch(self._work())
-
-    def _launch(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        deferred_from_coro(coroutine).addErrback(self._give_up)
-
-    def _give_up(self, failure: Failure) -> None:
-        error = failure.value
-        if isinstance(error, CloseSpider):
-            reason = error.reason
-        elif isinstance(error, CrawlError | ClosedFirstError):  # replaced, or already closing
-            reason = "shutdown"
-        else:
-            reason = "start_error"
-            logger.error("The worker cannot go on", exc_info=error)
-            send = self._crawler.signals.send_catch_log
-            send(signals.spider_error, failure=failure, response=None, spider=self._spider)
-        if not self._closing:
-            deferred_from_coro(self._crawler.engine.close_spider_async(reason=reason))
-
-    async def _work(self) -> None:
-        await prepare_spider(self._spider)
-        while not self._closing:
-            listed = await self._read_start_urls()
-            await self._exchange()
-            if listed and self._start_urls and not self._closing:
-                await self._lobby.consult(self._start_urls.remove, listed)
-            elif self._queue or self._tracer.by_request:
-                await sleep(GATHER_SECONDS / (1 if self._queue else 10))
-            if not (listed or self._courier.has_news):
-                await self._bell.nap(IDLE_POLL_SECONDS)
+    async def _round(self) -> None:
+        listed = await self._read_start_urls()
+        await self._exchange()
+        if listed and self._start_urls and not self._closing:
+            await self._lobby.consult(self._start_urls.remove, listed)
+        elif self._queue or self._tracer.by_request:
+            await sleep(GATHER_SECONDS / (1 if self._queue else 10))
+        if not (listed or self._courier.has_news):
+            await self._bell.nap(IDLE_POLL_SECONDS)
 
     async def _exchange(self) -> None:
         await maybe_deferred_to_future(self._one_exchange.acquire())
         try:
-            slot = self._crawler.engine._slot
-            reply = await self._courier.exchange(taking=slot is not None and not slot.closing)
+            reply = await self._courier.exchange(taking=self._is_taking)
             if reply is None:
                 raise CloseSpider(FRONTIER_LOST)
             for lease in reply.leases:
@@ -183,11 +127,6 @@ class Worker:
         else:
             work.is_repeat = request.dont_filter
             self._hand_to_engine(request, work)
-
-    def _hand_to_engine(self, request: Request, work: Work) -> None:
-        work.domain = self._lobby.commons.rules.domain_for(request.url)
-        self._tracer.by_request[request] = work
-        self._queue.push(request)
 
     async def _seed(self, work: Work) -> None:
         engine = self._crawler.engine

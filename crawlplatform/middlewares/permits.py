@@ -26,6 +26,7 @@ from crawlplatform.middlewares.lobby import RequestLostError, lobby_of
 from crawlplatform.middlewares.pool import Pool, ProxyFaultError
 from crawlplatform.middlewares.request_log import log_request
 from crawlplatform.middlewares.trip import trip_of
+from crawlplatform.spiders import TASK
 
 CRAWL_DELAY = "_crawl_delay"  # a meta key, from robots.txt
 WIDEN_SECONDS = 0.02
@@ -112,6 +113,8 @@ class Permits:
 
     async def _try(self, request: Request, domain: str, arrived: float, own: float) -> Wait | None:
         self._lobby.leave_if_closing()
+        if getattr(request.meta.get(TASK), "_withdrawn", False):
+            raise IgnoreRequest("its task was cancelled")
         limit = self._commons.rules.limit_of(domain)
         if limit.paused:
             return Wait(LONGEST_WAIT, "an operator has paused it")

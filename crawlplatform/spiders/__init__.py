@@ -18,3 +18,6 @@ EXPECT = "crawl_expect"
 ENGINE = "crawl_engine"
 SCREENSHOT = "crawl_screenshot"
 SCREENSHOT_LINK = "crawl_screenshot_link"
+
+# The meta key under which each of a task's requests carries the task.
+TASK = "crawl_task"

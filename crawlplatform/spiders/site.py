@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, Self
 from urllib.parse import urldefrag, urljoin, urlsplit
 
-from scrapy import Request, Spider, signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, Response
@@ -15,36 +15,44 @@ from scrapy.utils.sitemap import sitemap_urls_from_robots
 from twisted.python.failure import Failure
 from w3lib.url import canonicalize_url
 
+from crawlplatform import Task, TaskSpider
 from crawlplatform.domains import domain_of
 from crawlplatform.extract.sitemap import read_sitemap
 from crawlplatform.masking import mask_url
-from crawlplatform.spiders import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL
+from crawlplatform.spiders import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL, TASK
 
 MAX_SITEMAPS = 1000
 SITE = "site"  # a meta key: the domain to stay on
 
 
-class SiteSpider(Spider):
+class SiteSpider(TaskSpider):
     """``scrapy crawl site -a url=https://example.com -a depth=2 -O pages.jsonl``
 
     On a frontier any worker may get any page, so all that a callback needs travels in the request.
     """
 
     name = "site"
+    partial_tasks = True
     custom_settings = {
         "CRAWL_RESUME": True,
         "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
     }
 
     def __init__(
-        self, url: str = "", depth: str = "25", max_pages: str = "100000", _job: str = ""
+        self,
+        url: str = "",
+        depth: str = "25",
+        max_pages: str = "100000",
+        tasks: str = "",
+        column: str = "",
+        _job: str = "",
     ) -> None:
-        super().__init__(_job=_job)
-        self.url = _web_address(url)
+        super().__init__(tasks=tasks, column=column, _job=_job)
+        self.url = url and _web_address(url)
         self.depth = _whole_number("depth", depth, least=0)
         self.max_pages = _whole_number("max_pages", max_pages, least=1)
         self._links = LinkExtractor()
-        # Without a frontier, which would keep these for all workers.
+        # Without a worker, which would keep these for the frontier or for each task.
         self._spent: dict[str, set[str]] = defaultdict(set)
         self._home = ""
 
@@ -57,21 +65,35 @@ class SiteSpider(Spider):
     async def start(self) -> AsyncIterator[Request]:
         # With no site, because it may redirect to another domain. Scrapy's own duplicate filter
         # would drop it if it redirected to itself, as it may to set a cookie.
-        for request in self._pages([self.url], site="", depth=0):
+        for request in self._pages([_web_address(self.url)], "", 0, self.max_pages):
             yield self._unfiltered(request)
 
+    def requests_for(self, task: Task) -> Iterator[Request]:
+        """Its key is a URL or a domain, and its columns may be ``depth`` and ``max_pages``."""
+        url = task.key if "://" in task.key else f"https://{task.key}"
+        return self._pages([_web_address(url)], "", 0, self._bounds(task)[1])
+
+    def _bounds(self, task: Task | None) -> tuple[int, int]:
+        own = task.data if task else {}
+        return (
+            _whole_number("depth", own.get("depth", self.depth), least=0),
+            _whole_number("max_pages", own.get("max_pages", self.max_pages), least=1),
+        )
+
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
-        if response.request and response.request.dont_filter and depth == 0:
+        deepest, max_pages = self._bounds(response.meta.get(TASK))
+        plain = not self.settings.getbool("CRAWL_HAS_WORKER")
+        if plain and response.request and response.request.dont_filter and depth == 0:
             self._home = canonicalize_url(response.url)
         elif self._home and canonicalize_url(response.url) == self._home:
             return  # the one page that the duplicate filter has not seen
         yield _item(response, depth)
-        if depth >= self.depth:
+        if depth >= deepest:
             return
         site = domain_of(response.url)
         if isinstance(response, HtmlResponse):
             links = self._links.extract_links(response)
-            yield from self._pages((link.url for link in links), site, depth + 1)
+            yield from self._pages((link.url for link in links), site, depth + 1, max_pages)
         if depth == 0:
             robots, meta = response.urljoin("/robots.txt"), {OPTIONAL: True, SITE: site}
             request = Request(robots, self.parse_robots, errback=self._no_robots, meta=meta)
@@ -85,7 +107,7 @@ class SiteSpider(Spider):
     def parse_sitemap(self, response: Response) -> Iterator[Request]:
         listing, site = read_sitemap(response.body), response.meta[SITE]
         yield from self._sitemaps(listing.sitemaps, site, guessed=False)
-        yield from self._pages(listing.pages, site, depth=1)
+        yield from self._pages(listing.pages, site, 1, self._bounds(response.meta.get(TASK))[1])
 
     def _page_failed(self, failure: Failure) -> Iterator[dict[str, Any]]:
         request: Request = failure.request  # type: ignore[attr-defined]
@@ -108,23 +130,23 @@ class SiteSpider(Spider):
 
     def _unfiltered(self, request: Request) -> Request:
         """Past Scrapy's duplicate filter, which may have seen the URL as a page's link."""
-        return request.replace(dont_filter=not self.settings.getbool("CRAWL_ON_FRONTIER"))
+        return request.replace(dont_filter=not self.settings.getbool("CRAWL_HAS_WORKER"))
 
-    def _pages(self, urls: Iterable[str], site: str, depth: int) -> Iterator[Request]:
-        for url in self._allowed(urls, site, "max_pages", self.max_pages):
+    def _pages(self, urls: Iterable[str], site: str, depth: int, most: int) -> Iterator[Request]:
+        for url in self._allowed(urls, site, "max_pages", most):
             yield Request(
                 url,
                 self.parse_page,
                 errback=self._page_failed,
                 cb_kwargs={"depth": depth},
-                meta={SITE: site, BUDGET: ["max_pages", self.max_pages]},
+                meta={SITE: site, BUDGET: ["max_pages", most]},
                 priority=-depth,
             )
 
     def _allowed(self, urls: Iterable[str], site: str, budget: str, most: int) -> Iterator[str]:
-        """Those of the URLs that are on the site and, without a frontier, new and within budget."""
+        """Those of the URLs that are on the site and, without a worker, new and within budget."""
         found = (urldefrag(url).url for url in urls if _is_on(site, url))
-        if self.settings.getbool("CRAWL_ON_FRONTIER"):
+        if self.settings.getbool("CRAWL_HAS_WORKER"):
             yield from found
             return
         spent = self._spent[budget]
@@ -168,7 +190,7 @@ def _web_address(url: str) -> str:
     return urldefrag(url.strip()).url
 
 
-def _whole_number(name: str, text: str, *, least: int) -> int:
-    if not (str(text).isdecimal() and int(text) >= least):
+def _whole_number(name: str, text: object, *, least: int) -> int:
+    if not (str(text).isdecimal() and int(str(text)) >= least):
         raise ValueError(f"{name} must be a whole number from {least} up, not {text!r}")
-    return int(text)
+    return int(str(text))

@@ -1,5 +1,6 @@
 """What a route can ask for: the database, the configuration, and who is calling."""
 
+import time
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.redis_ledger import RedisLedger
-from crawlplatform.errors import ForbiddenError, UnauthorizedError
+from crawlplatform.errors import ForbiddenError, TooFastError, UnauthorizedError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.credentials import token_of
@@ -82,4 +83,15 @@ def _needs(role: Role) -> Callable[[Caller], Caller]:
 READ, SUBMIT, ADMIN, NODE = (
     Depends(_needs(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
 )
+
+
+async def _within_allowance(
+    request: Request, config: Settings, caller: Annotated[Caller, SUBMIT]
+) -> Caller:
+    if not request.app.state.allowances.spend(caller.name, time.monotonic()):
+        raise TooFastError(f"{caller.name} may submit {config.submit_rate}; send this again later")
+    return caller
+
+
 Submitter = Annotated[Caller, SUBMIT]
+NEW_WORK = Depends(_within_allowance)

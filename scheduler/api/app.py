@@ -7,12 +7,16 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from crawlplatform.cluster.connection import Connection
+from crawlplatform.cluster.rates import interval_of
 from scheduler.api import (
     apply,
     coverage,
+    crawl,
     domains,
+    events,
     health,
     jobs,
+    lists,
     nodes,
     projects,
     protocol,
@@ -20,14 +24,20 @@ from scheduler.api import (
     refusals,
     schedules,
     scrapyd,
+    tasks,
     tokens,
 )
 from scheduler.config import Config
+from scheduler.policy.allowance import Allowances
 from scheduler.store.database import Database
 
 ROUTES = (
     protocol,
     jobs,
+    tasks,
+    lists,
+    crawl,
+    events,
     schedules,
     apply,
     coverage,
@@ -50,6 +60,7 @@ def create_app(db: Database, config: Config) -> FastAPI:
     )
     app.state.db, app.state.config = db, config
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
+    app.state.allowances = Allowances(interval_of(config.submit_rate))
     refusals.install(app)
     for module in ROUTES:
         app.include_router(module.router)

@@ -34,6 +34,13 @@ class AttemptView(BaseModel):
     """In bytes. This and ``cpu_seconds`` cover the whole process tree."""
 
 
+class Progress(BaseModel):
+    """Of a running job's tasks, at its mean pace so far."""
+
+    tasks_a_second: float
+    seconds_left: int
+
+
 class JobView(BaseModel):
     id: str
     project: str
@@ -47,12 +54,18 @@ class JobView(BaseModel):
     ignores_robots: bool
     """Its project or its settings have opted out of robots.txt."""
     items: int
+    tasks: dict[State, int]
+    """Empty for a job that has none."""
+    progress: Progress | None
     planned_at: datetime | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
     attempts: list[AttemptView]
     spec: JobSpec
+
+
+COMPUTED = {"attempts", "tasks", "progress"}
 
 
 def view_job(tx: Transaction, job: Job) -> JobView:
@@ -68,12 +81,21 @@ def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
 
 
 def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity]) -> JobView:
-    fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - {"attempts"}}
+    fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - COMPUTED}
+    fields["tasks"] = job.backlog.by_state() if job.backlog else {}
+    fields["progress"] = _progress(tx, job)
     if job.state == State.QUEUED:
         fields["reason"], fields["message"] = _wait(tx, job, tried, fleet)
     elif job.state == State.RUNNING:
         fields["reason"], fields["message"] = None, _doing(job, tried)
     return JobView(**fields, attempts=[_attempt(each) for each in tried if each.started_at])
+
+
+def _progress(tx: Transaction, job: Job) -> Progress | None:
+    if not (job.state.active and job.started_at and job.backlog and job.backlog.ended):
+        return None
+    pace = job.backlog.ended / max((tx.now - job.started_at).total_seconds(), 1)
+    return Progress(tasks_a_second=round(pace, 3), seconds_left=round(job.backlog.open / pace))
 
 
 def _doing(job: Job, tried: list[Attempt]) -> str:
@@ -92,7 +114,7 @@ def _wait(
         return Wait.START, f"Waiting for {tried[-1].node} to start it."
     if job.not_before > tx.now:
         retry = f"retry {job.failures} of {job.spec.retries}"
-        what = "its next worker" if job.on_frontier else retry
+        what = "its next worker" if job.has_crew else retry
         pause = show_duration(job.not_before - tx.now)
         return Wait.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
     return explain_wait(fleet, job.spec.labels)

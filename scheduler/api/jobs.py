@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Outcome
-from scheduler.api.access import READ, SUBMIT, Db, Settings, Submitter
+from scheduler.api.access import NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
 from scheduler.api.admission import admit, require_redis
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Limit, Page, split
@@ -49,7 +49,7 @@ class FailedUrl(BaseModel):
     cause: str
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=[NEW_WORK])
 def submit_job(submission: Submission, db: Db, config: Settings, caller: Submitter) -> JobView:
     admit(submission, caller.role, config)
     with db.write() as tx:
@@ -89,11 +89,12 @@ def get_job(job_id: str, db: Db) -> JobView:
 
 @router.patch("/{job_id}", dependencies=[SUBMIT])
 def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView:
-    """Change an active job's priority, or the number of workers of one that has a frontier."""
+    """Change an active job's priority, or the number of workers of one with a frontier or tasks."""
     with db.write() as tx:
         job = jobs.get_active(tx, job_id)
         job.spec = JobSpec(**job.spec.model_dump() | change.model_dump(exclude_none=True))
-        require_redis(job.spec, config)
+        if not job.backlog:
+            require_redis(job.spec, config)
         job.priority = job.spec.priority
         if change.workers:
             crews.resize(tx, job, change.workers)
@@ -116,7 +117,7 @@ def cancel_job(job_id: str, db: Db, caller: Submitter) -> JobView:
         return view_job(tx, attempts.cancel(tx, job_id, caller.name))
 
 
-@router.post("/{job_id}/retry", status_code=201)
+@router.post("/{job_id}/retry", status_code=201, dependencies=[NEW_WORK])
 def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
     """A new job with the same spec and planned time, on the active release."""
     with db.write() as tx:

@@ -1,5 +1,6 @@
 """The routes that nodes and attempts call. crawlplatform.protocol has their messages."""
 
+import time
 from functools import partial
 from typing import Annotated
 
@@ -21,6 +22,8 @@ from crawlplatform.protocol import (
     ProcessNews,
     Report,
     Seeds,
+    TaskExchange,
+    TaskReply,
     Units,
 )
 from scheduler.api.access import NODE, Db, Redis, Secret, Settings
@@ -29,6 +32,7 @@ from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
 from scheduler.store import (
     attempts,
+    claims,
     domains,
     items,
     logs,
@@ -42,6 +46,9 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import Release
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
+
+LONG_POLL_SECONDS = 1.0
+LOOK_EVERY_SECONDS = 0.04
 
 
 async def _body(request: Request, _: Secret) -> bytes:
@@ -97,6 +104,9 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         engine=job.spec.engine,
         proxy=job.spec.proxy,
         screenshot=job.spec.screenshot,
+        allow_networks=config.allow_networks,
+        batch_size=job.spec.batch_size if job.backlog else 0,
+        idle_seconds=config.page_idle.total_seconds() if job.on_demand else 0,
     )
     return Grant(
         launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
@@ -144,6 +154,27 @@ def keep_seeds(attempt_id: str, message: Seeds, db: Db, token: Secret) -> None:
 def recall_seeds(attempt_id: str, after: str, db: Db, token: Secret) -> Seeds:
     with db.write() as tx:
         return seeds.page(tx, attempts.fenced(tx, attempt_id, token)[0], after)
+
+
+@router.post("/attempts/{attempt_id}/tasks")
+def exchange_tasks(
+    attempt_id: str, message: TaskExchange, db: Db, config: Settings, token: Secret
+) -> TaskReply:
+    with db.write() as tx:
+        job, attempt = attempts.fenced(tx, attempt_id, token)
+        return claims.exchange(tx, job, attempt, message, config.task_timeout)
+
+
+@router.get("/attempts/{attempt_id}/tasks")
+def await_tasks(attempt_id: str, db: Db, token: Secret) -> bool:
+    """By looking again and again, since a task may come in through another replica."""
+    deadline = time.monotonic() + LONG_POLL_SECONDS
+    while time.monotonic() < deadline:
+        with db.read() as tx:
+            if attempts.has_queued_tasks(tx, attempt_id, token):
+                return True
+        time.sleep(LOOK_EVERY_SECONDS)
+    return False
 
 
 @router.put("/attempts/{attempt_id}/screenshots/{name}")

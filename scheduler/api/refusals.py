@@ -20,9 +20,12 @@ from scheduler.policy.quantities import show_size
 MAX_BODY_BYTES = MB
 LARGER_BODIES = {
     re.compile(r"/addversion\.json"): MAX_EGG_BYTES + 4096,  # the rest of the form
+    re.compile(r"/api/lists/[^/]+"): 512 * MB,
+    re.compile(r"/api/jobs"): 4 * MB,
+    re.compile(r"/crawl"): 16 * 1024,
     re.compile(r"/api/(apply|proxies)"): 16 * MB,
     re.compile(rf"{PREFIX}/attempts/[^/]+/items"): MAX_BATCH_BYTES,
-    re.compile(rf"{PREFIX}/attempts/[^/]+/units"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
+    re.compile(rf"{PREFIX}/attempts/[^/]+/(units|tasks)"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
     re.compile(rf"{PREFIX}/attempts/[^/]+/screenshots/.*"): MAX_SCREENSHOT_BYTES,
 }
 
@@ -41,7 +44,7 @@ def install(app: FastAPI) -> None:
 
 
 def refusal(status: int, message: str) -> Response:
-    headers = {"WWW-Authenticate": CHALLENGE} if status == 401 else None
+    headers = {401: {"WWW-Authenticate": CHALLENGE}, 429: {"Retry-After": "1"}}.get(status)
     body = json.dumps({"status": "error", "message": message})
     return Response(body, status, headers, "application/json")
 

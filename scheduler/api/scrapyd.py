@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.datastructures import FormData, UploadFile
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.api.access import ADMIN, READ, SUBMIT, Db, Settings, Submitter
+from scheduler.api.access import ADMIN, NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
 from scheduler.api.deploys import deploy
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
@@ -66,7 +66,7 @@ def add_version(form: Form, db: Db, config: Settings) -> Reply:
     return _ok(project=release.project, version=release.version, spiders=len(release.spiders))
 
 
-@router.post("/schedule.json", dependencies=[SUBMIT])
+@router.post("/schedule.json", dependencies=[NEW_WORK])
 def schedule(form: Form, db: Db, caller: Submitter) -> Reply:
     """The form has `project`, `spider` and perhaps `_version`, `jobid`, `priority` and `setting`.
 

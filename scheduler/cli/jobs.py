@@ -1,6 +1,7 @@
 """Commands that start, list and stop jobs."""
 
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ import typer
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import InvalidError
+from scheduler.cli import lists, progress
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import remark, show, show_table, when
 from scheduler.policy.quantities import show_size
@@ -20,7 +22,8 @@ app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
 
 POLL_SECONDS = 0.25
 
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for the end. Exit 1 unless it succeeds.")]
+WAIT_HELP = "Wait for the end. Exit 1 unless it succeeds."
+Wait = Annotated[bool, typer.Option("--wait", help=WAIT_HELP)]
 
 
 def run(
@@ -36,11 +39,19 @@ def run(
     timeout: Annotated[str | None, typer.Option(help="For each attempt, such as 15m.")] = None,
     stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
     memory: Annotated[str | None, typer.Option(show_default="1.5GB")] = None,
+    tasks: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Of ids, URLs or domains.")
+    ] = None,
+    column: lists.Column = None,
+    saved: Annotated[str | None, typer.Option("--list", help="A saved list of tasks.")] = None,
+    batch_size: Annotated[int | None, typer.Option(show_default="15")] = None,
     engine: Annotated[str | None, typer.Option(help="http, browser or auto.")] = None,
     proxy: Annotated[str | None, typer.Option(help="auto, none, or a tier.")] = None,
     screenshot: Annotated[bool, typer.Option("--screenshot", help="Of each page.")] = False,
     min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
-    wait: Wait = False,
+    wait: Annotated[
+        bool | None, typer.Option(help=WAIT_HELP, show_default="with --tasks at a terminal")
+    ] = None,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,13 +70,21 @@ def run(
         "timeout": timeout,
         "stall_after": stall_after,
         "memory": memory,
+        "tasks": saved,
+        "batch_size": batch_size,
         "engine": engine,
         "proxy": proxy,
         "screenshot": screenshot,
         "checks": None if min_items is None else {"min_items": min_items},
     }
     client = connect(folder)
+    if tasks and saved:
+        raise InvalidError("give either --tasks or --list")
+    if tasks:
+        name = spec["tasks"] = f"file-{spec['id']}"
+        remark(lists.summary(lists.upload(client, name, tasks, column=column, temporary=True)))
     job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
+    wait = bool(tasks and sys.stderr.isatty()) if wait is None else wait
     report(client, job, wait=wait, as_json=as_json)
 
 
@@ -152,13 +171,15 @@ def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) ->
 
 def _wait_for(client: Client, job: dict[str, Any]) -> dict[str, Any]:
     path, said = api("jobs", job["id"]), None
-    while State(job["state"]).active:
-        news = (job["state"], job["reason"], len(job["attempts"]))
-        if news != said and job["reason"] != Waiting.START:
-            remark(_headline(job))
-            said = news
-        time.sleep(POLL_SECONDS)
-        job = persist(lambda: client.get(path))
+    with progress.following(job) as show_progress:
+        while State(job["state"]).active:
+            news = (job["state"], job["reason"], len(job["attempts"]))
+            if news != said and job["reason"] != Waiting.START:
+                remark(_headline(job))
+                said = news
+            show_progress(job)
+            time.sleep(POLL_SECONDS)
+            job = persist(lambda: client.get(path))
     return job
 
 
@@ -181,6 +202,7 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "started": when(job["started_at"]),
         "finished": when(job["finished_at"]),
         "robots.txt": "ignored" if job["ignores_robots"] else "",
+        "tasks": progress.in_words(job),
         "items": f"{job['items']:,}",
     }
     yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)

@@ -10,12 +10,14 @@ from scheduler.cli import (
     coverage,
     domains,
     jobs,
+    lists,
     nodes,
     proxies,
     releases,
     results,
     schedules,
     services,
+    tasks,
     tokens,
 )
 from scheduler.cli.output import printable
@@ -38,6 +40,8 @@ for panel, commands in PANELS.items():
         app.command(rich_help_panel=panel)(command)
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Schedules")
 app.add_typer(jobs.app, name="jobs", rich_help_panel="Jobs")
+app.add_typer(tasks.app, name="tasks", rich_help_panel="Jobs")
+app.add_typer(lists.app, name="lists", rich_help_panel="Jobs")
 app.add_typer(domains.app, name="domains", rich_help_panel="Cluster")
 app.add_typer(proxies.app, name="proxies", rich_help_panel="Cluster")
 app.add_typer(nodes.app, name="nodes", rich_help_panel="Cluster")

@@ -22,6 +22,10 @@ Slots = Annotated[
     int | None,
     typer.Option(min=1, max=10_000, help="Attempts at once on a node.", show_default="4 a core"),
 ]
+Reserve = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LABEL=SLOTS", help="Keep slots for jobs with a label. May be repeated."),
+]
 
 
 def up(
@@ -32,6 +36,7 @@ def up(
     nodes: Annotated[int, typer.Option(min=1, max=64)] = 1,
     schedulers: Annotated[int, typer.Option(min=1, max=16)] = 1,
     slots: Slots = None,
+    reserve: Reserve = None,
     config: Annotated[Path | None, typer.Option(help="A crawl.toml to apply.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +45,7 @@ def up(
 
     contents = read_crawl_file(config) if config else None
     _log_as("up")
-    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots))
+    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots, reserve or []))
 
     def prepare() -> None:
         if contents is not None:
@@ -74,6 +79,7 @@ def node(
     port: Port = 6801,
     name: Annotated[str, typer.Option(show_default="the host's name")] = "",
     slots: Slots = None,
+    reserve: Reserve = None,
     label: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     public_url: Annotated[str, typer.Option(help="Where the scheduler can reach it.")] = "",
     min_free_disk: Annotated[str, typer.Option(help="With less, it takes no jobs.")] = "200MB",
@@ -91,6 +97,7 @@ def node(
             "node_name": name,
             "max_proc": slots or 0,
             "labels": ",".join(label or []),
+            "reserve": ",".join(reserve or []),
             "public_url": public_url,
             "min_free_disk": min_free_disk,
         }

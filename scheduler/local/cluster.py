@@ -40,6 +40,7 @@ class Plan:
     nodes: int
     schedulers: int
     slots: int | None
+    reserve: list[str]
 
 
 class Cluster:
@@ -61,7 +62,7 @@ class Cluster:
             self._scheduler(number, port) for number, port in enumerate(ports[: plan.schedulers], 1)
         ]
         self._nodes = [
-            self._node(number, port, plan.slots)
+            self._node(number, port, plan)
             for number, port in enumerate(ports[plan.schedulers :], 1)
         ]
         self._node_urls = {url_of(HOST, port) for port in ports[plan.schedulers :]}
@@ -101,10 +102,11 @@ class Cluster:
             "scheduler", f"scheduler-{number}", command, env | {"CRAWL_REDIS_URL": self._redis_url}
         )
 
-    def _node(self, number: int, port: int, slots: int | None) -> Part:
+    def _node(self, number: int, port: int, plan: Plan) -> Part:
         name = f"node-{number}"
         arguments = ["node", "--dir", str(self.folder / name), "--port", str(port), "--name", name]
-        arguments += ["--slots", str(slots)] if slots else []
+        arguments += ["--slots", str(plan.slots)] if plan.slots else []
+        arguments += [f"--reserve={each}" for each in plan.reserve]
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_DATABASE_URL"}
         env |= {"CRAWL_URL": ",".join(self.urls), "CRAWL_TOKEN": self._tokens[Role.NODE]}
         return Part("node", name, [*CRAWLCTL, *arguments], env)

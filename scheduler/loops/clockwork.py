@@ -73,7 +73,7 @@ def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
         (renew, lease.RENEW_EVERY.total_seconds(), 0.7),
         (Loop("cron", Cron(leader).run_once, leads), 0.5, 0.01),
         (Loop("dispatch", Dispatch(leader).run_once, leads), 0.25, 0.06),
-        (Loop("rescue", Rescue(leader, config.lost_after).run_once, leads), 1, 0.4),
+        (Loop("rescue", Rescue(leader, config).run_once, leads), 1, 0.4),
         (Loop("retention", Retention(leader, config).run_once, leads), 30, 5.6),
     ]
     if config.redis_url:

@@ -1,28 +1,41 @@
-"""Deals with attempts that are unclaimed, silent, stalled or out of time."""
+"""Deals with attempts that are unclaimed, silent, stalled or out of time, and with hung tasks."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from functools import partial
 
+from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.policy import vigil
-from scheduler.policy.states import State
-from scheduler.store import attempts, crews, lease, nodes, queue
+from scheduler.policy.quantities import show_duration
+from scheduler.policy.states import Reason, State
+from scheduler.policy.verdict import Verdict
+from scheduler.store import attempts, claims, crews, lease, nodes, queue
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
 
 
 class Rescue:
-    def __init__(self, leader: Leadership, lost_after: timedelta) -> None:
+    def __init__(self, leader: Leadership, config: Config) -> None:
         self._leader = leader
-        self._lost_after = lost_after
+        self._lost_after, self._task_timeout = config.lost_after, config.task_timeout
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
             if (watch := self._watch(tx)) is None:
                 return
             suspects = [each for job, each in attempts.active(tx) if _remedy(job, each, watch)]
+            # Silence counts only while somebody has been listening.
+            listening = watch.now - watch.since > self._task_timeout
+            hung = claims.holders_of_overdue(tx, self._task_timeout) if listening else []
         self._leader.for_each(suspects, self._rescue)
+        self._leader.for_each(hung, self._take_back)
+
+    def _take_back(self, tx: Transaction, attempt_id: str) -> None:
+        """The attempt is replaced too, since nothing else can end what hangs in it."""
+        found = attempts.lock(tx, attempt_id)
+        why = f"A task made no progress for {show_duration(self._task_timeout)}."
+        if found and claims.take_back_overdue(tx, *found, self._task_timeout, why):
+            crews.ask_to_stop(tx, found[1], Verdict(Reason.STALLED, why))
 
     def _rescue(self, tx: Transaction, suspect: Attempt) -> None:
         nodes.lock(tx, suspect.node_id)
@@ -55,7 +68,7 @@ def _remedy(job: Job, attempt: Attempt, watch: vigil.Watch) -> Callable[[Transac
     )
     if verdict := vigil.reason_to_give_up(signs, watch):
         return partial(attempts.settle, job=job, attempt=attempt, otherwise=verdict)
-    if verdict := vigil.reason_to_stop(job.spec, signs, watch):
+    if not job.on_demand and (verdict := vigil.reason_to_stop(job.spec, signs, watch)):
         return partial(crews.ask_to_stop, attempt=attempt, why=verdict)
     return None
 

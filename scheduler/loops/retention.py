@@ -30,6 +30,7 @@ class Retention:
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config
         yield partial(retention.expire_release, keep=config.keep_releases)
+        yield retention.expire_list
         for expire, age in (
             (retention.expire_logs, config.keep_logs),
             (retention.expire_items, config.keep_items),

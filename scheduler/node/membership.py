@@ -68,6 +68,7 @@ class Membership(Service):
             joining=not self._joined,
             slots=self._launcher.max_proc,
             labels=machine.options.labels,
+            reserved=machine.options.reserved,
             attempts=[each.attempt_id for each in claimed],
             problem=machine.problem(),
         )

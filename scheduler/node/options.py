@@ -23,6 +23,7 @@ class Options:
     folder: Path
     name: str
     labels: list[str]
+    reserved: dict[str, int]
     min_free_disk: int
     scheduler_urls: list[str]
     token: str = field(repr=False)
@@ -39,13 +40,26 @@ class Options:
             return cls(
                 name=check_name(config.get("node_name", "") or host_name),
                 labels=list(map(check_label, config.get("labels", "").replace(",", " ").split())),
+                reserved=_reservations(config),
                 min_free_disk=parse_size(config.get("min_free_disk", "200MB")),
                 scheduler_urls=parse_urls(os.environ.get("CRAWL_URL", "")),
                 token=os.environ["CRAWL_TOKEN"].strip(),
                 folder=make_private_folder(Path(config.get("node_dir", ".crawl/node"))),
             )
         except ValueError as error:
-            raise InvalidError(f"the node's name, labels or min_free_disk: {error}") from None
+            raise InvalidError(
+                f"the node's name, labels, reserve or min_free_disk: {error}"
+            ) from None
+
+
+def _reservations(config: Any) -> dict[str, int]:
+    pairs = [each.rpartition("=") for each in config.get("reserve", "").replace(",", " ").split()]
+    if not all(label and count.isdecimal() for label, _, count in pairs):
+        raise ValueError("write a reservation as LABEL=SLOTS, such as page=1")
+    reserved = {check_label(label): int(count) for label, _, count in pairs}
+    if 0 < config.getint("max_proc", 0) < sum(reserved.values()):
+        raise ValueError("more slots are reserved than there are")
+    return reserved
 
 
 def node_id(folder: Path) -> str:

@@ -123,7 +123,7 @@ class Supervision:
                 f"{show_size(ceiling)}, and was killed. Find what grows, or raise memory.",
             )
             return False
-        if used > ceiling and grant.launch.on_frontier:
+        if used > ceiling and grant.launch.is_resumable:
             over = f"{show_size(used)}, over its memory ceiling of {show_size(ceiling)}"
             self.stop(Intervention.RECYCLED, f"It used {over}, so a fresh one takes over.")
         elif used > ceiling and not self._warning:

@@ -1,9 +1,11 @@
 """Which node a job goes to, and what a job is waiting for when it goes to none."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler.policy.states import Wait
+
+PAGE = "page"  # the label of the job behind POST /crawl. Every node has it.
 
 
 @dataclass
@@ -17,22 +19,33 @@ class Capacity:
     busy: int
     obstacle: str = ""
     """Why it takes no jobs, if it takes none."""
+    kept: dict[str, int] = field(default_factory=dict)
+    """By label, the reserved slots that are not in use."""
 
     @property
     def free(self) -> int:
         return 0 if self.obstacle else max(0, self.slots - self.busy)
 
+    def has_room(self, labels: Collection[str]) -> bool:
+        return self.free > sum(count for label, count in self.kept.items() if label not in labels)
+
+    def take(self, labels: Collection[str], count: int = 1) -> None:
+        self.busy += count
+        for label in self.kept.keys() & labels:
+            taken = min(count, self.kept[label])
+            self.kept[label], count = self.kept[label] - taken, count - taken
+
 
 def choose_node(nodes: Iterable[Capacity], labels: Collection[str]) -> Capacity | None:
     """The least loaded node that has a free slot and all of the labels."""
-    fit = (node for node in nodes if node.free and node.labels.issuperset(labels))
+    fit = (node for node in nodes if node.has_room(labels) and _suits(node, labels))
     return min(fit, key=lambda node: (node.busy / node.slots, -node.free, node.name), default=None)
 
 
 def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[Wait, str]:
     if not nodes:
         return Wait.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
-    fit = [node for node in nodes if node.labels.issuperset(labels)]
+    fit = [node for node in nodes if _suits(node, labels)]
     if not fit:
         return Wait.LABELS, (
             f"Waiting for a node with the labels {', '.join(labels)}: no live node has them all. "
@@ -42,7 +55,11 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
     if not willing:
         obstacles = "; ".join(f"{node.name} {node.obstacle}" for node in fit[:3])
         return Wait.NODE, f"Waiting for a node that takes jobs: {obstacles}."
-    if any(node.free for node in willing):
+    if any(node.has_room(labels) for node in willing):
         return Wait.START, "Waiting to be sent to a node, which has a free slot."
-    slots = sum(node.slots for node in willing)
+    slots = sum(min(node.busy, node.slots) for node in willing)
     return Wait.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."
+
+
+def _suits(node: Capacity, labels: Collection[str]) -> bool:
+    return {*node.labels, *node.kept, PAGE}.issuperset(labels)

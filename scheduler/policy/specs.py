@@ -20,12 +20,14 @@ from pydantic import (
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.cluster.ways import AUTO, BROWSER, HTTP
 from crawlplatform.domains import normal_host
+from crawlplatform.tasks.files import entry_of
 from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import Cron, Every, Trigger
 
 DEFAULT_PROJECT = "crawlplatform"
 MOST_WORKERS = 256
+MOST_TASKS_A_CALL = 10_000
 
 
 def _matching(pattern: str, rule: str) -> Callable[[str], str]:
@@ -77,6 +79,16 @@ def _shallow(value: JsonValue, room: int = 20) -> JsonValue:
         for inner in value.values() if isinstance(value, dict) else value:
             _shallow(inner, room - 1)
     return value
+
+
+def _tasks(tasks: str | list[Any] | None) -> str | list[Any] | None:
+    if not isinstance(tasks, list):
+        return None if tasks is None else check_name(tasks)
+    if not 0 < len(tasks) <= MOST_TASKS_A_CALL:
+        raise ValueError(f"give 1 to {MOST_TASKS_A_CALL:,} here, or save more as a list")
+    for number, task in enumerate(tasks, 1):
+        entry_of(_shallow(task), "", f"tasks: number {number}")
+    return tasks
 
 
 Name = Annotated[str, AfterValidator(check_name)]
@@ -144,6 +156,10 @@ class JobSpec(Strict):
         default=None, description="Left out, the project decides, and by default it is auto."
     )
     screenshot: bool = False
+    tasks: Annotated[str | list[Any] | None, AfterValidator(_tasks)] = Field(
+        default=None, description="The name of a saved list; or keys, or objects with a `key`."
+    )
+    batch_size: int = Field(default=15, ge=1, le=1000, description="Tasks that an attempt claims.")
     checks: Checks = Checks()
 
     @field_validator("labels")
@@ -153,7 +169,7 @@ class JobSpec(Strict):
 
     @model_validator(mode="after")
     def _workers_share_a_frontier(self) -> Self:
-        if self.workers > 1 and self.resume is False:
+        if self.needs_frontier and self.resume is False:
             raise ValueError("workers share a frontier, which resume = false forbids; remove one")
         return self
 
@@ -167,7 +183,7 @@ class JobSpec(Strict):
 
     @property
     def needs_frontier(self) -> bool:
-        return self.workers > 1 or bool(self.resume)
+        return not self.tasks and (self.workers > 1 or bool(self.resume))
 
     def job_spec(self) -> "JobSpec":
         """Without whatever a subclass adds."""

@@ -45,6 +45,7 @@ class Reason(StrEnum):
     BLOCKED = "blocked"
     CALLBACK_ERRORS = "callback_errors"
     OUTPUT_ERRORS = "output_errors"
+    TASKS_FAILED = "tasks_failed"
     NO_ITEMS = "no_items"
     TOO_FEW_ITEMS = "too_few_items"
     LOST = "lost"

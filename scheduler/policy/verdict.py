@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, Exit, Intervention, Report, Trouble
+from scheduler.policy.backlog import Backlog
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import EXCUSED, Reason, State
 
@@ -48,9 +49,14 @@ def judge(
 
 
 def judge_worker(
-    report: Report | None, ending: Exit | None, stop: Verdict | None, *, units: int
+    report: Report | None,
+    ending: Exit | None,
+    stop: Verdict | None,
+    *,
+    units: int,
+    of: str = "request",
 ) -> Verdict:
-    """For one attempt on a frontier. Pages and items are judged for the job as a whole."""
+    """For one of a crew. Pages and items are judged for the job as a whole."""
     if report and report.close_reason == FRONTIER_LOST:
         return RESTARTED
     # Only the facts that are about the process.
@@ -58,10 +64,26 @@ def judge_worker(
     report = report and Report(**report.model_dump(include=own))
     verdict = judge(Checks(min_items=0), report, ending, stop)
     if verdict.reason == Reason.FINISHED:
-        return Verdict(Reason.FINISHED, f"It did {_count(units, 'request')}.")
+        return Verdict(Reason.FINISHED, f"It did {_count(units, of)}.")
     if verdict.reason == Reason.RECYCLED and not units:  # or it would be replaced for ever
         return Verdict(Reason.MEMORY, "It was over its memory ceiling before it did any work.")
     return verdict
+
+
+def judge_tasks(checks: Checks, backlog: Backlog, report: Report, cause: str, lack: str) -> Verdict:
+    """``cause`` is an example of why tasks failed, and ``lack`` of why some are partial."""
+    failed = _trouble(Trouble(count=backlog.failed, cause=cause), "task", "failed")
+    if backlog.failed > backlog.succeeded:
+        mend = "`crawlctl tasks` lists them, and can retry them."
+        return Verdict(
+            Reason.TASKS_FAILED, f"{failed} Only {backlog.succeeded:,} succeeded. {mend}"
+        )
+    if verdict := _output_errors(report) or _too_few_items(checks, report, "task"):
+        return verdict
+    partial = _trouble(Trouble(count=backlog.partial, cause=lack), "task", "fell short")
+    shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
+    summary = f"{_count(report.items, 'item')} from {_count(backlog.succeeded, 'task')}."
+    return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
 
 
 def backoff(failures: int, chance: float) -> timedelta:
@@ -142,10 +164,10 @@ def _output_errors(report: Report) -> Verdict | None:
     return None
 
 
-def _too_few_items(checks: Checks, report: Report) -> Verdict | None:
+def _too_few_items(checks: Checks, report: Report, of: str = "page") -> Verdict | None:
     if report.items >= checks.min_items:
         return None
-    found = " ".join([f"from {_count(report.usable_responses, 'page')}.", *_shortfalls(report)])
+    found = " ".join([f"from {_count(report.usable_responses, of)}.", *_shortfalls(report)])
     if report.items:
         return Verdict(
             Reason.TOO_FEW_ITEMS,

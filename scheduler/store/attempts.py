@@ -76,7 +76,7 @@ def claim(
         others = [each for each in crews.crew(tx, job) if each is not attempt]
         crews.dismiss(tx, others, crews.NO_LONGER_NEEDED)
         logs.note(tx, job, "there is no Redis, so this job has one worker and a retry starts over")
-    if not job.on_frontier:
+    if not job.has_crew:
         units.start_over(tx, job)
     logs.note(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt
@@ -108,8 +108,16 @@ def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[Unit
         attempt.units, job.deaths = attempt.units + requests, 0
 
 
+def has_queued_tasks(tx: Transaction, attempt_id: str, token: str) -> bool:
+    own = (Attempt.id == attempt_id, Attempt.token_digest == tokens.digest(token))
+    backlog = tx.scalar(select(Job.backlog).where(Attempt.job_number == Job.number, *own))
+    if backlog is None:
+        raise ConflictError(f"attempt {attempt_id} has no tasks, or this is not its token")
+    return backlog.queued > 0
+
+
 def finish(job: Job, attempt: Attempt, report: Report) -> None:
-    if report.items != job.items and not (report.boot_error or job.on_frontier):
+    if report.items != job.items and not (report.boot_error or job.has_crew):
         raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
     attempt.report = report
     job.ignores_robots |= report.ignores_robots
@@ -126,14 +134,15 @@ def settle(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | Non
     stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
     if _is_outdated(job, attempt):
         verdict = RESTARTED
-    elif job.on_frontier:
-        verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units)
+    elif job.has_crew:
+        noun = "task" if job.backlog else "request"
+        verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units, of=noun)
     else:
         verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
     attempt.state, attempt.finished_at = move(attempt.state, verdict.state), tx.now
     attempt.reason, attempt.message = verdict.reason, verdict.message
     logs.note(tx, job, f"attempt {attempt.number} {verdict.state}: {verdict.message}")
-    crews.attempt_ended(tx, job, verdict)
+    crews.attempt_ended(tx, job, attempt, verdict)
 
 
 def cancel(tx: Transaction, job_id: str, by: str) -> Job:

@@ -1,7 +1,8 @@
 """What the end of an attempt means for its job.
 
 A plain job has one attempt at a time, and shares its fate. A frontier job keeps ``workers`` of them
-alive until one finds the frontier drained, and is then judged by the outcomes of all its units.
+alive until one finds the frontier drained, and is then judged by the outcomes of all its units. A
+job with tasks has as many as its backlog is worth, until no task is open.
 """
 
 import math
@@ -12,9 +13,10 @@ from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MOST_DEATHS, Outcome, Report
+from scheduler.policy.backlog import MOST_DEATHS_IN_A_ROW, Backlog
 from scheduler.policy.states import ACTIVE, DEATHS, EXCUSED, Reason, State, move
-from scheduler.policy.verdict import Verdict, backoff, judge
-from scheduler.store import jobs, units
+from scheduler.policy.verdict import Verdict, backoff, judge, judge_tasks
+from scheduler.store import claims, jobs, tasks, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
 
@@ -48,17 +50,21 @@ def cancel(tx: Transaction, job: Job, why: Verdict) -> None:
 
 
 def resize(tx: Transaction, job: Job, workers: int) -> None:
-    if workers != job.workers and not job.on_frontier:
+    if workers != job.workers and not job.has_crew:
         raise ConflictError(
             f"workers: job {job.id} has no frontier to share; submit it with resume or workers"
         )
     job.workers = workers
+    if job.backlog:
+        tasks.recount(job)
     staying = [attempt for attempt in crew(tx, job) if not attempt.stop_asked_at]
     dismiss(tx, staying[workers:], NO_LONGER_NEEDED)
 
 
-def attempt_ended(tx: Transaction, job: Job, verdict: Verdict) -> None:
-    if job.doomed:
+def attempt_ended(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -> None:
+    if job.backlog:
+        _release_tasks(tx, job, attempt, verdict)
+    elif job.doomed:
         pass
     elif verdict.reason != Reason.FINISHED:
         # It may have added requests after the others found none, so one more has to look.
@@ -74,12 +80,31 @@ def attempt_ended(tx: Transaction, job: Job, verdict: Verdict) -> None:
     _move_on(tx, job)
 
 
+def _release_tasks(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -> None:
+    """A death is laid to the tasks that the attempt held, and not to the job's retries."""
+    died = verdict.reason in DEATHS and attempt.took_tasks and not job.doomed
+    if died:
+        claims.take_back(tx, job, attempt, verdict.message)
+        job.deaths += 1
+    else:
+        claims.give_back(tx, job, attempt)
+    if job.doomed or not (job.backlog and job.backlog.open):
+        return
+    if job.deaths > MOST_DEATHS_IN_A_ROW:
+        _doom(tx, job, verdict, tell=NO_LONGER_NEEDED)
+    elif verdict.reason == Reason.FINISHED and _closed_early(tx, job):
+        job.drained = True
+        dismiss(tx, crew(tx, job), NO_LONGER_NEEDED)
+    elif verdict.reason != Reason.FINISHED and not died:
+        _charge(tx, job, verdict)
+
+
 def _charge(tx: Transaction, job: Job, verdict: Verdict) -> None:
     """Count a failure against the job's retries, of which each worker has a share."""
     job.reason, job.message = verdict.reason, verdict.message
     if verdict.reason in EXCUSED or job.drained:
         return
-    if job.on_frontier and job.spec.retries and verdict.reason in DEATHS:
+    if job.has_crew and job.spec.retries and verdict.reason in DEATHS:
         # Deaths count only while nothing gets done, and there is room to single out a request
         # that kills its worker.
         job.deaths += 1
@@ -106,6 +131,9 @@ def _move_on(tx: Transaction, job: Job) -> None:
     if job.doomed:
         assert job.reason is not None
         jobs.end(tx, job, Verdict(job.reason, job.message))
+    elif job.backlog and (job.drained or not job.backlog.open):
+        dismiss(tx, crew(tx, job), NO_LONGER_NEEDED)
+        jobs.end(tx, job, _judge_tasks(tx, job, job.backlog))
     elif job.drained:
         _conclude(tx, job)
     else:
@@ -124,23 +152,40 @@ def _conclude(tx: Transaction, job: Job) -> None:
     _move_on(tx, job)
 
 
-def _joint_report(tx: Transaction, job: Job) -> Report:
-    reports, counts = _final_reports(tx, job), units.summary(tx, job)
-    called = (Outcome.USABLE, Outcome.CALLBACK_ERROR, Outcome.ITEM_ERROR)
-    callbacks = sum(counts[outcome].count for outcome in called)
+def _judge_tasks(tx: Transaction, job: Job, backlog: Backlog) -> Verdict:
+    if job.on_demand:  # a caller's bad URL is no fault of the job's
+        return Verdict(Reason.FINISHED, f"It served {backlog.ended:,} URLs.", not backlog.open)
+    report = _own_facts(tx, job).model_copy(update={"usable_responses": backlog.succeeded})
+    cause = tasks.example(tx, job, State.FAILED)
+    lack = tasks.example(tx, job, State.SUCCEEDED) if backlog.partial else ""
+    return judge_tasks(job.spec.checks, backlog, report, cause, lack)
+
+
+def _own_facts(tx: Transaction, job: Job) -> Report:
+    """What only the processes know."""
+    reports = _final_reports(tx, job) or [Report(close_reason="finished")]
     early = (each.close_reason for each in reports if each.close_reason != "finished")
     return Report(
         close_reason=next(early, "finished"),
         output_error=max(each.output_error for each in reports),
         budget=max(each.budget for each in reports),
         items=job.items,
-        usable_responses=callbacks,
-        callbacks=callbacks,
-        lost_requests=counts[Outcome.LOST],
-        dead_ends=counts[Outcome.DEAD_END],
-        callback_errors=counts[Outcome.CALLBACK_ERROR],
-        item_errors=counts[Outcome.ITEM_ERROR],
     )
+
+
+def _joint_report(tx: Transaction, job: Job) -> Report:
+    counts = units.summary(tx, job)
+    called = (Outcome.USABLE, Outcome.CALLBACK_ERROR, Outcome.ITEM_ERROR)
+    callbacks = sum(counts[outcome].count for outcome in called)
+    from_units = {
+        "usable_responses": callbacks,
+        "callbacks": callbacks,
+        "lost_requests": counts[Outcome.LOST],
+        "dead_ends": counts[Outcome.DEAD_END],
+        "callback_errors": counts[Outcome.CALLBACK_ERROR],
+        "item_errors": counts[Outcome.ITEM_ERROR],
+    }
+    return _own_facts(tx, job).model_copy(update=from_units)
 
 
 def _closed_early(tx: Transaction, job: Job) -> bool:

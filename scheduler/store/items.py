@@ -32,6 +32,14 @@ def replace(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
     _insert(tx, job, rows)
 
 
+def forget_unit(tx: Transaction, job: Job, unit: str) -> None:
+    _delete(tx, job, Item.unit == unit)
+
+
+def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
+    return tx.scalar(select(Item.data).filter_by(job_number=job_number, unit=unit, position=0))
+
+
 def clear(tx: Transaction, job: Job) -> None:
     if job.items:
         _delete(tx, job)

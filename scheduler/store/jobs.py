@@ -10,7 +10,7 @@ from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Data, Reason, State, TickState, move
 from scheduler.policy.verdict import Verdict
-from scheduler.store import releases, seeds
+from scheduler.store import lists, releases, seeds, tasks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Release, Schedule, Tick
 
@@ -20,10 +20,23 @@ def submit(
 ) -> Job:
     """Queue a job. Submitting the same id again returns the job that it made before."""
     if job_id and (earlier := tx.find(Job, Job.id == job_id)):
-        if earlier.spec != spec:
+        if earlier.spec != _as_stored(spec):
             raise ConflictError(f"id: {job_id!r} belongs to a different job; choose another")
         return earlier
-    return _add(tx, spec, releases.with_spider(tx, spec.project, spec.spider, version), job_id)
+    release = release_for(tx, spec, version)
+    work = lists.for_job(tx, spec.tasks) if spec.tasks else None
+    job = _add(tx, spec, release, job_id)
+    if work:
+        job.list_number = work.number
+        tasks.recount(job, queued=work.size)
+    return job
+
+
+def release_for(tx: Transaction, spec: JobSpec, version: str | None = None) -> Release:
+    release = releases.with_spider(tx, spec.project, spec.spider, version)
+    if spec.tasks and spec.spider not in release.take_tasks:
+        raise InvalidError(f"tasks: {spec.spider} takes none; make it a crawlplatform.TaskSpider")
+    return release
 
 
 def submit_for_schedule(
@@ -54,6 +67,8 @@ def repeat(tx: Transaction, job: Job) -> Job:
     """A new job like a finished one, for the same tick, on the release that is active now."""
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
+    if job.on_demand:
+        raise ConflictError(f"job {job.id} served POST /crawl; post its URLs again")
     if job.schedule:
         return submit_for_schedule(tx, job.schedule, job.spec, job.planned_at)
     return submit(tx, job.spec)
@@ -63,6 +78,7 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.state = move(job.state, verdict.state)
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
     job.finished_at, job.live_schedule = tx.now, None
+    tasks.close(tx, job)
     _update_tick(tx, job)
 
 
@@ -121,13 +137,13 @@ def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | 
     resumable = release is not None and spec.spider in release.resumable
     job = Job(
         id=job_id or secrets.token_hex(8),
-        spec=spec,
+        spec=_as_stored(spec),
         project=spec.project,
         spider=spec.spider,
         priority=spec.priority,
         labels=",".join(spec.labels),
         workers=spec.workers,
-        on_frontier=spec.needs_frontier or (spec.resume is None and resumable),
+        on_frontier=spec.needs_frontier or (spec.resume is None and resumable and not spec.tasks),
         release_id=release.id if release else None,
         version=release.version if release else None,
         state=State.QUEUED,
@@ -137,6 +153,11 @@ def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | 
     tx.add(job)
     tx.flush()
     return job
+
+
+def _as_stored(spec: JobSpec) -> JobSpec:
+    """A job is read and shown far too often to carry its tasks."""
+    return spec.model_copy(update={"tasks": spec.tasks and lists.name_of(spec.tasks)})
 
 
 def _update_tick(tx: Transaction, job: Job) -> None:

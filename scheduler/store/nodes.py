@@ -13,7 +13,7 @@ from scheduler.policy.verdict import Verdict
 from scheduler.policy.vigil import NODE_SILENCE
 from scheduler.store import attempts
 from scheduler.store.database import Transaction
-from scheduler.store.tables import Attempt, Node
+from scheduler.store.tables import Attempt, Job, Node
 
 SHUN_FOR = timedelta(seconds=15)
 
@@ -36,7 +36,7 @@ def check_in(tx: Transaction, node_id: str, status: NodeStatus) -> None:
         node.shunned_until = None
     node.name, node.url, node.key = status.name, status.url, status.key
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
-    node.seen_at = tx.now
+    node.reserved, node.seen_at = status.reserved, tx.now
     tx.add(node)
 
 
@@ -82,18 +82,24 @@ def busy_slots(tx: Transaction) -> dict[str, int]:
 
 
 def capacities(tx: Transaction) -> list[Capacity]:
-    busy = busy_slots(tx)
-    return [
-        Capacity(
+    found = {
+        node.id: Capacity(
             node_id=node.id,
             name=node.name,
             labels=frozenset(node.labels),
             slots=node.slots,
-            busy=busy.get(node.id, 0),
+            busy=0,
             obstacle=obstacle(tx, node),
+            kept=dict(node.reserved),
         )
         for node in alive(tx)
-    ]
+    }
+    query = select(Attempt.node_id, Job.labels, func.count()).where(
+        Attempt.state.in_(ACTIVE), Attempt.job_number == Job.number, Attempt.node_id.in_(found)
+    )
+    for node_id, labels, count in tx.execute(query.group_by(Attempt.node_id, Job.labels)):
+        found[node_id].take(labels.split(","), count)
+    return list(found.values())
 
 
 def lock_named(tx: Transaction, name_or_id: str) -> Node:

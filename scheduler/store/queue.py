@@ -48,9 +48,10 @@ def assign(tx: Transaction, nodes: Sequence[Capacity]) -> list[Assignment]:
         # Read again under its lock, since it may have been cancelled just now.
         if not tx.lock(Job, Job.number == job.number) or job.drained or not job.state.active:
             continue
-        vacancies = job.workers - len(crews.crew(tx, job))
+        vacancies = (job.workers if job.wanted is None else job.wanted) - len(crews.crew(tx, job))
         while vacancies > 0 and (node := choose_node(nodes, job.spec.labels)):
-            node.busy, vacancies = node.busy + 1, vacancies - 1
+            node.take(job.spec.labels)
+            vacancies -= 1
             assignments.append(_reserve(tx, job, node))
     return assignments
 
@@ -88,5 +89,5 @@ def _ready(tx: Transaction) -> list[ColumnElement[bool]]:
         Job.state.in_(ACTIVE),
         Job.drained.is_(False),
         Job.not_before <= tx.now,
-        crew.scalar_subquery() < Job.workers,
+        crew.scalar_subquery() < func.coalesce(Job.wanted, Job.workers),
     ]

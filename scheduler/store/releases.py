@@ -45,7 +45,7 @@ def accept(tx: Transaction, release_id: str, inspection: Inspection) -> Release:
     if release is None:
         raise ConflictError("the release was removed while it was being checked; deploy it again")
     release.spiders, release.resumable = inspection.spiders, inspection.resumable
-    release.checked = True
+    release.take_tasks, release.checked = inspection.take_tasks, True
     tx.merge(Project(name=release.project, release_id=release.id))
     return release
 

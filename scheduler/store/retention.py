@@ -2,16 +2,19 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, delete, exists, func, select
+from sqlalchemy.orm import InstrumentedAttribute
 
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import items, releases, screenshots, units
+from scheduler.store import events, items, releases, screenshots, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Tick
+from scheduler.store.task_tables import ListEntry, Task, TaskList
 
 JOBS_A_BATCH = 20
 ROWS_A_BATCH = 2000
 ABANDONED_CHECK = timedelta(hours=1)
+UNUSED_LIST = timedelta(hours=1)
 
 
 def expire_logs(tx: Transaction, cutoff: datetime) -> int:
@@ -25,6 +28,10 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
     jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & Job.has_keys.is_(False))
     for job in jobs:
+        if _delete_some(tx, Task.position, Task.job_number == job.number):
+            break
+        events.forget(tx, job.id)
+        job.list_number = None
         _delete_log(tx, job)
         tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
         units.forget(tx, job)
@@ -75,6 +82,27 @@ def expire_release(tx: Transaction, keep: int) -> int:
                 releases.discard(tx, release.id)
                 return 1
     return 0
+
+
+def expire_list(tx: Transaction) -> int:
+    """A batch of one that has lost its name or was made for one job, and that no job has."""
+    unwanted = TaskList.name.is_(None) | TaskList.temporary
+    in_use = exists().where(Job.list_number == TaskList.number)
+    query = select(TaskList).where(unwanted, TaskList.used_at < tx.now - UNUSED_LIST, ~in_use)
+    if (found := tx.scalar(query.limit(1).with_for_update())) is None:
+        return 0
+    found.name = None
+    if not _delete_some(tx, ListEntry.position, ListEntry.list_number == found.number):
+        tx.delete(found)
+    return 1
+
+
+def _delete_some(
+    tx: Transaction, position: InstrumentedAttribute[int], owner: ColumnElement[bool]
+) -> bool:
+    if (first := tx.scalar(select(func.min(position)).where(owner))) is not None:
+        tx.execute(delete(position.class_).where(owner, position < first + ROWS_A_BATCH))
+    return first is not None
 
 
 def _finished_jobs(tx: Transaction, cutoff: datetime, condition: ColumnElement[bool]) -> list[Job]:

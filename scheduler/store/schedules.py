@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from crawlplatform.errors import NotFoundError
 from scheduler.policy.specs import JobSpec, ScheduleSpec
-from scheduler.store import releases, ticks
+from scheduler.store import jobs, lists, ticks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule
 
@@ -31,7 +31,9 @@ def by_name(tx: Transaction, *, after: str = "", limit: int | None = None) -> Se
 def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
     """Check a spec, and return it as it would be stored."""
     spec.trigger()
-    releases.with_spider(tx, spec.project, spec.spider)
+    jobs.release_for(tx, spec)
+    if spec.tasks:
+        lists.for_job(tx, spec.tasks)
     if spec.paused is not None:
         return spec
     current = tx.lock(Schedule, Schedule.name == name)

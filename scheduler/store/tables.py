@@ -1,6 +1,6 @@
 """Every table. A change here needs a migration, which a test insists on.
 
-A transaction takes its locks in one order: lease, schedule, node, job, attempt, tick.
+A transaction takes its locks in one order: lease, schedule, node, job, attempt, task, tick.
 """
 
 from datetime import datetime
@@ -12,6 +12,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Exit, Outcome, Report, Role
+from scheduler.policy.backlog import Backlog
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Data, Reason, State, TickState
 from scheduler.store.columns import TABLE_OPTIONS, Bytes, Document, LongText, Moment, Serial, Word
@@ -25,7 +26,7 @@ WORDS: dict[Any, Word] = {
     enum: Word(enum) for enum in (Data, Outcome, Reason, Role, State, TickState)
 }
 DOCUMENTS: dict[Any, Document] = {
-    model: Document(model) for model in (Exit, JobSpec, Proxy, Report, Rule, ScheduleSpec)
+    model: Document(model) for model in (Backlog, Exit, JobSpec, Proxy, Report, Rule, ScheduleSpec)
 }
 
 
@@ -38,6 +39,7 @@ class Row(DeclarativeBase):
         bytes: Bytes,
         datetime: Moment,
         list[str]: JSON,
+        dict[str, int]: JSON,
         **WORDS,
         **DOCUMENTS,
     }
@@ -47,8 +49,8 @@ class Row(DeclarativeBase):
 class Lease(Row):
     """The row "leader" says which replica leads.
 
-    "fence", "tokens" and "domains" are rows to lock. The epoch of the last counts changes of rules
-    and of proxies.
+    "fence", "tokens", "pages" and "domains" are rows to lock. The epoch of the last counts
+    changes of rules and of proxies.
     """
 
     __tablename__ = "lease"
@@ -92,6 +94,7 @@ class Release(Row):
     size: Mapped[int]
     spiders: Mapped[list[str]]
     resumable: Mapped[list[str]]
+    take_tasks: Mapped[list[str]] = mapped_column(default=list)
     checked: Mapped[bool]
     """False while a node is looking at the egg. Until then users do not see the release."""
     created_at: Mapped[datetime]
@@ -117,6 +120,7 @@ class Node(Row):
     """Lets its holder point the node at an attempt or a release that is in this database."""
     slots: Mapped[int]
     labels: Mapped[list[str]]
+    reserved: Mapped[dict[str, int]]
     problem: Mapped[str] = mapped_column(Text)
     draining: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[datetime]
@@ -201,6 +205,15 @@ class Job(Row):
     """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
     workers: Mapped[int]
     on_frontier: Mapped[bool]
+    backlog: Mapped[Backlog | None]
+    """For a job that works from tasks, like the next four."""
+    list_number: Mapped[int | None] = mapped_column(index=True)
+    next_task: Mapped[int] = mapped_column(default=0)
+    """A list's entries from this position on are queued, and get a row when they are claimed."""
+    wanted: Mapped[int | None]
+    """How many attempts its backlog is worth."""
+    on_demand: Mapped[bool] = mapped_column(default=False)
+    """It serves POST /crawl."""
     has_keys: Mapped[bool] = mapped_column(default=False, index=True)
     """In Redis."""
     drained: Mapped[bool] = mapped_column(default=False)
@@ -219,6 +232,11 @@ class Job(Row):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+    @property
+    def has_crew(self) -> bool:
+        """Whether its work outlasts an attempt, so that it can have several."""
+        return self.on_frontier or self.backlog is not None
 
 
 class Attempt(Row):
@@ -241,6 +259,7 @@ class Attempt(Row):
     generation: Mapped[int] = mapped_column(default=0)
     """That of the frontier which it has joined, or 0."""
     units: Mapped[int] = mapped_column(default=0)
+    took_tasks: Mapped[bool] = mapped_column(default=False)
     waiting: Mapped[str] = mapped_column(Text, default="")
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]

@@ -20,8 +20,7 @@ def audit(storm):
         seen.update(f"{window['outcome']} windows" for window in windows)
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
-        seen[f"{job['state']} frontier jobs"] += job["spec"]["workers"] > 1
-        seen[f"{job['state']} browser jobs"] += bool(job["spec"]["engine"])
+        seen[f"{job['state']} jobs of the schedule {job['schedule']}"] += 1
         seen.update(f"{each['reason']} attempts" for each in job["attempts"])
     if not any(job["state"] == "succeeded" for job in jobs):
         violations.append("no job succeeded, so no items were checked")
@@ -60,6 +59,9 @@ def check_job(storm, job):
     if job["state"] != "succeeded":
         return
     items = storm.cluster.api.items(job["id"])
+    if job["tasks"]:
+        yield from check_tasks(storm, job, items)
+        return
     if job["spec"]["workers"] > 1:
         titles = Counter(item["title"] for item in items)
         if titles != Counter(storm.web_truth) or not job["complete"]:
@@ -73,6 +75,19 @@ def check_job(storm, job):
         yield f"it has items from attempts {sorted(writers)}, of {len(job['attempts'])}"
     if {moment(item["planned_at"]) for item in items} != {moment(job["planned_at"])}:
         yield "its items were made for another window"
+
+
+def check_tasks(storm, job, items):
+    """A task may be unlucky three times over. Then it must say so, and have no item."""
+    found = storm.cluster.api.all(f"/api/jobs/{job['id']}/tasks", limit=1000)
+    done = sorted(each["key"] for each in found if each["state"] == "succeeded")
+    failed = {each["key"] for each in found if (each["state"], each["tries"]) == ("failed", 3)}
+    if sorted(item["title"] for item in items) != done or len(done) != job["tasks"]["succeeded"]:
+        yield "its items are not those of the tasks that succeeded"
+    if sorted([*done, *failed]) != [*storm.keys, "poison"] or job["complete"]:
+        yield f"its tasks are not accounted for: {job['tasks']}"
+    if "poison" not in failed or len(failed) > 2:
+        yield f"the task that kills its process did not fail alone: {sorted(failed)}"
 
 
 def leftovers(cluster):

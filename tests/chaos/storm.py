@@ -16,7 +16,7 @@ from tests.chaos.audit import audit, leftovers, moment
 from tests.chaos.faults import FAULTS
 from tests.support.cluster import Api, Cluster
 from tests.support.servers import PostgreSQL, Redis
-from tests.support.sites import Site, scripted
+from tests.support.sites import Site, page, scripted
 from tests.support.waiting import until
 
 PAGES = 25
@@ -24,8 +24,9 @@ PAGE_SECONDS = 0.1
 SECONDS_BETWEEN_FAULTS = (0.5, 4.5)
 WEB_PAGES = 300
 BROWSER_PAGES = 8
+TASKS = 100
 # The interval in seconds. The first three are named for their catch_up.
-SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11, "browser": 9}
+SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11, "browser": 9, "tasks": 17}
 CALM_SECONDS = 180
 
 
@@ -83,7 +84,7 @@ class Storm:
             self.cluster.add_node(name, slots=3)
         self.cluster.api.deploy("mishaps")
         args = {"url": self.site.chain(PAGES)}
-        self.site.pages = {path: partial(slowly, page) for path, page in self.site.pages.items()}
+        self.site.pages = {path: partial(slowly, each) for path, each in self.site.pages.items()}
         self.web_truth = self.web.web(WEB_PAGES, seconds=PAGE_SECONDS)
         shared = {"workers": 3, "args": {"url": f"{self.web.url}/0"}}
         shared["settings"] = {"CONCURRENT_REQUESTS": 2}  # so that it lasts through several faults
@@ -94,6 +95,10 @@ class Storm:
         # By name, so that what the cluster learns of it is not for the other sites too.
         drawn = {"url": f"{self.site.url.replace('127.0.0.1', 'localhost')}/drawn/0"}
         extras = {"frontier": shared, "browser": {"engine": "auto", "args": drawn}}
+        self.site.pages |= {path: partial(slowly, page("x")) for path in ("/shared", "/detail")}
+        self.keys = [f"{number:03}" for number in range(TASKS)]
+        bulk = {"spider": "lookup", "args": {"url": self.site.url}, "workers": 2, "batch_size": 4}
+        extras["tasks"] = bulk | {"tasks": [*self.keys[:20], "poison", *self.keys[20:]]}
         for name, seconds in SCHEDULES.items():
             spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
             spec |= {"every": f"{seconds}s"}

@@ -18,7 +18,7 @@ class Chromium:
 
 async def browse(keys):
     """Each page's context, and how many were open after it."""
-    chromium, gate, found = Chromium(), Gate(), []
+    chromium, gate, found = Chromium(), Gate(None), []
     contexts = Contexts(chromium, gate, lambda name: None)
     for key in keys:
         async with contexts.use(key) as context:

@@ -3,16 +3,23 @@ import base64
 from urllib.parse import urlsplit
 
 import pytest
+from scrapy import Spider
+from scrapy.crawler import Crawler
 
+from crawlplatform.addresses import networks_in_variable
 from crawlplatform.browser.gate import Gate
+from crawlplatform.cluster.commons import commons_of
+from crawlplatform.middlewares.guard import Guard
 from tests.support.sites import page
 
 pytestmark = pytest.mark.servers
 
 
-def through_gate(message, *, admit=lambda host, address: None, is_open=True, password=None):
+def through_gate(message, *, allowed="127.0.0.1", is_open=True, password=None):
     async def ask():
-        gate = Gate(admit)
+        crawler = Crawler(Spider, {"CRAWL_PUBLIC_ONLY": True})
+        commons_of(crawler).allow_networks = networks_in_variable(allowed)
+        gate = Gate(Guard(crawler))
         route = gate.open_route()
         route.is_open = is_open
         settings = gate.settings_for(route)
@@ -38,16 +45,10 @@ def message(request, site):
     return f"CONNECT {place} HTTP/1.1\r\n{{}}GET /a HTTP/1.0\r\n\r\n"
 
 
-def test_the_address_that_is_connected_to_is_shown_first_and_can_be_refused(message, site):
-    seen = []
+def test_the_address_that_is_connected_to_is_checked(message, site):
+    assert "hello" in through_gate(message)
+    assert through_gate(message, allowed="") == ""
 
-    def refuse(host, address):
-        raise OSError("private")
-
-    assert "hello" in through_gate(message, admit=lambda *pair: seen.append(pair))
-    assert through_gate(message, admit=refuse) == ""
-
-    assert seen[-1] == ("localhost", "127.0.0.1")
     assert [headers["Proxy-Authorization"] for headers in site.headers_of("/a")] == [None]
 
 

@@ -9,6 +9,7 @@ import pytest
 from crawlplatform.spiders.site import SiteSpider
 from demo import catalogue
 from demo.cinema import Cinema, showings
+from demo.county import County
 from demo.shop import Shop
 from tests.support.cluster import ROOT, run
 from tests.support.sites import Reply, Site, page, redirect
@@ -140,7 +141,7 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({}, "url must be"),
+        ({"url": "example.com"}, "url must be"),
         ({"url": "file:///etc/hosts"}, "url must be"),
         ({"url": "https://example.com", "depth": "-1"}, "depth must be"),
         ({"url": "https://example.com", "max_pages": "many"}, "max_pages must be"),
@@ -171,3 +172,16 @@ def test_cinema_gets_every_showing_with_the_browser(crawl):
     assert [item["film"] for item in items] == [
         each["film"] for day in days for each in showings(day)
     ]
+
+
+@pytest.mark.servers
+def test_parcels_takes_its_tasks_from_a_file_or_an_argument(crawl):
+    with County(0, slowness=0) as county:
+        county.open()
+        listed = crawl("parcels", url=county.url, tasks="demo/parcels.csv")
+        given = crawl("parcels", url=county.url, tasks="02-0001, 02-0001,01-0013")
+        county.shutdown()
+
+    assert len({item["id"] for item in listed}) == len(listed) == 56
+    assert given == [item for item in listed if item["id"] == "02-0001"]
+    assert list(given[0]["taxes"]) == ["2024", "2025", "2026"]

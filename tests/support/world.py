@@ -51,10 +51,18 @@ class World:
 
     def deploy(self, version, spiders=("shop",), egg=b"egg"):
         staged = self.do(releases.stage, "crawlplatform", version, egg)
-        return self.do(releases.accept, staged.id, Inspection(spiders=list(spiders)))
+        return self.do(
+            releases.accept, staged.id, Inspection(spiders=list(spiders), take_tasks=list(spiders))
+        )
 
-    def check_in(self, node="n", *, key=KEY, joining=True, slots=10, labels=()):
-        fields = {"key": key, "joining": joining, "slots": slots, "labels": list(labels)}
+    def check_in(self, node="n", *, key=KEY, joining=True, slots=10, labels=(), reserved=()):
+        fields = {
+            "reserved": dict(reserved),
+            "key": key,
+            "joining": joining,
+            "slots": slots,
+            "labels": list(labels),
+        }
         self.do(nodes.check_in, node, NodeStatus(name=node, url="http://n", attempts=[], **fields))
 
     def submit(self, **spec):

@@ -46,6 +46,7 @@ def upgrade() -> None:
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("spiders", sa.JSON, nullable=False),
         sa.Column("resumable", sa.JSON, nullable=False),
+        sa.Column("take_tasks", sa.JSON, nullable=False),
         sa.Column("checked", sa.Boolean, nullable=False),
         sa.Column("created_at", Timestamp, nullable=False),
         sqlite_autoincrement=True,
@@ -67,6 +68,7 @@ def upgrade() -> None:
         sa.Column("key", sa.String(64), nullable=False),
         sa.Column("slots", sa.BigInteger, nullable=False),
         sa.Column("labels", sa.JSON, nullable=False),
+        sa.Column("reserved", sa.JSON, nullable=False),
         sa.Column("problem", sa.Text, nullable=False),
         sa.Column("draining", sa.Boolean, nullable=False),
         sa.Column("seen_at", Timestamp, nullable=False),
@@ -127,6 +129,11 @@ def upgrade() -> None:
         sa.Column("generation", sa.BigInteger, nullable=False),
         sa.Column("workers", sa.BigInteger, nullable=False),
         sa.Column("on_frontier", sa.Boolean, nullable=False),
+        sa.Column("backlog", LongText),
+        sa.Column("list_number", sa.BigInteger),
+        sa.Column("next_task", sa.BigInteger, nullable=False),
+        sa.Column("wanted", sa.BigInteger),
+        sa.Column("on_demand", sa.Boolean, nullable=False),
         sa.Column("has_keys", sa.Boolean, nullable=False),
         sa.Column("drained", sa.Boolean, nullable=False),
         sa.Column("doomed", sa.Boolean, nullable=False),
@@ -143,6 +150,7 @@ def upgrade() -> None:
         **TABLE_OPTIONS,
     )
     op.create_index("ix_jobs_expired_finished_at", "jobs", ["expired", "finished_at"])
+    op.create_index("ix_jobs_list_number", "jobs", ["list_number"])
     op.create_index("ix_jobs_has_keys", "jobs", ["has_keys"])
     op.create_index("ix_jobs_has_log_finished_at", "jobs", ["has_log", "finished_at"])
     op.create_index("ix_jobs_project_number", "jobs", ["project", "number"])
@@ -165,6 +173,7 @@ def upgrade() -> None:
         sa.Column("progress", sa.BigInteger, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),
         sa.Column("units", sa.BigInteger, nullable=False),
+        sa.Column("took_tasks", sa.Boolean, nullable=False),
         sa.Column("waiting", sa.Text, nullable=False),
         sa.Column("log_size", sa.BigInteger, nullable=False),
         sa.Column("report", LongText),
@@ -233,5 +242,6 @@ def upgrade() -> None:
     never = datetime(2000, 1, 1, tzinfo=UTC).replace(tzinfo=None)
     vacant = {"holder": "", "epoch": 0, "expires_at": never, "steady_since": never}
     op.bulk_insert(
-        lease, [{"name": name, **vacant} for name in ("leader", "fence", "tokens", "domains")]
+        lease,
+        [{"name": name, **vacant} for name in ("leader", "fence", "tokens", "pages", "domains")],
     )

@@ -1,0 +1,53 @@
+"""Shows how far a job's tasks have got."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from scheduler.cli.output import remark
+from scheduler.policy.quantities import show_duration
+
+LINE_EVERY_SECONDS = 10
+
+
+def in_words(job: dict[str, Any]) -> str:
+    counts = ", ".join(f"{count:,} {state}" for state, count in job["tasks"].items() if count)
+    if not (progress := job["progress"]):
+        return counts
+    left = show_duration(timedelta(seconds=progress["seconds_left"]))
+    return f"{counts}; {progress['tasks_a_second']:,.1f}/s, {left} left"
+
+
+@contextmanager
+def following(job: dict[str, Any]) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A bar at a terminal, and otherwise a line now and then."""
+    if not (job["tasks"] and sys.stderr.isatty()):
+        yield _Lines()
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"))
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        bar = display.add_task("")
+
+        def update(job: dict[str, Any]) -> None:
+            total = sum(job["tasks"].values())
+            ended = total - job["tasks"]["queued"] - job["tasks"]["running"]
+            display.update(bar, total=total, completed=ended, description=in_words(job))
+
+        yield update
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._due = time.monotonic() + LINE_EVERY_SECONDS
+
+    def __call__(self, job: dict[str, Any]) -> None:
+        if job["tasks"] and time.monotonic() >= self._due:
+            remark(in_words(job))
+            self._due = time.monotonic() + LINE_EVERY_SECONDS

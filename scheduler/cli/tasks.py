@@ -1,0 +1,48 @@
+"""Commands for a job's tasks."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
+from scheduler.cli.jobs import Wait, report
+from scheduler.cli.lists import UPLOAD_SECONDS
+from scheduler.cli.output import show_table
+from scheduler.policy.states import State
+
+
+class ListsForAJob(ListsByDefault):
+    """`crawlctl tasks JOB` is short for `crawlctl tasks list JOB`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = args and args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if known else ["list", *args])
+
+
+app = typer.Typer(cls=ListsForAJob, help="List a job's tasks, or retry those that failed.")
+
+
+@app.command("list")
+def list_tasks(
+    job: str,
+    state: State | None = None,
+    limit: Annotated[int, typer.Option(min=1)] = 1000,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a job's tasks, each with its error."""
+    everything = every_result(
+        connect(folder), api("jobs", job, "tasks"), state=state, limit=min(limit, 1000)
+    )
+    found = list(islice(everything, limit))
+    rows = ((each["key"], each["state"], each["tries"], each["error"]) for each in found)
+    show_table(found, ("task", "state", "tries", ""), rows, as_json=as_json)
+
+
+@app.command()
+def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Queue a job's failed tasks again: in the job if it is active, and otherwise in a new one."""
+    client, path = connect(folder), api("jobs", job, "tasks", "retry")
+    reply = client.send("POST", path, once=True, timeout=UPLOAD_SECONDS).json()
+    report(client, reply, wait=wait, as_json=as_json)

@@ -1,0 +1,132 @@
+"""Tasks on their way to an attempt and back. The job and the attempt are locked, and fenced."""
+
+import json
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, select
+
+from crawlplatform.protocol import TaskExchange, TaskOrder, TaskReply, TaskResult
+from scheduler.policy.backlog import SUSPECT_AFTER, after_death
+from scheduler.policy.states import State
+from scheduler.store import items, lists, tasks, units
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Attempt, Job
+from scheduler.store.task_tables import Task
+
+RENEWALS_A_TIMEOUT = 10
+
+
+def exchange(
+    tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange, timeout: timedelta
+) -> TaskReply:
+    held = {task.position: task for task in _held(tx, job, attempt)}
+    current = [each for each in message.results if _is_current(each, held.get(each.position))]
+    items.replace(tx, job, [each.unit for each in current])
+    for result in (each for each in current if each.unit.last and each.position in held):
+        _settle(tx, job, attempt, held.pop(result.position), result)
+    if message.leaving:
+        give_back(tx, job, attempt)
+        return TaskReply()
+    for task in filter(None, map(held.get, message.moving)):
+        if tx.now - task.touched_at > timeout / RENEWALS_A_TIMEOUT:
+            task.touched_at = tx.now
+    unheard_of = [held[position] for position in sorted(held.keys() - message.holding)]
+    claimed = unheard_of or _claim(tx, job, attempt, message)
+    return TaskReply(
+        orders=list(map(_order, claimed)),
+        withdrawn=sorted(set(message.holding) - held.keys()),
+        queued=job.backlog.queued if job.backlog else 0,
+    )
+
+
+def give_back(tx: Transaction, job: Job, attempt: Attempt) -> None:
+    for task in _held(tx, job, attempt):
+        tasks.drop(tx, job, task, State.QUEUED)
+
+
+def take_back(tx: Transaction, job: Job, attempt: Attempt, why: str) -> None:
+    """From an attempt that has died."""
+    _blame(tx, job, _held(tx, job, attempt), why)
+
+
+def holders_of_overdue(tx: Transaction, timeout: timedelta) -> list[str]:
+    overdue = (Task.state == State.RUNNING, Task.touched_at < tx.now - timeout)
+    return [id_ for id_ in tx.scalars(select(Task.attempt_id).where(*overdue).distinct()) if id_]
+
+
+def take_back_overdue(
+    tx: Transaction, job: Job, attempt: Attempt, timeout: timedelta, why: str
+) -> bool:
+    overdue = _held(tx, job, attempt, Task.touched_at < tx.now - timeout)
+    # If the whole process hangs, the others are about to be overdue too, and may be the cause.
+    _blame(tx, job, overdue, why, company=len(_held(tx, job, attempt)) - len(overdue))
+    return bool(overdue)
+
+
+def _blame(tx: Transaction, job: Job, held: Sequence[Task], why: str, company: int = 0) -> None:
+    for task in held:
+        task.deaths, costs_a_try = after_death(task.deaths, alone=len(held) + company == 1)
+        if costs_a_try:
+            tasks.fail_try(tx, job, task, why)
+            task.touched_at = tx.now
+        else:
+            tasks.drop(tx, job, task, State.QUEUED)
+
+
+def _held(tx: Transaction, job: Job, attempt: Attempt, *more: ColumnElement[bool]) -> list[Task]:
+    query = select(Task).where(tasks.of(job, State.RUNNING), Task.attempt_id == attempt.id, *more)
+    return list(tx.scalars(query))
+
+
+def _is_current(result: TaskResult, task: Task | None) -> bool:
+    return task is not None and (result.turn, result.unit.id) == (task.turn, task.unit)
+
+
+def _settle(tx: Transaction, job: Job, attempt: Attempt, task: Task, result: TaskResult) -> None:
+    attempt.units, job.deaths = attempt.units + 1, 0
+    if result.unit.outcome.is_failure:
+        tasks.fail_try(tx, job, task, result.unit.cause, final=result.final or job.on_demand)
+        return
+    tasks.shift(tx, job, task, State.SUCCEEDED)
+    task.error = result.unit.cause
+    tasks.recount(job, partial=bool(task.error))
+    if result.losses:
+        units.store(tx, job, result.losses)
+
+
+def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> list[Task]:
+    if not message.want or attempt.stop_asked_at or job.drained:
+        return []
+    due = (
+        tasks.of(job, State.QUEUED),
+        Task.touched_at <= tx.now,
+        Task.domain.not_in(message.avoid),
+    )
+    query = select(Task).where(*due).order_by(Task.position).with_for_update(skip_locked=True)
+    suspected = Task.deaths >= SUSPECT_AFTER
+    if not message.has_suspect and (suspect := tx.scalar(query.where(suspected).limit(1))):
+        # A busy attempt is given nothing, and so becomes free for it.
+        found = [suspect] if message.idle else []
+    else:
+        found = list(tx.scalars(query.where(~suspected).limit(message.want)))
+        fresh = lists.entries(tx, job.list_number, job.next_task, message.want - len(found))
+        found += (tasks.from_entry(tx, job, entry) for entry in fresh)
+        job.next_task += len(fresh)
+    for task in found:
+        tasks.shift(tx, job, task, State.RUNNING)
+        task.attempt_id, task.turn = attempt.id, task.turn + 1
+    tx.add_all(found)
+    attempt.took_tasks |= bool(found)
+    return found
+
+
+def _order(task: Task) -> TaskOrder:
+    return TaskOrder(
+        position=task.position,
+        key=task.key,
+        data=json.loads(task.data),
+        domain=task.domain,
+        turn=task.turn,
+        suspect=task.deaths >= SUSPECT_AFTER,
+    )

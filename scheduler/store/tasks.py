@@ -1,0 +1,103 @@
+"""A job's tasks and their count. Every change here is made under the job's lock.
+
+queued ──claim──▶ running ──▶ succeeded | failed
+   ▲─────────────────┘ a failed try, or given back        either ──▶ cancelled
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, select, update
+
+from scheduler.policy.backlog import MOST_TRIES, Backlog, pause_before_try
+from scheduler.policy.states import ACTIVE, State, move
+from scheduler.store import events, items, lists
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job
+from scheduler.store.task_tables import ListEntry, Task
+
+
+def of(job: Job, *states: State) -> ColumnElement[bool]:
+    return (Task.job_number == job.number) & Task.state.in_(states or list(State))
+
+
+def recount(job: Job, **by: int) -> None:
+    job.backlog = (job.backlog or Backlog()).changed(**by)
+    job.wanted = job.backlog.attempts_wanted(job.workers, job.spec.batch_size)
+    if job.on_demand:  # or a job whose only task was cancelled would stay queued
+        job.wanted = max(job.wanted, 1)
+
+
+def shift(tx: Transaction, job: Job, task: Task, state: State) -> None:
+    recount(job, **{task.state.value: -1, state.value: 1})
+    task.state, task.touched_at = move(task.state, state), tx.now
+
+
+def drop(tx: Transaction, job: Job, task: Task, state: State) -> None:
+    """Only a task that has succeeded has items."""
+    shift(tx, job, task, state)
+    items.forget_unit(tx, job, task.unit)
+
+
+def fail_try(tx: Transaction, job: Job, task: Task, error: str, *, final: bool = False) -> None:
+    task.tries, task.error = task.tries + 1, error
+    if task.tries < MOST_TRIES and not final:
+        drop(tx, job, task, State.QUEUED)
+        task.touched_at = tx.now + pause_before_try(task.tries)
+        return
+    drop(tx, job, task, State.FAILED)
+    if not job.on_demand:  # whose callers are told themselves
+        message = f"Tasks of {job.spider} have failed, the first being {task.key[:80]}: {error}"
+        events.note(tx, events.TASKS_FAILED, job.id, message)
+
+
+def from_entry(tx: Transaction, job: Job, entry: ListEntry) -> Task:
+    """Not yet stored."""
+    return Task(
+        job_number=job.number,
+        position=entry.position,
+        key=entry.key,
+        data=entry.data,
+        domain="",
+        state=State.QUEUED if job.state.active else State.CANCELLED,
+        turn=0,
+        tries=0,
+        deaths=0,
+        error="",
+        created_at=tx.now,
+        touched_at=tx.now,
+    )
+
+
+def close(tx: Transaction, job: Job) -> None:
+    """The job has ended, so whatever is still open is cancelled."""
+    if job.backlog and job.backlog.open:
+        fate = {"state": State.CANCELLED, "error": f"Its job ended first. {job.message}"}
+        tx.execute(update(Task).where(of(job, *ACTIVE)).values(**fate, touched_at=tx.now))
+        left = job.backlog
+        recount(job, queued=-left.queued, running=-left.running, cancelled=left.open)
+
+
+def requeue_failed(tx: Transaction, job: Job) -> int:
+    anew = {"state": State.QUEUED, "tries": 0, "deaths": 0, "touched_at": tx.now}
+    count = tx.connection().execute(update(Task).where(of(job, State.FAILED)).values(anew)).rowcount
+    recount(job, failed=-count, queued=count)
+    return count
+
+
+def page(
+    tx: Transaction, job: Job, states: Sequence[State], *, first: int, limit: int
+) -> list[Task]:
+    query = select(Task).where(of(job, *states), Task.position >= first)
+    found = list(tx.scalars(query.order_by(Task.position).limit(limit)))
+    if not states or (State.QUEUED if job.state.active else State.CANCELLED) in states:
+        unclaimed = lists.entries(
+            tx, job.list_number, max(first, job.next_task), limit - len(found)
+        )
+        found += (from_entry(tx, job, entry) for entry in unclaimed)
+    return found
+
+
+def example(tx: Transaction, job: Job, state: State) -> str:
+    query = select(Task).where(of(job, state), Task.error != "").order_by(Task.position)
+    task = tx.scalar(query.limit(1))
+    return f"for {task.key[:80]}, {task.error.rstrip('.')}" if task else ""

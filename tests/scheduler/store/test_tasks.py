@@ -1,0 +1,238 @@
+"""Tasks through claims, deaths and the end of their job."""
+
+import random
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import func, select
+
+from crawlplatform.errors import InvalidError
+from crawlplatform.protocol import Intervention, Outcome, TaskExchange, TaskResult, Unit
+from scheduler.store import attempts, claims, events, jobs, lists, retention, tasks
+from scheduler.store.task_tables import ListEntry, Task
+from tests.support.world import race
+
+TIMEOUT = timedelta(minutes=10)
+
+
+class Hand:
+    def __init__(self, running):
+        self.running, self.held = running, {}
+
+    def call(self, step, *arguments):
+        with self.running.world.write() as tx:
+            return step(tx, *attempts.fenced(tx, self.running.id, self.running.token), *arguments)
+
+    def say(self, **message):
+        holding = [order.position for order in self.held.values()]
+        return self.call(claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
+
+    def claim(self, want=100):
+        orders = self.say(want=want, idle=not self.held).orders
+        self.held |= {order.key: order for order in orders}
+        return [order.key for order in orders]
+
+    def result(self, key, outcome=Outcome.USABLE, cause="", *, last=True):
+        order = self.held.pop(key) if last else self.held[key]
+        unit = Unit(
+            id=f"task{order.position}", url="", outcome=outcome, cause=cause, items=[key], last=last
+        )
+        return TaskResult(position=order.position, turn=order.turn, unit=unit)
+
+    def do(self, *keys, **how):
+        self.say(results=[self.result(key, **how) for key in keys or list(self.held)])
+
+    def finish(self):
+        self.running.report()
+        self.running.exit(code=0)
+
+
+def hire(world):
+    world.pass_time(minutes=1)
+    world.check_in()
+    return [Hand(world.claim(each.attempt_id)) for each in world.assign()]
+
+
+def standing(world, job_id):
+    found = world.do(lambda tx: tasks.page(tx, jobs.get(tx, job_id), [], first=0, limit=1000))
+    return {task.key: (task.state, task.tries) for task in found}
+
+
+def test_attempts_follow_the_backlog_and_never_claim_the_same_task(world):
+    keys = [f"{number:03}" for number in range(35)]
+    job_id = world.submit(tasks=[*keys, "007"], workers=8, batch_size=10)
+    hands = hire(world)
+
+    claimed = race(*(lambda hand=hand: hand.claim(10) for hand in hands))
+
+    assert (len(hands), sorted(key for each in claimed for key in each)) == (4, keys)
+    hands[0].do()
+    hands[0].finish()
+    assert hire(world) == []
+    for hand in hands[1:]:
+        hand.do()
+        hand.finish()
+    assert (sorted(world.items(job_id)), world.job(job_id).message) == (
+        keys,
+        "35 items from 35 tasks.",
+    )
+
+
+def test_a_call_whose_reply_was_lost_can_be_repeated(world):
+    job_id = world.submit(tasks=list("abcd"))
+    [hand] = hire(world)
+    hand.say(want=2)
+    assert hand.claim(2) == ["a", "b"]
+    results = [hand.result("a"), hand.result("b", Outcome.LOST)]
+
+    for _ in range(2):
+        hand.say(results=results)
+    world.pass_time(minutes=1)
+    hand.claim(1)
+    hand.say(results=results)
+
+    assert world.items(job_id) == ["a"]
+    assert standing(world, job_id)["b"] == ("running", 1)
+
+
+def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(world):
+    job_id = world.submit(tasks=["a", "poison", "b"], retries=0)
+
+    while hands := hire(world):
+        while (claimed := hands[0].claim()) and "poison" not in claimed:
+            hands[0].do()
+        if claimed:
+            hands[0].do(*claimed, last=False)
+            hands[0].running.crash()
+        else:
+            hands[0].finish()
+
+    job = world.job(job_id)
+    assert (job.state, job.complete, sorted(world.items(job_id))) == (
+        "succeeded",
+        False,
+        ["a", "b"],
+    )
+    assert standing(world, job_id) == {
+        "a": ("succeeded", 1),
+        "poison": ("failed", 3),
+        "b": ("succeeded", 1),
+    }
+    assert "1 task failed: for poison, The process was killed by SIGKILL" in job.message
+
+
+def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_retried(world):
+    job_id = world.submit(tasks=list("abc"))
+    [hand] = hire(world)
+
+    def fail_all():
+        while hand.claim():
+            hand.do(outcome=Outcome.LOST, cause="HTTP 500")
+            assert hand.claim() == []
+            world.pass_time(minutes=1)
+        assert set(standing(world, job_id).values()) == {("failed", 3)}
+
+    fail_all()
+    requeued = world.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id)))
+    fail_all()
+    hand.finish()
+
+    [event] = world.do(events.newest, before=None, limit=9)
+    assert (requeued, event.subject, event.count) == (3, job_id, 6)
+    assert (world.job(job_id).reason, world.items(job_id)) == ("tasks_failed", [])
+
+
+def test_a_task_that_does_not_move_is_taken_back_and_its_late_result_is_ignored(world):
+    job_id = world.submit(tasks=["waiting", "hung"])
+    [hand] = hire(world)
+    hand.claim()
+    for _ in range(2):
+        world.pass_time(minutes=6)
+        hand.say(moving=[0])
+
+    assert world.do(claims.holders_of_overdue, TIMEOUT) == [hand.running.id]
+    hand.call(claims.take_back_overdue, TIMEOUT, "It hung.")
+
+    assert hand.say().withdrawn == [1]
+    hand.do()
+    assert standing(world, job_id) == {"waiting": ("succeeded", 0), "hung": ("queued", 1)}
+    assert world.items(job_id) == ["waiting"]
+
+
+def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(world):
+    job_id = world.submit(tasks=list("abcd"))
+    [hand] = hire(world)
+    hand.claim(2)
+    hand.do("a")
+    hand.running.exit(intervention=Intervention.NODE_STOPPED)
+
+    world.do(attempts.cancel, job_id, "me")
+
+    assert list(standing(world, job_id).values()) == [("succeeded", 0), *[("cancelled", 0)] * 3]
+    assert world.job(job_id).backlog.cancelled == 3
+
+
+def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
+    def save(*keys):
+        return lists.save(world.write, "ids", ((key, {}) for key in keys), temporary=False)
+
+    def clean_up():
+        world.pass_time(days=2)
+        while world.do(retention.expire_jobs, world.now) + world.do(retention.expire_list):
+            pass
+        return [
+            world.do(lambda tx, t=t: tx.scalar(select(func.count()).select_from(t)))
+            for t in (ListEntry, Task)
+        ]
+
+    assert save("a", "A", "a").duplicates == 1
+    world.schedule(tasks="ids")
+    job_id = world.submit(tasks="ids")
+    save("new")
+    with pytest.raises(InvalidError, match="has no task"):
+        save()
+    assert clean_up() == [3, 0]
+
+    [hand] = hire(world)
+    assert hand.claim() == ["a", "A"]
+    hand.do()
+    hand.finish()
+    assert (clean_up(), world.items(job_id)) == ([1, 0], ["a", "A"])
+
+
+def test_reserved_slots_are_kept_for_their_label(world):
+    world.check_in(slots=3, reserved={"hourly": 1})
+    world.submit(tasks=list("abcdef"), workers=6, batch_size=1)
+    assert len(world.assign()) == 2
+
+    urgent = world.submit(labels=["hourly"])
+    world.submit(labels=["hourly"])
+
+    assert [each.attempt_id for each in world.assign()] == [urgent]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_once(world, seed):
+    chance, hands = random.Random(seed), []
+    job_id = world.submit(tasks=list(map(str, range(20))), workers=3, batch_size=4, retries=0)
+
+    while world.job(job_id).state.active:
+        hands += hire(world)
+        hand, luck = chance.choice(hands), chance.random()
+        if not (hand.held or hand.claim(4)):
+            hands.remove(hand)
+            hand.finish()
+        elif luck < 0.15:
+            hands.remove(hand)
+            hand.running.crash()
+        else:
+            outcome = Outcome.LOST if luck < 0.3 else Outcome.USABLE
+            hand.do(chance.choice(list(hand.held)), outcome=outcome, last=luck < 0.9)
+
+    states = {key: state for key, (state, _) in standing(world, job_id).items()}
+    assert +Counter(world.job(job_id).backlog.by_state()) == Counter(states.values())
+    assert sorted(world.items(job_id)) == sorted(
+        key for key in states if states[key] == "succeeded"
+    )
+    assert set(states.values()) <= {"succeeded", "failed"}
