@@ -11,9 +11,10 @@ run: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium
 	@exec $(BIN)/python -m demo.tour
 
+# More processes than cores, because most of these tests spend their time waiting.
 test: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder
 
 # The quick part, which starts no server.
 unit: $(INSTALLED)

@@ -1,8 +1,11 @@
 """Commands that run the platform's parts in the foreground."""
 
+import gc
 import logging
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -66,7 +69,8 @@ def up(
 
 def serve(folder: Home = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 6800) -> None:
     """Run one scheduler, on CRAWL_DATABASE_URL or else SQLite."""
-    from scheduler import server
+    with _quick_import():
+        from scheduler import server
 
     _log_as("scheduler")
     end_with_supervisor()
@@ -85,7 +89,8 @@ def node(
     min_free_disk: Annotated[str, typer.Option(help="With less, it takes no jobs.")] = "200MB",
 ) -> None:
     """Run one scrapyd node, which joins the scheduler at CRAWL_URL with CRAWL_TOKEN."""
-    from scheduler.node import app
+    with _quick_import():
+        from scheduler.node import app
 
     _log_as("node")
     end_with_supervisor()
@@ -110,6 +115,15 @@ def env(folder: Folder = None, as_json: AsJson = False) -> None:
     values = {"CRAWL_URL": ",".join(access.urls), "CRAWL_TOKEN": access.token}
     lines = (f"export {name}={shlex.quote(value)}" for name, value in values.items())
     show(values, "\n".join(lines), as_json=as_json)
+
+
+@contextmanager
+def _quick_import() -> Iterator[None]:
+    """What is imported stays for good, so the collector need not look at it, now or later."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _log_as(part: str) -> None:

@@ -78,6 +78,7 @@ def _assemble(config: Any) -> Any:
         service.setServiceParent(app)
     # An egg's check may still be running, and the reactor would wait for its thread.
     _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark(endpoints.CHECK))
+    _reactor.addSystemEventTrigger("after", "shutdown", machine.spawner.close)
     return app
 
 

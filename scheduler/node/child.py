@@ -1,9 +1,6 @@
 """Running the runner on an egg, in a process tree of its own."""
 
-import os
 import signal
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -13,30 +10,31 @@ import psutil
 
 from crawlplatform.protocol import Exit
 from scheduler.node.processes import MARK, Tree
+from scheduler.node.spawning import Order, Spawner
 from scheduler.policy.eggs import ENTRY_POINTS, settings_module
-
-RUNNER = Path(__file__).with_name("runner.py")
-# The platform's own variables, which hold its tokens and passwords.
-WITHHELD = ("CRAWL_", "SCRAPYD_", "SCRAPY_")
 
 
 class Child:
     def __init__(
-        self, egg: Path, arguments: list[str], *, project: str, mark: str, cwd: Path, log: IO[bytes]
+        self,
+        spawner: Spawner,
+        egg: Path,
+        arguments: list[str],
+        *,
+        project: str,
+        mark: str,
+        cwd: Path,
+        log: IO[bytes],
     ) -> None:
         _prepare_working_folder(cwd)
+        variables = {
+            "SCRAPY_PROJECT": project,
+            "SCRAPY_SETTINGS_MODULE": settings_module((egg / ENTRY_POINTS).read_bytes()),
+            MARK: mark,
+        }
         self.ended = threading.Event()
-        self._reaped_cpu = 0.0
-        self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-u", str(RUNNER), str(egg), *arguments],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            cwd=cwd,
-            env=_environment(egg, project, mark),
-            start_new_session=True,  # so that Ctrl-C at the node's terminal reaches only the node
-        )
-        self.pid = self._popen.pid
+        self._process = spawner.start(Order(egg, arguments, variables, cwd, log))
+        self.pid = self._process.pid
         self.tree = Tree(self.pid, mark)
         self._root = psutil.Process(self.pid)
 
@@ -53,36 +51,20 @@ class Child:
         self.tree.measure()
         self.tree.kill()
         self.ended.wait()
-        code = self._popen.returncode
+        code, reaped_cpu = self._ending
         return Exit(
             code=code if code >= 0 else None,
             signal=_signal_name(-code) if code < 0 else None,
             # Each is a lower bound: samples miss short lives, and the kernel misses orphans.
-            cpu_seconds=round(max(self.tree.cpu_seconds, self._reaped_cpu), 2),
+            cpu_seconds=round(max(self.tree.cpu_seconds, reaped_cpu), 2),
             peak_memory=self.tree.peak_memory,
         )
 
     def _feed_and_wait(self, message: str) -> None:
-        assert self._popen.stdin is not None
-        with suppress(OSError), self._popen.stdin as pipe:
+        with suppress(OSError), self._process.stdin as pipe:
             pipe.write(message.encode())
-        if hasattr(os, "wait4"):
-            _, status, usage = os.wait4(self.pid, 0)
-            self._popen.returncode = os.waitstatus_to_exitcode(status)
-            self._reaped_cpu = usage.ru_utime + usage.ru_stime
-        else:
-            self._popen.wait()
+        self._ending = self._process.wait()
         self.ended.set()
-
-
-def _environment(egg: Path, project: str, mark: str) -> dict[str, str]:
-    return {
-        **{name: value for name, value in os.environ.items() if not name.startswith(WITHHELD)},
-        "SCRAPY_PROJECT": project,
-        "SCRAPY_SETTINGS_MODULE": settings_module((egg / ENTRY_POINTS).read_bytes()),
-        "PYTHONIOENCODING": "utf-8:backslashreplace",
-        MARK: mark,
-    }
 
 
 def _prepare_working_folder(folder: Path) -> None:

@@ -13,6 +13,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
 from scheduler.node.child import Child
+from scheduler.node.spawning import Spawner
 
 KEEP_UNUSED_SECONDS = 3600
 MAX_TRACEBACK_BYTES = 16_000
@@ -21,7 +22,8 @@ MAX_TRACEBACK_BYTES = 16_000
 class Eggs:
     """A folder PROJECT/RELEASE.egg for each. Unpacked, ``__file__`` and C extensions work."""
 
-    def __init__(self, folder: Path, scheduler: Client) -> None:
+    def __init__(self, folder: Path, scheduler: Client, spawner: Spawner) -> None:
+        self._spawner = spawner
         self._folder = folder
         self._scheduler = scheduler
         self._scratch = folder.with_name("scratch")
@@ -58,6 +60,7 @@ class Eggs:
             egg, result = self._unpack(request.release, scratch), scratch / "inspection.json"
             with (scratch / "output").open("w+b") as output:
                 child = Child(
+                    self._spawner,
                     egg,
                     ["check", str(result), str(request.timeout_seconds)],
                     project=request.release.project,

@@ -9,6 +9,7 @@ from scheduler.files import occupy
 from scheduler.node.eggs import Eggs
 from scheduler.node.options import Options, node_id
 from scheduler.node.processes import kill_marked, mark_of
+from scheduler.node.spawning import Spawner
 from scheduler.policy.quantities import show_size
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ class Machine:
         # Before joining, which tells the scheduler that the last run's attempts are gone.
         if orphans := kill_marked(mark_of(options.folder)):
             logger.warning("Killed %d processes that the last run left behind", orphans)
-        self.eggs = Eggs(options.folder / "eggs", self.scheduler)
+        self.spawner = Spawner(self.mark(".server"))
+        self.eggs = Eggs(options.folder / "eggs", self.scheduler, self.spawner)
 
     def mark(self, purpose: str) -> str:
         return f"{mark_of(self.options.folder)}{purpose}|"

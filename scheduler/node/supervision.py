@@ -78,6 +78,7 @@ class Supervision:
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
         with self._log_path.open("wb") as log, self._log_path.open("rb") as reader:
             child = Child(
+                self._machine.spawner,
                 egg,
                 ["crawl"],
                 project=grant.launch.project,

@@ -1,11 +1,14 @@
 """The promises, checked from outside: through the API, the site's truth and the process table."""
 
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+import psutil
+
 from scheduler.cli.connection import every_result
-from tests.support.cluster import owned_by
+from tests.support.cluster import is_fork_server, owned_by
 
 
 def audit(storm):
@@ -92,11 +95,17 @@ def check_tasks(storm, job, items):
 
 def leftovers(cluster):
     services = {each.process.pid for each in (*cluster.schedulers, *cluster.nodes.values())}
-    running = {process.pid for process in owned_by(cluster.owner)}
+    running = {each.pid for each in owned_by(cluster.owner) if not serves(each, services)}
     return [
         *(f"process {pid} is left over" for pid in running - services),
         *(f"service {pid} ended by itself" for pid in services - running),
     ]
+
+
+def serves(process, nodes):
+    with suppress(psutil.Error):
+        return is_fork_server(process) and process.ppid() in nodes
+    return False
 
 
 def moment(text):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import psutil
 
 from crawlplatform.errors import CrawlError
-from tests.support.cluster import browser_parts, owned_by
+from tests.support.cluster import browser_parts, is_fork_server, owned_by
 
 LONGEST_FREEZE_SECONDS = 25
 
@@ -94,6 +94,13 @@ def wipe_redis(storm):
     return None
 
 
+def kill_fork_server(storm):
+    victim = storm.pick(
+        sorted(filter(is_fork_server, owned_by(storm.cluster.owner)), key=lambda each: each.pid)
+    )
+    return victim and (send(signal.SIGKILL, victim) or Cure([victim]))
+
+
 def kill_chromium(storm):
     return kill_browser_part(storm, "chromium")
 
@@ -121,6 +128,7 @@ FAULTS = {
     crash_database: 1,
     crash_redis: 1,
     wipe_redis: 1,
+    kill_fork_server: 1,
     kill_chromium: 2,
     kill_driver: 2,
 }
@@ -168,7 +176,7 @@ def attempts(storm):
 
 def is_runner(process):
     with suppress(psutil.Error):
-        return "python" in process.name()
+        return "python" in process.name() and not is_fork_server(process)
     return False
 
 

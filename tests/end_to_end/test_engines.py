@@ -256,7 +256,7 @@ def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
     assert (sorted(engines(api, job)), len(job["attempts"])) == (list("0123456"), 1)
     assert len(victims) >= 4
     assert {each["children"] for each in api.items(job["id"])} == {1}
-    until(lambda: len(owned_by(cluster.owner)) == 2, "only the scheduler and the node to be left")
+    until(lambda: len(owned_by(cluster.owner)) == 3, "the scheduler, the node and its fork server")
     assert not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in victims)
 
 

@@ -114,7 +114,9 @@ def test_an_egg_that_hangs_is_refused_with_the_place_and_leaves_no_process(tmp_p
             cluster.api.deploy("tiny", tiny_egg(preamble=hang))
 
         assert cluster.api.all("/api/projects") == []
-        until(lambda: len(owned_by(cluster.owner)) == 2, "only the scheduler and the node")
+        until(
+            lambda: len(owned_by(cluster.owner)) == 3, "the scheduler, the node and its fork server"
+        )
 
 
 def test_versions_and_projects_can_be_deleted(api):

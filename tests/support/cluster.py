@@ -48,6 +48,11 @@ def owned_by(owner):
     return [p for p in everything if (p.info["environ"] or {}).get(OWNER) == owner and is_alive(p)]
 
 
+def is_fork_server(process):
+    """Or one of its keepers."""
+    return "|.server|" in (process.info["environ"] or {}).get("CRAWL_PROCESS_TREE", "")
+
+
 def browser_parts(owner):
     """Each Playwright driver, the Chromium that it has started, and that one's renderers."""
     parts = {"driver": [], "chromium": [], "renderer": []}

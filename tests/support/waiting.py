@@ -5,8 +5,9 @@ PATIENCE_SECONDS = 90
 
 def until(condition, what="", *, seconds=PATIENCE_SECONDS):
     """Return the condition's first true value. The limit is generous: tests time nothing."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.4)  # since asking takes CPU from what is waited for
     return value
