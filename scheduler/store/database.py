@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
-from functools import cached_property
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -54,11 +53,17 @@ DEAD_PEER = {
 
 
 class Transaction(Session):
-    @cached_property
+    # Not a cached_property. In Python 3.11 that has one lock for all instances, so a transaction
+    # that waits for a connection would hold up those that have the connections.
+    _now: datetime | None = None
+
+    @property
     def now(self) -> datetime:
         """The database's time, since the clocks of replicas may differ."""
-        clock = literal_column(CLOCKS[self.get_bind().dialect.name], Moment)
-        return self.execute(select(clock)).scalar_one()
+        if self._now is None:
+            clock = literal_column(CLOCKS[self.get_bind().dialect.name], Moment)
+            self._now = self.execute(select(clock)).scalar_one()
+        return self._now
 
     def find(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
         return self.scalar(select(table).where(*conditions).limit(1))

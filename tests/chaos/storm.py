@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from crawlplatform.client import persist
+from crawlplatform.errors import UnavailableError
 from tests.chaos.audit import audit, leftovers, moment
 from tests.chaos.faults import FAULTS
 from tests.support.cluster import Api, Cluster
@@ -132,9 +133,11 @@ class Storm:
             plan.paused_by = datetime.now(UTC)
 
         def settled():
-            status = persist(partial(api.get, "/daemonstatus.json"))
-            debris = leftovers(self.cluster) or self.redis.keys("crawl:*:job:*")
-            return not (status["pending"] or status["running"] or debris)
+            with suppress(UnavailableError):
+                status = api.get("/daemonstatus.json")
+                debris = leftovers(self.cluster) or self.redis.keys("crawl:*:job:*")
+                return not (status["pending"] or status["running"] or debris)
+            return False
 
         with suppress(AssertionError):  # the audit says what never settled
             until(settled, seconds=CALM_SECONDS)

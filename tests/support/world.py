@@ -42,7 +42,7 @@ class World:
     @contextmanager
     def write(self):
         with self.db.write() as tx:
-            tx.now = self.now
+            tx._now = self.now
             yield tx
 
     def do(self, step, *args, **kwargs):
