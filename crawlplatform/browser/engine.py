@@ -178,6 +178,7 @@ class Browser:
             if chromium.death or not request.meta.get("playwright_page"):
                 await visit.escort.dismiss()
                 if visit.page and not chromium.death:
+                    await chromium.attempt(visit.leave())
                     await chromium.attempt(visit.page.close())
 
     async def _await_end(

@@ -32,6 +32,8 @@ from crawlplatform.middlewares.engine import wants_screenshot
 from crawlplatform.middlewares.lobby import ClosedFirstError, RequestLostError
 from crawlplatform.middlewares.pool import NoUpstreamError, ProxyFaultError
 
+Command = tuple[str, dict[str, Any]] | None  # for a paused request. None drops it.
+
 FIRST = "first"  # the chain of the page's own request, until Chromium has named it
 MOST_HOPS = 200  # that need a permit, for one page
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -56,6 +58,7 @@ class Visit:
         self._pictures = wants_screenshot(request, crawler.settings)
         self._open: dict[str, float] = {}
         self._tasks: set[asyncio.Future[None]] = set()
+        self._undecided: set[str] = set()
         self._hops = 0
 
     @property
@@ -89,6 +92,11 @@ class Visit:
         if self.request.url.startswith("http"):
             await asyncio.shield(self.escort.send_first(FIRST))
 
+    async def leave(self) -> None:
+        """Before the page is closed, which would send on whatever is paused."""
+        await self._session.send("Network.setBlockedURLs", {"urls": ["*"]})
+        await asyncio.gather(*(self._command(each, None) for each in list(self._undecided)))
+
     async def detach(self) -> None:
         """For a page that the spider has kept, and now sends elsewhere."""
         await self.escort.dismiss()
@@ -106,6 +114,7 @@ class Visit:
 
     async def _paused(self, hop: Hop) -> None:
         is_page = hop.kind == "Document" and hop.event["frameId"] == self._frame
+        self._undecided.add(hop.event["requestId"])
         step = self._received if hop.status or hop.error else self._sending
         try:
             command = await step(hop, is_page)
@@ -123,14 +132,15 @@ class Visit:
             self._open.pop(hop.chain, None)
         else:
             self.moved_at = time.monotonic()
+        await self._command(hop.event["requestId"], command)
+
+    async def _command(self, request_id: str, command: Command) -> None:
         name, options = command or ("failRequest", {"errorReason": "Aborted"})
         with suppress(Exception):  # the page or the driver is gone
-            await self._session.send(
-                f"Fetch.{name}", {"requestId": hop.event["requestId"], **options}
-            )
+            await self._session.send(f"Fetch.{name}", {"requestId": request_id, **options})
+        self._undecided.discard(request_id)
 
-    async def _sending(self, hop: Hop, is_page: bool) -> tuple[str, dict[str, Any]] | None:
-        """The command for the paused request, or None to drop it."""
+    async def _sending(self, hop: Hop, is_page: bool) -> Command:
         is_first = is_page and not self._hops
         if is_first:
             self._hops += 1
@@ -184,7 +194,7 @@ class Visit:
             return options | {"headers": list(merged.values())}
         return options
 
-    async def _received(self, hop: Hop, is_page: bool) -> tuple[str, dict[str, Any]] | None:
+    async def _received(self, hop: Hop, is_page: bool) -> Command:
         if hop.error and self.escort.has_moved:
             raise ProxyFaultError("the page's context has moved to another proxy")
         error = self._error_of(hop)
@@ -206,7 +216,7 @@ class Visit:
         cause = describe(at_gate) if at_gate else hop.error or f"HTTP {hop.status}"
         return BrowserError(f"{mask_url(hop.url)[:200]} failed in the browser: {cause}")
 
-    async def _document_came(self, hop: Hop) -> tuple[str, dict[str, Any]] | None:
+    async def _document_came(self, hop: Hop) -> Command:
         assert hop.status is not None
         headers, was_first = hop.response_headers, self.document is None
         is_redirect = hop.status in REDIRECTS and "Location" in headers

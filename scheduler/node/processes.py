@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 MARK = "CRAWL_PROCESS_TREE"
-CENSUS_SECONDS = 0.5
+CENSUS_SECONDS = 1.0
 
 
 class Census:

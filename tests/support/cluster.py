@@ -61,9 +61,14 @@ def browser_parts(owner):
             if "run-driver" in process.cmdline():
                 parts["chromium"] += process.children()
                 parts["driver"].append(process)
-                below = process.children(recursive=True)
-                parts["renderer"] += [p for p in below if "type=renderer" in " ".join(p.cmdline())]
+                parts["renderer"] += filter(is_renderer, process.children(recursive=True))
     return parts
+
+
+def is_renderer(process):
+    with suppress(psutil.Error):
+        return "type=renderer" in " ".join(process.cmdline())
+    return False
 
 
 def kill_owned_by(owner):
