@@ -1,9 +1,11 @@
 """Every test in this folder runs on all three databases."""
 
 import pytest
+from sqlalchemy import delete, insert, select
 
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
+from scheduler.store.tables import Lease, Row
 from tests.support.world import World
 
 BACKENDS = [
@@ -14,27 +16,49 @@ BACKENDS = [
 
 
 @pytest.fixture(params=BACKENDS)
-def empty_database(request, tmp_path):
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def new_url(request, backend, tmp_path_factory):
+    if backend == "sqlite":
+        return lambda: f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/crawl.db"
+    return request.getfixturevalue(backend).new_database
+
+
+@pytest.fixture
+def empty_database(new_url):
     """Returns a function that opens a new, empty database."""
     opened = []
-
-    def open_one():
-        if request.param == "sqlite":
-            url = f"sqlite:///{tmp_path}/{len(opened)}.db"
-        else:
-            url = request.getfixturevalue(request.param).new_database()
-        opened.append(Database(url))
-        return opened[-1]
-
-    yield open_one
+    yield lambda: opened.append(Database(new_url())) or opened[-1]
     for db in opened:
         db.close()
 
 
+@pytest.fixture(scope="session")
+def migrated():
+    """By backend, a database and the rows that it began with. Migrating costs more than a test."""
+    found = {}
+    yield found
+    for db, _ in found.values():
+        db.close()
+
+
 @pytest.fixture
-def db(empty_database):
-    db = empty_database()
-    migrate(db)
+def db(backend, new_url, migrated):
+    if backend not in migrated:
+        migrate(db := Database(new_url()))
+        with db.read() as tx:
+            migrated[backend] = (
+                db,
+                [dict(row) for row in tx.execute(select(Lease.__table__)).mappings()],
+            )
+    db, leases = migrated[backend]
+    with db.write() as tx:
+        for table in Row.metadata.tables.values():
+            tx.execute(delete(table))
+        tx.connection().execute(insert(Lease), leases)
     return db
 
 

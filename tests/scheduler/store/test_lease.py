@@ -56,7 +56,7 @@ def test_a_gap_between_renewals_is_remembered_as_an_outage(world):
 
 
 @pytest.mark.servers
-@pytest.mark.parametrize("empty_database", ["postgresql", "mariadb"], indirect=True)
+@pytest.mark.parametrize("backend", ["postgresql", "mariadb"], indirect=True)
 def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_nothing(db):
     def acquire(holder):
         with db.write() as tx:
@@ -76,7 +76,7 @@ def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_no
 
 
 @pytest.mark.servers
-@pytest.mark.parametrize("empty_database", ["postgresql", "mariadb"], indirect=True)
+@pytest.mark.parametrize("backend", ["postgresql", "mariadb"], indirect=True)
 def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(world):
     world.do(lease.acquire, "a")
 

@@ -44,7 +44,8 @@ def test_replicas_that_start_together_take_turns(empty_database):
     assert "jobs" in schema(db)
 
 
-def test_a_newer_schema_is_refused(db):
+def test_a_newer_schema_is_refused(empty_database):
+    migrate(db := empty_database())
     with db.write() as tx:
         tx.execute(text("UPDATE alembic_version SET version_num = '9999'"))
 
