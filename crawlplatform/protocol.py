@@ -196,6 +196,8 @@ class TaskReply(BaseModel):
     orders: list[TaskOrder] = []
     withdrawn: list[int] = []
     queued: int = 0
+    superseded: bool = False
+    """New URLs go to another job, which may need this slot."""
 
 
 class Trouble(BaseModel):

@@ -95,6 +95,6 @@ def _absolute(base: str, references: Iterable[str]) -> list[str]:
             url = urljoin(base, reference)
         except ValueError:
             continue
-        if url.startswith(("http://", "https://")) and len(url) <= LONGEST_URL:
+        if url.lower().startswith(("http://", "https://")) and len(url) <= LONGEST_URL:
             found[url] = None
     return list(found)[:MOST_URLS]

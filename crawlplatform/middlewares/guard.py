@@ -34,13 +34,15 @@ class Guard:
         self._strict = crawler.settings.getbool("CRAWL_PUBLIC_ONLY")
         self._own: set[tuple[str, int]] = set()
         self._public: set[str] = set()
+        self._innocent = not self._strict
+        """No site that may be a public one has been asked yet."""
 
     def trusts(self, request: Request) -> bool:
         """Decided once, where the request is made: another worker would not know."""
-        label, earlier = short_id(request.url)[:8], request.meta.get(TRUST)
+        label, earlier = short_id(request.url), request.meta.get(TRUST)
         if not earlier or earlier[0] != label:
             first = request.meta.get("is_start_request") and not earlier
-            trusted = bool(first or not self._public or _origin(request) in self._own)
+            trusted = bool(first or self._innocent or _origin(request) in self._own)
             earlier = request.meta[TRUST] = [label, trusted]
         return earlier[1] and not self._strict
 
@@ -51,14 +53,16 @@ class Guard:
         found = [host] if literal_address(host) else await addresses_of(host, self._may_connect)
         if not found and self._strict:
             raise RequestLostError(f"{host} has no address")
-        if not found:
+        if not found:  # a proxy may yet find it
+            self._innocent = False
             self._public.update(() if trusted else (host,))
         else:  # whose connections then get only its public addresses, if it has any
             self.admit(host, port, max(found, key=self._is_open), trusted=trusted)
 
     def admit(self, host: str, port: int, address: str, *, trusted: bool | None = None) -> None:
-        trusted = not (self._public or self._strict) if trusted is None else trusted
+        trusted = self._innocent if trusted is None else trusted
         if self._is_open(address):
+            self._innocent = False
             self._public.add(host)
         elif host not in self._public and (trusted or (host, port) in self._own):
             self._own.add((host, port))
@@ -66,7 +70,7 @@ class Guard:
             raise PrivateAddressError(refusal(host))
 
     async def check_for_proxy(self, host: str, port: int) -> None:
-        await self.check(host, port, trusted=not (self._public or self._strict))
+        await self.check(host, port, trusted=self._innocent)
 
     def _may_connect(self, host: str, address: str) -> bool:
         return host not in self._public or self._is_open(address)

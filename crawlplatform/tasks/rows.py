@@ -40,14 +40,14 @@ def _encoding(file: IO[bytes]) -> str:
         file.seek(0)
         return "utf-16"
     file.seek(0)
-    try:
-        for _ in codecs.iterdecode(iter(lambda: file.read(2**16), b""), "utf-8"):
-            pass
-    except UnicodeDecodeError:
-        return "cp1252"  # what Excel calls CSV, in western Europe and the Americas
-    finally:
-        file.seek(0)
-    return "utf-8"
+    good = bad = 0
+    for text in codecs.iterdecode(iter(lambda: file.read(2**16), b""), "utf-8", "surrogateescape"):
+        wide = "" if text.isascii() else re.sub(r"[\x00-\x7f]+", "", text)
+        bad += (broken := len(re.findall(r"[\udc80-\udcff]", wide)))
+        good += len(wide) - broken
+    file.seek(0)
+    # The latter is what Excel calls CSV, in western Europe and the Americas.
+    return "utf-8" if good >= bad else "cp1252"
 
 
 def text_rows(

@@ -22,7 +22,7 @@ class Run:
         self.steps: set[Step] = set()
         self.failures = Failures()
         self.seeding = self.has_moved = True
-        self.had_page = False
+        self.has_begun = self.had_page = False
         self.dead_end = self.cut_short = ""
         self._partial = partial
         self._seen: set[tuple[bytes, str]] = set()

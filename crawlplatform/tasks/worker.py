@@ -51,13 +51,17 @@ class TaskWorker(BaseWorker):
         self._queued = True
         self._busy_at, self._rest_until = time.monotonic(), 0.0
         self._failures_in_a_row = 0
-        self._called = False
+        self._called = self._superseded = False
+        self._seen_by_pipelines: set[int] = set()
+        """The tasks whose failed try, in this process, had items."""
         if context:
+            crawler.signals.connect(self._item_dropped, signals.item_dropped)
             crawler.signals.connect(self._keep_item, signals.item_scraped)
 
     def has_pending_requests(self) -> bool:
-        lingering = time.monotonic() < self._busy_at + self._idle_seconds
-        return self._queued or bool(self._batch.held) or lingering
+        lingering = time.monotonic() < self._busy_at + self._idle_seconds and not self._superseded
+        # A result that is on its way may put its task back in the queue.
+        return self._queued or bool(self._batch.held) or self._one_exchange.locked or lingering
 
     def next_request(self) -> Request | None:
         if request := self._queue.pop():
@@ -82,6 +86,8 @@ class TaskWorker(BaseWorker):
             return False
         if not run.can_afford(*budget_of(request, self._crawler)):
             return False
+        if not run.has_begun:
+            run.has_begun, run.dead_end = True, ""
         request.meta[TASK] = run.task
         run.steps.add(step := Step(NO_LEASE, of=run))
         self._hand_to_engine(request, step)
@@ -144,7 +150,7 @@ class TaskWorker(BaseWorker):
                     run.task._withdrawn = True
             for order in reply.orders:
                 self._take_up(order)
-            self._queued = reply.queued > 0
+            self._queued, self._superseded = reply.queued > 0, reply.superseded
             self._count([each.unit.outcome for each in message.results if each.unit.last])
         self._runs = {run.task: run for run in self._batch.held.values()}
 
@@ -165,6 +171,8 @@ class TaskWorker(BaseWorker):
             async for request in _each(self._spider.requests_for(run.task)):  # type: ignore[attr-defined]
                 request.meta.update({TASK: run.task, "is_start_request": True})
                 self._crawler.engine.crawl(request)
+                if not run.has_begun:
+                    run.dead_end = "its requests were dropped unsent; see allowed_domains"
         except CloseSpider:
             raise
         except Exception as error:
@@ -181,6 +189,8 @@ class TaskWorker(BaseWorker):
             work.of.dead_end = work.of.dead_end or work.cause
         if work.finished:
             work.of.steps.discard(work)
+        if work.of.is_done and work.of.output.items and work.of.failures.units():
+            self._seen_by_pipelines.add(work.of.order.position)
         if work.of.has_news:
             self._bell.wake()
 
@@ -191,6 +201,11 @@ class TaskWorker(BaseWorker):
             step.of.output.items.append(encode_item(with_screenshot(item, response)))
         except CrawlError as error:
             self._witness.item_unstorable(error, response)
+
+    def _item_dropped(self, response: object) -> None:
+        step = self._tracer.work_behind(response)
+        if isinstance(step, Step) and step.of.order.position in self._seen_by_pipelines:
+            step.of.cut_short = "a pipeline dropped an item, perhaps as seen in a try that failed"
 
     def _note(self, request: Request | None, outcome: Outcome, cause: str) -> None:
         if request is None:

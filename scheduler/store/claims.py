@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, select
 
 from crawlplatform.protocol import TaskExchange, TaskOrder, TaskReply, TaskResult
 from scheduler.policy.backlog import SUSPECT_AFTER, after_death
-from scheduler.policy.states import State
+from scheduler.policy.states import ACTIVE, State
 from scheduler.store import items, lists, tasks, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
@@ -26,7 +26,8 @@ def exchange(
     for result in (each for each in current if each.unit.last and each.position in held):
         _settle(tx, job, attempt, held.pop(result.position), result)
     if message.leaving:
-        give_back(tx, job, attempt)
+        if attempt.units:  # or its exit decides, since one of its tasks may be why it goes
+            give_back(tx, job, attempt)
         return TaskReply()
     for task in filter(None, map(held.get, message.moving)):
         if tx.now - task.touched_at > timeout / RENEWALS_A_TIMEOUT:
@@ -37,6 +38,7 @@ def exchange(
         orders=list(map(_order, claimed)),
         withdrawn=sorted(set(message.holding) - held.keys()),
         queued=job.backlog.queued if job.backlog else 0,
+        superseded=job.on_demand and _has_successor(tx, job),
     )
 
 
@@ -77,6 +79,11 @@ def _blame(tx: Transaction, job: Job, held: Sequence[Task], why: str, company: i
 def _held(tx: Transaction, job: Job, attempt: Attempt, *more: ColumnElement[bool]) -> list[Task]:
     query = select(Task).where(tasks.of(job, State.RUNNING), Task.attempt_id == attempt.id, *more)
     return list(tx.scalars(query))
+
+
+def _has_successor(tx: Transaction, job: Job) -> bool:
+    newer = (Job.state.in_(ACTIVE), Job.on_demand.is_(True), Job.number > job.number)
+    return tx.find(Job, *newer) is not None
 
 
 def _is_current(result: TaskResult, task: Task | None) -> bool:

@@ -101,6 +101,18 @@ def test_a_file_is_run_and_its_failed_tasks_are_listed_and_retried(cluster, api,
     api.call("POST", f"/api/jobs/{again['id']}/cancel")
 
 
+def test_a_task_says_so_if_a_pipeline_or_a_middleware_has_dropped_its_work(api, site):
+    replies = iter([Reply(status=400), page("at last")])
+    site.pages = {"/": page("home", "/flaky"), "/flaky": lambda: next(replies)}
+    offsite = site.url.replace("127.0.0.1", "localhost")
+
+    job = api.finish("eager", tasks=[f"{site.url}/", offsite])
+
+    retried, dropped = (each["error"] for each in api.all(f"/api/jobs/{job['id']}/tasks"))
+    assert "a pipeline dropped an item" in retried
+    assert "see allowed_domains" in dropped
+
+
 def test_site_takes_a_schedules_list_of_sites_each_with_its_own_bounds(cluster, api, site):
     site.web(30)
     site.pages |= {"/": page("home", "/moved", "/29", "/dead"), "/moved": redirect("/29")}

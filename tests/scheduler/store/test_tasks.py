@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import Intervention, Outcome, TaskExchange, TaskResult, Unit
-from scheduler.store import attempts, claims, events, jobs, lists, retention, tasks
+from scheduler.store import attempts, claims, events, jobs, lists, pages, retention, tasks
 from scheduler.store.task_tables import ListEntry, Task
 from tests.support.world import race
 
@@ -122,6 +122,18 @@ def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(wo
     assert "1 task failed: for poison, The process was killed by SIGKILL" in job.message
 
 
+def test_a_task_that_outgrows_the_memory_ceiling_fails_too(world):
+    job_id = world.submit(tasks=["fat"])
+
+    for _ in range(3):
+        [hand] = hire(world)
+        hand.claim()
+        hand.say(leaving=True)
+        hand.running.exit(intervention=Intervention.RECYCLED)
+
+    assert standing(world, job_id) == {"fat": ("failed", 3)}
+
+
 def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_retried(world):
     job_id = world.submit(tasks=list("abc"))
     [hand] = hire(world)
@@ -199,6 +211,20 @@ def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
     hand.do()
     hand.finish()
     assert (clean_up(), world.items(job_id)) == ([1, 0], ["a", "A"])
+
+
+def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(world):
+    def post(version):
+        world.deploy(version, spiders=["page"])
+        world.do(pages.submit, "http://a.com/", {}, workers=1)
+
+    post("2")
+    [hand] = hire(world)
+    assert not hand.say().superseded
+
+    post("3")
+
+    assert hand.say().superseded
 
 
 def test_reserved_slots_are_kept_for_their_label(world):

@@ -6,6 +6,7 @@ import os
 import scrapy
 
 from crawlplatform import TaskSpider
+from mishaps.spiders.sharing import Unique
 
 
 class Lookup(TaskSpider):
@@ -30,3 +31,18 @@ class Lookup(TaskSpider):
         if task.key == "hang":
             await asyncio.Event().wait()
         yield {"title": task.key, **task.data}
+
+
+class Eager(TaskSpider):
+    """Yields its item before its last request, through a pipeline that drops what it has seen."""
+
+    name = "eager"
+    allowed_domains = ["127.0.0.1"]
+    custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
+
+    def requests_for(self, task):
+        return scrapy.Request(task.key)
+
+    def parse(self, response):
+        yield {"title": response.url}
+        yield from response.follow_all(css="a", callback=lambda response: None)
