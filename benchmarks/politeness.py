@@ -59,7 +59,8 @@ def fast_domains_seconds(api: Api, first_address: int, *, with_slow: bool) -> fl
         sites = ",".join(site.url for site in ([slow, *fast] if with_slow else fast))
         job = api.submit("many", args={"sites": sites, "count": 50})
         until(lambda: all(len(site.hits) == 51 for site in fast))
-        api.call("POST", f"/api/jobs/{job}/cancel")
+        if with_slow:
+            api.call("POST", f"/api/jobs/{job}/cancel")
         api.wait(job)
     return max(site.times()[-1] for site in fast) - min(site.times()[0] for site in fast)
 
