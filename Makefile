@@ -13,7 +13,7 @@ run: $(INSTALLED)
 
 # More processes than cores, because most of these tests spend their time waiting.
 test: $(INSTALLED)
-	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb
+	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb minio
 	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 # The quick part, which starts no server.

@@ -37,6 +37,12 @@ MIDDLEWARES = {
     "crawlplatform.middlewares.headers.HeadersMiddleware": 100_002,
     "crawlplatform.middlewares.engine.EngineMiddleware": 100_003,
 }
+RECORDER = {"crawlplatform.archive.recorder.Recorder": 100_004}
+REPLAY_MIDDLEWARES = {
+    "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
+    "crawlplatform.archive.replay.Replay": 100,
+    "scrapy.downloadermiddlewares.stats.DownloaderStats": 850,
+}
 STOCK_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 DOMAIN_QUEUE = "crawlplatform.middlewares.domain_queue.DomainQueue"
 
@@ -53,9 +59,7 @@ class Addon:
         settings.setdict(DEFAULTS, "addon")
         settings.set("USER_AGENT", honest_agent(commons_of(self._crawler).bot_name), "addon")
         take_over_playwright(settings, FINAL)
-        # In the BASE setting, because a project or a spider may replace the other one outright.
-        base = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE") | MIDDLEWARES
-        settings.set("DOWNLOADER_MIDDLEWARES_BASE", base, FINAL)
+        _install_middlewares(settings)
         if settings["SCHEDULER_PRIORITY_QUEUE"] == STOCK_QUEUE and not settings["JOBDIR"]:
             priority = settings.getpriority("SCHEDULER_PRIORITY_QUEUE") or 0
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
@@ -63,6 +67,24 @@ class Addon:
             _honour_start_requests(self._crawler.spider)
             if not settings.getbool("CRAWL_HAS_WORKER"):  # which does it itself
                 _prepare_before_start(self._crawler.spider)
+
+
+def _install_middlewares(settings: BaseSettings) -> None:
+    """In the BASE setting, because a project or a spider may replace the other one outright."""
+    base = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE") | MIDDLEWARES
+    if settings["CRAWL_REPLAY"]:
+        base = {**REPLAY_MIDDLEWARES}
+        cut_off_from_sites(settings)
+    elif settings.getbool("CRAWL_RECORDING"):
+        base |= RECORDER
+    settings.set("DOWNLOADER_MIDDLEWARES_BASE", base, FINAL)
+
+
+def cut_off_from_sites(settings: BaseSettings) -> None:
+    """Of the project's own downloader middlewares, only the switching off of one stays."""
+    own = settings.getdict("DOWNLOADER_MIDDLEWARES")
+    off = {path: None for path, order in own.items() if order is None}
+    settings.set("DOWNLOADER_MIDDLEWARES", off, FINAL)
 
 
 async def prepare_spider(spider: Spider) -> None:

@@ -81,7 +81,7 @@ class Client:
     ) -> urllib3.BaseHTTPResponse:
         """Try each replica in turn. With ``once``, never repeat a call that may have arrived."""
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
-            path = f"{path}?{urlencode(given)}"
+            path = f"{path}?{urlencode(given, doseq=True)}"
         first = self._current
         for step in range(len(self.urls)):
             self._current = (first + step) % len(self.urls)

@@ -37,6 +37,7 @@ MAX_SCREENSHOT_BYTES = 8 * MB
 MOST_DEATHS = 3  # of workers that held a request, before it is given up
 FRONTIER_LOST = "frontier_lost"  # a close reason
 BLOCKED = "blocked"  # how the cause of a request that met a block page begins
+NOT_ARCHIVED = "not in the archive"  # the cause of a request that a replay cannot answer
 
 
 def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
@@ -95,6 +96,11 @@ class Launch(BaseModel):
     """0 unless the job works from tasks."""
     idle_seconds: float
     """How long to wait for more tasks once there are none."""
+    archive_url: str | None = Field(repr=False)
+    record_to: str | None
+    replay_from: str | None
+    """These two are folders in the archive."""
+    is_trial: bool
 
     @property
     def is_resumable(self) -> bool:
@@ -260,6 +266,12 @@ class NodeStatus(BaseModel):
     """By label, the slots that only jobs with it may use."""
     attempts: list[str] = Field(max_length=10_000)
     problem: Remark = ""
+    archive_problem: Remark = ""
+
+
+class ArchiveRef(BaseModel):
+    url: str = Field(repr=False)
+    mark: str
 
 
 class NodeOrders(BaseModel):
@@ -267,6 +279,7 @@ class NodeOrders(BaseModel):
     """The active release of each project."""
     stop: list[str]
     """Those of the node's attempts that should no longer be running."""
+    archive: ArchiveRef | None = None
 
 
 class Claim(BaseModel):

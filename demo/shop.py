@@ -1,6 +1,7 @@
 """A practice shop: categories, paging, search with sponsored results, and prices that move.
 
-Run it alone with `python -m demo.shop`.
+Run it alone with `python -m demo.shop`. Opening /staff/new-look changes its markup, as real shops
+do without warning, and /staff/old-look changes it back.
 """
 
 import time
@@ -31,8 +32,18 @@ class Shop(PracticeSite):
     def __init__(self, port: int = PORT, clock: Callable[[], float] = time.time) -> None:
         super().__init__(port)
         self.clock = clock
+        self.has_new_look = False
 
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
+        if path in ("/staff/new-look", "/staff/old-look"):
+            self.has_new_look = path == "/staff/new-look"
+            return "text/plain", "Done.\n"
+        found = self._page(path, query)
+        if found and self.has_new_look:
+            return found[0], found[1].replace('class="price"', 'class="amount"')
+        return found
+
+    def _page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
         minute = int(self.clock() // 60)
         match path.strip("/").split("/"):
             case [""]:

@@ -2,6 +2,7 @@
 
     python deploy/install.py redis chromium
 
+What only conda-forge has goes into the virtual environment, if micromamba, mamba or conda is there.
 It asks first at a terminal. What it cannot install it skips, and says what that costs.
 """
 
@@ -12,8 +13,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+CONDA_FOLDER = f"{sys.prefix}/conda"
 # Where packages put programs that are not on an ordinary user's PATH.
 OFF_PATH = (
+    f"{CONDA_FOLDER}/bin",
     "/usr/sbin",
     "/usr/libexec",
     "/usr/lib/postgresql/*/bin",
@@ -28,6 +31,7 @@ INSTALL = {
     "dnf": "dnf install -y -q",
     "pacman": "pacman -S --needed --noconfirm",
 }
+CONDAS = ("micromamba", "mamba", "conda")
 
 
 @dataclass(frozen=True)
@@ -74,21 +78,48 @@ PROGRAMS = {
         },
         "the tests on MariaDB fail",
     ),
+    "minio": Program(
+        ("minio",),
+        {"brew": "minio", "conda-forge": "minio-server"},
+        "the tests on S3 are skipped, or fail where CI is set; it needs micromamba, mamba or conda",
+    ),
 }
 
 
 def main(names: list[str]) -> None:
     missing = [name for name in names if not PROGRAMS[name].find()]
-    manager = next((name for name in INSTALL if shutil.which(name)), None)
-    if missing and manager and _agreed(missing, manager):
-        if manager == "apt-get":
-            _run(manager, "apt-get update -qq")
-        for name in missing:  # one by one, so that a missing package costs only itself
-            packages = PROGRAMS[name].packages
-            _run(manager, f"{INSTALL[manager]} {packages.get(manager, packages['*'])}")
+    _from_system(missing)
+    _from_conda_forge([name for name in missing if not PROGRAMS[name].find()])
     for name in missing:
         if not PROGRAMS[name].find():
             print(f"Going on without {name}: {PROGRAMS[name].cost}.")
+
+
+def _from_system(missing: list[str]) -> None:
+    manager = next((name for name in INSTALL if shutil.which(name)), "")
+    packages = _packages(missing, manager, "*")
+    if manager and packages and _agreed(list(packages), manager):
+        if manager == "apt-get":
+            _run("apt-get update -qq", as_root=True)
+        for each in packages.values():  # one by one, so that a missing package costs only itself
+            _run(f"{INSTALL[manager]} {each}", as_root=manager != "brew")
+
+
+def _from_conda_forge(missing: list[str]) -> None:
+    conda = next((name for name in CONDAS if shutil.which(name)), "")
+    packages = _packages(missing, "conda-forge")
+    if conda and packages and _agreed(list(packages), conda):
+        create = f"{conda} create -y -q --override-channels -c conda-forge -p"
+        _run(create, CONDA_FOLDER, *packages.values(), as_root=False)
+
+
+def _packages(names: list[str], *managers: str) -> dict[str, str]:
+    """By program, the package of the first of the managers that has one."""
+    return {
+        name: found[0]
+        for name in names
+        if (found := list(filter(None, map(PROGRAMS[name].packages.get, managers))))
+    }
 
 
 def _agreed(missing: list[str], manager: str) -> bool:
@@ -102,9 +133,9 @@ def _agreed(missing: list[str], manager: str) -> bool:
         return False
 
 
-def _run(manager: str, command: str) -> None:
-    words = command.split()
-    if manager != "brew" and os.geteuid() != 0:
+def _run(command: str, *arguments: str, as_root: bool) -> None:
+    words = [*command.split(), *arguments]
+    if as_root and os.geteuid() != 0:
         # Away from a terminal, sudo must fail rather than wait for a password.
         words = ["sudo", *([] if sys.stdin.isatty() else ["-n"]), *words]
     if shutil.which(words[0]):

@@ -28,6 +28,7 @@ class Config(BaseModel):
 
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
+    archive_url: str | None = Field(default=None, repr=False)
     bot_name: str = Field(default=DEFAULT_BOT_NAME, pattern=r"^[A-Za-z_-]{1,64}$")
     proxies: Annotated[list[Proxy], BeforeValidator(proxies_in_variable)] = []
     proxy_check_url: str | None = Field(default=None, repr=False, pattern=r"^https?://[!-~]+$")
@@ -41,6 +42,7 @@ class Config(BaseModel):
     deploy_timeout: Span = timedelta(seconds=30)
     keep_logs: Span = timedelta(days=14)
     keep_jobs: Span = timedelta(days=90)
+    keep_archives: Span = timedelta(days=30)
     keep_releases: int = Field(default=10, ge=1)
     keep_items: Span | None = None
     keep_coverage: Span | None = None

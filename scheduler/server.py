@@ -9,10 +9,12 @@ import time
 from pathlib import Path
 
 import uvicorn
+from fastapi import FastAPI
 
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.files import make_private_folder, write_private
 from scheduler.loops.clockwork import running_loops
@@ -29,14 +31,15 @@ DATABASE_PATIENCE_SECONDS = 120
 
 def serve(folder: Path, host: str, port: int) -> None:
     config = Config.from_environment()
+    archive = Archive.open(config)
     listener = listen(host, port)
     db = _wait_for_database(config, folder)
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
     # uvicorn raises the signal again once it has stopped, and the lease is yet to be given up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with running_loops(db, config):
-        _run_api(db, config, listener)
+    with running_loops(db, config, archive):
+        _run_api(create_app(db, config, archive), listener)
 
 
 def _wait_for_database(config: Config, folder: Path) -> Database:
@@ -57,9 +60,9 @@ def _wait_for_database(config: Config, folder: Path) -> Database:
             return db
 
 
-def _run_api(db: Database, config: Config, listener: socket.socket) -> None:
+def _run_api(app: FastAPI, listener: socket.socket) -> None:
     options = uvicorn.Config(
-        create_app(db, config),
+        app,
         log_config=None,
         log_level="warning",
         access_log=False,

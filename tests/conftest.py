@@ -1,8 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 
+from deploy.install import PROGRAMS
 from tests.support.cluster import Cluster
-from tests.support.servers import MariaDB, PostgreSQL, Redis
+from tests.support.servers import MariaDB, Minio, PostgreSQL, Redis
 from tests.support.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,6 +28,14 @@ def postgresql():
 @pytest.fixture(scope="session")
 def mariadb():
     with MariaDB() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def minio():
+    if not (PROGRAMS["minio"].find() or os.environ.get("CI")):
+        pytest.skip("no S3 server: most systems' own package managers have none")
+    with Minio() as server:
         yield server
 
 

@@ -1,6 +1,7 @@
 """The parts of an attempt, for the components that Scrapy builds with only a crawler in hand."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from scrapy.crawler import Crawler
@@ -10,6 +11,9 @@ from crawlplatform.attempt.link import Link
 from crawlplatform.attempt.witness import Witness
 from crawlplatform.protocol import Launch
 
+if TYPE_CHECKING:
+    from crawlplatform.archive.writer import Writer
+
 
 @dataclass(frozen=True)
 class Context:
@@ -17,6 +21,7 @@ class Context:
     link: Link
     pulse: Pulse
     witness: Witness
+    archive: "Writer | None"
 
 
 _by_crawler: WeakKeyDictionary[Crawler, Context] = WeakKeyDictionary()

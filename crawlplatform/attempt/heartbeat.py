@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 
 import psutil
 from scrapy import signals
@@ -33,6 +34,8 @@ class Pulse:
 
     def __init__(self, commons: Commons) -> None:
         self.commons = commons
+        self.outage: Callable[[], str] = str
+        """Why the archive cannot be written, if it cannot."""
         self._steps = 1  # to the scheduler, 0 means that the process is still loading
         self._waiting = ""
         self._ignores_robots = False
@@ -44,9 +47,10 @@ class Pulse:
         crawler.signals.connect(self._opened, signals.spider_opened)
 
     def heartbeat(self) -> Heartbeat:
+        outage = self.outage()
         return Heartbeat(
             progress=self._steps,
-            waiting=self._waiting,
+            waiting=f"Waiting, because {outage}." if outage else self._waiting,
             rules_revision=self.commons.rules.revision,
             ignores_robots=self._ignores_robots,
         )

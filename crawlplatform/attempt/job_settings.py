@@ -11,6 +11,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from crawlplatform.addon import CONSOLES, FINAL, Addon
+from crawlplatform.attempt.quarantine import Quarantine
 from crawlplatform.limits import LIMITS
 from crawlplatform.protocol import MB, Launch
 from crawlplatform.tasks.spider import TASK_SETTINGS
@@ -46,7 +47,8 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
         "CRAWL_ATTEMPT": str(launch.attempt_number),
         "CRAWL_PLANNED_AT": launch.planned_at.isoformat() if launch.planned_at else "",
     }
-    settings.setdict(FIXED | identity, FINAL)
+    archiving = {"CRAWL_RECORDING": bool(launch.record_to), "CRAWL_REPLAY": launch.replay_from}
+    settings.setdict(FIXED | identity | archiving | {"CRAWL_VERIFYING": launch.is_trial}, FINAL)
     os.environ.update(identity)
     logging.getLogger("scrapy.crawler").addFilter(_mask_overridden_settings)
 
@@ -65,7 +67,8 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
         crawler.settings.setdict(TASK_SETTINGS, FINAL)
     addons = crawler.settings.getdict("ADDONS")
     others = {path: order for path, order in addons.items() if not _is_ours(path)}
-    crawler.settings.set("ADDONS", {**others, Addon: 0, JobLimits: sys.maxsize}, "cmdline")
+    last = {JobLimits: sys.maxsize} | ({Quarantine: sys.maxsize} if launch.replay_from else {})
+    crawler.settings.set("ADDONS", {**others, Addon: 0, **last}, "cmdline")
 
 
 def _use_frontier(settings: BaseSettings, launch: Launch) -> None:

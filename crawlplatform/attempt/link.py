@@ -28,6 +28,8 @@ class Link:
     def __init__(self, launch: Launch) -> None:
         self.refused = threading.Event()
         self.refusal = ""
+        self.before_storing: Callable[[], object] = lambda: None
+        """Called before results are sent, so that their pages reach the archive first."""
         self._path = f"{PREFIX}/attempts/{launch.attempt_id}"
         self._writes = Client(launch.urls, launch.token, timeout=PATIENCE_SECONDS)
         # A frozen replica must not use up the silence that an attempt is allowed.
@@ -40,6 +42,7 @@ class Link:
         )
 
     def send_items(self, first: int, lines: Sequence[bytes]) -> None:
+        self.before_storing()
         self._fenced(
             lambda: self._writes.send(
                 "POST",
@@ -55,6 +58,7 @@ class Link:
         return int(self._fenced(lambda: self._writes.call("POST", f"{self._path}/frontier")))
 
     def send_units(self, units: list[Unit]) -> None:
+        self.before_storing()
         self._fenced(lambda: self._writes.call("POST", f"{self._path}/units", Units(units=units)))
 
     def keep_seeds(self, seeds: Seeds) -> None:
@@ -64,6 +68,8 @@ class Link:
         return Seeds(**self._fenced(lambda: self._writes.get(f"{self._path}/seeds", after=after)))
 
     def exchange_tasks(self, message: TaskExchange) -> TaskReply:
+        if message.results:
+            self.before_storing()
         path = f"{self._path}/tasks"
         return TaskReply(**self._fenced(lambda: self._writes.call("POST", path, message)))
 
@@ -72,6 +78,7 @@ class Link:
         return bool(self._fenced(lambda: self._writes.get(f"{self._path}/tasks")))
 
     def send_screenshot(self, name: str, picture: bytes) -> str:
+        """Return its link, which is empty if the cluster has no archive."""
         path = f"{self._path}/screenshots/{name}"
         reply = self._fenced(
             lambda: self._writes.send("PUT", path, body=picture, content_type="image/png")

@@ -7,7 +7,7 @@ import inspect
 import logging
 import sys
 import traceback
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scrapy import Spider, signals
 from scrapy.addons import AddonManager
@@ -27,6 +27,9 @@ from crawlplatform.attempt.witness import Witness
 from crawlplatform.cluster.commons import Commons, open_ledger, provide
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.protocol import Inspection, Launch, Report
+
+if TYPE_CHECKING:
+    from crawlplatform.archive.writer import Writer
 
 ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
@@ -67,12 +70,16 @@ def run_attempt(launch_json: str) -> int:
     pulse = Pulse(commons)
     start_heartbeat(link, pulse, launch)
     delivery, failures = ItemDelivery(link), Failures()
+    archive = None
     try:
-        report = _crawl(launch, link, pulse, delivery, failures)
+        archive = _open_archive(launch, link, pulse)
+        report = _crawl(launch, link, pulse, archive, delivery, failures)
     except Exception as error:
         traceback.print_exc()
         report = Report(boot_error=describe(error))
     try:
+        if archive:
+            archive.flush(last=True)
         delivery.close()
         if failed := failures.units():
             link.send_units(failed)
@@ -83,8 +90,26 @@ def run_attempt(launch_json: str) -> int:
     return 1 if report.boot_error else 0
 
 
+def _open_archive(launch: Launch, link: Link, pulse: Pulse) -> "Writer | None":
+    if not launch.record_to:
+        return None
+    # Here, so that other jobs do not pay for importing them.
+    from crawlplatform.archive.storage import open_storage
+    from crawlplatform.archive.writer import Writer
+
+    storage = open_storage(launch.archive_url or "")
+    writer = Writer(storage, launch.record_to, launch.attempt_number, link.refused)
+    link.before_storing, pulse.outage = writer.flush, lambda: writer.outage
+    return writer
+
+
 def _crawl(
-    launch: Launch, link: Link, pulse: Pulse, delivery: ItemDelivery, failures: Failures
+    launch: Launch,
+    link: Link,
+    pulse: Pulse,
+    archive: "Writer | None",
+    delivery: ItemDelivery,
+    failures: Failures,
 ) -> Report:
     settings = get_project_settings()
     job_settings.apply_to_process(settings, launch)
@@ -102,9 +127,8 @@ def _crawl(
         except CrawlError as error:
             witness.item_unstorable(error, response)
 
-    if launch.is_resumable:  # whose worker stores items and failures with their units
-        attach(crawler, Context(launch, link, pulse, witness))
-    else:
+    attach(crawler, Context(launch, link, pulse, witness, archive))
+    if not launch.is_resumable:  # whose worker stores items and failures with their units
         crawler.signals.connect(store, signals.item_scraped)
         witness.listeners.append(failures.note)
     _run(process, crawler, _arguments(crawler.spidercls, launch))

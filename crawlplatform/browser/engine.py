@@ -5,6 +5,7 @@ the meta key ``playwright``, and all of scrapy-playwright's options mean what th
 """
 
 import asyncio
+import logging
 import time
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -33,6 +34,8 @@ from crawlplatform.middlewares.permits import permits_of
 from crawlplatform.middlewares.pool import ProxyFaultError
 from crawlplatform.middlewares.trip import trip_of
 from crawlplatform.spiders import SCREENSHOT_LINK
+
+logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 INIT_CALLBACK = "playwright_page_init_callback"
@@ -201,4 +204,7 @@ class Browser:
     async def _photograph(self, page: Page, request: Request) -> None:
         name = short_id(self._crawler.request_fingerprinter.fingerprint(request))
         picture, keep = await rendering.photograph(page), self._lobby.commons.keep_screenshot
-        request.meta[SCREENSHOT_LINK] = await asyncio.to_thread(keep, name, picture)
+        if link := await asyncio.to_thread(keep, name, picture):
+            request.meta[SCREENSHOT_LINK] = link
+        else:
+            logger.warning("A screenshot is lost, since the schedulers have no CRAWL_ARCHIVE_URL")

@@ -67,9 +67,13 @@ class Reply:
 
 
 class Frontier:
-    def __init__(self, connection: Connection, job_id: str, generation: int) -> None:
+    def __init__(
+        self, connection: Connection, job_id: str, generation: int, *, live: bool = True
+    ) -> None:
+        """Unless it is ``live`` it reaches no site, and so passes over a domain's pauses."""
         self._redis, self._lua = connection.redis, connection.lua
         self._prefix = f"{PREFIX}:job:{job_id}:{generation}:"
+        self._accounts = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
 
     def exists(self) -> bool:
         with outages_explained():
@@ -88,7 +92,7 @@ class Frontier:
         }
         message = json.dumps(vars(exchange) | extras)
         with outages_explained():
-            reply = self._lua["exchange"](args=[self._prefix, f"{PREFIX}:domain:", message])
+            reply = self._lua["exchange"](args=[self._prefix, self._accounts, message])
         if not reply:
             return None
         remaining, budget, taken = reply

@@ -31,14 +31,20 @@ class StartUrls:
         self._as_set = crawler.settings.getbool("REDIS_START_URLS_AS_SET")
         self._as_zset = crawler.settings.getbool("REDIS_START_URLS_AS_ZSET")
         self._last_found = time.monotonic()
+        # A replay starts from its original's entries, and the list is the live jobs'.
+        self._is_closed = bool(crawler.settings["CRAWL_REPLAY"])
 
     @property
     def may_have_more(self) -> bool:
         idle = time.monotonic() - self._last_found
-        return bool(idle < (self._spider.max_idle_time or DEFAULT_IDLE_SECONDS))
+        return not self._is_closed and bool(
+            idle < (self._spider.max_idle_time or DEFAULT_IDLE_SECONDS)
+        )
 
     def read(self) -> list[bytes]:
         """Blocks, and so does ``remove``."""
+        if self._is_closed:
+            return []
         server, key = self._spider.server, self._spider.redis_key
         self._last_found, before = time.monotonic(), self._last_found  # an outage is not idleness
         with outages_explained():

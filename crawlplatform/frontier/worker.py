@@ -72,7 +72,8 @@ class Worker(BaseWorker):
         if reads_start_urls(self._spider):
             self._start_urls = StartUrls(self._crawler, self._spider, link)
         generation = await run_in_thread(link.join_frontier)
-        frontier = Frontier(Connection(launch.redis_url), launch.job_id, generation)
+        connection, live = Connection(launch.redis_url), not launch.replay_from
+        frontier = Frontier(connection, launch.job_id, generation, live=live)
         per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS") or 16
         self._courier = Courier(link, frontier, self._lobby, per_domain=per_domain)
 

@@ -21,3 +21,6 @@ SCREENSHOT_LINK = "crawl_screenshot_link"
 
 # The meta key under which each of a task's requests carries the task.
 TASK = "crawl_task"
+
+# A request with this meta key set to False is left out of the archive.
+ARCHIVE = "crawl_archive"

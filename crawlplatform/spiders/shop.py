@@ -14,12 +14,12 @@ from scrapy.http import Response
 @dataclass
 class Product:
     sku: str
-    name: str
+    name: str | None
     url: str
-    category: str
-    price: Decimal
+    category: str | None
+    price: Decimal | None
     currency: str
-    in_stock: bool
+    in_stock: bool | None
 
 
 @dataclass
@@ -80,19 +80,21 @@ class ShopSpider(Spider):
 
 
 def _read_card(card: Selector, response: Response) -> dict[str, Any]:
+    """What is not found stays empty, and raises nothing.
+
+    The job's checks then name the field, and the crawl still reaches every page for the archive.
+    """
+    price, stock = _text(card, ".price"), _text(card, ".stock")
     return {
         "sku": card.attrib["data-sku"],
         "name": _text(card, "h2 a"),
         "url": response.urljoin(card.css("h2 a").attrib["href"]),
         "category": _text(card, ".category"),
-        "price": Decimal(_text(card, ".price").removeprefix("$").replace(",", "")),
+        "price": Decimal(price.removeprefix("$").replace(",", "")) if price else None,
         "currency": "USD",
-        "in_stock": _text(card, ".stock") == "In stock",
+        "in_stock": stock == "In stock" if stock else None,
     }
 
 
-def _text(card: Selector, selector: str) -> str:
-    """Raise rather than return nothing, so that changed markup turns the job red."""
-    if text := card.css(f"{selector}::text").get("").strip():
-        return text
-    raise ValueError(f"a product has no {selector!r}; has the shop changed its markup?")
+def _text(card: Selector, selector: str) -> str | None:
+    return card.css(selector).xpath("normalize-space()").get() or None

@@ -18,6 +18,7 @@ ANSWERS = {f"HTTP {status}" for status in GONE}
 class Run:
     def __init__(self, order: TaskOrder, *, partial: bool) -> None:
         self.order, self.task = order, Task(order.key, order.data)
+        self.task._turn = order.turn
         self.output = Work(NO_LEASE, unit=f"task{order.position}")
         self.steps: set[Step] = set()
         self.failures = Failures()

@@ -16,6 +16,7 @@ class Task:
     """As it was submitted: a parcel's id, a URL, a domain."""
     data: dict[str, Any] = field(default_factory=dict)
     """The other columns of its row."""
+    _turn: int = field(default=0, init=False, repr=False)
     _withdrawn: bool = field(default=False, init=False, repr=False)
 
 

@@ -12,6 +12,7 @@ from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import ForbiddenError, TooFastError, UnauthorizedError
 from crawlplatform.protocol import Role
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.credentials import token_of
 from scheduler.store import tokens
@@ -31,6 +32,11 @@ async def _database(request: Request) -> Database:
 async def _config(request: Request) -> Config:
     config: Config = request.app.state.config
     return config
+
+
+async def _archive(request: Request) -> Archive | None:
+    archive: Archive | None = request.app.state.archive
+    return archive
 
 
 async def _redis(request: Request) -> Connection | None:
@@ -54,6 +60,7 @@ async def _secret(
 
 Db = Annotated[Database, Depends(_database)]
 Settings = Annotated[Config, Depends(_config)]
+AnyArchive = Annotated[Archive | None, Depends(_archive)]
 Ledger = Annotated[RedisLedger | None, Depends(_ledger)]
 Secret = Annotated[str, Depends(_secret)]
 

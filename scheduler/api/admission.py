@@ -2,14 +2,26 @@
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import Role
+from scheduler.archive import MISSING
 from scheduler.config import Config
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobSpec
+from scheduler.store import schedules
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job
 
 
 def admit(spec: JobSpec, role: Role, config: Config) -> None:
     check_permissions(spec, role)
     require_redis(spec, config)
+    if (spec.archive or spec.screenshot) and not config.archive_url:
+        raise InvalidError(f"{'archive' if spec.archive else 'screenshot'}: {MISSING}")
+
+
+def admit_again(tx: Transaction, job: Job, role: Role) -> None:
+    """Any submit token may run a schedule, but only as it stands today."""
+    if not (job.schedule and schedules.runs(tx, job.schedule, job.spec)):
+        check_permissions(job.spec, role)
 
 
 def require_redis(spec: JobSpec, config: Config) -> None:

@@ -10,10 +10,13 @@ from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.rates import interval_of
 from scheduler.api import (
     apply,
+    archives,
+    changes,
     coverage,
     crawl,
     domains,
     events,
+    exports,
     health,
     jobs,
     lists,
@@ -22,11 +25,13 @@ from scheduler.api import (
     protocol,
     proxies,
     refusals,
+    replays,
     schedules,
     scrapyd,
     tasks,
     tokens,
 )
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.policy.allowance import Allowances
 from scheduler.store.database import Database
@@ -35,6 +40,10 @@ ROUTES = (
     protocol,
     jobs,
     tasks,
+    changes,
+    exports,
+    archives,
+    replays,
     lists,
     crawl,
     events,
@@ -51,14 +60,14 @@ ROUTES = (
 )
 
 
-def create_app(db: Database, config: Config) -> FastAPI:
+def create_app(db: Database, config: Config, archive: Archive | None) -> FastAPI:
     app = FastAPIOffline(
         title="crawlplatform",
         version=version("crawlplatform"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # or it would call swagger.io
     )
-    app.state.db, app.state.config = db, config
+    app.state.db, app.state.config, app.state.archive = db, config, archive
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
     app.state.allowances = Allowances(interval_of(config.submit_rate))
     refusals.install(app)

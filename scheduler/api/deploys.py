@@ -20,7 +20,9 @@ NODES_TO_TRY = 3
 FETCH_SECONDS = 30
 
 
-def deploy(db: Database, project: str, version: str, egg: bytes, timeout: timedelta) -> Release:
+def deploy(
+    db: Database, project: str, version: str, egg: bytes, timeout: timedelta, *, candidate: bool
+) -> Release:
     check_egg(egg)
     with db.write() as tx:
         # The healthiest first.
@@ -36,7 +38,7 @@ def deploy(db: Database, project: str, version: str, egg: bytes, timeout: timede
             releases.discard(tx, release.id)
         raise
     with db.write() as tx:
-        return releases.accept(tx, release.id, inspection)
+        return releases.accept(tx, release.id, inspection, candidate=candidate)
 
 
 def _inspect(release: Release, candidates: list[Node], timeout: timedelta) -> Inspection:

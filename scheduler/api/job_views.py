@@ -57,7 +57,11 @@ class JobView(BaseModel):
     tasks: dict[State, int]
     """Empty for a job that has none."""
     progress: Progress | None
+    replay_of: str | None
+    """The job whose archive it reads."""
     planned_at: datetime | None
+    as_of: datetime
+    """The time that its items stand for: when it, or the job that it replays, was due."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -117,7 +121,7 @@ def _wait(
         what = "its next worker" if job.has_crew else retry
         pause = show_duration(job.not_before - tx.now)
         return Wait.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
-    return explain_wait(fleet, job.spec.labels)
+    return explain_wait(fleet, job.needs)
 
 
 def _attempt(attempt: Attempt) -> AttemptView:

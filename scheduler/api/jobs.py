@@ -1,33 +1,28 @@
 """/api/jobs"""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Outcome
 from scheduler.api.access import NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
-from scheduler.api.admission import admit, require_redis
+from scheduler.api.admission import admit, admit_again, require_redis
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Limit, Page, split
-from scheduler.policy.permissions import check_permissions
+from scheduler.api.streams import NO_SNIFFING, stream_lines
 from scheduler.policy.specs import JobId, JobSpec, Strict
 from scheduler.policy.states import State
-from scheduler.store import attempts, crews, items, jobs, logs, schedules, screenshots, units
+from scheduler.store import attempts, crews, items, jobs, logs, replays, units
 from scheduler.store.database import Database
-from scheduler.store.tables import Job
 
 router = APIRouter(prefix="/api/jobs", tags=["jobs"], dependencies=[READ])
 
 FOLLOW_PAUSE_SECONDS = 0.3
-READ_BYTES = 2**20
-# Scraped text must stay text, whatever a browser thinks it looks like.
-NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 
 Offset = Annotated[int, Query(ge=0, lt=2**63)]
 
@@ -119,13 +114,14 @@ def cancel_job(job_id: str, db: Db, caller: Submitter) -> JobView:
 
 @router.post("/{job_id}/retry", status_code=201, dependencies=[NEW_WORK])
 def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
-    """A new job with the same spec and planned time, on the active release."""
+    """A new job with the same spec and planned time, on the active release.
+
+    For a replay, that is another replay.
+    """
     with db.write() as tx:
         job = jobs.get(tx, job_id)
-        # Any submit token may run a schedule, but only as it stands today.
-        if not (job.schedule and schedules.runs(tx, job.schedule, job.spec)):
-            check_permissions(job.spec, caller.role)
-        return view_job(tx, jobs.repeat(tx, job))
+        admit_again(tx, job, caller.role)
+        return view_job(tx, replays.submit(tx, job) if job.replay_of else jobs.repeat(tx, job))
 
 
 @router.get("/{job_id}/items", response_class=StreamingResponse)
@@ -134,16 +130,7 @@ def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
         first = items.serial_at(tx, job, offset)
-    lines = _item_lines(db, job, first)
-    return StreamingResponse(lines, media_type="application/x-ndjson", headers=NO_SNIFFING)
-
-
-@router.get("/{job_id}/screenshots/{name}.png", response_class=Response)
-def get_screenshot(job_id: str, name: str, db: Db) -> Response:
-    """An item's `screenshot` is such a path."""
-    with db.read() as tx:
-        picture = screenshots.get(tx, jobs.get(tx, job_id), name)
-    return Response(picture, media_type="image/png", headers=NO_SNIFFING)
+    return stream_lines(items.every(db, job, first))
 
 
 @router.get("/{job_id}/log", response_class=StreamingResponse)
@@ -153,22 +140,6 @@ def stream_log(job_id: str, db: Db, offset: Offset = 0, follow: bool = False) ->
         jobs.get(tx, job_id)
     pieces = _log_pieces(db, job_id, offset, follow)
     return StreamingResponse(pieces, media_type="text/plain", headers=NO_SNIFFING)
-
-
-def _item_lines(db: Database, job: Job, serial: int) -> Iterator[bytes]:
-    count = 10
-    while serial < job.next_serial:
-        with db.read() as tx:
-            rows, now = items.page(tx, job, serial, count), jobs.get(tx, job.id)
-        # Breaking the connection is the only way left to say that the reply is not whole.
-        if now.generation != job.generation or now.items < job.items:
-            raise ConflictError(f"the items of job {job.id} were replaced while being read")
-        if not rows:
-            return
-        piece = "".join(f"{line}\n" for _, line in rows).encode()
-        yield piece
-        serial = rows[-1][0] + 1
-        count = max(1, min(4 * count, 2000, READ_BYTES * len(rows) // len(piece)))
 
 
 async def _log_pieces(db: Database, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:

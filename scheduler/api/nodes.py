@@ -22,6 +22,8 @@ class NodeView(BaseModel):
     draining: bool
     problem: str
     """Why it takes no jobs, if it takes none."""
+    archive_problem: str
+    """Why it takes no jobs that need the archive."""
     slots: int
     busy: int
     labels: list[str]
@@ -67,6 +69,7 @@ def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
         alive=nodes.is_alive(tx, node),
         draining=node.draining,
         problem=nodes.obstacle(tx, node),
+        archive_problem=node.archive_problem,
         slots=node.slots,
         busy=busy.get(node.id, 0),
         labels=node.labels,

@@ -33,7 +33,9 @@ class Rollback(Strict):
 def list_projects(db: Db) -> Page[ReleaseView]:
     """The active release of each."""
     with db.read() as tx:
-        return Page(results=[_view(release, active=True) for release in releases.all_active(tx)])
+        return Page(
+            results=[view_release(release, active=True) for release in releases.all_active(tx)]
+        )
 
 
 @router.get("/{project}/releases")
@@ -42,16 +44,20 @@ def list_releases(project: str, db: Db) -> Page[ReleaseView]:
     with db.read() as tx:
         active = releases.get(tx, project)
         history = releases.history(tx, project)
-    return Page(results=[_view(release, active=release.id == active.id) for release in history])
+    return Page(
+        results=[view_release(release, active=release.id == active.id) for release in history]
+    )
 
 
 @router.post("/{project}/rollback", dependencies=[ADMIN])
 def roll_back(project: str, db: Db, to: Rollback | None = None) -> ReleaseView:
     """Activate the given version, or else the release before the active one."""
     with db.write() as tx:
-        return _view(releases.roll_back(tx, project, to.version if to else None), active=True)
+        return view_release(
+            releases.roll_back(tx, project, to.version if to else None), active=True
+        )
 
 
-def _view(release: Release, *, active: bool) -> ReleaseView:
+def view_release(release: Release, *, active: bool) -> ReleaseView:
     stored = ReleaseView.model_fields.keys() - {"active"}
     return ReleaseView(**{name: getattr(release, name) for name in stored}, active=active)

@@ -26,7 +26,7 @@ from crawlplatform.protocol import (
     TaskReply,
     Units,
 )
-from scheduler.api.access import NODE, Db, Redis, Secret, Settings
+from scheduler.api.access import NODE, AnyArchive, Db, Redis, Secret, Settings
 from scheduler.config import Config
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
@@ -39,7 +39,7 @@ from scheduler.store import (
     nodes,
     proxies,
     releases,
-    screenshots,
+    replays,
     seeds,
 )
 from scheduler.store.database import Transaction
@@ -61,13 +61,14 @@ Word = Annotated[str, Path(pattern=r"^\w{1,32}$")]
 
 
 @router.put("/nodes/{node_id}", dependencies=[NODE])
-def check_in(node_id: Word, status: NodeStatus, db: Db) -> NodeOrders:
+def check_in(node_id: Word, status: NodeStatus, db: Db, archive: AnyArchive) -> NodeOrders:
     with db.write() as tx:
         nodes.check_in(tx, node_id, status)
     with db.read() as tx:
         return NodeOrders(
             releases=[releases.reference(release) for release in releases.all_active(tx)],
             stop=nodes.unwanted(tx, status.attempts),
+            archive=archive.reference if archive else None,
         )
 
 
@@ -82,7 +83,7 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
     with db.write() as tx:
         job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
         release = tx.find(Release, Release.id == job.release_id)
-        rules = _rules(tx, config)
+        rules, source = _rules(tx, config), replays.source_of(tx, job)
     if release is None:  # deleted in the instant of the submission; the attempt will be lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
     launch = Launch(
@@ -107,6 +108,10 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         allow_networks=config.allow_networks,
         batch_size=job.spec.batch_size if job.backlog else 0,
         idle_seconds=config.page_idle.total_seconds() if job.on_demand else 0,
+        archive_url=config.archive_url if source.spec.archive else None,
+        record_to=job.folder if job.spec.archive else None,
+        replay_from=source.folder if job.replay_of else None,
+        is_trial=job.is_trial,
     )
     return Grant(
         launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
@@ -153,7 +158,8 @@ def keep_seeds(attempt_id: str, message: Seeds, db: Db, token: Secret) -> None:
 @router.get("/attempts/{attempt_id}/seeds")
 def recall_seeds(attempt_id: str, after: str, db: Db, token: Secret) -> Seeds:
     with db.write() as tx:
-        return seeds.page(tx, attempts.fenced(tx, attempt_id, token)[0], after)
+        job, _ = attempts.fenced(tx, attempt_id, token)
+        return seeds.page(tx, replays.source_of(tx, job), after)
 
 
 @router.post("/attempts/{attempt_id}/tasks")
@@ -178,10 +184,15 @@ def await_tasks(attempt_id: str, db: Db, token: Secret) -> bool:
 
 
 @router.put("/attempts/{attempt_id}/screenshots/{name}")
-def keep_screenshot(attempt_id: str, name: Word, body: Body, db: Db, token: Secret) -> str:
+def keep_screenshot(
+    attempt_id: str, name: Word, body: Body, db: Db, archive: AnyArchive, token: Secret
+) -> str:
     with db.write() as tx:
         job, _ = attempts.fenced(tx, attempt_id, token)
-        screenshots.keep(tx, job, name, body)
+        if archive is None:
+            return ""
+        job.has_archive = True  # first, so that retention knows of every file
+    archive.storage.write(f"{job.folder}/{name}.png", body)
     return f"/api/jobs/{job.id}/screenshots/{name}.png"
 
 

@@ -49,6 +49,10 @@ class OfJob(OfProject):
     job: Key
 
 
+class Upload(OfVersion):
+    candidate: bool = False
+
+
 class Order(OfProject):
     spider: str
     version: Version | None = Field(default=None, alias="_version")
@@ -58,12 +62,16 @@ class Order(OfProject):
 
 @router.post("/addversion.json", dependencies=[ADMIN])
 def add_version(form: Form, db: Db, config: Settings) -> Reply:
-    """The form has `project`, `version` and the file `egg`."""
-    wanted, egg = _parse(OfVersion, form), form.get("egg")
+    """The form has `project`, `version` and the file `egg`.
+
+    With `candidate=true` the release is not activated, and can be verified under /api/releases.
+    """
+    wanted, egg = _parse(Upload, form), form.get("egg")
     if not isinstance(egg, UploadFile):
         raise InvalidError("egg: send it as a file; with curl, that is -F egg=@path")
-    release = deploy(db, wanted.project, wanted.version, egg.file.read(), config.deploy_timeout)
-    return _ok(project=release.project, version=release.version, spiders=len(release.spiders))
+    project, version, timeout = wanted.project, wanted.version, config.deploy_timeout
+    release = deploy(db, project, version, egg.file.read(), timeout, candidate=wanted.candidate)
+    return _ok(project=project, version=version, spiders=len(release.spiders), release=release.id)
 
 
 @router.post("/schedule.json", dependencies=[NEW_WORK])

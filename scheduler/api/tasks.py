@@ -61,6 +61,10 @@ def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
             or not (job.backlog and job.backlog.failed + job.backlog.cancelled)
         ):
             raise ConflictError(f"job {job.id} has no failed task to retry")
+        if job.replay_of:
+            raise ConflictError(
+                f"job {job.id} is a replay; retry the tasks of {job.replay_of} to fetch them"
+            )
         if job.state.active and job.drained:
             raise ConflictError(f"job {job.id} is stopping; ask again once it has ended")
         if job.state.active:

@@ -1,6 +1,7 @@
 """How commands reach the cluster, and the options that they all have."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -9,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from crawlplatform.client import Client
+from crawlplatform.errors import NotFoundError
 from scheduler.local.address_book import find_cluster
 
 Folder = Annotated[
@@ -16,11 +18,12 @@ Folder = Annotated[
     typer.Option("--dir", envvar="CRAWL_DIR", help="The folder of a running `crawlctl up`."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JobOrSchedule = Annotated[str, typer.Argument(metavar="JOB|SCHEDULE")]
 
 
-def connect(folder: Path | None) -> Client:
+def connect(folder: Path | None, *, timeout: float = 30) -> Client:
     access = find_cluster(folder)
-    return Client(access.urls, access.token)
+    return Client(access.urls, access.token, timeout=timeout)
 
 
 def api(*parts: str) -> str:
@@ -35,6 +38,29 @@ def every_result(client: Client, path: str, **query: object) -> Iterator[Any]:
         yield from page["results"]
         if (cursor := page["next"]) is None:
             return
+
+
+def kind_of(client: Client, name: str) -> str:
+    """Whether a name is one of the "jobs", or else is taken for one of the "schedules"."""
+    try:
+        client.get(api("jobs", name))
+    except NotFoundError:
+        return "schedules"
+    return "jobs"
+
+
+def job_of(client: Client, name: str) -> Any:
+    """A schedule stands for its latest good job."""
+    is_job = kind_of(client, name) == "jobs"
+    return client.get(api("jobs", name) if is_job else api("schedules", name, "latest"))
+
+
+def objects_in(pieces: Iterable[bytes]) -> Iterator[Any]:
+    """Of a stream of JSON lines."""
+    rest = b""
+    for piece in pieces:
+        *lines, rest = (rest + piece).split(b"\n")
+        yield from map(json.loads, lines)
 
 
 class ListsByDefault(TyperGroup):

@@ -1,17 +1,15 @@
 """crawlctl coverage"""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import groupby, islice
 from typing import Annotated, Any
 
 import typer
 
 from crawlplatform.client import Client
-from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect, every_result
 from scheduler.cli.output import show, show_table, when
-from scheduler.policy.quantities import parse_duration
+from scheduler.cli.times import Since, span
 
 MOST_WINDOWS = 5000
 GAPS_IN_OVERVIEW = 5
@@ -19,12 +17,12 @@ GAPS_IN_OVERVIEW = 5
 
 def coverage(
     schedule: Annotated[str | None, typer.Argument(help="Show all of its windows.")] = None,
-    since: Annotated[str, typer.Option(help="A duration such as 7d, or a date and time.")] = "24h",
+    since: Since = "24h",
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """Show which windows have data, which are partial, and why the others have none."""
-    client, start = connect(folder), _moment(since).isoformat()
+    client, start = connect(folder), span(since)["since"]
     if schedule:
         windows = _windows(client, schedule, start)
         headers = ("planned", "windows", "outcome", "items", "job", "why")
@@ -47,8 +45,8 @@ def _overview(client: Client, summary: dict[str, Any], start: str) -> Iterator[s
     if counts.keys() <= fine:
         return
     gaps = [run for run in _runs(_windows(client, name, start)) if run[0]["outcome"] not in fine]
-    for span, _, outcome, *_, why in map(_row, gaps[:GAPS_IN_OVERVIEW]):
-        yield f"  {span}  {outcome}: {why}"
+    for times, _, outcome, *_, why in map(_row, gaps[:GAPS_IN_OVERVIEW]):
+        yield f"  {times}  {outcome}: {why}"
     if len(gaps) > GAPS_IN_OVERVIEW:
         yield f"  `crawlctl coverage {name}` shows the rest."
 
@@ -66,17 +64,6 @@ def _runs(windows: list[Any]) -> list[list[Any]]:
 
 def _row(run: list[Any]) -> tuple[object, ...]:
     last, first = run[0], run[-1]
-    span = when(first["planned_at"]) + (f" to {when(last['planned_at'])}" if len(run) > 1 else "")
+    times = when(first["planned_at"]) + (f" to {when(last['planned_at'])}" if len(run) > 1 else "")
     why = "" if last["outcome"] == "complete" else last["message"]
-    return span, len(run), last["outcome"], last["items"], last["job"], why
-
-
-def _moment(text: str) -> datetime:
-    try:
-        return datetime.now(UTC) - parse_duration(text)
-    except ValueError:
-        pass
-    try:
-        return datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise InvalidError(f"--since: {text!r} is neither like 7d nor like 2027-01-31") from None
+    return times, len(run), last["outcome"], last["items"], last["job"], why

@@ -49,6 +49,8 @@ def run(
     proxy: Annotated[str | None, typer.Option(help="auto, none, or a tier.")] = None,
     screenshot: Annotated[bool, typer.Option("--screenshot", help="Of each page.")] = False,
     min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
+    key: Annotated[list[str] | None, typer.Option(help="A field that tells items apart.")] = None,
+    archive: Annotated[bool, typer.Option("--archive", help="Keep the responses.")] = False,
     wait: Annotated[
         bool | None, typer.Option(help=WAIT_HELP, show_default="with --tasks at a terminal")
     ] = None,
@@ -75,6 +77,8 @@ def run(
         "engine": engine,
         "proxy": proxy,
         "screenshot": screenshot,
+        "key": key[0] if key and len(key) == 1 else key,
+        "archive": archive,
         "checks": None if min_items is None else {"min_items": min_items},
     }
     client = connect(folder)
@@ -91,7 +95,7 @@ def run(
 def cancel(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Cancel a queued or running job."""
     reply = connect(folder).call("POST", api("jobs", job, "cancel"))
-    show(reply, _headline(reply), as_json=as_json)
+    show(reply, headline(reply), as_json=as_json)
 
 
 def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
@@ -163,19 +167,20 @@ def failures(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
 def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:
     """Show a job that has just been made, after waiting for its end if that is wanted."""
     if wait:
-        job = _wait_for(client, job)
-    show(job, _headline(job), as_json=as_json)
+        job = wait_for(client, job)
+    show(job, headline(job), as_json=as_json)
     if wait and job["state"] != State.SUCCEEDED:
         raise typer.Exit(1)
 
 
-def _wait_for(client: Client, job: dict[str, Any]) -> dict[str, Any]:
+def wait_for(client: Client, job: dict[str, Any], *, quietly: bool = False) -> dict[str, Any]:
+    """``quietly``, it says only why the job has to wait."""
     path, said = api("jobs", job["id"]), None
     with progress.following(job) as show_progress:
         while State(job["state"]).active:
             news = (job["state"], job["reason"], len(job["attempts"]))
-            if news != said and job["reason"] != Waiting.START:
-                remark(_headline(job))
+            if news != said and job["reason"] != Waiting.START and (not quietly or job["reason"]):
+                remark(headline(job))
                 said = news
             show_progress(job)
             time.sleep(POLL_SECONDS)
@@ -183,7 +188,7 @@ def _wait_for(client: Client, job: dict[str, Any]) -> dict[str, Any]:
     return job
 
 
-def _headline(job: dict[str, Any]) -> str:
+def headline(job: dict[str, Any]) -> str:
     state = job["state"]
     if state == State.FAILED:
         state += f" ({job['reason']})"
@@ -193,11 +198,12 @@ def _headline(job: dict[str, Any]) -> str:
 
 
 def _details(job: dict[str, Any]) -> Iterator[str]:
-    yield _headline(job)
+    yield headline(job)
     facts = {
         "spider": f"{job['project']}/{job['spider']}, version {job['version']}",
         "arguments": " ".join(f"{name}={value}" for name, value in job["spec"]["args"].items()),
         "schedule": job["schedule"],
+        "replay of": job["replay_of"],
         "planned": when(job["planned_at"]),
         "started": when(job["started_at"]),
         "finished": when(job["finished_at"]),

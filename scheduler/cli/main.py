@@ -7,6 +7,8 @@ import typer
 
 from crawlplatform.errors import CrawlError
 from scheduler.cli import (
+    archive,
+    changes,
     coverage,
     domains,
     jobs,
@@ -33,7 +35,16 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     "Services": [services.up, services.serve, services.node, services.env],
     "Projects": [releases.deploy, releases.releases, releases.rollback],
     "Schedules": [schedules.apply, coverage.coverage],
-    "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs, results.items],
+    "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs],
+    "Data": [
+        results.items,
+        results.export,
+        changes.changes,
+        changes.history,
+        changes.accept,
+        archive.replay,
+        archive.pull,
+    ],
 }
 for panel, commands in PANELS.items():
     for command in commands:

@@ -63,4 +63,6 @@ def forget(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 def _condition(node: dict[str, Any]) -> str:
     if not node["alive"]:
         return f"dead since {when(node['seen_at'])}"
+    if node["archive_problem"] and not node["problem"]:
+        return f"ready, but {node['archive_problem']}"
     return str(node["problem"] or "ready")

@@ -5,9 +5,12 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from crawlplatform.errors import InvalidError
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 COLOURS = {
     **dict.fromkeys(["succeeded", "complete", "active", "ready"], "green"),
     **dict.fromkeys(["failed", "missed", "dead"], "red"),
@@ -17,7 +20,11 @@ COLOURS = {
 
 
 def printable(text: str) -> str:
-    return CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    return CONTROL.sub(lambda match: _escape(ord(match[0])), text)
+
+
+def _escape(code: int) -> str:
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
 
 
 def show(data: Any, text: str, *, as_json: bool) -> None:
@@ -47,6 +54,24 @@ def show_table(
         cells = ("" if cell is None else printable(str(cell)) for cell in row)
         table.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in cells))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def save(pieces: Iterable[bytes], path: Path | None) -> None:
+    """To standard output, or to a file. A broken download never passes for the whole file, nor
+    destroys the one that was there."""
+    if path is None:
+        sys.stdout.buffer.writelines(pieces)
+        sys.stdout.buffer.flush()
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+        partial.replace(path)
+    except OSError as error:
+        raise InvalidError(f"{path} cannot be written: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def when(moment: str | None) -> str:

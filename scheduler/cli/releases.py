@@ -2,13 +2,15 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect
-from scheduler.cli.output import show, show_table, when
+from scheduler.cli.jobs import headline, wait_for
+from scheduler.cli.output import remark, show, show_table, when
 from scheduler.local import eggs
 
 
@@ -20,6 +22,9 @@ def deploy(
         str | None, typer.Option("--project", "-p", show_default="the one in scrapy.cfg")
     ] = None,
     version: Annotated[str | None, typer.Option("--version", "-v", show_default="the time")] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Only if it passes on each schedule's archive.")
+    ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -29,7 +34,10 @@ def deploy(
     if not (project := project or configured):
         raise InvalidError("the project has no name; give it one with --project")
     egg = eggs.build(source) if source.is_dir() else source.read_bytes()
-    reply = eggs.upload(client, project, version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}", egg)
+    version = version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    reply = eggs.upload(client, project, version, egg, candidate=verify)
+    if verify:
+        reply["trials"] = _verify(client, reply["release"])
     text = f"{project} {reply['version']} is active. Spiders: {reply['spiders']}."
     show(reply, text, as_json=as_json)
 
@@ -67,3 +75,17 @@ def rollback(
     path = api("projects", project, "rollback")
     release = connect(folder).call("POST", path, {"version": to}, once=True)
     show(release, f"{project} {release['version']} is active.", as_json=as_json)
+
+
+def _verify(client: Client, release: str) -> list[Any]:
+    trials: list[Any] = client.call("POST", api("releases", release, "verify"))["results"]
+    for trial in trials:
+        if trial["job"]:
+            trial["job"] = wait_for(client, trial["job"], quietly=True)
+            remark(f"{trial['schedule']}: {headline(trial['job'])}")
+        else:
+            remark(f"{trial['schedule']}: not verified, because {trial['obstacle']}.")
+    if not trials:
+        remark("Nothing was verified, because the project has no schedule.")
+    client.call("POST", api("releases", release, "activate"), once=True)
+    return trials

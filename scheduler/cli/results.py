@@ -5,18 +5,29 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import InvalidError, UnavailableError
-from scheduler.cli.connection import AsJson, Folder, api, connect
-from scheduler.cli.output import printable, remark
+from scheduler.cli.connection import AsJson, Folder, JobOrSchedule, api, connect, kind_of
+from scheduler.cli.output import printable, remark, save
+from scheduler.cli.times import Since, Until, span
 from scheduler.policy.states import State
 
 POLL_SECONDS = 0.5
+SURVEY_SECONDS = 3600  # for a table, the scheduler reads every item before it sends the first
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False)]
+
+
+class Format(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+    PARQUET = "parquet"
 
 
 def logs(
@@ -34,34 +45,53 @@ def logs(
 
 def items(
     job: str,
-    output: Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False)] = None,
+    output: Output = None,
     folder: Folder = None,
     as_json: AsJson = True,
 ) -> None:
     """Print a job's items as JSON lines, or write them to a file."""
     client = connect(folder)
     found = client.get(api("jobs", job))
-    pieces = client.stream(api("jobs", job, "items"))
-    if output:
-        _save(pieces, output)
-    else:
-        sys.stdout.buffer.writelines(pieces)
-        sys.stdout.buffer.flush()
-    if not found["complete"]:
-        remark(f"These may not be all: the job is {found['state']}. {found['message']}")
+    save(client.stream(api("jobs", job, "items")), output)
+    _warn_if_partial(found)
 
 
-def _save(pieces: Iterator[bytes], path: Path) -> None:
-    """A broken download never passes for the whole, nor destroys the file that was there."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-        partial.replace(path)
-    except OSError as error:
-        raise InvalidError(f"{path} cannot be written: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+def export(
+    source: JobOrSchedule,
+    output: Output = None,
+    kind: Annotated[
+        Format | None, typer.Option("--format", show_default="by the file's name, or jsonl")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    bom: Annotated[bool, typer.Option("--bom", help="Mark a CSV as UTF-8, for Excel.")] = False,
+    folder: Folder = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Short for --format jsonl.")] = False,
+) -> None:
+    """Write a job's items, or those of a schedule's good jobs, as JSON lines, CSV or Parquet."""
+    kind = kind or (_format_of(output) if output and not as_json else Format.JSONL)
+    if kind == Format.PARQUET and not output and sys.stdout.isatty():
+        raise InvalidError("Parquet is not text; name a file with -o")
+    client, times = connect(folder, timeout=SURVEY_SECONDS), span(since, until)
+    job = client.get(api("jobs", source)) if kind_of(client, source) == "jobs" else None
+    if job and times:
+        raise InvalidError(f"--since and --until are for a schedule, and {source} is a job")
+    path = api("jobs" if job else "schedules", source, "export")
+    save(client.stream(path, format=kind, bom=bom, **times), output)
+    if job:
+        _warn_if_partial(job)
+
+
+def _format_of(path: Path) -> Format:
+    suffix = path.suffix.lower().removeprefix(".")
+    if suffix not in (*Format, "jl", "ndjson"):
+        raise InvalidError(f"{path.name} does not end in .jsonl, .csv or .parquet; add --format")
+    return Format(suffix) if suffix in list(Format) else Format.JSONL
+
+
+def _warn_if_partial(job: dict[str, Any]) -> None:
+    if not job["complete"]:
+        remark(f"These may not be all: the job is {job['state']}. {job['message']}")
 
 
 def _follow(client: Client, job: str) -> Iterator[bytes]:

@@ -98,9 +98,9 @@ class Cluster:
     def _scheduler(self, number: int, port: int) -> Part:
         command = [*CRAWLCTL, "serve", "--dir", str(self.folder), "--port", str(port)]
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_TOKEN"}
-        return Part(
-            "scheduler", f"scheduler-{number}", command, env | {"CRAWL_REDIS_URL": self._redis_url}
-        )
+        archive = env.get("CRAWL_ARCHIVE_URL") or str(self.folder.resolve() / "archive")
+        env |= {"CRAWL_REDIS_URL": self._redis_url, "CRAWL_ARCHIVE_URL": archive}
+        return Part("scheduler", f"scheduler-{number}", command, env)
 
     def _node(self, number: int, port: int, plan: Plan) -> Part:
         name = f"node-{number}"

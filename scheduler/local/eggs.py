@@ -25,9 +25,11 @@ METADATA = {
 }
 
 
-def upload(client: Client, project: str, version: str, egg: bytes) -> Any:
+def upload(
+    client: Client, project: str, version: str, egg: bytes, *, candidate: bool = False
+) -> Any:
     form: dict[str, Any] = {"project": project, "version": version, "egg": ("project.egg", egg)}
-    body, kind = encode_multipart_formdata(form)
+    body, kind = encode_multipart_formdata(form | {"candidate": str(candidate)})
     return client.send(
         "POST", "/addversion.json", body=body, content_type=kind, timeout=UPLOAD_SECONDS, once=True
     ).json()

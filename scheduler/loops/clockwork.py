@@ -10,6 +10,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import CrawlError
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.cron import Cron
 from scheduler.loops.dispatch import Dispatch
@@ -45,9 +46,9 @@ class Loop:
 
 
 @contextmanager
-def running_loops(db: Database, config: Config) -> Iterator[None]:
+def running_loops(db: Database, config: Config, archive: Archive | None) -> Iterator[None]:
     leader = Leadership(db)
-    clock = _clock(leader, config)
+    clock = _clock(leader, config, archive)
     clock.start()
     try:
         yield
@@ -57,7 +58,7 @@ def running_loops(db: Database, config: Config) -> Iterator[None]:
             leader.resign()
 
 
-def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
+def _clock(leader: Leadership, config: Config, archive: Archive | None) -> BackgroundScheduler:
     def leads() -> bool:
         return leader.epoch is not None
 
@@ -74,7 +75,7 @@ def _clock(leader: Leadership, config: Config) -> BackgroundScheduler:
         (Loop("cron", Cron(leader).run_once, leads), 0.5, 0.01),
         (Loop("dispatch", Dispatch(leader).run_once, leads), 0.25, 0.06),
         (Loop("rescue", Rescue(leader, config).run_once, leads), 1, 0.4),
-        (Loop("retention", Retention(leader, config).run_once, leads), 30, 5.6),
+        (Loop("retention", Retention(leader, config, archive).run_once, leads), 30, 5.6),
     ]
     if config.redis_url:
         redis = Connection(config.redis_url)

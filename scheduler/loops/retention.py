@@ -1,10 +1,11 @@
-"""Keeps the database from growing without bound."""
+"""Keeps the database and the archive from growing without bound."""
 
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.store import retention
@@ -15,9 +16,10 @@ BREATHER_SECONDS = 0.02  # lets other writers in between two batches
 
 
 class Retention:
-    def __init__(self, leader: Leadership, config: Config) -> None:
+    def __init__(self, leader: Leadership, config: Config, archive: Archive | None) -> None:
         self._leader = leader
         self._config = config
+        self._archive = archive
 
     def run_once(self) -> None:
         for step in self._steps():
@@ -26,6 +28,17 @@ class Retention:
                     if not step(tx):
                         break
                 time.sleep(BREATHER_SECONDS)
+        self._expire_archives()  # last, since it may be unreachable
+
+    def _expire_archives(self) -> None:
+        """The files go first, so that none is ever left that no job knows of."""
+        with self._leader.db.read() as tx:
+            expired = retention.old_archives(tx, tx.now - self._config.keep_archives)
+        for job in expired:
+            if self._archive:
+                self._archive.storage.clear(job.folder)
+            with self._leader.write() as tx:
+                retention.forget_archive(tx, job.number)
 
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config

@@ -10,6 +10,7 @@ from twisted.application.service import Service
 
 from crawlplatform.errors import CrawlError, UnavailableError
 from crawlplatform.protocol import PREFIX, NodeOrders, NodeStatus, ReleaseRef
+from scheduler.node.archive_watch import ArchiveWatch
 from scheduler.node.launcher import Launcher
 from scheduler.node.machine import Machine
 
@@ -32,12 +33,13 @@ class Membership(Service):
         self._url = url
         self._stocked = stocked
         self._joined = False
+        self._archive = ArchiveWatch()
         self._active: list[ReleaseRef] | None = None
         self._orders_came = threading.Event()
 
     def startService(self) -> None:
-        # Two threads, so that fetching a large egg never makes the node look dead.
-        for work in (self._keep_reporting, self._keep_stocked):
+        # Separate threads, so that fetching a large egg never makes the node look dead.
+        for work in (self._keep_reporting, self._keep_stocked, self._archive.run):
             threading.Thread(target=work, daemon=True).start()
 
     def _keep_reporting(self) -> None:
@@ -71,6 +73,7 @@ class Membership(Service):
             reserved=machine.options.reserved,
             attempts=[each.attempt_id for each in claimed],
             problem=machine.problem(),
+            archive_problem=self._archive.problem,
         )
         reply = machine.scheduler.call("PUT", f"{PREFIX}/nodes/{machine.id}", status)
         orders = NodeOrders.model_validate(reply)
@@ -78,6 +81,7 @@ class Membership(Service):
             logger.info("Joined as %s, at %s", status.name, status.url)
         self._joined, self._active = True, orders.releases
         self._orders_came.set()
+        self._archive.point_at(orders.archive)
         for supervision in claimed:
             if supervision.attempt_id in orders.stop:
                 supervision.stop()

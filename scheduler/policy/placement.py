@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from scheduler.policy.states import Wait
 
 PAGE = "page"  # the label of the job behind POST /crawl. Every node has it.
+ARCHIVE = "@archive"  # needed like a label, and had by each node that can use the archive
 
 
 @dataclass
@@ -46,6 +47,9 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
     if not nodes:
         return Wait.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
     fit = [node for node in nodes if _suits(node, labels)]
+    labels, needs = [label for label in labels if label != ARCHIVE], labels
+    if not fit and any(_suits(node, labels) for node in nodes):
+        return Wait.NODE, "Waiting for a node that can use the archive. `crawlctl nodes` says why."
     if not fit:
         return Wait.LABELS, (
             f"Waiting for a node with the labels {', '.join(labels)}: no live node has them all. "
@@ -55,7 +59,7 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
     if not willing:
         obstacles = "; ".join(f"{node.name} {node.obstacle}" for node in fit[:3])
         return Wait.NODE, f"Waiting for a node that takes jobs: {obstacles}."
-    if any(node.has_room(labels) for node in willing):
+    if any(node.has_room(needs) for node in willing):
         return Wait.START, "Waiting to be sent to a node, which has a free slot."
     slots = sum(min(node.busy, node.slots) for node in willing)
     return Wait.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."

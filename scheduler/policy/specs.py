@@ -50,6 +50,7 @@ check_spider_name = _matching(
 )
 check_version = _matching(r"[^\x00-\x1f]{1,128}", "1 to 128 printable characters")
 check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' and '-'")
+check_field = _matching(r"[^\x00-\x1f]{1,128}", "a field's name, of up to 128 characters")
 check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
 
 
@@ -81,6 +82,12 @@ def _shallow(value: JsonValue, room: int = 20) -> JsonValue:
     return value
 
 
+def _share(share: float) -> float:
+    if not 0 <= share <= 1:
+        raise ValueError(f"{share:g} is not a share; write 90% as 0.9")
+    return share
+
+
 def _tasks(tasks: str | list[Any] | None) -> str | list[Any] | None:
     if not isinstance(tasks, list):
         return None if tasks is None else check_name(tasks)
@@ -97,6 +104,8 @@ Label = Annotated[str, AfterValidator(check_label)]
 Version = Annotated[str, AfterValidator(check_version)]
 JobId = Annotated[str, AfterValidator(check_job_id)]
 Key = Annotated[str, AfterValidator(check_key)]
+FieldName = Annotated[str, AfterValidator(check_field)]
+Share = Annotated[float, AfterValidator(_share)]
 Duration = Annotated[str, _written_as(parse_duration)]
 Size = Annotated[str, _written_as(parse_size)]
 Setting = Annotated[JsonValue, AfterValidator(lambda value: _shallow(value))]
@@ -133,7 +142,14 @@ class DomainSpec(Strict, Rule):
 
 
 class Checks(Strict):
-    min_items: int = Field(default=1, ge=0, description="0 lets a job succeed with no item.")
+    min_items: int | None = Field(default=None, ge=0, description="Left out, one is needed.")
+    fields: dict[FieldName, Share] = Field(
+        default={}, max_length=100, description="The least share of items that has each filled."
+    )
+    max_errors: Share | None = Field(
+        default=None, description="The largest share of requests, or of tasks, that may fail."
+    )
+    compare: bool = Field(default=True, description="With the schedule's recent good runs.")
 
 
 class JobSpec(Strict):
@@ -161,6 +177,13 @@ class JobSpec(Strict):
     )
     batch_size: int = Field(default=15, ge=1, le=1000, description="Tasks that an attempt claims.")
     checks: Checks = Checks()
+    key: FieldName | Annotated[list[FieldName], Field(min_length=1, max_length=8)] | None = Field(
+        default=None, description="The field, or fields, that tell items apart from job to job."
+    )
+    volatile: list[FieldName] = Field(
+        default=[], max_length=100, description="Fields whose changes do not count."
+    )
+    archive: bool = Field(default=False, description="Keep the responses, for a replay.")
 
     @field_validator("labels")
     @classmethod
@@ -180,6 +203,16 @@ class JobSpec(Strict):
         if self.project == DEFAULT_PROJECT and self.engine not in (None, AUTO, BROWSER, HTTP):
             raise ValueError(f"engine: there is no {self.engine!r}; use auto, http or browser")
         return self
+
+    @model_validator(mode="after")
+    def _volatile_needs_a_key(self) -> Self:
+        if self.volatile and not self.key:
+            raise ValueError("volatile has no effect without a key; add one, or remove it")
+        return self
+
+    @property
+    def key_fields(self) -> list[str]:
+        return [self.key] if isinstance(self.key, str) else self.key or []
 
     @property
     def needs_frontier(self) -> bool:

@@ -20,6 +20,8 @@ class Verdict:
     reason: Reason
     message: str
     complete: bool = False
+    final: bool = False
+    """For a failure: a retry would only fetch the same pages again."""
 
     @property
     def state(self) -> State:
@@ -78,7 +80,12 @@ def judge_tasks(checks: Checks, backlog: Backlog, report: Report, cause: str, la
         return Verdict(
             Reason.TASKS_FAILED, f"{failed} Only {backlog.succeeded:,} succeeded. {mend}"
         )
-    if verdict := _output_errors(report) or _too_few_items(checks, report, "task"):
+    errors = Trouble(count=backlog.failed, cause=cause)
+    if verdict := (
+        _output_errors(report)
+        or _too_many_errors(checks, [errors], backlog.failed + backlog.succeeded, "task")
+        or _too_few_items(checks, report, "task")
+    ):
         return verdict
     partial = _trouble(Trouble(count=backlog.partial, cause=lack), "task", "fell short")
     shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
@@ -118,7 +125,9 @@ def _failure(checks: Checks, report: Report) -> Verdict | None:
     for check in (_no_response, _callback_errors, _output_errors):
         if verdict := check(report):
             return verdict
-    return _too_few_items(checks, report)
+    errors = [report.lost_requests, report.callback_errors, report.item_errors]
+    asked = report.usable_responses + report.lost_requests.count + report.dead_ends.count
+    return _too_many_errors(checks, errors, asked, "request") or _too_few_items(checks, report)
 
 
 def _no_response(report: Report) -> Verdict | None:
@@ -164,8 +173,20 @@ def _output_errors(report: Report) -> Verdict | None:
     return None
 
 
+def _too_many_errors(checks: Checks, errors: list[Trouble], total: int, of: str) -> Verdict | None:
+    count = sum(each.count for each in errors)
+    if checks.max_errors is None or count / max(total, count, 1) <= checks.max_errors:
+        return None
+    return Verdict(
+        Reason.TOO_MANY_ERRORS,
+        f"There {'was' if count == 1 else 'were'} {_count(count, 'error')} in {_count(total, of)}, "
+        f"and checks.max_errors allows {checks.max_errors * 100:g}%. "
+        f"One was: {max(errors, key=lambda each: each.count).cause}.",
+    )
+
+
 def _too_few_items(checks: Checks, report: Report, of: str = "page") -> Verdict | None:
-    if report.items >= checks.min_items:
+    if report.items >= (1 if checks.min_items is None else checks.min_items):
         return None
     found = " ".join([f"from {_count(report.usable_responses, of)}.", *_shortfalls(report)])
     if report.items:

@@ -16,7 +16,7 @@ from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Claim, Exit, Heartbeat, Report, Unit
 from scheduler.policy.states import ACTIVE, Reason, State, move
 from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
-from scheduler.store import crews, jobs, logs, tokens, units
+from scheduler.store import crews, jobs, logs, reviews, tokens, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, Node
 
@@ -139,6 +139,7 @@ def settle(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | Non
         verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units, of=noun)
     else:
         verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
+        verdict = reviews.review(tx, job, verdict)
     attempt.state, attempt.finished_at = move(attempt.state, verdict.state), tx.now
     attempt.reason, attempt.message = verdict.reason, verdict.message
     logs.note(tx, job, f"attempt {attempt.number} {verdict.state}: {verdict.message}")

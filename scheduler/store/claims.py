@@ -93,7 +93,8 @@ def _is_current(result: TaskResult, task: Task | None) -> bool:
 def _settle(tx: Transaction, job: Job, attempt: Attempt, task: Task, result: TaskResult) -> None:
     attempt.units, job.deaths = attempt.units + 1, 0
     if result.unit.outcome.is_failure:
-        tasks.fail_try(tx, job, task, result.unit.cause, final=result.final or job.on_demand)
+        final = result.final or job.on_demand or job.replay_of is not None
+        tasks.fail_try(tx, job, task, result.unit.cause, final=final)
         return
     tasks.shift(tx, job, task, State.SUCCEEDED)
     task.error = result.unit.cause

@@ -16,7 +16,7 @@ from crawlplatform.protocol import MOST_DEATHS, Outcome, Report
 from scheduler.policy.backlog import MOST_DEATHS_IN_A_ROW, Backlog
 from scheduler.policy.states import ACTIVE, DEATHS, EXCUSED, Reason, State, move
 from scheduler.policy.verdict import Verdict, backoff, judge, judge_tasks
-from scheduler.store import claims, jobs, tasks, units
+from scheduler.store import claims, jobs, reviews, tasks, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
 
@@ -112,10 +112,15 @@ def _charge(tx: Transaction, job: Job, verdict: Verdict) -> None:
     else:
         job.failures += 1
         rounds, allowed = math.ceil(job.failures / job.workers), job.spec.retries
-    if rounds > allowed:
+    if rounds > allowed or _is_hopeless(job, verdict):
         _doom(tx, job, verdict, tell=NO_LONGER_NEEDED)
     else:
         job.not_before = tx.now + backoff(rounds, random.random())
+
+
+def _is_hopeless(job: Job, verdict: Verdict) -> bool:
+    """An archive gives the same pages every time."""
+    return verdict.final or (job.replay_of is not None and verdict.reason not in DEATHS)
 
 
 def _doom(tx: Transaction, job: Job, verdict: Verdict, *, tell: Verdict) -> None:
@@ -141,8 +146,9 @@ def _move_on(tx: Transaction, job: Job) -> None:
 
 
 def _conclude(tx: Transaction, job: Job) -> None:
-    verdict = judge(job.spec.checks, _joint_report(tx, job), None, None)
-    if verdict.state == State.SUCCEEDED or job.failures >= job.spec.retries * job.workers:
+    verdict = reviews.review(tx, job, judge(job.spec.checks, _joint_report(tx, job), None, None))
+    spent = job.failures >= job.spec.retries * job.workers
+    if verdict.state == State.SUCCEEDED or spent or _is_hopeless(job, verdict):
         jobs.end(tx, job, verdict)
         return
     # A generation without keys, so the next worker starts the crawl over.
@@ -158,7 +164,7 @@ def _judge_tasks(tx: Transaction, job: Job, backlog: Backlog) -> Verdict:
     report = _own_facts(tx, job).model_copy(update={"usable_responses": backlog.succeeded})
     cause = tasks.example(tx, job, State.FAILED)
     lack = tasks.example(tx, job, State.SUCCEEDED) if backlog.partial else ""
-    return judge_tasks(job.spec.checks, backlog, report, cause, lack)
+    return reviews.review(tx, job, judge_tasks(job.spec.checks, backlog, report, cause, lack))
 
 
 def _own_facts(tx: Transaction, job: Job) -> Report:

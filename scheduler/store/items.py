@@ -1,12 +1,14 @@
 """A job's items, as the lines of JSON that its attempts sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from sqlalchemy import ColumnElement, delete, insert, select
+from sqlalchemy import ColumnElement, delete, func, insert, select
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Unit
-from scheduler.store.database import Transaction
+from crawlplatform.protocol import MB, Unit
+from scheduler.policy import fields
+from scheduler.policy.profile import Profile
+from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Item, Job
 
 WHOLE_RUN = ""  # the unit of a spider that works from its own start()
@@ -42,12 +44,13 @@ def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
 
 def clear(tx: Transaction, job: Job) -> None:
     if job.items:
-        _delete(tx, job)
+        _discard(tx, job)
+    job.profile = Profile()
 
 
 def delete_oldest(tx: Transaction, job: Job, most: int) -> None:
-    kept = serial_at(tx, job, most)
-    _delete(tx, job, Item.serial < kept)
+    """The job's profile stays as it was judged."""
+    _discard(tx, job, Item.serial < serial_at(tx, job, most))
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int:
@@ -65,17 +68,64 @@ def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, s
     return [(serial, data) for serial, data in tx.execute(query.order_by(Item.serial).limit(limit))]
 
 
+def every(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:
+    """In batches of about a megabyte, a transaction each, so a slow reader holds nothing up."""
+    count = 10
+    while serial < job.next_serial:
+        with db.read() as tx:
+            rows = page(tx, job, serial, count)
+            insist_unchanged(tx, job)
+        if not rows:
+            return
+        yield (lines := [line for _, line in rows])
+        serial = rows[-1][0] + 1
+        count = max(1, min(4 * count, 2000, MB * len(lines) // (sum(map(len, lines)) + 1)))
+
+
+def insist_unchanged(tx: Transaction, job: Job) -> None:
+    """Once a reply has begun, breaking it off is the only way to say that it is not whole."""
+    now = tx.execute(select(Job.generation, Job.items).where(Job.number == job.number)).first()
+    if now is None or now[0] != job.generation or now[1] < job.items:
+        raise ConflictError(f"the items of job {job.id} were replaced while being read")
+
+
+def next_keys(tx: Transaction, job: Job, after: str, limit: int) -> list[str]:
+    query = select(Item.key).where(Item.job_number == job.number, Item.key > after).distinct()
+    return [key for key in tx.scalars(query.order_by(Item.key).limit(limit)) if key]
+
+
+def by_key(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
+    """Of several with one key the same is chosen every time, in whatever order they arrived."""
+    query = select(Item.key, func.min(Item.data)).where(
+        Item.job_number == job.number, Item.key.in_(keys), Item.key.is_not(None)
+    )
+    return {key: line for key, line in tx.execute(query.group_by(Item.key)) if key}
+
+
 def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) -> None:
-    rows = [
-        {"job_number": job.number, "unit": unit, "position": at, "serial": serial, "data": line}
-        for serial, (unit, at, line) in enumerate(items, job.next_serial)
-    ]
+    rows, parsed, names = [], [], job.spec.key_fields
+    for serial, (unit, position, line) in enumerate(items, job.next_serial):
+        parsed.append(item := fields.parse(line))
+        place = {"job_number": job.number, "unit": unit, "position": position, "serial": serial}
+        rows.append(place | {"key": fields.key_of(item, names), "data": line})
     if rows:
         tx.connection().execute(insert(Item), rows)
         job.items += len(rows)
         job.next_serial += len(rows)
+        job.profile = job.profile.counting(parsed, _watched(job))
 
 
 def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
+    query = select(Item.data).where(Item.job_number == job.number, *conditions)
+    if lines := tx.scalars(query).all():
+        job.profile = job.profile.counting(map(fields.parse, lines), _watched(job), -1)
+        _discard(tx, job, *conditions)
+
+
+def _discard(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
     statement = delete(Item).where(Item.job_number == job.number, *conditions)
     job.items -= tx.connection().execute(statement).rowcount
+
+
+def _watched(job: Job) -> list[str]:
+    return [*job.spec.checks.fields, *job.spec.key_fields]

@@ -7,10 +7,11 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy.placement import ARCHIVE
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Data, Reason, State, TickState, move
 from scheduler.policy.verdict import Verdict
-from scheduler.store import lists, releases, seeds, tasks
+from scheduler.store import lists, releases, seeds, series, tasks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Release, Schedule, Tick
 
@@ -25,9 +26,11 @@ def submit(
         return earlier
     release = release_for(tx, spec, version)
     work = lists.for_job(tx, spec.tasks) if spec.tasks else None
-    job = _add(tx, spec, release, job_id)
+    job = add(tx, spec, release, job_id)
     if work:
         job.list_number = work.number
+        if work.temporary:  # whose name is new each time
+            job.series = series.of_spec(spec.model_copy(update={"tasks": work.digest}))
         tasks.recount(job, queued=work.size)
     return job
 
@@ -46,9 +49,8 @@ def submit_for_schedule(
     if live := active_for(tx, schedule):
         raise ConflictError(f"{schedule} already has an active job, {live.id}; wait, or cancel it")
     job = submit(tx, spec)
-    job.schedule = job.live_schedule = schedule
-    job.planned_at = planned_at
-    _update_tick(tx, job)
+    job.live_schedule = schedule
+    attach(tx, job, schedule, planned_at)
     return job
 
 
@@ -57,10 +59,16 @@ def submit_for_tick(tx: Transaction, tick: Tick, spec: JobSpec) -> Job:
     try:
         return submit_for_schedule(tx, tick.schedule, spec, tick.planned_at)
     except InvalidError as error:
-        job = _add(tx, spec, None, None)
-        job.schedule, job.planned_at = tick.schedule, tick.planned_at
+        job = add(tx, spec, None, None)
+        attach(tx, job, tick.schedule, tick.planned_at)
         end(tx, job, Verdict(Reason.CANNOT_START, f"The schedule cannot run ({error})."))
         return job
+
+
+def attach(tx: Transaction, job: Job, schedule: str, planned_at: datetime | None) -> None:
+    job.schedule, job.series = schedule, series.of_schedule(schedule)
+    job.planned_at, job.as_of = planned_at, planned_at or job.as_of
+    _update_tick(tx, job)
 
 
 def repeat(tx: Transaction, job: Job) -> Job:
@@ -79,6 +87,14 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
     job.finished_at, job.live_schedule = tx.now, None
     tasks.close(tx, job)
+    _update_tick(tx, job)
+
+
+def acquit(tx: Transaction, job: Job) -> None:
+    """The one way out of an end: a person says that a job's items were right after all."""
+    job.state, job.reason = State.SUCCEEDED, Reason.FINISHED
+    job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
+    job.complete = job.crawl_complete and job.has_all_items
     _update_tick(tx, job)
 
 
@@ -118,7 +134,8 @@ def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
 def mark_keys_freed(tx: Transaction, job_id: str) -> None:
     job = get(tx, job_id, lock=True)
     job.has_keys = False
-    seeds.forget(tx, job)
+    if not job.has_archive:  # or a replay starts from them
+        seeds.forget(tx, job)
 
 
 def get_active(tx: Transaction, job_id: str) -> Job:
@@ -133,7 +150,7 @@ def count_by_state(tx: Transaction) -> dict[State, int]:
     return dict.fromkeys(State, 0) | dict(counts.all())
 
 
-def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
+def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
     resumable = release is not None and spec.spider in release.resumable
     job = Job(
         id=job_id or secrets.token_hex(8),
@@ -141,7 +158,10 @@ def _add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | 
         project=spec.project,
         spider=spec.spider,
         priority=spec.priority,
-        labels=",".join(spec.labels),
+        labels=",".join([*spec.labels, *([ARCHIVE] if spec.archive else [])]),
+        series=series.of_spec(_as_stored(spec)),
+        as_of=tx.now,
+        has_archive=spec.archive,
         workers=spec.workers,
         on_frontier=spec.needs_frontier or (spec.resume is None and resumable and not spec.tasks),
         release_id=release.id if release else None,
@@ -162,11 +182,14 @@ def _as_stored(spec: JobSpec) -> JobSpec:
 
 def _update_tick(tx: Transaction, job: Job) -> None:
     """A tick shows its newest good job or, while it has none, its newest job."""
-    if job.planned_at is None:
+    if job.planned_at is None or job.schedule is None:
         return
     tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
     good = job.state == State.SUCCEEDED
     if tick is None or (tick.data != Data.NONE and not good):
+        return
+    shown = tx.find(Job, Job.id == tick.job_id) if tick.data != Data.NONE else None
+    if shown and shown.number > job.number:
         return
     tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
     tick.message = "Its job is still active." if job.state.active else job.message

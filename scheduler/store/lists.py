@@ -75,7 +75,7 @@ def entries(tx: Transaction, number: int | None, first: int, limit: int) -> Sequ
 
 
 def _begin(tx: Transaction, *, temporary: bool) -> TaskList:
-    tx.add(draft := TaskList(temporary=temporary, used_at=tx.now))
+    tx.add(draft := TaskList(temporary=temporary, digest="", used_at=tx.now))
     tx.flush()
     return draft
 
@@ -105,7 +105,7 @@ def _extend(tx: Transaction, draft: TaskList, batch: Sequence[Entry]) -> None:
     if rows:
         tx.connection().execute(insert(ListEntry), rows)
     draft.size, draft.duplicates = draft.size + len(rows), draft.duplicates + len(batch) - len(rows)
-    draft.used_at = tx.now
+    draft.digest, draft.used_at = _digest("".join([draft.digest, *fresh])), tx.now
 
 
 def _digest(text: str) -> str:

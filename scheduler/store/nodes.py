@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import NodeStatus
-from scheduler.policy.placement import Capacity
+from scheduler.policy.placement import ARCHIVE, Capacity
 from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.policy.vigil import NODE_SILENCE
@@ -37,6 +37,7 @@ def check_in(tx: Transaction, node_id: str, status: NodeStatus) -> None:
     node.name, node.url, node.key = status.name, status.url, status.key
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
     node.reserved, node.seen_at = status.reserved, tx.now
+    node.archive_problem = status.archive_problem
     tx.add(node)
 
 
@@ -86,7 +87,7 @@ def capacities(tx: Transaction) -> list[Capacity]:
         node.id: Capacity(
             node_id=node.id,
             name=node.name,
-            labels=frozenset(node.labels),
+            labels=frozenset([*node.labels, *([] if node.archive_problem else [ARCHIVE])]),
             slots=node.slots,
             busy=0,
             obstacle=obstacle(tx, node),

@@ -49,8 +49,8 @@ def assign(tx: Transaction, nodes: Sequence[Capacity]) -> list[Assignment]:
         if not tx.lock(Job, Job.number == job.number) or job.drained or not job.state.active:
             continue
         vacancies = (job.workers if job.wanted is None else job.wanted) - len(crews.crew(tx, job))
-        while vacancies > 0 and (node := choose_node(nodes, job.spec.labels)):
-            node.take(job.spec.labels)
+        while vacancies > 0 and (node := choose_node(nodes, job.needs)):
+            node.take(job.needs)
             vacancies -= 1
             assignments.append(_reserve(tx, job, node))
     return assignments

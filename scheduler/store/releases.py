@@ -40,12 +40,20 @@ def stage(tx: Transaction, project: str, version: str, egg: bytes) -> Release:
     return release
 
 
-def accept(tx: Transaction, release_id: str, inspection: Inspection) -> Release:
+def accept(
+    tx: Transaction, release_id: str, inspection: Inspection, *, candidate: bool = False
+) -> Release:
     release = tx.lock(Release, Release.id == release_id)
     if release is None:
         raise ConflictError("the release was removed while it was being checked; deploy it again")
     release.spiders, release.resumable = inspection.spiders, inspection.resumable
     release.take_tasks, release.checked = inspection.take_tasks, True
+    release.candidate = True
+    return release if candidate else activate(tx, release)
+
+
+def activate(tx: Transaction, release: Release) -> Release:
+    release.candidate = False
     tx.merge(Project(name=release.project, release_id=release.id))
     return release
 
@@ -72,7 +80,7 @@ def all_active(tx: Transaction) -> Sequence[Release]:
 
 def history(tx: Transaction, project: str) -> Sequence[Release]:
     """Newest first."""
-    query = select(Release).where(Release.project == project, Release.checked)
+    query = select(Release).where(Release.project == project, Release.checked, ~Release.candidate)
     return tx.scalars(query.order_by(Release.number.desc())).all()
 
 

@@ -1,18 +1,21 @@
 """Deleting what has expired, a small batch at a time. Each step returns how much it did."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, delete, exists, func, select
-from sqlalchemy.orm import InstrumentedAttribute
+from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import events, items, releases, screenshots, units
+from scheduler.store import events, items, releases, seeds, units
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Tick
 from scheduler.store.task_tables import ListEntry, Task, TaskList
 
 JOBS_A_BATCH = 20
 ROWS_A_BATCH = 2000
+ARCHIVES_A_RUN = 500
+ABANDONED_CANDIDATE = timedelta(days=1)
 ABANDONED_CHECK = timedelta(hours=1)
 UNUSED_LIST = timedelta(hours=1)
 
@@ -26,7 +29,8 @@ def expire_logs(tx: Transaction, cutoff: datetime) -> int:
 
 def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
-    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & Job.has_keys.is_(False))
+    owns_nothing = Job.has_keys.is_(False) & Job.has_archive.is_(False)
+    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing)
     for job in jobs:
         if _delete_some(tx, Task.position, Task.job_number == job.number):
             break
@@ -37,7 +41,6 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
         units.forget(tx, job)
         job.expired = True
         if not job.items:
-            screenshots.forget(tx, job)
             tx.delete(job)
     return len(jobs)
 
@@ -50,12 +53,24 @@ def expire_items(tx: Transaction, cutoff: datetime) -> int:
         job.complete, room = False, room - (before - job.items)
         if not job.items:
             job.message += " Its items have expired."
-            screenshots.forget(tx, job)
             if job.expired:
                 tx.delete(job)
         if not room:
             break
     return ROWS_A_BATCH - room
+
+
+def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
+    replay = aliased(Job)
+    in_use = exists().where(replay.replay_of == Job.id, replay.state.in_(ACTIVE))
+    query = select(Job).where(Job.has_archive.is_(True), Job.finished_at < cutoff, ~in_use)
+    return tx.scalars(query.limit(ARCHIVES_A_RUN)).all()
+
+
+def forget_archive(tx: Transaction, job_number: int) -> None:
+    if job := tx.lock(Job, Job.number == job_number):
+        job.has_archive = False
+        seeds.forget(tx, job)
 
 
 def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
@@ -71,8 +86,10 @@ def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
 
 def expire_release(tx: Transaction, keep: int) -> int:
     """Delete one release that is beyond its project's newest ``keep``, and is not in use."""
-    abandoned = (Release.checked.is_(False), Release.created_at < tx.now - ABANDONED_CHECK)
-    if release := tx.find(Release, *abandoned):
+    unchecked = Release.checked.is_(False) & (Release.created_at < tx.now - ABANDONED_CHECK)
+    rejected = Release.candidate & (Release.created_at < tx.now - ABANDONED_CANDIDATE)
+    on_trial = exists().where(Job.release_id == Release.id, Job.state.in_(ACTIVE))
+    if release := tx.find(Release, unchecked | rejected, ~on_trial):
         releases.discard(tx, release.id)
         return 1
     for name in tx.scalars(select(Project.name)).all():

@@ -6,13 +6,14 @@ A transaction takes its locks in one order: lease, schedule, node, job, attempt,
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text
+from sqlalchemy import JSON, BigInteger, Double, Index, MetaData, String, Text, column
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Exit, Outcome, Report, Role
 from scheduler.policy.backlog import Backlog
+from scheduler.policy.profile import Profile
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Data, Reason, State, TickState
 from scheduler.store.columns import TABLE_OPTIONS, Bytes, Document, LongText, Moment, Serial, Word
@@ -22,11 +23,13 @@ NAMING = {
     "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
 }
+HAS_KEY = column("key").is_not(None)
 WORDS: dict[Any, Word] = {
     enum: Word(enum) for enum in (Data, Outcome, Reason, Role, State, TickState)
 }
 DOCUMENTS: dict[Any, Document] = {
-    model: Document(model) for model in (Backlog, Exit, JobSpec, Proxy, Report, Rule, ScheduleSpec)
+    model: Document(model)
+    for model in (Backlog, Exit, JobSpec, Profile, Proxy, Report, Rule, ScheduleSpec)
 }
 
 
@@ -97,6 +100,8 @@ class Release(Row):
     take_tasks: Mapped[list[str]] = mapped_column(default=list)
     checked: Mapped[bool]
     """False while a node is looking at the egg. Until then users do not see the release."""
+    candidate: Mapped[bool] = mapped_column(default=False)
+    """It is being verified, or has failed that. Only its trials use it."""
     created_at: Mapped[datetime]
 
 
@@ -122,6 +127,7 @@ class Node(Row):
     labels: Mapped[list[str]]
     reserved: Mapped[dict[str, int]]
     problem: Mapped[str] = mapped_column(Text)
+    archive_problem: Mapped[str] = mapped_column(String(500), default="")
     draining: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[datetime]
     shunned_until: Mapped[datetime | None]
@@ -175,7 +181,9 @@ class Job(Row):
         Index(None, "state", "number"),
         Index(None, "schedule", "number"),
         Index(None, "project", "number"),
+        Index(None, "series", "as_of"),
         Index(None, "has_log", "finished_at"),
+        Index(None, "has_archive", "finished_at"),
         Index(None, "expired", "finished_at"),
         {**TABLE_OPTIONS, "sqlite_autoincrement": True},
     )
@@ -187,19 +195,33 @@ class Job(Row):
     spider: Mapped[str] = mapped_column(String(128))
     priority: Mapped[int]
     labels: Mapped[str] = mapped_column(String(512))
-    """Sorted and joined by commas, so that jobs with the same needs can be grouped."""
-    release_id: Mapped[str | None]
+    """What its node needs, joined by commas, so that jobs with the same needs can be grouped."""
+    release_id: Mapped[str | None] = mapped_column(index=True)
     version: Mapped[str | None] = mapped_column(String(128))
     schedule: Mapped[str | None]
     live_schedule: Mapped[str | None] = mapped_column(unique=True)
     """The schedule's name while the job is active: one schedule can never have two such jobs."""
     planned_at: Mapped[datetime | None]
+    series: Mapped[str] = mapped_column(String(80))
+    """Shared by the jobs of one schedule or, without one, of one spider and its arguments."""
+    as_of: Mapped[datetime]
+    """The time that its data stands for: when it, or the job that it replays, was due."""
+    replay_of: Mapped[str | None] = mapped_column(index=True)
+    """The job whose archive it reads."""
+    is_trial: Mapped[bool] = mapped_column(default=False)
+    """It is a replay that verifies a release, and its items count for nothing else."""
     state: Mapped[State]
     reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(Text, default="")
     complete: Mapped[bool] = mapped_column(default=False)
     ignores_robots: Mapped[bool] = mapped_column(default=False)
     items: Mapped[int] = mapped_column(default=0)
+    profile: Mapped[Profile] = mapped_column(default=Profile())
+    crawl_summary: Mapped[str | None] = mapped_column(Text)
+    crawl_complete: Mapped[bool] = mapped_column(default=False)
+    """These two are its verdict before the items were checked, for when it is accepted."""
+    is_normal: Mapped[bool] = mapped_column(default=False)
+    """It was accepted as the new normal, so later jobs are compared with none before it."""
     next_serial: Mapped[int] = mapped_column(default=0)
     generation: Mapped[int] = mapped_column(default=0)
     """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
@@ -226,6 +248,8 @@ class Job(Row):
     """Of workers, since the job last got something done."""
     log_size: Mapped[int] = mapped_column(default=0)
     has_log: Mapped[bool] = mapped_column(default=False)
+    has_archive: Mapped[bool] = mapped_column(default=False)
+    """Its folder in the archive may have pages or screenshots."""
     expired: Mapped[bool] = mapped_column(default=False)
     """Its attempts are gone, and the row stays only as the way to its items."""
     not_before: Mapped[datetime]
@@ -237,6 +261,24 @@ class Job(Row):
     def has_crew(self) -> bool:
         """Whether its work outlasts an attempt, so that it can have several."""
         return self.on_frontier or self.backlog is not None
+
+    @property
+    def has_all_items(self) -> bool:
+        """None has expired."""
+        return self.items >= self.profile.items
+
+    @property
+    def as_of_text(self) -> str:
+        return self.as_of.isoformat().replace("+00:00", "Z")
+
+    @property
+    def needs(self) -> list[str]:
+        return self.labels.split(",") if self.labels else []
+
+    @property
+    def folder(self) -> str:
+        """In the archive. With the time, because users choose ids and may use one again."""
+        return f"{self.created_at:%Y%m%d-%H%M%S}-{self.id}"
 
 
 class Attempt(Row):
@@ -273,7 +315,11 @@ class Attempt(Row):
 
 class Item(Row):
     __tablename__ = "items"
-    __table_args__ = (Index(None, "job_number", "serial"), TABLE_OPTIONS)
+    __table_args__ = (
+        Index(None, "job_number", "serial"),
+        Index(None, "job_number", "key", sqlite_where=HAS_KEY, postgresql_where=HAS_KEY),
+        TABLE_OPTIONS,
+    )
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     unit: Mapped[str] = mapped_column(primary_key=True)
@@ -281,6 +327,7 @@ class Item(Row):
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     serial: Mapped[int]
     """Its place among all of the job's items, in order of arrival."""
+    key: Mapped[str | None]
     data: Mapped[str] = mapped_column(LongText)
 
 
@@ -298,20 +345,12 @@ class UnitOutcome(Row):
 
 
 class Seed(Row):
-    """An entry that an active job has taken off a scrapy-redis list, for when it starts over."""
+    """An entry that a job has taken off a scrapy-redis list, for a new start or a replay."""
 
     __tablename__ = "seeds"
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     digest: Mapped[str] = mapped_column(primary_key=True)
-    data: Mapped[bytes]
-
-
-class Screenshot(Row):
-    __tablename__ = "screenshots"
-
-    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    name: Mapped[str] = mapped_column(primary_key=True)
     data: Mapped[bytes]
 
 

@@ -22,6 +22,8 @@ class TaskList(Row):
     temporary: Mapped[bool]
     size: Mapped[int] = mapped_column(default=0)
     duplicates: Mapped[int] = mapped_column(default=0)
+    digest: Mapped[str] = mapped_column(String(32))
+    """Of its keys, so that the same file is known again."""
     used_at: Mapped[datetime]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import delete, func, insert, select
 
 from crawlplatform.protocol import Outcome, Trouble, Unit
-from scheduler.store import items, screenshots
+from scheduler.store import items
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, UnitOutcome
 
@@ -36,7 +36,6 @@ def store(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
 def start_over(tx: Transaction, job: Job) -> None:
     """Begin a new generation, with nothing that the earlier ones stored."""
     items.clear(tx, job)
-    screenshots.forget(tx, job)
     forget(tx, job)
     job.generation += 1
 

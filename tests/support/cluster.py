@@ -1,6 +1,5 @@
 """Real schedulers and nodes, started through crawlctl as an operator would start them."""
 
-import json
 import os
 import secrets
 import signal
@@ -13,6 +12,7 @@ import psutil
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import UnavailableError
+from scheduler.cli.connection import objects_in
 from scheduler.local.eggs import upload
 from tests.support.eggs import project_egg
 from tests.support.ports import spare_port
@@ -148,9 +148,14 @@ class Api(Client):
 
         return self.wait(job_id, ready)["attempts"][-1]
 
+    def lines(self, path, **query):
+        return list(objects_in(self.stream(path, **query)))
+
     def items(self, job_id):
-        lines = self.send("GET", f"/api/jobs/{job_id}/items").data.split(b"\n")
-        return [json.loads(line) for line in lines if line]
+        return self.lines(f"/api/jobs/{job_id}/items")
+
+    def replay(self, job_id):
+        return self.wait(self.call("POST", f"/api/jobs/{job_id}/replay")["id"])
 
     def titles(self, job_id):
         return sorted(item["title"] for item in self.items(job_id))
@@ -181,6 +186,7 @@ class Cluster:
         self.owner = secrets.token_hex(8)
         self.ports = [spare_port() for _ in range(schedulers)]
         self.urls = [f"http://127.0.0.1:{port}" for port in self.ports]
+        env.setdefault("CRAWL_ARCHIVE_URL", folder / "archive")
         self.env = clean_environment(
             CRAWL_URL=",".join(self.urls), CRAWL_TOKEN=self.token, **{OWNER: self.owner}, **env
         )

@@ -14,6 +14,9 @@ import psutil
 import psycopg
 import pymysql
 import redis
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.session import Session
 
 from deploy.install import PROGRAMS, Program
 from tests.support.ports import spare_port
@@ -29,6 +32,7 @@ def program(name):
 class Server:
     # The databases refuse to run as root.
     account = {"user": "nobody"} if os.geteuid() == 0 else {}
+    env = None
 
     def __enter__(self):
         self.port = spare_port()
@@ -54,7 +58,12 @@ class Server:
     def start(self):
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                self.command(), cwd=self.folder, stdout=log, stderr=log, **self.account
+                self.command(),
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                **self.account,
             )
         until(self._ready, f"{type(self).__name__} to answer")
 
@@ -76,7 +85,14 @@ class Server:
 
     def _ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        with suppress(psycopg.Error, pymysql.Error, redis.RedisError, ConnectionError):
+        with suppress(
+            psycopg.Error,
+            pymysql.Error,
+            redis.RedisError,
+            ConnectionError,
+            BotoCoreError,
+            ClientError,
+        ):
             self.ping()
             return True
         return False
@@ -159,6 +175,42 @@ class Redis(Server):
     def wipe(self):
         with redis.Redis.from_url(self.url) as client:
             client.flushall()
+
+
+class Minio(Server):
+    account = {}
+    key, secret = "crawler", "wJalr/K7MDENG+secret"
+    env = {
+        "PATH": os.defpath,
+        "MINIO_ROOT_USER": key,
+        "MINIO_ROOT_PASSWORD": secret,
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+    }
+
+    @property
+    def endpoint(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def command(self):
+        place = ["--config-dir", "config", "--address", f"127.0.0.1:{self.port}"]
+        return [program("minio"), "server", "--quiet", *place, "data"]
+
+    def initialise(self):
+        self.s3 = Session().create_client(
+            "s3",
+            endpoint_url=self.endpoint,
+            aws_access_key_id=self.key,
+            aws_secret_access_key=self.secret,
+            config=Config(retries={"total_max_attempts": 1}),
+        )
+
+    def ping(self):
+        self.s3.list_buckets()
+
+    def new_bucket(self):
+        self.s3.create_bucket(Bucket=(name := f"test-{secrets.token_hex(4)}"))
+        return f"s3://{self.key}:{self.secret}@{name}/pages?endpoint={self.endpoint}"
 
 
 class Tinyproxy(Server):

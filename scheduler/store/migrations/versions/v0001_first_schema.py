@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("spiders", sa.JSON, nullable=False),
         sa.Column("resumable", sa.JSON, nullable=False),
         sa.Column("take_tasks", sa.JSON, nullable=False),
+        sa.Column("candidate", sa.Boolean, nullable=False),
         sa.Column("checked", sa.Boolean, nullable=False),
         sa.Column("created_at", Timestamp, nullable=False),
         sqlite_autoincrement=True,
@@ -70,6 +71,7 @@ def upgrade() -> None:
         sa.Column("labels", sa.JSON, nullable=False),
         sa.Column("reserved", sa.JSON, nullable=False),
         sa.Column("problem", sa.Text, nullable=False),
+        sa.Column("archive_problem", sa.String(500), nullable=False),
         sa.Column("draining", sa.Boolean, nullable=False),
         sa.Column("seen_at", Timestamp, nullable=False),
         sa.Column("shunned_until", Timestamp),
@@ -119,12 +121,20 @@ def upgrade() -> None:
         sa.Column("schedule", sa.String(64)),
         sa.Column("live_schedule", sa.String(64), unique=True),
         sa.Column("planned_at", Timestamp),
+        sa.Column("series", sa.String(80), nullable=False),
+        sa.Column("as_of", Timestamp, nullable=False),
+        sa.Column("replay_of", sa.String(64)),
+        sa.Column("is_trial", sa.Boolean, nullable=False),
         sa.Column("state", sa.String(24), nullable=False),
         sa.Column("reason", sa.String(24)),
         sa.Column("message", sa.Text, nullable=False),
         sa.Column("complete", sa.Boolean, nullable=False),
         sa.Column("ignores_robots", sa.Boolean, nullable=False),
         sa.Column("items", sa.BigInteger, nullable=False),
+        sa.Column("profile", LongText, nullable=False),
+        sa.Column("crawl_summary", sa.Text),
+        sa.Column("crawl_complete", sa.Boolean, nullable=False),
+        sa.Column("is_normal", sa.Boolean, nullable=False),
         sa.Column("next_serial", sa.BigInteger, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),
         sa.Column("workers", sa.BigInteger, nullable=False),
@@ -141,6 +151,7 @@ def upgrade() -> None:
         sa.Column("deaths", sa.BigInteger, nullable=False),
         sa.Column("log_size", sa.BigInteger, nullable=False),
         sa.Column("has_log", sa.Boolean, nullable=False),
+        sa.Column("has_archive", sa.Boolean, nullable=False),
         sa.Column("expired", sa.Boolean, nullable=False),
         sa.Column("not_before", Timestamp, nullable=False),
         sa.Column("created_at", Timestamp, nullable=False),
@@ -151,6 +162,10 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_expired_finished_at", "jobs", ["expired", "finished_at"])
     op.create_index("ix_jobs_list_number", "jobs", ["list_number"])
+    op.create_index("ix_jobs_has_archive_finished_at", "jobs", ["has_archive", "finished_at"])
+    op.create_index("ix_jobs_release_id", "jobs", ["release_id"])
+    op.create_index("ix_jobs_replay_of", "jobs", ["replay_of"])
+    op.create_index("ix_jobs_series_as_of", "jobs", ["series", "as_of"])
     op.create_index("ix_jobs_has_keys", "jobs", ["has_keys"])
     op.create_index("ix_jobs_has_log_finished_at", "jobs", ["has_log", "finished_at"])
     op.create_index("ix_jobs_project_number", "jobs", ["project", "number"])
@@ -193,10 +208,19 @@ def upgrade() -> None:
         sa.Column("unit", sa.String(64), primary_key=True),
         sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("serial", sa.BigInteger, nullable=False),
+        sa.Column("key", sa.String(64)),
         sa.Column("data", LongText, nullable=False),
         **TABLE_OPTIONS,
     )
     op.create_index("ix_items_job_number_serial", "items", ["job_number", "serial"])
+    has_key = sa.column("key").is_not(None)
+    op.create_index(
+        "ix_items_job_number_key",
+        "items",
+        ["job_number", "key"],
+        sqlite_where=has_key,
+        postgresql_where=has_key,
+    )
     op.create_table(
         "unit_outcomes",
         sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -211,13 +235,6 @@ def upgrade() -> None:
         "proxies",
         sa.Column("id", sa.String(64), primary_key=True),
         sa.Column("proxy", LongText, nullable=False),
-        **TABLE_OPTIONS,
-    )
-    op.create_table(
-        "screenshots",
-        sa.Column("job_number", sa.BigInteger, primary_key=True, autoincrement=False),
-        sa.Column("name", sa.String(64), primary_key=True),
-        sa.Column("data", Bytes, nullable=False),
         **TABLE_OPTIONS,
     )
     op.create_table(

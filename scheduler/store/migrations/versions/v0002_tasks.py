@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("temporary", sa.Boolean, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("duplicates", sa.BigInteger, nullable=False),
+        sa.Column("digest", sa.String(32), nullable=False),
         sa.Column("used_at", Timestamp, nullable=False),
         sqlite_autoincrement=True,
         **TABLE_OPTIONS,

@@ -1,0 +1,84 @@
+"""An archive on a file system."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from crawlplatform.errors import NotFoundError, UnavailableError
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def write(self, name: str, data: bytes) -> None:
+        path = self.root / name
+        draft = path.with_name(f".{secrets.token_hex(8)}")
+        with self._errors_explained():
+            # Never the root, which may be missing because a disk is not mounted.
+            if path.parent != self.root and not path.parent.is_dir():
+                path.parent.mkdir(exist_ok=True)
+                _sync(self.root)
+            try:
+                with draft.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+            _sync(path.parent)
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        with self._errors_explained():
+            try:
+                with (self.root / name).open("rb") as file:
+                    file.seek(start)
+                    return file.read(length)
+            except FileNotFoundError:
+                raise NotFoundError(f"the archive has no file {name}") from None
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        found = {}
+        with self._errors_explained():
+            self.root.stat()
+            for path in (self.root / folder).glob("[!.]*"):
+                with suppress(FileNotFoundError):
+                    found[path.name] = path.stat().st_size
+        return found
+
+    def delete(self, names: list[str]) -> None:
+        with self._errors_explained():
+            for name in names:
+                (self.root / name).unlink(missing_ok=True)
+
+    def clear(self, folder: str) -> None:
+        with self._errors_explained():
+            self.root.stat()
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.root / folder)
+
+    @contextmanager
+    def _errors_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UnavailableError(
+                f"the archive {self} cannot be used: {error.strerror}"
+            ) from error
+
+
+def _sync(folder: Path) -> None:
+    """A new name is durable only once its folder is. Not every system can be asked for that."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,108 @@
+"""One answer to one request, and the WARC record that holds it.
+
+An answer is a ``response`` record or, if the request was turned down unsent, a ``metadata`` one.
+What only a replay needs is in the header Crawl-Replay, as JSON.
+"""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from http.client import responses
+from typing import Any
+
+from pydantic import BaseModel
+from warcio.archiveiterator import ArchiveIterator
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+HEADER = "Crawl-Replay"
+# They describe the bytes on the wire, and these are not those.
+STALE_HEADERS = ("content-length", "transfer-encoding")
+DAMAGE = (OSError, EOFError, zlib.error)
+
+
+class Note(BaseModel):
+    key: str
+    variant: str
+    run: str
+    """The attempt and, for a task, the try. A later one's answers replace an earlier one's."""
+    encoding: str | None = None
+    flags: list[str] = []
+    screenshot: str | None = None
+    redirect: tuple[str, str] | None = None
+    """The method and the URL of the request that followed."""
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    url: str
+    note: Note
+    status: int = 0
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    body: bytes = b""
+    time: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
+
+
+def encode(answer: Answer) -> bytes:
+    """A gzip member of its own, so that files can be joined, and read from any record on."""
+    own = {
+        "WARC-Date": f"{answer.time:%Y-%m-%dT%H:%M:%S.%fZ}",
+        HEADER: answer.note.model_dump_json(exclude_defaults=True, ensure_ascii=True),
+    }
+    writer = WARCWriter(buffer := io.BytesIO(), gzip=False, warc_version="1.1")
+    writer.write_record(
+        writer.create_warc_record(
+            answer.url,
+            "response" if answer.status else "metadata",
+            payload=io.BytesIO(answer.body) if answer.status else None,
+            length=len(answer.body),
+            warc_headers_dict=own,
+            http_headers=_http_headers(answer) if answer.status else None,
+        )
+    )
+    return gzip.compress(buffer.getvalue(), compresslevel=5)  # warcio's own level 9 is slow
+
+
+def decode(data: bytes) -> Answer:
+    record = next(iter(ArchiveIterator(io.BytesIO(gzip.decompress(data)))))
+    http = record.http_headers
+    return Answer(
+        url=record.rec_headers["WARC-Target-URI"],
+        note=_note(record),
+        status=_status(record),
+        headers=list(http.headers) if http else [],
+        body=record.raw_stream.read(),
+    )
+
+
+def scan(data: bytes) -> Iterator[tuple[Note, int, int, int]]:
+    """Each answer's note, status, offset and length."""
+    records = ArchiveIterator(io.BytesIO(data))
+    for record in records:
+        if record.rec_headers.get_header(HEADER):
+            place = records.get_record_offset(), records.get_record_length()
+            yield _note(record), _status(record), *place
+
+
+def _note(record: Any) -> Note:
+    return Note.model_validate_json(record.rec_headers[HEADER])
+
+
+def _status(record: Any) -> int:
+    return int(record.http_headers.get_statuscode()) if record.http_headers else 0
+
+
+def _http_headers(answer: Answer) -> Any:
+    headers = [
+        (name, re.sub(r"[\r\n]+", " ", value))
+        for name, value in answer.headers
+        if name.lower() not in STALE_HEADERS
+    ]
+    headers.append(("Content-Length", str(len(answer.body))))
+    status = f"{answer.status} {responses.get(answer.status, 'Unknown')}"
+    return StatusAndHeaders(status, headers, protocol="HTTP/1.1")

@@ -1,0 +1,47 @@
+"""Where the archive is: a folder, or a bucket on S3."""
+
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import unquote, urlsplit
+
+from crawlplatform.archive.folder import Folder
+from crawlplatform.errors import InvalidError
+
+
+class Storage(Protocol):
+    """Every call blocks, and raises UnavailableError if trying again may help."""
+
+    def write(self, name: str, data: bytes) -> None:
+        """The file appears whole or not at all, and is safe from a power cut on return."""
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes: ...
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of the files in a folder, by their names within it."""
+
+    def delete(self, names: list[str]) -> None: ...
+
+    def clear(self, folder: str) -> None: ...
+
+    def __str__(self) -> str:
+        """Without credentials."""
+
+
+def open_storage(url: str) -> Storage:
+    parts = urlsplit(check_url(url))
+    if parts.scheme != "s3":
+        return Folder(Path(unquote(parts.path) if parts.scheme == "file" else url))
+    try:
+        from crawlplatform.archive.bucket import Bucket
+    except ImportError:
+        raise InvalidError('S3 needs botocore; in the checkout, run pip install ".[s3]"') from None
+    return Bucket(url)
+
+
+def check_url(url: str) -> str:
+    if not (url.startswith(("s3://", "file:///")) or Path(url).is_absolute()):
+        raise InvalidError(
+            "CRAWL_ARCHIVE_URL must be a folder's full path, such as /srv/archive, "
+            "or look like s3://bucket/prefix"
+        )
+    return url

@@ -1,0 +1,32 @@
+"""The names of a job's files.
+
+S3 cannot append, and a kill in mid-append would leave a broken file. So each flush is a small,
+whole file, a *part*, and a run of parts is then written once more as one *volume*, and deleted.
+
+    attempt 2, volume 1, part 7:  000002-00001.007.warc.gz
+    the volume that replaces it:  000002-00001.warc.gz
+"""
+
+from collections.abc import Iterable
+
+SUFFIX = ".warc.gz"
+
+
+def volume_name(attempt: int, volume: int) -> str:
+    return f"{attempt:06}-{volume:05}{SUFFIX}"
+
+
+def part_name(attempt: int, volume: int, part: int) -> str:
+    return f"{attempt:06}-{volume:05}.{part:03}{SUFFIX}"
+
+
+def current(names: Iterable[str]) -> list[str]:
+    """The WARC files in order, without the parts that a kill has left beside their volume."""
+    files = {name for name in names if name.endswith(SUFFIX)}
+    return sorted(
+        name for name in files if _volume_of(name) == name or _volume_of(name) not in files
+    )
+
+
+def _volume_of(name: str) -> str:
+    return name.partition(".")[0] + SUFFIX

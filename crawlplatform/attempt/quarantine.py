@@ -1,0 +1,37 @@
+"""Keeps a replay's items, which are old news, out of the project's own systems."""
+
+import logging
+
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+from scrapy.utils.python import global_object_name
+
+from crawlplatform.addon import FINAL, cut_off_from_sites
+
+logger = logging.getLogger(__name__)
+
+
+class Quarantine:
+    """The last add-on, since any other may add a feed, a pipeline or a middleware."""
+
+    def update_settings(self, settings: BaseSettings) -> None:
+        cut_off_from_sites(settings)
+        settings.setdict({"FEEDS": {}, "FEED_URI": None}, FINAL)
+        if settings.getbool("CRAWL_VERIFYING"):
+            _skip_pipelines(settings)
+
+
+def _skip_pipelines(settings: BaseSettings) -> None:
+    safe = [load_object(path) for path in settings.getlist("CRAWL_SAFE_PIPELINES")]
+    pipelines = settings.getwithbase("ITEM_PIPELINES").copy_to_dict()
+    kept = {}
+    for path, order in pipelines.items():
+        if order is None:
+            continue
+        if (pipeline := load_object(path)) in safe:
+            kept[path] = order
+        else:
+            logger.warning(
+                "Skipping %s, which is not in CRAWL_SAFE_PIPELINES", global_object_name(pipeline)
+            )
+    settings.setdict({"ITEM_PIPELINES": kept, "ITEM_PIPELINES_BASE": {}}, FINAL)

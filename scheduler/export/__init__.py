@@ -1,0 +1,1 @@
+"""Turns stored items into files, a batch at a time."""

@@ -1,0 +1,57 @@
+"""Parquet, a row group at a time. It needs the extra of that name."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+
+from crawlplatform.protocol import MB
+from scheduler.export.table import Kind, Source, Table, as_text
+
+MEDIA_TYPE = "application/vnd.apache.parquet"
+GROUP_BYTES = 16 * MB
+TYPES = {
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.WHOLE: pa.int64(),
+    Kind.LONG: pa.int64(),
+    Kind.NUMBER: pa.float64(),
+}
+
+
+def write(source: Source) -> Iterator[bytes]:
+    table, sink = Table(source), io.BytesIO()
+    types = ((as_text(name), TYPES.get(kind, pa.string())) for name, kind in table.columns.items())
+    schema = pa.schema(list(types))
+    with ParquetWriter(sink, schema, compression="zstd") as writer:
+        for group in _groups(table, schema):
+            writer.write_table(pa.Table.from_batches(group))
+            yield _drain(sink)
+    yield _drain(sink)
+
+
+def _groups(table: Table, schema: Any) -> Iterator[list[Any]]:
+    group, size = [], 0
+    for rows in filter(None, table.batches()):
+        columns = map(_array, zip(*rows, strict=True), schema.types)
+        group.append(pa.record_batch(list(columns), schema=schema))
+        if (size := size + group[-1].nbytes) > GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _array(values: tuple[Any, ...], kind: Any) -> Any:
+    if kind == pa.string():
+        return pa.array([None if value is None else as_text(value) for value in values], kind)
+    return pa.array(values, kind)
+
+
+def _drain(sink: io.BytesIO) -> bytes:
+    """The writer counts its own offsets, so the buffer may start afresh."""
+    data = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return data

@@ -1,0 +1,87 @@
+"""Items as rows. They are read twice, since the columns must be known before the first row."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any
+
+MOST_COLUMNS = 1000
+REST = "_rest"  # the column of the fields that there is no room for
+
+Source = Callable[[], Iterable[Sequence[str]]]
+
+
+class Kind(Enum):
+    EMPTY = auto()
+    BOOLEAN = auto()
+    WHOLE = auto()
+    LONG = auto()
+    """Whole, and too large for a float to hold exactly."""
+    NUMBER = auto()
+    TEXT = auto()
+
+
+WIDER = {
+    frozenset({Kind.WHOLE, Kind.LONG}): Kind.LONG,
+    frozenset({Kind.WHOLE, Kind.NUMBER}): Kind.NUMBER,
+}
+
+
+class Table:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.columns: dict[str, Kind] = {}
+        self._is_crowded = False
+        for batch in source():
+            for line in batch:
+                self._survey(_parse(line))
+        if self._is_crowded:
+            self.columns[REST] = Kind.TEXT
+
+    def batches(self) -> Iterator[list[list[Any]]]:
+        for batch in self._source():
+            yield [self._row(_parse(line)) for line in batch]
+
+    def _survey(self, item: dict[str, Any]) -> None:
+        for name, value in item.items():
+            if name != REST and (name in self.columns or len(self.columns) < MOST_COLUMNS):
+                self.columns[name] = _widen(self.columns.get(name, Kind.EMPTY), _kind(value))
+            else:
+                self._is_crowded = True
+
+    def _row(self, item: dict[str, Any]) -> list[Any]:
+        row = [item.pop(name, None) for name in self.columns if name != REST]
+        return [*row, item or None] if self._is_crowded else row
+
+
+def as_text(value: Any) -> str:
+    """NUL and lone surrogates, which few readers can take, become their JSON escapes."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.replace("\0", "\\u0000").encode(errors="backslashreplace").decode()
+
+
+def _parse(line: str) -> dict[str, Any]:
+    try:
+        item = json.loads(line)
+    except (ValueError, RecursionError):
+        item = line
+    return item if isinstance(item, dict) else {"value": item}
+
+
+def _kind(value: Any) -> Kind:
+    match value:
+        case None:
+            return Kind.EMPTY
+        case bool():
+            return Kind.BOOLEAN
+        case int() if abs(value) < 2**63:
+            return Kind.WHOLE if abs(value) <= 2**53 else Kind.LONG
+        case float():
+            return Kind.NUMBER
+    return Kind.TEXT
+
+
+def _widen(known: Kind, new: Kind) -> Kind:
+    if new in (known, Kind.EMPTY):
+        return known
+    return new if known == Kind.EMPTY else WIDER.get(frozenset({known, new}), Kind.TEXT)

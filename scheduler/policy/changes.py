@@ -1,0 +1,27 @@
+"""The difference between two sightings of one key."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scheduler.policy.fields import Fields, value_at, without
+from scheduler.policy.specs import JobSpec
+
+ALWAYS_VOLATILE = ("screenshot",)  # its link names the job
+
+
+def steady(item: Fields, volatile: Sequence[str]) -> Fields:
+    for name in (*ALWAYS_VOLATILE, *volatile):
+        item = without(item, name)
+    return item
+
+
+def change(spec: JobSpec, old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
+    """A field that is missing counts as null."""
+    before, after = steady(old or {}, spec.volatile), steady(new or {}, spec.volatile)
+    pairs = {name: [before.get(name), after.get(name)] for name in after | before}
+    fields = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    kind = "new" if old is None else "gone" if new is None else "changed"
+    if kind == "changed" and not fields:
+        return None
+    values = [value_at(new or old, name) for name in spec.key_fields]
+    return {"change": kind, "key": values[0] if len(values) == 1 else values, "fields": fields}

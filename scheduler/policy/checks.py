@@ -1,0 +1,110 @@
+"""Whether the items of a crawl that went well can be trusted.
+
+Two things say that they cannot: what the job's ``checks`` demand, and a collapse against the
+schedule's recent good runs. A collapse must be both deep and too large for chance.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from statistics import median
+
+from scheduler.policy.profile import Profile
+from scheduler.policy.specs import JobSpec
+
+RECENT_RUNS = 30
+FEW_RUNS = 5  # below which little is known about how much a schedule varies
+SIGMAS = 3
+# A field that most items lack, such as a sale price, may come and go.
+LEAST_USUAL_RATE = 0.5
+LONG_ODDS = 10_000
+
+
+@dataclass(frozen=True)
+class Run:
+    profile: Profile
+    tasks: int
+    """Counts are compared per task, since a saved list may change. 1 for a job that has none."""
+    complete: bool
+
+
+def unmet_demands(spec: JobSpec, profile: Profile) -> list[str]:
+    if not profile.items:
+        return []
+    complaints = [
+        f"{_filled(name, rate)}, and checks.fields asks for {_percent(least)}{_hint(name, profile)}"
+        for name, least in spec.checks.fields.items()
+        if (rate := profile.rate(name) or 0) < least
+    ]
+    return complaints + [
+        f"{name} is in the job's key, and no item has it{_hint(name, profile)}"
+        for name in spec.key_fields
+        if not any(map(profile.rate, spec.key_fields))
+    ]
+
+
+def collapses(spec: JobSpec, run: Run, recent: Sequence[Run]) -> list[str]:
+    """What ``checks`` names is left to it."""
+    recent = [each for each in recent if each.complete] or recent
+    if not (recent and spec.checks.compare):
+        return []
+    fewer = _fewer_items(run, recent) if spec.checks.min_items is None else ()
+    profiles = [each.profile for each in recent if each.profile.items]
+    names = {name for profile in profiles for name in profile.filled} - set(spec.checks.fields)
+    emptier = (text for name in sorted(names) for text in _emptier(name, run.profile, profiles))
+    return [*fewer, *emptier]
+
+
+def _fewer_items(run: Run, recent: Sequence[Run]) -> Iterator[str]:
+    counts = [each.profile.items * run.tasks / each.tasks for each in recent]
+    count, lowest = run.profile.items, min(counts)
+    if count < _floor(counts) and lowest - count > SIGMAS * math.sqrt(lowest):
+        were = "is 1 item" if count == 1 else f"are {count:,} items"
+        yield f"there {were}, usually {median(counts):,.0f}"
+
+
+def _emptier(name: str, profile: Profile, recent: Sequence[Profile]) -> Iterator[str]:
+    rate = profile.rate(name)
+    known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
+    rates = [each for each, _ in known]
+    if rate is None or min(rates) < LEAST_USUAL_RATE or rate >= _floor(rates):
+        return
+    seen = sum(items for _, items in known)
+    # A watch on one product has too few items for odds. There, "always" must turn into "never".
+    vanished = min(rates) == 1 and not rate and seen >= FEW_RUNS
+    if vanished or _is_beyond_chance(rate, min(*rates, seen / (seen + 1)), profile.items):
+        yield f"{_filled(name, rate)}, usually {_percent(median(rates))}"
+
+
+def _floor(values: Sequence[float]) -> float:
+    """Half of the lowest, and less the more that they vary or the fewer that they are."""
+    lowest = min(values)
+    steadiness = lowest / median(values) if lowest else 0
+    return lowest * steadiness / (2 if len(values) >= FEW_RUNS else 3)
+
+
+def _is_beyond_chance(rate: float, usual: float, items: int) -> bool:
+    """By the Chernoff bound on a binomial's lower tail."""
+    pairs = ((rate, usual), (1 - rate, 1 - usual))
+    divergence = sum(seen * math.log(seen / expected) for seen, expected in pairs if seen)
+    return items * divergence > math.log(LONG_ODDS)
+
+
+def _filled(name: str, rate: float) -> str:
+    return f"{name} is filled in {_percent(rate)} of items"
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a near miss never reads as the figure that was asked for."""
+    return (
+        f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
+        if share > 0.99
+        else f"{int(share * 100 + 1e-9)}%"
+    )
+
+
+def _hint(name: str, profile: Profile) -> str:
+    others = [each for each, count in profile.filled.items() if count]
+    close = [] if name in others else get_close_matches(name, others, n=1, cutoff=0.75)
+    return f" (did you mean {close[0]}?)" if close else ""

@@ -1,0 +1,69 @@
+"""Reads a stored item's fields by name. "offer.price" is the price inside the offer."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Fields = dict[str, Any]
+
+KEY_LENGTH = 64
+DEEPEST = 3
+
+
+def parse(line: str) -> Fields:
+    """An item that cannot be read has no fields, and is stored all the same."""
+    try:
+        item = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return item if isinstance(item, dict) else {}
+
+
+def value_at(item: Any, name: str) -> Any:
+    if not isinstance(item, dict):
+        return None
+    head, dot, rest = name.partition(".")
+    return item[name] if name in item else value_at(item.get(head), rest) if dot else None
+
+
+def without(item: Fields, name: str) -> Fields:
+    head, _, rest = name.partition(".")
+    if name not in item and isinstance(inner := item.get(head), dict):
+        return item | {head: without(inner, rest)}
+    return {field: value for field, value in item.items() if field != name}
+
+
+def is_filled(value: Any, room: int = DEEPEST) -> bool:
+    """0 and false are values. Blank text, and a list or table of nothing else, are not."""
+    match value:
+        case str():
+            return bool(value.strip())
+        case list() | dict() if room:
+            inner = value.values() if isinstance(value, dict) else value
+            return any(is_filled(each, room - 1) for each in inner)
+    return value is not None
+
+
+def filled_names(item: Fields, prefix: str = "", room: int = DEEPEST) -> Iterator[str]:
+    for name, value in item.items():
+        if is_filled(value):
+            yield prefix + name
+            if isinstance(value, dict) and room > 1:
+                yield from filled_names(value, f"{prefix}{name}.", room - 1)
+
+
+def key_of(item: Fields, names: Sequence[str]) -> str | None:
+    """None unless one of the key's fields is filled."""
+    values = [value_at(item, name) for name in names]
+    return key_from(values) if any(map(is_filled, values)) else None
+
+
+def key_from(values: Sequence[Any]) -> str:
+    """Short ASCII, for an index. 7 and "7" give the same, since a person types either as 7."""
+    texts = [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in values]
+    key = json.dumps(texts)
+    if len(key) <= KEY_LENGTH:
+        return key
+    digest = hashlib.blake2b(key.encode(), digest_size=12).hexdigest()
+    return key[: KEY_LENGTH - len(digest)] + digest

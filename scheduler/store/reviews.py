@@ -1,0 +1,105 @@
+"""The last step of a verdict: a crawl that went well is held to its checks and to its past."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, select
+
+from crawlplatform.errors import ConflictError
+from scheduler.policy import checks
+from scheduler.policy.checks import RECENT_RUNS, Run
+from scheduler.policy.states import Reason, State
+from scheduler.policy.verdict import Verdict
+from scheduler.store import jobs, series
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job
+
+MOST_COMPLAINTS = 5
+MOST_ACCEPTED = 1000
+# With another of these a job is about something else, and its past says nothing.
+SUBJECT = {"project", "spider", "args", "settings", "tasks"}
+
+
+def review(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
+    if verdict.state != State.SUCCEEDED:
+        return verdict
+    job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
+    mend = "The site may have changed: mend the spider"
+    if complaints := checks.unmet_demands(job.spec, job.profile):
+        reason, mend = Reason.MISSING_FIELDS, f"{mend}."
+    elif complaints := checks.collapses(job.spec, _run(job), _recent(tx, job)):
+        accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
+        reason, mend = Reason.UNUSUAL, mend + ("." if job.is_trial else accept)
+    else:
+        return verdict
+    message = " ".join(
+        [_listed(complaints), *([] if verdict.complete else [verdict.message]), mend]
+    )
+    return Verdict(reason, message, final=verdict.complete)
+
+
+def accept(tx: Transaction, job: Job) -> list[Job]:
+    """Make a job the new normal. It succeeds, and so do the unusual ones since the last good job
+    before it that are like it. Return them, newest first."""
+    if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_trial:
+        raise ConflictError(
+            f"job {job.id} did not fail for being unlike its schedule's recent runs, so there is "
+            "nothing to accept; what `checks` demands is changed in the schedule"
+        )
+    job.is_normal = True
+    alike = [
+        each
+        for each in _unusual_around(tx, job)
+        if each is job or (_subject(each) == _subject(job) and _is_like(each, job))
+    ]
+    for each in alike:
+        jobs.acquit(tx, each)
+    return alike
+
+
+def latest_unusual(tx: Transaction, schedule: str) -> Job:
+    query = select(Job).where(*_unusual(series.named(tx, schedule))).order_by(Job.as_of.desc())
+    if (job := tx.scalar(query.limit(1))) is None:
+        raise ConflictError(f"no job of {schedule} has failed for being unlike its recent runs")
+    return jobs.get(tx, job.id, lock=True)
+
+
+def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
+    before = series.newest_good(tx, job.series, Job.as_of < job.as_of, limit=1)
+    query = select(Job).where(*_unusual(job.series), *(Job.as_of > each.as_of for each in before))
+    newest = query.order_by(Job.number.desc()).limit(MOST_ACCEPTED).with_for_update()
+    return list(dict.fromkeys([*tx.scalars(newest), job]))
+
+
+def _unusual(of: str) -> list[ColumnElement[bool]]:
+    failed = (Job.state == State.FAILED, Job.reason == Reason.UNUSUAL)
+    return [Job.series == of, Job.is_trial.is_(False), *failed]
+
+
+def _is_like(job: Job, normal: Job) -> bool:
+    return not checks.collapses(job.spec, _run(job), [_run(normal)])
+
+
+def _recent(tx: Transaction, job: Job) -> list[Run]:
+    if not job.series.startswith(series.OF_SCHEDULE):
+        return []
+    runs = []
+    for each in series.newest_good(tx, job.series, Job.as_of <= job.as_of, limit=RECENT_RUNS):
+        if _subject(each) == _subject(job):
+            runs.append(_run(each))
+        if each.is_normal:
+            break
+    return runs
+
+
+def _subject(job: Job) -> object:
+    return job.spec.model_dump(include=SUBJECT)
+
+
+def _run(job: Job) -> Run:
+    return Run(job.profile, max(job.backlog.ended, 1) if job.backlog else 1, job.crawl_complete)
+
+
+def _listed(complaints: list[str]) -> str:
+    more = len(complaints) - MOST_COMPLAINTS
+    shown = [*complaints[:MOST_COMPLAINTS], *([f"and {more} more"] if more > 0 else [])]
+    return "; ".join(shown) + "."

@@ -1,0 +1,89 @@
+"""The jobs that watch the same thing over time.
+
+A time may have several jobs, through retries and replays. Its newest good one counts.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy.orm import aliased
+
+from crawlplatform.errors import ConflictError, NotFoundError
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import State
+from scheduler.store.database import Database, Transaction
+from scheduler.store.tables import Job, Schedule
+
+OF_SCHEDULE = "schedule:"
+JOBS_A_READ = 100
+
+
+def of_schedule(name: str) -> str:
+    return OF_SCHEDULE + name
+
+
+def of_spec(spec: JobSpec) -> str:
+    """Tasks are arguments too, so ``spec`` names its list by the content, unless it is saved."""
+    identity = json.dumps([spec.project, spec.spider, spec.args, spec.tasks], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def named(tx: Transaction, schedule: str) -> str:
+    """A schedule that has been removed still has its data."""
+    series = of_schedule(schedule)
+    if not (tx.find(Schedule, Schedule.name == schedule) or tx.find(Job, Job.series == series)):
+        raise NotFoundError(f"there is no schedule {schedule!r}; `crawlctl schedules` lists them")
+    return series
+
+
+def latest_good(tx: Transaction, schedule: str) -> Job:
+    if not (found := newest_good(tx, named(tx, schedule), limit=1)):
+        raise ConflictError(f"no job of {schedule} has succeeded yet")
+    return found[0]
+
+
+def newest_good(
+    tx: Transaction, series: str, *conditions: ColumnElement[bool], limit: int
+) -> Sequence[Job]:
+    query = _good(series).where(*conditions).order_by(Job.as_of.desc())
+    return tx.scalars(query.limit(limit)).all()
+
+
+def each_good(
+    db: Database, series: str, since: datetime | None, until: datetime | None
+) -> Iterator[Sequence[Job]]:
+    """Oldest first, in batches, and without those whose items have expired."""
+    query = _good(series).where(*within(since, until)).order_by(Job.as_of).limit(JOBS_A_READ)
+    rest = query
+    while True:
+        with db.read() as tx:
+            found = tx.scalars(rest).all()
+        if not found:
+            return
+        yield [job for job in found if job.has_all_items]
+        rest = query.where(Job.as_of > found[-1].as_of)
+
+
+def within(since: datetime | None, until: datetime | None) -> list[ColumnElement[bool]]:
+    """``since`` is included, and ``until`` is not."""
+    return [*([Job.as_of >= since] if since else []), *([Job.as_of < until] if until else [])]
+
+
+def has_job(*states: State, newer: bool = False) -> ColumnElement[bool]:
+    """Whether a job's time has another in one of these states."""
+    other = aliased(Job)
+    return exists().where(
+        other.series == Job.series,
+        other.as_of == Job.as_of,
+        other.is_trial.is_(False),
+        other.state.in_(states),
+        other.number > Job.number if newer else other.number != Job.number,
+    )
+
+
+def _good(series: str) -> Select[Job]:
+    good = (Job.state == State.SUCCEEDED, Job.is_trial.is_(False))
+    return select(Job).where(Job.series == series, *good, ~has_job(State.SUCCEEDED, newer=True))
