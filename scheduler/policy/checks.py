@@ -18,6 +18,7 @@ FEW_RUNS = 5  # below which little is known about how much a schedule varies
 SIGMAS = 3
 # A field that most items lack, such as a sale price, may come and go.
 LEAST_USUAL_RATE = 0.5
+LEAST_RATE_IN_FEW_RUNS = 0.8
 LONG_ODDS = 10_000
 
 
@@ -68,7 +69,8 @@ def _emptier(name: str, profile: Profile, recent: Sequence[Profile]) -> Iterator
     rate = profile.rate(name)
     known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
     rates = [each for each, _ in known]
-    if rate is None or min(rates) < LEAST_USUAL_RATE or rate >= _floor(rates):
+    least = LEAST_USUAL_RATE if len(rates) >= FEW_RUNS else LEAST_RATE_IN_FEW_RUNS
+    if rate is None or min(rates) < least or rate >= _floor(rates):
         return
     seen = sum(items for _, items in known)
     # A watch on one product has too few items for odds. There, "always" must turn into "never".

@@ -13,6 +13,11 @@ def zipped(files):
     return buffer.getvalue()
 
 
+def unzipped(egg):
+    with zipfile.ZipFile(io.BytesIO(egg)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def entry_points(package):
     return {"EGG-INFO/entry_points.txt": f"[scrapy]\nsettings = {package}.settings\n"}
 

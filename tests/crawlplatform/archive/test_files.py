@@ -1,0 +1,139 @@
+"""Writing and reading a job's files, in a folder and on a real S3 server."""
+
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from warcio.archiveiterator import ArchiveIterator
+
+from crawlplatform.archive import access, records, volumes, writer
+from crawlplatform.archive.identity import Identity
+from crawlplatform.archive.reader import Reader
+from crawlplatform.archive.records import Answer, Note
+from crawlplatform.archive.storage import open_storage
+from crawlplatform.errors import InvalidError, NotFoundError
+from tests.support.waiting import until
+
+
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.servers)])
+def storage(request, tmp_path):
+    on_s3 = request.param == "s3"
+    return open_storage(request.getfixturevalue("minio").new_bucket() if on_s3 else str(tmp_path))
+
+
+def answer(key, body="", status=200, run="1"):
+    note = Note(key=key, variant="", run=run)
+    return Answer(f"http://shop.test/{key}", note, status, [], body.encode())
+
+
+def write(storage, *answers, attempt=1):
+    pen = writer.Writer(storage, "job", attempt, threading.Event())
+    for each in answers:
+        pen.add(each)
+        pen.flush()
+    return pen
+
+
+def bodies(storage, keys):
+    reader = Reader(storage, "job")
+    places = (reader.find(Identity(key, "")) for key in keys)
+    return [place and reader.read(place).body.decode() for place in places]
+
+
+def test_what_was_flushed_is_there_without_a_close_and_a_close_leaves_one_file(storage):
+    pen = write(storage, answer("a", "1"), answer("b", "2"))
+    assert bodies(storage, "abc") == ["1", "2", None]
+
+    pen.flush(last=True)
+
+    assert bodies(storage, "abc") == ["1", "2", None]
+    [name] = storage.sizes("job")
+    found = ArchiveIterator(io.BytesIO(storage.read(f"job/{name}")), check_digests="raise")
+    assert [each.content_stream().read() for each in found] == [b"1", b"2"]
+
+
+def test_a_kill_between_binding_and_tidying_doubles_nothing(storage, monkeypatch):
+    monkeypatch.setattr(writer, "MOST_PARTS", 2)
+    monkeypatch.setattr(storage, "delete", lambda names: None)
+
+    write(storage, *(answer("a", str(number)) for number in range(4)))
+
+    assert len(storage.sizes("job")) > len(volumes.current(storage.sizes("job")))
+    assert bodies(storage, "aaaaa") == [*"01233"]
+
+
+def test_a_later_attempt_wins_unless_it_met_only_trouble(storage):
+    write(storage, answer("a", "old"), answer("b", "good"))
+    write(storage, answer("a", "new", run="2"), answer("b", "busy", 503, run="2"), attempt=2)
+
+    assert bodies(storage, "ab") == ["new", "good"]
+
+
+def test_a_damaged_file_costs_only_its_own_pages(storage):
+    write(storage, answer("a", "1"), answer("b", "2"))
+    storage.write(f"job/{volumes.part_name(1, 1, 1)}", b"\x1f\x8b rubbish")
+
+    assert bodies(storage, "ab") == [None, "2"]
+
+
+def test_clearing_a_folder_spares_its_neighbours(storage):
+    for name in ("job/a", "job2/a"):
+        storage.write(name, b"x")
+
+    storage.clear("job")
+
+    assert storage.sizes("job2") == {"a": 1}
+    with pytest.raises(NotFoundError):
+        storage.read("job/a")
+
+
+@pytest.mark.servers
+def test_a_flush_waits_out_an_outage_and_says_so(minio):
+    pen = write(storage := open_storage(minio.new_bucket()))
+    pen.add(answer("a", "1"))
+    minio.kill()
+    with ThreadPoolExecutor() as pool:
+        flush = pool.submit(pen.flush)
+        try:
+            assert "cannot be used" in until(lambda: pen.outage)
+        finally:
+            minio.start()
+        flush.result()
+
+    assert (pen.outage, bodies(storage, "a")) == ("", ["1"])
+
+
+@pytest.mark.servers
+def test_a_wrong_secret_is_named_and_never_shown(minio):
+    problem = access.problem_with(minio.new_bucket().replace("secret", "hunter2"), "")
+
+    assert "SignatureDoesNotMatch" in problem
+    assert "hunter2" not in problem
+
+
+def test_another_folder_at_the_same_path_is_told_apart(tmp_path):
+    mark = access.prepare(open_storage(str(tmp_path)))
+
+    assert access.problem_with(str(tmp_path), mark) == ""
+    assert "does not share" in access.problem_with(str(tmp_path), "another")
+
+
+@pytest.mark.parametrize("url", ["archive", "gs://bucket", "s3://", "s3://k:hunter2@b?colour=red"])
+def test_a_bad_url_is_refused_without_being_repeated(url):
+    with pytest.raises(InvalidError, match="CRAWL_ARCHIVE_URL must") as refusal:
+        open_storage(url)
+
+    assert "hunter2" not in str(refusal.value)
+
+
+@given(st.binary(), st.integers(200, 599), st.text())
+def test_any_body_comes_back_the_same_and_no_header_can_end_the_headers(body, status, value):
+    sent = Answer("http://shop.test/", answer("a").note, status, [("X-Odd", value)], body)
+
+    read = records.decode(records.encode(sent))
+
+    assert (read.body, read.status, read.note) == (body, status, sent.note)
+    assert [name for name, _ in read.headers] == ["X-Odd", "Content-Length"]

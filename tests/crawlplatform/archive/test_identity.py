@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy import Request
+
+from crawlplatform.archive.identity import Identity
+from crawlplatform.archive.secrecy import conceal_headers, conceal_url
+
+URL = "https://shop.test/p"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://user:hunter2@shop.test/",
+        *(f"{URL}?q=1&{name}=hunter2" for name in ("api_key", "accessToken", "password", "sig")),
+        f"{URL};jsessionid=hunter2",
+    ],
+)
+def test_credentials_leave_a_url(url):
+    assert "hunter2" not in conceal_url(url)
+
+
+def test_ordinary_parameters_and_headers_stay():
+    url = f"{URL}?keyword=tea&author=me&passengers=2"
+    headers = [("Set-Cookie", "a=b"), ("X-Auth-Token", "hunter2"), ("Link", url)]
+
+    [(_, token), link] = conceal_headers(headers)
+
+    assert (link, "hunter2" in token) == (("Link", url), False)
+
+
+@given(st.lists(st.sampled_from([*"?&=;#a", "token", "password", "key"])).map("".join))
+def test_concealing_twice_changes_nothing(rest):
+    assert conceal_url(conceal_url(URL + rest)) == conceal_url(URL + rest)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ({"url": f"{URL}?a=1&b=2"}, {"url": f"{URL}?b=2&a=1"}, True),
+        ({"body": "user=a&password=old"}, {"body": "user=a&password=new"}, True),
+        ({"url": f"{URL}?page_token=1"}, {"url": f"{URL}?page_token=2"}, False),
+        ({"body": "page=1"}, {"body": "page=2"}, False),
+        ({"cookies": {"store": "1"}}, {"cookies": {"store": "2"}}, False),
+        ({"meta": {"cookiejar": 1}}, {"meta": {"cookiejar": 2}}, False),
+    ],
+)
+def test_what_tells_requests_apart(one, other, same):
+    first, second = (Identity.of(Request(**{"url": URL} | each)) for each in (one, other))
+
+    assert (first.key == second.key) == same

@@ -1,0 +1,187 @@
+"""Recording to a real S3 server, and replaying from it."""
+
+import gzip
+import io
+import os
+import signal
+
+import pytest
+import redis as redis_py
+from warcio.archiveiterator import ArchiveIterator
+
+from crawlplatform.errors import ConflictError
+from scheduler.local.eggs import built_in_egg, upload
+from tests.support.cluster import Cluster
+from tests.support.eggs import project_egg, unzipped, zipped
+from tests.support.sites import Reply, page, redirect, scripted
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, redis, minio):
+    servers = {"CRAWL_REDIS_URL": redis.url, "CRAWL_ARCHIVE_URL": minio.new_bucket()}
+    with Cluster(tmp_path_factory.mktemp("cluster"), **servers) as cluster:
+        cluster.add_node("node-1")
+        cluster.api.deploy("mishaps")
+        cluster.api.deploy("crawlplatform", built_in_egg())
+        yield cluster
+
+
+def files_of(api, job):
+    path = f"/api/jobs/{job['id']}/archive"
+    return [api.send("GET", f"{path}/{each['name']}").data for each in api.all(path)]
+
+
+def pages_of(api, job):
+    records = ArchiveIterator(io.BytesIO(b"".join(files_of(api, job))), check_digests="raise")
+    return {each.rec_headers["WARC-Target-URI"]: each.content_stream().read() for each in records}
+
+
+def assert_replays_alike(api, site, job):
+    hits, replay = len(site.hits), api.replay(job["id"])
+
+    assert (replay["state"], replay["complete"]) == ("succeeded", True), replay["message"]
+    assert sorted(map(str, api.items(replay["id"]))) == sorted(map(str, api.items(job["id"])))
+    assert len(site.hits) == hits
+
+
+def test_redirects_retries_gzip_and_refusals_replay_and_no_secret_is_kept(api, site, minio):
+    tries = iter([Reply(status=500), page("flaky")])
+    packed = gzip.compress("<title>café</title>".encode("latin-1"))
+    site.pages = {
+        "/robots.txt": Reply("User-agent: *\nDisallow: /private"),
+        "/": page("home", "/old", "/flaky", "/packed", "/private", "/gone", "/a?token=hunter2"),
+        "/old": redirect("/new"),
+        "/new": Reply("<title>new</title>", headers={"Set-Cookie": "sid=hunter2"}),
+        "/flaky": lambda: next(tries),
+        "/packed": Reply(
+            packed,
+            headers={"Content-Encoding": "gzip", "Content-Type": "text/html; charset=latin-1"},
+        ),
+        "/a?token=hunter2": page("secret"),
+    }
+
+    job = api.finish("follow", args={"url": f"{site.url}/"}, archive=True)
+
+    assert api.titles(job["id"]) == ["café", "flaky", "home", "new", "secret"]
+    stored = gzip.decompress(b"".join(files_of(api, job)))
+    assert stored.count(b"hunter2") == 1  # the link in the page itself
+    assert minio.secret not in api.log(job["id"])
+    assert_replays_alike(api, site, job)
+
+
+def test_every_stored_item_has_its_page_after_kills_and_a_paused_domain_replays(api, site):
+    truth = site.web(150, seconds=0.05)
+    site.pages["/149"] = lambda: site.opened.wait() and page(149)
+    job_id = api.submit(
+        "follow", args={"url": f"{site.url}/0"}, archive=True, resume=True, retries=2
+    )
+    os.kill(api.running(job_id, items=20)["pid"], signal.SIGKILL)
+    site.opened.set()
+
+    job = api.wait(job_id)
+
+    assert (api.titles(job_id), len(job["attempts"])) == (truth, 2)
+    assert {url.rpartition("/")[2] for url in pages_of(api, job)} == {*truth, "robots.txt"}
+    api.call("POST", "/api/domains/127.0.0.1/pause")
+    try:
+        assert_replays_alike(api, site, job)
+    finally:
+        api.call("POST", "/api/domains/127.0.0.1/resume")
+
+
+def test_what_a_killed_job_lacks_is_counted_and_listed(api, site):
+    job_id = api.submit("follow", args={"url": site.chain(5, gate_at=3)}, archive=True)
+    os.kill(api.running(job_id, items=3)["pid"], signal.SIGKILL)
+    assert api.wait(job_id)["state"] == "failed"
+
+    replay = api.replay(job_id)
+
+    assert (api.titles(replay["id"]), replay["complete"]) == (["0", "1", "2"], False)
+    assert "1 request" in replay["message"]
+    [missing] = api.all(f"/api/jobs/{replay['id']}/failures")
+    assert (missing["url"], missing["cause"]) == (f"{site.url}/3", "not in the archive")
+    again = api.call("POST", f"/api/jobs/{replay['id']}/retry")
+    assert api.wait(again["id"])["replay_of"] == job_id
+
+
+def test_tasks_replay_each_with_its_own_answers(api, site):
+    site.pages = {"/shared": page("shared"), "/detail": page("detail")}
+
+    job = api.finish(
+        "lookup", args={"url": site.url}, tasks=["a", {"key": "b", "n": 1}], archive=True
+    )
+
+    assert_replays_alike(api, site, job)
+
+
+def test_a_scrapy_redis_list_is_replayed_from_what_the_job_took(api, redis, site):
+    with redis_py.Redis.from_url(redis.url) as client:
+        client.lpush("listed:start_urls", site.chain(2))
+        job = api.finish("listed", archive=True)
+        client.lpush("listed:start_urls", f"{site.url}/next")
+
+        assert_replays_alike(api, site, job)
+        assert client.llen("listed:start_urls") == 1
+
+
+def test_the_rendered_page_and_its_screenshot_are_archived(api, site):
+    site.pages["/"] = scripted('show("Rendered")')
+    spec = {"project": "crawlplatform", "args": {"url": f"{site.url}/"}, "screenshot": True}
+
+    job = api.finish("site", archive=True, **spec)
+
+    assert b"<h1>Rendered</h1>" in pages_of(api, job)[f"{site.url}/"]
+    assert api.send("GET", api.items(job["id"])[0]["screenshot"]).data.startswith(b"\x89PNG")
+    assert_replays_alike(api, site, job)
+
+
+def test_feeds_are_off_in_a_replay_and_a_trial_runs_only_safe_pipelines(cluster, api, site):
+    site.pages["/"] = page("Emma")
+    api.deploy("bookshop")
+    spec = {"project": "bookshop", "spider": "books", "args": {"url": f"{site.url}/"}}
+    api.call("PUT", "/api/schedules/books", spec | {"archive": True, "cron": "0 0 29 2 *"})
+    job = api.wait(api.call("POST", "/api/schedules/books/run")["id"])
+
+    def trial(more_settings):
+        files = unzipped(project_egg("bookshop"))
+        files["bookshop/settings.py"] += more_settings.encode()
+        release = upload(api, "bookshop", "2", zipped(files), candidate=True)["release"]
+        [begun] = api.call("POST", f"/api/releases/{release}/verify")["results"]
+        return api.titles(api.wait(begun["job"]["id"])["id"])
+
+    assert api.titles(api.replay(job["id"])["id"]) == ["EMMA"]
+    assert trial("") == ["Emma"]
+    assert trial("CRAWL_SAFE_PIPELINES = ['bookshop.components.Shouting']") == ["EMMA"]
+    assert [path.name for path in cluster.folder.rglob("books-*.jsonl")] == [
+        f"books-{job['id']}.jsonl"
+    ]
+
+
+def test_a_job_without_an_archive_cannot_be_replayed(api, site):
+    job = api.finish("follow", args={"url": site.chain(1)})
+
+    with pytest.raises(ConflictError, match="has no archive; set archive = true"):
+        api.replay(job["id"])
+
+
+def test_a_node_that_cannot_see_the_folder_is_told_and_old_archives_go(tmp_path, site):
+    folder = tmp_path / "archive"
+    with Cluster(tmp_path, CRAWL_KEEP_ARCHIVES="1s") as cluster:
+        api = cluster.api
+        folder.rename(elsewhere := tmp_path / "elsewhere")
+        folder.mkdir()
+        node = cluster.add_node("node-1")
+        api.deploy("mishaps")
+        job_id = api.submit("follow", args={"url": site.chain(1)}, archive=True)
+
+        until(lambda: "does not share" in api.node("node-1")["archive_problem"])
+        assert "does not share with the scheduler" in node.log.read_text()
+        assert "a node that can use the archive" in api.job(job_id)["message"]
+        folder.rmdir()
+        elsewhere.rename(folder)
+        assert api.wait(job_id)["state"] == "succeeded"
+        until(lambda: not list(folder.glob(f"*{job_id}")))
+        assert api.titles(job_id) == ["0"]

@@ -1,0 +1,105 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow.parquet import ParquetFile
+
+from crawlplatform.attempt.encoding import encode_item
+from scheduler.export import json_lines, parquet, spreadsheet, table
+
+
+def lines(*items):
+    return [encode_item(item).decode().removesuffix("\n") for item in items]
+
+
+def source(*items):
+    return lambda: ([line] for line in lines(*items))
+
+
+def as_csv(*items):
+    text = b"".join(spreadsheet.write(source(*items))).decode()
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def as_parquet(*items):
+    return ParquetFile(io.BytesIO(b"".join(parquet.write(source(*items)))))
+
+
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+1+1", "-2+3", "@SUM(A1)", "\t=1", "\r1", " \n=1", "\uff1d1"]
+)
+def test_scraped_text_never_becomes_a_formula_in_a_cell_or_a_heading(text):
+    assert as_csv({text: text}) == [[f"'{text}"]] * 2
+
+
+def test_a_csv_has_every_field_and_shows_odd_values():
+    first = {"price": "-1.10", "change": -2, "tags": ["é", {"a": None}], "stock": True}
+
+    assert as_csv(first, {"late": 'a,"b"\n\0\ud800'}, "text") == [
+        ["price", "change", "tags", "stock", "late", "value"],
+        ["-1.10", "-2", '["é", {"a": null}]', "true", "", ""],
+        ["", "", "", "", 'a,"b"\n\\u0000\\ud800', ""],
+        ["", "", "", "", "", "text"],
+    ]
+
+
+def test_fields_beyond_the_last_column_are_kept_together(monkeypatch):
+    monkeypatch.setattr(table, "MOST_COLUMNS", 1)
+
+    assert as_csv({"a": 1}, {"b": 2, "c": 3}) == [
+        ["a", "_rest"],
+        ["1", ""],
+        ["", '{"b": 2, "c": 3}'],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "read"),
+    [
+        ([None, True], "bool", None),
+        ([1, 2**60], "int64", None),
+        ([1, 2.5], "double", None),
+        ([None, None], "string", None),
+        ([2**60 + 1, 0.5], "string", [str(2**60 + 1), "0.5"]),
+        ([2**70, "=1"], "string", [str(2**70), "=1"]),
+        ([{"a": [1]}, "\0\ud800"], "string", ['{"a": [1]}', "\\u0000\\ud800"]),
+    ],
+)
+def test_a_parquet_column_has_the_narrowest_type_that_loses_nothing(values, kind, read):
+    column = as_parquet(*({"x": value} for value in values)).read()["x"]
+
+    assert (column.type, column.to_pylist()) == (kind, read or values)
+
+
+def test_parquet_is_sent_a_row_group_at_a_time(monkeypatch):
+    monkeypatch.setattr(parquet, "GROUP_BYTES", 100)
+    items = [{"number": number, "text": "x" * 60} for number in range(10)]
+
+    assert sum(map(bool, parquet.write(source(*items)))) == 6
+    assert as_parquet(*items).read().to_pylist() == items
+
+
+def test_no_items_make_an_empty_file():
+    assert (as_csv(), as_parquet().read().num_rows) == ([], 0)
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+items = st.lists(st.dictionaries(st.sampled_from("abc"), scalars | st.lists(scalars), min_size=1))
+
+
+@given(items)
+def test_any_items_give_a_row_each(items):
+    assert len(as_csv(*items)[1:]) == as_parquet(*items).read().num_rows == len(items)
+
+
+def test_a_stamp_goes_before_any_item():
+    stamped = json_lines.stamp(lines({}, {"a": 1}, [2]), _job="j")
+
+    assert list(map(json.loads, stamped)) == [
+        {"_job": "j"},
+        {"_job": "j", "a": 1},
+        {"_job": "j", "value": [2]},
+    ]

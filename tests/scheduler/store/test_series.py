@@ -1,0 +1,197 @@
+"""A schedule's jobs over time: checks, changes, history, replays and trials."""
+
+import json
+from datetime import date
+from decimal import Decimal
+from itertools import chain
+
+import pytest
+
+from crawlplatform.attempt.encoding import encode_item
+from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.protocol import Inspection, Trouble
+from scheduler.store import changes, jobs, releases, replays, retention, reviews, trials
+
+LOSS = {"lost_requests": Trouble(count=1, cause="HTTP 503"), "usable_responses": 9}
+
+
+def goods(count, price="1"):
+    return [{"sku": number, "price": price} for number in range(count)]
+
+
+def finish(world, items, **facts):
+    running = world.start()
+    running.send(0, *(encode_item(item).decode().removesuffix("\n") for item in items))
+    running.report(items=len(items), **facts)
+    running.exit(code=0)
+    return world.job(running.job_id)
+
+
+def window(world, items, **facts):
+    world.pass_time(hours=1)
+    world.cron()
+    return finish(world, items, **facts)
+
+
+def changes_of(world, job):
+    found = chain(*changes.between(world.db, job, world.do(changes.predecessors, job)))
+    return [(each["change"], each["key"], each["fields"]) for each in found]
+
+
+def history_of(world, job, *key):
+    return list(chain(*changes.history(world.db, job, key, None, None)))
+
+
+def on_job(world, step, job):
+    return world.do(lambda tx: step(tx, jobs.get(tx, job.id, lock=True)))
+
+
+def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accepted(world):
+    world.schedule(retries=2)
+    window(world, goods(100))
+
+    odd = [window(world, goods(100, None)) for _ in range(3)]
+    odder = window(world, goods(5, None))
+
+    assert {(job.state, job.reason) for job in odd} == {("failed", "unusual")}
+    assert odd[2].message.startswith("price is filled in 0% of items, usually 100%.")
+    assert {job.id for job in on_job(world, reviews.accept, odd[2])} == {job.id for job in odd}
+    assert [tick.data for tick in world.ticks()] == ["complete"] * 4 + ["none"]
+    assert world.job(odder.id).state == "failed"
+    assert window(world, goods(100, None)).state == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("spec", "facts", "reason"),
+    [
+        ({"checks": {"fields": {"name": 0.9}}}, {}, "missing_fields"),
+        ({"key": "id"}, {}, "missing_fields"),
+        ({"checks": {"max_errors": 0.05}}, LOSS, "too_many_errors"),
+        ({"checks": {"max_errors": 0.1, "fields": {"price": 1}}}, LOSS, "finished"),
+    ],
+)
+def test_demands_hold_for_any_job_and_cannot_be_accepted_away(world, spec, facts, reason):
+    world.submit(retries=0, **spec)
+
+    job = finish(world, goods(10), **facts)
+
+    assert job.reason == reason
+    with pytest.raises(ConflictError, match="nothing to accept"):
+        on_job(world, reviews.accept, job)
+
+
+def test_a_schedule_with_other_arguments_starts_afresh(world):
+    world.schedule()
+    window(world, goods(100))
+    world.schedule(args={"search": "kettle"})
+
+    assert window(world, goods(3)).state == "succeeded"
+
+
+def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields(world):
+    world.schedule(key="sku", volatile=["seen.at"])
+    first = window(world, [{"sku": sku, "price": 1, "seen": {"at": 1}} for sku in "abB"])
+    assert window(world, []).state == "failed"
+    prices = {"a": 1, "b": 2, "c": 3}
+    job = window(world, [{"sku": k, "price": v, "seen": {"at": 2}} for k, v in prices.items()])
+
+    assert [kind for kind, *_ in changes_of(world, first)] == ["new"] * 3
+    assert [(kind, key, fields["price"]) for kind, key, fields in changes_of(world, job)] == [
+        ("changed", "b", [1, 2]),
+        ("new", "c", [None, 3]),
+        ("gone", "B", [1, None]),
+    ]
+
+
+def test_a_partial_job_reports_nothing_gone_and_hides_nothing_from_the_next(world, monkeypatch):
+    monkeypatch.setattr(changes, "KEYS_A_READ", 2)
+    world.schedule(key="sku")
+    window(world, goods(5))
+
+    partial, whole = window(world, goods(3), **LOSS), window(world, goods(4))
+
+    assert changes_of(world, partial) == []
+    assert [change[:2] for change in changes_of(world, whole)] == [("gone", 4)]
+
+
+def test_without_a_schedule_the_same_spider_and_arguments_are_compared(world):
+    for shop, price in (("north", "1"), ("south", "5"), ("north", "2")):
+        world.pass_time(seconds=1)
+        world.submit(key="sku", args={"shop": shop})
+        job = finish(world, goods(1, price))
+
+    assert changes_of(world, job) == [("changed", 0, {"price": ["1", "2"]})]
+
+
+def test_odd_values_survive_as_fields_and_as_keys(world):
+    world.schedule(key=["sku", "size"])
+    keys = ["nul \0", "half \ud800", "😀" * 300, "a", "a ", "A"]
+    item = {"size": None, "price": Decimal("1.10"), "day": date(2027, 1, 2), "deep": [{"\0": 1}]}
+
+    job = window(world, [{"sku": key} | item for key in keys] + [{"no": "key"}, {"\ud800": 1}])
+
+    stored = item | {"price": "1.10", "day": "2027-01-02"}
+    assert list(map(json.loads, world.items(job.id)))[:6] == [{"sku": k} | stored for k in keys]
+    assert sorted(key[0] for _, key, _ in changes_of(world, job)) == sorted(keys)
+    assert [history_of(world, job, key, "null")[0]["item"]["sku"] for key in keys] == keys
+    with pytest.raises(InvalidError, match="one value for each of sku, size"):
+        history_of(world, job, "a")
+
+
+def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(world):
+    world.schedule(key="sku", archive=True)
+    window(world, goods(50, "1"))
+    broken = window(world, goods(50, None))
+    last = window(world, goods(50, "3"))
+
+    def failed():
+        return world.do(replays.originals, "s", None, None, failed=True, limit=9)
+
+    assert [job.id for job in failed()] == [broken.id]
+    on_job(world, replays.submit, broken)
+    assert failed() == []
+    with pytest.raises(ConflictError, match="replaying it already"):
+        on_job(world, replays.submit, broken)
+    replay = finish(world, goods(50, "2"))
+
+    assert (replay.planned_at, failed()) == (broken.planned_at, [])
+    assert (world.ticks()[1].job_id, world.ticks()[1].data) == (replay.id, "complete")
+    assert [each["item"]["price"] for each in history_of(world, last, "7")] == ["1", "2", "3"]
+    assert changes_of(world, last)[0][2] == {"price": ["2", "3"]}
+
+
+def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(world):
+    world.submit(archive=True)
+    job = finish(world, goods(1))
+    on_job(world, replays.submit, job)
+    world.pass_time(days=40)
+
+    assert world.do(retention.old_archives, world.now) == []
+    finish(world, goods(1))
+    assert [each.id for each in world.do(retention.old_archives, world.now)] == [job.id]
+    world.do(retention.forget_archive, job.number)
+    with pytest.raises(ConflictError, match="has expired"):
+        on_job(world, replays.submit, job)
+
+
+@pytest.mark.parametrize(("price", "active"), [("2", "2"), (None, "1")])
+def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(world, price, active):
+    world.schedule(key="sku", archive=True)
+    good = window(world, goods(50))
+    staged = world.do(releases.stage, "crawlplatform", "2", b"egg")
+    world.do(releases.accept, staged.id, Inspection(spiders=["shop"]), candidate=True)
+
+    def activate():
+        try:
+            world.do(lambda tx: trials.activate(tx, trials.candidate(tx, staged.id)))
+        except ConflictError as error:
+            assert "has not passed for s" in str(error)  # noqa: PT017
+        return world.do(releases.get, "crawlplatform").version
+
+    world.do(lambda tx: trials.begin(tx, trials.candidate(tx, staged.id)))
+    assert activate() == "1"
+    assert finish(world, goods(50, price)).version == "2"
+
+    assert activate() == active
+    assert world.ticks()[0].job_id == good.id
+    assert [each["job"] for each in history_of(world, good, "0")] == [good.id]
