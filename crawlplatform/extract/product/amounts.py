@@ -1,0 +1,96 @@
+"""Finds every sum of money in a page's text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from crawlplatform.extract.product.layout import Box, Layout
+from crawlplatform.extract.product.model import Money
+from crawlplatform.extract.product.money import CURRENCIES, currency_of, is_code, written_money
+from crawlplatform.extract.product.vocabulary import LETTER, PRICE_HINT
+
+MOST_NUMBERS = 20_000
+MOST_AMOUNTS = 2000
+REACH = 8  # of a sign from its number
+NUMBER = re.compile(
+    r"""
+    (?<!\d)(?<!\d[.,])
+    (?: [1-9]\d{0,2}(?:(?:,\d\d){0,2}[., '\u2019]\d{3}){1,3} | \d{1,9} )
+    (?: [ ]?[.,]\d{1,3} | [ ][.,][ ]\d\d
+      | (?:€[ ]?\d\d | [ ]€[ ]?\d\d(?=[ ]?\n)) (?![.,]\d|[ ]?€)    # 19€99
+      | (?P<round>[.,:][-\u2013]{1,2})                             # 19,-
+    )?
+    (?!\d|[ ]?%)
+    """,
+    re.VERBOSE,
+)
+SIGN = "|".join(
+    re.escape(sign).replace(r"\$", r" ?\$") if len(sign) > 1 else re.escape(sign)
+    for sign in sorted(CURRENCIES, key=len, reverse=True)
+)
+SIGN_BEFORE = re.compile(rf"(?:(?<!{LETTER})|(?!{LETTER}))({SIGN})(\s{{0,2}})\Z")
+SIGN_AFTER = re.compile(rf"(\s{{0,2}})({SIGN})(?:(?<!{LETTER})|(?!{LETTER}))")
+RANGE = re.compile(r" ?[-\u2013] ?\d[\d., ]{0,12}(?<! )")
+
+
+@dataclass(frozen=True, eq=False)
+class Amount:
+    money: Money
+    box: Box
+    start: int  # with its sign
+    end: int
+    labelled: bool  # by a class such as "price"
+
+
+def find_amounts(layout: Layout) -> list[Amount]:
+    return list(islice(_amounts(layout), MOST_AMOUNTS))
+
+
+def _amounts(layout: Layout) -> Iterator[Amount]:
+    taken = 0  # a sign between two numbers belongs to one of them
+    for number in islice(NUMBER.finditer(layout.text), MOST_NUMBERS):
+        if amount := _amount(layout, number, taken):
+            taken = amount.end
+            yield amount
+
+
+def _amount(layout: Layout, number: re.Match[str], taken: int) -> Amount | None:
+    box = layout.box_at(number.start())
+    labelled = any(PRICE_HINT.search(each.hints) for each in box.lineage(4) if each.size < 200)
+    sign, start, end = _sign(layout, number, taken, across_lines=labelled)
+    alone = labelled and not (layout.before(start).strip() or layout.after(end).strip(" *"))
+    if not (sign or number["round"] or (alone and len(number[0]) > 2)):
+        return None
+    money = written_money(re.sub(r" ?([.,]) ?", r"\1", number[0]), currency_of(sign))
+    return Amount(money, box, start, end, labelled) if money else None
+
+
+def _sign(
+    layout: Layout, number: re.Match[str], taken: int, *, across_lines: bool
+) -> tuple[str, int, int]:
+    """The currency's sign, if any, and the span of the two together."""
+    start, end = number.span()
+    if "€" in number[0]:
+        return "€", start, end
+    before = SIGN_BEFORE.search(layout.text, max(start - REACH, taken), start)
+    after = SIGN_AFTER.match(layout.text, end)
+    if before and "\n" not in before[2]:
+        is_named = after and before[1] == "$" and is_code(after[2])
+        return after[2] if after and is_named else before[1], before.start(), end
+    if after and "\n" not in after[1] and not _opens_next(layout.after(after.end()), after[2]):
+        return after[2], start, after.end()
+    if (upper := RANGE.match(layout.text, end)) and len(number[0]) > 2:
+        shared = SIGN_AFTER.match(layout.text, upper.end())
+        return shared[2] if shared else "", start, end
+    if across_lines and before and not layout.before(before.start()):
+        return before[1], before.start(), end
+    if across_lines and after and not layout.after(after.end()).strip():
+        return after[2], start, after.end()
+    return "", start, end
+
+
+def _opens_next(rest: str, sign: str) -> bool:
+    """As in "size 42 € 19.99", where the number that follows has no other sign."""
+    number = re.match(r" ?\d[\d., ]*+", rest)
+    return number is not None and not rest.startswith((sign, "%"), number.end())

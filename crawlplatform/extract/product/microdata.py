@@ -1,0 +1,53 @@
+"""Reads microdata, and its twin RDFa Lite, into the shape that JSON-LD has."""
+
+from typing import Any
+
+from crawlplatform.extract.product.layout import Box
+from crawlplatform.extract.product.view import View
+
+Item = dict[str, Any]
+LINKED = {"availability", "url"}
+PRICES = {"price", "lowPrice"}
+STRUCK = {"del", "s", "strike"}
+
+
+def read_microdata(view: View) -> list[Item]:
+    """The first item holds the properties that are in no scope. Other products are left out."""
+    items: list[Item] = [{}]
+    scopes: dict[Box | None, Item] = {None: items[0]}
+    for box in view.layout.boxes:
+        scopes[box] = outer = scopes[box.parent]
+        if box in view.regions.related:
+            continue
+        names = _names(box)
+        if (inner := _item(box)) is not None:
+            scopes[box] = inner
+            if "brand" in names:  # often a scope with no properties
+                inner["@value"] = [_value(view, box, "brand")]
+            if not names:
+                items.append(inner)
+        for name in names:
+            outer.setdefault(name, []).append(inner or _value(view, box, name))
+    return items
+
+
+def _names(box: Box) -> list[str]:
+    names = box.element.get("itemprop") or box.element.get("property") or ""
+    plain = (name.removeprefix("schema:") for name in names[:200].split()[:4])
+    return [name.rpartition("/")[2] for name in plain if not name.startswith(("og:", "@"))]
+
+
+def _item(box: Box) -> Item | None:
+    kinds = box.element.get("itemtype") or box.element.get("typeof")
+    if kinds is None and box.element.get("itemscope") is None:
+        return None
+    return {"@type": (kinds or "")[:500].split()}
+
+
+def _value(view: View, box: Box, name: str) -> str:
+    element = box.element
+    if name in PRICES and any(each.tag in STRUCK for each in box.lineage(3)):
+        return ""
+    if content := element.get("content") or (name in LINKED and element.get("href")):
+        return str(content)
+    return view.layout.text_of(box) or str(element.get("value", ""))

@@ -1,0 +1,69 @@
+"""Amounts and currencies, as machines and as people write them."""
+
+import re
+from decimal import Decimal
+
+from price_parser import Price
+
+from crawlplatform.extract.product.model import Money
+
+LONGEST_PRICE = 80
+CENT = Decimal("0.01")
+CODES = """
+    AED ARS AUD AZN BAM BDT BGN BHD BRL BYN CAD CHF CLP CNY COP CZK DKK DZD EGP EUR GBP GEL HKD HRK
+    HUF IDR ILS INR IQD IRR ISK JOD JPY KES KRW KWD KZT LKR MAD MDL MKD MXN MYR NGN NOK NZD OMR PEN
+    PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD UAH USD UYU UZS VND XAF XOF ZAR
+"""
+SIGNS_BY_CODE = """
+    EUR € euro euros Euro Euros eur Eur | GBP £ | USD US$ U$S | CAD C$ CA$ CDN$ | AUD A$ AU$
+    | NZD NZ$ | HKD HK$ | SGD S$ | TWD NT$ | MXN MX$ | BRL R$ | PEN S/ S/. | PLN zł Zł | CZK Kč
+    | HUF Ft | RON lei Lei LEI | BGN лв лв. | HRK kn Kn | RSD дин дин. din | TRY ₺ TL | CHF SFr.
+    | RUB ₽ RUR | UAH ₴ грн грн. | BYN б.р. | KZT ₸ тг | GEL ₾ | AZN ₼ | AMD ֏ | ILS ₪ | INR ₹
+    | BDT ৳ | JPY 円 | CNY RMB | KRW ₩ 원 | VND ₫ đ VNĐ | THB ฿ บาท | IDR Rp Rp. | MYR RM | PHP ₱
+    | NGN ₦ | KES KSh Ksh | SAR ر.س SR | AED د.إ | EGP ج.م | KWD د.ك KD
+"""  # noqa: RUF001
+SHARED_SIGNS = "$ ¥ ￥ 元 kr kr. Kr Kr. Rs Rs. ₨ R Fr. руб руб. Руб р. р ريال درهم جنيه تومان"  # noqa: RUF001
+# A sign that several currencies share stands for itself.
+CURRENCIES = {sign: sign for sign in (*CODES.split(), *SHARED_SIGNS.split())} | {
+    sign: code for code, *signs in map(str.split, SIGNS_BY_CODE.split("|")) for sign in signs
+}
+THREE_DECIMALS = {"BHD", "JOD", "KWD", "OMR", "TND"}
+MACHINE_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]+)?([eE]\+?[0-9])?")
+
+
+def currency_of(text: str) -> str | None:
+    text = "".join(text[:LONGEST_PRICE].split())
+    if text in CURRENCIES:
+        return CURRENCIES[text]
+    return text.upper() if re.fullmatch("[A-Za-z]{3}", text) else None
+
+
+def is_code(currency: str) -> bool:
+    return len(currency) == 3 and currency.isupper()
+
+
+def stated_money(text: str, currency: str | None) -> Money | None:
+    """From metadata, where a point should mark the decimals, and often anything goes."""
+    text = text.strip()[:LONGEST_PRICE]
+    if MACHINE_NUMBER.fullmatch(text):
+        return _money(Decimal(text), currency)
+    return None if text.startswith("-") else written_money(text, currency)
+
+
+def written_money(text: str, currency: str | None) -> Money | None:
+    point = "." if currency in THREE_DECIMALS and "." in text else None
+    price = Price.fromstring(text.replace("\u2019", "'"), decimal_separator=point)
+    return _money(price.amount, currency or CURRENCIES.get(price.currency or ""))
+
+
+def decimal_string(amount: Decimal) -> str:
+    """Without the zeros that a database pads with, as in 19.900000."""
+    padded = -int(amount.as_tuple().exponent) > 2
+    if padded and amount == amount.quantize(CENT):
+        return f"{amount:.2f}"
+    return f"{amount.normalize() if padded else amount:f}"
+
+
+def _money(amount: Decimal | None, currency: str | None) -> Money | None:
+    """Zero is what a template gives when it has no price."""
+    return Money(amount, currency) if amount and amount < 10**12 else None

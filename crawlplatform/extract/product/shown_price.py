@@ -1,0 +1,147 @@
+"""Ranks the sums on a page by how likely each is to be what the product costs now."""
+
+import math
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from decimal import Decimal
+
+from crawlplatform.extract.product import vocabulary as words
+from crawlplatform.extract.product.amounts import Amount
+from crawlplatform.extract.product.layout import Box
+from crawlplatform.extract.product.view import View
+
+LEAST_SCORE = 0.0
+LABEL_REACH = 28
+HIGHEST_TAX = Decimal("1.28")
+CLAUSE_END = re.compile(r"[!|;]|\. (?=[A-Z])")
+
+
+@dataclass(frozen=True)
+class ShownPrices:
+    ranked: list[Amount]  # best first
+    best: Amount | None
+    former: set[Decimal]  # struck out, or called the old price
+
+
+def read_prices(view: View) -> ShownPrices:
+    judge = _Judge(view)
+    own = [amount for amount in view.amounts if view.regions.is_own(amount.box)]
+    former = set(filter(judge.is_former, own))
+    scores = {amount: judge.score(amount) for amount in own if amount not in former}
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    best = ranked[0] if ranked and view.heading and scores[ranked[0]] >= LEAST_SCORE else None
+    return ShownPrices(ranked, best, {each.money.amount for each in former if not each.box.hidden})
+
+
+class _Judge:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._starts = [amount.start for amount in view.amounts]
+        self._buttons = [button.start for button in view.buy_buttons]
+
+    def is_former(self, amount: Amount) -> bool:
+        if any(map(_is_struck, amount.box.lineage(5))):
+            return True
+        if words.FORMER_HINT.search(self._hints(amount)) and self._is_undercut(amount, reach=150):
+            return True
+        return bool(words.FORMER_PRICE.search(self._label(amount)))
+
+    def score(self, amount: Amount) -> float:
+        """The weights are judgments, not fitted: 1 is as good as half the distance."""
+        return self._for_place(amount) + self._for_markup(amount) + self._for_wording(amount)
+
+    def _for_place(self, amount: Amount) -> float:
+        score = 3 - math.log2(1 + self._view.distance(amount.start) / 100)
+        score -= 0.3 * min(self._view.levels_apart(amount.box), 6)
+        following = bisect_left(self._buttons, amount.start - 50)
+        return score + 1.5 * any(
+            button - amount.start < 400 for button in self._buttons[following : following + 1]
+        )
+
+    def _for_markup(self, amount: Amount) -> float:
+        hints, tags = self._hints(amount), {box.tag for box in amount.box.lineage(4)}
+        return (
+            2 * amount.labelled
+            + 1.5 * bool(words.CURRENT_HINT.search(hints) or "ins" in tags)
+            - 1 * bool(words.REGULAR_HINT.search(hints) or words.FORMER_HINT.search(hints))
+            - 0.7 * self._is_undercut(amount, reach=12)
+            - 4 * bool(words.OTHER_SUM_HINT.search(hints))
+            - 3 * amount.box.hidden
+            - 2 * ("option" in tags)
+            - 1.5 * ("a" in tags)
+        )
+
+    def _for_wording(self, amount: Amount) -> float:
+        return (
+            -6 * self._is_other_sum(amount)
+            - 2.5 * self._is_net(amount)
+            - 2.5 * self._view.in_prose(amount)
+            - 2 * (amount.money.currency is None)
+        )
+
+    def _is_undercut(self, amount: Amount, *, reach: int) -> bool:
+        """A neighbour could be its reduced price. A style sheet may be what strikes it out."""
+        full = amount.money.amount
+        return any(
+            full / 5 < other.money.amount < full
+            and other.money.currency == amount.money.currency
+            and max(other.start - amount.end, amount.start - other.end) <= reach
+            and not self._is_other_sum(other)
+            and not self._is_net(other)
+            for other in self._neighbours(amount)
+        )
+
+    def _is_other_sum(self, amount: Amount) -> bool:
+        """Such as postage, a saving, an instalment or a surcharge."""
+        layout = self._view.layout
+        is_signed = layout.before(amount.start).endswith(("-", "+", "+ "))
+        if is_signed and not self._follows_amount(amount):
+            return True
+        named = words.OTHER_SUM.search(self._label(amount))
+        return bool(named or words.NOT_THE_WHOLE.match(layout.after(amount.end)))
+
+    def _is_net(self, amount: Amount) -> bool:
+        """Of two prices, the lower one that is marked with tax is the one without it."""
+        if words.WITHOUT_TAX.search(
+            f"{self._label(amount)} {self._view.layout.after(amount.end)[:12]}"
+        ):
+            return True
+        return any(words.TAX_HINT.search(box.hints) for box in amount.box.lineage(2)) and any(
+            1 < other.money.amount / amount.money.amount <= HIGHEST_TAX
+            for other in self._neighbours(amount)
+        )
+
+    def _neighbours(self, amount: Amount) -> list[Amount]:
+        index = bisect_left(self._starts, amount.start)
+        near = self._view.amounts[max(index - 2, 0) : index + 3]
+        return [each for each in near if self._view.regions.is_own(each.box)]
+
+    def _hints(self, amount: Amount) -> str:
+        """Of the small boxes that hold this sum and no other."""
+        boxes = amount.box.lineage(5)
+        return " | ".join(box.hints for box in boxes if box.size < 80 and self._count(box) <= 1)
+
+    def _count(self, box: Box) -> int:
+        return bisect_left(self._starts, box.end) - bisect_left(self._starts, box.start)
+
+    def _previous_end(self, amount: Amount) -> int:
+        index = bisect_left(self._starts, amount.start)
+        return self._view.amounts[index - 1].end if index else -LABEL_REACH
+
+    def _follows_amount(self, amount: Amount) -> bool:
+        return amount.start - self._previous_end(amount) <= 3
+
+    def _label(self, amount: Amount) -> str:
+        """The words before it on its line, or else the line above if that ends with a colon."""
+        heading = self._view.heading
+        named = heading.end if heading and heading.end <= amount.start else 0
+        start = max(amount.start - LABEL_REACH, self._previous_end(amount), named)
+        above, _, line = self._view.layout.text[start : amount.start].rpartition("\n")
+        if not line.strip() and above.rstrip().endswith(":"):
+            line = above.rpartition("\n")[2]
+        return CLAUSE_END.split(line)[-1]
+
+
+def _is_struck(box: Box) -> bool:
+    return box.tag in ("del", "s", "strike") or "line-through" in box.element.get("style", "")

@@ -1,0 +1,141 @@
+# ruff: noqa: RUF001
+"""The words that shops use, in their text and in the names of their classes."""
+
+import re
+
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+LETTER = rf"[^\W\d_{UNSPACED}]"
+
+
+def _any_of(terms: str) -> str:
+    """Whole words. The terms are patterns, parted by a bar between spaces."""
+    choices = "|".join(" ".join(terms.split()).split(" | "))
+    return rf"(?<!{LETTER})(?:{choices})(?!{LETTER})"
+
+
+def _words(terms: str) -> re.Pattern[str]:
+    return re.compile(_any_of(terms), re.IGNORECASE | re.MULTILINE)
+
+
+BUY = _words(r"""
+    add (item )?to (my |your )?(shopping )?(cart|bag|basket|trolley|order) | buy( it)? now | ^buy$
+    | (pre-?)?order now | ^pre-?order$ | place bid | in den (warenkorb|einkaufswagen) | kaufen
+    | bestellen | ajouter au panier | j'achète | acheter | commander | comprar | compra ora
+    | (añadir|agregar) al? (la )?(carrito|carro|cesta|bolsa) | adicionar (ao|à) \w{4,9} | acquista
+    | aggiungi al carrello | in (de |het )?winkel(wagen|mand)(tje|je)? | do koszyka | kup teraz
+    | do košík[ua] | koupit | kúpiť | kosárba | adaug[aă] [iî]n co[sș] | [uv] košaric[uo] | u korpu
+    | kupi | naroči | naruči | cumpără | objednat | zamów | bestel | заказать | замовити | ซื้อเลย
+    | lägg i (varu|kund)(korg|vagn)(en)? | köp | kjøp | køb | læg i kurv | legg i handlekurv(en)?
+    | ostoskoriin | lisa (ostu)?korvi | į krepšelį | grozā | pirkt | sepete ekle | satın al
+    | в корзину | купить | купити | купи | (до|в) кошика? | στο καλάθι | αγορά | הוספה לסל
+    | הוסף לסל | [أا]ضف [إا]لى \w{4,8} | افزودن به سبد | mua ngay | thêm vào giỏ | beli
+    | ke keranjang | カートに(入れる|追加) | 加入[购購]物[车車] | 立即[购購][买買] | 장바구니 담기
+    | 구매하기 | 바로 ?구매
+""")
+OUT_OF_STOCK = _words(r"""
+    out of stock | sold ?out | (currently|temporarily) (un|not )available | not in stock
+    | no longer available | ^(un|not )available$ | discontinued | (listing|auction) has ended
+    | ausverkauft | nicht (mehr )?(verfügbar|lieferbar|auf lager|vorrätig) | rupture de stock
+    | épuisée? | indisponible | agotad[oa] | sin (stock|existencias) | no disponible | esgotado
+    | indisponível | esaurito | non disponibile | uitverkocht | niet (op voorraad|leverbaar)
+    | niedostępny | brak w magazynie | vyprodáno | vypredané | není skladem | nie je (na )?sklad\w+
+    | nedostupn[éýo] | elfogyott | nincs (raktáron|készleten) | stoc epuizat | indisponibil
+    | slutsåld | (slut|ej) i lager | udsolgt | utsolgt | ikke på lager | loppuunmyyty | läbi müüdud
+    | tükendi | stokta yok | нет в наличии | немає в наявності | изчерпан | εξαντλήθηκε | غير متوفر
+    | ناموجود | hết hàng | stok habis | 在庫切れ | 在庫なし | 売り切れ | 缺[货貨] | 售[罄完] | 품절
+""")
+IN_STOCK = _words(r"""
+    in stock | ^(availability: )?available$ | auf lager | (sofort )?lieferbar | vorrätig | en stock
+    | ^disponib(i?le|il)$ | em (stock|estoque) | op voorraad | ^dostępny$ | w magazynie | skladem
+    | skladom | na sklade | raktáron | [iî]n stoc | i lager | på lager | varastossa | laos | stokta
+    | (в наличии|в наявності|в наличност) | άμεσα διαθέσιμο | متوفر | còn hàng | 在庫あり
+    | [有现現][货貨]
+""")
+# Before an amount.
+FORMER_PRICE = _words(r"""
+    was | rrp | msrp | srp | mrp | uvp | pvpr | pvc | (list|old|original|previous|retail) price
+    | compare at | statt | vorher | avant | au lieu de | prix (conseillé|public|initial) | antes
+    | precio (anterior|normal) | prezzo di listino | anziché | adviesprijs | (stara|původní) cena
+    | старая цена | 原[价價] | 定[价價] | 정가
+""")
+OTHER_SUM = _words(r"""
+    save | savings? | discount | shipping | delivery | postage | over | above | deposit | coupon
+    | voucher | subtotal | approximately | estimate | versand(kosten)? | sparen | ersparnis | rabatt
+    | livraison | économi\w{1,4} | environ | circa | dont | envío | ahorr\w{1,3} | descuento | frete
+    | portes | economize | spedizione | risparmi\w? | verzend\w{0,6} | bespaar | korting | dostawa
+    | doprava | ušetříte | frakt | доставка | экономия | скидка | \d\d? ?x( de)? | cuotas de
+    | payments of | 送料 | [运運][费費] | 배송비
+""")
+# After an amount.
+NOT_THE_WHOLE = re.compile(
+    r" ?(?:(?:/|per |a |pro |par |al |por ) ?(?:100 ?|1 ?)?"
+    r"(?:mo|month|monat|mois|mes|mês|mese|мес|week|kg|g|l|ml|litre|liter)"
+    r"|off|discount|shipping|delivery|postage|cashback|or more"
+    r"|rabatt|de descuento|de réduction)\b",
+    re.IGNORECASE,
+)
+WITHOUT_TAX = _words(r"""
+    (ex[ck]?l?|excluding|without)\.? ?(vat|tax|gst|mwst|btw|moms) | (zzgl\.?|ohne) mwst | netto | ht
+    | (sin|sem|senza) iva | br?ez (dph|vat|ddv|pdv|pvn) | без (ндс|пдв|ддс) | f[aă]r[aă] tva | nettó
+    | hors taxes? | htva | be pvm | kdv hariç | χωρίς φπα | 税抜 | 税別
+""")
+
+SKU_LABEL = _any_of(r"""
+    sku | (item|product|article|art|stock|catalog(ue)?|style|part)\.? ?(code|number|no|nr|id|\#)
+    | art(ikel)?\.?[ -]?(nummer|nr) | (bestell|produkt|vare)-?(nummer|nr) | r[eé]f([eé]rence)?
+    | refer[eê]ncia | riferimento
+    | c[oó]d(igo|ice)?\.?( del?| do)?( produ[ct]+o| prodotto| articolo)? | code (article|produit)
+    | numéro de l'(objet|article) | numero (oggetto|articolo) | cod produs
+    | k[oó]d( produktu| zboží| tovaru)? | (nr|numer) katalogowy | indeks | cikkszám
+    | šifra( artikla)? | tuotenumero | tootekood | prekės kodas | (ürün|stok) kodu | артикул | арт
+    | код( товар[ау])? | κωδικός( προϊόντος)? | מק"ט | mã (sản phẩm|sp)
+    | 商品(番号|コード|[编編][号號]) | 品番 | [货貨][号號] | 상품 ?(코드|번호)
+""")
+GTIN_LABEL = _any_of(r"""
+    (gtin|ean|isbn|upc|jan)(-? ?(8|12|13|14)(?!\d))?([ -]?(code|nummer|コード))? | bar ?code
+    | código de barras | code-barres? | штрих-?код
+""")
+BRAND_LABEL = _any_of(r"""
+    brand( name)? | manufacturer | marke | hersteller | marque | fabricant | marca | fabricante
+    | produttore | merk | marka | producent | značka | výrobce | výrobca | márka | gyártó
+    | varumärke | mærke | merke | tuotemerkki | kaubamärk | бренд | производитель | виробник | марка
+    | μάρκα | proizvajalec | proizvođač | producător | gamintojas | ražotājs | tootja | valmistaja
+    | ブランド | メーカー | 品牌 | 브랜드
+""")
+RELATED_TITLE = _words(r"""
+    (related|similar|recommended) (products|items) | (may|might) also | also (bought|viewed|like)
+    | recently viewed | bought together | ähnliche (produkte|artikel) | kauften auch
+    | (produits|articles) (similaires|associés) | produ[ct]+os (relacionados|similares)
+    | prodotti (correlati|simili) | gerelateerde producten | podobne produkty | похожие товары
+""")
+
+# In the names of classes and ids.
+PRICE_HINT = re.compile(
+    r"pri[cj][es]|preis|pri[xs]\b|prec[i]?o|prezzo|\bcena|fiyat|\bcost\b|amount"
+)
+CURRENT_HINT = _words(r"""
+    (sales?|special|final|current|now|new|our|offer|actual|main|promo|discounted|sell|selling)(price)?
+    | price(new|now)
+""")
+FORMER_HINT = _words(r"""
+    (old|was|list|original|retail)(price)? | price(old|was) | compare | strike\w{0,7} | crossed
+    | through | before | previous | prev | former | rrp | msrp | uvp | streichpreis | barre | antes
+""")
+REGULAR_HINT = _words("regular | normal | standard | base | net | excl | excluding | notax | ex")
+OTHER_SUM_HINT = _words(r"""
+    shipping | delivery | save | savings? | saved | installments? | monthly | financ\w{1,3} | credit
+    | per | eco(tax)? | coupon | tier | filter | subtotal | converted | points
+""")
+RELATED_HINT = _words(r"""
+    related\w{0,8} | (up|cross|x) ?sell(s|ing)? | recommend\w{0,6} | recos? | similar | recently
+    | also | suggest\w{0,4} | sponsored
+""")
+CHROME_HINT = _words("footer | nav | navbar | menu | megamenu | mini ?(cart|basket) | cookies?")
+TAX_HINT = _words("tax | vat")
+BUY_HINT = re.compile(
+    r"add ?(to)? ?(cart|basket|bag)|buy ?(now|button|btn)|(btn|button) (buy|cart)"
+)
+NAME_HINT = re.compile(r"(product|prod|item|goods) ?(name|title)")
+STOCK_HINT = re.compile(r"stock|availab|inventory")
+SKU_HINT = re.compile(r"\bsku\b|(product|item|article) ?(code|number|ref|reference|identifier)\b")
+BRAND_HINT = re.compile(r"product (\w+ )?(brand|vendor|manufacturer)\b|\b(brand|manufacturer) name")
