@@ -7,9 +7,9 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
-from crawlplatform.extract.page import describe_page
 from crawlplatform.middlewares.trip import trip_of
 from crawlplatform.spiders import ENGINE
+from crawlplatform.spiders.fields import checked_extract, extracted_fields
 
 
 class PageSpider(TaskSpider):
@@ -27,14 +27,16 @@ class PageSpider(TaskSpider):
     }
 
     def requests_for(self, task: Task) -> Iterator[Request]:
-        yield Request(task.key, meta={ENGINE: task.data.get("engine")})
+        extracts = ["page"]
+        if checked_extract(task.data.get("extract")) == "product":
+            extracts.append("product")
+        meta = {ENGINE: task.data.get("engine")}
+        yield Request(task.key, meta=meta, cb_kwargs={"extracts": extracts})
 
-    def parse(self, response: Response) -> Iterator[dict[str, Any]]:
+    def parse(self, response: Response, extracts: list[str]) -> Iterator[dict[str, Any]]:
         assert response.request is not None
-        content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
-        yield {
-            "url": response.url,
-            "status": response.status,
-            "engine": trip_of(response.request).way.engine,
-            **describe_page(response.url, content_type, response.body),
-        }
+        engine = trip_of(response.request).way.engine
+        item = {"url": response.url, "status": response.status, "engine": engine}
+        for extract in extracts:
+            item |= extracted_fields(extract, response)
+        yield item

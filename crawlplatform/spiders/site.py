@@ -20,6 +20,7 @@ from crawlplatform.domains import domain_of
 from crawlplatform.extract.sitemap import read_sitemap
 from crawlplatform.masking import mask_url
 from crawlplatform.spiders import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL, TASK
+from crawlplatform.spiders.fields import checked_extract, extracted_fields
 
 MAX_SITEMAPS = 1000
 SITE = "site"  # a meta key: the domain to stay on
@@ -43,6 +44,7 @@ class SiteSpider(TaskSpider):
         url: str = "",
         depth: str = "25",
         max_pages: str = "100000",
+        extract: str = "",
         tasks: str = "",
         column: str = "",
         _job: str = "",
@@ -51,6 +53,7 @@ class SiteSpider(TaskSpider):
         self.url = url and _web_address(url)
         self.depth = _whole_number("depth", depth, least=0)
         self.max_pages = _whole_number("max_pages", max_pages, least=1)
+        self.extract = checked_extract(extract)
         self._links = LinkExtractor()
         # Without a worker, which would keep these for the frontier or for each task.
         self._spent: dict[str, set[str]] = defaultdict(set)
@@ -69,7 +72,8 @@ class SiteSpider(TaskSpider):
             yield self._unfiltered(request)
 
     def requests_for(self, task: Task) -> Iterator[Request]:
-        """Its key is a URL or a domain, and its columns may be ``depth`` and ``max_pages``."""
+        """Its key is a URL or a domain. Its columns may stand in for the other arguments."""
+        self._extract(task)  # a wrong one fails the task before anything is fetched
         url = task.key if "://" in task.key else f"https://{task.key}"
         return self._pages([_web_address(url)], "", 0, self._bounds(task)[1])
 
@@ -80,6 +84,9 @@ class SiteSpider(TaskSpider):
             _whole_number("max_pages", own.get("max_pages", self.max_pages), least=1),
         )
 
+    def _extract(self, task: Task | None) -> str:
+        return checked_extract(task and task.data.get("extract")) or self.extract
+
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
         deepest, max_pages = self._bounds(response.meta.get(TASK))
         plain = not self.settings.getbool("CRAWL_HAS_WORKER")
@@ -87,7 +94,7 @@ class SiteSpider(TaskSpider):
             self._home = canonicalize_url(response.url)
         elif self._home and canonicalize_url(response.url) == self._home:
             return  # the one page that the duplicate filter has not seen
-        yield _item(response, depth)
+        yield _item(response, depth, self._extract(response.meta.get(TASK)))
         if depth >= deepest:
             return
         site = domain_of(response.url)
@@ -113,7 +120,8 @@ class SiteSpider(TaskSpider):
         request: Request = failure.request  # type: ignore[attr-defined]
         error = failure.value
         if isinstance(error, HttpError) and error.response.status in GONE:
-            yield _item(error.response, request.cb_kwargs["depth"])
+            extract = self._extract(request.meta.get(TASK))
+            yield _item(error.response, request.cb_kwargs["depth"], extract)
         else:
             self.logger.warning("No page from %s: %s", mask_url(request.url), error)
 
@@ -169,11 +177,12 @@ def _is_on(site: str, url: str) -> bool:
     return _is_web_address(url) and site in ("", domain_of(url))
 
 
-def _item(response: Response, depth: int) -> dict[str, Any]:
+def _item(response: Response, depth: int, extract: str) -> dict[str, Any]:
     title = None
     if isinstance(response, HtmlResponse):
         title = response.xpath("normalize-space((//title[not(ancestor::svg)])[1])").get() or None
-    return {"url": response.url, "status": response.status, "title": title, "depth": depth}
+    item = {"url": response.url, "status": response.status, "title": title, "depth": depth}
+    return item | extracted_fields(extract, response)
 
 
 def _is_web_address(url: str) -> bool:

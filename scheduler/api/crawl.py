@@ -42,7 +42,7 @@ def _web_address(url: str) -> str:
 class Order(Strict):
     url: Annotated[str, Field(max_length=MAX_KEY_LENGTH), AfterValidator(_web_address)]
     engine: Literal["auto", "http", "browser"] = "auto"
-    extract: Literal["page"] | None = None
+    extract: Literal["page", "product"] | None = None
 
 
 class CrawlSummary(BaseModel):

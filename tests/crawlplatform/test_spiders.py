@@ -5,7 +5,12 @@ import json
 from datetime import date
 
 import pytest
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse
 
+from crawlplatform import Task
+from crawlplatform.spiders import TASK
 from crawlplatform.spiders.site import SiteSpider
 from demo import catalogue
 from demo.cinema import Cinema, showings
@@ -138,6 +143,43 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
     assert "'crawl/budget': 'max_pages = 4'" in crawl.log
 
 
+@pytest.mark.servers
+def test_site_gives_every_page_the_product_fields_and_fills_them_for_a_product(crawl, site):
+    kettle = "<title>Shop</title><h1>Kettle</h1><p class=price>1.299,00 €</p><p>SKU: K-17"
+    site.pages = {"/": page("home", "/kettle", "/dead"), "/kettle": Reply(kettle)}
+
+    items = crawl("site", url=f"{site.url}/", extract="product")
+
+    empty = dict.fromkeys(["name", "price", "currency", "availability", "sku", "gtin", "brand"])
+    found = {"name": "Kettle", "price": "1299.00", "currency": "EUR", "sku": "K-17"}
+    assert {item.pop("url").removeprefix(site.url): item for item in items} == {
+        "/": {"status": 200, "title": "home", "depth": 0, **empty},
+        "/dead": {"status": 404, "title": None, "depth": 1, **empty},
+        "/kettle": {"status": 200, "title": "Shop", "depth": 1, **empty, **found},
+    }
+
+
+@pytest.mark.parametrize(
+    ("columns", "field"),
+    [({}, "price"), ({"extract": ""}, "price"), ({"extract": "page"}, "images")],
+)
+def test_site_lets_a_task_choose_what_to_extract(columns, field):
+    spider = SiteSpider.from_crawler(Crawler(SiteSpider), extract="product", depth="0")
+    request = Request("https://example.com", meta={TASK: Task("example.com", columns)})
+
+    [item] = spider.parse_page(HtmlResponse(request.url, request=request), depth=0)
+
+    assert item.keys() & {"price", "images"} == {field}
+
+
+def test_a_job_that_extracts_no_products_does_not_load_the_extractor():
+    code = "import sys, crawlplatform.spiders.site, crawlplatform.spiders.page; print(*sys.modules)"
+    loaded = run("python", "-c", code, cwd=ROOT).stdout.split()
+
+    assert "crawlplatform.spiders.fields" in loaded
+    assert {"price_parser", "crawlplatform.extract.product"}.isdisjoint(loaded)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -145,6 +187,7 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
         ({"url": "file:///etc/hosts"}, "url must be"),
         ({"url": "https://example.com", "depth": "-1"}, "depth must be"),
         ({"url": "https://example.com", "max_pages": "many"}, "max_pages must be"),
+        ({"url": "https://example.com", "extract": "price"}, "extract must be page or product"),
     ],
 )
 def test_site_names_a_bad_argument(arguments, words):

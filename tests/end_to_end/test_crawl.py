@@ -74,6 +74,18 @@ def test_a_warm_job_answers_beside_bulk_work_and_ends_when_idle(api, site):
     assert crawl(api, f"{site.url}/old")["state"] == "succeeded"
 
 
+def test_a_product_is_extracted_when_the_caller_asks(api, site):
+    site.pages["/kettle"] = Reply("<title>Shop</title><h1>Kettle</h1><p class=price>£24.50")
+
+    asked = crawl(api, f"{site.url}/kettle", extract="product")["result"]
+
+    wanted = {"title": "Shop", "name": "Kettle", "price": "24.50", "currency": "GBP", "sku": None}
+    assert asked == asked | wanted
+    assert "price" not in crawl(api, f"{site.url}/kettle")["result"]
+    with pytest.raises(InvalidError, match="'page' or 'product'"):
+        post(api, site.url, extract="price")
+
+
 def test_cancel_depends_on_the_state_and_a_paused_domain_holds_up_no_other(api, site):
     site.fill(1)
     api.call("POST", "/api/domains/localhost/pause")
