@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sized
+from contextlib import suppress
 
 from charset_normalizer import from_bytes
 from lxml import etree, html
 from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
 MOST_ATTRIBUTES = 15_000
+DEEPEST = 3000  # beyond what the parser builds
 LOOKS_LIKE_HTML = re.compile(
     rb"\s*+(\xef\xbb\xbf)?\s*+<(!doctype html|html|head|body|title|!--)", re.I
 )
@@ -29,7 +31,8 @@ def parse_html(content_type: str, body: bytes) -> html.HtmlElement:
     )  # a BOM wins
     markup = text.replace("\0", "").encode(errors="replace")
     try:
-        etree.fromstring(markup, _parser(_AttributeLimit()))
+        with suppress(RecursionError):  # the real run ends sooner, and keeps what came before
+            etree.fromstring(markup, _parser(_AttributeLimit()))
         return html.document_fromstring(markup, _parser())
     except (etree.LxmlError, OverflowError):  # there is nothing in it, or far too much
         return html.Element("html")
@@ -46,11 +49,18 @@ class _AttributeLimit:
 
     def __init__(self) -> None:
         self._left = MOST_ATTRIBUTES**2
+        self._depth = 0
 
     def start(self, tag: str, attributes: Sized) -> None:
         self._left -= len(attributes) ** 2
         if self._left < 0:
             raise OverflowError
+        self._depth += 1
+        if self._depth > DEEPEST:  # each stray end tag would search all that is open
+            raise RecursionError
+
+    def end(self, tag: str) -> None:
+        self._depth -= 1
 
     def close(self) -> None:
         pass
