@@ -8,15 +8,16 @@ from itertools import islice
 from crawlplatform.extract.product.layout import Box, Layout
 from crawlplatform.extract.product.model import Money
 from crawlplatform.extract.product.money import CURRENCIES, currency_of, is_code, written_money
-from crawlplatform.extract.product.vocabulary import LETTER, PRICE_HINT
+from crawlplatform.extract.product.vocabulary import LETTER, PRICE_HINT, PRICE_LABEL
 
 MOST_NUMBERS = 20_000
 MOST_AMOUNTS = 2000
 REACH = 8  # of a sign from its number
+LABEL_REACH = 20
 NUMBER = re.compile(
     r"""
     (?<!\d)(?<!\d[.,])
-    (?: [1-9]\d{0,2}(?:(?:,\d\d){0,2}[., '\u2019]\d{3}){1,3} | \d{1,9} )
+    (?: (?!0)\d{1,3}(?:(?:,\d\d){0,2}[., '\u2019]\d{3}){1,3} | \d{1,9} )
     (?: [ ]?[.,]\d{1,3} | [ ][.,][ ]\d\d
       | (?:€[ ]?\d\d | [ ]€[ ]?\d\d(?=[ ]?\n)) (?![.,]\d|[ ]?€)    # 19€99
       | (?P<round>[.,:][-\u2013]{1,2})                             # 19,-
@@ -40,7 +41,7 @@ class Amount:
     box: Box
     start: int  # with its sign
     end: int
-    labelled: bool  # by a class such as "price"
+    labelled: bool  # as a price, by a class or by the word before it
 
 
 def find_amounts(layout: Layout) -> list[Amount]:
@@ -59,11 +60,19 @@ def _amount(layout: Layout, number: re.Match[str], taken: int) -> Amount | None:
     box = layout.box_at(number.start())
     labelled = any(PRICE_HINT.search(each.hints) for each in box.lineage(4) if each.size < 200)
     sign, start, end = _sign(layout, number, taken, across_lines=labelled)
-    alone = labelled and not (layout.before(start).strip() or layout.after(end).strip(" *"))
-    if not (sign or number["round"] or (alone and len(number[0]) > 2)):
+    is_named = bool(PRICE_LABEL.search(layout.text, max(start - LABEL_REACH, taken), start))
+    opens_line = is_named or (labelled and not layout.before(start).strip())
+    alone = opens_line and len(number[0]) > 2 and _ends_line(layout, end)
+    if not (sign or number["round"] or alone):
         return None
     money = written_money(re.sub(r" ?([.,]) ?", r"\1", number[0]), currency_of(sign))
-    return Amount(money, box, start, end, labelled) if money else None
+    return Amount(money, box, start, end, labelled or is_named) if money else None
+
+
+def _ends_line(layout: Layout, end: int) -> bool:
+    """But for a letter, which the shop's own font may draw as a currency's sign."""
+    rest = layout.after(end).strip(" *")
+    return not rest or (len(rest) == 1 and layout.box_at(end + 1) is not layout.box_at(end - 1))
 
 
 def _sign(

@@ -17,21 +17,11 @@ LONGEST_TEXT = 500_000
 LONGEST_LINE = 300
 UNSEEN = {"head", "script", "style", "template", "noscript", "svg", "textarea", "iframe", "title"}
 INLINE = {
-    "a",
-    "abbr",
-    "b",
-    "bdi",
-    "em",
-    "font",
-    "i",
-    "link",
-    "meta",
-    "small",
-    "span",
-    "strong",
-    "sup",
-    "u",
+    *("a", "abbr", "b", "bdi", "em", "font", "i", "link"),
+    *("meta", "small", "span", "strong", "sup", "u"),
 }
+# Where classes are generated, the names that a shop's own tests use may still say what a box is.
+NAMING = ("class", "id", "data-testid", "data-test", "data-qa")
 HINT = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden", re.I)
 HIDING_CLASSES = {"hidden", "hide", "d-none", "is-hidden"}
@@ -39,6 +29,10 @@ SHOWN_WHEN_WIDE = re.compile(r"\b(d-)?(sm|md|lg|xl)[-:](block|flex|inline|grid)"
 CENTS_HINT = re.compile(r"\bcent|decimal|fraction|penn|\bsup\b")
 CENTS = re.compile(r"(?P<point>[.,]?)\d\d ?(?P<rest>[^\d%]{0,3})")
 LAST_NUMBER = re.compile(r"(?P<digits>\d(?:[\d.,]*\d)?)(?P<point>[.,]?)(?P<gap>\s*)\Z")
+# Marks of direction and the like are dropped, and wide or Arabic punctuation is made plain.
+UNPRINTED = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+WIDE_MARK = re.compile(r"(?<=\d)[\uff0c\uff0e\u066b\u066c](?=\d)|[\uff04\uffe1\uffe5\uffe6]")
+PLAIN_MARKS = dict(zip("\uff0c\uff0e\u066b\u066c\uff04\uffe1\uffe5\uffe6", ",..,$£¥₩", strict=True))
 HAS_CENTS = re.compile(r"[.,]\d\d?\Z")
 
 
@@ -46,7 +40,7 @@ HAS_CENTS = re.compile(r"[.,]\d\d?\Z")
 class Box:
     element: HtmlElement
     tag: str
-    hints: str  # the words of its class and id, in lower case
+    hints: str  # the words of its class, id and test id, in lower case
     parent: "Box | None"
     hidden: bool
     start: int
@@ -107,10 +101,9 @@ class Layout:
             box.end = self._length
 
     def _open(self, element: HtmlElement, parent: Box | None) -> Box:
-        tag, names = element.tag, f"{element.get('class', '')[:200]} {element.get('id', '')[:80]}"
+        tag = element.tag
         hidden = bool(parent and parent.hidden) or _is_hidden(element)
-        hints = " ".join(HINT.findall(names)).lower()
-        box = Box(element, tag, hints, parent, hidden, self._length)
+        box = Box(element, tag, _hints(element), parent, hidden, self._length)
         self.boxes.append(box)
         if parent:
             parent.children.append(box)
@@ -131,7 +124,9 @@ class Layout:
     def _write(self, text: str | None, box: Box) -> None:
         if not text or box.tag in UNSEEN or self._length >= LONGEST_TEXT:
             return
-        words = " ".join(text[:LONGEST_TEXT].split())
+        if not (text := _plain(text[:LONGEST_TEXT])):
+            return
+        words = " ".join(text.split())
         if words.lstrip(".,")[:1].isdigit() and self._join_numbers(words, box):
             text = text.lstrip()
         if text[0].isspace():
@@ -169,6 +164,17 @@ class Layout:
         self._starts.append(self._length)
         self._owners.append(box)
         self._length += len(piece)
+
+
+def _plain(text: str) -> str:
+    if text.isascii():
+        return text
+    return WIDE_MARK.sub(lambda mark: PLAIN_MARKS[mark[0]], UNPRINTED.sub("", text))
+
+
+def _hints(element: HtmlElement) -> str:
+    names = " ".join(element.get(name, "")[:200] for name in NAMING)
+    return " ".join(HINT.findall(names)).lower()
 
 
 def _is_hidden(element: HtmlElement) -> bool:

@@ -3,13 +3,19 @@
 import re
 
 from crawlplatform.extract.product.amounts import Amount
+from crawlplatform.extract.product.layout import Box
 from crawlplatform.extract.product.metadata import Metadata
 from crawlplatform.extract.product.shown_facts import shown_availability, shown_sku
 from crawlplatform.extract.product.shown_price import ShownPrices
 from crawlplatform.extract.product.values import likeness
 from crawlplatform.extract.product.view import View
+from crawlplatform.extract.product.vocabulary import FILTER_HINT
 
 NEAR = 600  # characters from the heading
+RIGHT_UNDER = 100
+DASHES = ("-", "\u2013", "\u2014")
+CHOICES = {"a", "label", "option"}
+TO_CART = re.compile(r"\A(#|javascript:|\Z)|cart|basket", re.I)
 HOME = re.compile(r"\w+://[^/]+(/[a-z]{2}([-_][a-zA-Z]{2})?)?/?")
 
 
@@ -24,6 +30,8 @@ def is_about_one_product(metadata: Metadata, view: View, prices: ShownPrices) ->
         return True
     if _is_listing(view, prices.best):
         return False
+    if len(metadata.loose.prices) == 1 and not (metadata.says_otherwise or _is_home(view)):
+        return True
     return _is_declared(metadata, view) or _is_on_sale(metadata, view, prices)
 
 
@@ -35,12 +43,34 @@ def _is_declared(metadata: Metadata, view: View) -> bool:
 
 
 def _is_listing(view: View, price: Amount | None) -> bool:
-    """Its heading is followed by other products, and not by a price and a button of its own."""
+    """Its heading is followed by other products, and not by a price of its own."""
     start = view.heading.end if view.heading else 0
     cards = [card.start for card in view.regions.listed if card.start >= start]
     if len(cards) < 2:
         return False
-    return not (price and price.start < cards[0] and view.buy_buttons)
+    if price is None or price.start >= cards[0]:
+        return True
+    return not (view.buy_buttons or _is_price_tag(view, price))
+
+
+def _is_price_tag(view: View, price: Amount) -> bool:
+    """One sum on a line of its own under the heading, and not a bound of a listing's filter."""
+    if view.distance(price.start) > (NEAR if price.labelled else RIGHT_UNDER):
+        return False
+    if any(box.tag in CHOICES or FILTER_HINT.search(box.hints) for box in price.box.lineage(4)):
+        return False
+    before, after = view.layout.before(price.start), view.layout.after(price.end)
+    is_bound = before.rstrip().endswith(DASHES) or after.lstrip().startswith(DASHES)
+    return not is_bound and len((before + after).strip()) <= (20 if price.labelled else 2)
+
+
+def _is_home(view: View) -> bool:
+    return bool(HOME.fullmatch(view.url))
+
+
+def _fills_cart(button: Box) -> bool:
+    """An advert's "Buy now" is a link to the product's own page."""
+    return button.tag != "a" or bool(TO_CART.search(button.element.get("href", "")))
 
 
 def _is_on_sale(metadata: Metadata, view: View, prices: ShownPrices) -> bool:
@@ -49,9 +79,9 @@ def _is_on_sale(metadata: Metadata, view: View, prices: ShownPrices) -> bool:
     if price is None or (len(view.buy_buttons) not in (1, 2) and _has_rivals(price, prices)):
         return False
     is_prominent = price.labelled and view.distance(price.start) < NEAR
-    if metadata.says_otherwise or HOME.fullmatch(view.url):
-        return is_prominent and any(button.tag != "a" for button in view.buy_buttons)
-    if is_prominent or metadata.loose.prices:
+    if metadata.says_otherwise or _is_home(view):
+        return is_prominent and any(map(_fills_cart, view.buy_buttons))
+    if is_prominent or metadata.loose.prices or _is_price_tag(view, price):
         return True
     return not view.in_prose(price) and bool(shown_availability(view) or shown_sku(view))
 

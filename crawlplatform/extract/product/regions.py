@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from crawlplatform.extract.document import DEEPEST
 from crawlplatform.extract.product.amounts import Amount
 from crawlplatform.extract.product.layout import Box, Layout
 from crawlplatform.extract.product.vocabulary import (
@@ -16,7 +17,7 @@ from crawlplatform.extract.product.vocabulary import (
 
 LONGEST_CARD = 600
 SUBHEADINGS = {"h2", "h3", "h4", "h5", "h6"}
-DEEPEST = 3000  # beyond what the parser builds
+PICTURES = (".jpg", ".jpeg", ".png", ".webp")
 
 
 class Regions:
@@ -79,7 +80,9 @@ class Regions:
             return False
         target = box.element.get("href", "").strip()
         stays = not target or target.startswith(("#", "javascript:"))
-        return not stays and not BUY.search(self._layout.text_of(box, 40))
+        if stays or target.partition("?")[0].lower().endswith(PICTURES):
+            return False
+        return not BUY.search(self._layout.text_of(box, 40))
 
 
 def _holders(boxes: Iterable[Box]) -> set[Box]:

@@ -107,7 +107,7 @@ class Graph:
     def _offers(self, products: list[Node]) -> Iterator[Node]:
         """A product counts as an offer too, since many carry their price themselves."""
         for product in products:
-            for offer in self._nodes(product, "offers", "offer"):
+            for offer in self._nodes(product, "offers", "offer", "offerdetails"):
                 yield offer
                 yield from self._nodes(offer, "offers")
             yield product

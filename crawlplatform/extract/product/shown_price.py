@@ -9,6 +9,7 @@ from decimal import Decimal
 from crawlplatform.extract.product import vocabulary as words
 from crawlplatform.extract.product.amounts import Amount
 from crawlplatform.extract.product.layout import Box
+from crawlplatform.extract.product.values import first
 from crawlplatform.extract.product.view import View
 
 LEAST_SCORE = 0.0
@@ -30,7 +31,8 @@ def read_prices(view: View) -> ShownPrices:
     former = set(filter(judge.is_former, own))
     scores = {amount: judge.score(amount) for amount in own if amount not in former}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    best = ranked[0] if ranked and view.heading and scores[ranked[0]] >= LEAST_SCORE else None
+    is_clear = ranked and view.heading and scores[ranked[0]] >= LEAST_SCORE
+    best = ranked[0] if is_clear else first(each for each in ranked if judge.is_offered(each))
     return ShownPrices(ranked, best, {each.money.amount for each in former if not each.box.hidden})
 
 
@@ -43,9 +45,17 @@ class _Judge:
     def is_former(self, amount: Amount) -> bool:
         if any(map(_is_struck, amount.box.lineage(5))):
             return True
-        if words.FORMER_HINT.search(self._hints(amount)) and self._is_undercut(amount, reach=150):
+        if words.FORMER_HINT.search(self._hints(amount)) and self._cuts(amount, reach=150):
+            return True
+        is_replaced = any(map(self._is_current, self._cuts(amount, reach=20)))
+        if is_replaced and not self._is_current(amount):
             return True
         return bool(words.FORMER_PRICE.search(self._label(amount)))
+
+    def is_offered(self, amount: Amount) -> bool:
+        """Plainly a price, with the page's buy button, however far that is from any heading."""
+        is_plain = self._for_markup(amount) > 0 and self._for_wording(amount) == 0
+        return is_plain and amount.labelled and len(self._buttons) <= 2 and self._has_button(amount)
 
     def score(self, amount: Amount) -> float:
         """The weights are judgments, not fitted: 1 is as good as half the distance."""
@@ -54,10 +64,11 @@ class _Judge:
     def _for_place(self, amount: Amount) -> float:
         score = 3 - math.log2(1 + self._view.distance(amount.start) / 100)
         score -= 0.3 * min(self._view.levels_apart(amount.box), 6)
+        return score + 1.5 * self._has_button(amount)
+
+    def _has_button(self, amount: Amount) -> bool:
         following = bisect_left(self._buttons, amount.start - 50)
-        return score + 1.5 * any(
-            button - amount.start < 400 for button in self._buttons[following : following + 1]
-        )
+        return any(each - amount.start < 400 for each in self._buttons[following : following + 1])
 
     def _for_markup(self, amount: Amount) -> float:
         hints, tags = self._hints(amount), {box.tag for box in amount.box.lineage(4)}
@@ -65,7 +76,7 @@ class _Judge:
             2 * amount.labelled
             + 1.5 * bool(words.CURRENT_HINT.search(hints) or "ins" in tags)
             - 1 * bool(words.REGULAR_HINT.search(hints) or words.FORMER_HINT.search(hints))
-            - 0.7 * self._is_undercut(amount, reach=12)
+            - 0.7 * bool(self._cuts(amount, reach=12))
             - 4 * bool(words.OTHER_SUM_HINT.search(hints))
             - 3 * amount.box.hidden
             - 2 * ("option" in tags)
@@ -80,17 +91,21 @@ class _Judge:
             - 2 * (amount.money.currency is None)
         )
 
-    def _is_undercut(self, amount: Amount, *, reach: int) -> bool:
-        """A neighbour could be its reduced price. A style sheet may be what strikes it out."""
+    def _is_current(self, amount: Amount) -> bool:
+        return not amount.box.hidden and bool(words.CURRENT_HINT.search(self._hints(amount)))
+
+    def _cuts(self, amount: Amount, *, reach: int) -> list[Amount]:
+        """Neighbours that could be its reduced price. A style sheet may be what strikes it out."""
         full = amount.money.amount
-        return any(
-            full / 5 < other.money.amount < full
+        return [
+            other
+            for other in self._neighbours(amount)
+            if full / 5 < other.money.amount < full
             and other.money.currency == amount.money.currency
             and max(other.start - amount.end, amount.start - other.end) <= reach
             and not self._is_other_sum(other)
             and not self._is_net(other)
-            for other in self._neighbours(amount)
-        )
+        ]
 
     def _is_other_sum(self, amount: Amount) -> bool:
         """Such as postage, a saving, an instalment or a surcharge."""
@@ -98,7 +113,7 @@ class _Judge:
         is_signed = layout.before(amount.start).endswith(("-", "+", "+ "))
         if is_signed and not self._follows_amount(amount):
             return True
-        named = words.OTHER_SUM.search(self._label(amount))
+        named = words.OTHER_SUM.search(words.NO_OTHER_SUM.sub("", self._label(amount)))
         return bool(named or words.NOT_THE_WHOLE.match(layout.after(amount.end)))
 
     def _is_net(self, amount: Amount) -> bool:

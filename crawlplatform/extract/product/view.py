@@ -5,12 +5,13 @@ from functools import cached_property
 
 from lxml.html import HtmlElement
 
+from crawlplatform.extract.document import DEEPEST
 from crawlplatform.extract.product.amounts import Amount, find_amounts
 from crawlplatform.extract.product.heading import find_heading
 from crawlplatform.extract.product.layout import Box, Layout
-from crawlplatform.extract.product.regions import DEEPEST, Regions
+from crawlplatform.extract.product.regions import Regions
 from crawlplatform.extract.product.values import clean_text
-from crawlplatform.extract.product.vocabulary import BUY, BUY_HINT
+from crawlplatform.extract.product.vocabulary import BUY, BUY_ACTION, BUY_HINT
 
 CONTROLS = {"button", "a", "input"}
 SHORT_LINE = 80
@@ -62,5 +63,15 @@ class View:
             return False
         if box.size > 60 or box.element.get("type") == "hidden":
             return False
-        named = box.tag in CONTROLS and BUY_HINT.search(box.hints)
+        named = box.tag in CONTROLS and (BUY_HINT.search(box.hints) or _adds_to_cart(box))
         return bool(named or BUY.search(self.layout.text_of(box)))
+
+
+def _adds_to_cart(control: Box) -> bool:
+    """By what it does, which is named in English on shops in any language."""
+    actions = [control.element.get(name, "") for name in ("href", "onclick", "data-action")]
+    default_type = "submit" if control.tag == "button" else ""
+    if control.element.get("type", default_type) == "submit":
+        forms = (box.element for box in control.lineage(8) if box.tag == "form")
+        actions += [control.element.get("name", ""), *(form.get("action", "") for form in forms)]
+    return any(BUY_ACTION.search(action[:300]) for action in actions)

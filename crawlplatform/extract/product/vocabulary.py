@@ -52,6 +52,12 @@ IN_STOCK = _words(r"""
     | [有现現][货貨]
 """)
 # Before an amount.
+PRICE = _any_of(r"""
+    price | preis | prix | pre[cç]i?o | prezzo | prijs | pris | c(ij)?ena | kaina | hinta? | ár
+    | pre[tțţ] | fiyat[ıi]? | ц[еі]на | стоимость | τιμή | מחיר | السعر | قیمت | giá | harga | ราคา
+    | 価格 | [价價]格 | 售[价價] | 판매가 | 가격
+""")
+PRICE_LABEL = re.compile(rf"{PRICE} ?[:\uff1a]?\s{{0,3}}\Z", re.IGNORECASE)
 FORMER_PRICE = _words(r"""
     was | rrp | msrp | srp | mrp | uvp | pvpr | pvc | (list|old|original|previous|retail) price
     | compare at | statt | vorher | avant | au lieu de | prix (conseillé|public|initial) | antes
@@ -66,11 +72,17 @@ OTHER_SUM = _words(r"""
     | doprava | ušetříte | frakt | доставка | экономия | скидка | \d\d? ?x( de)? | cuotas de
     | payments of | 送料 | [运運][费費] | 배송비
 """)
+# These have a word of OTHER_SUM in them, and yet what follows is the price.
+NO_OTHER_SUM = _words(rf"""
+    free (shipping|delivery|postage) | discount {PRICE} | {PRICE} (with|after|con|mit|met) \w+
+    | kostenloser versand | livraison (gratuite|offerte) | (envío|frete|spedizione) gr[aá]t\w+
+    | бесплатная доставка | 送料(無料|込み?)
+""")
 # After an amount.
 NOT_THE_WHOLE = re.compile(
     r" ?(?:(?:/|per |a |pro |par |al |por ) ?(?:100 ?|1 ?)?"
     r"(?:mo|month|monat|mois|mes|mês|mese|мес|week|kg|g|l|ml|litre|liter)"
-    r"|off|discount|shipping|delivery|postage|cashback|or more"
+    r"|off|discount|(?:shipping|delivery|postage)(?! incl| free)|cashback|or more"
     r"|rabatt|de descuento|de réduction)\b",
     re.IGNORECASE,
 )
@@ -130,11 +142,16 @@ RELATED_HINT = _words(r"""
     related\w{0,8} | (up|cross|x) ?sell(s|ing)? | recommend\w{0,6} | recos? | similar | recently
     | also | suggest\w{0,4} | sponsored
 """)
-CHROME_HINT = _words("footer | nav | navbar | menu | megamenu | mini ?(cart|basket) | cookies?")
+CHROME_HINT = _words(r"""
+    (?<!with\s)(?<!has\s)(?<!\bno\s)(footer|nav|navbar|menu|megamenu)
+    | mini ?(cart|basket) | cookies?
+""")
+FILTER_HINT = _words("filters? | facets? | slider | range | refine(ments?)?")
 TAX_HINT = _words("tax | vat")
 BUY_HINT = re.compile(
     r"add ?(to)? ?(cart|basket|bag)|buy ?(now|button|btn)|(btn|button) (buy|cart)"
 )
+BUY_ACTION = re.compile(r"add[-_]?(to|2)?[-_]?(cart|basket|bag)|(cart|basket)[./]add", re.I)
 NAME_HINT = re.compile(r"(product|prod|item|goods) ?(name|title)")
 STOCK_HINT = re.compile(r"stock|availab|inventory")
 SKU_HINT = re.compile(r"\bsku\b|(product|item|article) ?(code|number|ref|reference|identifier)\b")
