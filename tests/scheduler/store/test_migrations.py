@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from sqlalchemy import inspect, text
 
@@ -21,7 +23,7 @@ def schema(db):
             },
             "key": found.get_pk_constraint(table),
             "unique": sorted(map(str, found.get_unique_constraints(table))),
-            "indexes": sorted(map(str, found.get_indexes(table))),
+            "indexes": sorted(json.dumps(each, default=str) for each in found.get_indexes(table)),
             "options": found.get_table_options(table) if db.engine.name == "mysql" else None,
         }
         for table in found.get_table_names()
