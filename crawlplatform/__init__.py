@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from crawlplatform.addon import Addon
     from crawlplatform.tasks.spider import Task, TaskSpider
 
+__version__ = "0.1.0"
 __all__ = ["Addon", "Task", "TaskSpider"]
 
 _HOMES = {

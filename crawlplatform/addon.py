@@ -1,6 +1,7 @@
 """The one add-on that turns the platform on in any Scrapy project."""
 
 from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from scrapy import Request, Spider
@@ -64,6 +65,7 @@ class Addon:
             priority = settings.getpriority("SCHEDULER_PRIORITY_QUEUE") or 0
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
+            _offer_to_feed_uris(self._crawler.spider, settings)
             _honour_start_requests(self._crawler.spider)
             if not settings.getbool("CRAWL_HAS_WORKER"):  # which does it itself
                 _prepare_before_start(self._crawler.spider)
@@ -85,6 +87,17 @@ def cut_off_from_sites(settings: BaseSettings) -> None:
     own = settings.getdict("DOWNLOADER_MIDDLEWARES")
     off = {path: None for path, order in own.items() if order is None}
     settings.set("DOWNLOADER_MIDDLEWARES", off, FINAL)
+
+
+def _offer_to_feed_uris(spider: Spider, settings: BaseSettings) -> None:
+    """A feed's URI can name any attribute of the spider."""
+    planned = settings["CRAWL_PLANNED_AT"]
+    moment = (datetime.fromisoformat(planned) if planned else datetime.now(UTC)).astimezone(UTC)
+    vars(spider).update(
+        crawl_job_id=settings["CRAWL_JOB_ID"] or "local",
+        crawl_attempt=settings["CRAWL_ATTEMPT"] or "1",
+        crawl_planned_at=f"{moment:%Y-%m-%dT%H-%M-%SZ}",
+    )
 
 
 async def prepare_spider(spider: Spider) -> None:

@@ -1,5 +1,6 @@
 """Which addresses a stranger's URL may lead to."""
 
+import re
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
@@ -50,3 +51,9 @@ def _carried(address: Address) -> Address:
     if address in NAT64:
         return IPv4Address(int(address) % 2**32)
     return address.ipv4_mapped or address.sixtofour or address
+
+
+def at_host(url: str, host: str) -> str:
+    """A URL with the address 0.0.0.0 or :: means the scheduler's machine, which ``host`` is."""
+    name = f"[{host}]" if ":" in host else host
+    return re.sub(r"(?<=[@/])(0\.0\.0\.0|\[::\])(?=:\d+(/\d*)?$)", name, url)

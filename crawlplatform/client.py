@@ -101,7 +101,7 @@ class Client:
                     preload_content=preload,
                 )
             except HTTPError as error:
-                problem = f"{url} does not answer ({_cause(error)})"
+                problem = f"{url} does not answer ({root_cause(error)})"
                 arrived = not isinstance(error, ConnectTimeoutError)
             else:
                 if reply.status < 300:
@@ -134,7 +134,7 @@ def _message(reply: urllib3.BaseHTTPResponse, url: str) -> str:
         return f"{url} answered HTTP {reply.status}, and not in the way that crawlplatform does"
 
 
-def _cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
     return str(getattr(error, "strerror", None) or error)

@@ -1,11 +1,36 @@
 """Takes the secrets out of what is to be logged or shown."""
 
+import base64
 import re
+from collections.abc import Iterable, Iterator
 
 MASK = "***"
 SECRET_NAME = "auth|cookie|credential|key|pass|pwd|secret|session|sig|token"
 LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 SECRET_PARAMETER = re.compile(rf"([?&;#][^=&;#]*(?:{SECRET_NAME})[^=&;#]*=)[^&;#]*", re.IGNORECASE)
+SHORTEST_SECRET = 4  # a shorter one would turn up all over a log
+SHORTEST_PART = 8
+HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot"}
+
+
+class Mask:
+    """Hides known values, also where they are quoted, escaped or in base64."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._pattern: re.Pattern[str] | None = None
+        self.watch_for(values)
+
+    def watch_for(self, values: Iterable[str]) -> None:
+        parts = sorted({part for value in values for part in _parts(value)}, key=len, reverse=True)
+        patterns = ("".join(map(_spellings, part)) for part in parts)
+        self._pattern = re.compile("|".join(patterns)) if parts else None
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+
+mask_own = Mask()
+"""In an attempt's process, it hides the job's secrets."""
 
 
 def mask_url(url: str) -> str:
@@ -17,3 +42,28 @@ def mask_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
         name: MASK if re.search(SECRET_NAME, name, re.IGNORECASE) else value
         for name, value in headers.items()
     }
+
+
+def _parts(value: str) -> Iterator[str]:
+    """The value, and what gives it away: each of its lines, and base64 at any alignment."""
+    yield value
+    data = value.encode()
+    aligned = (data[skip : len(data) - (len(data) - skip) % 3] for skip in range(3))
+    parts = [*value.splitlines(), *(base64.b64encode(each).decode() for each in aligned)]
+    yield from (part for part in parts if len(part) >= SHORTEST_PART)
+
+
+def _spellings(char: str) -> str:
+    """A pattern for one character in plain text, a URL, Python, JSON or HTML."""
+    if char.isascii() and char.isalnum():
+        return char
+    data, wide = char.encode(), char.encode("utf-16-be")
+    coded = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in data),
+        "".join(rf"\\+x{byte:02x}" for byte in data),
+        "".join(rf"\\+u{wide[at : at + 2].hex()}" for at in range(0, len(wide), 2)),
+        rf"&(?:#0*{ord(char)}|#x{ord(char):x}|{HTML_NAMES.get(char, '#')});",
+    ]
+    short = {" ": r"\+", "\n": r"\\+n", "\r": r"\\+r", "\t": r"\\+t"}.get(char)
+    plain = rf"\\{{0,3}}{re.escape(char)}"
+    return f"(?:(?i:{'|'.join(coded)})|{'|'.join(filter(None, (short, plain)))})"

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from crawlplatform.addresses import Network
 from crawlplatform.cluster.rules import Rules
-from crawlplatform.masking import mask_url
+from crawlplatform.masking import mask_own, mask_url
 
 VERSION = 1
 PREFIX = f"/protocol/v{VERSION}"
@@ -33,6 +33,7 @@ MAX_SEEDS = 200
 MAX_TASKS_HELD = 10_000
 MAX_LOSSES_A_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
+INSTALL_SECONDS = 420  # for a release's libraries
 
 MOST_DEATHS = 3  # of workers that held a request, before it is given up
 FRONTIER_LOST = "frontier_lost"  # a close reason
@@ -43,7 +44,7 @@ NOT_ARCHIVED = "not in the archive"  # the cause of a request that a replay cann
 def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
     if not isinstance(text, str):
         return text
-    clean = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    clean = mask_own(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     return clean if len(clean) <= most else clean[: most - 1] + "…"
 
 
@@ -101,6 +102,7 @@ class Launch(BaseModel):
     replay_from: str | None
     """These two are folders in the archive."""
     is_trial: bool
+    secrets: dict[str, str] = Field(repr=False)
 
     @property
     def is_resumable(self) -> bool:
@@ -240,6 +242,11 @@ class Inspection(BaseModel):
     resumable: list[str] = []
     """Those that work on a frontier unless their job says otherwise."""
     take_tasks: list[str] = []
+    addons: dict[str, int] = {}
+    runtime: str = ""
+    """The version of its own copy of crawlplatform, if it has one."""
+    pins: list[str] = []
+    """What had to be installed for it, as name==version."""
     error: str = ""
 
 
@@ -247,10 +254,14 @@ class ReleaseRef(BaseModel):
     id: str = Field(pattern=r"^\w+$")
     project: str
     sha256: str
+    requirements: list[str] = []
+    pins: list[str] = []
 
 
 class EggCheck(BaseModel):
     release: ReleaseRef
+    secrets: dict[str, str] = Field(default={}, repr=False)
+    """All of the project's, since its modules may read them as they are imported."""
     timeout_seconds: float
 
 
@@ -267,6 +278,9 @@ class NodeStatus(BaseModel):
     attempts: list[str] = Field(max_length=10_000)
     problem: Remark = ""
     archive_problem: Remark = ""
+    version: str = Field(default="", max_length=32)
+    stock: dict[str, Remark] = Field(default={}, max_length=10_000)
+    """By release, why its libraries could not be installed, or nothing if they are."""
 
 
 class ArchiveRef(BaseModel):
@@ -293,6 +307,8 @@ class Grant(BaseModel):
     launch: Launch
     release: ReleaseRef
     memory_bytes: int
+    obstacle: str = ""
+    """Why the attempt cannot start."""
 
 
 class ProcessNews(BaseModel):

@@ -1,10 +1,26 @@
 """What the practice sites have in common: a server on loopback."""
 
 import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 HTML = "text/html; charset=utf-8"
+
+
+@dataclass(frozen=True)
+class Visit:
+    path: str
+    query: dict[str, str]
+    form: dict[str, str]
+    cookie: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class PracticeSite(ThreadingHTTPServer):
@@ -15,6 +31,11 @@ class PracticeSite(ThreadingHTTPServer):
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
         """The type and the text of a page, if there is one."""
         raise NotImplementedError
+
+    def answer(self, visit: Visit) -> Reply:
+        if page := self.page(visit.path, visit.query):
+            return Reply(page[1], headers={"Content-Type": page[0]})
+        return Reply("<!doctype html><title>Not found</title><h1>Not found</h1>", 404)
 
     def open(self) -> None:
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -32,13 +53,17 @@ class Clerk(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
-        page = self.server.page(url.path, dict(parse_qsl(url.query)))
-        kind, text = page or (HTML, "<!doctype html><title>Not found</title><h1>Not found</h1>")
-        self.send_response(200 if page else 404)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
+        query, form = dict(parse_qsl(url.query)), dict(parse_qsl(sent))
+        reply = self.server.answer(Visit(url.path, query, form, self.headers.get("Cookie", "")))
+        self.send_response(reply.status)
+        for name, value in ({"Content-Type": HTML} | reply.headers).items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(body := reply.text.encode())))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(body)
+
+    do_POST = do_GET  # noqa: N815
 
     def log_message(self, *_: object, **__: object) -> None:
         pass

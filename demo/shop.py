@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 
 from demo import catalogue
 from demo.catalogue import GOODS, PRODUCTS, Product
-from demo.practice import HTML, PracticeSite
+from demo.practice import HTML, PracticeSite, Reply, Visit
+from demo.trade import TradeDesk
 
 PORT = 8801
 PAGE_SIZE = 10
@@ -33,6 +34,12 @@ class Shop(PracticeSite):
         super().__init__(port)
         self.clock = clock
         self.has_new_look = False
+        self.trade = TradeDesk()
+
+    def answer(self, visit: Visit) -> Reply:
+        return (
+            self.trade.answer(visit) if visit.path.startswith("/trade") else super().answer(visit)
+        )
 
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
         if path in ("/staff/new-look", "/staff/old-look"):

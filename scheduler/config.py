@@ -18,6 +18,8 @@ from scheduler.policy.complaints import complain
 from scheduler.policy.quantities import parse_duration
 from scheduler.policy.specs import MOST_WORKERS
 
+SHORTEST_KEY = 32
+
 Span = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
@@ -26,6 +28,9 @@ class Config(BaseModel):
 
     model_config = {"alias_generator": lambda field: f"CRAWL_{field.upper()}", "frozen": True}
 
+    url: str | None = None
+    """Where others reach the schedulers. Webhooks link to the first."""
+    secret_key: str | None = Field(default=None, repr=False, min_length=SHORTEST_KEY)
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
     archive_url: str | None = Field(default=None, repr=False)

@@ -8,6 +8,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from crawlplatform.errors import ConflictError, InvalidError
 
+DATABASE_FILE = "crawl.db"
+KEY_FILE = "secret.key"
+
 
 def make_private_folder(folder: Path) -> Path:
     try:

@@ -11,6 +11,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
+from crawlplatform.client import parse_urls
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
@@ -18,10 +19,11 @@ from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.files import make_private_folder, write_private
 from scheduler.loops.clockwork import running_loops
-from scheduler.sockets import listen, url_of
+from scheduler.sockets import listen, public_host, url_of
 from scheduler.store import tokens
 from scheduler.store.database import Database
 from scheduler.store.migrations import open_database
+from scheduler.vault import Vault
 
 logger = logging.getLogger(__name__)
 
@@ -32,14 +34,17 @@ DATABASE_PATIENCE_SECONDS = 120
 def serve(folder: Path, host: str, port: int) -> None:
     config = Config.from_environment()
     archive = Archive.open(config)
+    vault = Vault.open(config, folder)
     listener = listen(host, port)
+    own_url = url_of(public_host(host), listener.getsockname()[1])
+    config = config.model_copy(update={"url": parse_urls(config.url or own_url)[0]})
     db = _wait_for_database(config, folder)
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
     # uvicorn raises the signal again once it has stopped, and the lease is yet to be given up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with running_loops(db, config, archive):
-        _run_api(create_app(db, config, archive), listener)
+    with running_loops(db, config, archive, vault):
+        _run_api(create_app(db, config, archive, vault), listener)
 
 
 def _wait_for_database(config: Config, folder: Path) -> Database:

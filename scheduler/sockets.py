@@ -5,6 +5,10 @@ import socket
 
 from crawlplatform.errors import ConflictError
 
+EVERYWHERE = ("0.0.0.0", "::")
+# Set aside for documentation, so that the way there is the default route.
+FAR_AWAY = {socket.AF_INET: "192.0.2.1", socket.AF_INET6: "2001:db8::1"}
+
 
 def listen(host: str, port: int) -> socket.socket:
     """Port 0 takes any that is free."""
@@ -28,6 +32,19 @@ def free_port(host: str, preferred: int = 0) -> int:
         listener = listen(host, 0)
     with listener:
         return int(listener.getsockname()[1])
+
+
+def public_host(host: str, towards: str = "") -> str:
+    """The address under which another machine finds a server that listens on ``host``."""
+    if host not in EVERYWHERE:
+        return host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect((towards or FAR_AWAY[family], 9))  # picks a route, and sends nothing
+            return str(probe.getsockname()[0])
+    except OSError:
+        return socket.gethostname()
 
 
 def url_of(host: str, port: int) -> str:

@@ -1,10 +1,11 @@
 import os
+import secrets
 
 import pytest
 from hypothesis import settings
 
 from deploy.install import PROGRAMS
-from tests.support.cluster import Cluster
+from tests.support.cluster import OWNER, Cluster, clean_environment, kill_owned_by
 from tests.support.servers import MariaDB, Minio, PostgreSQL, Redis
 from tests.support.sites import Site
 
@@ -17,6 +18,14 @@ def site():
     site = Site()
     yield site
     site.close()
+
+
+@pytest.fixture
+def env():
+    """Whatever is started with it is killed afterwards."""
+    owner = secrets.token_hex(8)
+    yield clean_environment(**{OWNER: owner})
+    kill_owned_by(owner)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from crawlplatform.masking import LOGIN, MASK
+from crawlplatform.masking import LOGIN, MASK, mask_own
 
 PASSWORD = re.compile(r"(?<![a-z])(pass|pwd)(?![a-z])|passw(or)?d|passphrase")
 # Whole words, or "keyword" and "author" would be lost too.
@@ -47,7 +47,7 @@ def without_passwords(body: bytes) -> bytes:
 
 def _concealed(name: str, value: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|%5[BD]", "_", name).lower()
-    if PASSWORD.search(words):
+    if PASSWORD.search(words) or mask_own(value) == MASK:
         return MASK
     if TOKEN.search(words) and not value.startswith(MASK):
         return MASK + blake2b(value.encode(errors="replace"), digest_size=5).hexdigest()

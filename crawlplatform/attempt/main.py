@@ -15,7 +15,9 @@ from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess, Crawler
 from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings
+from scrapy.utils.python import global_object_name
 
+from crawlplatform import __version__
 from crawlplatform.attempt import job_settings
 from crawlplatform.attempt.context import Context, attach
 from crawlplatform.attempt.delivery import ItemDelivery
@@ -26,6 +28,7 @@ from crawlplatform.attempt.link import Link
 from crawlplatform.attempt.witness import Witness
 from crawlplatform.cluster.commons import Commons, open_ledger, provide
 from crawlplatform.errors import CrawlError, describe
+from crawlplatform.masking import mask_own
 from crawlplatform.protocol import Inspection, Launch, Report
 
 if TYPE_CHECKING:
@@ -44,7 +47,18 @@ def inspect_egg() -> str:
     names = sorted(loader.list())
     resumable = [name for name in names if _is_resumable(loader.load(name), settings.copy())]
     take_tasks = [name for name in names if hasattr(loader.load(name), "requests_for")]
-    return Inspection(spiders=names, resumable=resumable, take_tasks=take_tasks).model_dump_json()
+    addons = {
+        path if isinstance(path, str) else global_object_name(path): int(order)
+        for path, order in settings.getdict("ADDONS").items()
+        if order is not None
+    }
+    return Inspection(
+        spiders=names,
+        resumable=resumable,
+        take_tasks=take_tasks,
+        addons=addons,
+        runtime=__version__,
+    ).model_dump_json()
 
 
 def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
@@ -56,6 +70,7 @@ def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
 def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
+    mask_own.watch_for(launch.secrets.values())
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
     link = Link(launch)
     commons = Commons(

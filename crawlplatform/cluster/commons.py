@@ -13,6 +13,7 @@ from crawlplatform.addresses import Network, networks_in_variable
 from crawlplatform.cluster.agents import agents_in_variable
 from crawlplatform.cluster.ledger import Ledger
 from crawlplatform.cluster.local_ledger import LocalLedger
+from crawlplatform.cluster.local_rules import local_rules
 from crawlplatform.cluster.proxy_lists import proxies_in_variable
 from crawlplatform.cluster.rules import Rules
 from crawlplatform.protocol import DEFAULT_BOT_NAME
@@ -46,7 +47,7 @@ def commons_of(crawler: Crawler) -> Commons:
         _by_crawler[crawler] = Commons(
             ledger=open_ledger(os.environ.get("CRAWL_REDIS_URL")),
             rules=Rules(
-                domains=crawler.settings.getdict("CRAWL_DOMAINS"),
+                domains=local_rules(crawler.settings),
                 proxies=proxies_in_variable(os.environ.get("CRAWL_PROXIES", "")),
             ),
             job=f"local-{secrets.token_hex(4)}",

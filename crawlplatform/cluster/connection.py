@@ -10,6 +10,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from crawlplatform.addresses import at_host
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import VERSION
 
@@ -24,7 +25,7 @@ class Connection:
     def __init__(self, url: str) -> None:
         try:
             self.redis: Any = redis.Redis.from_url(
-                url,
+                at_host(url, "localhost"),
                 socket_timeout=TIMEOUT_SECONDS,
                 socket_connect_timeout=TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 0),

@@ -17,6 +17,7 @@ from scheduler.config import Config
 from scheduler.credentials import token_of
 from scheduler.store import tokens
 from scheduler.store.database import Database
+from scheduler.vault import Vault
 
 
 class Caller(BaseModel):
@@ -37,6 +38,11 @@ async def _config(request: Request) -> Config:
 async def _archive(request: Request) -> Archive | None:
     archive: Archive | None = request.app.state.archive
     return archive
+
+
+async def _vault(request: Request) -> Vault:
+    vault: Vault = request.app.state.vault
+    return vault
 
 
 async def _redis(request: Request) -> Connection | None:
@@ -61,6 +67,7 @@ async def _secret(
 Db = Annotated[Database, Depends(_database)]
 Settings = Annotated[Config, Depends(_config)]
 AnyArchive = Annotated[Archive | None, Depends(_archive)]
+TheVault = Annotated[Vault, Depends(_vault)]
 Ledger = Annotated[RedisLedger | None, Depends(_ledger)]
 Secret = Annotated[str, Depends(_secret)]
 

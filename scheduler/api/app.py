@@ -1,11 +1,10 @@
 """Puts the routes together."""
 
-from importlib.metadata import version
-
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
+from crawlplatform import __version__
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.rates import interval_of
 from scheduler.api import (
@@ -21,6 +20,7 @@ from scheduler.api import (
     jobs,
     lists,
     nodes,
+    outlets,
     projects,
     protocol,
     proxies,
@@ -28,6 +28,7 @@ from scheduler.api import (
     replays,
     schedules,
     scrapyd,
+    secrets,
     tasks,
     tokens,
 )
@@ -35,6 +36,7 @@ from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.policy.allowance import Allowances
 from scheduler.store.database import Database
+from scheduler.vault import Vault
 
 ROUTES = (
     protocol,
@@ -42,6 +44,7 @@ ROUTES = (
     tasks,
     changes,
     exports,
+    outlets,
     archives,
     replays,
     lists,
@@ -53,6 +56,7 @@ ROUTES = (
     domains,
     proxies,
     projects,
+    secrets,
     nodes,
     tokens,
     health,
@@ -60,14 +64,15 @@ ROUTES = (
 )
 
 
-def create_app(db: Database, config: Config, archive: Archive | None) -> FastAPI:
+def create_app(db: Database, config: Config, archive: Archive | None, vault: Vault) -> FastAPI:
     app = FastAPIOffline(
         title="crawlplatform",
-        version=version("crawlplatform"),
+        version=__version__,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # or it would call swagger.io
     )
     app.state.db, app.state.config, app.state.archive = db, config, archive
+    app.state.vault = vault
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
     app.state.allowances = Allowances(interval_of(config.submit_rate))
     refusals.install(app)

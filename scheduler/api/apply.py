@@ -84,6 +84,7 @@ def _apply_schedules(tx: Transaction, file: CrawlFile, config: Config, prune: bo
             schedules.save(tx, change.name, wanted[change.name])
         elif change.action == "remove":
             schedules.remove(tx, change.name)
+    schedules.check_chains(tx)
     return changes
 
 

@@ -7,12 +7,13 @@ from datetime import timedelta
 from crawlplatform import protocol
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
-from crawlplatform.protocol import Inspection
-from scheduler.policy.eggs import check_egg
+from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
+from scheduler.policy.eggs import check_egg, requirements_of
 from scheduler.policy.specs import check_spider_name
-from scheduler.store import nodes, releases
+from scheduler.store import nodes, releases, secrets
 from scheduler.store.database import Database
 from scheduler.store.tables import Node, Release
+from scheduler.vault import Vault
 
 logger = logging.getLogger(__name__)
 
@@ -21,17 +22,29 @@ FETCH_SECONDS = 30
 
 
 def deploy(
-    db: Database, project: str, version: str, egg: bytes, timeout: timedelta, *, candidate: bool
+    db: Database,
+    vault: Vault,
+    project: str,
+    version: str,
+    egg: bytes,
+    timeout: timedelta,
+    *,
+    candidate: bool,
 ) -> Release:
     check_egg(egg)
+    requirements = requirements_of(egg)
     with db.write() as tx:
         # The healthiest first.
         candidates = sorted(nodes.alive(tx), key=lambda node: bool(nodes.obstacle(tx, node)))
         if not candidates:
             raise UnavailableError("no node is alive to check the egg; start one and deploy again")
-        release = releases.stage(tx, project, version, egg)
+        release = releases.stage(tx, project, version, egg, requirements)
+        values = secrets.all_readable(tx, vault, project)
+    request = EggCheck(
+        release=releases.reference(release), secrets=values, timeout_seconds=timeout.total_seconds()
+    )
     try:
-        inspection = _inspect(release, candidates[:NODES_TO_TRY], timeout)
+        inspection = _inspect(request, candidates[:NODES_TO_TRY])
         _refuse_if_unfit(inspection)
     except BaseException:
         with suppress(CrawlError), db.write() as tx:  # retention removes it otherwise
@@ -41,9 +54,8 @@ def deploy(
         return releases.accept(tx, release.id, inspection, candidate=candidate)
 
 
-def _inspect(release: Release, candidates: list[Node], timeout: timedelta) -> Inspection:
-    seconds = timeout.total_seconds()
-    request = protocol.EggCheck(release=releases.reference(release), timeout_seconds=seconds)
+def _inspect(request: EggCheck, candidates: list[Node]) -> Inspection:
+    seconds = request.timeout_seconds + (INSTALL_SECONDS if request.release.requirements else 0)
     for node in candidates:
         client = Client([node.url], node.key, timeout=seconds + FETCH_SECONDS)
         try:

@@ -24,6 +24,9 @@ class NodeView(BaseModel):
     """Why it takes no jobs, if it takes none."""
     archive_problem: str
     """Why it takes no jobs that need the archive."""
+    lacking: dict[str, str]
+    """By the id of an active release, why it does not have its libraries."""
+    version: str
     slots: int
     busy: int
     labels: list[str]
@@ -70,6 +73,8 @@ def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
         draining=node.draining,
         problem=nodes.obstacle(tx, node),
         archive_problem=node.archive_problem,
+        lacking=node.lacking,
+        version=node.version,
         slots=node.slots,
         busy=busy.get(node.id, 0),
         labels=node.labels,

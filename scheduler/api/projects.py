@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from fastapi import APIRouter
+from packaging import version
 from pydantic import BaseModel
 
+from crawlplatform import __version__
 from scheduler.api.access import ADMIN, READ, Db
 from scheduler.api.paging import Page
 from scheduler.policy.specs import Strict, Version
@@ -20,6 +22,12 @@ class ReleaseView(BaseModel):
     version: str
     active: bool
     spiders: list[str]
+    addons: dict[str, int]
+    pins: list[str]
+    """The libraries that are installed for it."""
+    runtime: str
+    """The version of its own copy of crawlplatform. Empty if it uses the node's."""
+    has_older_runtime: bool
     sha256: str
     size: int
     created_at: datetime
@@ -59,5 +67,13 @@ def roll_back(project: str, db: Db, to: Rollback | None = None) -> ReleaseView:
 
 
 def view_release(release: Release, *, active: bool) -> ReleaseView:
-    stored = ReleaseView.model_fields.keys() - {"active"}
-    return ReleaseView(**{name: getattr(release, name) for name in stored}, active=active)
+    computed = {"active": active, "has_older_runtime": _is_older(release.runtime)}
+    stored = ReleaseView.model_fields.keys() - computed
+    return ReleaseView.model_validate({name: getattr(release, name) for name in stored} | computed)
+
+
+def _is_older(runtime: str) -> bool:
+    try:
+        return version.parse(runtime) < version.parse(__version__)
+    except version.InvalidVersion:
+        return False

@@ -26,7 +26,7 @@ from crawlplatform.protocol import (
     TaskReply,
     Units,
 )
-from scheduler.api.access import NODE, AnyArchive, Db, Redis, Secret, Settings
+from scheduler.api.access import NODE, AnyArchive, Db, Redis, Secret, Settings, TheVault
 from scheduler.config import Config
 from scheduler.policy import vigil
 from scheduler.policy.quantities import parse_size
@@ -40,6 +40,7 @@ from scheduler.store import (
     proxies,
     releases,
     replays,
+    secrets,
     seeds,
 )
 from scheduler.store.database import Transaction
@@ -79,11 +80,15 @@ def fetch_egg(release_id: str, db: Db) -> Response:
 
 
 @router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
-def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
+def claim(attempt_id: str, request: Claim, db: Db, config: Settings, vault: TheVault) -> Grant:
     with db.write() as tx:
         job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
         release = tx.find(Release, Release.id == job.release_id)
         rules, source = _rules(tx, config), replays.source_of(tx, job)
+        try:
+            values, obstacle = secrets.values(tx, vault, job.project, job.spec.secrets), ""
+        except InvalidError as error:
+            values, obstacle = {}, str(error)
     if release is None:  # deleted in the instant of the submission; the attempt will be lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
     launch = Launch(
@@ -112,9 +117,13 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings) -> Grant:
         record_to=job.folder if job.spec.archive else None,
         replay_from=source.folder if job.replay_of else None,
         is_trial=job.is_trial,
+        secrets=values,
     )
     return Grant(
-        launch=launch, release=releases.reference(release), memory_bytes=parse_size(job.spec.memory)
+        launch=launch,
+        release=releases.reference(release),
+        memory_bytes=parse_size(job.spec.memory),
+        obstacle=obstacle,
     )
 
 

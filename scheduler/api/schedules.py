@@ -60,7 +60,10 @@ def get_schedule(name: str, db: Db) -> ScheduleView:
 def put_schedule(name: Name, body: ScheduleBody, db: Db, config: Settings) -> ScheduleView:
     admit(body, Role.ADMIN, config)
     with db.write() as tx:
-        return _view(schedules.save(tx, name, schedules.resolve(tx, name, body.spec())))
+        schedule = schedules.save(tx, name, schedules.resolve(tx, name, body.spec()))
+        if body.after:
+            schedules.check_chains(tx)
+        return _view(schedule)
 
 
 @router.delete("/schedules/{name}", status_code=204, dependencies=[ADMIN])
@@ -68,6 +71,7 @@ def delete_schedule(name: str, db: Db) -> None:
     """Its jobs, items and coverage stay."""
     with db.write() as tx:
         schedules.remove(tx, name)
+        schedules.check_chains(tx)
 
 
 @router.post("/schedules/{name}/pause", dependencies=[ADMIN])
@@ -106,6 +110,6 @@ def _view(schedule: Schedule) -> ScheduleView:
     return ScheduleView(
         **schedule.spec.model_dump(),
         name=schedule.name,
-        description=schedule.spec.trigger().description,
+        description=schedule.spec.timing,
         next_at=schedule.next_at,
     )

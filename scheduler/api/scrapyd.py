@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.datastructures import FormData, UploadFile
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.api.access import ADMIN, NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
+from scheduler.api.access import ADMIN, NEW_WORK, READ, SUBMIT, Db, Settings, Submitter, TheVault
 from scheduler.api.deploys import deploy
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
@@ -61,7 +61,7 @@ class Order(OfProject):
 
 
 @router.post("/addversion.json", dependencies=[ADMIN])
-def add_version(form: Form, db: Db, config: Settings) -> Reply:
+def add_version(form: Form, db: Db, config: Settings, vault: TheVault) -> Reply:
     """The form has `project`, `version` and the file `egg`.
 
     With `candidate=true` the release is not activated, and can be verified under /api/releases.
@@ -70,7 +70,9 @@ def add_version(form: Form, db: Db, config: Settings) -> Reply:
     if not isinstance(egg, UploadFile):
         raise InvalidError("egg: send it as a file; with curl, that is -F egg=@path")
     project, version, timeout = wanted.project, wanted.version, config.deploy_timeout
-    release = deploy(db, project, version, egg.file.read(), timeout, candidate=wanted.candidate)
+    release = deploy(
+        db, vault, project, version, egg.file.read(), timeout, candidate=wanted.candidate
+    )
     return _ok(project=project, version=version, spiders=len(release.spiders), release=release.id)
 
 

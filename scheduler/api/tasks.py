@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from crawlplatform.errors import ConflictError
 from crawlplatform.tasks.files import Entry
 from scheduler.api.access import NEW_WORK, READ, Db, Submitter
+from scheduler.api.admission import admit_again
 from scheduler.api.job_views import JobView, view_job
 from scheduler.api.jobs import Offset
 from scheduler.api.paging import Limit, Page, split
-from scheduler.policy.permissions import check_permissions
 from scheduler.policy.states import State
 from scheduler.store import jobs, lists, tasks
 from scheduler.store.database import Database
@@ -54,7 +54,7 @@ def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
     with those that failed or were cancelled."""
     with db.write() as tx:
         job = jobs.get(tx, job_id, lock=True)
-        check_permissions(job.spec, caller.role)
+        admit_again(tx, job, caller.role)
         if (
             job.on_demand
             or job.expired

@@ -1,7 +1,5 @@
 """Commands that use the archive: replay and pull."""
 
-import json
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,14 +13,14 @@ from scheduler.cli.connection import (
     JobOrSchedule,
     api,
     connect,
-    every_result,
     job_of,
 )
 from scheduler.cli.jobs import Wait, headline, report, wait_for
 from scheduler.cli.output import remark, save, show, when
+from scheduler.cli.repro import local_command, remind
+from scheduler.cli.tasks import save_tasks
 from scheduler.cli.times import Since, Until, span
 from scheduler.policy.quantities import show_size
-from scheduler.policy.specs import DEFAULT_PROJECT
 from scheduler.policy.states import State
 
 TASKS_FILE = "tasks.jsonl"
@@ -66,13 +64,12 @@ def pull(
     for each in files:
         save(client.stream(api("jobs", job["id"], "archive", each["name"])), target / each["name"])
     if job["tasks"]:
-        tasks = every_result(client, api("jobs", job["id"], "tasks"), limit=1000)
-        lines = (json.dumps({"key": each["key"]} | each["data"]) + "\n" for each in tasks)
-        save(map(str.encode, lines), target / TASKS_FILE)
-    command = _local_command(job, target)
+        save_tasks(client, job["id"], target / TASKS_FILE)
+    command = local_command(client, job, target / TASKS_FILE, CRAWL_REPLAY=str(target))
     size = show_size(sum(each["size"] for each in files))
     text = f"{size} of pages are in {target}. In the project's folder, run:\n{command}"
     show({"folder": str(target), "files": files, "command": command}, text, as_json=as_json)
+    remind(job)
 
 
 def _refill(
@@ -97,14 +94,3 @@ def _folder_for(path: Path, names: set[str]) -> Path:
     if any(each.name not in names for each in path.glob("*.warc.gz")):
         raise InvalidError(f"{path} has another job's pages, which would mix in; name a new folder")
     return path.resolve()
-
-
-def _local_command(job: dict[str, Any], folder: Path) -> str:
-    args = job["spec"]["args"] | ({"tasks": folder / TASKS_FILE} if job["tasks"] else {})
-    settings = {"CRAWL_REPLAY": str(folder)}
-    if job["project"] != DEFAULT_PROJECT:  # which would otherwise ask the site
-        settings["ADDONS"] = json.dumps({"crawlplatform.Addon": 0})
-    words = ["scrapy", "crawl", job["spider"]]
-    for flag, pairs in (("-a", args), ("-s", settings)):
-        words += (word for name, value in pairs.items() for word in (flag, f"{name}={value}"))
-    return shlex.join(words)

@@ -18,6 +18,7 @@ Folder = Annotated[
     typer.Option("--dir", envvar="CRAWL_DIR", help="The folder of a running `crawlctl up`."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Project = Annotated[str, typer.Option("--project", "-p")]
 JobOrSchedule = Annotated[str, typer.Argument(metavar="JOB|SCHEDULE")]
 
 

@@ -12,13 +12,24 @@ import typer
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import InvalidError
 from scheduler.cli import lists, progress
-from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
+from scheduler.cli.connection import (
+    AsJson,
+    Folder,
+    ListsByDefault,
+    Project,
+    api,
+    connect,
+    every_result,
+)
 from scheduler.cli.output import remark, show, show_table, when
+from scheduler.cli.repro import repro
 from scheduler.policy.quantities import show_size
 from scheduler.policy.states import State
 from scheduler.policy.states import Wait as Waiting
 
 app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
+
+app.command()(repro)
 
 POLL_SECONDS = 0.25
 
@@ -28,7 +39,7 @@ Wait = Annotated[bool, typer.Option("--wait", help=WAIT_HELP)]
 
 def run(
     spider: str,
-    project: Annotated[str, typer.Option("--project", "-p")] = "crawlplatform",
+    project: Project = "crawlplatform",
     arg: Annotated[list[str] | None, typer.Option("--arg", "-a", metavar="NAME=VALUE")] = None,
     setting: Annotated[list[str] | None, typer.Option("--set", "-s", metavar="NAME=VALUE")] = None,
     label: Annotated[list[str] | None, typer.Option(help="One that the node must have.")] = None,
@@ -51,6 +62,8 @@ def run(
     min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
     key: Annotated[list[str] | None, typer.Option(help="A field that tells items apart.")] = None,
     archive: Annotated[bool, typer.Option("--archive", help="Keep the responses.")] = False,
+    secret: Annotated[list[str] | None, typer.Option(help="The name of one that it needs.")] = None,
+    on_finish: Annotated[str | None, typer.Option(metavar="URL", help="For a webhook.")] = None,
     wait: Annotated[
         bool | None, typer.Option(help=WAIT_HELP, show_default="with --tasks at a terminal")
     ] = None,
@@ -79,6 +92,8 @@ def run(
         "screenshot": screenshot,
         "key": key[0] if key and len(key) == 1 else key,
         "archive": archive,
+        "secrets": secret,
+        "on_finish": on_finish,
         "checks": None if min_items is None else {"min_items": min_items},
     }
     client = connect(folder)
@@ -135,8 +150,12 @@ def list_jobs(
 @app.command("show")
 def show_job(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Show a job's verdict and its attempts."""
-    found = connect(folder).get(api("jobs", job))
-    show(found, "\n".join(_details(found)), as_json=as_json)
+    client = connect(folder)
+    found = client.get(api("jobs", job))
+    hooks = (
+        client.get(api("jobs", job, "webhooks"))["results"] if found["spec"]["on_finish"] else []
+    )
+    show(found, "\n".join([*_details(found), *map(_webhook, hooks)]), as_json=as_json)
 
 
 @app.command("set")
@@ -219,6 +238,11 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         yield line
         notes = (each["warning"], each["message"] if each["message"] != job["message"] else "")
         yield from (f"{'':13}{note}" for note in notes if note)
+
+
+def _webhook(hook: dict[str, Any]) -> str:
+    owed = f"next try {when(hook['next_at'])}. {hook['error']}".strip()
+    return f"  webhook    {owed if hook['next_at'] else 'taken'}"
 
 
 def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:

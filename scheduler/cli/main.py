@@ -11,6 +11,8 @@ from scheduler.cli import (
     changes,
     coverage,
     domains,
+    feed,
+    installation,
     jobs,
     lists,
     nodes,
@@ -18,6 +20,7 @@ from scheduler.cli import (
     releases,
     results,
     schedules,
+    secrets,
     services,
     tasks,
     tokens,
@@ -32,13 +35,20 @@ app = typer.Typer(
 )
 
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Services": [services.up, services.serve, services.node, services.env],
+    "Services": [
+        services.serve,
+        services.node,
+        services.env,
+        installation.backup,
+        installation.restore,
+    ],
     "Projects": [releases.deploy, releases.releases, releases.rollback],
     "Schedules": [schedules.apply, coverage.coverage],
     "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs],
     "Data": [
         results.items,
         results.export,
+        feed.feed,
         changes.changes,
         changes.history,
         changes.accept,
@@ -46,9 +56,12 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         archive.pull,
     ],
 }
+app.command(rich_help_panel="Services", cls=services.ListensEverywhere)(services.up)
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(installation.db_app, name="db", rich_help_panel="Services")
+app.add_typer(secrets.app, name="secrets", rich_help_panel="Projects")
 app.add_typer(schedules.app, name="schedules", rich_help_panel="Schedules")
 app.add_typer(jobs.app, name="jobs", rich_help_panel="Jobs")
 app.add_typer(tasks.app, name="tasks", rich_help_panel="Jobs")

@@ -1,15 +1,19 @@
 """Commands for nodes."""
 
+import secrets
+import shlex
 import time
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
-from crawlplatform.client import persist
+from crawlplatform.client import parse_urls, persist
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
 from scheduler.cli.output import remark, show, show_table, when
+from scheduler.local.address_book import find_cluster
 
-app = typer.Typer(cls=ListsByDefault, help="List, drain, resume or forget nodes.")
+app = typer.Typer(cls=ListsByDefault, help="List, add, drain, resume or forget nodes.")
 
 POLL_SECONDS = 0.5
 
@@ -19,10 +23,40 @@ def list_nodes(folder: Folder = None, as_json: AsJson = False) -> None:
     """List the nodes. Each address is a scrapyd web UI; log in with a token as the password."""
     found = connect(folder).get(api("nodes"))["results"]
     rows = (
-        (n["name"], n["url"], f"{n['busy']}/{n['slots']}", ",".join(n["labels"]), _condition(n))
+        (
+            n["name"],
+            n["url"],
+            n["version"],
+            f"{n['busy']}/{n['slots']}",
+            ",".join(n["labels"]),
+            _condition(n),
+        )
         for n in found
     )
-    show_table(found, ("node", "address", "busy", "labels", "state"), rows, as_json=as_json)
+    show_table(
+        found, ("node", "address", "version", "busy", "labels", "state"), rows, as_json=as_json
+    )
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(show_default="that machine's name")] = "",
+    url: Annotated[str, typer.Option(help="Where that machine finds the schedulers.")] = "",
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the command that makes another machine a node, with a token of its own."""
+    urls = parse_urls(url) if url else find_cluster(folder).public_urls
+    request = {"name": f"{name or 'node'}-{secrets.token_hex(3)}", "role": "node"}
+    token = connect(folder).call("POST", api("tokens"), request, once=True)
+    env = {"CRAWL_URL": ",".join(urls), "CRAWL_TOKEN": token["token"]}
+    host = "::" if "[" in urls[0] else "0.0.0.0"
+    words = ["crawlctl", "node", "--host", host, *(["--name", name] if name else [])]
+    command = " ".join([*(f"{k}={shlex.quote(v)}" for k, v in env.items()), shlex.join(words)])
+    remark(f"Install crawlplatform there, and run this. Its token is called {token['name']}.")
+    show({"command": command, "env": env, "token_name": token["name"]}, command, as_json=as_json)
+    if urlsplit(urls[0]).hostname in ("127.0.0.1", "localhost", "::1"):
+        remark("That address works only on this machine: use `crawlctl up --listen`, or --url.")
 
 
 @app.command()
@@ -63,6 +97,6 @@ def forget(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 def _condition(node: dict[str, Any]) -> str:
     if not node["alive"]:
         return f"dead since {when(node['seen_at'])}"
-    if node["archive_problem"] and not node["problem"]:
-        return f"ready, but {node['archive_problem']}"
-    return str(node["problem"] or "ready")
+    lacks = [f"lacks a release's libraries, and {why}" for why in node["lacking"].values()]
+    buts = "; ".join(filter(None, [node["archive_problem"], *lacks]))
+    return str(node["problem"] or (f"ready, but {buts}" if buts else "ready"))

@@ -56,11 +56,14 @@ def releases(
             each["version"],
             "active" if each["active"] else "",
             when(each["created_at"]),
+            each["runtime"] + " (older)" * each["has_older_runtime"] or "the node's",
             ", ".join(each["spiders"]),
         )
         for each in found
     )
-    show_table(found, ("project", "version", "", "deployed", "spiders"), rows, as_json=as_json)
+    show_table(
+        found, ("project", "version", "", "deployed", "runtime", "spiders"), rows, as_json=as_json
+    )
 
 
 def rollback(

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from crawlplatform.client import Client
+from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
 from scheduler.cli.output import show, show_table, when
-from scheduler.local.crawl_file import read_crawl_file
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
@@ -79,7 +79,10 @@ def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Plan runs again, from now on."""
     schedule = connect(folder).call("POST", api("schedules", name, "resume"))
-    show(schedule, f"{name} runs next at {when(schedule['next_at'])}.", as_json=as_json)
+    moment = (
+        f"after {schedule['after']}" if schedule["after"] else f"at {when(schedule['next_at'])}"
+    )
+    show(schedule, f"{name} runs next {moment}.", as_json=as_json)
 
 
 @app.command()

@@ -6,17 +6,23 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder
 from scheduler.cli.output import remark, show
 from scheduler.cli.schedules import apply_contents
 from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
-from scheduler.local.crawl_file import read_crawl_file
 from scheduler.local.parts import SUPERVISED, end_with_supervisor
+from scheduler.sockets import free_port
+
+NODE_PORT = 6801
+EXPOSED = "Tokens and secrets travel unencrypted, so keep this on a private network."
 
 Home = Annotated[Path, typer.Option("--dir", help="Where it keeps its data.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -31,11 +37,25 @@ Reserve = Annotated[
 ]
 
 
+class ListensEverywhere(TyperCommand):
+    """A command whose --listen may go without its address."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        bare = [
+            "--listen=0.0.0.0" if word == "--listen" and following.startswith("-") else word
+            for word, following in pairwise([*args, "-"])
+        ]
+        return super().parse_args(ctx, bare)
+
+
 def up(
     folder: Annotated[
         Path, typer.Option("--dir", envvar="CRAWL_DIR", help="Where it keeps its data.")
     ] = DEFAULT_FOLDER,
     port: Port = 6800,
+    listen: Annotated[
+        str, typer.Option(metavar="[ADDRESS]", help="Accept other machines; alone, on any address.")
+    ] = "127.0.0.1",
     nodes: Annotated[int, typer.Option(min=1, max=64)] = 1,
     schedulers: Annotated[int, typer.Option(min=1, max=16)] = 1,
     slots: Slots = None,
@@ -48,7 +68,7 @@ def up(
 
     contents = read_crawl_file(config) if config else None
     _log_as("up")
-    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots, reserve or []))
+    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots, reserve or [], listen))
 
     def prepare() -> None:
         if contents is not None:
@@ -58,10 +78,12 @@ def up(
         where = "" if folder == DEFAULT_FOLDER else f" --dir {shlex.quote(str(folder))}"
         text = (
             f"The cluster is up, with its data in {cluster.folder}. Ctrl-C stops it.\n"
-            f"  API     {cluster.urls[0]}/docs\n"
+            f"  API     {cluster.public_urls[0]}/docs\n"
             f"  token   crawlctl env{where}\n"
             f"  try     crawlctl run site -a url=https://example.com --wait{where}"
         )
+        if listen != "127.0.0.1":
+            text += f"\n  grow    crawlctl nodes add{where}\n{EXPOSED}"
         show({"urls": cluster.urls, "dir": str(cluster.folder)}, text, as_json=as_json)
 
     cluster.run(prepare=prepare, announce=announce)
@@ -80,7 +102,9 @@ def serve(folder: Home = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 
 def node(
     folder: Home = DEFAULT_FOLDER / "node",
     host: Host = "127.0.0.1",
-    port: Port = 6801,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, show_default=f"{NODE_PORT}, if it is free")
+    ] = None,
     name: Annotated[str, typer.Option(show_default="the host's name")] = "",
     slots: Slots = None,
     reserve: Reserve = None,
@@ -98,7 +122,7 @@ def node(
         {
             "node_dir": folder,
             "bind_address": host,
-            "http_port": port,
+            "http_port": free_port(host, NODE_PORT) if port is None else port,
             "node_name": name,
             "max_proc": slots or 0,
             "labels": ",".join(label or []),

@@ -1,14 +1,17 @@
 """Commands for a job's tasks."""
 
+import json
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from crawlplatform.client import Client
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
 from scheduler.cli.lists import UPLOAD_SECONDS
-from scheduler.cli.output import show_table
+from scheduler.cli.output import save, show, show_table
 from scheduler.policy.states import State
 
 
@@ -46,3 +49,16 @@ def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson =
     client, path = connect(folder), api("jobs", job, "tasks", "retry")
     reply = client.send("POST", path, once=True, timeout=UPLOAD_SECONDS).json()
     report(client, reply, wait=wait, as_json=as_json)
+
+
+@app.command("save")
+def save_to_file(job: str, file: Path, folder: Folder = None, as_json: AsJson = False) -> None:
+    """Write a job's tasks as JSON lines, which --tasks and `scrapy crawl -a tasks=` read."""
+    save_tasks(connect(folder), job, file)
+    show({"file": str(file)}, f"The tasks are in {file}.", as_json=as_json)
+
+
+def save_tasks(client: Client, job: str, file: Path) -> None:
+    tasks = every_result(client, api("jobs", job, "tasks"), limit=1000)
+    lines = (json.dumps({"key": each["key"]} | each["data"]) + "\n" for each in tasks)
+    save(map(str.encode, lines), file)

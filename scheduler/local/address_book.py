@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from crawlplatform.client import parse_urls
@@ -16,6 +16,8 @@ FILE_NAME = "cluster.json"
 class Access:
     urls: list[str]
     token: str = field(repr=False)
+    public_urls: list[str]
+    """For other machines."""
 
 
 def find_cluster(folder: Path | None) -> Access:
@@ -26,17 +28,20 @@ def find_cluster(folder: Path | None) -> Access:
     if url:
         if not token:
             raise InvalidError("CRAWL_URL is set but CRAWL_TOKEN is not; set it to your token")
-        return Access(parse_urls(url), token)
-    here = Path.cwd()
-    places = [place / DEFAULT_FOLDER / FILE_NAME for place in (here, *here.parents)]
-    found = _read(next((path for path in places if path.exists()), places[0]))
-    return Access(found.urls, token or found.token)
+        return Access(parse_urls(url), token, parse_urls(url))
+    found = _read(nearest_folder(FILE_NAME) / FILE_NAME)
+    return replace(found, token=token or found.token)
+
+
+def nearest_folder(holding: str) -> Path:
+    places = [place / DEFAULT_FOLDER for place in (Path.cwd(), *Path.cwd().parents)]
+    return next((place for place in places if (place / holding).exists()), places[0])
 
 
 def _read(path: Path) -> Access:
     try:
         entry = json.loads(path.read_bytes())
-        return Access(entry["urls"], entry["token"])
+        return Access(entry["urls"], entry["token"], entry["public_urls"])
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(
             f"no cluster is running in {path.parent}; start one with `crawlctl up`, "

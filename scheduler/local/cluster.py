@@ -1,4 +1,4 @@
-"""Starts Redis, schedulers and nodes on loopback, keeps them running, and stops them in order."""
+"""Starts Redis, schedulers and nodes on one machine, keeps them up, and stops them in order."""
 
 import json
 import logging
@@ -20,16 +20,18 @@ from scheduler.local.address_book import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
 from scheduler.local.parts import CRAWLCTL, Part, stop_all
 from scheduler.node.processes import kill_marked, mark_of
-from scheduler.sockets import free_port, listen, url_of
+from scheduler.sockets import free_port, listen, public_host, url_of
 from scheduler.store import tokens
 from scheduler.store.migrations import open_database
 
 logger = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
+LOOPBACK = {"0.0.0.0": HOST, "::": "::1"}
 START_SECONDS = 60
 NODE_STOP_SECONDS = 20
 SCHEDULER_STOP_SECONDS = 8
+NOT_FOR_NODES = ("CRAWL_DATABASE_URL", "CRAWL_SECRET_KEY")
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -41,6 +43,8 @@ class Plan:
     schedulers: int
     slots: int | None
     reserve: list[str]
+    listen: str = HOST
+    """For the schedulers and Redis. Its own nodes stay on loopback."""
 
 
 class Cluster:
@@ -49,8 +53,12 @@ class Cluster:
         self.folder = make_private_folder(plan.folder)
         self._lock = occupy(self.folder, "`crawlctl up`")
         (self.folder / FILE_NAME).unlink(missing_ok=True)
-        ports = _ports(plan.port, plan.schedulers + plan.nodes)
-        self.urls = [url_of(HOST, port) for port in ports[: plan.schedulers]]
+        self._listen, self._is_embedded = plan.listen, not config.database_url
+        ports = _ports(plan.listen, plan.port, plan.schedulers + plan.nodes + 1)
+        self._redis_port, own = ports.pop(), ports[: plan.schedulers]
+        nearby = LOOPBACK.get(plan.listen, plan.listen)
+        self.urls = [url_of(nearby, port) for port in own]
+        self.public_urls = [url_of(public_host(plan.listen), port) for port in own]
         self._tokens = _own_tokens(config, self.folder)
         self.client = Client(self.urls, self._tokens[Role.ADMIN])
         self._stopping, self._hurry = threading.Event(), threading.Event()
@@ -89,7 +97,7 @@ class Cluster:
         return [*self._redis, *self._schedulers, *self._nodes]
 
     def _add_redis(self) -> None:
-        if prepared := private_redis.prepare(self.folder / "redis", HOST):
+        if prepared := private_redis.prepare(self.folder / "redis", self._listen, self._redis_port):
             command, self._redis_url = prepared
             self._redis.append(Part("redis", "redis", command, dict(os.environ)))
         else:
@@ -97,7 +105,9 @@ class Cluster:
 
     def _scheduler(self, number: int, port: int) -> Part:
         command = [*CRAWLCTL, "serve", "--dir", str(self.folder), "--port", str(port)]
+        command += ["--host", self._listen]
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_TOKEN"}
+        env["CRAWL_URL"] = ",".join(self.public_urls)
         archive = env.get("CRAWL_ARCHIVE_URL") or str(self.folder.resolve() / "archive")
         env |= {"CRAWL_REDIS_URL": self._redis_url, "CRAWL_ARCHIVE_URL": archive}
         return Part("scheduler", f"scheduler-{number}", command, env)
@@ -107,7 +117,7 @@ class Cluster:
         arguments = ["node", "--dir", str(self.folder / name), "--port", str(port), "--name", name]
         arguments += ["--slots", str(plan.slots)] if plan.slots else []
         arguments += [f"--reserve={each}" for each in plan.reserve]
-        env = {name: value for name, value in os.environ.items() if name != "CRAWL_DATABASE_URL"}
+        env = {name: value for name, value in os.environ.items() if name not in NOT_FOR_NODES}
         env |= {"CRAWL_URL": ",".join(self.urls), "CRAWL_TOKEN": self._tokens[Role.NODE]}
         return Part("node", name, [*CRAWLCTL, *arguments], env)
 
@@ -143,7 +153,12 @@ class Cluster:
             for part in self._parts
             if part.process
         ]
-        entry = {"urls": self.urls, "token": self._tokens[Role.ADMIN], "processes": processes}
+        entry: dict[str, object] = {
+            "urls": self.urls,
+            "token": self._tokens[Role.ADMIN],
+            "processes": processes,
+        }
+        entry |= {"public_urls": self.public_urls, "embedded": self._is_embedded}
         write_private(self.folder / FILE_NAME, json.dumps(entry, indent=2) + "\n")
 
     def _on_signal(self, *_: object) -> None:
@@ -159,13 +174,13 @@ class Cluster:
         stop_all(self._redis, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
 
 
-def _ports(first: int, count: int) -> list[int]:
+def _ports(host: str, first: int, count: int) -> list[int]:
     """The first must be the one asked for. The others follow it where they can."""
-    with listen(HOST, first) as probe:
+    with listen(host, first) as probe:
         ports = [probe.getsockname()[1]]
     while len(ports) < count:
-        port = free_port(HOST, first and first + len(ports))
-        ports.append(port if port not in ports else free_port(HOST))
+        port = free_port(host, first and first + len(ports))
+        ports.append(port if port not in ports else free_port(host))
     return ports
 
 

@@ -1,17 +1,19 @@
-"""The Redis server of `crawlctl up`: on loopback, with a password, and saved to disk."""
+"""The Redis server of `crawlctl up`: with a password, and saved to disk."""
 
 import json
 import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from crawlplatform.addresses import at_host
 from scheduler.files import make_private_folder, write_private
-from scheduler.sockets import free_port
+from scheduler.sockets import free_port, url_of
 
 COMMANDS = ("redis-server", "valkey-server")
 MISSING = (
@@ -32,23 +34,26 @@ logfile redis.log
 """
 
 
-def prepare(folder: Path, host: str) -> tuple[list[str], str] | None:
+def prepare(folder: Path, host: str, port: int) -> tuple[list[str], str] | None:
     """The command that starts it and its URL, or None if it is not installed."""
     if not (program := next(filter(None, map(shutil.which, COMMANDS)), None)):
         return None
     folder = make_private_folder(folder)
-    _stop_leftover(folder / "url")
-    port, password = free_port(host), secrets.token_hex(24)
+    # The same as last time, for the attempts on other machines that have outlived a restart.
+    last = urlsplit(_stop_leftover(folder / "url"))
+    port, password = free_port(host, last.port or port), last.password or secrets.token_hex(24)
     quoted = json.dumps(str(folder), ensure_ascii=False)
     config = CONFIG.format(host=host, port=port, password=password, folder=quoted)
-    url = f"redis://:{password}@{host}:{port}"
+    url = url_of(host, port).replace("http://", f"redis://:{password}@")
     write_private(folder / "redis.conf", config)
     write_private(folder / "url", url)
     return [program, str(folder / "redis.conf")], url
 
 
-def _stop_leftover(url_file: Path) -> None:
-    """One may have outlived a `crawlctl up` that was killed. Only ours knows this password."""
+def _stop_leftover(url_file: Path) -> str:
+    """Return the last run's URL. Its server may be left, and no other has that password."""
+    url = ""
     with suppress(OSError, ValueError, redis.RedisError):
         url, once = url_file.read_text(), Retry(NoBackoff(), 0)
-        redis.Redis.from_url(url, socket_timeout=5, retry=once).shutdown()
+        redis.Redis.from_url(at_host(url, "localhost"), socket_timeout=5, retry=once).shutdown()
+    return url

@@ -19,8 +19,10 @@ from scheduler.loops.proxy_checks import ProxyChecks
 from scheduler.loops.rescue import Rescue
 from scheduler.loops.retention import Retention
 from scheduler.loops.sweep import Sweep
+from scheduler.loops.webhooks import Webhooks
 from scheduler.store import lease
 from scheduler.store.database import Database
+from scheduler.vault import Vault
 
 logger = logging.getLogger(__name__)
 
@@ -46,9 +48,11 @@ class Loop:
 
 
 @contextmanager
-def running_loops(db: Database, config: Config, archive: Archive | None) -> Iterator[None]:
+def running_loops(
+    db: Database, config: Config, archive: Archive | None, vault: Vault
+) -> Iterator[None]:
     leader = Leadership(db)
-    clock = _clock(leader, config, archive)
+    clock = _clock(leader, config, archive, vault)
     clock.start()
     try:
         yield
@@ -58,7 +62,9 @@ def running_loops(db: Database, config: Config, archive: Archive | None) -> Iter
             leader.resign()
 
 
-def _clock(leader: Leadership, config: Config, archive: Archive | None) -> BackgroundScheduler:
+def _clock(
+    leader: Leadership, config: Config, archive: Archive | None, vault: Vault
+) -> BackgroundScheduler:
     def leads() -> bool:
         return leader.epoch is not None
 
@@ -75,6 +81,7 @@ def _clock(leader: Leadership, config: Config, archive: Archive | None) -> Backg
         (Loop("cron", Cron(leader).run_once, leads), 0.5, 0.01),
         (Loop("dispatch", Dispatch(leader).run_once, leads), 0.25, 0.06),
         (Loop("rescue", Rescue(leader, config).run_once, leads), 1, 0.4),
+        (Loop("webhooks", Webhooks(leader, vault, config.url or "").run_once, leads), 1, 0.3),
         (Loop("retention", Retention(leader, config, archive).run_once, leads), 30, 5.6),
     ]
     if config.redis_url:

@@ -20,7 +20,7 @@ from crawlplatform.errors import CrawlError
 from scheduler.node import endpoints
 from scheduler.node.guard import Guard, GuardedSite
 from scheduler.node.launcher import Launcher
-from scheduler.node.machine import Machine
+from scheduler.node.machine import INSTALLING, Machine
 from scheduler.node.membership import Membership
 from scheduler.node.options import Options, own_url
 from scheduler.node.processes import kill_marked
@@ -77,7 +77,8 @@ def _assemble(config: Any) -> Any:
     for service in (launcher, TimerService(POLL_SECONDS, root.poller.poll), membership):
         service.setServiceParent(app)
     # An egg's check may still be running, and the reactor would wait for its thread.
-    _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark(endpoints.CHECK))
+    for purpose in (endpoints.CHECK, INSTALLING):
+        _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark(purpose))
     _reactor.addSystemEventTrigger("after", "shutdown", machine.spawner.close)
     return app
 

@@ -1,7 +1,9 @@
 """Running the runner on an egg, in a process tree of its own."""
 
+import json
 import signal
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -25,6 +27,8 @@ class Child:
         mark: str,
         cwd: Path,
         log: IO[bytes],
+        libraries: Path | None = None,
+        secrets: Mapping[str, str] = {},
     ) -> None:
         _prepare_working_folder(cwd)
         variables = {
@@ -32,8 +36,9 @@ class Child:
             "SCRAPY_SETTINGS_MODULE": settings_module((egg / ENTRY_POINTS).read_bytes()),
             MARK: mark,
         }
+        self._setup = json.dumps({"libraries": str(libraries or ""), "secrets": dict(secrets)})
         self.ended = threading.Event()
-        self._process = spawner.start(Order(egg, arguments, variables, cwd, log))
+        self._process = spawner.start(Order(egg, arguments, variables, cwd, log, bool(libraries)))
         self.pid = self._process.pid
         self.tree = Tree(self.pid, mark)
         self._root = psutil.Process(self.pid)
@@ -62,7 +67,7 @@ class Child:
 
     def _feed_and_wait(self, message: str) -> None:
         with suppress(OSError), self._process.stdin as pipe:
-            pipe.write(message.encode())
+            pipe.write(f"{self._setup}\n{message}".encode())
         self._ending = self._process.wait()
         self.ended.set()
 

@@ -10,25 +10,27 @@ from collections.abc import Collection
 from pathlib import Path
 
 from crawlplatform.client import Client
-from crawlplatform.errors import UnavailableError
+from crawlplatform.errors import InvalidError, UnavailableError
+from crawlplatform.masking import Mask
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
 from scheduler.node.child import Child
+from scheduler.node.libraries import KEEP_UNUSED_SECONDS, Libraries
 from scheduler.node.spawning import Spawner
 
-KEEP_UNUSED_SECONDS = 3600
 MAX_TRACEBACK_BYTES = 16_000
 
 
 class Eggs:
     """A folder PROJECT/RELEASE.egg for each. Unpacked, ``__file__`` and C extensions work."""
 
-    def __init__(self, folder: Path, scheduler: Client, spawner: Spawner) -> None:
+    def __init__(self, folder: Path, scheduler: Client, spawner: Spawner, mark: str) -> None:
         self._spawner = spawner
         self._folder = folder
         self._scheduler = scheduler
         self._scratch = folder.with_name("scratch")
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir()
+        self.libraries = Libraries(folder.with_name("libraries"), self._scratch, mark)
 
     def path(self, release: ReleaseRef) -> Path:
         return self._folder / release.project / f"{release.id}.egg"
@@ -48,12 +50,22 @@ class Eggs:
         return path
 
     def prune(self, wanted: Collection[ReleaseRef]) -> None:
+        self.libraries.prune(wanted)
         keep = set(map(self.path, wanted))
         for path in self._folder.glob("*/*.egg"):
             if path not in keep and time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS:
                 shutil.rmtree(path.rename(self._scratch / path.name), ignore_errors=True)
 
     def check(self, request: EggCheck, mark: str) -> Inspection:
+        try:
+            release = self.libraries.resolve(request.release)
+        except InvalidError as error:
+            return Inspection(error=str(error))
+        found = self._try_out(request, self.libraries.provide(release), mark)
+        found.pins, found.error = release.pins, Mask(request.secrets.values())(found.error)
+        return found
+
+    def _try_out(self, request: EggCheck, libraries: Path | None, mark: str) -> Inspection:
         """Import the egg in a process with a time limit, since it may crash or hang."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
             scratch = Path(name)
@@ -67,6 +79,8 @@ class Eggs:
                     mark=mark,
                     cwd=scratch / "work",
                     log=output,
+                    libraries=libraries,
+                    secrets=request.secrets,
                 )
                 child.start()
                 in_time = child.ended.wait(request.timeout_seconds)
@@ -74,7 +88,9 @@ class Eggs:
                 output.seek(max(0, output.seek(0, io.SEEK_END) - MAX_TRACEBACK_BYTES))
                 printed = output.read().decode(errors="replace").replace(f"{egg}/", "").strip()
             if result.exists():
-                return Inspection.model_validate_json(result.read_bytes())
+                found = Inspection.model_validate_json(result.read_bytes())
+                found.runtime = found.runtime if (egg / "crawlplatform").is_dir() else ""
+                return found
         if in_time:
             return Inspection(
                 error=printed or f"Importing it ended with {ending.signal or ending.code}."

@@ -15,6 +15,7 @@ from scheduler.policy.quantities import show_size
 logger = logging.getLogger(__name__)
 
 SCHEDULER_TIMEOUT_SECONDS = 5
+INSTALLING = ".pip"  # marks its processes
 
 
 class Machine:
@@ -30,7 +31,9 @@ class Machine:
         if orphans := kill_marked(mark_of(options.folder)):
             logger.warning("Killed %d processes that the last run left behind", orphans)
         self.spawner = Spawner(self.mark(".server"))
-        self.eggs = Eggs(options.folder / "eggs", self.scheduler, self.spawner)
+        self.eggs = Eggs(
+            options.folder / "eggs", self.scheduler, self.spawner, self.mark(INSTALLING)
+        )
 
     def mark(self, purpose: str) -> str:
         return f"{mark_of(self.options.folder)}{purpose}|"

@@ -8,11 +8,13 @@ from typing import Any
 
 from twisted.application.service import Service
 
+from crawlplatform import __version__
 from crawlplatform.errors import CrawlError, UnavailableError
 from crawlplatform.protocol import PREFIX, NodeOrders, NodeStatus, ReleaseRef
 from scheduler.node.archive_watch import ArchiveWatch
 from scheduler.node.launcher import Launcher
 from scheduler.node.machine import Machine
+from scheduler.node.stock import Stock
 
 logger = logging.getLogger(__name__)
 
@@ -31,15 +33,12 @@ class Membership(Service):
         self._machine = machine
         self._launcher = launcher
         self._url = url
-        self._stocked = stocked
         self._joined = False
         self._archive = ArchiveWatch()
-        self._active: list[ReleaseRef] | None = None
-        self._orders_came = threading.Event()
+        self._stock = Stock(machine, self._releases_in_use, stocked)
 
     def startService(self) -> None:
-        # Separate threads, so that fetching a large egg never makes the node look dead.
-        for work in (self._keep_reporting, self._keep_stocked, self._archive.run):
+        for work in (self._keep_reporting, self._stock.run, self._archive.run):
             threading.Thread(target=work, daemon=True).start()
 
     def _keep_reporting(self) -> None:
@@ -74,35 +73,19 @@ class Membership(Service):
             attempts=[each.attempt_id for each in claimed],
             problem=machine.problem(),
             archive_problem=self._archive.problem,
+            version=__version__,
+            stock=self._stock.outcomes(),
         )
         reply = machine.scheduler.call("PUT", f"{PREFIX}/nodes/{machine.id}", status)
         orders = NodeOrders.model_validate(reply)
         if not self._joined:
             logger.info("Joined as %s, at %s", status.name, status.url)
-        self._joined, self._active = True, orders.releases
-        self._orders_came.set()
+        self._joined = True
+        self._stock.want(orders.releases)
         self._archive.point_at(orders.archive)
         for supervision in claimed:
             if supervision.attempt_id in orders.stop:
                 supervision.stop()
 
-    def _keep_stocked(self) -> None:
-        stocked = None
-        while self._orders_came.wait():
-            self._orders_came.clear()
-            active = self._active or []
-            if active == stocked:
-                continue
-            try:
-                self._stock(active)
-                stocked = active
-            except (CrawlError, OSError) as error:
-                logger.warning("Cannot fetch the active releases: %s", error)
-                self._machine.closing.wait(10)
-
-    def _stock(self, active: list[ReleaseRef]) -> None:
-        for release in active:
-            self._machine.eggs.fetch(release)
-        running = [each.release for each in list(self._launcher.supervisions.values())]
-        self._machine.eggs.prune([*active, *filter(None, running)])
-        self._stocked()
+    def _releases_in_use(self) -> list[ReleaseRef]:
+        return [each.release for each in list(self._launcher.supervisions.values()) if each.release]

@@ -1,6 +1,5 @@
 """A node's settings: the [scrapyd] section of its configuration, and the environment."""
 
-import ipaddress
 import os
 import re
 import secrets
@@ -15,7 +14,7 @@ from crawlplatform.errors import InvalidError
 from scheduler.files import make_private_folder, write_private
 from scheduler.policy.quantities import parse_size
 from scheduler.policy.specs import check_label, check_name
-from scheduler.sockets import url_of
+from scheduler.sockets import public_host, url_of
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,4 @@ def node_id(folder: Path) -> str:
 
 def own_url(host: str, port: int, scheduler_url: str) -> str:
     """Where the scheduler can reach a node that listens on this address."""
-    try:
-        everywhere = ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        everywhere = False
-    if not everywhere:
-        return url_of(host, port)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        probe.connect((urlsplit(scheduler_url).hostname, 9))  # picks a route, and sends nothing
-        return url_of(probe.getsockname()[0], port)
+    return url_of(public_host(host, urlsplit(scheduler_url).hostname or ""), port)

@@ -3,13 +3,17 @@
     python -P runner.py EGG_FOLDER crawl                reads its Launch from standard input
     python -P runner.py EGG_FOLDER check FILE SECONDS   writes an Inspection to the file
 
+The first line of its input has its libraries' folder and its secrets, as JSON.
+
 It is run by its path and imports only the standard library until the egg is first on sys.path.
 Otherwise an installed package would silently win over the egg's package of the same name.
 """
 
 import faulthandler
 import importlib.util
+import json
 import os
+import site
 import sys
 from pathlib import Path
 
@@ -18,7 +22,12 @@ def main(egg: str, command: str, result: str = "", seconds: str = "") -> int:
     faulthandler.enable()
     if seconds:  # shows where an egg hangs, shortly before the node kills it
         faulthandler.dump_traceback_later(float(seconds) * 0.8)
-    launch = sys.stdin.buffer.read().decode()
+    first_line, _, launch = sys.stdin.buffer.read().decode().partition("\n")
+    setup = json.loads(first_line)
+    os.environ.update(setup["secrets"])
+    if libraries := setup["libraries"]:
+        sys.path.insert(0, libraries)
+        site.addsitedir(libraries)  # for its .pth files
     sys.path.insert(0, egg)
     _insist_on_own_settings(Path(egg))
 

@@ -36,6 +36,8 @@ class Order:
     variables: dict[str, str]
     cwd: Path
     log: IO[bytes]
+    has_libraries: bool
+    """Of its own, which those that the fork server has loaded would never notice."""
 
     @property
     def argv(self) -> list[str]:
@@ -50,7 +52,7 @@ class Spawned:
             stdout=order.log,
             stderr=subprocess.STDOUT,
             cwd=order.cwd,
-            env=_environment(order.variables),
+            env=environment(order.variables),
             start_new_session=True,  # so that Ctrl-C at the node's terminal reaches only the node
         )
         assert self._popen.stdin is not None
@@ -67,7 +69,7 @@ class Spawned:
 
 class Forked:
     def __init__(self, order: Order, channel: socket.socket) -> None:
-        message = {"argv": order.argv, "env": _environment(order.variables), "cwd": str(order.cwd)}
+        message = {"argv": order.argv, "env": environment(order.variables), "cwd": str(order.cwd)}
         line, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.stdin: IO[bytes] = os.fdopen(writing, "wb")
@@ -98,7 +100,7 @@ class Spawner:
 
     def start(self, order: Order) -> Spawned | Forked:
         # Elsewhere there is no fork, or the system's own libraries do not survive one.
-        if psutil.LINUX:
+        if psutil.LINUX and not order.has_libraries:
             with self._lock:
                 try:
                     if self._server is None or self._server.poll() is not None:
@@ -129,7 +131,7 @@ class Spawner:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=_environment({MARK: self._mark}),
+                env=environment({MARK: self._mark}),
                 start_new_session=True,
             )
         self._channel.settimeout(ANSWER_WITHIN_SECONDS)
@@ -137,6 +139,6 @@ class Spawner:
             self._loaded = set(json.loads(greeting.readline())) - {"__main__"}
 
 
-def _environment(variables: dict[str, str]) -> dict[str, str]:
+def environment(variables: dict[str, str]) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(WITHHELD)}
     return {**inherited, "PYTHONIOENCODING": "utf-8:backslashreplace", **variables}

@@ -5,21 +5,27 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from crawlplatform.addresses import at_host
 from crawlplatform.client import persist
-from crawlplatform.errors import CrawlError, describe
+from crawlplatform.errors import ConflictError, CrawlError, describe
 from crawlplatform.protocol import (
     PREFIX,
     Claim,
     Exit,
     Grant,
+    Heartbeat,
     Intervention,
+    Launch,
     ProcessNews,
     ReleaseRef,
 )
 from scheduler.node.child import Child
+from scheduler.node.log_masking import Output, output_to
 from scheduler.node.log_shipping import LogShipper
 from scheduler.node.machine import Machine
 from scheduler.policy.quantities import show_size
@@ -74,9 +80,16 @@ class Supervision:
         return Grant.model_validate(reply)
 
     def _run_process(self, grant: Grant, started: Callable[[int], object]) -> Exit:
+        if grant.obstacle:
+            self.stop(Intervention.CANNOT_START, f"It cannot start ({grant.obstacle}).")
+            return Exit()
         egg = persist(lambda: self._machine.eggs.fetch(grant.release), self._stopping)
+        libraries, values = self._libraries(grant), grant.launch.secrets
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
-        with self._log_path.open("wb") as log, self._log_path.open("rb") as reader:
+        with (
+            output_to(self._log_path, values.values()) as output,
+            self._log_path.open("rb") as reader,
+        ):
             child = Child(
                 self._machine.spawner,
                 egg,
@@ -84,15 +97,16 @@ class Supervision:
                 project=grant.launch.project,
                 mark=self._machine.mark(self.attempt_id),
                 cwd=self._machine.options.folder / "work" / grant.launch.project,
-                log=log,
+                log=output.file,
+                libraries=libraries,
+                secrets=values,
             )
-            access = {"urls": self._machine.scheduler.urls, "token": self._token}
-            child.start(grant.launch.model_copy(update=access).model_dump_json())
+            child.start(self._completed(grant.launch).model_dump_json())
             started(child.pid)
             # A thread of its own, so that a slow scheduler never delays a kill.
             done, shipper = threading.Event(), LogShipper(reader, self._send_log)
             courier = threading.Thread(
-                target=self._inform, args=(child.pid, shipper, done), daemon=True
+                target=self._inform, args=(child.pid, output, shipper, done), daemon=True
             )
             courier.start()
             try:
@@ -102,6 +116,33 @@ class Supervision:
                 done.set()
                 courier.join()
         return ending
+
+    def _libraries(self, grant: Grant) -> Path | None:
+        """If they are yet to be installed, the node beats for the attempt meanwhile."""
+        outcome: Future[Path | None] = Future()
+
+        def provide() -> None:
+            try:
+                outcome.set_result(self._machine.eggs.libraries.provide(grant.release))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=provide, daemon=True).start()
+        beat = Heartbeat(progress=0, waiting="Installing its libraries.")
+        while wait([outcome], grant.launch.heartbeat_seconds).not_done:
+            if self._stopping.is_set():
+                raise ConflictError("it was stopped while its libraries were being installed")
+            with suppress(CrawlError):
+                self._scheduler.call("POST", f"{self._path}/heartbeat", beat)
+        return outcome.result()
+
+    def _completed(self, launch: Launch) -> Launch:
+        """With what only the node knows."""
+        urls = self._machine.scheduler.urls
+        redis_url = launch.redis_url and at_host(launch.redis_url, urlsplit(urls[0]).hostname or "")
+        return launch.model_copy(
+            update={"urls": urls, "token": self._token, "redis_url": redis_url}
+        )
 
     def _watch(self, child: Child, grant: Grant) -> None:
         """Return when the main process has ended, or when it is time to kill it."""
@@ -134,11 +175,13 @@ class Supervision:
             )
         return True
 
-    def _inform(self, pid: int, shipper: LogShipper, done: threading.Event) -> None:
+    def _inform(self, pid: int, output: Output, shipper: LogShipper, done: threading.Event) -> None:
         told = None
 
         def catch_up(*, final: bool) -> None:
             nonlocal told
+            with suppress(OSError):  # the disk may be full
+                output.flush(final=final)
             if (news := ProcessNews(pid=pid, warning=self._warning)) != told:
                 self._scheduler.call("POST", f"{self._path}/process", news)
                 told = news

@@ -4,12 +4,16 @@ import configparser
 import io
 import zipfile
 import zlib
+from importlib.metadata import PathDistribution
+
+from packaging.requirements import InvalidRequirement, Requirement
 
 from crawlplatform.errors import InvalidError, TooLargeError
 from crawlplatform.protocol import MAX_EGG_BYTES, MB
 
 MAX_UNPACKED_BYTES = 512 * MB
 MAX_FILES = 50_000
+MOST_REQUIREMENTS = 500
 ENTRY_POINTS = "EGG-INFO/entry_points.txt"
 
 
@@ -24,6 +28,20 @@ def check_egg(egg: bytes) -> None:
             f"egg: it is not a readable ZIP file ({error}); build it with scrapyd-deploy "
             "--build-egg, and with curl send it as egg=@path"
         ) from None
+
+
+def requirements_of(egg: bytes) -> list[str]:
+    """Its ``install_requires``. Their markers are for each node to judge."""
+    with zipfile.ZipFile(io.BytesIO(egg)) as archive:
+        try:
+            lines = PathDistribution(zipfile.Path(archive, "EGG-INFO/")).requires or []
+            parsed = list(map(Requirement, lines))
+        except (InvalidRequirement, UnicodeDecodeError) as error:
+            raise InvalidError(f"egg: one of its requirements cannot be read: {error}") from None
+    needed = [str(each) for each in parsed if "extra" not in str(each.marker)]
+    if len(needed) > MOST_REQUIREMENTS:
+        raise TooLargeError(f"egg: it has over {MOST_REQUIREMENTS} requirements; list fewer")
+    return needed
 
 
 def settings_module(entry_points: bytes) -> str:

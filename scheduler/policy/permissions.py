@@ -56,6 +56,10 @@ BUILT_IN_ATTRIBUTES = {
 
 
 def check_permissions(spec: JobSpec, role: Role) -> None:
+    # With its own arguments, a caller could point a spider that logs in at a site of its own.
+    for key in ("secrets", "on_finish"):
+        if getattr(spec, key) and role != Role.ADMIN:
+            raise ForbiddenError(f"{key}: this needs an admin token; or run a schedule that has it")
     for name, value in spec.settings.items():
         _check_setting(name, role)
         _check_value(name, value)

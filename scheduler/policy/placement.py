@@ -7,6 +7,7 @@ from scheduler.policy.states import Wait
 
 PAGE = "page"  # the label of the job behind POST /crawl. Every node has it.
 ARCHIVE = "@archive"  # needed like a label, and had by each node that can use the archive
+LIBRARIES = "@libraries:"  # and a release's id: had by each node that is not known to lack them
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Capacity:
     """Why it takes no jobs, if it takes none."""
     kept: dict[str, int] = field(default_factory=dict)
     """By label, the reserved slots that are not in use."""
+    lacking: dict[str, str] = field(default_factory=dict)
+    """By such a need, why it does not have a release's libraries."""
 
     @property
     def free(self) -> int:
@@ -47,8 +50,12 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
     if not nodes:
         return Wait.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
     fit = [node for node in nodes if _suits(node, labels)]
-    labels, needs = [label for label in labels if label != ARCHIVE], labels
-    if not fit and any(_suits(node, labels) for node in nodes):
+    labels, needs = [label for label in labels if not label.startswith("@")], labels
+    if not fit and (near := [node for node in nodes if _suits(node, labels)]):
+        if lacks := [
+            f"{n.name} {n.lacking[need]}" for n in near for need in n.lacking.keys() & needs
+        ]:
+            return Wait.NODE, f"Waiting for a node that has its libraries: {'; '.join(lacks[:3])}."
         return Wait.NODE, "Waiting for a node that can use the archive. `crawlctl nodes` says why."
     if not fit:
         return Wait.LABELS, (
@@ -66,4 +73,8 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
 
 
 def _suits(node: Capacity, labels: Collection[str]) -> bool:
-    return {*node.labels, *node.kept, PAGE}.issuperset(labels)
+    had = {*node.labels, *node.kept, PAGE}
+    return all(
+        label not in node.lacking if label.startswith(LIBRARIES) else label in had
+        for label in labels
+    )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -52,6 +53,19 @@ check_version = _matching(r"[^\x00-\x1f]{1,128}", "1 to 128 printable characters
 check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' and '-'")
 check_field = _matching(r"[^\x00-\x1f]{1,128}", "a field's name, of up to 128 characters")
 check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
+check_secret_name = _matching(
+    r"(?!CRAWL_|SCRAPY_)[A-Za-z_][A-Za-z0-9_]{0,63}",
+    "a variable's name of up to 64 characters, such as SHOP_PASSWORD, without CRAWL_ or SCRAPY_",
+)
+
+
+def _webhook(url: str) -> str:
+    parts = urlsplit(url)
+    if not (re.fullmatch(r"https?://[!-~]{1,500}", url) and parts.hostname and parts.port != 0):
+        raise ValueError("give a URL of up to 500 characters, such as https://example.com/hook")
+    if "@" in parts.netloc:
+        raise ValueError("a spec is no place for a login; check the webhook's signature instead")
+    return url
 
 
 def _written_as(parse: Callable[[str], object]) -> BeforeValidator:
@@ -105,6 +119,7 @@ Version = Annotated[str, AfterValidator(check_version)]
 JobId = Annotated[str, AfterValidator(check_job_id)]
 Key = Annotated[str, AfterValidator(check_key)]
 FieldName = Annotated[str, AfterValidator(check_field)]
+SecretName = Annotated[str, AfterValidator(check_secret_name)]
 Share = Annotated[float, AfterValidator(_share)]
 Duration = Annotated[str, _written_as(parse_duration)]
 Size = Annotated[str, _written_as(parse_size)]
@@ -184,6 +199,12 @@ class JobSpec(Strict):
         default=[], max_length=100, description="Fields whose changes do not count."
     )
     archive: bool = Field(default=False, description="Keep the responses, for a replay.")
+    secrets: list[SecretName] = Field(
+        default=[], max_length=100, description="Those of the project's to put in its environment."
+    )
+    on_finish: Annotated[str, AfterValidator(_webhook)] | None = Field(
+        default=None, description="Where to post a signed webhook when it has ended."
+    )
 
     @field_validator("labels")
     @classmethod
@@ -226,19 +247,30 @@ class JobSpec(Strict):
 class ScheduleSpec(JobSpec):
     cron: str | None = Field(default=None, max_length=500, examples=["0 * * * *"])
     every: Duration | None = None
+    after: Name | None = Field(default=None, description="Run when that schedule succeeds.")
     timezone: str = Field(default="UTC", max_length=64)
     catch_up: CatchUp = CatchUp.LATEST
     paused: bool | None = Field(default=None, description="Left out, it stays as it is.")
 
     @model_validator(mode="after")
     def _one_timing(self) -> Self:
-        if (self.cron is None) == (self.every is None):
-            raise ValueError('give either cron, such as "0 * * * *", or every, such as "15m"')
-        if self.every and self.timezone != "UTC":
-            raise ValueError("timezone has no effect on every; remove it, or use cron")
+        if [self.cron, self.every, self.after].count(None) != 2:
+            raise ValueError(
+                'give one of cron, such as "0 * * * *", every, such as "15m", and after'
+            )
+        if not self.cron and self.timezone != "UTC":
+            other = "every" if self.every else "after"
+            raise ValueError(f"timezone has no effect on {other}; remove it, or use cron")
         return self
 
-    def trigger(self) -> Trigger:
+    @property
+    def timing(self) -> str:
+        """In words."""
+        return trigger.description if (trigger := self.trigger()) else f"After {self.after}"
+
+    def trigger(self) -> Trigger | None:
+        if self.after:
+            return None
         if self.every:
             return Every(parse_duration(self.every))
         return Cron(self.cron or "", self.timezone)

@@ -8,6 +8,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.task_tables import Event
 
 TASKS_FAILED = "tasks_failed"
+WEBHOOK_FAILING = "webhook_failing"
 
 
 def note(tx: Transaction, kind: str, subject: str, message: str) -> None:

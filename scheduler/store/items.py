@@ -1,11 +1,12 @@
 """A job's items, as the lines of JSON that its attempts sent."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from sqlalchemy import ColumnElement, delete, func, insert, select
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import MB, Unit
+from crawlplatform.protocol import MAX_BATCH_BYTES, MB, Unit
 from scheduler.policy import fields
 from scheduler.policy.profile import Profile
 from scheduler.store.database import Database, Transaction
@@ -66,6 +67,15 @@ def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, s
         Item.job_number == job.number, Item.serial >= first, Item.serial < job.next_serial
     )
     return [(serial, data) for serial, data in tx.execute(query.order_by(Item.serial).limit(limit))]
+
+
+def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
+    """A page that ends early rather than grow far over the size of a batch."""
+    query = select(func.length(Item.data)).where(
+        Item.job_number == job.number, Item.serial >= first
+    )
+    sizes = accumulate(tx.scalars(query.order_by(Item.serial).limit(limit)))
+    return page(tx, job, first, max(1, sum(size <= MAX_BATCH_BYTES for size in sizes)))
 
 
 def every(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:

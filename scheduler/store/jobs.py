@@ -1,17 +1,17 @@
 """Creating, finding and ending jobs."""
 
-import secrets
 from collections.abc import Sequence
 from datetime import datetime
+from secrets import token_hex
 
 from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.policy.placement import ARCHIVE
+from scheduler.policy.placement import ARCHIVE, LIBRARIES
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Data, Reason, State, TickState, move
 from scheduler.policy.verdict import Verdict
-from scheduler.store import lists, releases, seeds, series, tasks
+from scheduler.store import feeds, lists, releases, secrets, seeds, series, tasks, webhooks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Release, Schedule, Tick
 
@@ -39,6 +39,7 @@ def release_for(tx: Transaction, spec: JobSpec, version: str | None = None) -> R
     release = releases.with_spider(tx, spec.project, spec.spider, version)
     if spec.tasks and spec.spider not in release.take_tasks:
         raise InvalidError(f"tasks: {spec.spider} takes none; make it a crawlplatform.TaskSpider")
+    secrets.insist_on(tx, spec)
     return release
 
 
@@ -87,7 +88,7 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
     job.finished_at, job.live_schedule = tx.now, None
     tasks.close(tx, job)
-    _update_tick(tx, job)
+    _announce(tx, job)
 
 
 def acquit(tx: Transaction, job: Job) -> None:
@@ -95,7 +96,7 @@ def acquit(tx: Transaction, job: Job) -> None:
     job.state, job.reason = State.SUCCEEDED, Reason.FINISHED
     job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
     job.complete = job.crawl_complete and job.has_all_items
-    _update_tick(tx, job)
+    _announce(tx, job)
 
 
 def get(tx: Transaction, job_id: str, *, lock: bool = False) -> Job:
@@ -153,12 +154,12 @@ def count_by_state(tx: Transaction) -> dict[State, int]:
 def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
     resumable = release is not None and spec.spider in release.resumable
     job = Job(
-        id=job_id or secrets.token_hex(8),
+        id=job_id or token_hex(8),
         spec=_as_stored(spec),
         project=spec.project,
         spider=spec.spider,
         priority=spec.priority,
-        labels=",".join([*spec.labels, *([ARCHIVE] if spec.archive else [])]),
+        labels=needs_of(spec, release),
         series=series.of_spec(_as_stored(spec)),
         as_of=tx.now,
         has_archive=spec.archive,
@@ -173,6 +174,20 @@ def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | N
     tx.add(job)
     tx.flush()
     return job
+
+
+def needs_of(spec: JobSpec, release: Release | None, *, replays: bool = False) -> str:
+    archive = [ARCHIVE] if spec.archive or replays else []
+    libraries = [LIBRARIES + release.id] if release and release.requirements else []
+    return ",".join([*spec.labels, *archive, *libraries])
+
+
+def _announce(tx: Transaction, job: Job) -> None:
+    _update_tick(tx, job)
+    if job.schedule and job.state == State.SUCCEEDED:
+        feeds.append(tx, job, job.schedule)
+    if job.spec.on_finish and not job.is_trial:
+        webhooks.owe(tx, job, job.spec.on_finish)
 
 
 def _as_stored(spec: JobSpec) -> JobSpec:

@@ -7,11 +7,11 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import NodeStatus
-from scheduler.policy.placement import ARCHIVE, Capacity
+from scheduler.policy.placement import ARCHIVE, LIBRARIES, Capacity
 from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.policy.vigil import NODE_SILENCE
-from scheduler.store import attempts
+from scheduler.store import attempts, releases
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, Node
 
@@ -37,7 +37,12 @@ def check_in(tx: Transaction, node_id: str, status: NodeStatus) -> None:
     node.name, node.url, node.key = status.name, status.url, status.key
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
     node.reserved, node.seen_at = status.reserved, tx.now
-    node.archive_problem = status.archive_problem
+    node.archive_problem, node.version = status.archive_problem, status.version
+    node.lacking = {
+        release.id: why
+        for release in releases.all_active(tx)
+        if release.requirements and (why := status.stock.get(release.id, "is installing them"))
+    }
     tx.add(node)
 
 
@@ -92,6 +97,7 @@ def capacities(tx: Transaction) -> list[Capacity]:
             busy=0,
             obstacle=obstacle(tx, node),
             kept=dict(node.reserved),
+            lacking={LIBRARIES + release: why for release, why in node.lacking.items()},
         )
         for node in alive(tx)
     }

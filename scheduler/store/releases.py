@@ -16,7 +16,9 @@ from scheduler.store.tables import EggPart, Job, Project, Release, Schedule
 PART_BYTES = MB
 
 
-def stage(tx: Transaction, project: str, version: str, egg: bytes) -> Release:
+def stage(
+    tx: Transaction, project: str, version: str, egg: bytes, requirements: Sequence[str] = ()
+) -> Release:
     """Store an egg where a node can fetch it for checking."""
     release = Release(
         id=secrets.token_hex(8),
@@ -26,6 +28,7 @@ def stage(tx: Transaction, project: str, version: str, egg: bytes) -> Release:
         size=len(egg),
         spiders=[],
         resumable=[],
+        requirements=list(requirements),
         checked=False,
         created_at=tx.now,
     )
@@ -48,7 +51,8 @@ def accept(
         raise ConflictError("the release was removed while it was being checked; deploy it again")
     release.spiders, release.resumable = inspection.spiders, inspection.resumable
     release.take_tasks, release.checked = inspection.take_tasks, True
-    release.candidate = True
+    release.addons, release.runtime = inspection.addons, inspection.runtime[:64]
+    release.pins, release.candidate = inspection.pins, True
     return release if candidate else activate(tx, release)
 
 
@@ -71,7 +75,7 @@ def egg(tx: Transaction, release_id: str) -> bytes:
 
 
 def reference(release: Release) -> ReleaseRef:
-    return ReleaseRef(id=release.id, project=release.project, sha256=release.sha256)
+    return ReleaseRef.model_validate(release, from_attributes=True)
 
 
 def all_active(tx: Transaction) -> Sequence[Release]:

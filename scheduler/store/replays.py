@@ -6,7 +6,6 @@ from datetime import datetime
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError
-from scheduler.policy.placement import ARCHIVE
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store import jobs, releases, series, tasks
@@ -14,7 +13,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Release, Schedule
 
 # They may have been mended along with the spider.
-FROM_SCHEDULE = ("checks", "key", "volatile")
+FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
 
 
 def submit(tx: Transaction, job: Job) -> Job:
@@ -85,7 +84,7 @@ def trials_of(tx: Transaction, release: Release) -> Sequence[Job]:
 def _add(tx: Transaction, original: Job, release: Release) -> Job:
     replay = jobs.add(tx, _spec_for(tx, original), release, None)
     replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
-    replay.labels = ",".join([*original.spec.labels, ARCHIVE])
+    replay.labels = jobs.needs_of(replay.spec, release, replays=True)
     # Each worker would read the whole archive, and live jobs have a window to meet.
     replay.workers, replay.priority = 1, original.priority - 1
     if original.backlog:

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import events, items, releases, seeds, units
+from scheduler.store import events, items, releases, seeds, units, webhooks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Tick
 from scheduler.store.task_tables import ListEntry, Task, TaskList
@@ -39,6 +39,7 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
         _delete_log(tx, job)
         tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
         units.forget(tx, job)
+        webhooks.forget(tx, job)
         job.expired = True
         if not job.items:
             tx.delete(job)

@@ -51,7 +51,7 @@ def accept(tx: Transaction, job: Job) -> list[Job]:
         for each in _unusual_around(tx, job)
         if each is job or (_subject(each) == _subject(job) and _is_like(each, job))
     ]
-    for each in alike:
+    for each in reversed(alike):
         jobs.acquit(tx, each)
     return alike
 

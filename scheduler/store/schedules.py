@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from crawlplatform.errors import NotFoundError
+from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.policy.specs import JobSpec, ScheduleSpec
-from scheduler.store import jobs, lists, ticks
+from scheduler.store import feeds, jobs, lists, ticks
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule
 
@@ -48,8 +48,10 @@ def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
         schedule = Schedule(name=name)
     # Later than any tick there is, even if the database's clock has been set back.
     after = max(tx.now, ticks.latest_time(tx, name) or tx.now)
-    schedule.spec = spec
-    schedule.next_at = None if spec.paused else spec.trigger().next_after(after)
+    schedule.spec, trigger = spec, spec.trigger()
+    schedule.next_at = trigger.next_after(after) if trigger and not spec.paused else None
+    if (followed := None if spec.paused else spec.after) != schedule.after:
+        schedule.after, schedule.seen = followed, feeds.last_position(tx, followed or "")
     tx.add(schedule)
     if spec.paused:
         ticks.drop_pending(tx, name, "The schedule was paused before its turn came.")
@@ -67,6 +69,21 @@ def remove(tx: Transaction, name: str) -> None:
     _close_books(tx, schedule)
     ticks.drop_pending(tx, name, "The schedule was removed before its turn came.")
     tx.delete(schedule)
+
+
+def check_chains(tx: Transaction) -> None:
+    """Once all of a transaction's changes are made: each ``after`` must lead to a clock."""
+    follows = {schedule.name: schedule.spec.after for schedule in by_name(tx)}
+    for name in follows:
+        chain = [name]
+        while followed := follows[chain[-1]]:
+            if followed not in follows:
+                raise InvalidError(
+                    f"after: {chain[-1]} would follow {followed}, which would not exist"
+                )
+            if followed in chain:
+                raise InvalidError(f"after: {' after '.join([*chain, followed])} is a circle")
+            chain.append(followed)
 
 
 def _close_books(tx: Transaction, schedule: Schedule) -> None:

@@ -76,6 +76,15 @@ class Token(Row):
     revoked_at: Mapped[datetime | None]
 
 
+class Secret(Row):
+    __tablename__ = "secrets"
+
+    project: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    sealed: Mapped[str] = mapped_column(Text)
+    set_at: Mapped[datetime]
+
+
 class Project(Row):
     __tablename__ = "projects"
 
@@ -98,6 +107,10 @@ class Release(Row):
     spiders: Mapped[list[str]]
     resumable: Mapped[list[str]]
     take_tasks: Mapped[list[str]] = mapped_column(default=list)
+    addons: Mapped[dict[str, int]] = mapped_column(default=dict)
+    runtime: Mapped[str] = mapped_column(default="")
+    requirements: Mapped[list[str]]
+    pins: Mapped[list[str]] = mapped_column(default=list)
     checked: Mapped[bool]
     """False while a node is looking at the egg. Until then users do not see the release."""
     candidate: Mapped[bool] = mapped_column(default=False)
@@ -128,6 +141,9 @@ class Node(Row):
     reserved: Mapped[dict[str, int]]
     problem: Mapped[str] = mapped_column(Text)
     archive_problem: Mapped[str] = mapped_column(String(500), default="")
+    lacking: Mapped[dict[str, str]] = mapped_column(JSON)
+    """By active release, why it does not have its libraries."""
+    version: Mapped[str]
     draining: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[datetime]
     shunned_until: Mapped[datetime | None]
@@ -140,7 +156,11 @@ class Schedule(Row):
     name: Mapped[str] = mapped_column(primary_key=True)
     spec: Mapped[ScheduleSpec]
     next_at: Mapped[datetime | None] = mapped_column(index=True)
-    """The first planned time that has no tick yet, or None while the schedule is paused."""
+    """The first planned time that has no tick yet, or None if it is paused or has ``after``."""
+    after: Mapped[str | None] = mapped_column(index=True)
+    """The schedule that it follows, unless it is paused."""
+    seen: Mapped[int] = mapped_column(default=0)
+    """The last of that one's successes that it has a tick for."""
 
 
 class DomainRule(Row):

@@ -1,18 +1,20 @@
 """Accounting for every planned time of a schedule, and starting the jobs for them."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, islice, pairwise
 
 from sqlalchemy import ColumnElement, exists, func, select, update
 
 from scheduler.policy import catch_up
 from scheduler.policy.states import Data, State, TickState
-from scheduler.store import jobs
+from scheduler.store import feeds, jobs
 from scheduler.store.database import Transaction
+from scheduler.store.outlet_tables import Success
 from scheduler.store.tables import Job, Schedule, Tick
 
 BATCH = 500
+OVERTAKEN = "Newer windows fell due before its turn came."
 
 
 def schedules_with_work(tx: Transaction) -> list[str]:
@@ -20,7 +22,10 @@ def schedules_with_work(tx: Transaction) -> list[str]:
     due = select(Schedule.name).where(Schedule.next_at <= tx.now).order_by(Schedule.next_at)
     busy = exists().where(Job.live_schedule == Tick.schedule)
     free = select(Tick.schedule).where(Tick.state == TickState.PENDING, ~busy).distinct()
-    return list(dict.fromkeys([*tx.scalars(due.limit(BATCH)), *tx.scalars(free.limit(BATCH))]))
+    news = exists().where(Success.schedule == Schedule.after, Success.position > Schedule.seen)
+    called = select(Schedule.name).where(Schedule.after.is_not(None), news)
+    names = (name for query in (due, called, free) for name in tx.scalars(query.limit(BATCH)).all())
+    return list(dict.fromkeys(names))
 
 
 def advance(tx: Transaction, name: str) -> None:
@@ -35,12 +40,16 @@ def advance(tx: Transaction, name: str) -> None:
 
 def record_due(tx: Transaction, schedule: Schedule) -> bool:
     """Record a batch of a locked schedule's due ticks, and return whether that was all of them."""
-    if schedule.next_at is None or schedule.next_at > tx.now:
+    if schedule.after:
+        return _record_successes(tx, schedule, schedule.after)
+    if not (
+        schedule.next_at and schedule.next_at <= tx.now and (trigger := schedule.spec.trigger())
+    ):
         return True
     policy = schedule.spec.catch_up
     live = jobs.active_for(tx, schedule.name)
     live_id, behind = live.id if live else None, _is_behind(tx, schedule.name, live)
-    times = chain([schedule.next_at], schedule.spec.trigger().times_after(schedule.next_at))
+    times = chain([schedule.next_at], trigger.times_after(schedule.next_at))
     for planned, following in islice(pairwise(times), BATCH):
         if planned > tx.now:
             break
@@ -50,8 +59,7 @@ def record_due(tx: Transaction, schedule: Schedule) -> bool:
         tx.add(Tick(schedule=schedule.name, planned_at=planned, **vars(fate)))
         behind = behind or fate.state == TickState.PENDING
         schedule.next_at = following
-    why = "Newer windows fell due before its turn came."
-    drop_pending(tx, schedule.name, why, keep=catch_up.most_pending(policy))
+    drop_pending(tx, schedule.name, OVERTAKEN, keep=catch_up.most_pending(policy))
     return schedule.next_at > tx.now
 
 
@@ -85,6 +93,18 @@ def census(
     kind = (Tick.schedule, Tick.state, Tick.job_state, Tick.data)
     query = select(*kind, func.count()).where(Tick.planned_at >= since).group_by(*kind)
     return [(*row,) for row in tx.execute(query)]
+
+
+def _record_successes(tx: Transaction, schedule: Schedule, followed: str) -> bool:
+    """Each is a tick that waits for its turn, since no later one may come to make up for a skip."""
+    found, last = feeds.after(tx, followed, schedule.seen, BATCH), latest_time(tx, schedule.name)
+    for success in found:
+        last = max(success.at, last + timedelta(microseconds=1)) if last else success.at
+        fate = {"state": TickState.PENDING, "late": False, "message": "Waiting for its turn."}
+        tx.add(Tick(schedule=schedule.name, planned_at=last, **fate))
+        schedule.seen = success.position
+    drop_pending(tx, schedule.name, OVERTAKEN, keep=catch_up.most_pending(schedule.spec.catch_up))
+    return len(found) < BATCH
 
 
 def _is_behind(tx: Transaction, name: str, live: Job | None) -> bool:

@@ -1,15 +1,12 @@
 """What a newcomer meets: `make run`, `crawlctl up`, and the installed package."""
 
-import json
 import os
-import secrets
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 import zipfile
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -19,14 +16,11 @@ from tests.support.cluster import (
     BIN,
     OWNER,
     ROOT,
-    Api,
-    Service,
-    clean_environment,
-    kill_owned_by,
     owned_by,
     run,
 )
 from tests.support.eggs import tiny_egg
+from tests.support.installation import address_book, connect, up
 from tests.support.ports import spare_port
 from tests.support.servers import is_alive
 from tests.support.sites import page
@@ -39,13 +33,6 @@ FILES = ["Makefile", "README.md", "pyproject.toml", "requirements.txt", "scrapy.
 
 
 @pytest.fixture
-def env():
-    owner = secrets.token_hex(8)
-    yield clean_environment(**{OWNER: owner})
-    kill_owned_by(owner)
-
-
-@pytest.fixture
 def checkout(tmp_path):
     """A copy, because building an egg or a wheel writes into the tree."""
     copy = tmp_path / "checkout"
@@ -54,21 +41,6 @@ def checkout(tmp_path):
     for name in FILES:
         shutil.copy2(ROOT / name, copy)
     return copy
-
-
-def address_book(folder):
-    with suppress(FileNotFoundError):
-        return json.loads((folder / ".crawl/cluster.json").read_text())
-    return None
-
-
-def connect(folder):
-    entry = until(lambda: address_book(folder), "cluster.json")
-    return Api(entry["urls"], entry["token"])
-
-
-def up(folder, env, *options, crawlctl=BIN / "crawlctl"):
-    return Service("up", [crawlctl, "up", "--port", str(spare_port()), *options], env, folder)
 
 
 def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(checkout, env):

@@ -31,11 +31,12 @@ def clean_environment(**extra):
     return kept | {name: str(value) for name, value in extra.items()}
 
 
-def run(program, *arguments, env=None, cwd=None):
+def run(program, *arguments, env=None, cwd=None, typed=None):
     return subprocess.run(
         [BIN / program, *map(str, arguments)],
         env=env or clean_environment(),
         cwd=cwd,
+        input=typed,
         capture_output=True,
         text=True,
         timeout=180,
@@ -222,9 +223,9 @@ class Cluster:
 
         until(answers, f"the scheduler at {url}")
 
-    def add_node(self, name, *options, slots=4):
+    def add_node(self, name, *options, slots=4, **env):
         command = [BIN / "crawlctl", "node", "--dir", name, "--name", name, "--port", "0"]
-        env = self.env | {"CRAWL_TOKEN": self.node_token}
+        env = self.env | {"CRAWL_TOKEN": self.node_token} | env
         self.nodes[name] = Service(
             name, [*command, "--slots", str(slots), *options], env, self.folder
         )
@@ -241,5 +242,5 @@ class Cluster:
         until(lambda: any(map(epoch, self.schedulers)), "a leader")
         return max(self.schedulers, key=epoch)
 
-    def crawlctl(self, *arguments, cwd=None, **env):
-        return run("crawlctl", *arguments, env=self.env | env, cwd=cwd or self.folder)
+    def crawlctl(self, *arguments, cwd=None, typed=None, **env):
+        return run("crawlctl", *arguments, env=self.env | env, cwd=cwd or self.folder, typed=typed)

@@ -2,6 +2,9 @@ import io
 import zipfile
 from pathlib import Path
 
+import markupsafe._speedups
+from packaging.tags import sys_tags
+
 PROJECTS = Path(__file__).parent.parent / "projects"
 
 
@@ -29,7 +32,7 @@ def project_egg(name):
     return zipped(files | entry_points(name))
 
 
-def tiny_egg(*, yields=1, preamble="", package="tiny"):
+def tiny_egg(*, yields=1, preamble="", package="tiny", requires=None):
     """A project whose one spider, "one", yields one item."""
     spider = f"""
 import scrapy
@@ -44,4 +47,21 @@ class One(scrapy.Spider):
         f"{package}/settings.py": f"SPIDER_MODULES = ['{package}.spiders']",
         f"{package}/spiders.py": spider,
     }
+    if requires:
+        files["EGG-INFO/requires.txt"] = requires
     return zipped(files | entry_points(package))
+
+
+def build_wheel(folder, name, version, *, requires=()):
+    """Its package has ``VERSION``, and a C extension that is borrowed from MarkupSafe."""
+    about = f"{name}-{version}.dist-info"
+    needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    extension = Path(markupsafe._speedups.__file__)
+    files = {
+        f"{name}/__init__.py": f"from . import _speedups\nVERSION = {version!r}",
+        f"{name}/{extension.name}": extension.read_bytes(),
+        f"{about}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n",
+        f"{about}/RECORD": "",
+    }
+    (folder / f"{name}-{version}-{next(iter(sys_tags()))}.whl").write_bytes(zipped(files))

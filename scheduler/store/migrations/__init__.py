@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Engine, NullPool, create_engine, exc
 
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.config import Config
-from scheduler.files import make_private_folder
+from scheduler.files import DATABASE_FILE, make_private_folder
 from scheduler.store.database import CONNECT_SECONDS, Database, outages_explained
 
 POSTGRESQL_LOCK = 0x637261776C  # "crawl"
@@ -22,7 +22,7 @@ MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
 
 def open_database(config: Config, folder: Path) -> Database:
     """The configured database, or else SQLite in the folder, ready for use."""
-    url = config.database_url or f"sqlite:///{make_private_folder(folder) / 'crawl.db'}"
+    url = config.database_url or f"sqlite:///{make_private_folder(folder) / DATABASE_FILE}"
     db = Database(url)
     migrate(db)
     return db

@@ -1,4 +1,4 @@
-from scheduler.policy.placement import Capacity, choose_node, explain_wait
+from scheduler.policy.placement import LIBRARIES, Capacity, choose_node, explain_wait
 from scheduler.policy.states import Wait
 
 
@@ -28,3 +28,13 @@ def test_a_wait_names_what_is_missing():
     assert explain_wait([node("a", 0, 1)], ["eu"])[0] == Wait.LABELS
     assert explain_wait([node("a", 1, 1, "eu"), node("b", 0, 1)], ["eu"])[0] == Wait.SLOT
     assert "a is draining" in explain_wait([node("a", 0, 1, obstacle="is draining")], [])[1]
+
+
+def test_a_job_avoids_a_node_that_lacks_its_libraries_and_says_so_if_all_do():
+    need = f"{LIBRARIES}abc"
+    broken = Capacity("1", "broken", frozenset(), 8, 0, lacking={need: "is installing them"})
+    busier = Capacity("2", "busier", frozenset(), 8, 7)
+
+    assert choose_node([broken, busier], [need]) is busier
+    assert choose_node([broken, busier], [f"{LIBRARIES}other"]) is broken
+    assert explain_wait([broken], [need])[1].endswith("libraries: broken is installing them.")

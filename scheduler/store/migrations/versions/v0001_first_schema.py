@@ -47,6 +47,10 @@ def upgrade() -> None:
         sa.Column("spiders", sa.JSON, nullable=False),
         sa.Column("resumable", sa.JSON, nullable=False),
         sa.Column("take_tasks", sa.JSON, nullable=False),
+        sa.Column("addons", sa.JSON, nullable=False),
+        sa.Column("runtime", sa.String(64), nullable=False),
+        sa.Column("requirements", sa.JSON, nullable=False),
+        sa.Column("pins", sa.JSON, nullable=False),
         sa.Column("candidate", sa.Boolean, nullable=False),
         sa.Column("checked", sa.Boolean, nullable=False),
         sa.Column("created_at", Timestamp, nullable=False),
@@ -72,6 +76,8 @@ def upgrade() -> None:
         sa.Column("reserved", sa.JSON, nullable=False),
         sa.Column("problem", sa.Text, nullable=False),
         sa.Column("archive_problem", sa.String(500), nullable=False),
+        sa.Column("lacking", sa.JSON, nullable=False),
+        sa.Column("version", sa.String(64), nullable=False),
         sa.Column("draining", sa.Boolean, nullable=False),
         sa.Column("seen_at", Timestamp, nullable=False),
         sa.Column("shunned_until", Timestamp),
@@ -83,8 +89,11 @@ def upgrade() -> None:
         sa.Column("name", sa.String(64), primary_key=True),
         sa.Column("spec", LongText, nullable=False),
         sa.Column("next_at", Timestamp),
+        sa.Column("after", sa.String(64)),
+        sa.Column("seen", sa.BigInteger, nullable=False),
         **TABLE_OPTIONS,
     )
+    op.create_index("ix_schedules_after", "schedules", ["after"])
     op.create_index("ix_schedules_next_at", "schedules", ["next_at"])
     op.create_table(
         "domain_rules",

@@ -24,7 +24,8 @@ def read_crawl_file(path: Path) -> dict[str, Any]:
         raise InvalidError(f"{path} is not valid TOML: {error}{_hint(text)}") from None
     _table(contents, "schedules", path)
     for name, rule in _table(contents, "domains", path).items():
-        if isinstance(rule, dict) and any(isinstance(value, dict) for value in rule.values()):
+        inner = rule.items() if isinstance(rule, dict) else ()
+        if any(isinstance(value, dict) for key, value in inner if key != "headers"):
             raise InvalidError(f'{path}: put the domain in quotes, as in [domains."{name}.com"]')
     return contents
 

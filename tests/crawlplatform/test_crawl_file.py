@@ -1,7 +1,7 @@
 import pytest
 
+from crawlplatform.crawl_file import read_crawl_file
 from crawlplatform.errors import InvalidError
-from scheduler.local.crawl_file import read_crawl_file
 
 TEXT = '[schedules.cafe]\nspider = "shop"\nargs = { search = "crème" }\n'
 

@@ -1,0 +1,44 @@
+"""What is installed beside the platform, and which of that a project cannot replace."""
+
+from collections.abc import Iterable
+from importlib import metadata
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+# No crawl imports these, so a project may bring any version of its own.
+SERVERS_ONLY = {
+    *("alembic", "anyio", "apscheduler", "cronsim", "fastapi", "fastapi-offline", "pip"),
+    *("prometheus-client", "python-multipart", "rich", "scrapyd", "scrapyd-client"),
+    *("sqlalchemy", "typer", "uvicorn"),
+}
+
+
+def platform_pins() -> dict[str, str]:
+    """The installed version of everything that runs in a crawl."""
+    pins: dict[str, str] = {}
+    todo = ["crawlplatform"]
+    while todo:
+        name = canonicalize_name(todo.pop())
+        if name not in pins and name not in SERVERS_ONLY and (version := _installed(name)):
+            pins[name] = version
+            todo += (each.name for each in for_this_machine(metadata.requires(name) or ()))
+    return pins
+
+
+def for_this_machine(lines: Iterable[str]) -> list[Requirement]:
+    parsed = map(Requirement, lines)
+    return [each for each in parsed if not each.marker or each.marker.evaluate({"extra": ""})]
+
+
+def is_met(requirement: Requirement) -> bool:
+    """False also where only pip could tell."""
+    version = None if requirement.url or requirement.extras else _installed(requirement.name)
+    return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+
+def _installed(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None

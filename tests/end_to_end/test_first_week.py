@@ -1,0 +1,229 @@
+"""What a team needs beyond a first job: secrets, libraries, and its data elsewhere."""
+
+import base64
+import hmac
+import json
+import os
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from crawlplatform.errors import ForbiddenError, InvalidError
+from demo.catalogue import PRODUCTS
+from demo.shop import Shop
+from scheduler.local.eggs import built_in_egg
+from tests.support.cluster import BIN, Cluster, clean_environment, owned_by, run
+from tests.support.eggs import PROJECTS, build_wheel, tiny_egg, unzipped, zipped
+from tests.support.sites import Reply, page
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.servers
+
+NEVER = {"cron": "0 0 29 2 *"}
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    for version in ("1.0", "2.0"):
+        build_wheel(folder, "gadget", version)
+    build_wheel(folder, "antique", "1.0", requires=["scrapy<2"])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, redis, wheels):
+    pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels, "PIP_CONFIG_FILE": os.devnull}
+    with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url, **pip) as cluster:
+        cluster.add_node("node-1")
+        cluster.api.deploy("mishaps")
+        cluster.api.deploy("crawlplatform", built_in_egg())
+        yield cluster
+
+
+@pytest.fixture
+def shop():
+    with Shop(0) as shop:
+        shop.open()
+        yield shop
+        shop.shutdown()
+
+
+def assert_nowhere(cluster, redis, word, *jobs):
+    paths = [f"/api/jobs/{job['id']}{part}" for job in jobs for part in ("", "/log", "/failures")]
+    paths += [f"/api/projects/{job['project']}/secrets" for job in jobs]
+    assert [path for path in paths if word in cluster.api.send("GET", path).data] == []
+    files = [*cluster.folder.rglob("*"), *redis.folder.rglob("*")]
+    assert any(each.name == "crawl.db" for each in files)
+    assert [each for each in files if each.is_file() and word in each.read_bytes()] == []
+
+
+def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, shop):
+    shop.trade.password = "c0rrect hørse"
+    cluster.crawlctl("secrets", "set", "SHOP_PASSWORD", typed=f"{shop.trade.password}\r\n")
+    api.call("POST", "/api/domains/127.0.0.1/pause")
+    spec = {"project": "crawlplatform", "args": {"url": shop.url}, "secrets": ["SHOP_PASSWORD"]}
+
+    job_id = api.submit("trade", workers=2, archive=True, **spec)
+
+    api.wait(job_id, lambda job: job["message"].startswith("2 of 2") and "paused" in job["message"])
+    listed = [each.as_dict(["cmdline", "environ"]) for each in owned_by(cluster.owner)]
+    api.call("POST", "/api/domains/127.0.0.1/resume")
+    job = api.wait(job_id)
+    assert sorted(item["sku"] for item in api.items(job_id)) == [each.sku for each in PRODUCTS]
+    assert (job["complete"], len(shop.trade.sessions)) == (True, 2)
+    assert "c0rrect" not in str(listed)
+    assert_nowhere(cluster, redis, b"c0rrect", job)
+
+
+def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, redis, site):
+    for name in ("PIN", "OTHER"):
+        api.call("PUT", f"/api/projects/mishaps/secrets/{name}", {"value": "hunter2 'é\"&"})
+    site.pages["/?q=hunter2%20%27%C3%A9%22%26"] = page("found")
+
+    job = api.finish("leaky", args={"url": site.url}, secrets=["PIN"], archive=True)
+
+    assert api.items(job["id"]) == [{"others": False}]
+    for words in ("logged b'***'", "written ***", "ValueError: raised ***"):
+        assert words in api.log(job["id"])
+    assert_nowhere(cluster, redis, b"hunter2", job)
+
+
+def test_a_secret_must_exist_and_only_an_admin_may_name_one(api):
+    spec = {"project": "mishaps", "spider": "leaky", "secrets": ["MISSING"]}
+
+    with pytest.raises(InvalidError, match="crawlctl secrets set MISSING --project mishaps"):
+        api.call("POST", "/api/jobs", spec)
+    with pytest.raises(ForbiddenError, match="secrets: this needs an admin token"):
+        api.with_token(api.new_token("submit")).call("POST", "/api/jobs", spec)
+
+
+@pytest.mark.parametrize(
+    ("requires", "words"),
+    [
+        ("Scrapy==1.8", "requires Scrapy==1.8, and the platform runs on Scrapy 2."),
+        ("antique", "antique 1.0 depends on scrapy<2"),
+        ("gadget>9", "pip could not install its requirements: .*gadget>9"),
+        ("--index-url=x", "requirements cannot be read"),
+    ],
+)
+def test_a_release_whose_libraries_cannot_be_had_is_refused(api, requires, words):
+    with pytest.raises(InvalidError, match=words):
+        api.deploy("refused", tiny_egg(requires=requires))
+
+
+def test_projects_keep_their_own_versions_on_a_node_that_joins_later(cluster, api, wheels):
+    def versions(**spec):
+        ids = [api.submit("one", project=project, **spec) for project in ("old", "new")]
+        return [api.items(api.wait(each)["id"])[0]["value"] for each in ids]
+
+    for project, requires in (("old", "gadget<2\n[docs]\nsphinx"), ("new", "gadget\nscrapy")):
+        egg = tiny_egg(preamble="import gadget", requires=requires)
+        files = unzipped(egg)
+        files["tiny/spiders.py"] = files["tiny/spiders.py"].replace(b": 1}", b": gadget.VERSION}")
+        api.deploy(project, zipped(files))
+    assert versions() == ["1.0", "2.0"]
+    build_wheel(wheels, "gadget", "3.0")
+
+    node = cluster.add_node("node-2", "--label", "late")
+
+    assert versions(labels=["late"]) == ["1.0", "2.0"]
+    node.stop()
+
+
+def test_a_release_with_an_older_runtime_is_listed_as_such(cluster, api):
+    files = unzipped(built_in_egg())
+    files["crawlplatform/__init__.py"] += b"__version__ = '0.0.9'"
+    api.deploy("aged", zipped(files))
+
+    listed = cluster.crawlctl("releases").stdout.splitlines()
+
+    assert [line.split()[0] for line in listed if "0.0.9 (older)" in line] == ["aged"]
+    assert [each["project"] for each in api.all("/api/projects") if each["has_older_runtime"]] == [
+        "aged"
+    ]
+
+
+def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, site, tmp_path):
+    heard = []
+
+    def hook():
+        heard.append((site.current.headers, site.current.body))
+        return Reply(status=500 if len(heard) == 1 else 204)
+
+    site.pages["/hook"] = hook
+    feeds = {
+        f"{tmp_path}/%(crawl_job_id)s-%(crawl_attempt)s-%(crawl_planned_at)s.jl": {"format": "jl"}
+    }
+    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(2)}}
+    follower = {"after": "first", "on_finish": f"{site.url}/hook", "settings": {"FEEDS": feeds}}
+    api.call(
+        "POST", "/api/apply", {"schedules": {"first": spec | NEVER, "a-second": spec | follower}}
+    )
+
+    api.call("POST", "/api/schedules/first/run")
+
+    until(lambda: len(heard) == 2)
+    [job], (headers, body) = api.all("/api/jobs", schedule="a-second"), heard[1]
+    event = json.loads(body)
+    assert (body, headers["webhook-id"]) == (heard[0][1], event["id"])
+    assert event == event | {name: job[name] for name in ("state", "reason", "planned_at", "items")}
+    assert event["items_url"] == f"{api.urls[0]}/api/jobs/{job['id']}/items"
+    key = api.call("POST", "/api/projects/mishaps/webhook-key")["key"].removeprefix("whsec_")
+    signed = f"{event['id']}.{headers['webhook-timestamp']}.".encode() + body
+    digest = hmac.digest(base64.b64decode(key), signed, "sha256")
+    assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
+    until(lambda: api.all(f"/api/jobs/{job['id']}/webhooks")[0]["next_at"] is None)
+    assert (tmp_path / f"{job['id']}-1-{job['planned_at'][:19].replace(':', '-')}Z.jl").exists()
+
+
+def test_a_loader_that_is_killed_and_resumed_gets_every_item_once(cluster, api, site, tmp_path):
+    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(3)}}
+    api.call("PUT", "/api/schedules/loaded", spec | NEVER | {"archive": True})
+    first = api.wait(api.call("POST", "/api/schedules/loaded/run")["id"])
+    file = tmp_path / "feed.jsonl"
+    command = ["feed", "loaded", "-o", file]
+    loader = subprocess.Popen([BIN / "crawlctl", *command, "--follow"], env=cluster.env)
+    until(lambda: file.exists() and file.read_text().count("\n") == 3)
+    loader.send_signal(signal.SIGKILL)
+    loader.wait()
+    os.truncate(file, file.stat().st_size - 20)  # as if in mid-line
+    later = [api.wait(api.call("POST", "/api/schedules/loaded/run")["id"]), api.replay(first["id"])]
+
+    assert cluster.crawlctl(*command).returncode == 0
+
+    lines = list(map(json.loads, file.read_text().splitlines()))
+    assert [(each["job"], each["item"]) for each in lines] == [
+        (job["id"], item) for job in (first, *later) for item in api.items(job["id"])
+    ]
+    assert (lines[-1]["replay_of"], lines[-1]["as_of"]) == (first["id"], first["as_of"])
+
+
+def test_repro_repeats_a_job_with_its_own_addons_and_crawl_tomls_rules(
+    cluster, api, site, tmp_path
+):
+    site.pages["/?a=1&b=it's"] = page("Emma")
+    api.deploy("bookshop")
+    job = api.finish("books", project="bookshop", args={"url": f"{site.url}/?a=1&b=it's"})
+    (tmp_path / "crawl.toml").write_text('[domains."127.0.0.1"]\nheaders = { X-Team = "ours" }')
+    project = {"PYTHONPATH": PROJECTS / "bookshop", "SCRAPY_SETTINGS_MODULE": "bookshop.settings"}
+
+    command = shlex.split(cluster.crawlctl("jobs", "repro", job["id"]).stdout)
+    done = run(*command, "-O", "out.json", env=clean_environment(**project), cwd=tmp_path)
+
+    assert json.loads((tmp_path / "out.json").read_text()) == api.items(job["id"]), done.stderr
+    sent = site.hits[-1][1]
+    assert (sent["User-Agent"], sent["X-Team"]) == ("bookshop-bot", "ours")
+
+
+def test_scrapy_shell_honours_crawl_toml(site, tmp_path):
+    site.pages["/"] = page("Home")
+    (tmp_path / "crawl.toml").write_text('[domains."*"]\nheaders = { X-Team = "ours" }')
+    env = clean_environment(SCRAPY_SETTINGS_MODULE="crawlplatform.settings")
+
+    done = run("scrapy", "shell", f"{site.url}/", "-c", "response.status", env=env, cwd=tmp_path)
+
+    assert done.stdout.strip() == "200", done.stderr
+    assert site.headers_of("/")[0]["X-Team"] == "ours"

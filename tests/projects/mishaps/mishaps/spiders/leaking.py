@@ -1,0 +1,20 @@
+"""A spider that is careless with its secret."""
+
+import os
+from urllib.parse import quote
+
+import scrapy
+
+
+class Leaky(scrapy.Spider):
+    name = "leaky"
+
+    async def start(self):
+        secret = os.environ["PIN"]
+        self.logger.warning("logged %r", secret.encode())
+        os.write(1, f"written {secret}".encode())
+        yield {"others": "OTHER" in os.environ}
+        yield scrapy.Request(f"{self.url}/?q={quote(secret)}", cb_kwargs={"secret": secret})
+
+    def parse(self, response, secret):
+        raise ValueError(f"raised {secret}")

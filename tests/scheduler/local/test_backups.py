@@ -1,0 +1,38 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from crawlplatform.errors import CrawlError
+from scheduler.local.backups import back_up, restore
+from scheduler.store.database import Database
+from scheduler.store.migrations import migrate
+from tests.support.eggs import zipped
+
+
+@pytest.fixture
+def backup(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/crawl.db")) as db:
+        migrate(db)
+    (tmp_path / "archive/job").mkdir(parents=True)
+    (tmp_path / "archive/job/page").write_text("kept")
+    back_up(tmp_path, tmp_path / "backup.zip", with_archive=True)
+    return tmp_path / "backup.zip"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda data: data[:-30], "is not a whole backup"),
+        (lambda data: data.replace(b"kept", b"lost"), "is not a whole backup"),
+        (lambda _: zipped({"other": ""}), "is not a whole backup"),
+        (lambda _: zipped({"backup.json": json.dumps({"format": 2, "version": "9"})}), "upgrade"),
+    ],
+)
+def test_a_spoilt_or_newer_backup_is_refused_and_leaves_nothing(backup, tmp_path, spoil, words):
+    backup.write_bytes(spoil(backup.read_bytes()))
+
+    with pytest.raises(CrawlError, match=words):
+        restore(backup, tmp_path / "new")
+
+    assert list((tmp_path / "new").iterdir()) == []

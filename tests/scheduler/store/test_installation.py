@@ -1,0 +1,58 @@
+"""Secrets at rest, and copying a whole database."""
+
+from contextlib import closing
+
+import pytest
+from sqlalchemy import select
+
+from crawlplatform.errors import ConflictError, InvalidError
+from scheduler.store import copying, lease, secrets
+from scheduler.store.database import Database
+from scheduler.store.migrations import migrate
+from scheduler.store.tables import Row
+from scheduler.vault import Vault
+from tests.support.world import World
+
+
+def test_a_secret_opens_only_with_its_key_and_stays_while_a_schedule_names_it(world):
+    vault, longest = Vault("one"), "é" * 8192
+    world.do(secrets.put, vault, "crawlplatform", "PIN", longest)
+    world.schedule(secrets=["PIN"])
+
+    assert world.do(secrets.values, vault, "crawlplatform", ["PIN"]) == {"PIN": longest}
+    with pytest.raises(InvalidError, match="the same CRAWL_SECRET_KEY"):
+        world.do(secrets.values, Vault("two"), "crawlplatform", ["PIN"])
+    with pytest.raises(ConflictError, match="the schedule s names PIN"):
+        world.do(secrets.remove, "crawlplatform", "PIN")
+
+
+def rows_of(db):
+    with db.read() as tx:
+        tables = Row.metadata.sorted_tables
+        return {each.name: sorted(map(repr, tx.execute(select(each)))) for each in tables}
+
+
+def test_a_copy_has_every_row_counts_on_and_spares_what_is_in_use(tmp_path, empty_database):
+    migrate(target := empty_database())
+    with closing(Database(f"sqlite:///{tmp_path}/crawl.db")) as source:
+        migrate(source)
+        world = World(source)
+        world.schedule(on_finish="http://hook.test/", key="k")
+        world.pass_time(hours=1)
+        world.cron()
+        world.start().succeed(copying.ROWS_A_BATCH + 1)
+        last = world.job(world.submit(tasks=["é", "😀"]))
+        with source.write() as tx:
+            lease.acquire(tx, "a scheduler")
+        with pytest.raises(ConflictError, match="stop it first"):
+            copying.copy(source, target)
+        with source.write() as tx:
+            lease.release(tx, "a scheduler")
+
+        copying.copy(source, target)
+
+        assert rows_of(target) == rows_of(source)
+        with pytest.raises(ConflictError, match="copy into an empty database"):
+            copying.copy(source, target)
+    moved = World(target)
+    assert moved.job(moved.submit(tasks=["a"])).number == last.number + 1

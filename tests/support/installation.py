@@ -1,0 +1,23 @@
+"""`crawlctl up`, as a user starts it."""
+
+import json
+from contextlib import suppress
+
+from tests.support.cluster import BIN, Api, Service
+from tests.support.ports import spare_port
+from tests.support.waiting import until
+
+
+def address_book(folder):
+    with suppress(FileNotFoundError):
+        return json.loads((folder / ".crawl/cluster.json").read_text())
+    return None
+
+
+def connect(folder):
+    entry = until(lambda: address_book(folder), "cluster.json")
+    return Api(entry["urls"], entry["token"])
+
+
+def up(folder, env, *options, crawlctl=BIN / "crawlctl"):
+    return Service("up", [crawlctl, "up", "--port", str(spare_port()), *options], env, folder)
