@@ -1,5 +1,6 @@
 """What makes a request in a replay the same as one in the job that is replayed."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,9 @@ from crawlplatform.archive.secrecy import conceal_url, is_secret, without_passwo
 from crawlplatform.frontier.ids import short_id
 from crawlplatform.spiders import TASK
 
-INCIDENTAL_HEADERS = (b"Referer", b"User-Agent")
+INCIDENTAL = ("referer", "user-agent", "accept-encoding", "connection", "cache-control", "pragma")
+# Their values may be new in each run, and still ask for the same page.
+FLEETING = re.compile(r"date|time|nonce|trace|correlation|request-?id|^sec-")
 
 
 @dataclass(frozen=True)
@@ -18,27 +21,36 @@ class Identity:
     key: str
     """This must match. One URL may give each shop branch's prices, by the session that asks."""
     variant: str
-    """Of its headers and cookies. It must match only if the archive has the key with several."""
+    """Of its tokens and the like. It must match only where they tell requests apart."""
+    context: str = ""
+    """The part of the key that a redirect keeps."""
 
     @classmethod
     def of(cls, request: Request) -> Self:
         """Before any downloader middleware has changed it."""
-        headers = [
-            (name, values)
-            for name, values in sorted(request.headers.items())
-            if name not in INCIDENTAL_HEADERS and not (values and values[0].startswith(b"Basic "))
-        ]
-        return cls(_key(request), short_id(headers, _cookies(request)))
+        pairs = [*_headers(request), *_cookies(request)]
+        steady = [pair for pair in pairs if not (is_secret(pair[0]) or FLEETING.search(pair[0]))]
+        # A password could be guessed from a digest.
+        tokens = [pair for pair in pairs if not pair[1].startswith("Basic ")]
+        context = short_id(steady)
+        return cls(short_id(_place(request), context), short_id(tokens), context)
 
     def redirected(self, request: Request) -> Self:
-        return replace(self, key=_key(request))
+        return replace(self, key=short_id(_place(request), self.context))
 
 
-def _key(request: Request) -> str:
+def _place(request: Request) -> str:
     url, body = canonicalize_url(conceal_url(request.url)), without_passwords(request.body)
-    cookies = [pair for pair in _cookies(request) if not is_secret(pair[0])]
     task = getattr(request.meta.get(TASK), "key", None)
-    return short_id(request.method, url, body, request.meta.get("cookiejar"), cookies, task)
+    return short_id(request.method, url, body, request.meta.get("cookiejar"), task)
+
+
+def _headers(request: Request) -> list[tuple[str, str]]:
+    pairs = (
+        (name.decode("latin-1").lower(), b",".join(values).decode("latin-1"))
+        for name, values in request.headers.items()
+    )
+    return sorted(pair for pair in pairs if pair[0] not in INCIDENTAL)
 
 
 def _cookies(request: Request) -> list[tuple[str, str]]:

@@ -33,6 +33,7 @@ class Reader:
         """Reads every file once, and keeps where each answer is."""
         self._storage = storage
         self._index: dict[str, dict[str, Answers]] = {}
+        self._askers: dict[str, str] = {}
         for name in volumes.current(persist(partial(storage.sizes, folder))):
             self._scan(f"{folder}/{name}")
             on_file()
@@ -43,8 +44,12 @@ class Reader:
     def find(self, identity: Identity) -> Place | None:
         """Repeats of a request get their answers in order, and then the last again."""
         variants = self._index.get(identity.key, {})
-        only = next(iter(variants.values())) if len(variants) == 1 else None
-        if (answers := variants.get(identity.variant, only)) is None:
+        answers = variants.get(identity.variant)
+        # A new token stands for the old one, but two never stand for one.
+        first = self._askers.setdefault(identity.key, identity.variant)
+        if len(variants) == 1 and first == identity.variant:
+            [answers] = variants.values()
+        if answers is None:
             return None
         return answers.places.pop(0) if len(answers.places) > 1 else answers.places[0]
 

@@ -82,7 +82,9 @@ class Recorder:
         if not (url.startswith(("http:", "https:")) and request.meta.get(ARCHIVE, True)):
             return
         turn = getattr(request.meta.get(TASK), "_turn", 0)
-        note = Note(**vars(identity), run=f"{self._writer.attempt}.{turn}", **more)
+        note = Note(
+            key=identity.key, variant=identity.variant, run=f"{self._writer.attempt}.{turn}", **more
+        )
         if response is None:
             self._writer.add(Answer(url, note))
         elif len(response.body) > MAX_BODY_BYTES:

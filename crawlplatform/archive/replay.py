@@ -30,6 +30,11 @@ from crawlplatform.spiders import SCREENSHOT_LINK
 
 class Replay:
     def __init__(self, crawler: Crawler) -> None:
+        if hasattr(crawler.spider, "setup_redis") and not crawler.settings["CRAWL_HAS_WORKER"]:
+            raise InvalidError(
+                "a RedisSpider would take the live start URLs; it can be replayed only from a "
+                "job that has a frontier, and only on a node"
+            )
         self._reader = _reader_for(crawler)
         self._most_redirects = crawler.settings.getint("REDIRECT_MAX_TIMES")
         self._stats = crawler.stats

@@ -7,19 +7,25 @@ be guessed from its digest, and leaves no trace. Concealing twice changes nothin
 import re
 from collections.abc import Iterable
 from hashlib import blake2b
+from urllib.parse import unquote
 
 from crawlplatform.masking import LOGIN, MASK, mask_own
 
-PASSWORD = re.compile(r"(?<![a-z])(pass|pwd)(?![a-z])|passw(or)?d|passphrase")
+PASSWORD = re.compile(r"(?<![a-z])pwd(?![a-z])|passw(or)?d|passphrase")
 # Whole words, or "keyword" and "author" would be lost too.
 TOKEN = re.compile(
-    r"(?<![a-z])((api|access)?key|auth|authorization|cookie|credential|sid|sig|signature)(?![a-z])"
-    r"|secret|token|sess(ion)?_?id|session$"
+    r"(?<![a-z])(auth|authorization|cookie|credential|jwt|pass|sid|sig|signature)(?![a-z])"
+    r"|(api|access|app|client)[_-]?key|secret|token|sess(ion)?_?id|session$"
+)
+# These name a product as often as a credential, so the value decides.
+EITHER = re.compile(r"(?<![a-z])(key|code)(?![a-z])")
+RANDOM = re.compile(
+    r"(?=[a-zA-Z]*[0-9])(?=[0-9]*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}"
 )
 PARAMETER = re.compile(r"(?:^|(?<=[?&;#]))([^=&;#?/\s]{1,100})=([^&;#>\s]*)")
 # In a form, in JSON, and in a multipart form.
 PASSWORD_IN_BODY = re.compile(
-    rb"""(pass(?:w(?:or)?d|phrase)?|pwd)(?:(?:%5D|\])?=[^&]*|"\s*:\s*"(?:[^"\\]|\\.)*"|"\r\n\r\n.*)""",
+    rb"""(\bpass|passw(?:or)?d|passphrase|pwd)(?:(?:%5D|\])?=[^&]*|"\s*:\s*"(?:[^"\\]|\\.)*"|"\r\n\r\n.*)""",
     re.IGNORECASE,
 )
 DROPPED_HEADERS = {"set-cookie", "set-cookie2"}
@@ -49,6 +55,13 @@ def _concealed(name: str, value: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|%5[BD]", "_", name).lower()
     if PASSWORD.search(words) or mask_own(value) == MASK:
         return MASK
-    if TOKEN.search(words) and not value.startswith(MASK):
+    is_token = TOKEN.search(words) or (EITHER.search(words) and RANDOM.search(value))
+    if (is_token or _holds_a_secret_url(value)) and not value.startswith(MASK):
         return MASK + blake2b(value.encode(errors="replace"), digest_size=5).hexdigest()
     return value
+
+
+def _holds_a_secret_url(value: str) -> bool:
+    """As the address to return to after a login may."""
+    inner = unquote(value)
+    return inner != value and "%" not in inner and "?" in inner and conceal_url(inner) != inner

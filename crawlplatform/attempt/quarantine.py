@@ -2,7 +2,7 @@
 
 import logging
 
-from scrapy.settings import BaseSettings
+from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
@@ -17,6 +17,10 @@ class Quarantine:
     def update_settings(self, settings: BaseSettings) -> None:
         cut_off_from_sites(settings)
         settings.setdict({"FEEDS": {}, "FEED_URI": None}, FINAL)
+        if not settings.getbool("CRAWL_HAS_WORKER"):  # the project's may be shared with live jobs
+            settings.set("SCHEDULER", default_settings.SCHEDULER, FINAL)
+            if "redis" in str(settings["DUPEFILTER_CLASS"]).lower():
+                settings.set("DUPEFILTER_CLASS", default_settings.DUPEFILTER_CLASS, FINAL)
         if settings.getbool("CRAWL_VERIFYING"):
             _skip_pipelines(settings)
 

@@ -30,5 +30,5 @@ def entry_for(request: Request, parent: Work | None, crawler: Crawler) -> Entry:
 def budget_of(request: Request, crawler: Crawler) -> tuple[str, int]:
     """A URL may be asked for once under each, such as for a page and for a sitemap."""
     most = crawler.settings.getint("CRAWL_MAX_PAGES")
-    name, most = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if most else "", most)
-    return name, most
+    name, own = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if most else "", most)
+    return name, min(own, most or own)

@@ -39,7 +39,7 @@ def export_schedule(
     kind: Format = "jsonl",
     bom: Bom = False,
 ) -> StreamingResponse:
-    """Each window's newest good job, oldest first. Items gain `_job` and `_as_of`."""
+    """Each window's good job, oldest first. Items gain `_job` and `_as_of`."""
     with db.read() as tx:
         good = series.each_good(db, series.named(tx, name), since, until)
     # Chosen once, since the items may be read twice.

@@ -17,6 +17,7 @@ from scheduler.cli.connection import (
     kind_of,
     objects_in,
 )
+from scheduler.cli.jobs import headline
 from scheduler.cli.output import printable, remark, save, show, show_table, when
 from scheduler.cli.times import Since, Until, span
 from scheduler.policy.changes import steady
@@ -66,6 +67,10 @@ def history(
         show(None, f"None of {len(found):,} good jobs has the key {' '.join(key)}.", as_json=False)
         return
     names = field or _varying(items)
+    if unknown := [
+        name for name in field or () if all(value_at(item, name) is None for item in items)
+    ]:
+        remark(f"It has never had {', '.join(unknown)}.")
     headers = ("from", "to", "jobs", *map(printable, names))
     show_table(found, headers, _spells(found, names), as_json=as_json)
 
@@ -74,9 +79,8 @@ def accept(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False
     """Accept a job that failed for being unlike its schedule's recent runs as the new normal."""
     client = connect(folder)
     reply = client.call("POST", api(kind_of(client, source), source, "accept"), once=True)
-    found = reply["results"]
-    which = f"Job {found[0]['id']} has" if len(found) == 1 else f"{len(found):,} jobs have"
-    show(reply, f"That is the new normal. {which} now succeeded.", as_json=as_json)
+    lines = (f"{when(job['as_of'])}  {headline(job)}" for job in reply["results"])
+    show(reply, "\n".join(lines), as_json=as_json)
 
 
 def _differences(change: dict[str, Any]) -> str:

@@ -44,7 +44,11 @@ class Table:
 
     def _survey(self, item: dict[str, Any]) -> None:
         for name, value in item.items():
-            if name != REST and (name in self.columns or len(self.columns) < MOST_COLUMNS):
+            if (
+                name != REST
+                and name.isprintable()
+                and (name in self.columns or len(self.columns) < MOST_COLUMNS)
+            ):
                 self.columns[name] = _widen(self.columns.get(name, Kind.EMPTY), _kind(value))
             else:
                 self._is_crowded = True

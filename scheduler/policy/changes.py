@@ -19,9 +19,14 @@ def change(spec: JobSpec, old: Fields | None, new: Fields | None) -> dict[str, A
     """A field that is missing counts as null."""
     before, after = steady(old or {}, spec.volatile), steady(new or {}, spec.volatile)
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}
-    fields = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    fields = {name: pair for name, pair in pairs.items() if _differ(*pair)}
     kind = "new" if old is None else "gone" if new is None else "changed"
     if kind == "changed" and not fields:
         return None
     values = [value_at(new or old, name) for name in spec.key_fields]
     return {"change": kind, "key": values[0] if len(values) == 1 else values, "fields": fields}
+
+
+def _differ(old: Any, new: Any) -> bool:
+    """1 and 1.0 are the same, but 1 and true are not."""
+    return bool(old != new) or isinstance(old, bool) != isinstance(new, bool)

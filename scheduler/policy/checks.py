@@ -59,8 +59,9 @@ def collapses(spec: JobSpec, run: Run, recent: Sequence[Run]) -> list[str]:
 
 def _fewer_items(run: Run, recent: Sequence[Run]) -> Iterator[str]:
     counts = [each.profile.items * run.tasks / each.tasks for each in recent]
-    count, lowest = run.profile.items, min(counts)
-    if count < _floor(counts) and lowest - count > SIGMAS * math.sqrt(lowest):
+    count, lowest = run.profile.items, _low(counts)
+    is_fixed = len(counts) >= FEW_RUNS and lowest == max(counts)
+    if count < _floor(counts) and (is_fixed or lowest - count > SIGMAS * math.sqrt(lowest)):
         were = "is 1 item" if count == 1 else f"are {count:,} items"
         yield f"there {were}, usually {median(counts):,.0f}"
 
@@ -70,18 +71,23 @@ def _emptier(name: str, profile: Profile, recent: Sequence[Profile]) -> Iterator
     known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
     rates = [each for each, _ in known]
     least = LEAST_USUAL_RATE if len(rates) >= FEW_RUNS else LEAST_RATE_IN_FEW_RUNS
-    if rate is None or min(rates) < least or rate >= _floor(rates):
+    if rate is None or _low(rates) < least or rate >= _floor(rates):
         return
     seen = sum(items for _, items in known)
     # A watch on one product has too few items for odds. There, "always" must turn into "never".
     vanished = min(rates) == 1 and not rate and seen >= FEW_RUNS
-    if vanished or _is_beyond_chance(rate, min(*rates, seen / (seen + 1)), profile.items):
+    if vanished or _is_beyond_chance(rate, min(_low(rates), seen / (seen + 1)), profile.items):
         yield f"{_filled(name, rate)}, usually {_percent(median(rates))}"
+
+
+def _low(values: Sequence[float]) -> float:
+    """The lowest but for a tenth, so that one bad day does not lower the bar for a month."""
+    return sorted(values)[len(values) // 10]
 
 
 def _floor(values: Sequence[float]) -> float:
     """Half of the lowest, and less the more that they vary or the fewer that they are."""
-    lowest = min(values)
+    lowest = _low(values)
     steadiness = lowest / median(values) if lowest else 0
     return lowest * steadiness / (2 if len(values) >= FEW_RUNS else 3)
 

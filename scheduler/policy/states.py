@@ -36,6 +36,7 @@ class Reason(StrEnum):
     """Why a job or an attempt ended."""
 
     FINISHED = "finished"
+    ACCEPTED = "accepted"
     CANCELLED = "cancelled"
     CANNOT_START = "cannot_start"
     START_ERROR = "start_error"

@@ -93,7 +93,7 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
 
 def acquit(tx: Transaction, job: Job) -> None:
     """The one way out of an end: a person says that a job's items were right after all."""
-    job.state, job.reason = State.SUCCEEDED, Reason.FINISHED
+    job.state, job.reason = State.SUCCEEDED, Reason.ACCEPTED
     job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
     job.complete = job.crawl_complete and job.has_all_items
     _announce(tx, job)
@@ -196,7 +196,7 @@ def _as_stored(spec: JobSpec) -> JobSpec:
 
 
 def _update_tick(tx: Transaction, job: Job) -> None:
-    """A tick shows its newest good job or, while it has none, its newest job."""
+    """A tick shows the good job that counts or, while it has none, its newest job."""
     if job.planned_at is None or job.schedule is None:
         return
     tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
@@ -204,7 +204,8 @@ def _update_tick(tx: Transaction, job: Job) -> None:
     if tick is None or (tick.data != Data.NONE and not good):
         return
     shown = tx.find(Job, Job.id == tick.job_id) if tick.data != Data.NONE else None
-    if shown and shown.number > job.number:
+    standing = (tick.data == Data.COMPLETE, shown.number if shown else 0)
+    if standing > (job.complete, job.number):
         return
     tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
     tick.message = "Its job is still active." if job.state.active else job.message

@@ -10,6 +10,7 @@ from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store import jobs, releases, series, tasks
 from scheduler.store.database import Transaction
+from scheduler.store.series import Other
 from scheduler.store.tables import Job, Release, Schedule
 
 # They may have been mended along with the spider.
@@ -66,11 +67,13 @@ def originals(
 
     A time with an active job is passed over, so that asking twice makes no more work.
     """
+    refilled = (Other.state == State.SUCCEEDED, Other.crawl_complete | Other.replay_of.is_(None))
     query = select(Job).where(
         Job.series == series.named(tx, schedule),
         Job.replay_of.is_(None),
         Job.state.not_in([*ACTIVE, State.SUCCEEDED] if failed else ACTIVE),
-        ~series.has_job(*ACTIVE, *([State.SUCCEEDED] if failed else [])),
+        ~series.has_other(Other.state.in_(ACTIVE)),
+        *([~series.has_other(*refilled)] if failed else []),
         *series.within(since, until),
     )
     return tx.scalars(query.order_by(Job.as_of, Job.has_archive, Job.number).limit(limit)).all()

@@ -9,20 +9,23 @@ from scheduler.policy import checks
 from scheduler.policy.checks import RECENT_RUNS, Run
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict
-from scheduler.store import jobs, series
+from scheduler.store import jobs, replays, series
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job
 
 MOST_COMPLAINTS = 5
 MOST_ACCEPTED = 1000
 # With another of these a job is about something else, and its past says nothing.
-SUBJECT = {"project", "spider", "args", "settings", "tasks"}
+SUBJECT = {"project", "spider", "args", "tasks"}
 
 
 def review(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if verdict.state != State.SUCCEEDED:
         return verdict
     job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
+    if job.is_trial and not verdict.complete and replays.source_of(tx, job).crawl_complete:
+        short = f"The job that it replays was complete, and this is not. {verdict.message}"
+        return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
     mend = "The site may have changed: mend the spider"
     if complaints := checks.unmet_demands(job.spec, job.profile):
         reason, mend = Reason.MISSING_FIELDS, f"{mend}."
@@ -38,14 +41,14 @@ def review(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
 
 
 def accept(tx: Transaction, job: Job) -> list[Job]:
-    """Make a job the new normal. It succeeds, and so do the unusual ones since the last good job
-    before it that are like it. Return them, newest first."""
+    """Make a job the new normal, unless a good one has followed it. It succeeds, and so do the
+    unusual ones since the last good job before it that are like it. Return them, newest first."""
     if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_trial:
         raise ConflictError(
             f"job {job.id} did not fail for being unlike its schedule's recent runs, so there is "
             "nothing to accept; what `checks` demands is changed in the schedule"
         )
-    job.is_normal = True
+    job.is_normal = not _is_past(tx, job)
     alike = [
         each
         for each in _unusual_around(tx, job)
@@ -60,7 +63,15 @@ def latest_unusual(tx: Transaction, schedule: str) -> Job:
     query = select(Job).where(*_unusual(series.named(tx, schedule))).order_by(Job.as_of.desc())
     if (job := tx.scalar(query.limit(1))) is None:
         raise ConflictError(f"no job of {schedule} has failed for being unlike its recent runs")
+    if _is_past(tx, job):
+        raise ConflictError(
+            f"{schedule} has had a good job since {job.id}; give that id to accept it"
+        )
     return jobs.get(tx, job.id, lock=True)
+
+
+def _is_past(tx: Transaction, job: Job) -> bool:
+    return bool(series.newest_good(tx, job.series, Job.as_of >= job.as_of, limit=1))
 
 
 def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
@@ -84,7 +95,7 @@ def _recent(tx: Transaction, job: Job) -> list[Run]:
         return []
     runs = []
     for each in series.newest_good(tx, job.series, Job.as_of <= job.as_of, limit=RECENT_RUNS):
-        if _subject(each) == _subject(job):
+        if _subject(each) == _subject(job) and (each.is_normal or each.reason != Reason.ACCEPTED):
             runs.append(_run(each))
         if each.is_normal:
             break

@@ -1,6 +1,7 @@
 """The jobs that watch the same thing over time.
 
-A time may have several jobs, through retries and replays. Its newest good one counts.
+A time may have several jobs, through retries and replays. Of its good ones the newest counts,
+but one that is not complete never displaces one that is.
 """
 
 import hashlib
@@ -19,6 +20,8 @@ from scheduler.store.tables import Job, Schedule
 
 OF_SCHEDULE = "schedule:"
 JOBS_A_READ = 100
+
+Other = aliased(Job)
 
 
 def of_schedule(name: str) -> str:
@@ -72,18 +75,15 @@ def within(since: datetime | None, until: datetime | None) -> list[ColumnElement
     return [*([Job.as_of >= since] if since else []), *([Job.as_of < until] if until else [])]
 
 
-def has_job(*states: State, newer: bool = False) -> ColumnElement[bool]:
-    """Whether a job's time has another in one of these states."""
-    other = aliased(Job)
-    return exists().where(
-        other.series == Job.series,
-        other.as_of == Job.as_of,
-        other.is_trial.is_(False),
-        other.state.in_(states),
-        other.number > Job.number if newer else other.number != Job.number,
-    )
+def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a job's time has another, called ``Other``, of which these are true."""
+    same_time = (Other.series == Job.series, Other.as_of == Job.as_of)
+    return exists().where(*same_time, Other.number != Job.number, ~Other.is_trial, *conditions)
 
 
 def _good(series: str) -> Select[Job]:
+    as_whole = Other.crawl_complete == Job.crawl_complete
+    better = (Other.crawl_complete & ~Job.crawl_complete) | (as_whole & (Other.number > Job.number))
     good = (Job.state == State.SUCCEEDED, Job.is_trial.is_(False))
-    return select(Job).where(Job.series == series, *good, ~has_job(State.SUCCEEDED, newer=True))
+    beaten = has_other(Other.state == State.SUCCEEDED, better)
+    return select(Job).where(Job.series == series, *good, ~beaten)

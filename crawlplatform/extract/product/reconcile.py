@@ -22,7 +22,11 @@ def settle_price(claims: list[Claim], shown: ShownPrices) -> Money | None:
 def _confirmed(stated: list[Money], shown: ShownPrices) -> Money | None:
     """Of the stated prices, the one that the page shows most plainly."""
     if best := shown.best:
+        plain = {each.money.amount for each in shown.ranked}
         for price in stated:
+            # If 1299 is on the page too, it is not 12.99 in cents.
+            if price.amount == best.money.amount * 100 and price.amount in plain:
+                return price
             if best.money.amount in _readings(price.amount):
                 is_exact = price.amount == best.money.amount
                 return price if is_exact else replace(price, amount=best.money.amount)

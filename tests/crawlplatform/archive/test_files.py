@@ -65,6 +65,15 @@ def test_a_kill_between_binding_and_tidying_doubles_nothing(storage, monkeypatch
     assert bodies(storage, "aaaaa") == [*"01233"]
 
 
+def test_one_answer_never_serves_two_tokens(storage):
+    write(storage, answer("a", "1"))
+    reader = Reader(storage, "job")
+
+    found = [reader.find(Identity("a", token)) for token in ("new", "other", "new")]
+
+    assert list(map(bool, found)) == [True, False, True]
+
+
 def test_a_later_attempt_wins_unless_it_met_only_trouble(storage):
     write(storage, answer("a", "old"), answer("b", "good"))
     write(storage, answer("a", "new", run="2"), answer("b", "busy", 503, run="2"), attempt=2)

@@ -32,7 +32,7 @@ def as_parquet(*items):
     "text", ["=1+1", "+1+1", "-2+3", "@SUM(A1)", "\t=1", "\r1", " \n=1", "\uff1d1"]
 )
 def test_scraped_text_never_becomes_a_formula_in_a_cell_or_a_heading(text):
-    assert as_csv({text: text}) == [[f"'{text}"]] * 2
+    assert as_csv({"=a": text}) == [["'=a"], [f"'{text}"]]
 
 
 def test_a_csv_has_every_field_and_shows_odd_values():

@@ -80,6 +80,32 @@ def test_demands_hold_for_any_job_and_cannot_be_accepted_away(world, spec, facts
         on_job(world, reviews.accept, job)
 
 
+def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(world):
+    world.schedule()
+    _, dip, _ = (window(world, goods(100, price)) for price in ("1", None, "1"))
+
+    with pytest.raises(ConflictError, match="has had a good job since"):
+        world.do(reviews.latest_unusual, "s")
+    on_job(world, reviews.accept, dip)
+    world.schedule(settings={"LOG_LEVEL": "DEBUG"})
+
+    assert world.job(dip.id).reason == "accepted"
+    assert window(world, goods(100, None)).reason == "unusual"
+
+
+def test_a_partial_replay_displaces_no_complete_job_and_leaves_a_failed_window_open(world):
+    world.schedule(key="sku", archive=True)
+    good, broken = window(world, goods(50)), window(world, goods(50, None))
+    for job in (good, broken):
+        on_job(world, replays.submit, job)
+        partial = finish(world, goods(40), **LOSS)
+
+    assert [tick.job_id for tick in world.ticks()] == [good.id, partial.id]
+    assert [each["job"] for each in history_of(world, good, "0")] == [good.id, partial.id]
+    [left] = world.do(replays.originals, "s", None, None, failed=True, limit=9)
+    assert left.id == broken.id
+
+
 def test_a_schedule_with_other_arguments_starts_afresh(world):
     world.schedule()
     window(world, goods(100))
@@ -174,8 +200,12 @@ def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(world):
         on_job(world, replays.submit, job)
 
 
-@pytest.mark.parametrize(("price", "active"), [("2", "2"), (None, "1")])
-def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(world, price, active):
+@pytest.mark.parametrize(
+    ("price", "facts", "active"), [("2", {}, "2"), (None, {}, "1"), ("2", LOSS, "1")]
+)
+def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(
+    world, price, facts, active
+):
     world.schedule(key="sku", archive=True)
     good = window(world, goods(50))
     staged = world.do(releases.stage, "crawlplatform", "2", b"egg")
@@ -190,7 +220,7 @@ def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(world
 
     world.do(lambda tx: trials.begin(tx, trials.candidate(tx, staged.id)))
     assert activate() == "1"
-    assert finish(world, goods(50, price)).version == "2"
+    assert finish(world, goods(50, price), **facts).version == "2"
 
     assert activate() == active
     assert world.ticks()[0].job_id == good.id
