@@ -41,6 +41,9 @@ BLOCKED = "blocked"  # how the cause of a request that met a block page begins
 NOT_ARCHIVED = "not in the archive"  # the cause of a request that a replay cannot answer
 
 
+# Patterns here avoid \w, since compiling its Unicode ranges would slow each attempt's start.
+
+
 def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
     if not isinstance(text, str):
         return text
@@ -141,7 +144,7 @@ class Outcome(StrEnum):
 class Unit(BaseModel):
     """A piece of work and its items, or one part of them if they are many."""
 
-    id: str = Field(pattern=r"^\w{1,64}$")
+    id: str = Field(pattern=r"^[A-Za-z0-9_]{1,64}$")
     url: Url
     outcome: Outcome
     cause: Remark = ""
@@ -251,7 +254,7 @@ class Inspection(BaseModel):
 
 
 class ReleaseRef(BaseModel):
-    id: str = Field(pattern=r"^\w+$")
+    id: str = Field(pattern=r"^[A-Za-z0-9_]+$")
     project: str
     sha256: str
     requirements: list[str] = []
@@ -266,9 +269,9 @@ class EggCheck(BaseModel):
 
 
 class NodeStatus(BaseModel):
-    name: str = Field(pattern=r"^[\w.-]{1,64}$")
+    name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     url: str = Field(pattern=r"^https?://[!-~]{1,240}$")
-    key: str = Field(pattern=r"^[\w-]{16,64}$", repr=False)
+    key: str = Field(pattern=r"^[A-Za-z0-9_-]{16,64}$", repr=False)
     """New at each start of the node. The scheduler presents it when it calls the node."""
     joining: bool
     slots: int = Field(ge=1, le=10_000)
@@ -297,7 +300,7 @@ class NodeOrders(BaseModel):
 
 
 class Claim(BaseModel):
-    node_id: str = Field(pattern=r"^\w{1,32}$")
+    node_id: str = Field(pattern=r"^[A-Za-z0-9_]{1,32}$")
     node_key: str = Field(repr=False)
     token: str = Field(min_length=16, repr=False)
     """Chosen by the node, so that a repeated claim can be told from a rival one."""
@@ -327,7 +330,7 @@ class Intervention(StrEnum):
 
 class Exit(BaseModel):
     code: Annotated[int, Field(ge=0, lt=2**32)] | None = None
-    signal: Annotated[str, Field(pattern=r"^[\w+]{1,16}$")] | None = None
+    signal: Annotated[str, Field(pattern=r"^[A-Za-z0-9_+]{1,16}$")] | None = None
     cpu_seconds: float = Field(default=0, ge=0, allow_inf_nan=False)
     peak_memory: Count = 0
     intervention: Intervention | None = None

@@ -24,7 +24,7 @@ async def _storage(archive: AnyArchive) -> Storage:
 
 
 Files = Annotated[Storage, Depends(_storage)]
-Name = Annotated[str, Path(pattern=r"^\w[\w.-]{0,63}$")]
+Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
 
 
 class File(BaseModel):

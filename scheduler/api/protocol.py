@@ -58,7 +58,7 @@ async def _body(request: Request, _: Secret) -> bytes:
 
 Body = Annotated[bytes, Depends(_body)]
 Position = Annotated[int, Query(ge=0, lt=2**62)]
-Word = Annotated[str, Path(pattern=r"^\w{1,32}$")]
+Word = Annotated[str, Path(pattern=r"^[A-Za-z0-9_]{1,32}$")]
 
 
 @router.put("/nodes/{node_id}", dependencies=[NODE])

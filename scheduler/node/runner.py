@@ -10,6 +10,7 @@ Otherwise an installed package would silently win over the egg's package of the 
 """
 
 import faulthandler
+import gc
 import importlib.util
 import json
 import os
@@ -31,7 +32,11 @@ def main(egg: str, command: str, result: str = "", seconds: str = "") -> int:
     sys.path.insert(0, egg)
     _insist_on_own_settings(Path(egg))
 
+    gc.disable()  # what is imported stays for good, so the collector need never look at it
     from crawlplatform.attempt import main as runtime
+
+    gc.freeze()
+    gc.enable()
 
     if command == "crawl":
         return runtime.run_attempt(launch)

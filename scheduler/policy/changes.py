@@ -1,10 +1,12 @@
 """The difference between two sightings of one key."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scheduler.policy.fields import Fields, value_at, without
-from scheduler.policy.specs import JobSpec
+
+if TYPE_CHECKING:  # crawlctl would otherwise load pydantic for every command
+    from scheduler.policy.specs import JobSpec
 
 ALWAYS_VOLATILE = ("screenshot",)  # its link names the job
 
@@ -15,7 +17,7 @@ def steady(item: Fields, volatile: Sequence[str]) -> Fields:
     return item
 
 
-def change(spec: JobSpec, old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
+def change(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
     """A field that is missing counts as null."""
     before, after = steady(old or {}, spec.volatile), steady(new or {}, spec.volatile)
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}

@@ -1,6 +1,7 @@
 """Nodes that die, freeze, fill up or never answer."""
 
 import os
+import shutil
 import signal
 import socket
 
@@ -13,12 +14,27 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.servers
 
 
-@pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path, CRAWL_LOST_AFTER="6s") as cluster:
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_LOST_AFTER="6s") as cluster:
         cluster.add_node("a")
         cluster.api.deploy("mishaps")
         yield cluster
+
+
+@pytest.fixture
+def cluster(shared):
+    """Each test finds the node "a" running, and alone."""
+    yield shared
+    for job in shared.api.all("/api/jobs", state="queued"):
+        shared.api.call("POST", f"/api/jobs/{job['id']}/cancel")
+    for name in shared.nodes.keys() - {"a"}:
+        shared.api.call("POST", f"/api/nodes/{name}/drain")
+        shared.nodes.pop(name).kill()
+    if shared.nodes["a"].process.poll() is not None:
+        before = shared.api.node("a")["seen_at"]
+        shared.nodes["a"].start()
+        until(lambda: shared.api.node("a")["seen_at"] != before, "a to join again")
 
 
 @pytest.fixture
@@ -98,9 +114,11 @@ def test_a_node_with_a_full_disk_takes_no_jobs_and_says_why(cluster, api):
 
 
 def test_a_node_that_cannot_start_the_process_says_so(cluster, api):
-    (cluster.folder / "a/work").write_text("a file where a folder should be")
+    shutil.rmtree(work := cluster.folder / "a/work", ignore_errors=True)
+    work.write_text("a file where a folder should be")
 
     job = api.finish("counting")
+    work.unlink()
 
     assert (job["reason"], job["message"][:21]) == ("cannot_start", "a could not start it:")
 
