@@ -4,7 +4,7 @@ An earlier job that is not complete may lack a key by accident, so the search go
 last complete one. Otherwise that key would pass for new, and its going would never be reported.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -16,7 +16,7 @@ from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Job
 
 FURTHEST_BACK = 20
-KEYS_A_READ = 200
+KEYS_A_READ = 500
 
 
 def predecessors(tx: Transaction, job: Job) -> list[Job]:
@@ -41,16 +41,14 @@ def between(db: Database, job: Job, earlier: Sequence[Job]) -> Iterator[list[dic
     for keys in _keys(db, job):
         with db.read() as tx:
             new, old = _latest(tx, [job], keys), _latest(tx, earlier, keys)
-        found = (change(job.spec, parse(old[k]) if k in old else None, parse(new[k])) for k in keys)
-        yield list(filter(None, found))
+        yield _changes(job, ((old.get(key), new[key]) for key in keys))
     for index, each in enumerate(earlier if job.complete else ()):
         for keys in _keys(db, each):
             with db.read() as tx:
-                later = _latest(tx, [job, *earlier[:index]], keys)
-                gone = _latest(tx, [each], [key for key in keys if key not in later])
-            yield list(
-                filter(None, (change(job.spec, parse(line), None) for line in gone.values()))
-            )
+                for later in (job, *earlier[:index]):
+                    keys = items.lacking(tx, later, keys)
+                gone = _latest(tx, [each], keys)
+            yield _changes(job, ((line, None) for line in gone.values()))
 
 
 def history(
@@ -70,6 +68,15 @@ def history(
             return [_sighting(tx, job, key) for job in jobs if job.spec.key_fields == names]
 
     return map(sightings, series.each_good(db, like.series, since, until))
+
+
+def _changes(job: Job, pairs: Iterable[tuple[str | None, str | None]]) -> list[dict[str, Any]]:
+    found = (
+        change(job.spec, parse(old) if old else None, parse(new) if new else None)
+        for old, new in pairs
+        if old != new
+    )
+    return list(filter(None, found))
 
 
 def _sighting(tx: Transaction, job: Job, key: str) -> dict[str, Any]:

@@ -104,10 +104,17 @@ def next_keys(tx: Transaction, job: Job, after: str, limit: int) -> list[str]:
     return [key for key in tx.scalars(query.order_by(Item.key).limit(limit)) if key]
 
 
+def lacking(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:
+    query = select(Item.key).where(Item.job_number == job.number, Item.key.in_(keys)).distinct()
+    had = set(tx.scalars(query))
+    insist_unchanged(tx, job)
+    return [key for key in keys if key not in had]
+
+
 def by_key(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
     """Of several with one key the same is chosen every time, in whatever order they arrived."""
     query = select(Item.key, func.min(Item.data)).where(
-        Item.job_number == job.number, Item.key.in_(keys), Item.key.is_not(None)
+        Item.job_number == job.number, Item.key.in_(keys)
     )
     return {key: line for key, line in tx.execute(query.group_by(Item.key)) if key}
 

@@ -1,0 +1,64 @@
+"""The time and the scheduler's peak memory for exporting, and comparing, a large job.
+
+python -m benchmarks.export [ITEMS]
+"""
+
+import json
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from crawlplatform.client import Client
+from scheduler.store.database import Database
+from scheduler.store.migrations import migrate
+from tests.support.cluster import Cluster
+from tests.support.world import World
+
+
+def fill(folder: Path, count: int) -> str:
+    """Two jobs, of which the second has another price for every hundredth item."""
+    with closing(Database(f"sqlite:///{folder}/crawl.db")) as db:
+        migrate(db)
+        world = World(db)
+        for run in range(2):
+            world.pass_time(hours=1)
+            world.submit(key="sku")
+            running = world.start()
+            for first in range(0, count, 1000):
+                numbers = range(first, min(first + 1000, count))
+                running.send(first, *(item(number, run) for number in numbers))
+            running.report(items=count)
+            running.exit(code=0)
+        return running.job_id
+
+
+def item(number: int, run: int) -> str:
+    price = f"{number % 997 + run * (number % 100 == 0)}.99"
+    facts = {"name": f"Product {number} " * 5, "stock": number % 50, "tags": ["a", "b"]}
+    return json.dumps({"sku": f"P{number:08}", "price": price, **facts})
+
+
+def main(count: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        job = fill(Path(name), count)
+        with Cluster(Path(name)) as cluster:
+            client = Client(cluster.urls, cluster.token, timeout=600)
+            scheduler = psutil.Process(cluster.schedulers[0].process.pid)
+            print(f"{count:,} items; idle, the scheduler has {scheduler.memory_info().rss >> 20}MB")
+            for path in ("changes", *(f"export?format={f}" for f in ("jsonl", "csv", "parquet"))):
+                began, size, peak = time.monotonic(), 0, 0
+                for piece in client.stream(f"/api/jobs/{job}/{path}"):
+                    size, peak = size + len(piece), max(peak, scheduler.memory_info().rss)
+                took = time.monotonic() - began
+                print(
+                    f"{path:<24}{took:6.1f}s {size >> 20:5}MB sent {peak >> 20:5}MB at most",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
