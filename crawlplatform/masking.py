@@ -10,6 +10,9 @@ LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 SECRET_PARAMETER = re.compile(rf"([?&;#][^=&;#]*(?:{SECRET_NAME})[^=&;#]*=)[^&;#]*", re.IGNORECASE)
 SHORTEST_SECRET = 4  # a shorter one would turn up all over a log
 SHORTEST_PART = 8
+SHORTEST_WORD = 12
+# Bounded, or a long run of them would take for ever.
+BACKSLASHES = r"\\{1,4}"
 HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot"}
 
 
@@ -45,8 +48,9 @@ def mask_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
 
 
 def _parts(value: str) -> Iterator[str]:
-    """The value, and what gives it away: each of its lines, and base64 at any alignment."""
-    yield value
+    """The value, and what gives it away: its lines and long words, and base64 at any alignment."""
+    yield from filter(None, (value, value.strip()))
+    yield from (word for word in value.split() if len(word) >= SHORTEST_WORD)
     data = value.encode()
     aligned = (data[skip : len(data) - (len(data) - skip) % 3] for skip in range(3))
     parts = [*value.splitlines(), *(base64.b64encode(each).decode() for each in aligned)]
@@ -60,10 +64,12 @@ def _spellings(char: str) -> str:
     data, wide = char.encode(), char.encode("utf-16-be")
     coded = [
         "".join(f"%(?:25)?{byte:02x}" for byte in data),
-        "".join(rf"\\+x{byte:02x}" for byte in data),
-        "".join(rf"\\+u{wide[at : at + 2].hex()}" for at in range(0, len(wide), 2)),
+        "".join(rf"{BACKSLASHES}x{byte:02x}" for byte in data),
+        "".join(rf"{BACKSLASHES}u{wide[at : at + 2].hex()}" for at in range(0, len(wide), 2)),
         rf"&(?:#0*{ord(char)}|#x{ord(char):x}|{HTML_NAMES.get(char, '#')});",
     ]
-    short = {" ": r"\+", "\n": r"\\+n", "\r": r"\\+r", "\t": r"\\+t"}.get(char)
+    letter = {"\n": "n", "\r": "r", "\t": "t"}.get(char)
+    # pprint breaks a long string after a space.
+    short = r"""\+| ['"]\n {0,200}['"]""" if char == " " else letter and BACKSLASHES + letter
     plain = rf"\\{{0,3}}{re.escape(char)}"
     return f"(?:(?i:{'|'.join(coded)})|{'|'.join(filter(None, (short, plain)))})"

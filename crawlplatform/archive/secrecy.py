@@ -22,6 +22,7 @@ EITHER = re.compile(r"(?<![a-z])(key|code)(?![a-z])")
 RANDOM = re.compile(
     r"(?=[a-zA-Z]*[0-9])(?=[0-9]*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}"
 )
+ORIGIN = re.compile(r"https?://[^/?#]*")
 PARAMETER = re.compile(r"(?:^|(?<=[?&;#]))([^=&;#?/\s]{1,100})=([^&;#>\s]*)")
 # In a form, in JSON, and in a multipart form.
 PASSWORD_IN_BODY = re.compile(
@@ -36,9 +37,10 @@ def is_secret(name: str) -> bool:
 
 
 def conceal_url(url: str) -> str:
-    return PARAMETER.sub(
-        lambda pair: f"{pair[1]}={_concealed(*pair.groups())}", LOGIN.sub("", url, 1)
-    )
+    """The host stays, even if the job has a secret that is a part of it."""
+    origin = ORIGIN.match(url := LOGIN.sub("", url, 1))
+    rest = mask_own(url[(start := origin.end() if origin else 0) :])
+    return url[:start] + PARAMETER.sub(lambda pair: f"{pair[1]}={_concealed(*pair.groups())}", rest)
 
 
 def conceal_headers(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -53,7 +55,7 @@ def without_passwords(body: bytes) -> bytes:
 
 def _concealed(name: str, value: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|%5[BD]", "_", name).lower()
-    if PASSWORD.search(words) or mask_own(value) == MASK:
+    if PASSWORD.search(words):
         return MASK
     is_token = TOKEN.search(words) or (EITHER.search(words) and RANDOM.search(value))
     if (is_token or _holds_a_secret_url(value)) and not value.startswith(MASK):

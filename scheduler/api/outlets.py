@@ -37,7 +37,7 @@ def read_feed(name: str, db: Db, cursor: str = "", limit: Limit = 1000) -> Respo
         series.named(tx, name)
         found = feeds.read(tx, name, Cursor.parse(cursor) if cursor else None, limit)
     entries = [_entry(found[0], *row) for row in found[1]] if found else []
-    following = str(found[1][-1][0]) if found and entries else cursor or None
+    following = str(found[1][-1][0]) if found else cursor or None
     body = f'{{"results":[{",".join(entries)}],"next":{json.dumps(following)}}}'
     return Response(body, media_type="application/json", headers=NO_SNIFFING)
 

@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from scheduler.cli.results import Output
 
 POLL_SECONDS = 2
 LINE_START = b'{"cursor": '
+CURSOR = re.compile(rb'\{"cursor": "([\w.]+)"')
 
 
 def feed(
@@ -70,7 +72,8 @@ def _resume(file: IO[bytes], path: Path) -> str | None:
         end = data.rfind(b"\n") + 1
         last = data[data.rfind(b"\n", 0, max(end - 1, 0)) + 1 : end]
         is_ours = LINE_START.startswith(data[: len(LINE_START)])
-    if not is_ours or (last and not last.startswith(LINE_START)):
+    cursor = CURSOR.match(last)
+    if not is_ours or (last and not cursor):
         raise InvalidError(f"{path} holds something other than a feed; name another file")
     file.truncate(end)
-    return json.loads(last)["cursor"] if last else None
+    return cursor[1].decode() if cursor else None

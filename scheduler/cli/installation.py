@@ -40,7 +40,10 @@ def backup(
     file = file or Path(f"crawl-backup-{datetime.now(UTC):%Y%m%d-%H%M%S}.zip")
     back_up(folder, file, with_archive=archive)
     size = file.stat().st_size
-    text = f"Saved {show_size(size)} in {file}. Guard it: it has the tokens, and the secrets' key."
+    text = (
+        f"Saved {show_size(size)} in {file}. Guard it: it has the tokens, and the secrets' key.\n"
+        "If that key is in CRAWL_SECRET_KEY instead, keep a copy yourself."
+    )
     show({"file": str(file), "size": size}, text, as_json=as_json)
 
 
@@ -77,6 +80,8 @@ def copy(
     from scheduler.store.migrations import migrate
 
     folder = _installation(folder)
+    if target.startswith("sqlite"):
+        raise InvalidError("the target must be PostgreSQL or MySQL; for SQLite, use backup")
     with (
         closing(Database(f"sqlite:///{folder / DATABASE_FILE}")) as old,
         closing(Database(target)) as new,

@@ -23,6 +23,8 @@ SMALL_FILES = (KEY_FILE, "tokens.json", "node-*/node-id")
 
 def back_up(folder: Path, file: Path, *, with_archive: bool) -> None:
     """Safe while the cluster runs. The file appears whole, and only its owner can read it."""
+    if file.exists() and not _is_backup(file):
+        raise ConflictError(f"{file} is there, and is no backup; name another file")
     try:
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as name:
             snapshot, draft = Path(name, DATABASE_FILE), Path(name, "backup.zip")
@@ -67,6 +69,12 @@ def restore(file: Path, folder: Path) -> str:
         raise InvalidError(f"{file} is not a whole backup from `crawlctl backup`") from None
     except OSError as error:
         raise InvalidError(f"{file} cannot be restored: {error}") from None
+
+
+def _is_backup(file: Path) -> bool:
+    with suppress(OSError, BadZipFile), ZipFile(file) as contents:
+        return MANIFEST in contents.namelist()
+    return False
 
 
 def _snapshot(database: Path, copy: Path) -> None:

@@ -7,7 +7,6 @@ is missing. An attempt puts the result before those on its path.
 import hashlib
 import json
 import shutil
-import site
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ from packaging.utils import canonicalize_name
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import INSTALL_SECONDS, ReleaseRef
-from scheduler.node.pins import for_this_machine, is_met, platform_pins
+from scheduler.node.pins import for_this_machine, is_met, platform_pins, without_platform
 from scheduler.node.processes import MARK, kill_marked
 from scheduler.node.spawning import environment
 
@@ -78,6 +77,7 @@ class Libraries:
     def _install(self, release: ReleaseRef, target: Path | None = None) -> list[str]:
         wanted = for_this_machine(release.requirements)
         self._refuse_clashes(wanted)
+        wanted = without_platform(wanted)
         fixed = [f"{name}=={version}" for name, version in self._platform.items()]
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
             packages = _new_environment(work := Path(name))
@@ -131,7 +131,8 @@ class Libraries:
 def _new_environment(work: Path) -> Path:
     venv.create(work / "env", symlinks=sys.platform != "win32")
     packages = next((work / "env").glob("[Ll]ib/**/site-packages"))
-    own = dict.fromkeys([*site.getsitepackages(), *sys.path])
+    # Not the standard library's folders, which pip would hide from a build along with the rest.
+    own = [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
     (packages / BORROWED).write_text("\n".join(own), encoding="utf-8")
     return packages
 

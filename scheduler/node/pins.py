@@ -6,6 +6,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+PLATFORM = "crawlplatform"
 # No crawl imports these, so a project may bring any version of its own.
 SERVERS_ONLY = {
     *("alembic", "anyio", "apscheduler", "cronsim", "fastapi", "fastapi-offline", "pip"),
@@ -17,7 +18,7 @@ SERVERS_ONLY = {
 def platform_pins() -> dict[str, str]:
     """The installed version of everything that runs in a crawl."""
     pins: dict[str, str] = {}
-    todo = ["crawlplatform"]
+    todo = [PLATFORM]
     while todo:
         name = canonicalize_name(todo.pop())
         if name not in pins and name not in SERVERS_ONLY and (version := _installed(name)):
@@ -26,9 +27,20 @@ def platform_pins() -> dict[str, str]:
     return pins
 
 
-def for_this_machine(lines: Iterable[str]) -> list[Requirement]:
+def for_this_machine(lines: Iterable[str], extra: str = "") -> list[Requirement]:
     parsed = map(Requirement, lines)
-    return [each for each in parsed if not each.marker or each.marker.evaluate({"extra": ""})]
+    return [each for each in parsed if not each.marker or each.marker.evaluate({"extra": extra})]
+
+
+def without_platform(wanted: list[Requirement]) -> list[Requirement]:
+    """Or pip would insist on the servers' libraries too. What its extras name stays."""
+    others = [each for each in wanted if canonicalize_name(each.name) != PLATFORM]
+    optional = [line for line in metadata.requires(PLATFORM) or () if "extra ==" in line]
+    for extra in {extra for each in wanted if each not in others for extra in each.extras}:
+        for each in for_this_machine(optional, extra):
+            each.marker = None
+            others.append(each)
+    return others
 
 
 def is_met(requirement: Requirement) -> bool:

@@ -54,8 +54,8 @@ check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' 
 check_field = _matching(r"[^\x00-\x1f]{1,128}", "a field's name, of up to 128 characters")
 check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
 check_secret_name = _matching(
-    r"(?!CRAWL_|SCRAPY_)[A-Za-z_][A-Za-z0-9_]{0,63}",
-    "a variable's name of up to 64 characters, such as SHOP_PASSWORD, without CRAWL_ or SCRAPY_",
+    r"(?!CRAWL_|SCRAPY_|PYTHON|PATH$|HOME$)[A-Za-z_][A-Za-z0-9_]{0,63}",
+    "a variable's name of up to 64 characters, such as SHOP_PASSWORD, that the node does not use",
 )
 
 

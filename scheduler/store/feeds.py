@@ -17,21 +17,23 @@ from scheduler.store.database import Transaction
 from scheduler.store.outlet_tables import Success
 from scheduler.store.tables import Job
 
+NO_CURSOR = "cursor: it is not one that a feed has given; copy it again"
+
 
 class Cursor(NamedTuple):
     """Where the next item is, with the serial 0 for the end of the job.
 
-    It names the job too, since a restored database uses positions again.
+    It has the time of the success too, since a restored database uses positions again.
     """
 
     position: int
-    job_id: str
+    stamp: str
     serial: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (match := re.fullmatch(r"([0-9]{1,18})\.([\w-]+)\.([0-9]{1,18})", text)):
-            raise InvalidError("cursor: it is not one that a feed has given; copy it again")
+            raise InvalidError(NO_CURSOR)
         return cls(int(match[1]), match[2], int(match[3]))
 
     def __str__(self) -> str:
@@ -70,10 +72,16 @@ def read(
             "cursor: the items after it have expired, so there is a gap; "
             "start again without a cursor, and see CRAWL_KEEP_ITEMS"
         )
-    cursors = [Cursor(found.position, job.id, number + 1) for number, _ in rows]
-    if rows and not items.page(tx, job, cursors[-1].serial, 1):
+    if not rows:
+        raise InvalidError(NO_CURSOR)
+    cursors = [Cursor(found.position, _stamp(found), number + 1) for number, _ in rows]
+    if not items.page(tx, job, cursors[-1].serial, 1):
         cursors[-1] = cursors[-1]._replace(serial=0)  # done with, and so free to expire
     return job, list(zip(cursors, (line for _, line in rows), strict=True))
+
+
+def _stamp(success: Success) -> str:
+    return f"{round(success.at.timestamp() * 1000):x}"
 
 
 def _oldest_whole(tx: Transaction, schedule: str) -> Success | None:
@@ -83,8 +91,7 @@ def _oldest_whole(tx: Transaction, schedule: str) -> Success | None:
 
 def _resume(tx: Transaction, schedule: str, cursor: Cursor) -> tuple[Success | None, int]:
     own = tx.get(Success, (schedule, cursor.position))
-    job = tx.get(Job, own.job_number) if own else None
-    if own is None or (job and job.id != cursor.job_id):
+    if own is None or _stamp(own) != cursor.stamp:
         raise ConflictError("cursor: it is from another schedule, or from before a restore")
     if cursor.serial:
         return own, cursor.serial

@@ -1,12 +1,14 @@
 """What a team needs beyond a first job: secrets, libraries, and its data elsewhere."""
 
 import base64
+import gzip
 import hmac
 import json
 import os
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +17,7 @@ from demo.catalogue import PRODUCTS
 from demo.shop import Shop
 from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import BIN, Cluster, clean_environment, owned_by, run
-from tests.support.eggs import PROJECTS, build_wheel, tiny_egg, unzipped, zipped
+from tests.support.eggs import PROJECTS, build_sdist, build_wheel, tiny_egg, unzipped, zipped
 from tests.support.sites import Reply, page
 from tests.support.waiting import until
 
@@ -27,8 +29,8 @@ NEVER = {"cron": "0 0 29 2 *"}
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
-    for version in ("1.0", "2.0"):
-        build_wheel(folder, "gadget", version)
+    build_sdist(folder, "gadget", "1.0")
+    build_wheel(folder, "gadget", "2.0")
     build_wheel(folder, "antique", "1.0", requires=["scrapy<2"])
     return folder
 
@@ -55,9 +57,11 @@ def assert_nowhere(cluster, redis, word, *jobs):
     paths = [f"/api/jobs/{job['id']}{part}" for job in jobs for part in ("", "/log", "/failures")]
     paths += [f"/api/projects/{job['project']}/secrets" for job in jobs]
     assert [path for path in paths if word in cluster.api.send("GET", path).data] == []
-    files = [*cluster.folder.rglob("*"), *redis.folder.rglob("*")]
-    assert any(each.name == "crawl.db" for each in files)
-    assert [each for each in files if each.is_file() and word in each.read_bytes()] == []
+    files = filter(Path.is_file, [*cluster.folder.rglob("*"), *redis.folder.rglob("*")])
+    stored = {each: each.read_bytes() for each in files}
+    stored |= {each: gzip.decompress(data) for each, data in stored.items() if each.suffix == ".gz"}
+    assert {".db", ".gz", ".log"} <= {each.suffix for each in stored}
+    assert [each for each, data in stored.items() if word in data] == []
 
 
 def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, shop):
@@ -81,7 +85,7 @@ def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, sh
 def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, redis, site):
     for name in ("PIN", "OTHER"):
         api.call("PUT", f"/api/projects/mishaps/secrets/{name}", {"value": "hunter2 'é\"&"})
-    site.pages["/?q=hunter2%20%27%C3%A9%22%26"] = page("found")
+    site.pages["/at-hunter2%20%27%C3%A9%22%26"] = page("found")
 
     job = api.finish("leaky", args={"url": site.url}, secrets=["PIN"], archive=True)
 
@@ -119,7 +123,10 @@ def test_projects_keep_their_own_versions_on_a_node_that_joins_later(cluster, ap
         ids = [api.submit("one", project=project, **spec) for project in ("old", "new")]
         return [api.items(api.wait(each)["id"])[0]["value"] for each in ids]
 
-    for project, requires in (("old", "gadget<2\n[docs]\nsphinx"), ("new", "gadget\nscrapy")):
+    for project, requires in (
+        ("old", "gadget<2\n[docs]\nsphinx"),
+        ("new", "gadget\ncrawlplatform"),
+    ):
         egg = tiny_egg(preamble="import gadget", requires=requires)
         files = unzipped(egg)
         files["tiny/spiders.py"] = files["tiny/spiders.py"].replace(b": 1}", b": gadget.VERSION}")

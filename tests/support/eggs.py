@@ -64,4 +64,20 @@ def build_wheel(folder, name, version, *, requires=()):
         f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n",
         f"{about}/RECORD": "",
     }
-    (folder / f"{name}-{version}-{next(iter(sys_tags()))}.whl").write_bytes(zipped(files))
+    wheel = folder / f"{name}-{version}-{next(iter(sys_tags()))}.whl"
+    wheel.write_bytes(zipped(files))
+    return wheel
+
+
+def build_sdist(folder, name, version):
+    """Its own backend needs nothing from an index."""
+    wheel = build_wheel(folder, name, version)
+    files = {
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]',
+        "own.py": "import shutil\ndef build_wheel(to, *_, **__):\n"
+        f"    shutil.copy({wheel.name!r}, to)\n    return {wheel.name!r}",
+        wheel.name: wheel.read_bytes(),
+    }
+    wheel.unlink()
+    inside = {f"{name}-{version}/{path}": content for path, content in files.items()}
+    (folder / f"{name}-{version}.zip").write_bytes(zipped(inside))

@@ -36,3 +36,10 @@ def test_a_spoilt_or_newer_backup_is_refused_and_leaves_nothing(backup, tmp_path
         restore(backup, tmp_path / "new")
 
     assert list((tmp_path / "new").iterdir()) == []
+
+
+def test_a_backup_replaces_only_another(backup, tmp_path):
+    back_up(tmp_path, backup, with_archive=False)
+
+    with pytest.raises(CrawlError, match="is no backup"):
+        back_up(tmp_path, tmp_path / "crawl.db", with_archive=False)

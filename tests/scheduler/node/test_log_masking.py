@@ -1,6 +1,7 @@
 import base64
 import html
 import json
+from pprint import pformat
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -28,6 +29,12 @@ def test_a_secret_is_hidden_however_it_is_spelt(middle, spell):
     secret = f"XX{middle}ZZ"
 
     assert Mask([secret])(spell(secret)).strip("b'\"") == "***"
+
+
+def test_a_secret_is_hidden_where_pprint_breaks_it_or_it_is_stripped():
+    secret = "a long phrase " * 8
+
+    assert "phrase" not in Mask([secret])(pformat({"stat": secret.strip()}))
 
 
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])

@@ -81,7 +81,7 @@ def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(world)
     with pytest.raises(ConflictError, match="there is a gap"):
         drain(world, behind)
     with pytest.raises(ConflictError, match="before a restore"):
-        drain(world, current._replace(job_id="another"))
+        drain(world, current._replace(stamp="another"))
 
 
 @pytest.mark.parametrize(

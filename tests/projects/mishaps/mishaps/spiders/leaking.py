@@ -14,7 +14,7 @@ class Leaky(scrapy.Spider):
         self.logger.warning("logged %r", secret.encode())
         os.write(1, f"written {secret}".encode())
         yield {"others": "OTHER" in os.environ}
-        yield scrapy.Request(f"{self.url}/?q={quote(secret)}", cb_kwargs={"secret": secret})
+        yield scrapy.Request(f"{self.url}/at-{quote(secret)}", cb_kwargs={"secret": secret})
 
     def parse(self, response, secret):
         raise ValueError(f"raised {secret}")
