@@ -3,18 +3,25 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 	$$p $(NEW_ENOUGH) 2>/dev/null && { echo $$p; break; }; done)
 BIN = .venv/bin
 INSTALLED = .venv/installed
+# More processes than cores, because these tests also spend time waiting.
+PYTEST = $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test unit lint chaos clean
+.PHONY: run test test-long servers unit lint chaos clean
 
 # The practice sites and a cluster, until Ctrl-C. PORT and CRAWL_DIR move it.
 run: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium
 	@exec $(BIN)/python -m demo.tour
 
-# More processes than cores, because most of these tests spend their time waiting.
-test: $(INSTALLED)
+test: servers
+	$(PYTEST) -m "not long"
+
+# Whole installations and their parts: started, killed, restarted and moved.
+test-long: servers
+	$(PYTEST) -m long
+
+servers: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb minio
-	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 # The quick part, which starts no server.
 unit: $(INSTALLED)

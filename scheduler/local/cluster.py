@@ -54,8 +54,8 @@ class Cluster:
         self._lock = occupy(self.folder, "`crawlctl up`")
         (self.folder / FILE_NAME).unlink(missing_ok=True)
         self._listen, self._is_embedded = plan.listen, not config.database_url
-        ports = _ports(plan.listen, plan.port, plan.schedulers + plan.nodes + 1)
-        self._redis_port, own = ports.pop(), ports[: plan.schedulers]
+        ports = _ports(plan.listen, plan.port, plan.schedulers + plan.nodes)
+        own = ports[: plan.schedulers]
         nearby = LOOPBACK.get(plan.listen, plan.listen)
         self.urls = [url_of(nearby, port) for port in own]
         self.public_urls = [url_of(public_host(plan.listen), port) for port in own]
@@ -65,7 +65,7 @@ class Cluster:
         self._redis: list[Part] = []
         self._redis_url = config.redis_url or ""
         if not self._redis_url:
-            self._add_redis()
+            self._add_redis(ports)
         self._schedulers = [
             self._scheduler(number, port) for number, port in enumerate(ports[: plan.schedulers], 1)
         ]
@@ -96,8 +96,8 @@ class Cluster:
     def _parts(self) -> list[Part]:
         return [*self._redis, *self._schedulers, *self._nodes]
 
-    def _add_redis(self) -> None:
-        if prepared := private_redis.prepare(self.folder / "redis", self._listen, self._redis_port):
+    def _add_redis(self, taken: list[int]) -> None:
+        if prepared := private_redis.prepare(self.folder / "redis", self._listen, taken):
             command, self._redis_url = prepared
             self._redis.append(Part("redis", "redis", command, dict(os.environ)))
         else:

@@ -34,14 +34,16 @@ logfile redis.log
 """
 
 
-def prepare(folder: Path, host: str, port: int) -> tuple[list[str], str] | None:
+def prepare(folder: Path, host: str, taken: list[int]) -> tuple[list[str], str] | None:
     """The command that starts it and its URL, or None if it is not installed."""
     if not (program := next(filter(None, map(shutil.which, COMMANDS)), None)):
         return None
     folder = make_private_folder(folder)
     # The same as last time, for the attempts on other machines that have outlived a restart.
     last = urlsplit(_stop_leftover(folder / "url"))
-    port, password = free_port(host, last.port or port), last.password or secrets.token_hex(24)
+    port, password = free_port(host, last.port or 0), last.password or secrets.token_hex(24)
+    while port in taken:  # by a part that is yet to listen
+        port = free_port(host)
     quoted = json.dumps(str(folder), ensure_ascii=False)
     config = CONFIG.format(host=host, port=port, password=password, folder=quoted)
     url = url_of(host, port).replace("http://", f"redis://:{password}@")

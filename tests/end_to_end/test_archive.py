@@ -167,6 +167,7 @@ def test_a_job_without_an_archive_cannot_be_replayed(api, site):
         api.replay(job["id"])
 
 
+@pytest.mark.long
 def test_a_node_that_cannot_see_the_folder_is_told_and_old_archives_go(tmp_path, site):
     folder = tmp_path / "archive"
     with Cluster(tmp_path, CRAWL_KEEP_ARCHIVES="1s") as cluster:

@@ -231,6 +231,7 @@ def test_a_captcha_is_reported_and_backed_off_from(api, site):
     assert api.get(f"/api/domains/{HERE}")["traffic"]["blocks"] == 2
 
 
+@pytest.mark.long
 def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
     harms = {1: ("chromium", signal.SIGKILL), 3: ("driver", signal.SIGKILL)}
     harms |= {4: ("renderer", signal.SIGKILL), 5: ("chromium", signal.SIGSTOP)}

@@ -26,7 +26,7 @@ from tests.support.servers import is_alive
 from tests.support.sites import page
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 SOURCES = ["crawlplatform", "scheduler", "demo", "deploy"]
 FILES = ["Makefile", "README.md", "pyproject.toml", "requirements.txt", "scrapy.cfg", "setup.py"]

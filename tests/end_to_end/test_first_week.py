@@ -118,6 +118,7 @@ def test_a_release_whose_libraries_cannot_be_had_is_refused(api, requires, words
         api.deploy("refused", tiny_egg(requires=requires))
 
 
+@pytest.mark.long
 def test_projects_keep_their_own_versions_on_a_node_that_joins_later(cluster, api, wheels):
     def versions(**spec):
         ids = [api.submit("one", project=project, **spec) for project in ("old", "new")]

@@ -41,6 +41,7 @@ def failures_of(api, job, site):
     return {each["url"].removeprefix(site.url): each["cause"] for each in found}
 
 
+@pytest.mark.long
 def test_2000_pages_once_each_while_workers_die_and_redis_is_restarted_and_wiped(api, redis, site):
     truth = site.web(2000, seconds=0.2)
     args = {"url": f"{site.url}/0"}

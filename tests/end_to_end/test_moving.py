@@ -11,7 +11,7 @@ from tests.support.installation import address_book, connect, up
 from tests.support.ports import spare_port
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 def contents(api):

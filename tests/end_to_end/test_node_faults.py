@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster
 from tests.support.servers import is_alive
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")

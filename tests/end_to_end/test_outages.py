@@ -14,7 +14,7 @@ from tests.support.cluster import Cluster
 from tests.support.servers import MariaDB, PostgreSQL, Redis
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 # Never dispatched, so these ticks cost no process.
 IDLE = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"], "every": "1s"}

@@ -73,7 +73,7 @@ def build_sdist(folder, name, version):
     """Its own backend needs nothing from an index."""
     wheel = build_wheel(folder, name, version)
     files = {
-        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]',
+        "pyproject.toml": '[build-system]\nrequires=[]\nbuild-backend="own"\nbackend-path=["."]',
         "own.py": "import shutil\ndef build_wheel(to, *_, **__):\n"
         f"    shutil.copy({wheel.name!r}, to)\n    return {wheel.name!r}",
         wheel.name: wheel.read_bytes(),

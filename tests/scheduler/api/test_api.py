@@ -149,7 +149,7 @@ def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands
         ),
         ("PUT /api/schedules/s", SCHEDULE | {"cron": "61 * * * *"}, 422, "cron: .* use 0-59"),
         ("PUT /api/schedules/s", SCHEDULE | {"timezone": "Mars"}, 422, "timezone: 'Mars'"),
-        ("PUT /api/schedules/s", SCHEDULE | {"every": "1h"}, 422, "either cron"),
+        ("PUT /api/schedules/s", SCHEDULE | {"every": "1h"}, 422, "one of cron"),
         ("PUT /api/schedules/s", SCHEDULE | {"catch_up": "some"}, 422, "catch_up: .*'latest'"),
         ("PUT /api/schedules/a%20b", SCHEDULE, 422, "name: 'a b' is not allowed"),
         ("PUT /api/domains/example.com", {"rate": "fast"}, 422, 'rate: .* like "10/s"'),
