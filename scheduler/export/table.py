@@ -8,6 +8,8 @@ from typing import Any
 MOST_COLUMNS = 1000
 REST = "_rest"  # the column of the fields that there is no room for
 
+_json = json.JSONEncoder(ensure_ascii=False).encode
+
 Source = Callable[[], Iterable[Sequence[str]]]
 
 
@@ -60,7 +62,9 @@ class Table:
 
 def as_text(value: Any) -> str:
     """NUL and lone surrogates, which few readers can take, become their JSON escapes."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else str(value) if type(value) is int else _json(value)
+    if text.isprintable():
+        return text
     return text.replace("\0", "\\u0000").encode(errors="backslashreplace").decode()
 
 

@@ -20,6 +20,7 @@ def audit(storm):
         windows = list(every_result(api, f"/api/coverage/{name}", limit=1000))[::-1]
         own = [job for job in jobs if job["schedule"] == name]
         violations += (f"{name}: {text}" for text in check_schedule(plan, windows, own))
+        violations += (f"{name}: {text}" for text in check_feed(api, name, own))
         seen.update(f"{window['outcome']} windows" for window in windows)
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
@@ -56,12 +57,30 @@ def check_schedule(plan, windows, jobs):
             yield f"jobs {earlier['id']} and {later['id']} were active together"
 
 
+def check_feed(api, name, jobs):
+    fed, path = [], f"/api/schedules/{name}/feed"
+    while page := api.all(path, cursor=fed[-1]["cursor"] if fed else None):
+        fed += page
+    good = [job["id"] for job in jobs if job["state"] == "succeeded"]
+    if [(each["job"], each["item"]) for each in fed] != [
+        (j, i) for j in good for i in api.items(j)
+    ]:
+        yield "its feed is not the items of its good jobs"
+
+
 def check_job(storm, job):
     if not job["finished_at"] or any(not each["finished_at"] for each in job["attempts"]):
         yield f"it is left active: {job['message']}"
+    events = {(each["id"], each["state"]) for each in storm.events if each["job"] == job["id"]}
+    if [state for _, state in events] != [job["state"]]:
+        yield f"its webhooks were {events}"
+    items = storm.cluster.api.items(job["id"])
+    if job["spec"]["archive"] and items:
+        archived = {url.rpartition("/")[2] for url in storm.cluster.api.pages(job["id"])}
+        if missing := {item["title"] for item in items} - archived:
+            yield f"its archive lacks the pages of {sorted(missing)[:5]}"
     if job["state"] != "succeeded":
         return
-    items = storm.cluster.api.items(job["id"])
     if job["tasks"]:
         yield from check_tasks(storm, job, items)
         return

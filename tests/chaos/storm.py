@@ -3,6 +3,7 @@
 The seed fixes the random choices. What the processes are doing at each is up to the machine.
 """
 
+import json
 import random
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from tests.chaos.audit import audit, leftovers, moment
 from tests.chaos.faults import FAULTS
 from tests.support.cluster import Api, Cluster
 from tests.support.servers import PostgreSQL, Redis
-from tests.support.sites import Site, page, scripted
+from tests.support.sites import Reply, Site, page, scripted
 from tests.support.waiting import until
 
 PAGES = 25
@@ -28,6 +29,7 @@ BROWSER_PAGES = 8
 TASKS = 100
 # The interval in seconds. The first three are named for their catch_up.
 SCHEDULES = {"latest": 5, "all": 13, "none": 7, "frontier": 11, "browser": 9, "tasks": 17}
+ARCHIVED = ("latest", "frontier")
 CALM_SECONDS = 180
 
 
@@ -71,6 +73,7 @@ class Storm:
         self.quick = Api(cluster.urls, cluster.token, timeout=0.5)
         self.truth = [str(number) for number in range(PAGES)]
         self.plans = {}
+        self.events = []
         self._cures = []
 
     def is_well(self, candidate):
@@ -100,9 +103,11 @@ class Storm:
         self.keys = [f"{number:03}" for number in range(TASKS)]
         bulk = {"spider": "lookup", "args": {"url": self.site.url}, "workers": 2, "batch_size": 4}
         extras["tasks"] = bulk | {"tasks": [*self.keys[:20], "poison", *self.keys[20:]]}
+        self.site.pages["/hook"] = self._hear
         for name, seconds in SCHEDULES.items():
             spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
-            spec |= {"every": f"{seconds}s"}
+            spec |= {"every": f"{seconds}s", "on_finish": f"{self.site.url}/hook"}
+            spec["archive"] = name in ARCHIVED
             spec |= extras.get(name, {"catch_up": name})
             schedule = self.cluster.api.call("PUT", f"/api/schedules/{name}", spec)
             self.plans[name] = Plan(seconds, moment(schedule["next_at"]))
@@ -136,11 +141,18 @@ class Storm:
             with suppress(UnavailableError):
                 status = api.get("/daemonstatus.json")
                 debris = leftovers(self.cluster) or self.redis.keys("crawl:*:job:*")
-                return not (status["pending"] or status["running"] or debris)
+                owed = status["finished"] - len({event["job"] for event in self.events})
+                return not (status["pending"] or status["running"] or debris or owed)
             return False
 
         with suppress(AssertionError):  # the audit says what never settled
             until(settled, seconds=CALM_SECONDS)
+
+    def _hear(self):
+        with suppress(ValueError):  # its sender may be killed in the middle
+            self.events.append(json.loads(self.site.current.body))
+            return page("taken")
+        return Reply(status=400)
 
     def _tend(self, seconds):
         deadline = time.monotonic() + seconds

@@ -1,13 +1,11 @@
 """Recording to a real S3 server, and replaying from it."""
 
 import gzip
-import io
 import os
 import signal
 
 import pytest
 import redis as redis_py
-from warcio.archiveiterator import ArchiveIterator
 
 from crawlplatform.errors import ConflictError
 from scheduler.local.eggs import built_in_egg, upload
@@ -27,16 +25,6 @@ def cluster(tmp_path_factory, redis, minio):
         cluster.api.deploy("mishaps")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
-
-
-def files_of(api, job):
-    path = f"/api/jobs/{job['id']}/archive"
-    return [api.send("GET", f"{path}/{each['name']}").data for each in api.all(path)]
-
-
-def pages_of(api, job):
-    records = ArchiveIterator(io.BytesIO(b"".join(files_of(api, job))), check_digests="raise")
-    return {each.rec_headers["WARC-Target-URI"]: each.content_stream().read() for each in records}
 
 
 def assert_replays_alike(api, site, job):
@@ -66,7 +54,7 @@ def test_redirects_retries_gzip_and_refusals_replay_and_no_secret_is_kept(api, s
     job = api.finish("follow", args={"url": f"{site.url}/"}, archive=True)
 
     assert api.titles(job["id"]) == ["café", "flaky", "home", "new", "secret"]
-    stored = gzip.decompress(b"".join(files_of(api, job)))
+    stored = gzip.decompress(api.warc(job["id"]))
     assert stored.count(b"hunter2") == 1  # the link in the page itself
     assert minio.secret not in api.log(job["id"])
     assert_replays_alike(api, site, job)
@@ -84,7 +72,7 @@ def test_every_stored_item_has_its_page_after_kills_and_a_paused_domain_replays(
     job = api.wait(job_id)
 
     assert (api.titles(job_id), len(job["attempts"])) == (truth, 2)
-    assert {url.rpartition("/")[2] for url in pages_of(api, job)} == {*truth, "robots.txt"}
+    assert {url.rpartition("/")[2] for url in api.pages(job["id"])} == {*truth, "robots.txt"}
     api.call("POST", "/api/domains/127.0.0.1/pause")
     try:
         assert_replays_alike(api, site, job)
@@ -133,7 +121,7 @@ def test_the_rendered_page_and_its_screenshot_are_archived(api, site):
 
     job = api.finish("site", archive=True, **spec)
 
-    assert b"<h1>Rendered</h1>" in pages_of(api, job)[f"{site.url}/"]
+    assert b"<h1>Rendered</h1>" in api.pages(job["id"])[f"{site.url}/"]
     assert api.send("GET", api.items(job["id"])[0]["screenshot"]).data.startswith(b"\x89PNG")
     assert_replays_alike(api, site, job)
 

@@ -1,5 +1,6 @@
 """Real schedulers and nodes, started through crawlctl as an operator would start them."""
 
+import io
 import os
 import secrets
 import signal
@@ -9,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from warcio.archiveiterator import ArchiveIterator
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import UnavailableError
@@ -154,6 +156,15 @@ class Api(Client):
 
     def items(self, job_id):
         return self.lines(f"/api/jobs/{job_id}/items")
+
+    def warc(self, job_id):
+        path = f"/api/jobs/{job_id}/archive"
+        return b"".join(self.send("GET", f"{path}/{each['name']}").data for each in self.all(path))
+
+    def pages(self, job_id):
+        """The archived bodies, by URL."""
+        found = ArchiveIterator(io.BytesIO(self.warc(job_id)), check_digests="raise")
+        return {each.rec_headers["WARC-Target-URI"]: each.content_stream().read() for each in found}
 
     def replay(self, job_id):
         return self.wait(self.call("POST", f"/api/jobs/{job_id}/replay")["id"])
