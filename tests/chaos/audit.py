@@ -71,14 +71,8 @@ def check_feed(api, name, jobs):
 def check_job(storm, job):
     if not job["finished_at"] or any(not each["finished_at"] for each in job["attempts"]):
         yield f"it is left active: {job['message']}"
-    events = {(each["id"], each["state"]) for each in storm.events if each["job"] == job["id"]}
-    if [state for _, state in events] != [job["state"]]:
-        yield f"its webhooks were {events}"
     items = storm.cluster.api.items(job["id"])
-    if job["spec"]["archive"] and items:
-        archived = {url.rpartition("/")[2] for url in storm.cluster.api.pages(job["id"])}
-        if missing := {item["title"] for item in items} - archived:
-            yield f"its archive lacks the pages of {sorted(missing)[:5]}"
+    yield from check_outlets(storm, job, items)
     if job["state"] != "succeeded":
         return
     if job["tasks"]:
@@ -97,6 +91,16 @@ def check_job(storm, job):
         yield f"it has items from attempts {sorted(writers)}, of {len(job['attempts'])}"
     if {moment(item["planned_at"]) for item in items} != {moment(job["planned_at"])}:
         yield "its items were made for another window"
+
+
+def check_outlets(storm, job, items):
+    events = {(each["id"], each["state"]) for each in storm.events if each["job"] == job["id"]}
+    if [state for _, state in events] != [job["state"]]:
+        yield f"its webhooks were {events}"
+    if job["spec"]["archive"] and items:
+        archived = {url.rpartition("/")[2] for url in storm.cluster.api.pages(job["id"])}
+        if missing := {item["title"] for item in items} - archived:
+            yield f"its archive lacks the pages of {sorted(missing)[:5]}"
 
 
 def check_tasks(storm, job, items):
