@@ -14,7 +14,7 @@ from tests.support.eggs import project_egg, unzipped, zipped
 from tests.support.sites import Reply, page, redirect, scripted
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,6 @@ def test_a_job_without_an_archive_cannot_be_replayed(api, site):
         api.replay(job["id"])
 
 
-@pytest.mark.long
 def test_a_node_that_cannot_see_the_folder_is_told_and_old_archives_go(tmp_path, site):
     folder = tmp_path / "archive"
     with Cluster(tmp_path, CRAWL_KEEP_ARCHIVES="1s") as cluster:

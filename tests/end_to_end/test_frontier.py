@@ -15,7 +15,7 @@ from tests.support.cluster import Cluster
 from tests.support.sites import Reply, page, redirect, sitemap
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,6 @@ def failures_of(api, job, site):
     return {each["url"].removeprefix(site.url): each["cause"] for each in found}
 
 
-@pytest.mark.long
 def test_2000_pages_once_each_while_workers_die_and_redis_is_restarted_and_wiped(api, redis, site):
     truth = site.web(2000, seconds=0.2)
     args = {"url": f"{site.url}/0"}

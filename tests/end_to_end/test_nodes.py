@@ -13,7 +13,7 @@ from tests.support.eggs import tiny_egg
 from tests.support.ports import spare_port
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 FORM = "application/x-www-form-urlencoded"
 

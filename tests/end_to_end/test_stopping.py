@@ -10,7 +10,7 @@ from crawlplatform.errors import ConflictError
 from tests.support.servers import is_alive, program
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 def test_a_stalled_attempt_is_killed_with_its_tree_and_frees_its_slot(api):
