@@ -4,7 +4,6 @@ import hashlib
 import io
 import shutil
 import tempfile
-import time
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
@@ -14,7 +13,8 @@ from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.masking import Mask
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
 from scheduler.node.child import Child
-from scheduler.node.libraries import KEEP_UNUSED_SECONDS, Libraries
+from scheduler.node.libraries import Libraries
+from scheduler.node.pruning import prune_unused
 from scheduler.node.spawning import Spawner
 
 MAX_TRACEBACK_BYTES = 16_000
@@ -51,10 +51,7 @@ class Eggs:
 
     def prune(self, wanted: Collection[ReleaseRef]) -> None:
         self.libraries.prune(wanted)
-        keep = set(map(self.path, wanted))
-        for path in self._folder.glob("*/*.egg"):
-            if path not in keep and time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS:
-                shutil.rmtree(path.rename(self._scratch / path.name), ignore_errors=True)
+        prune_unused(self._folder.glob("*/*.egg"), set(map(self.path, wanted)), self._scratch)
 
     def check(self, request: EggCheck, mark: str) -> Inspection:
         try:

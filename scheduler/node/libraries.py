@@ -6,12 +6,10 @@ is missing. An attempt puts the result before those on its path.
 
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-import time
 import venv
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -25,9 +23,9 @@ from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import INSTALL_SECONDS, ReleaseRef
 from scheduler.node.pins import for_this_machine, is_met, platform_pins, without_platform
 from scheduler.node.processes import MARK, kill_marked
+from scheduler.node.pruning import prune_unused
 from scheduler.node.spawning import environment
 
-KEEP_UNUSED_SECONDS = 3600
 LINES_OF_A_FAILURE = 25
 BORROWED = "node.pth"
 
@@ -59,9 +57,7 @@ class Libraries:
 
     def prune(self, wanted: Collection[ReleaseRef]) -> None:
         keep = {self._path(release, release.pins) for release in wanted}
-        for path in self._folder.iterdir():
-            if path not in keep and time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS:
-                shutil.rmtree(path.rename(self._scratch / path.name), ignore_errors=True)
+        prune_unused(self._folder.iterdir(), keep, self._scratch)
 
     def _needs_any(self, release: ReleaseRef) -> bool:
         return not all(map(is_met, for_this_machine(release.requirements)))

@@ -70,3 +70,8 @@ class Document(TypeDecorator[BaseModel]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> BaseModel | None:
         return None if value is None else self.model.model_validate_json(value)
+
+
+def as_text(moment: datetime) -> str:
+    """A stored time, as the API writes one."""
+    return moment.isoformat().replace("+00:00", "Z")

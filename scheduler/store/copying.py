@@ -1,4 +1,4 @@
-"""Copies one database into another, whole or not at all."""
+"""Copies a SQLite database into another, whole or not at all."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -58,11 +58,8 @@ def _carry_counter(old: Transaction, new: Transaction, table: Table) -> None:
     """The others count on from their highest row. PostgreSQL must be told."""
     if new.get_bind().dialect.name != "postgresql":
         return
-    last = old.scalar(select(func.max(table.c.number)))
-    if old.get_bind().dialect.name == "sqlite":  # which knows of rows that have been deleted
-        last = old.scalar(
-            text("SELECT seq FROM sqlite_sequence WHERE name = :t"), {"t": table.name}
-        )
+    # SQLite's own counter, which also knows of rows that have been deleted.
+    last = old.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = :t"), {"t": table.name})
     if last:
         new.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "number"), last)))
 

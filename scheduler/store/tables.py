@@ -16,7 +16,16 @@ from scheduler.policy.backlog import Backlog
 from scheduler.policy.profile import Profile
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Data, Reason, State, TickState
-from scheduler.store.columns import TABLE_OPTIONS, Bytes, Document, LongText, Moment, Serial, Word
+from scheduler.store.columns import (
+    TABLE_OPTIONS,
+    Bytes,
+    Document,
+    LongText,
+    Moment,
+    Serial,
+    Word,
+    as_text,
+)
 
 NAMING = {
     "pk": "pk_%(table_name)s",
@@ -289,7 +298,7 @@ class Job(Row):
 
     @property
     def as_of_text(self) -> str:
-        return self.as_of.isoformat().replace("+00:00", "Z")
+        return as_text(self.as_of)
 
     @property
     def needs(self) -> list[str]:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from sqlalchemy import delete, func, select
 
 from scheduler.store import events
+from scheduler.store.columns import as_text
 from scheduler.store.database import Transaction
 from scheduler.store.outlet_tables import Webhook
 from scheduler.store.tables import Job
@@ -22,7 +23,7 @@ FROM_JOB = ("project", "spider", "version", "schedule", "replay_of", "state", "r
 def owe(tx: Transaction, job: Job, url: str) -> None:
     facts = {name: getattr(job, name) for name in (*FROM_JOB, "complete", "items")}
     for name in ("planned_at", "as_of", "finished_at"):
-        facts[name] = (moment := getattr(job, name)) and moment.isoformat().replace("+00:00", "Z")
+        facts[name] = (moment := getattr(job, name)) and as_text(moment)
     whose = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
     tx.add(Webhook(**whose, url=url, facts=json.dumps(facts), created_at=tx.now, next_at=tx.now))
 
