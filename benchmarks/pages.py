@@ -22,9 +22,9 @@ import urllib3
 from benchmarks.measuring import verdict
 from crawlplatform.cluster.connection import PREFIX
 from crawlplatform.cluster.redis_ledger import RECENT
-from scheduler.store import ticks
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
+from scheduler.store.schedules import ticks
 from scheduler.store.tables import Row
 from tests.support.cluster import Cluster
 from tests.support.servers import PostgreSQL, Redis

@@ -8,7 +8,7 @@ from crawlplatform.archive.storage import Storage, open_storage
 from crawlplatform.protocol import ArchiveRef
 from scheduler.config import Config
 
-MISSING = "there is no archive; set CRAWL_ARCHIVE_URL on the schedulers, to a folder or a bucket"
+NO_ARCHIVE = "there is no archive; set CRAWL_ARCHIVE_URL on the schedulers, to a folder or a bucket"
 
 
 @dataclass(frozen=True)

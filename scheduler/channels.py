@@ -13,11 +13,11 @@ from urllib3.exceptions import HTTPError
 from crawlplatform.client import root_cause
 from crawlplatform.errors import describe
 from crawlplatform.masking import Mask
-from scheduler.policy.messages import Message
+from scheduler.policy.messages import AlertMessage
 
 NO_CHANNEL = "alerts go nowhere; set CRAWL_ALERT_URLS to a URL such as discord://ID/TOKEN"
-MOST_CHANNELS = 20
-ANSWER_WITHIN_SECONDS = 15
+MAX_CHANNELS = 20
+TIMEOUT_SECONDS = 15
 SCHEME = r"[A-Za-z][A-Za-z0-9+]{0,30}(?=://)"
 
 
@@ -30,7 +30,7 @@ class Channel:
         """Safe to store and to show, which the URL is not."""
         return f"{self._scheme}-{hashlib.sha256(self.url.encode()).hexdigest()[:6]}"
 
-    def send(self, message: Message) -> str:
+    def send(self, message: AlertMessage) -> str:
         """Return why it was not taken, or nothing."""
         try:
             service = self._service()
@@ -64,11 +64,11 @@ class Channel:
         logging.getLogger(apprise.LOGGER_NAME).propagate = False  # it logs URLs
         return apprise.Apprise.instantiate(self.url)
 
-    def _post(self, message: Message) -> str:
+    def _post(self, message: AlertMessage) -> str:
         login = urllib3.util.parse_url(self.url).auth
         headers = urllib3.make_headers(basic_auth=login and unquote(login))
         try:
-            with urllib3.PoolManager(retries=False, timeout=ANSWER_WITHIN_SECONDS) as pool:
+            with urllib3.PoolManager(retries=False, timeout=TIMEOUT_SECONDS) as pool:
                 body = message.model_dump(mode="json")
                 reply = pool.request(
                     "POST", self.url, json=body, headers=headers, preload_content=False
@@ -82,8 +82,8 @@ class Channel:
 def channels_in_variable(text: str) -> list[Channel]:
     """A comma within a URL, as between two recipients, does not end it."""
     urls = dict.fromkeys(filter(None, re.split(rf"[,\s]+(?={SCHEME})", text.strip(", \t\r\n"))))
-    if len(urls) > MOST_CHANNELS:
-        raise ValueError(f"it has over {MOST_CHANNELS} URLs; remove some")
+    if len(urls) > MAX_CHANNELS:
+        raise ValueError(f"it has over {MAX_CHANNELS} URLs; remove some")
     for number, url in enumerate(urls, 1):
         scheme = re.match(SCHEME, url)
         if not (scheme and Channel(url).is_usable()):
@@ -95,7 +95,7 @@ def channels_in_variable(text: str) -> list[Channel]:
     return list(map(Channel, urls))
 
 
-def _notify(service: Any, message: Message) -> str:
+def _notify(service: Any, message: AlertMessage) -> str:
     import apprise
 
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # which may refuse it for ever
@@ -105,7 +105,7 @@ def _notify(service: Any, message: Message) -> str:
         message.title,
         apprise.NotifyType.SUCCESS if message.is_good else apprise.NotifyType.FAILURE,
         body_format=apprise.NotifyFormat.TEXT,
-        timeout=2 * ANSWER_WITHIN_SECONDS,
+        timeout=2 * TIMEOUT_SECONDS,
     ) as result:
         if result:
             return ""

@@ -15,11 +15,11 @@ from crawlplatform.cluster.rates import Rate
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 from scheduler.channels import Channel, channels_in_variable
-from scheduler.policy.complaints import complain
 from scheduler.policy.quantities import parse_duration, parse_size
-from scheduler.policy.specs import MOST_WORKERS
+from scheduler.policy.specs import MAX_WORKERS
+from scheduler.policy.validation_errors import format_errors
 
-SHORTEST_KEY = 32
+MIN_KEY_LENGTH = 32
 
 Span = Annotated[timedelta, BeforeValidator(parse_duration)]
 
@@ -31,7 +31,7 @@ class Config(BaseModel):
 
     url: str | None = None
     """Where others reach the schedulers. Webhooks and alerts link to the first."""
-    secret_key: str | None = Field(default=None, repr=False, min_length=SHORTEST_KEY)
+    secret_key: str | None = Field(default=None, repr=False, min_length=MIN_KEY_LENGTH)
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False, pattern=r"^(rediss?|unix)://")
     archive_url: str | None = Field(default=None, repr=False)
@@ -45,7 +45,7 @@ class Config(BaseModel):
     task_timeout: Span = timedelta(minutes=10)
     allow_networks: Annotated[list[Network], BeforeValidator(networks_in_variable)] = []
     submit_rate: Rate = "100/s"
-    page_workers: int = Field(default=2, ge=1, le=MOST_WORKERS)
+    page_workers: int = Field(default=2, ge=1, le=MAX_WORKERS)
     page_idle: Span = timedelta(minutes=5)
     deploy_timeout: Span = timedelta(seconds=30)
     keep_logs: Span = timedelta(days=14)
@@ -60,4 +60,4 @@ class Config(BaseModel):
         try:
             return cls.model_validate({name: value for name, value in environ.items() if value})
         except ValidationError as error:
-            raise InvalidError(complain(error.errors())) from None
+            raise InvalidError(format_errors(error.errors())) from None

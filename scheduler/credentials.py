@@ -9,7 +9,7 @@ CHALLENGE = 'Basic realm="crawlplatform: any user name, with a token as the pass
 
 
 def token_of(method: str, header: Callable[[str], str | None]) -> str:
-    if method not in ("GET", "HEAD") and from_another_site(header):
+    if method not in ("GET", "HEAD") and is_cross_site(header):
         raise ForbiddenError("a page of another site made this call, so it is refused")
     scheme, _, value = (header("authorization") or "").strip().partition(" ")
     token = {"bearer": value.strip(), "basic": _password(value)}.get(scheme.lower())
@@ -27,7 +27,7 @@ def _password(encoded: str) -> str:
         return ""
 
 
-def from_another_site(header: Callable[[str], str | None]) -> bool:
+def is_cross_site(header: Callable[[str], str | None]) -> bool:
     """A browser that has logged in sends the password with any site's forms."""
     if site := header("sec-fetch-site"):
         return site not in ("same-origin", "none")

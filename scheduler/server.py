@@ -17,10 +17,10 @@ from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
 from scheduler.archive import Archive
 from scheduler.config import Config
-from scheduler.dashboard.mounting import with_dashboard
+from scheduler.dashboard.app import with_dashboard
 from scheduler.files import make_private_folder, write_private
-from scheduler.loops.clockwork import running_loops
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.runner import running_loops
 from scheduler.sockets import allow_many_sockets, listen, public_host, url_of
 from scheduler.store import tokens
 from scheduler.store.database import Database
@@ -29,13 +29,13 @@ from scheduler.vault import Vault
 
 logger = logging.getLogger(__name__)
 
-SHORTEST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 TOKEN_VARIABLES = {
     Role.ADMIN: "CRAWL_TOKEN",
     Role.NODE: "CRAWL_NODE_TOKEN",
     Role.READ: "CRAWL_READ_TOKEN",
 }
-DATABASE_PATIENCE_SECONDS = 120
+DATABASE_WAIT_SECONDS = 120
 
 
 def serve(folder: Path, host: str, port: int) -> None:
@@ -57,7 +57,7 @@ def serve(folder: Path, host: str, port: int) -> None:
 
 def _wait_for_database(config: Config, folder: Path) -> Database:
     """After a reboot, the database may be slower to start than the scheduler."""
-    deadline, said = time.monotonic() + DATABASE_PATIENCE_SECONDS, False
+    deadline, said = time.monotonic() + DATABASE_WAIT_SECONDS, False
     while True:
         try:
             db = open_database(config, folder)
@@ -66,7 +66,7 @@ def _wait_for_database(config: Config, folder: Path) -> Database:
             if time.monotonic() > deadline:
                 raise
             if not said:
-                logger.warning("Waiting up to %ss, because %s", DATABASE_PATIENCE_SECONDS, error)
+                logger.warning("Waiting up to %ss, because %s", DATABASE_WAIT_SECONDS, error)
             said = True
             time.sleep(1)
         else:
@@ -90,10 +90,10 @@ def _given_tokens() -> dict[Role, str]:
     for role, name in TOKEN_VARIABLES.items():
         if not (secret := os.environ.get(name, "")):
             continue
-        if len(secret) < SHORTEST_TOKEN:
+        if len(secret) < MIN_TOKEN_LENGTH:
             otherwise = "one is generated" if role == Role.ADMIN else "use `crawlctl tokens create`"
             raise InvalidError(
-                f"{name} must have at least {SHORTEST_TOKEN} characters; "
+                f"{name} must have at least {MIN_TOKEN_LENGTH} characters; "
                 f"or leave it unset, and {otherwise}"
             )
         if secret in given.values():

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from crawlplatform.errors import ConflictError
 
-MOST_FILES = 65_536
-EVERYWHERE = ("0.0.0.0", "::")
+MAX_OPEN_FILES = 65_536
+WILDCARD_HOSTS = ("0.0.0.0", "::")
 # Set aside for documentation, so that the way there is the default route.
-FAR_AWAY = {socket.AF_INET: "192.0.2.1", socket.AF_INET6: "2001:db8::1"}
+PROBE_ADDRESSES = {socket.AF_INET: "192.0.2.1", socket.AF_INET6: "2001:db8::1"}
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,7 +33,7 @@ def allow_many_sockets() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_FILES)
+        wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
@@ -49,12 +49,14 @@ def free_port(host: str, preferred: int = 0) -> int:
 
 def public_host(host: str, towards: str = "") -> str:
     """The address under which another machine finds a server that listens on ``host``."""
-    if host not in EVERYWHERE:
+    if host not in WILDCARD_HOSTS:
         return host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
-            probe.connect((towards or FAR_AWAY[family], 9))  # picks a route, and sends nothing
+            probe.connect(
+                (towards or PROBE_ADDRESSES[family], 9)
+            )  # picks a route, and sends nothing
             return str(probe.getsockname()[0])
     except OSError:
         return socket.gethostname()

@@ -10,7 +10,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from filelock import FileLock
 
 from crawlplatform.errors import InvalidError
-from scheduler.config import SHORTEST_KEY, Config
+from scheduler.config import MIN_KEY_LENGTH, Config
 from scheduler.files import KEY_FILE, make_private_folder, write_private
 
 
@@ -28,7 +28,7 @@ class Vault:
         with FileLock(f"{path}.lock"):
             if not path.exists():
                 write_private(path, secrets.token_hex(32) + "\n")
-        if len(key := path.read_text(errors="replace").strip()) < SHORTEST_KEY:
+        if len(key := path.read_text(errors="replace").strip()) < MIN_KEY_LENGTH:
             raise InvalidError(f"{path} holds no key; put it back from a backup, or delete it")
         return cls(key)
 

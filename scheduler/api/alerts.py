@@ -7,13 +7,13 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from crawlplatform.errors import ConflictError
-from scheduler.api.access import ADMIN, READ, Db, Settings
+from scheduler.api.dependencies import ADMIN, READ, Db, Settings
 from scheduler.api.jobs import Offset
 from scheduler.api.paging import Limit, Page, split
 from scheduler.channels import NO_CHANNEL
 from scheduler.policy.alerts import Kind
 from scheduler.policy.messages import trial
-from scheduler.store import alerts, notices
+from scheduler.store.alerts import alerts, outbox
 
 router = APIRouter(prefix="/api/alerts", tags=["alerts"], dependencies=[READ])
 
@@ -49,8 +49,8 @@ def list_alerts(
 ) -> Page[AlertView]:
     """Newest first."""
     with db.read() as tx:
-        found = alerts.newest(tx, before=cursor, is_open=is_open, limit=limit + 1)
-        errors = notices.errors_of(tx, found)
+        found = alerts.list_newest(tx, before=cursor, is_open=is_open, limit=limit + 1)
+        errors = outbox.delivery_errors(tx, found)
     page, following = split(found, limit, lambda alert: alert.number)
     views = [
         AlertView(

@@ -15,17 +15,17 @@ from scheduler.api import (
     crawl,
     diagnosis,
     domains,
+    errors,
     exports,
+    feeds,
     health,
     jobs,
     lists,
     metrics,
     nodes,
-    outlets,
     projects,
     protocol,
     proxies,
-    refusals,
     replays,
     schedules,
     scrapyd,
@@ -33,9 +33,9 @@ from scheduler.api import (
     tasks,
     tokens,
 )
+from scheduler.api.rate_limit import SubmitRateLimiter
 from scheduler.archive import Archive
 from scheduler.config import Config
-from scheduler.policy.allowance import Allowances
 from scheduler.store.database import Database
 from scheduler.vault import Vault
 
@@ -45,7 +45,7 @@ ROUTES = (
     tasks,
     changes,
     exports,
-    outlets,
+    feeds,
     archives,
     replays,
     lists,
@@ -77,8 +77,8 @@ def create_app(db: Database, config: Config, archive: Archive | None, vault: Vau
     app.state.db, app.state.config, app.state.archive = db, config, archive
     app.state.vault = vault
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
-    app.state.allowances = Allowances(interval_of(config.submit_rate))
-    refusals.install(app)
+    app.state.allowances = SubmitRateLimiter(interval_of(config.submit_rate))
+    errors.install(app)
     for module in ROUTES:
         app.include_router(module.router)
     return app

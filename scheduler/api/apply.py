@@ -10,19 +10,20 @@ from crawlplatform.cluster.rules import Rule
 from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.masking import mask_headers
 from crawlplatform.protocol import Role
-from scheduler.api.access import ADMIN, Db, Settings
-from scheduler.api.admission import admit
+from scheduler.api.dependencies import ADMIN, Db, Settings
+from scheduler.api.spec_validation import admit
 from scheduler.config import Config
-from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, Strict
-from scheduler.store import domains, schedules
+from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, StrictModel
+from scheduler.store.cluster import domains
 from scheduler.store.database import Transaction
+from scheduler.store.schedules import schedules
 
 router = APIRouter(prefix="/api", tags=["schedules"], dependencies=[ADMIN])
 
 Kind = Literal["domain", "schedule"]
 
 
-class CrawlFile(Strict):
+class CrawlFile(StrictModel):
     domains: dict[DomainName, DomainSpec] = {}
     schedules: dict[Name, ScheduleSpec] = {}
 
@@ -77,7 +78,7 @@ def _apply_schedules(tx: Transaction, file: CrawlFile, config: Config, prune: bo
     wanted = {
         name: _resolve(tx, name, spec, config) for name, spec in sorted(file.schedules.items())
     }
-    current = {schedule.name: schedule.spec for schedule in schedules.by_name(tx)}
+    current = {schedule.name: schedule.spec for schedule in schedules.list_by_name(tx)}
     changes = _compare_all("schedule", current, wanted, prune)
     for change in changes:
         if change.action in ("add", "change"):

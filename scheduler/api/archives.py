@@ -8,18 +8,18 @@ from pydantic import BaseModel
 from crawlplatform.archive import volumes
 from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import ConflictError
-from scheduler.api.access import READ, AnyArchive, Db
+from scheduler.api.dependencies import READ, AnyArchive, Db
 from scheduler.api.paging import Page
 from scheduler.api.streams import NO_SNIFFING
-from scheduler.archive import MISSING
-from scheduler.store import jobs, replays
+from scheduler.archive import NO_ARCHIVE
+from scheduler.store.jobs import jobs, replays
 
 router = APIRouter(prefix="/api/jobs", tags=["archive"], dependencies=[READ])
 
 
 async def _storage(archive: AnyArchive) -> Storage:
     if archive is None:
-        raise ConflictError(MISSING)
+        raise ConflictError(NO_ARCHIVE)
     return archive.storage
 
 

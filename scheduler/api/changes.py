@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from scheduler.api.access import READ, SUBMIT, Db
+from scheduler.api.dependencies import READ, SUBMIT, Db
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Page, Time
 from scheduler.api.streams import stream_objects
-from scheduler.store import changes, jobs, reviews, series
+from scheduler.store.jobs import jobs
+from scheduler.store.results import changes, data_checks, series
 
 router = APIRouter(prefix="/api", tags=["changes"], dependencies=[READ])
 
@@ -51,11 +52,13 @@ def get_latest(name: str, db: Db) -> JobView:
 def accept_job(job_id: str, db: Db) -> Page[JobView]:
     """Make an `unusual` job the new normal. The answer has the jobs that now have succeeded."""
     with db.write() as tx:
-        return Page(results=view_jobs(tx, reviews.accept(tx, jobs.get(tx, job_id, lock=True))))
+        return Page(results=view_jobs(tx, data_checks.accept(tx, jobs.get(tx, job_id, lock=True))))
 
 
 @router.post("/schedules/{name}/accept", dependencies=[SUBMIT])
 def accept_schedule(name: str, db: Db) -> Page[JobView]:
     """The same, for the schedule's latest such job."""
     with db.write() as tx:
-        return Page(results=view_jobs(tx, reviews.accept(tx, reviews.latest_unusual(tx, name))))
+        return Page(
+            results=view_jobs(tx, data_checks.accept(tx, data_checks.latest_unusual(tx, name)))
+        )

@@ -7,10 +7,10 @@ from enum import StrEnum
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from scheduler.api.access import READ, Db
+from scheduler.api.dependencies import READ, Db
 from scheduler.api.paging import Limit, Page, Time, split
-from scheduler.policy.states import Data, State, TickState
-from scheduler.store import schedules, ticks
+from scheduler.policy.states import Completeness, State, TickState
+from scheduler.store.schedules import schedules, ticks
 from scheduler.store.tables import Tick
 
 router = APIRouter(prefix="/api/coverage", tags=["coverage"], dependencies=[READ])
@@ -50,10 +50,10 @@ def summarize_coverage(
     """
     counts: dict[str, dict[Outcome, int]] = defaultdict(lambda: dict.fromkeys(Outcome, 0))
     with db.read() as tx:
-        found = schedules.by_name(tx, after=cursor, limit=limit + 1)
+        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
         page, following = split(found, limit, lambda schedule: schedule.name)
         start = since or tx.now - timedelta(days=1)
-        census = ticks.census(tx, start, after=cursor, through=following)
+        census = ticks.count_by_outcome(tx, start, after=cursor, through=following)
     for name, state, job_state, data, count in census:
         counts[name][outcome_of(state, job_state, data)] += count
     names = sorted({schedule.name for schedule in page} | counts.keys())
@@ -69,7 +69,7 @@ def list_windows(
     with db.read() as tx:
         if ticks.latest_time(tx, name) is None:
             schedules.get(tx, name)
-        found = ticks.newest(tx, name, since=since, before=cursor, limit=limit + 1)
+        found = ticks.list_newest(tx, name, since=since, before=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda tick: f"{tick.planned_at:%Y-%m-%dT%H:%M:%S.%fZ}")
     return Page(results=[_window(tick) for tick in page], next=following)
 
@@ -84,8 +84,8 @@ def _window(tick: Tick) -> Window:
     )
 
 
-def outcome_of(state: TickState, job_state: State | None, data: Data) -> Outcome:
-    if data != Data.NONE:
+def outcome_of(state: TickState, job_state: State | None, data: Completeness) -> Outcome:
+    if data != Completeness.NONE:
         return Outcome(data)
     if job_state is None:
         return Outcome(state)

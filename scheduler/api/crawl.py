@@ -14,13 +14,14 @@ from crawlplatform.domains import host_of, normal_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
 from crawlplatform.tasks.files import MAX_KEY_LENGTH
-from scheduler.api.access import NEW_WORK, READ, SUBMIT, Db, Settings
+from scheduler.api.dependencies import NEW_WORK, READ, SUBMIT, Db, Settings
 from scheduler.api.paging import Limit, Page, split
-from scheduler.policy.specs import Strict
+from scheduler.policy.specs import StrictModel
 from scheduler.policy.states import State
-from scheduler.store import items, pages
 from scheduler.store.database import Transaction
-from scheduler.store.task_tables import Task
+from scheduler.store.results import items
+from scheduler.store.tables import TaskRow
+from scheduler.store.tasks import url_crawls
 
 router = APIRouter(tags=["crawl"], dependencies=[READ])
 
@@ -39,7 +40,7 @@ def _web_address(url: str) -> str:
     return url
 
 
-class Order(Strict):
+class Order(StrictModel):
     url: Annotated[str, Field(max_length=MAX_KEY_LENGTH), AfterValidator(_web_address)]
     engine: Literal["auto", "http", "browser"] = "auto"
     extract: Literal["page", "product"] | None = None
@@ -65,13 +66,13 @@ def crawl(order: Order, db: Db, config: Settings) -> CrawlSummary:
         raise InvalidError(f"url: {refusal(host)}")
     with db.write() as tx:
         options = order.model_dump(exclude={"url"}, exclude_defaults=True)
-        return _summary(pages.submit(tx, order.url, options, workers=config.page_workers))
+        return _summary(url_crawls.submit(tx, order.url, options, workers=config.page_workers))
 
 
 @router.get("/status/{crawl_id}")
 def status(crawl_id: str, db: Db) -> CrawlView:
     with db.read() as tx:
-        task = pages.get(tx, crawl_id)
+        task = url_crawls.get(tx, crawl_id)
         return CrawlView(**_summary(task).model_dump(), result=_result(tx, task))
 
 
@@ -79,7 +80,7 @@ def status(crawl_id: str, db: Db) -> CrawlView:
 def cancel(crawl_id: str, db: Db) -> CrawlSummary:
     """A queued one is removed. A running one stays, as cancelled."""
     with db.write() as tx:
-        return _summary(pages.cancel(tx, crawl_id))
+        return _summary(url_crawls.cancel(tx, crawl_id))
 
 
 @router.get("/crawls")
@@ -88,12 +89,12 @@ def list_crawls(
 ) -> Page[CrawlSummary]:
     """Newest first."""
     with db.read() as tx:
-        found = pages.newest(tx, state, before=cursor, limit=limit + 1)
+        found = url_crawls.list_newest(tx, state, before=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda task: task.id)
     return Page(results=list(map(_summary, page)), next=following)
 
 
-def _summary(task: Task) -> CrawlSummary:
+def _summary(task: TaskRow) -> CrawlSummary:
     return CrawlSummary(
         id=task.id or "",
         url=mask_url(task.key),
@@ -103,7 +104,7 @@ def _summary(task: Task) -> CrawlSummary:
     )
 
 
-def _result(tx: Transaction, task: Task) -> Any:
+def _result(tx: Transaction, task: TaskRow) -> Any:
     line = (
         items.first_of_unit(tx, task.job_number, task.unit)
         if task.state == State.SUCCEEDED

@@ -10,8 +10,10 @@ from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
 from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import check_egg, requirements_of
 from scheduler.policy.specs import check_spider_name
-from scheduler.store import nodes, releases, secrets
+from scheduler.store.auth import secrets
+from scheduler.store.cluster import nodes
 from scheduler.store.database import Database
+from scheduler.store.releases import releases
 from scheduler.store.tables import Node, Release
 from scheduler.vault import Vault
 
@@ -35,7 +37,9 @@ def deploy(
     requirements = requirements_of(egg)
     with db.write() as tx:
         # The healthiest first.
-        candidates = sorted(nodes.alive(tx), key=lambda node: bool(nodes.obstacle(tx, node)))
+        candidates = sorted(
+            nodes.list_alive(tx), key=lambda node: bool(nodes.unavailable_reason(tx, node))
+        )
         if not candidates:
             raise UnavailableError("no node is alive to check the egg; start one and deploy again")
         release = releases.stage(tx, project, version, egg, requirements)

@@ -14,13 +14,16 @@ from crawlplatform.client import CONNECT_SECONDS, root_cause
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import UnavailableError
-from scheduler.api.access import READ, Anyone, Db, Redis, Settings
+from scheduler.api.dependencies import READ, Anyone, Db, Redis, Settings
 from scheduler.api.paging import Page
 from scheduler.config import Config
-from scheduler.policy.diagnosis import Check, NodePulse, Pulse, error, ok, warning
+from scheduler.policy.diagnosis import Check, NodeLiveness, Pulse, error, ok, warning
 from scheduler.policy.quantities import show_size
-from scheduler.store import alerts, census, lease, nodes, notices, releases, replicas
+from scheduler.store.alerts import alerts, outbox
+from scheduler.store.cluster import lease, nodes, replicas
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import stats
+from scheduler.store.releases import releases
 from scheduler.store.tables import Node
 
 router = APIRouter(prefix="/api", tags=["health"])
@@ -36,11 +39,11 @@ def take_pulse(db: Db, config: Settings, _: Anyone) -> Pulse:
         return Pulse(
             now=tx.now,
             nodes={
-                node.id: NodePulse(alive=nodes.is_alive(tx, node), draining=node.draining)
-                for node in nodes.every(tx)
+                node.id: NodeLiveness(alive=nodes.is_alive(tx, node), draining=node.draining)
+                for node in nodes.list_all(tx)
             },
-            cron_lag_seconds=census.cron_lag(tx).total_seconds(),
-            unrescued_attempts=census.silent_attempts(tx, config.lost_after + RESCUED_WITHIN),
+            cron_lag_seconds=stats.cron_lag(tx).total_seconds(),
+            unrescued_attempts=stats.silent_attempts(tx, config.lost_after + RESCUED_WITHIN),
         )
 
 
@@ -48,12 +51,12 @@ def take_pulse(db: Db, config: Settings, _: Anyone) -> Pulse:
 def diagnose(db: Db, config: Settings, redis: Redis) -> Page[Check]:
     with db.read() as tx:
         checks = [*_schedulers(tx), *_nodes(tx), *_projects(tx), *_alerts(tx, config)]
-        alive = nodes.alive(tx)
+        alive = nodes.list_alive(tx)
     return Page(results=[*checks, *_reach(alive), *_redis(redis), *_archive(config)])
 
 
 def _schedulers(tx: Transaction) -> Iterator[Check]:
-    alive, backend = replicas.alive(tx), tx.dialect
+    alive, backend = replicas.list_alive(tx), tx.dialect
     yield ok("database", f"It is {backend}, and holds {show_size(tx.size())}.")
     if lease.current(tx):
         yield ok("schedulers", f"One leads, of {len(alive)} alive.")
@@ -73,14 +76,14 @@ def _schedulers(tx: Transaction) -> Iterator[Check]:
 
 
 def _nodes(tx: Transaction) -> Iterator[Check]:
-    alive = nodes.alive(tx)
-    if willing := [node for node in alive if not nodes.obstacle(tx, node)]:
+    alive = nodes.list_alive(tx)
+    if willing := [node for node in alive if not nodes.unavailable_reason(tx, node)]:
         yield ok(
             "nodes", f"{len(willing)} can take jobs, with {sum(n.slots for n in willing)} slots."
         )
     else:
         yield error("nodes", "None takes jobs.", "`crawlctl nodes add` prints how to start one.")
-    for node in nodes.every(tx):
+    for node in nodes.list_all(tx):
         if node in alive:
             yield from _node(tx, node)
         elif not node.draining:
@@ -93,7 +96,7 @@ def _node(tx: Transaction, node: Node) -> Iterator[Check]:
         yield warning(
             "nodes", f"{node.name} is draining.", f"Run `crawlctl nodes resume {node.name}`."
         )
-    elif obstacle := nodes.obstacle(tx, node):
+    elif obstacle := nodes.unavailable_reason(tx, node):
         yield error("nodes", f"{node.name} {obstacle}.", "See to that machine, and read its log.")
     if node.archive_problem:
         yield warning("archive", f"{node.name} cannot use it.", f"There, {node.archive_problem}.")
@@ -123,7 +126,7 @@ def _reach(alive: Sequence[Node]) -> Iterator[Check]:
 
 
 def _projects(tx: Transaction) -> Iterator[Check]:
-    if active := releases.all_active(tx):
+    if active := releases.list_active(tx):
         yield ok("projects", f"{len(active)} deployed.")
     else:
         yield warning("projects", "None is deployed.", "Run `crawlctl deploy`.")
@@ -132,14 +135,14 @@ def _projects(tx: Transaction) -> Iterator[Check]:
 def _alerts(tx: Transaction, config: Config) -> Iterator[Check]:
     if not config.alert_urls:
         yield warning("alerts", "They go nowhere.", "Set CRAWL_ALERT_URLS on the schedulers.")
-    elif count := notices.count_undelivered(tx):
+    elif count := outbox.count_undelivered(tx):
         yield error("alerts", f"{count:,} could not be sent.", "`crawlctl alerts test` says why.")
     else:
         yield ok("alerts", f"They go to {', '.join(each.name for each in config.alert_urls)}.")
     if config.alert_urls and urlsplit(config.url or "").hostname in LOOPBACK:
         mend = "Put the address that a phone can reach first in the schedulers' CRAWL_URL."
         yield warning("alerts", f"Their links lead to {config.url}.", mend)
-    for alert in alerts.newest(tx, is_open=True, limit=MOST_ALERTS):
+    for alert in alerts.list_newest(tx, is_open=True, limit=MOST_ALERTS):
         yield warning("alerts", f"{alert.title}. {alert.cause}", f"See {config.url}{alert.page}")
 
 

@@ -12,10 +12,10 @@ from crawlplatform.cluster.rules import DEFAULT, Rule, Rules
 from crawlplatform.cluster.ways import Lesson, lesson_note
 from crawlplatform.errors import NotFoundError, UnavailableError
 from crawlplatform.masking import mask_headers
-from scheduler.api.access import ADMIN, READ, Db, Ledger
+from scheduler.api.dependencies import ADMIN, READ, Db, Ledger
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import DomainName, DomainSpec
-from scheduler.store import domains
+from scheduler.store.cluster import domains
 
 router = APIRouter(prefix="/api/domains", tags=["domains"], dependencies=[READ])
 

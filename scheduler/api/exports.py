@@ -9,13 +9,14 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from crawlplatform.errors import InvalidError
-from scheduler.api.access import READ, Db
+from scheduler.api.dependencies import READ, Db
 from scheduler.api.paging import Time
 from scheduler.api.streams import NO_SNIFFING
 from scheduler.export import json_lines, spreadsheet
 from scheduler.export.table import Source
-from scheduler.store import items, jobs, series
 from scheduler.store.database import Database
+from scheduler.store.jobs import jobs
+from scheduler.store.results import items, series
 
 router = APIRouter(prefix="/api", tags=["export"], dependencies=[READ])
 
@@ -27,7 +28,7 @@ Bom = Annotated[bool, Query(description="Begin a CSV with the mark that tells Ex
 def export_job(job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False) -> StreamingResponse:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
-    return _file(job.id, partial(items.every, db, job), kind, bom)
+    return _file(job.id, partial(items.iter_batches, db, job), kind, bom)
 
 
 @router.get("/schedules/{name}/export", response_class=StreamingResponse)
@@ -41,7 +42,7 @@ def export_schedule(
 ) -> StreamingResponse:
     """Each window's good job, oldest first. Items gain `_job` and `_as_of`."""
     with db.read() as tx:
-        good = series.each_good(db, series.named(tx, name), since, until)
+        good = series.iter_good(db, series.require_for_schedule(tx, name), since, until)
     # Chosen once, since the items may be read twice.
     job_ids = [job.id for job in chain.from_iterable(good)]
     return _file(name, partial(_stamped, db, job_ids), kind, bom)
@@ -51,7 +52,7 @@ def _stamped(db: Database, job_ids: list[str]) -> Iterator[list[str]]:
     for job_id in job_ids:
         with db.read() as tx:
             job = jobs.get(tx, job_id)
-        for lines in items.every(db, job):
+        for lines in items.iter_batches(db, job):
             yield json_lines.stamp(lines, _job=job.id, _as_of=job.as_of_text)
 
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import UnavailableError
-from scheduler.api.access import Db, Ledger
-from scheduler.store import lease, nodes
+from scheduler.api.dependencies import Db, Ledger
+from scheduler.store.cluster import lease, nodes
 from scheduler.store.database import Database
 
 router = APIRouter(tags=["health"])
@@ -55,7 +55,7 @@ async def _in_time(check: Callable[[], T]) -> T | None:
 def _from_database(db: Database) -> dict[str, bool]:
     try:
         with db.read() as tx:
-            leader, alive = lease.current(tx), nodes.alive(tx)
+            leader, alive = lease.current(tx), nodes.list_alive(tx)
     except UnavailableError:
         return {"database": False}
     return {"database": True, "leader": leader is not None, "nodes": bool(alive)}

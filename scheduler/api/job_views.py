@@ -7,12 +7,13 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Exit
-from scheduler.policy.placement import Capacity, explain_wait
+from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.quantities import show_duration
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, Wait
-from scheduler.store import attempts, nodes
+from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job
 
 
@@ -78,13 +79,13 @@ def view_job(tx: Transaction, job: Job) -> JobView:
 
 def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
     by_job = defaultdict(list)
-    for attempt in attempts.of_jobs(tx, jobs):
+    for attempt in attempts.for_jobs(tx, jobs):
         by_job[attempt.job_number].append(attempt)
     fleet = nodes.capacities(tx) if any(job.state == State.QUEUED for job in jobs) else []
     return [_job(tx, job, by_job[job.number], fleet) for job in jobs]
 
 
-def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity]) -> JobView:
+def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[NodeCapacity]) -> JobView:
     fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - COMPUTED}
     fields["tasks"] = job.backlog.by_state() if job.backlog else {}
     fields["progress"] = _progress(tx, job)
@@ -112,7 +113,7 @@ def _doing(job: Job, tried: list[Attempt]) -> str:
 
 
 def _wait(
-    tx: Transaction, job: Job, tried: list[Attempt], fleet: list[Capacity]
+    tx: Transaction, job: Job, tried: list[Attempt], fleet: list[NodeCapacity]
 ) -> tuple[Wait, str]:
     if tried and tried[-1].state == State.QUEUED:
         return Wait.START, f"Waiting for {tried[-1].node} to start it."

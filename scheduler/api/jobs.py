@@ -10,15 +10,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from crawlplatform.protocol import Outcome
-from scheduler.api.access import NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
-from scheduler.api.admission import admit, admit_again, require_redis
+from scheduler.api.dependencies import NEW_WORK, READ, SUBMIT, Db, Settings, Submitter
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Limit, Page, split
+from scheduler.api.spec_validation import admit, admit_again, require_redis
 from scheduler.api.streams import NO_SNIFFING, stream_lines
-from scheduler.policy.specs import JobId, JobSpec, Strict
+from scheduler.policy.specs import JobId, JobSpec, StrictModel
 from scheduler.policy.states import State
-from scheduler.store import attempts, crews, items, jobs, logs, replays, units
 from scheduler.store.database import Database
+from scheduler.store.jobs import attempts, jobs, lifecycle, replays
+from scheduler.store.results import items, logs, unit_outcomes
 
 router = APIRouter(prefix="/api/jobs", tags=["jobs"], dependencies=[READ])
 
@@ -31,7 +32,7 @@ class Submission(JobSpec):
     id: JobId | None = Field(default=None, description="Give one to make the call repeatable.")
 
 
-class Change(Strict):
+class Change(StrictModel):
     priority: int | None = None
     workers: int | None = None
 
@@ -63,7 +64,7 @@ def list_jobs(
 ) -> Page[JobView]:
     """Newest first."""
     with db.read() as tx:
-        found = jobs.newest(
+        found = jobs.list_newest(
             tx,
             limit=limit + 1,
             before=cursor,
@@ -92,7 +93,7 @@ def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView
             require_redis(job.spec, config)
         job.priority = job.spec.priority
         if change.workers:
-            crews.resize(tx, job, change.workers)
+            lifecycle.resize(tx, job, change.workers)
         return view_job(tx, job)
 
 
@@ -100,7 +101,7 @@ def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView
 def list_failures(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[FailedUrl]:
     """The URLs that failed for good, each with its cause."""
     with db.read() as tx:
-        found = units.failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
+        found = unit_outcomes.failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda row: row.unit)
     return Page(results=[FailedUrl.model_validate(row) for row in page], next=following)
 
@@ -121,7 +122,7 @@ def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
     with db.write() as tx:
         job = jobs.get(tx, job_id)
         admit_again(tx, job, caller.role)
-        return view_job(tx, replays.submit(tx, job) if job.replay_of else jobs.repeat(tx, job))
+        return view_job(tx, replays.submit(tx, job) if job.replay_of else jobs.retry(tx, job))
 
 
 @router.get("/{job_id}/items", response_class=StreamingResponse)
@@ -130,7 +131,7 @@ def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
         first = items.serial_at(tx, job, offset)
-    return stream_lines(items.every(db, job, first))
+    return stream_lines(items.iter_batches(db, job, first))
 
 
 @router.get("/{job_id}/log", response_class=StreamingResponse)

@@ -9,11 +9,12 @@ from pydantic import BaseModel, ConfigDict
 from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
 from crawlplatform.tasks.files import read_tasks
-from scheduler.api.access import NEW_WORK, READ, Db, Submitter
+from scheduler.api.dependencies import NEW_WORK, READ, Db, Submitter
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import Name
-from scheduler.store import lists, schedules
 from scheduler.store.database import Database
+from scheduler.store.schedules import schedules
+from scheduler.store.tasks import task_lists
 
 router = APIRouter(prefix="/api/lists", tags=["tasks"], dependencies=[READ])
 
@@ -32,7 +33,7 @@ class ListView(BaseModel):
 @router.get("")
 def list_lists(db: Db, limit: Limit = 100, cursor: str = "") -> Page[ListView]:
     with db.read() as tx:
-        found = lists.by_name(tx, after=cursor, limit=limit + 1)
+        found = task_lists.list_by_name(tx, after=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda each: each.name)
     return Page(results=list(map(ListView.model_validate, page)), next=following)
 
@@ -55,7 +56,7 @@ async def save_list(
             file.write(piece)
         file.seek(0)
         saved = await run_in_threadpool(
-            lambda: lists.save(db.write, name, read_tasks(file, column), temporary=temporary)
+            lambda: task_lists.save(db.write, name, read_tasks(file, column), temporary=temporary)
         )
     return ListView.model_validate(saved)
 
@@ -65,13 +66,13 @@ def remove_list(name: Name, db: Db, caller: Submitter) -> None:
     if users := _schedules_with(db, name):
         raise ConflictError(f"the schedule {users[0]} has this list; change that first")
     with db.write() as tx:
-        lists.get(tx, name).name = None
+        task_lists.get(tx, name).name = None
 
 
 def _schedules_with(db: Database, name: str) -> list[str]:
     with db.read() as tx:
         return [
             each.name
-            for each in schedules.by_name(tx)
-            if each.spec.tasks and lists.name_of(each.spec.tasks) == name
+            for each in schedules.list_by_name(tx)
+            if each.spec.tasks and task_lists.name_of(each.spec.tasks) == name
         ]

@@ -8,9 +8,9 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from scheduler.api.access import READ, Db, Redis, Settings
-from scheduler.metrics import machines, traffic, work
-from scheduler.store import domains, proxies
+from scheduler.api.dependencies import READ, Db, Redis, Settings
+from scheduler.metrics import machines, traffic, workload
+from scheduler.store.cluster import domains, proxies
 
 router = APIRouter(tags=["health"], dependencies=[READ])
 
@@ -27,7 +27,7 @@ class Snapshot(Collector):
 def read_metrics(db: Db, config: Settings, redis: Redis) -> Response:
     """For Prometheus. Every replica gives those of the whole cluster."""
     with db.read() as tx:
-        families = [*work.collect(tx), *machines.collect(tx)]
+        families = [*workload.collect(tx), *machines.collect(tx)]
         ruled, pool = sorted(domains.rules(tx).domains), proxies.pool(tx, config.proxies)
     if redis:
         families += traffic.collect(redis, ruled, pool)

@@ -6,9 +6,9 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Usage
-from scheduler.api.access import ADMIN, READ, Db
+from scheduler.api.dependencies import ADMIN, READ, Db
 from scheduler.api.paging import Page
-from scheduler.store import nodes
+from scheduler.store.cluster import nodes
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Node
 
@@ -39,7 +39,7 @@ class NodeView(BaseModel):
 def list_nodes(db: Db) -> Page[NodeView]:
     with db.read() as tx:
         busy = nodes.busy_slots(tx)
-        return Page(results=[_view(tx, node, busy) for node in nodes.every(tx)])
+        return Page(results=[_view(tx, node, busy) for node in nodes.list_all(tx)])
 
 
 @router.post("/{node}/drain", dependencies=[ADMIN])
@@ -56,7 +56,7 @@ def resume_node(node: str, db: Db) -> NodeView:
 @router.delete("/{node}", status_code=204, dependencies=[ADMIN])
 def forget_node(node: str, db: Db) -> None:
     with db.write() as tx:
-        nodes.forget(tx, nodes.lock_named(tx, node))
+        nodes.remove(tx, nodes.lock_named(tx, node))
 
 
 def _set_draining(db: Database, name: str, *, draining: bool) -> NodeView:
@@ -73,7 +73,7 @@ def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
         url=node.url,
         alive=nodes.is_alive(tx, node),
         draining=node.draining,
-        problem=nodes.obstacle(tx, node),
+        problem=nodes.unavailable_reason(tx, node),
         archive_problem=node.archive_problem,
         lacking=node.lacking,
         version=node.version,

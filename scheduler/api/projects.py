@@ -7,10 +7,10 @@ from packaging import version
 from pydantic import BaseModel
 
 from crawlplatform import __version__
-from scheduler.api.access import ADMIN, READ, Db
+from scheduler.api.dependencies import ADMIN, READ, Db
 from scheduler.api.paging import Page
-from scheduler.policy.specs import Strict, Version
-from scheduler.store import releases
+from scheduler.policy.specs import StrictModel, Version
+from scheduler.store.releases import releases
 from scheduler.store.tables import Release
 
 router = APIRouter(prefix="/api/projects", tags=["projects"], dependencies=[READ])
@@ -33,7 +33,7 @@ class ReleaseView(BaseModel):
     created_at: datetime
 
 
-class Rollback(Strict):
+class Rollback(StrictModel):
     version: Version | None = None
 
 
@@ -42,7 +42,7 @@ def list_projects(db: Db) -> Page[ReleaseView]:
     """The active release of each."""
     with db.read() as tx:
         return Page(
-            results=[view_release(release, active=True) for release in releases.all_active(tx)]
+            results=[view_release(release, active=True) for release in releases.list_active(tx)]
         )
 
 

@@ -26,27 +26,19 @@ from crawlplatform.protocol import (
     TaskReply,
     Units,
 )
-from scheduler.api.access import NODE, AnyArchive, Db, Redis, Secret, Settings, TheVault
+from scheduler.api.dependencies import NODE, AnyArchive, Db, Redis, Secret, Settings, TheVault
 from scheduler.config import Config
 from scheduler.credentials import token_of
-from scheduler.policy import vigil
+from scheduler.policy import liveness
 from scheduler.policy.quantities import parse_size
-from scheduler.store import (
-    attempts,
-    claims,
-    domains,
-    heartbeats,
-    items,
-    logs,
-    nodes,
-    proxies,
-    releases,
-    replays,
-    secrets,
-    seeds,
-)
+from scheduler.store.auth import secrets
+from scheduler.store.cluster import domains, nodes, proxies
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts, heartbeats, replays, start_urls
+from scheduler.store.releases import releases
+from scheduler.store.results import items, logs
 from scheduler.store.tables import Release
+from scheduler.store.tasks import task_claims
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
@@ -66,11 +58,11 @@ Word = Annotated[str, Path(pattern=r"^[A-Za-z0-9_]{1,32}$")]
 @router.put("/nodes/{node_id}", dependencies=[NODE])
 def check_in(node_id: Word, status: NodeStatus, db: Db, archive: AnyArchive) -> NodeOrders:
     with db.write() as tx:
-        active = releases.all_active(tx)
+        active = releases.list_active(tx)
         nodes.check_in(tx, node_id, status, active)
         return NodeOrders(
             releases=list(map(releases.reference, active)),
-            stop=nodes.unwanted(tx, status.attempts),
+            stop=nodes.attempts_to_stop(tx, status.attempts),
             archive=archive.reference if archive else None,
         )
 
@@ -78,7 +70,7 @@ def check_in(node_id: Word, status: NodeStatus, db: Db, archive: AnyArchive) -> 
 @router.get("/releases/{release_id}/egg", dependencies=[NODE])
 def fetch_egg(release_id: str, db: Db) -> Response:
     with db.read() as tx:
-        return Response(releases.egg(tx, release_id), media_type="application/zip")
+        return Response(releases.read_egg(tx, release_id), media_type="application/zip")
 
 
 @router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
@@ -102,8 +94,8 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings, vault: TheV
         args=job.spec.args,
         settings=job.spec.settings,
         planned_at=job.planned_at,
-        heartbeat_seconds=vigil.heartbeat_interval(config.lost_after).total_seconds(),
-        grace_seconds=vigil.GRACE.total_seconds(),
+        heartbeat_seconds=liveness.heartbeat_interval(config.lost_after).total_seconds(),
+        grace_seconds=liveness.STOP_GRACE.total_seconds(),
         redis_url=config.redis_url,
         rules=rules,
         bot_name=config.bot_name,
@@ -144,7 +136,7 @@ def heartbeat(attempt_id: str, beat: Heartbeat, request: Request) -> Response:
 def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Secret) -> None:
     lines = _lines(body)
     with db.write() as tx:
-        job, _ = attempts.fenced(tx, attempt_id, token)
+        job, _ = attempts.lock_running(tx, attempt_id, token)
         items.append(tx, job, first, lines)
 
 
@@ -153,27 +145,27 @@ def join_frontier(attempt_id: str, db: Db, redis: Redis, token: Secret) -> int:
     if redis is None:
         raise UnavailableError("this scheduler has no CRAWL_REDIS_URL")
     with db.write() as tx:
-        job, attempt = attempts.fenced(tx, attempt_id, token)
+        job, attempt = attempts.lock_running(tx, attempt_id, token)
         return attempts.join_frontier(tx, job, attempt, partial(Frontier, redis, job.id))
 
 
 @router.post("/attempts/{attempt_id}/units", status_code=204)
 def store_units(attempt_id: str, message: Units, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        attempts.store_units(tx, *attempts.fenced(tx, attempt_id, token), message.units)
+        attempts.store_units(tx, *attempts.lock_running(tx, attempt_id, token), message.units)
 
 
 @router.post("/attempts/{attempt_id}/seeds", status_code=204)
 def keep_seeds(attempt_id: str, message: Seeds, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        seeds.keep(tx, attempts.fenced(tx, attempt_id, token)[0], message.entries)
+        start_urls.save(tx, attempts.lock_running(tx, attempt_id, token)[0], message.entries)
 
 
 @router.get("/attempts/{attempt_id}/seeds")
 def recall_seeds(attempt_id: str, after: str, db: Db, token: Secret) -> Seeds:
     with db.write() as tx:
-        job, _ = attempts.fenced(tx, attempt_id, token)
-        return seeds.page(tx, replays.source_of(tx, job), after)
+        job, _ = attempts.lock_running(tx, attempt_id, token)
+        return start_urls.page(tx, replays.source_of(tx, job), after)
 
 
 @router.post("/attempts/{attempt_id}/tasks")
@@ -181,8 +173,8 @@ def exchange_tasks(
     attempt_id: str, message: TaskExchange, db: Db, config: Settings, token: Secret
 ) -> TaskReply:
     with db.write() as tx:
-        job, attempt = attempts.fenced(tx, attempt_id, token)
-        return claims.exchange(tx, job, attempt, message, config.task_timeout)
+        job, attempt = attempts.lock_running(tx, attempt_id, token)
+        return task_claims.exchange(tx, job, attempt, message, config.task_timeout)
 
 
 @router.get("/attempts/{attempt_id}/tasks")
@@ -202,7 +194,7 @@ def keep_screenshot(
     attempt_id: str, name: Word, body: Body, db: Db, archive: AnyArchive, token: Secret
 ) -> str:
     with db.write() as tx:
-        job, _ = attempts.fenced(tx, attempt_id, token)
+        job, _ = attempts.lock_running(tx, attempt_id, token)
         if archive is None:
             return ""
         job.has_archive = True  # first, so that retention knows of every file
@@ -213,7 +205,7 @@ def keep_screenshot(
 @router.post("/attempts/{attempt_id}/finish", status_code=204)
 def finish(attempt_id: str, report: Report, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        attempts.finish(*attempts.fenced(tx, attempt_id, token), report)
+        attempts.record_report(*attempts.lock_running(tx, attempt_id, token), report)
 
 
 # The three below come from the node. They describe the process and change none of the job's
@@ -223,22 +215,22 @@ def finish(attempt_id: str, report: Report, db: Db, token: Secret) -> None:
 @router.post("/attempts/{attempt_id}/process", status_code=204)
 def describe_process(attempt_id: str, news: ProcessNews, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        job, attempt = attempts.authenticated(tx, attempt_id, token)
+        job, attempt = attempts.lock_authenticated(tx, attempt_id, token)
         if news.warning != attempt.warning:
-            logs.note(tx, job, f"warning: {news.warning}")
+            logs.append_scheduler_line(tx, job, f"warning: {news.warning}")
         attempt.pid, attempt.warning = news.pid, news.warning
 
 
 @router.post("/attempts/{attempt_id}/log", status_code=204)
 def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        logs.append(tx, *attempts.authenticated(tx, attempt_id, token), start, body)
+        logs.append(tx, *attempts.lock_authenticated(tx, attempt_id, token), start, body)
 
 
 @router.post("/attempts/{attempt_id}/exit", status_code=204)
 def record_exit(attempt_id: str, ending: Exit, db: Db, token: Secret) -> None:
     with db.write() as tx:
-        attempts.exited(tx, *attempts.authenticated(tx, attempt_id, token), ending)
+        attempts.record_exit(tx, *attempts.lock_authenticated(tx, attempt_id, token), ending)
 
 
 def _rules(tx: Transaction, config: Config) -> Rules:

@@ -10,15 +10,15 @@ from crawlplatform.cluster.proxy_lists import parse_proxies
 from crawlplatform.cluster.rates import Rate
 from crawlplatform.cluster.standing import Standing, reach
 from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
-from scheduler.api.access import ADMIN, READ, Db, Ledger, Settings
+from scheduler.api.dependencies import ADMIN, READ, Db, Ledger, Settings
 from scheduler.api.paging import Limit, Page, split
-from scheduler.policy.specs import Strict
-from scheduler.store import proxies
+from scheduler.policy.specs import StrictModel
+from scheduler.store.cluster import proxies
 
 router = APIRouter(prefix="/api/proxies", tags=["proxies"], dependencies=[READ])
 
 
-class ProxyList(Strict):
+class ProxyList(StrictModel):
     text: str = Field(description="A proxy on each line, as a provider hands them out.")
     tier: Tier = Field(default=Tier.DATACENTER, description="For lines without their own.")
     rate: Rate | None = Field(default=None, description="The cap of each; likewise.")

@@ -6,22 +6,23 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from crawlplatform.errors import ConflictError, InvalidError
-from scheduler.api.access import ADMIN, NEW_WORK, Db, Submitter
-from scheduler.api.admission import admit_again
+from scheduler.api.dependencies import ADMIN, NEW_WORK, Db, Submitter
 from scheduler.api.job_views import JobView, view_job, view_jobs
 from scheduler.api.paging import Page, Time
 from scheduler.api.projects import ReleaseView, view_release
-from scheduler.policy.specs import Strict
-from scheduler.store import jobs, replays, trials
+from scheduler.api.spec_validation import admit_again
+from scheduler.policy.specs import StrictModel
 from scheduler.store.database import Transaction
-from scheduler.store.trials import Trial
+from scheduler.store.jobs import jobs, replays
+from scheduler.store.releases import verification
+from scheduler.store.releases.verification import Verification
 
 router = APIRouter(prefix="/api", tags=["archive"])
 
 MOST_AT_ONCE = 1000
 
 
-class Windows(Strict):
+class Windows(StrictModel):
     since: Time
     until: Time | None = None
     failed: bool = False
@@ -75,7 +76,7 @@ def replay_schedule(name: str, windows: Windows, db: Db, caller: Submitter) -> R
 def verify_release(release_id: str, db: Db) -> Page[TrialView]:
     """Replay each schedule's last good job with a candidate. Asking again gives the same jobs."""
     with db.write() as tx:
-        begun = trials.begin(tx, trials.candidate(tx, release_id))
+        begun = verification.start(tx, verification.lock_candidate(tx, release_id))
         return Page(results=[_view(tx, trial) for trial in begun])
 
 
@@ -83,9 +84,11 @@ def verify_release(release_id: str, db: Db) -> Page[TrialView]:
 def activate_release(release_id: str, db: Db) -> ReleaseView:
     """409 unless all of the candidate's trials have succeeded."""
     with db.write() as tx:
-        return view_release(trials.activate(tx, trials.candidate(tx, release_id)), active=True)
+        return view_release(
+            verification.activate(tx, verification.lock_candidate(tx, release_id)), active=True
+        )
 
 
-def _view(tx: Transaction, trial: Trial) -> TrialView:
+def _view(tx: Transaction, trial: Verification) -> TrialView:
     job = view_job(tx, trial.job) if trial.job else None
     return TrialView(schedule=trial.schedule, job=job, obstacle=trial.obstacle)

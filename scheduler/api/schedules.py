@@ -8,13 +8,14 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Role
-from scheduler.api.access import ADMIN, READ, SUBMIT, Db, Settings
-from scheduler.api.admission import admit
+from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Settings
 from scheduler.api.job_views import JobView, view_job
 from scheduler.api.paging import Limit, Page, Time, split
+from scheduler.api.spec_validation import admit
 from scheduler.policy.specs import Name, ScheduleSpec
-from scheduler.policy.timing import Cron
-from scheduler.store import jobs, schedules
+from scheduler.policy.timing import CronTrigger
+from scheduler.store.jobs import jobs
+from scheduler.store.schedules import schedules
 from scheduler.store.tables import Schedule
 
 router = APIRouter(prefix="/api", tags=["schedules"], dependencies=[READ])
@@ -45,7 +46,7 @@ class CronPreview(BaseModel):
 @router.get("/schedules")
 def list_schedules(db: Db, limit: Limit = 100, cursor: str = "") -> Page[ScheduleView]:
     with db.read() as tx:
-        found = schedules.by_name(tx, after=cursor, limit=limit + 1)
+        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda schedule: schedule.name)
     return Page(results=[_view(schedule) for schedule in page], next=following)
 
@@ -101,7 +102,7 @@ def preview_cron(
     after: Time | None = None,
     count: Annotated[int, Query(ge=1, le=100)] = 5,
 ) -> CronPreview:
-    cron = Cron(expr, timezone, field="expr")
+    cron = CronTrigger(expr, timezone, field="expr")
     times = islice(cron.times_after(after or datetime.now(UTC)), count)
     return CronPreview(times=list(times), description=cron.description)
 

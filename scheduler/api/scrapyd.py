@@ -9,13 +9,23 @@ from pydantic import BaseModel, Field
 from starlette.datastructures import FormData, UploadFile
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.api.access import ADMIN, NEW_WORK, READ, SUBMIT, Db, Settings, Submitter, TheVault
+from scheduler.api.dependencies import (
+    ADMIN,
+    NEW_WORK,
+    READ,
+    SUBMIT,
+    Db,
+    Settings,
+    Submitter,
+    TheVault,
+)
 from scheduler.api.deploys import deploy
 from scheduler.policy.permissions import check_permissions
 from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
 from scheduler.policy.states import State
-from scheduler.store import attempts, jobs, releases, workload
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts, jobs, stats
+from scheduler.store.releases import releases
 from scheduler.store.tables import Job
 
 router = APIRouter(tags=["scrapyd"], dependencies=[READ])
@@ -54,7 +64,7 @@ class Upload(OfVersion):
     candidate: bool = False
 
 
-class Order(OfProject):
+class ScheduleRequest(OfProject):
     spider: str
     version: Version | None = Field(default=None, alias="_version")
     jobid: JobId | None = None
@@ -83,7 +93,7 @@ def schedule(form: Form, db: Db, caller: Submitter) -> Reply:
 
     Any other field is an argument for the spider.
     """
-    order = _parse(Order, form)
+    order = _parse(ScheduleRequest, form)
     own = {"project", "spider", "_version", "jobid", "priority", "setting"}
     spec = JobSpec.model_validate(
         {
@@ -132,7 +142,7 @@ def delete_project(form: Form, db: Db) -> Reply:
 def daemon_status(db: Db) -> Reply:
     """As on scrapyd, `finished` stops rising: here at 10,000."""
     with db.read() as tx:
-        counts, finished = workload.count_active(tx), workload.count_ended(tx, FINISHED_COUNTED)
+        counts, finished = stats.count_active(tx), stats.count_ended(tx, FINISHED_COUNTED)
     return _ok(pending=counts[State.QUEUED], running=counts[State.RUNNING], finished=finished)
 
 
@@ -148,7 +158,7 @@ def job_status(job: str, db: Db, project: str | None = None) -> Reply:
 @router.get("/listprojects.json")
 def list_project_names(db: Db) -> Reply:
     with db.read() as tx:
-        return _ok(projects=[release.project for release in releases.all_active(tx)])
+        return _ok(projects=[release.project for release in releases.list_active(tx)])
 
 
 @router.get("/listversions.json")
@@ -181,8 +191,8 @@ def list_scrapyd_jobs(db: Db, project: str | None = None) -> Reply:
         if project is not None:
             releases.get(tx, project)
         for phase, (states, limit) in phases.items():
-            found = jobs.newest(tx, limit=limit, states=states, project=project)
-            pids = {each.job_number: each.pid for each in attempts.of_jobs(tx, found)}
+            found = jobs.list_newest(tx, limit=limit, states=states, project=project)
+            pids = {each.job_number: each.pid for each in attempts.for_jobs(tx, found)}
             listed[phase] = [_entry(job, pids.get(job.number)) for job in found]
     return _ok(**listed)
 

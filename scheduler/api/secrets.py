@@ -7,10 +7,11 @@ from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.masking import SHORTEST_SECRET
-from scheduler.api.access import ADMIN, READ, Db, TheVault
+from scheduler.api.dependencies import ADMIN, READ, Db, TheVault
 from scheduler.api.paging import Page
-from scheduler.policy.specs import Name, SecretName, Strict
-from scheduler.store import releases, secrets
+from scheduler.policy.specs import Name, SecretName, StrictModel
+from scheduler.store.auth import secrets
+from scheduler.store.releases import releases
 from scheduler.store.tables import Secret
 from scheduler.vault import Vault
 
@@ -27,7 +28,7 @@ def _usable(value: str) -> str:
     return value
 
 
-class Value(Strict):
+class Value(StrictModel):
     value: Annotated[str, AfterValidator(_usable)] = Field(repr=False)
 
 
@@ -45,7 +46,7 @@ class WebhookKey(BaseModel):
 @router.get("/secrets")
 def list_secrets(project: Name, db: Db, vault: TheVault) -> Page[SecretView]:
     with db.read() as tx:
-        return Page(results=[_view(each, vault) for each in secrets.of_project(tx, project)])
+        return Page(results=[_view(each, vault) for each in secrets.for_project(tx, project)])
 
 
 @router.put("/secrets/{name}", dependencies=[ADMIN])

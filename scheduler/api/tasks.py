@@ -10,16 +10,16 @@ from pydantic import BaseModel
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.tasks.files import Entry
-from scheduler.api.access import NEW_WORK, READ, Db, Submitter
-from scheduler.api.admission import admit_again
+from scheduler.api.dependencies import NEW_WORK, READ, Db, Submitter
 from scheduler.api.job_views import JobView, view_job
 from scheduler.api.jobs import Offset
 from scheduler.api.paging import Limit, Page, split
+from scheduler.api.spec_validation import admit_again
 from scheduler.policy.states import State
-from scheduler.store import jobs, lists, tasks
 from scheduler.store.database import Database
-from scheduler.store.tables import Job
-from scheduler.store.task_tables import Task
+from scheduler.store.jobs import jobs
+from scheduler.store.tables import Job, TaskRow
+from scheduler.store.tasks import task_lists, tasks
 
 router = APIRouter(prefix="/api/jobs", tags=["tasks"], dependencies=[READ])
 
@@ -70,7 +70,9 @@ def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
         if job.state.active:
             tasks.requeue_failed(tx, job)
             return view_job(tx, job)
-    undone = lists.save(db.write, f"retry-{secrets.token_hex(8)}", _undone(db, job), temporary=True)
+    undone = task_lists.save(
+        db.write, f"retry-{secrets.token_hex(8)}", _undone(db, job), temporary=True
+    )
     with db.write() as tx:
         retry = jobs.submit(tx, job.spec.model_copy(update={"tasks": undone.name}))
         tasks.close_alert(tx, job, retried=True)
@@ -88,7 +90,7 @@ def _undone(db: Database, job: Job) -> Iterator[Entry]:
         first = found[-1].position + 1
 
 
-def _view(task: Task) -> TaskView:
+def _view(task: TaskRow) -> TaskView:
     return TaskView(
         key=task.key,
         data=json.loads(task.data),

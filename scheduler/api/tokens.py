@@ -7,15 +7,16 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
 from crawlplatform.protocol import Role
-from scheduler.api.access import ADMIN, READ, Anyone, Caller, Db
+from scheduler.api.dependencies import ADMIN, READ, Anyone, Caller, Db
 from scheduler.api.paging import Page
-from scheduler.policy.specs import Name, Strict
-from scheduler.store import logins, tokens
+from scheduler.policy.specs import Name, StrictModel
+from scheduler.store import tokens
+from scheduler.store.auth import logins
 
 router = APIRouter(prefix="/api", tags=["tokens"])
 
 
-class TokenRequest(Strict):
+class TokenRequest(StrictModel):
     name: Name
     role: Role
 
@@ -45,7 +46,7 @@ def create_login_link(db: Db, caller: Annotated[Caller, READ]) -> LoginLink:
     """A link that logs one browser in to the dashboard, as the caller."""
     with db.write() as tx:
         ticket = logins.issue_ticket(tx, caller.name)
-        return LoginLink(path=f"/login#{ticket}", expires_at=tx.now + logins.TICKET_LASTS)
+        return LoginLink(path=f"/login#{ticket}", expires_at=tx.now + logins.TICKET_LIFETIME)
 
 
 @router.get("/whoami")
@@ -56,7 +57,7 @@ def who_am_i(caller: Anyone) -> Caller:
 @router.get("/tokens", dependencies=[ADMIN])
 def list_tokens(db: Db) -> Page[TokenView]:
     with db.read() as tx:
-        return Page(results=[TokenView.model_validate(token) for token in tokens.every(tx)])
+        return Page(results=[TokenView.model_validate(token) for token in tokens.list_all(tx)])
 
 
 @router.post("/tokens", status_code=201, dependencies=[ADMIN])

@@ -4,12 +4,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import ConflictError, CrawlError
-from scheduler.api.access import Db, Settings
 from scheduler.api.alerts import list_alerts
+from scheduler.api.dependencies import Db, Settings
 from scheduler.api.jobs import Offset
 from scheduler.config import Config
+from scheduler.dashboard.api_client import relay
 from scheduler.dashboard.overview import WARNINGS
-from scheduler.dashboard.relay import relay
 from scheduler.dashboard.rendering import go_to, render
 from scheduler.store.database import Database
 

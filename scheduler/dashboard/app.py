@@ -1,58 +1,88 @@
-"""Puts the pages together, and makes a page of every error."""
+"""Mounts the dashboard behind the API's routes, and turns its errors into pages."""
 
+from functools import cache
 from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crawlplatform.errors import CrawlError
-from scheduler.api.refusals import refusal
-from scheduler.dashboard import (
-    acting,
-    alerts,
-    assets,
-    crawls,
-    domains,
-    downloads,
-    jobs,
-    login,
-    nodes,
-    overview,
-    proxies,
-    releases,
-    schedule_editor,
-    schedules,
-)
-from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.visitors import NotLoggedInError, admit
-from scheduler.policy.complaints import complain
+from scheduler.api.errors import refusal
+from scheduler.dashboard.rendering import go_to, render, templates
+from scheduler.dashboard.session import NotLoggedInError, admit
+from scheduler.policy.validation_errors import format_errors
 
-PAGES = (
-    overview,
-    schedules,
-    schedule_editor,
-    jobs,
-    downloads,
-    domains,
-    proxies,
-    nodes,
-    releases,
-    alerts,
-    crawls,
-    acting,
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, a browser would give a form's origin as null.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+API_PREFIXES = ("/api/", "/protocol/")
+
+
+def with_dashboard(api: FastAPI) -> FastAPI:
+    not_found = api.router.default
+
+    @cache
+    def pages() -> ASGIApp:
+        return create_pages(api)
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        if scope["type"] != "http" or scope["path"].startswith(API_PREFIXES):
+            await not_found(scope, receive, send)
+        else:
+            await pages()(dict(scope), receive, send_guarded)
+
+    api.router.default = serve
+    return api
 
 
 def create_pages(api: FastAPI) -> FastAPI:
+    # Imported at the first visit, so that the scheduler starts sooner.
+    from scheduler.dashboard import (
+        actions,
+        alerts,
+        assets,
+        crawls,
+        domains,
+        downloads,
+        jobs,
+        login,
+        nodes,
+        overview,
+        proxies,
+        releases,
+        schedule_editor,
+        schedules,
+    )
+
+    templates.globals["actions"] = actions.ACTIONS
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state = api.state
     app.state.api = api
     app.include_router(assets.router)
     app.include_router(login.router)
-    for module in PAGES:
+    pages = (overview, schedules, schedule_editor, jobs, downloads, domains, proxies, nodes)
+    for module in (*pages, releases, alerts, crawls, actions):
         app.include_router(module.router, dependencies=[Depends(admit)])
     app.add_exception_handler(NotLoggedInError, _send_to_login)
     for kind in (CrawlError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
@@ -72,7 +102,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         case CrawlError():
             status, message = error.status, str(error)
         case RequestValidationError():
-            status, message = 422, complain(error.errors())
+            status, message = 422, format_errors(error.errors())
         case HTTPException(status_code=404 | 405):
             if "text/html" not in request.headers.get("accept", ""):
                 route = f"{request.method} {request.url.path}"

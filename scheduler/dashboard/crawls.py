@@ -4,11 +4,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import CrawlError
-from scheduler.api.access import Db
 from scheduler.api.crawl import list_crawls, status
-from scheduler.dashboard.relay import relay
+from scheduler.api.dependencies import Db
+from scheduler.dashboard.api_client import relay
 from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.visitors import Typed
+from scheduler.dashboard.session import Typed
 
 router = APIRouter()
 

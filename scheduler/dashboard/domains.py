@@ -11,16 +11,16 @@ from crawlplatform.cluster.rates import interval_of
 from crawlplatform.cluster.rules import DEFAULT, Rule
 from crawlplatform.domains import normal_host
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
-from scheduler.api.access import Db, Ledger
+from scheduler.api.dependencies import Db, Ledger
 from scheduler.api.domains import DomainView, get_domain, list_domains, view_domains
 from scheduler.api.paging import Page
+from scheduler.dashboard.api_client import number_or_text, relay
 from scheduler.dashboard.formats import segment
 from scheduler.dashboard.redis_state import Probed, RedisState, probe
-from scheduler.dashboard.relay import number_or_text, relay
 from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.visitors import Typed
+from scheduler.dashboard.session import Typed
 from scheduler.policy.specs import DomainName
-from scheduler.store import domains
+from scheduler.store.cluster import domains
 from scheduler.store.database import Database
 
 router = APIRouter()

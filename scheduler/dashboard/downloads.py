@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from scheduler.api import archives, changes, exports, jobs
-from scheduler.api.access import Db
+from scheduler.api.dependencies import Db
 
 router = APIRouter()
 

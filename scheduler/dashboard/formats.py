@@ -10,7 +10,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from scheduler.policy.quantities import show_duration, show_size
-from scheduler.store.columns import as_text
+from scheduler.store.columns import format_timestamp
 
 LONGEST_VALUE = 300
 WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f]{1,2000}", re.IGNORECASE)
@@ -20,13 +20,15 @@ SCREENSHOT = re.compile(r"/api(/jobs/[\w-]+/screenshots/\w[\w.-]*\.png)", re.ASC
 def when(moment: datetime) -> Markup:
     """In UTC, until the script puts it in the reader's zone."""
     words = f"{moment:%b} {moment.day}, {moment:%H:%M:%S} UTC"
-    return Markup('<time datetime="{}">{}</time>').format(as_text(moment), words)
+    return Markup('<time datetime="{}">{}</time>').format(format_timestamp(moment), words)
 
 
 def relative(moment: datetime, now: datetime) -> Markup:
     span = rough(abs(now - moment))
     words = f"in {span}" if moment - now > timedelta(seconds=1) else f"{span} ago"
-    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(as_text(moment), words)
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(
+        format_timestamp(moment), words
+    )
 
 
 def rough(span: timedelta) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy.fields import Fields, parse
-from scheduler.store import changes, items
 from scheduler.store.database import Database
+from scheduler.store.results import changes, items
 from scheduler.store.tables import Job
 
 ITEMS_A_PAGE = 50

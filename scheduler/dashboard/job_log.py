@@ -4,8 +4,8 @@ import codecs
 import re
 from dataclasses import dataclass
 
-from scheduler.store import logs
 from scheduler.store.database import Database
+from scheduler.store.results import logs
 from scheduler.store.tables import Job
 
 MOST_BYTES = 48 * 1024

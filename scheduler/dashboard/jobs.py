@@ -6,15 +6,16 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 
 from crawlplatform.errors import InvalidError, NotFoundError
-from scheduler.api.access import Db
+from scheduler.api.dependencies import Db
 from scheduler.api.job_views import view_job
 from scheduler.api.jobs import Offset, list_failures, list_jobs
 from scheduler.api.tasks import list_tasks
 from scheduler.dashboard import job_items, job_log
 from scheduler.dashboard.rendering import go_to, render
 from scheduler.policy.states import State
-from scheduler.store import jobs, nodes
+from scheduler.store.cluster import nodes
 from scheduler.store.database import Database
+from scheduler.store.jobs import jobs
 from scheduler.store.tables import Job
 
 router = APIRouter()
@@ -39,7 +40,7 @@ def show_jobs(
         with db.read() as tx:
             with suppress(NotFoundError):
                 return go_to(request, f"/jobs/{jobs.get(tx, search).id}")
-            kinds = (k for k in ("schedule", "spider") if jobs.any_with(tx, k, search))
+            kinds = (k for k in ("schedule", "spider") if jobs.exists_with(tx, k, search))
             filters = {next(kinds, "project"): search}
     page = list_jobs(db, state=state, limit=ROWS_A_PAGE, cursor=cursor, **filters)
     return render(request, "jobs", page=page, search=search or schedule or "", state=state)
@@ -58,7 +59,7 @@ def show_job(
     with db.read() as tx:
         row = jobs.get(tx, job_id)
         job = view_job(tx, row)
-        node_urls = {node.name: node.url for node in nodes.every(tx)}
+        node_urls = {node.name: node.url for node in nodes.list_all(tx)}
     # Not under the eyes of someone who is following the log.
     if tab is None and log_from is None and row.backlog and row.backlog.failed:
         tab, state = "tasks", state or State.FAILED

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from crawlplatform.errors import CrawlError, ForbiddenError, UnauthorizedError
 from crawlplatform.protocol import Role
-from scheduler.api.access import Db
+from scheduler.api.dependencies import Db
 from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.visitors import (
+from scheduler.dashboard.session import (
     LOGIN_COOKIE,
     Typed,
     admit,
@@ -18,7 +18,8 @@ from scheduler.dashboard.visitors import (
     proof_of,
     set_cookie,
 )
-from scheduler.store import logins, tokens
+from scheduler.store import tokens
+from scheduler.store.auth import logins
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Token
 
@@ -45,12 +46,12 @@ def log_in(request: Request, typed: Typed, db: Db) -> Response:
         with db.write() as tx:
             earlier = request.cookies.get(LOGIN_COOKIE, "")
             token = _token(tx, typed.get("token", "").strip(), earlier)
-            logins.end(tx, earlier)
-            secret = logins.begin(tx, token.name)
+            logins.revoke(tx, earlier)
+            secret = logins.create(tx, token.name)
     except CrawlError as error:
         return _form(request, wanted, error)
     response = go_to(request, wanted if OWN_PATH.fullmatch(wanted) else "/")
-    set_cookie(request, response, LOGIN_COOKIE, secret, int(logins.LOGIN_LASTS.total_seconds()))
+    set_cookie(request, response, LOGIN_COOKIE, secret, int(logins.LOGIN_LIFETIME.total_seconds()))
     return response
 
 
@@ -63,7 +64,7 @@ async def leave_logout(request: Request) -> Response:
 @router.post("/logout", dependencies=[Depends(admit)])
 def log_out(request: Request, db: Db) -> Response:
     with db.write() as tx:
-        logins.end(tx, request.cookies.get(LOGIN_COOKIE, ""))
+        logins.revoke(tx, request.cookies.get(LOGIN_COOKIE, ""))
     response = go_to(request, "/login", "You are logged out.")
     set_cookie(request, response, LOGIN_COOKIE, "", 0)
     return response

@@ -4,13 +4,13 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import CrawlError
-from scheduler.api.access import Db, Ledger, Settings
+from scheduler.api.dependencies import Db, Ledger, Settings
 from scheduler.api.proxies import list_proxies
 from scheduler.config import Config
+from scheduler.dashboard.api_client import relay
 from scheduler.dashboard.redis_state import Probed, RedisState, probe
-from scheduler.dashboard.relay import relay
 from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.visitors import Typed
+from scheduler.dashboard.session import Typed
 from scheduler.store.database import Database
 
 router = APIRouter()

@@ -7,7 +7,7 @@ from fastapi import Depends
 
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import UnavailableError
-from scheduler.api.access import Ledger
+from scheduler.api.dependencies import Ledger
 
 
 @dataclass(frozen=True)

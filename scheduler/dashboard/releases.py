@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from scheduler.api.access import Db
+from scheduler.api.dependencies import Db
 from scheduler.api.projects import list_projects, list_releases
 from scheduler.dashboard.rendering import render
 

@@ -9,8 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from crawlplatform.errors import CrawlError
 from scheduler.dashboard import assets, charts, formats
-from scheduler.dashboard.actions import ACTIONS
-from scheduler.dashboard.visitors import set_cookie
+from scheduler.dashboard.session import set_cookie
 
 NEWS_COOKIE = "crawl_news"
 LONGEST_NEWS = 300
@@ -26,7 +25,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters |= formats.FILTERS
-templates.globals |= {"asset": assets.address_of, "actions": ACTIONS, "sparkline": charts.sparkline}
+templates.globals |= {"asset": assets.address_of, "sparkline": charts.sparkline}
 
 
 def render(

@@ -8,17 +8,17 @@ from pydantic import ValidationError
 
 from crawlplatform.errors import ConflictError, CrawlError, InvalidError
 from crawlplatform.protocol import Role
-from scheduler.api.access import Db
+from scheduler.api.dependencies import Db
 from scheduler.api.projects import list_projects
 from scheduler.dashboard import schedule_form
-from scheduler.dashboard.relay import relay
+from scheduler.dashboard.api_client import relay
 from scheduler.dashboard.rendering import go_to, render
 from scheduler.dashboard.schedules import next_times
-from scheduler.dashboard.visitors import Typed, Visiting
-from scheduler.policy.complaints import complain
+from scheduler.dashboard.session import Typed, Visiting
 from scheduler.policy.specs import ScheduleSpec, check_name
-from scheduler.store import schedule_lists, schedules
+from scheduler.policy.validation_errors import format_errors
 from scheduler.store.database import Database
+from scheduler.store.schedules import listings, schedules
 
 router = APIRouter()
 
@@ -60,7 +60,7 @@ def _name_to_save(db: Database, known: str | None, typed: dict[str, str]) -> str
     except ValueError as error:
         raise InvalidError(f"name: {error}") from None
     with db.read() as tx:
-        entry = schedule_lists.get(tx, name)
+        entry = listings.get(tx, name)
     if entry and not known:
         raise ConflictError(f"name: there is a schedule {name!r} already; choose another")
     edition = schedule_form.edition_of(entry.schedule.spec) if entry else ""
@@ -91,6 +91,6 @@ def _preview(request: Request, typed: dict[str, str]) -> dict[str, Any]:
         spec = ScheduleSpec.model_validate({"spider": "any", **schedule_form.timing_of(typed)})
         return {"words": spec.timing, "times": next_times(spec, request.state.now, TIMES_SHOWN)}
     except ValidationError as error:
-        return {"fault": complain(error.errors())}
+        return {"fault": format_errors(error.errors())}
     except InvalidError as error:
         return {"fault": str(error)}

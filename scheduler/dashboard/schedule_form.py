@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Any
 
 from crawlplatform.errors import InvalidError
-from scheduler.dashboard.relay import number_or_text
+from scheduler.dashboard.api_client import number_or_text
 from scheduler.policy.specs import ScheduleSpec
 
 TIMINGS = ("cron", "every", "after")

@@ -8,16 +8,17 @@ from itertools import islice
 
 from fastapi import APIRouter, Request, Response
 
-from scheduler.api.access import Db
 from scheduler.api.coverage import Outcome, Window, list_windows, outcome_of
+from scheduler.api.dependencies import Db
 from scheduler.api.jobs import list_jobs
 from scheduler.api.paging import Page, Time, split
 from scheduler.dashboard.rendering import render
 from scheduler.policy.specs import ScheduleSpec
-from scheduler.policy.states import Data
-from scheduler.store import schedule_lists, series
+from scheduler.policy.states import Completeness
 from scheduler.store.database import Transaction
-from scheduler.store.schedule_lists import Entry, Run
+from scheduler.store.results import series
+from scheduler.store.schedules import listings
+from scheduler.store.schedules.listings import ScheduleStatus, TickRun
 
 router = APIRouter()
 
@@ -40,8 +41,8 @@ class History:
     """Both of the windows that have data."""
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "History":
-        good = [run for run in runs if run.data != Data.NONE]
+    def of(cls, runs: Sequence[TickRun]) -> "History":
+        good = [run for run in runs if run.data != Completeness.NONE]
         times = ((run.started_at, run.finished_at) for run in good)
         return cls(
             [outcome_of(run.state, run.job_state, run.data) for run in runs],
@@ -60,7 +61,7 @@ def show_schedules(request: Request, db: Db, search: str = "", cursor: str = TRO
         found = _troubled_first(tx, search.strip(), cursor)
         entries, following = split(found, SCHEDULES_A_PAGE, _cursor_after)
         names = [entry.schedule.name for entry in entries]
-        runs = schedule_lists.recent_runs(tx, names, SHORT_STRIP)
+        runs = listings.recent_runs(tx, names, SHORT_STRIP)
     rows = [(entry, History.of(runs[entry.schedule.name])) for entry in entries]
     return render(request, "schedules", rows=rows, following=following, search=search)
 
@@ -69,9 +70,9 @@ def show_schedules(request: Request, db: Db, search: str = "", cursor: str = TRO
 def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = None) -> Response:
     """One that has been removed still has its windows and jobs, and an alert may link to it."""
     with db.read() as tx:
-        series.named(tx, name)
-        entry = schedule_lists.get(tx, name)
-        history = History.of(schedule_lists.recent_runs(tx, [name], LONG_STRIP)[name])
+        series.require_for_schedule(tx, name)
+        entry = listings.get(tx, name)
+        history = History.of(listings.recent_runs(tx, [name], LONG_STRIP)[name])
     windows = Page[Window](results=[])
     if history.outcomes:
         windows = list_windows(name, db, limit=WINDOWS_A_PAGE, cursor=cursor)
@@ -94,15 +95,15 @@ def next_times(spec: ScheduleSpec, now: datetime, count: int) -> list[datetime]:
     return list(islice(trigger.times_after(now), count)) if (trigger := spec.trigger()) else []
 
 
-def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[Entry]:
+def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleStatus]:
     found, after, wanted = [], cursor[1:], SCHEDULES_A_PAGE + 1
     if not cursor.startswith(WELL):
-        found = schedule_lists.by_name(tx, troubled=True, limit=wanted, after=after, search=search)
+        found = listings.list_by_name(tx, troubled=True, limit=wanted, after=after, search=search)
         after = ""
     if left := wanted - len(found):
-        found += schedule_lists.by_name(tx, troubled=False, limit=left, after=after, search=search)
+        found += listings.list_by_name(tx, troubled=False, limit=left, after=after, search=search)
     return found
 
 
-def _cursor_after(entry: Entry) -> str:
+def _cursor_after(entry: ScheduleStatus) -> str:
     return (TROUBLED if entry.is_troubled else WELL) + entry.schedule.name

@@ -8,20 +8,20 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
 from crawlplatform.protocol import MB
-from scheduler.export.table import Kind, Source, Table, as_text
+from scheduler.export.table import ColumnType, ItemRows, Source, as_text
 
 MEDIA_TYPE = "application/vnd.apache.parquet"
 GROUP_BYTES = 16 * MB
 TYPES = {
-    Kind.BOOLEAN: pa.bool_(),
-    Kind.WHOLE: pa.int64(),
-    Kind.LONG: pa.int64(),
-    Kind.NUMBER: pa.float64(),
+    ColumnType.BOOLEAN: pa.bool_(),
+    ColumnType.WHOLE: pa.int64(),
+    ColumnType.LONG: pa.int64(),
+    ColumnType.NUMBER: pa.float64(),
 }
 
 
 def write(source: Source) -> Iterator[bytes]:
-    table, sink = Table(source), io.BytesIO()
+    table, sink = ItemRows(source), io.BytesIO()
     types = ((as_text(name), TYPES.get(kind, pa.string())) for name, kind in table.columns.items())
     schema = pa.schema(list(types))
     with ParquetWriter(sink, schema, compression="zstd") as writer:
@@ -31,7 +31,7 @@ def write(source: Source) -> Iterator[bytes]:
     yield _drain(sink)
 
 
-def _groups(table: Table, schema: Any) -> Iterator[list[Any]]:
+def _groups(table: ItemRows, schema: Any) -> Iterator[list[Any]]:
     group, size = [], 0
     for rows in filter(None, table.batches()):
         columns = map(_array, zip(*rows, strict=True), schema.types)

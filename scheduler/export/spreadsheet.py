@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from scheduler.export.table import Source, Table, as_text
+from scheduler.export.table import ItemRows, Source, as_text
 
 MEDIA_TYPE = "text/csv; charset=utf-8"
 # With the full-width forms, which some locales read as the plain ones.
@@ -16,7 +16,7 @@ NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def write(source: Source, *, bom: bool = False) -> Iterator[bytes]:
-    table = Table(source)
+    table = ItemRows(source)
     if table.columns:
         yield (codecs.BOM_UTF8 if bom else b"") + _encode([table.columns])
         yield from map(_encode, table.batches())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any
 
-MOST_COLUMNS = 1000
+MAX_COLUMNS = 1000
 REST = "_rest"  # the column of the fields that there is no room for
 
 _json = json.JSONEncoder(ensure_ascii=False).encode
@@ -13,7 +13,7 @@ _json = json.JSONEncoder(ensure_ascii=False).encode
 Source = Callable[[], Iterable[Sequence[str]]]
 
 
-class Kind(Enum):
+class ColumnType(Enum):
     EMPTY = auto()
     BOOLEAN = auto()
     WHOLE = auto()
@@ -24,21 +24,21 @@ class Kind(Enum):
 
 
 WIDER = {
-    frozenset({Kind.WHOLE, Kind.LONG}): Kind.LONG,
-    frozenset({Kind.WHOLE, Kind.NUMBER}): Kind.NUMBER,
+    frozenset({ColumnType.WHOLE, ColumnType.LONG}): ColumnType.LONG,
+    frozenset({ColumnType.WHOLE, ColumnType.NUMBER}): ColumnType.NUMBER,
 }
 
 
-class Table:
+class ItemRows:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.columns: dict[str, Kind] = {}
+        self.columns: dict[str, ColumnType] = {}
         self._is_crowded = False
         for batch in source():
             for line in batch:
                 self._survey(_parse(line))
         if self._is_crowded:
-            self.columns[REST] = Kind.TEXT
+            self.columns[REST] = ColumnType.TEXT
 
     def batches(self) -> Iterator[list[list[Any]]]:
         for batch in self._source():
@@ -49,9 +49,9 @@ class Table:
             if (
                 name != REST
                 and name.isprintable()
-                and (name in self.columns or len(self.columns) < MOST_COLUMNS)
+                and (name in self.columns or len(self.columns) < MAX_COLUMNS)
             ):
-                self.columns[name] = _widen(self.columns.get(name, Kind.EMPTY), _kind(value))
+                self.columns[name] = _widen(self.columns.get(name, ColumnType.EMPTY), _kind(value))
             else:
                 self._is_crowded = True
 
@@ -76,20 +76,20 @@ def _parse(line: str) -> dict[str, Any]:
     return item if isinstance(item, dict) else {"value": item}
 
 
-def _kind(value: Any) -> Kind:
+def _kind(value: Any) -> ColumnType:
     match value:
         case None:
-            return Kind.EMPTY
+            return ColumnType.EMPTY
         case bool():
-            return Kind.BOOLEAN
+            return ColumnType.BOOLEAN
         case int() if abs(value) < 2**63:
-            return Kind.WHOLE if abs(value) <= 2**53 else Kind.LONG
+            return ColumnType.WHOLE if abs(value) <= 2**53 else ColumnType.LONG
         case float():
-            return Kind.NUMBER
-    return Kind.TEXT
+            return ColumnType.NUMBER
+    return ColumnType.TEXT
 
 
-def _widen(known: Kind, new: Kind) -> Kind:
-    if new in (known, Kind.EMPTY):
+def _widen(known: ColumnType, new: ColumnType) -> ColumnType:
+    if new in (known, ColumnType.EMPTY):
         return known
-    return new if known == Kind.EMPTY else WIDER.get(frozenset({known, new}), Kind.TEXT)
+    return new if known == ColumnType.EMPTY else WIDER.get(frozenset({known, new}), ColumnType.TEXT)

@@ -9,16 +9,17 @@ from urllib.parse import urlencode
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError
 from scheduler.loops.leadership import Leadership
-from scheduler.store import nodes, queue
-from scheduler.store.queue import Assignment
+from scheduler.store.cluster import nodes
+from scheduler.store.jobs import queue
+from scheduler.store.jobs.queue import Assignment
 from scheduler.store.tables import Node
 
 logger = logging.getLogger(__name__)
 
-ANSWER_WITHIN_SECONDS = 3
+TIMEOUT_SECONDS = 3
 
 
-class Dispatch:
+class DispatchLoop:
     def __init__(self, leader: Leadership) -> None:
         self._leader = leader
 
@@ -28,7 +29,7 @@ class Dispatch:
                 return
         with self._leader.write() as tx:
             assignments = queue.assign(tx, nodes.capacities(tx))
-            by_id = {node.id: node for node in nodes.every(tx)}
+            by_id = {node.id: node for node in nodes.list_all(tx)}
         shares = defaultdict(list)
         for assignment in assignments:
             shares[assignment.node_id].append(assignment)
@@ -37,7 +38,7 @@ class Dispatch:
             threading.Thread(target=self._send, args=(by_id[node_id], share), daemon=True).start()
 
     def _send(self, node: Node, share: list[Assignment]) -> None:
-        client = Client([node.url], node.key, timeout=ANSWER_WITHIN_SECONDS)
+        client = Client([node.url], node.key, timeout=TIMEOUT_SECONDS)
         try:
             for assignment in share:
                 _schedule(client, assignment)
@@ -45,7 +46,7 @@ class Dispatch:
             logger.warning("%s did not take its jobs: %s", node.name, error)
             # If this fails too, the attempts expire unclaimed.
             with suppress(CrawlError), self._leader.write() as tx:
-                nodes.shun(tx, node.id, f"did not take a job: {error}")
+                nodes.suspend(tx, node.id, f"did not take a job: {error}")
                 for assignment in share:
                     queue.withdraw(tx, assignment.attempt_id, node.id)
 

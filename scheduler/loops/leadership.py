@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from crawlplatform.errors import UnavailableError
-from scheduler.store import lease
+from scheduler.store.cluster import lease
 from scheduler.store.database import Database, Transaction
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Leadership:
     def write(self) -> Iterator[Transaction]:
         """What this replica believes may be stale, so the database is asked every time."""
         with self.db.write() as tx:
-            lease.hold(tx, self.epoch or 0)
+            lease.require_leader(tx, self.epoch or 0)
             yield tx
 
     def for_each(self, rows: Iterable[T], step: Callable[[Transaction, T], object]) -> None:
@@ -55,7 +55,7 @@ class Leadership:
             try:
                 with self.write() as tx:
                     step(tx, row)
-            except (lease.DeposedError, UnavailableError):
+            except (lease.LeadershipLostError, UnavailableError):
                 raise
             except Exception:
                 logger.exception("Could not deal with %s", row)

@@ -8,12 +8,12 @@ from crawlplatform.cluster.proxy_checks import NO_CONNECTION, check_connection, 
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.cluster.standing import Standing, reach
 from scheduler.config import Config
-from scheduler.store import proxies
+from scheduler.store.cluster import proxies
 from scheduler.store.database import Database
 
-AT_A_TIME = 50
-WELL_EVERY_SECONDS = 60
-AILING_EVERY_SECONDS = 5
+MAX_CONCURRENT_CHECKS = 50
+HEALTHY_INTERVAL_SECONDS = 60
+FAILING_INTERVAL_SECONDS = 5
 
 
 class ProxyChecks:
@@ -30,11 +30,11 @@ class ProxyChecks:
         pool.sort(key=lambda proxy: self._checked_at[proxy.id])
         standings = self._ledger.standings([reach(proxy.id).subject for proxy in pool])
         due = [pair for pair in zip(pool, standings, strict=True) if self._is_due(*pair)]
-        with ThreadPoolExecutor(AT_A_TIME, "proxy-check") as threads:
-            list(threads.map(lambda pair: self._check(*pair), due[:AT_A_TIME]))
+        with ThreadPoolExecutor(MAX_CONCURRENT_CHECKS, "proxy-check") as threads:
+            list(threads.map(lambda pair: self._check(*pair), due[:MAX_CONCURRENT_CHECKS]))
 
     def _is_due(self, proxy: Proxy, standing: Standing) -> bool:
-        every = AILING_EVERY_SECONDS if standing.fault else WELL_EVERY_SECONDS
+        every = FAILING_INTERVAL_SECONDS if standing.fault else HEALTHY_INTERVAL_SECONDS
         return time.monotonic() - self._checked_at[proxy.id] >= every
 
     def _check(self, proxy: Proxy, standing: Standing) -> None:

@@ -5,16 +5,18 @@ from functools import partial
 
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
-from scheduler.policy import vigil
+from scheduler.policy import liveness
 from scheduler.policy.quantities import show_duration
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict
-from scheduler.store import attempts, claims, crews, jobs, lease, nodes, queue
+from scheduler.store.cluster import lease, nodes
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts, jobs, lifecycle, queue
 from scheduler.store.tables import Attempt, Job
+from scheduler.store.tasks import task_claims
 
 
-class Rescue:
+class RescueLoop:
     def __init__(self, leader: Leadership, config: Config) -> None:
         self._leader = leader
         self._lost_after, self._task_timeout = config.lost_after, config.task_timeout
@@ -28,12 +30,12 @@ class Rescue:
             suspects = self._suspects(tx, watch)
             # Silence counts only while somebody has been listening.
             listening = watch.now - watch.since > self._task_timeout
-            hung = claims.holders_of_overdue(tx, self._task_timeout) if listening else []
+            hung = task_claims.attempts_with_overdue(tx, self._task_timeout) if listening else []
         self._leader.for_each(suspects, self._rescue)
         self._leader.for_each(hung, self._take_back)
 
-    def _suspects(self, tx: Transaction, watch: vigil.Watch) -> list[Attempt]:
-        active = attempts.every_active(tx)
+    def _suspects(self, tx: Transaction, watch: liveness.LivenessClock) -> list[Attempt]:
+        active = attempts.list_active(tx)
         numbers = {each.job_number for each in active}
         self._jobs = {number: self._jobs[number] for number in numbers & self._jobs.keys()}
         self._jobs |= jobs.by_number(tx, numbers - self._jobs.keys())
@@ -44,8 +46,8 @@ class Rescue:
         """The attempt is replaced too, since nothing else can end what hangs in it."""
         found = attempts.lock(tx, attempt_id)
         why = f"A task made no progress for {show_duration(self._task_timeout)}."
-        if found and claims.take_back_overdue(tx, *found, self._task_timeout, why):
-            crews.ask_to_stop(tx, found[1], Verdict(Reason.STALLED, why))
+        if found and task_claims.release_overdue(tx, *found, self._task_timeout, why):
+            lifecycle.request_stop(tx, found[1], Verdict(Reason.STALLED, why))
 
     def _rescue(self, tx: Transaction, suspect: Attempt) -> None:
         nodes.lock(tx, suspect.node_id)
@@ -54,20 +56,22 @@ class Rescue:
         if found and watch and (remedy := _remedy(*found, watch)):
             remedy(tx)
 
-    def _watch(self, tx: Transaction) -> vigil.Watch | None:
+    def _watch(self, tx: Transaction) -> liveness.LivenessClock | None:
         current = lease.current(tx)
-        if current is None or not lease.steady(tx, current):
+        if current is None or not lease.is_uninterrupted(tx, current):
             return None
-        return vigil.Watch(tx.now, current.steady_since, self._lost_after)
+        return liveness.LivenessClock(tx.now, current.steady_since, self._lost_after)
 
 
-def _remedy(job: Job, attempt: Attempt, watch: vigil.Watch) -> Callable[[Transaction], None] | None:
+def _remedy(
+    job: Job, attempt: Attempt, watch: liveness.LivenessClock
+) -> Callable[[Transaction], None] | None:
     if attempt.state == State.QUEUED:
-        unclaimed = watch.elapsed(attempt.heard_at) > vigil.CLAIM_WITHIN
+        unclaimed = watch.elapsed(attempt.heard_at) > liveness.CLAIM_TIMEOUT
         return partial(_expire, attempt=attempt) if unclaimed else None
     if attempt.state != State.RUNNING or attempt.started_at is None:
         return None
-    signs = vigil.Signs(
+    signs = liveness.AttemptActivity(
         node=attempt.node,
         started_at=attempt.started_at,
         heard_at=attempt.heard_at,
@@ -76,13 +80,13 @@ def _remedy(job: Job, attempt: Attempt, watch: vigil.Watch) -> Callable[[Transac
         reported=attempt.report is not None,
         stop_asked_at=attempt.stop_asked_at,
     )
-    if verdict := vigil.reason_to_give_up(signs, watch):
-        return partial(attempts.settle, job=job, attempt=attempt, otherwise=verdict)
-    if not job.on_demand and (verdict := vigil.reason_to_stop(job.spec, signs, watch)):
-        return partial(crews.ask_to_stop, attempt=attempt, why=verdict)
+    if verdict := liveness.reason_to_give_up(signs, watch):
+        return partial(attempts.end, job=job, attempt=attempt, otherwise=verdict)
+    if not job.on_demand and (verdict := liveness.reason_to_stop(job.spec, signs, watch)):
+        return partial(lifecycle.request_stop, attempt=attempt, why=verdict)
     return None
 
 
 def _expire(tx: Transaction, attempt: Attempt) -> None:
     queue.withdraw(tx, attempt.id, attempt.node_id)
-    nodes.shun(tx, attempt.node_id, "was sent a job and did not start it")
+    nodes.suspend(tx, attempt.node_id, "was sent a job and did not start it")

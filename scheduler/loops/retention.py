@@ -8,14 +8,15 @@ from functools import partial
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
-from scheduler.store import replicas, retention
+from scheduler.store import retention
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 
-BATCHES_A_RUN = 50
-BREATHER_SECONDS = 0.02  # lets other writers in between two batches
+BATCHES_PER_RUN = 50
+PAUSE_SECONDS = 0.02  # lets other writers in between two batches
 
 
-class Retention:
+class RetentionLoop:
     def __init__(self, leader: Leadership, config: Config, archive: Archive | None) -> None:
         self._leader = leader
         self._config = config
@@ -23,11 +24,11 @@ class Retention:
 
     def run_once(self) -> None:
         for step in self._steps():
-            for _ in range(BATCHES_A_RUN):
+            for _ in range(BATCHES_PER_RUN):
                 with self._leader.write() as tx:
                     if not step(tx):
                         break
-                time.sleep(BREATHER_SECONDS)
+                time.sleep(PAUSE_SECONDS)
         self._expire_archives()  # last, since it may be unreachable
 
     def _expire_archives(self) -> None:
@@ -38,12 +39,12 @@ class Retention:
             if self._archive:
                 self._archive.storage.clear(job.folder)
             with self._leader.write() as tx:
-                retention.forget_archive(tx, job.number)
+                retention.mark_archive_deleted(tx, job.number)
 
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config
         yield partial(retention.expire_release, keep=config.keep_releases)
-        yield from (retention.expire_list, retention.lapse_alerts, replicas.forget_dead)
+        yield from (retention.expire_list, retention.close_idle_alerts, replicas.delete_dead)
         for expire, age in (
             (retention.expire_logs, config.keep_logs),
             (retention.expire_items, config.keep_items),

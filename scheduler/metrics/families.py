@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.utils import floatToGoString
 
-from scheduler.store.tallies import BOUNDS, SUM
+from scheduler.store.cluster.counters import BUCKET_BOUNDS, SUM
 
 PREFIX = "crawl_"
 
@@ -16,7 +16,7 @@ PREFIX = "crawl_"
 Series = Mapping[Any, float | None]
 
 
-def single(name: str, meaning: str, value: float) -> Metric:
+def single_gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(PREFIX + name, meaning, value)
 
 
@@ -29,8 +29,8 @@ def counter(name: str, meaning: str, labels: str, series: Series) -> Metric:
 
 
 def histogram(name: str, meaning: str, tally: Mapping[str, float]) -> Metric:
-    counts = accumulate(tally.get(str(bound), 0) for bound in BOUNDS)
-    buckets = list(zip(map(floatToGoString, BOUNDS), counts, strict=True))
+    counts = accumulate(tally.get(str(bound), 0) for bound in BUCKET_BOUNDS)
+    buckets = list(zip(map(floatToGoString, BUCKET_BOUNDS), counts, strict=True))
     return HistogramMetricFamily(f"{PREFIX}{name}_seconds", meaning, buckets, tally.get(SUM, 0))
 
 

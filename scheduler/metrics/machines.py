@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from scheduler.metrics.families import gauge, single
-from scheduler.store import lease, nodes, replicas
+from scheduler.metrics.families import gauge, single_gauge
+from scheduler.store.cluster import lease, nodes, replicas
 from scheduler.store.database import Transaction
 
-MOST_NODES = 1000
+MAX_NODES = 1000
 USAGE = {
     "cpu_ratio": ("cpu_ratio", "The busy share of all of its cores."),
     "memory_bytes": ("memory", "In all."),
@@ -19,15 +19,15 @@ USAGE = {
 
 
 def collect(tx: Transaction) -> Iterator[Metric]:
-    schedulers, leader = replicas.alive(tx), lease.current(tx)
-    yield single("replicas", "Schedulers that are alive.", len(schedulers))
-    yield single("leader", "1 if a scheduler leads.", leader is not None)
+    schedulers, leader = replicas.list_alive(tx), lease.current(tx)
+    yield single_gauge("replicas", "Schedulers that are alive.", len(schedulers))
+    yield single_gauge("leader", "1 if a scheduler leads.", leader is not None)
     leads = {each.name: bool(leader and leader.holder == each.holder) for each in schedulers}
     yield gauge("replica_leads", "1 if it does.", "replica", leads)
-    yield single("database_bytes", "Its size.", tx.size())
+    yield single_gauge("database_bytes", "Its size.", tx.size())
 
     # Of several with one name, such as a rebuilt machine and what it was, the latest counts.
-    latest = sorted(nodes.every(tx), key=lambda node: node.seen_at)[-MOST_NODES:]
+    latest = sorted(nodes.list_all(tx), key=lambda node: node.seen_at)[-MAX_NODES:]
     fleet, busy = {node.name: node for node in latest}, nodes.busy_slots(tx)
     alive = {name: node for name, node in fleet.items() if nodes.is_alive(tx, node)}
     for name, meaning, series in (

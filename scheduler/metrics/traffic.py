@@ -12,9 +12,9 @@ from crawlplatform.cluster.proxies import Proxy
 from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.cluster.standing import reach
 from crawlplatform.errors import UnavailableError
-from scheduler.metrics.families import counter, gauge, single
+from scheduler.metrics.families import counter, gauge, single_gauge
 
-MOST_DOMAINS = 50
+MAX_DOMAINS = 50
 CANDIDATES = 500  # of each kind
 OUTCOMES = {"success": "successes", "block": "blocks", "error": "errors"}
 
@@ -23,18 +23,18 @@ def collect(redis: Connection, ruled: Iterable[str], pool: Sequence[Proxy]) -> l
     ledger = RedisLedger(redis)
     try:
         ledger.ping()
-        memory = single("redis_memory_bytes", "In use.", redis.info()["used_memory"])
+        memory = single_gauge("redis_memory_bytes", "In use.", redis.info()["used_memory"])
         found = [memory, *_domains(ledger, ruled), _proxies(ledger, pool)]
     except UnavailableError:
         found = []
-    return [single("redis_up", "1 if it answers this replica.", bool(found)), *found]
+    return [single_gauge("redis_up", "1 if it answers this replica.", bool(found)), *found]
 
 
 def _domains(ledger: RedisLedger, ruled: Iterable[str]) -> Iterator[Metric]:
     """The busiest of those that have a rule or were crawled last, however many there are."""
     names = sorted({*islice(ruled, CANDIDATES), *ledger.recent_domains(CANDIDATES)})
     pairs = (pair for pair in zip(names, ledger.traffic(names), strict=True) if pair[1].requests)
-    busy = dict(nlargest(MOST_DOMAINS, pairs, key=lambda pair: pair[1].requests))
+    busy = dict(nlargest(MAX_DOMAINS, pairs, key=lambda pair: pair[1].requests))
     requests = {
         (name, outcome): getattr(traffic, field)
         for name, traffic in busy.items()

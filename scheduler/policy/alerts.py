@@ -17,8 +17,8 @@ class Kind(StrEnum):
     LOW_DISK = "low_disk"
 
 
-OF_SCHEDULES = (Kind.FAILING, Kind.STALE, Kind.GAPS, Kind.TASKS_FAILED)
-RECOVERIES = {
+SCHEDULE_KINDS = (Kind.FAILING, Kind.STALE, Kind.GAPS, Kind.TASKS_FAILED)
+RECOVERY_MESSAGES = {
     Kind.FAILING: "{} succeeds again",
     Kind.STALE: "{} is no longer late",
     Kind.GAPS: "{} meets its windows again",
@@ -33,7 +33,7 @@ RECOVERIES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Incident:
     """Those of one kind and subject are one incident, for as long as it is open."""
 
     kind: Kind

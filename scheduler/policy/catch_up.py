@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 
 from scheduler.policy.states import CatchUp, TickState
 
-LEAST_LEEWAY = timedelta(seconds=2)
-MOST_LEEWAY = timedelta(seconds=30)
+MIN_LEEWAY = timedelta(seconds=2)
+MAX_LEEWAY = timedelta(seconds=30)
 
 OUTAGE = "No scheduler was leading at the time"
 
 
 @dataclass(frozen=True)
-class Fate:
+class TickDecision:
     state: TickState
     late: bool
     message: str = ""
@@ -26,23 +26,25 @@ def decide(
     catch_up: CatchUp,
     active_job: str | None,
     behind: bool,
-) -> Fate:
+) -> TickDecision:
     """``behind`` is whether the schedule is still catching up on earlier ticks."""
     late = now - planned > leeway(following - planned)
     if late and catch_up == CatchUp.NONE:
-        return Fate(TickState.MISSED, late, f'{OUTAGE}, and catch_up is "none".')
+        return TickDecision(TickState.MISSED, late, f'{OUTAGE}, and catch_up is "none".')
     if late and catch_up == CatchUp.LATEST and following <= now:
-        return Fate(TickState.MISSED, late, f"{OUTAGE}, and only the latest window is caught up.")
+        return TickDecision(
+            TickState.MISSED, late, f"{OUTAGE}, and only the latest window is caught up."
+        )
     # Catching up must not cost the windows that fall due meanwhile, so those wait their turn.
     if active_job and not late and not behind:
-        return Fate(TickState.SKIPPED, late, f"Job {active_job} was still active.")
-    return Fate(TickState.PENDING, late, "Waiting for the schedule's previous job to end.")
+        return TickDecision(TickState.SKIPPED, late, f"Job {active_job} was still active.")
+    return TickDecision(TickState.PENDING, late, "Waiting for the schedule's previous job to end.")
 
 
 def leeway(interval: timedelta) -> timedelta:
     """How late a tick may be and still count as on time, as it does after a failover."""
-    return min(max(interval / 10, LEAST_LEEWAY), MOST_LEEWAY)
+    return min(max(interval / 10, MIN_LEEWAY), MAX_LEEWAY)
 
 
-def most_pending(catch_up: CatchUp) -> int:
+def max_pending(catch_up: CatchUp) -> int:
     return 1000 if catch_up == CatchUp.ALL else 1

@@ -17,7 +17,7 @@ def steady(item: Fields, volatile: Sequence[str]) -> Fields:
     return item
 
 
-def change(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
+def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
     """A field that is missing counts as null."""
     before, after = steady(old or {}, spec.volatile), steady(new or {}, spec.volatile)
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}

@@ -10,27 +10,27 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from statistics import median
 
-from scheduler.policy.profile import Profile
+from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.specs import JobSpec
 
 RECENT_RUNS = 30
 FEW_RUNS = 5  # below which little is known about how much a schedule varies
 SIGMAS = 3
 # A field that most items lack, such as a sale price, may come and go.
-LEAST_USUAL_RATE = 0.5
-LEAST_RATE_IN_FEW_RUNS = 0.8
-LONG_ODDS = 10_000
+MIN_USUAL_RATE = 0.5
+MIN_RATE_IN_FEW_RUNS = 0.8
+MIN_ODDS = 10_000
 
 
 @dataclass(frozen=True)
-class Run:
-    profile: Profile
+class RunSample:
+    profile: FillRates
     tasks: int
     """Counts are compared per task, since a saved list may change. 1 for a job that has none."""
     complete: bool
 
 
-def unmet_demands(spec: JobSpec, profile: Profile) -> list[str]:
+def missing_fields(spec: JobSpec, profile: FillRates) -> list[str]:
     if not profile.items:
         return []
     complaints = [
@@ -45,7 +45,7 @@ def unmet_demands(spec: JobSpec, profile: Profile) -> list[str]:
     ]
 
 
-def collapses(spec: JobSpec, run: Run, recent: Sequence[Run]) -> list[str]:
+def unusual_drops(spec: JobSpec, run: RunSample, recent: Sequence[RunSample]) -> list[str]:
     """What ``checks`` names is left to it."""
     recent = [each for each in recent if each.complete] or recent
     if not (recent and spec.checks.compare):
@@ -57,7 +57,7 @@ def collapses(spec: JobSpec, run: Run, recent: Sequence[Run]) -> list[str]:
     return [*fewer, *emptier]
 
 
-def _fewer_items(run: Run, recent: Sequence[Run]) -> Iterator[str]:
+def _fewer_items(run: RunSample, recent: Sequence[RunSample]) -> Iterator[str]:
     counts = [each.profile.items * run.tasks / each.tasks for each in recent]
     count, lowest = run.profile.items, _low(counts)
     is_fixed = len(counts) >= FEW_RUNS and lowest == max(counts)
@@ -66,11 +66,11 @@ def _fewer_items(run: Run, recent: Sequence[Run]) -> Iterator[str]:
         yield f"there {were}, usually {median(counts):,.0f}"
 
 
-def _emptier(name: str, profile: Profile, recent: Sequence[Profile]) -> Iterator[str]:
+def _emptier(name: str, profile: FillRates, recent: Sequence[FillRates]) -> Iterator[str]:
     rate = profile.rate(name)
     known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
     rates = [each for each, _ in known]
-    least = LEAST_USUAL_RATE if len(rates) >= FEW_RUNS else LEAST_RATE_IN_FEW_RUNS
+    least = MIN_USUAL_RATE if len(rates) >= FEW_RUNS else MIN_RATE_IN_FEW_RUNS
     if rate is None or _low(rates) < least or rate >= _floor(rates):
         return
     seen = sum(items for _, items in known)
@@ -96,7 +96,7 @@ def _is_beyond_chance(rate: float, usual: float, items: int) -> bool:
     """By the Chernoff bound on a binomial's lower tail."""
     pairs = ((rate, usual), (1 - rate, 1 - usual))
     divergence = sum(seen * math.log(seen / expected) for seen, expected in pairs if seen)
-    return items * divergence > math.log(LONG_ODDS)
+    return items * divergence > math.log(MIN_ODDS)
 
 
 def _filled(name: str, rate: float) -> str:
@@ -112,7 +112,7 @@ def _percent(share: float) -> str:
     )
 
 
-def _hint(name: str, profile: Profile) -> str:
+def _hint(name: str, profile: FillRates) -> str:
     others = [each for each, count in profile.filled.items() if count]
     close = [] if name in others else get_close_matches(name, others, n=1, cutoff=0.75)
     return f" (did you mean {close[0]}?)" if close else ""

@@ -31,14 +31,14 @@ def error(name: str, finding: str, mend: str) -> Check:
     return Check(name=name, level=Level.ERROR, finding=finding, mend=mend)
 
 
-class NodePulse(BaseModel):
+class NodeLiveness(BaseModel):
     alive: bool
     draining: bool
 
 
 class Pulse(BaseModel):
     now: datetime
-    nodes: dict[str, NodePulse]
+    nodes: dict[str, NodeLiveness]
     """By id."""
     cron_lag_seconds: float
     unrescued_attempts: int

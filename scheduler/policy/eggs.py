@@ -13,7 +13,7 @@ from crawlplatform.protocol import MAX_EGG_BYTES, MB
 
 MAX_UNPACKED_BYTES = 512 * MB
 MAX_FILES = 50_000
-MOST_REQUIREMENTS = 500
+MAX_REQUIREMENTS = 500
 ENTRY_POINTS = "EGG-INFO/entry_points.txt"
 
 
@@ -39,8 +39,8 @@ def requirements_of(egg: bytes) -> list[str]:
         except (InvalidRequirement, UnicodeDecodeError) as error:
             raise InvalidError(f"egg: one of its requirements cannot be read: {error}") from None
     needed = [str(each) for each in parsed if "extra" not in str(each.marker)]
-    if len(needed) > MOST_REQUIREMENTS:
-        raise TooLargeError(f"egg: it has over {MOST_REQUIREMENTS} requirements; list fewer")
+    if len(needed) > MAX_REQUIREMENTS:
+        raise TooLargeError(f"egg: it has over {MAX_REQUIREMENTS} requirements; list fewer")
     return needed
 
 

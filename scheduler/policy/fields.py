@@ -8,7 +8,7 @@ from typing import Any
 Fields = dict[str, Any]
 
 KEY_LENGTH = 64
-DEEPEST = 3
+MAX_DEPTH = 3
 
 
 def parse(line: str) -> Fields:
@@ -34,7 +34,7 @@ def without(item: Fields, name: str) -> Fields:
     return {field: value for field, value in item.items() if field != name}
 
 
-def is_filled(value: Any, room: int = DEEPEST) -> bool:
+def is_filled(value: Any, room: int = MAX_DEPTH) -> bool:
     """0 and false are values. Blank text, and a list or table of nothing else, are not."""
     match value:
         case str():
@@ -45,7 +45,7 @@ def is_filled(value: Any, room: int = DEEPEST) -> bool:
     return value is not None
 
 
-def filled_names(item: Fields, prefix: str = "", room: int = DEEPEST) -> Iterator[str]:
+def filled_names(item: Fields, prefix: str = "", room: int = MAX_DEPTH) -> Iterator[str]:
     for name, value in item.items():
         if is_filled(value):
             yield prefix + name

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from scheduler.policy.quantities import show_duration
 
-LONGEST_CAUSE = 400
-LONGEST_BODY = 1700  # Discord takes 2,000 characters, with the title
+MAX_CAUSE_LENGTH = 400
+MAX_BODY_LENGTH = 1700  # Discord takes 2,000 characters, with the title
 # What chat services take for a mention, a link with a text of its own, or a block of code.
 LOOKALIKES = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "\uff20"})
 
@@ -34,7 +34,7 @@ class News(BaseModel):
         return self.model_copy(update=update)
 
 
-class Message(BaseModel):
+class AlertMessage(BaseModel):
     title: str
     text: str
     alerts: list[News]
@@ -44,7 +44,7 @@ class Message(BaseModel):
         return all(each.state == "recovered" for each in self.alerts)
 
 
-def compose(news: Sequence[News], overview: str) -> Message:
+def compose(news: Sequence[News], overview: str) -> AlertMessage:
     """``overview`` is the link for those that there is no room for."""
     safe = [
         each.model_copy(update={"title": _inert(each.title), "cause": _inert(each.cause)})
@@ -54,14 +54,14 @@ def compose(news: Sequence[News], overview: str) -> Message:
     recovered = [each for each in safe if each.state != "open"]
     paragraphs: list[str] = []
     for paragraph in map(_paragraph, [*opened, *recovered]):
-        if paragraphs and sum(len(each) + 2 for each in [*paragraphs, paragraph]) > LONGEST_BODY:
+        if paragraphs and sum(len(each) + 2 for each in [*paragraphs, paragraph]) > MAX_BODY_LENGTH:
             paragraphs.append(f"And {len(safe) - len(paragraphs):,} more: {overview}")
             break
         paragraphs.append(paragraph)
-    return Message(title=_title(opened, recovered), text="\n\n".join(paragraphs), alerts=safe)
+    return AlertMessage(title=_title(opened, recovered), text="\n\n".join(paragraphs), alerts=safe)
 
 
-def trial(sender: str, link: str, now: datetime) -> Message:
+def trial(sender: str, link: str, now: datetime) -> AlertMessage:
     words = {"title": "This is a test", "cause": f"It is from {sender}. Nothing is wrong."}
     news = News(id="test", state="open", kind="test", subject="test", at=now, link=link, **words)
     return compose([news], link)
@@ -80,4 +80,4 @@ def _paragraph(news: News) -> str:
 
 def _inert(text: str) -> str:
     text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).translate(LOOKALIKES).replace("](", "] (")
-    return text if len(text) <= LONGEST_CAUSE else text[: LONGEST_CAUSE - 1] + "…"
+    return text if len(text) <= MAX_CAUSE_LENGTH else text[: MAX_CAUSE_LENGTH - 1] + "…"

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 from scheduler.policy.states import Wait
 
-PAGE = "page"  # the label of the job behind POST /crawl. Every node has it.
-ARCHIVE = "@archive"  # needed like a label, and had by each node that can use the archive
-LIBRARIES = "@libraries:"  # and a release's id: had by each node that is not known to lack them
+PAGE_LABEL = "page"  # the label of the job behind POST /crawl. Every node has it.
+ARCHIVE_LABEL = "@archive"  # needed like a label, and had by each node that can use the archive
+LIBRARIES_LABEL = (
+    "@libraries:"  # and a release's id: had by each node that is not known to lack them
+)
 
 
 @dataclass
-class Capacity:
+class NodeCapacity:
     """A node that is alive."""
 
     node_id: str
@@ -40,13 +42,13 @@ class Capacity:
             self.kept[label], count = self.kept[label] - taken, count - taken
 
 
-def choose_node(nodes: Iterable[Capacity], labels: Collection[str]) -> Capacity | None:
+def choose_node(nodes: Iterable[NodeCapacity], labels: Collection[str]) -> NodeCapacity | None:
     """The least loaded node that has a free slot and all of the labels."""
     fit = (node for node in nodes if node.has_room(labels) and _suits(node, labels))
     return min(fit, key=lambda node: (node.busy / node.slots, -node.free, node.name), default=None)
 
 
-def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[Wait, str]:
+def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tuple[Wait, str]:
     if not nodes:
         return Wait.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
     fit = [node for node in nodes if _suits(node, labels)]
@@ -72,9 +74,9 @@ def explain_wait(nodes: Collection[Capacity], labels: Collection[str]) -> tuple[
     return Wait.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."
 
 
-def _suits(node: Capacity, labels: Collection[str]) -> bool:
-    had = {*node.labels, *node.kept, PAGE}
+def _suits(node: NodeCapacity, labels: Collection[str]) -> bool:
+    had = {*node.labels, *node.kept, PAGE_LABEL}
     return all(
-        label not in node.lacking if label.startswith(LIBRARIES) else label in had
+        label not in node.lacking if label.startswith(LIBRARIES_LABEL) else label in had
         for label in labels
     )

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
-LONGEST = timedelta(days=3650)
+MAX_DURATION = timedelta(days=3650)
 
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([a-z]+) ?"
 
@@ -16,8 +16,8 @@ def parse_duration(text: str) -> timedelta:
     seconds = _total(text, SECONDS)
     if seconds is None:
         raise ValueError(f'{text!r} is not a duration; write one like "90s", "15m", "2h" or "7d"')
-    if not 1 <= seconds <= LONGEST.total_seconds():
-        raise ValueError(f"{text!r} is out of range; use between 1s and {LONGEST.days}d")
+    if not 1 <= seconds <= MAX_DURATION.total_seconds():
+        raise ValueError(f"{text!r} is out of range; use between 1s and {MAX_DURATION.days}d")
     return timedelta(seconds=seconds)
 
 

@@ -25,11 +25,11 @@ from crawlplatform.domains import normal_host
 from crawlplatform.tasks.files import entry_of
 from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.states import CatchUp
-from scheduler.policy.timing import Cron, Every, Trigger
+from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
 
 DEFAULT_PROJECT = "crawlplatform"
-MOST_WORKERS = 256
-MOST_TASKS_A_CALL = 10_000
+MAX_WORKERS = 256
+MAX_INLINE_TASKS = 10_000
 
 
 def _matching(pattern: str, rule: str) -> Callable[[str], str]:
@@ -106,8 +106,8 @@ def _share(share: float) -> float:
 def _tasks(tasks: str | list[Any] | None) -> str | list[Any] | None:
     if not isinstance(tasks, list):
         return None if tasks is None else check_name(tasks)
-    if not 0 < len(tasks) <= MOST_TASKS_A_CALL:
-        raise ValueError(f"give 1 to {MOST_TASKS_A_CALL:,} here, or save more as a list")
+    if not 0 < len(tasks) <= MAX_INLINE_TASKS:
+        raise ValueError(f"give 1 to {MAX_INLINE_TASKS:,} here, or save more as a list")
     for number, task in enumerate(tasks, 1):
         entry_of(_shallow(task), "", f"tasks: number {number}")
     return tasks
@@ -128,7 +128,7 @@ Setting = Annotated[JsonValue, AfterValidator(lambda value: _shallow(value))]
 Argument = Annotated[str, BeforeValidator(_argument)]
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     """Refuses keys that it does not know, since a misspelt one would silently do nothing."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -153,11 +153,11 @@ class Strict(BaseModel):
         return self
 
 
-class DomainSpec(Strict, Rule):
+class DomainSpec(StrictModel, Rule):
     """``paused``, when left out, stays as it is."""
 
 
-class Checks(Strict):
+class Checks(StrictModel):
     min_items: int | None = Field(default=None, ge=0, description="Left out, one is needed.")
     fields: dict[FieldName, Share] = Field(
         default={}, max_length=100, description="The least share of items that has each filled."
@@ -168,14 +168,14 @@ class Checks(Strict):
     compare: bool = Field(default=True, description="With the schedule's recent good runs.")
 
 
-class JobSpec(Strict):
+class JobSpec(StrictModel):
     project: Name = DEFAULT_PROJECT
     spider: Annotated[str, AfterValidator(check_spider_name)]
     args: dict[Key, Argument] = {}
     settings: dict[Key, Setting] = {}
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
     labels: list[Label] = Field(default=[], max_length=10, description="The node must have all.")
-    workers: int = Field(default=1, ge=1, le=MOST_WORKERS, description="Attempts at once.")
+    workers: int = Field(default=1, ge=1, le=MAX_WORKERS, description="Attempts at once.")
     resume: bool | None = Field(default=None, description="Left out, the spider decides.")
     retries: int = Field(default=2, ge=0, le=100)
     timeout: Duration | None = Field(default=None, description="For each attempt.")
@@ -286,5 +286,5 @@ class ScheduleSpec(JobSpec):
         if self.after:
             return None
         if self.every:
-            return Every(parse_duration(self.every))
-        return Cron(self.cron or "", self.timezone)
+            return IntervalTrigger(parse_duration(self.every))
+        return CronTrigger(self.cron or "", self.timezone)

@@ -19,15 +19,15 @@ class State(StrEnum):
 
 ACTIVE = (State.QUEUED, State.RUNNING)
 
-MOVES = {
+TRANSITIONS = {
     State.QUEUED: {State.RUNNING, State.FAILED, State.CANCELLED},
     # A job goes back to the queue to wait for a retry.
     State.RUNNING: {State.QUEUED, State.SUCCEEDED, State.FAILED, State.CANCELLED},
 }
 
 
-def move(current: State, wanted: State) -> State:
-    if wanted not in MOVES.get(current, ()):
+def transition(current: State, wanted: State) -> State:
+    if wanted not in TRANSITIONS.get(current, ()):
         raise RuntimeError(f"no move leads from {current} to {wanted}")
     return wanted
 
@@ -63,8 +63,8 @@ class Reason(StrEnum):
 
 
 # An attempt that ends so has done nothing wrong, and costs its job no retry.
-EXCUSED = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Reason.RESTARTED)
-DEATHS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
+BLAMELESS_REASONS = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Reason.RESTARTED)
+CRASH_REASONS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
 
 
 class Wait(StrEnum):
@@ -84,7 +84,7 @@ class TickState(StrEnum):
     RUN = "run"
 
 
-class Data(StrEnum):
+class Completeness(StrEnum):
     """How much of a tick's data there is."""
 
     COMPLETE = "complete"

@@ -47,7 +47,7 @@ class Trigger(BaseTrigger):
         return next(self.times_after(moment))
 
 
-class Cron(Trigger):
+class CronTrigger(Trigger):
     def __init__(self, line: str, timezone: str = "UTC", *, field: str = "cron") -> None:
         self._zone = _zone(timezone)
         self._line = NICKNAMES.get(line.strip().lower(), line)
@@ -57,7 +57,7 @@ class Cron(Trigger):
         return _next_time(self._line, self._zone, (previous or now).astimezone(UTC))
 
 
-class Every(Trigger):
+class IntervalTrigger(Trigger):
     """Multiples of the interval since 1970, so that windows never drift and "1h" is on the hour."""
 
     def __init__(self, interval: timedelta) -> None:

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, Exit, Intervention, Report, Trouble
-from scheduler.policy.backlog import Backlog
 from scheduler.policy.specs import Checks
-from scheduler.policy.states import EXCUSED, Reason, State
+from scheduler.policy.states import BLAMELESS_REASONS, Reason, State
+from scheduler.policy.task_counts import TaskCounts
 
 FIRST_BACKOFF = timedelta(seconds=5)
-LONGEST_BACKOFF = timedelta(minutes=10)
+MAX_BACKOFF = timedelta(minutes=10)
 
-POLITE_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
+SHUTDOWN_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
 INTERRUPTED = ("shutdown", "")
 
 
@@ -27,7 +27,11 @@ class Verdict:
     def state(self) -> State:
         if self.reason == Reason.FINISHED:
             return State.SUCCEEDED
-        return State.CANCELLED if self.reason in (Reason.CANCELLED, *EXCUSED) else State.FAILED
+        return (
+            State.CANCELLED
+            if self.reason in (Reason.CANCELLED, *BLAMELESS_REASONS)
+            else State.FAILED
+        )
 
 
 RESTARTED = Verdict(Reason.RESTARTED, "Redis lost the job's frontier, so the crawl starts again.")
@@ -72,7 +76,9 @@ def judge_worker(
     return verdict
 
 
-def judge_tasks(checks: Checks, backlog: Backlog, report: Report, cause: str, lack: str) -> Verdict:
+def judge_tasks(
+    checks: Checks, backlog: TaskCounts, report: Report, cause: str, lack: str
+) -> Verdict:
     """``cause`` is an example of why tasks failed, and ``lack`` of why some are partial."""
     failed = _trouble(Trouble(count=backlog.failed, cause=cause), "task", "failed")
     if backlog.failed > backlog.succeeded:
@@ -95,14 +101,14 @@ def judge_tasks(checks: Checks, backlog: Backlog, report: Report, cause: str, la
 
 def backoff(failures: int, chance: float) -> timedelta:
     """Doubles with each failure. ``chance``, from 0 to 1, spreads out jobs that failed together."""
-    delay: timedelta = min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), LONGEST_BACKOFF)
+    delay: timedelta = min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), MAX_BACKOFF)
     return delay * (0.75 + chance / 4)
 
 
 def _interruption(ending: Exit | None, *, closed: bool) -> Verdict:
     if ending and ending.intervention:
         return Verdict(Reason(Intervention(ending.intervention)), ending.detail)
-    if closed or ending is None or ending.signal in POLITE_SIGNALS:
+    if closed or ending is None or ending.signal in SHUTDOWN_SIGNALS:
         return Verdict(
             Reason.SHUTDOWN,
             "The spider was shut down before it finished, and the scheduler had not asked for "

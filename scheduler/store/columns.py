@@ -25,7 +25,7 @@ TABLE_OPTIONS: dict[str, Any] = {
 }
 
 
-class Moment(TypeDecorator[datetime]):
+class UTCDateTime(TypeDecorator[datetime]):
     """Stored in UTC without a zone, and read back with one."""
 
     impl = Timestamp
@@ -38,7 +38,7 @@ class Moment(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class Word(TypeDecorator[Enum]):
+class EnumText(TypeDecorator[Enum]):
     """An enum as plain text, so that a new member needs no migration."""
 
     impl = String(24)
@@ -55,7 +55,7 @@ class Word(TypeDecorator[Enum]):
         return None if value is None else self.enum(value)
 
 
-class Document(TypeDecorator[BaseModel]):
+class PydanticJSON(TypeDecorator[BaseModel]):
     """A pydantic model as JSON text."""
 
     impl = LongText
@@ -72,6 +72,6 @@ class Document(TypeDecorator[BaseModel]):
         return None if value is None else self.model.model_validate_json(value)
 
 
-def as_text(moment: datetime) -> str:
+def format_timestamp(moment: datetime) -> str:
     """A stored time, as the API writes one."""
     return moment.isoformat().replace("+00:00", "Z")

@@ -7,11 +7,11 @@ from sqlalchemy import RowMapping, Table, delete, func, insert, select, text
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MB
-from scheduler.store import lease, outlet_tables, task_tables, watch_tables  # noqa: F401 - tables
+from scheduler.store.cluster import lease
 from scheduler.store.database import Database, Transaction
-from scheduler.store.tables import Lease, Row
+from scheduler.store.tables import LeaseRow, Row
 
-ROWS_A_BATCH = 2000
+ROWS_PER_BATCH = 2000
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
@@ -24,10 +24,10 @@ def copy(source: Database, target: Database) -> dict[str, int]:
                 "a scheduler is using the database, or was within the last seconds; stop it first"
             )
         if used := [
-            each.name for each in tables if each is not Lease.__table__ and _count(new, each)
+            each.name for each in tables if each is not LeaseRow.__table__ and _count(new, each)
         ]:
             raise ConflictError(f"the target already has {used[0]}; copy into an empty database")
-        new.execute(delete(Lease))
+        new.execute(delete(LeaseRow))
         return {table.name: _copy_table(old, new, table) for table in tables}
 
 
@@ -47,7 +47,7 @@ def _batches(rows: Iterable[RowMapping]) -> Iterator[list[dict[str, Any]]]:
     for row in rows:
         batch.append(dict(row))
         size += sum(len(value) for value in row.values() if isinstance(value, str | bytes))
-        if size > MB or len(batch) == ROWS_A_BATCH:
+        if size > MB or len(batch) == ROWS_PER_BATCH:
             yield batch
             batch, size = [], 0
     if batch:

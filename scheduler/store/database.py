@@ -25,7 +25,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session
 
 from crawlplatform.errors import InvalidError, UnavailableError
-from scheduler.store.columns import MYSQL, Moment
+from scheduler.store.columns import MYSQL, UTCDateTime
 from scheduler.store.tables import Row
 
 R = TypeVar("R", bound=Row)
@@ -37,13 +37,13 @@ DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mysql+pymysql",
 }
-CLOCKS = {
+CLOCK_SQL = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
     "postgresql": "clock_timestamp() at time zone 'utc'",
     **dict.fromkeys(MYSQL, "utc_timestamp(6)"),
 }
 
-SIZES = {
+SIZE_SQL = {
     "sqlite": "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()",
     "postgresql": "SELECT pg_database_size(current_database())",
     **dict.fromkeys(
@@ -58,7 +58,7 @@ LOCK_WAIT_SECONDS = 10
 # replica therefore cannot keep a row locked against its successor.
 IDLE_SECONDS = 4
 # A server that loses power closes no connection, and by default a call would wait on it for hours.
-DEAD_PEER = {
+DEAD_PEER_TIMEOUTS = {
     "postgresql": {"tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2},
     "mysql": {"read_timeout": 60, "write_timeout": 60},
 }
@@ -82,7 +82,7 @@ class Transaction(Session):
 
     def size(self) -> int:
         """Of the whole database, in bytes."""
-        return int(self.execute(text(SIZES[self.dialect])).scalar() or 0)
+        return int(self.execute(text(SIZE_SQL[self.dialect])).scalar() or 0)
 
     def find(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
         return self.scalar(select(table).where(*conditions).limit(1))
@@ -118,7 +118,7 @@ class Database:
 
 
 def clock(dialect: str) -> ColumnElement[datetime]:
-    return literal_column(f"({CLOCKS[dialect]})", Moment)
+    return literal_column(f"({CLOCK_SQL[dialect]})", UTCDateTime)
 
 
 @cache
@@ -163,7 +163,10 @@ def _engine(url: URL) -> Engine:
         options["connect_args"] = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
     else:
         options |= {"pool_pre_ping": True, "isolation_level": "READ COMMITTED"}
-        options["connect_args"] = {"connect_timeout": CONNECT_SECONDS, **DEAD_PEER[backend]}
+        options["connect_args"] = {
+            "connect_timeout": CONNECT_SECONDS,
+            **DEAD_PEER_TIMEOUTS[backend],
+        }
     try:
         engine = create_engine(url, hide_parameters=True, **options)
     except ImportError:

@@ -8,20 +8,34 @@ from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from scheduler.policy.alerts import Kind
 from scheduler.policy.states import ACTIVE, TickState
-from scheduler.store import alerts, items, releases, seeds, units, webhooks
+from scheduler.store.alerts import alerts
 from scheduler.store.database import Transaction
-from scheduler.store.tables import Attempt, Job, LogChunk, Project, Release, Schedule, Tick
-from scheduler.store.task_tables import ListEntry, Task, TaskList
-from scheduler.store.watch_tables import Alert, Notice
+from scheduler.store.jobs import start_urls
+from scheduler.store.releases import releases
+from scheduler.store.results import items, unit_outcomes, webhooks
+from scheduler.store.tables import (
+    Alert,
+    AlertNotice,
+    Attempt,
+    Job,
+    LogChunk,
+    Project,
+    Release,
+    Schedule,
+    TaskList,
+    TaskListEntry,
+    TaskRow,
+    Tick,
+)
 
-JOBS_A_BATCH = 20
-ROWS_A_BATCH = 2000
-ARCHIVES_A_RUN = 500
-ABANDONED_CANDIDATE = timedelta(days=1)
-ABANDONED_CHECK = timedelta(hours=1)
-UNUSED_LIST = timedelta(hours=1)
-LAPSE_AFTER = timedelta(days=1)
-UNDELIVERABLE = timedelta(days=3)
+JOBS_PER_BATCH = 20
+ROWS_PER_BATCH = 2000
+ARCHIVES_PER_RUN = 500
+MAX_CANDIDATE_AGE = timedelta(days=1)
+MAX_UNCHECKED_AGE = timedelta(hours=1)
+MAX_UNUSED_LIST_AGE = timedelta(hours=1)
+AUTO_CLOSE_AFTER = timedelta(days=1)
+MAX_NOTICE_AGE = timedelta(days=3)
 
 
 def expire_logs(tx: Transaction, cutoff: datetime) -> int:
@@ -36,13 +50,13 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     owns_nothing = Job.has_keys.is_(False) & Job.has_archive.is_(False)
     jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing)
     for job in jobs:
-        if _delete_some(tx, Task.position, Task.job_number == job.number):
+        if _delete_some(tx, TaskRow.position, TaskRow.job_number == job.number):
             break
         job.list_number = None
         _delete_log(tx, job)
         tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
-        units.forget(tx, job)
-        webhooks.forget(tx, job)
+        unit_outcomes.delete_all(tx, job)
+        webhooks.delete_all(tx, job)
         job.expired = True
         if not job.items:
             tx.delete(job)
@@ -50,7 +64,7 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
 
 
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
-    room = ROWS_A_BATCH
+    room = ROWS_PER_BATCH
     for job in _finished_jobs(tx, cutoff, Job.items > 0):
         before = job.items
         items.delete_oldest(tx, job, room)
@@ -61,20 +75,20 @@ def expire_items(tx: Transaction, cutoff: datetime) -> int:
                 tx.delete(job)
         if not room:
             break
-    return ROWS_A_BATCH - room
+    return ROWS_PER_BATCH - room
 
 
 def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
     replay = aliased(Job)
     in_use = exists().where(replay.replay_of == Job.id, replay.state.in_(ACTIVE))
     query = select(Job).where(Job.has_archive.is_(True), Job.finished_at < cutoff, ~in_use)
-    return tx.scalars(query.limit(ARCHIVES_A_RUN)).all()
+    return tx.scalars(query.limit(ARCHIVES_PER_RUN)).all()
 
 
-def forget_archive(tx: Transaction, job_number: int) -> None:
+def mark_archive_deleted(tx: Transaction, job_number: int) -> None:
     if job := tx.lock(Job, Job.number == job_number):
         job.has_archive = False
-        seeds.forget(tx, job)
+        start_urls.delete_all(tx, job)
 
 
 def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
@@ -89,23 +103,23 @@ def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
 
 
 def expire_alerts(tx: Transaction, cutoff: datetime) -> int:
-    owed = exists().where(Notice.alert_number == Alert.number)
+    owed = exists().where(AlertNotice.alert_number == Alert.number)
     old = select(Alert.number).where(Alert.closed_at < cutoff, ~Alert.has_news, ~owed)
-    if numbers := tx.scalars(old.limit(ROWS_A_BATCH)).all():
+    if numbers := tx.scalars(old.limit(ROWS_PER_BATCH)).all():
         tx.execute(delete(Alert).where(Alert.number.in_(numbers)))
     return len(numbers)
 
 
-def lapse_alerts(tx: Transaction) -> int:
+def close_idle_alerts(tx: Transaction) -> int:
     """Those that nothing is left to close, and the notices of a channel that is gone for good."""
-    tx.execute(delete(Notice).where(Notice.created_at < tx.now - UNDELIVERABLE))
+    tx.execute(delete(AlertNotice).where(AlertNotice.created_at < tx.now - MAX_NOTICE_AGE))
     one_off = (Alert.kind == Kind.TASKS_FAILED) & ~exists().where(Schedule.name == Alert.subject)
     query = select(Alert).where(
         alerts.IS_OPEN,
         one_off | (Alert.kind == Kind.WEBHOOK_FAILING),
-        Alert.last_at < tx.now - LAPSE_AFTER,
+        Alert.last_at < tx.now - AUTO_CLOSE_AFTER,
     )
-    lapsed = tx.scalars(query.limit(JOBS_A_BATCH)).all()
+    lapsed = tx.scalars(query.limit(JOBS_PER_BATCH)).all()
     for alert in lapsed:
         alerts.close(tx, [alert.kind], alert.subject, "")
     return len(lapsed)
@@ -113,8 +127,8 @@ def lapse_alerts(tx: Transaction) -> int:
 
 def expire_release(tx: Transaction, keep: int) -> int:
     """Delete one release that is beyond its project's newest ``keep``, and is not in use."""
-    unchecked = Release.checked.is_(False) & (Release.created_at < tx.now - ABANDONED_CHECK)
-    rejected = Release.candidate & (Release.created_at < tx.now - ABANDONED_CANDIDATE)
+    unchecked = Release.checked.is_(False) & (Release.created_at < tx.now - MAX_UNCHECKED_AGE)
+    rejected = Release.candidate & (Release.created_at < tx.now - MAX_CANDIDATE_AGE)
     on_trial = exists().where(Job.release_id == Release.id, Job.state.in_(ACTIVE))
     if release := tx.find(Release, unchecked | rejected, ~on_trial):
         releases.discard(tx, release.id)
@@ -132,11 +146,13 @@ def expire_list(tx: Transaction) -> int:
     """A batch of one that has lost its name or was made for one job, and that no job has."""
     unwanted = TaskList.name.is_(None) | TaskList.temporary
     in_use = exists().where(Job.list_number == TaskList.number)
-    query = select(TaskList).where(unwanted, TaskList.used_at < tx.now - UNUSED_LIST, ~in_use)
+    query = select(TaskList).where(
+        unwanted, TaskList.used_at < tx.now - MAX_UNUSED_LIST_AGE, ~in_use
+    )
     if (found := tx.scalar(query.limit(1).with_for_update())) is None:
         return 0
     found.name = None
-    if not _delete_some(tx, ListEntry.position, ListEntry.list_number == found.number):
+    if not _delete_some(tx, TaskListEntry.position, TaskListEntry.list_number == found.number):
         tx.delete(found)
     return 1
 
@@ -145,12 +161,12 @@ def _delete_some(
     tx: Transaction, position: InstrumentedAttribute[int], owner: ColumnElement[bool]
 ) -> bool:
     if (first := tx.scalar(select(func.min(position)).where(owner))) is not None:
-        tx.execute(delete(position.class_).where(owner, position < first + ROWS_A_BATCH))
+        tx.execute(delete(position.class_).where(owner, position < first + ROWS_PER_BATCH))
     return first is not None
 
 
 def _finished_jobs(tx: Transaction, cutoff: datetime, condition: ColumnElement[bool]) -> list[Job]:
-    query = select(Job).where(condition, Job.finished_at < cutoff).limit(JOBS_A_BATCH)
+    query = select(Job).where(condition, Job.finished_at < cutoff).limit(JOBS_PER_BATCH)
     return list(tx.scalars(query.with_for_update()))
 
 

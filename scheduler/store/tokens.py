@@ -9,7 +9,7 @@ from sqlalchemy import select
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import Role
 from scheduler.store.database import Transaction
-from scheduler.store.tables import Lease, Token
+from scheduler.store.tables import LeaseRow, Token
 
 
 def generate() -> str:
@@ -23,7 +23,7 @@ def digest(secret: str) -> str:
 
 def take_turn(tx: Transaction) -> None:
     """Keep two changes from overlapping, such as replicas that each make the first admin."""
-    tx.lock(Lease, Lease.name == "tokens")
+    tx.lock(LeaseRow, LeaseRow.name == "tokens")
 
 
 def add(tx: Transaction, name: str, role: Role, secret: str) -> Token:
@@ -48,7 +48,7 @@ def any_admin(tx: Transaction) -> bool:
     return tx.find(Token, Token.role == Role.ADMIN, Token.revoked_at.is_(None)) is not None
 
 
-def every(tx: Transaction) -> Sequence[Token]:
+def list_all(tx: Transaction) -> Sequence[Token]:
     return tx.scalars(select(Token).order_by(Token.created_at)).all()
 
 

@@ -9,7 +9,11 @@ from threading import Barrier
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import Claim, Exit, Inspection, NodeStatus, Report
 from scheduler.policy.specs import JobSpec, ScheduleSpec
-from scheduler.store import attempts, items, jobs, nodes, queue, releases, schedules, ticks
+from scheduler.store.cluster import nodes
+from scheduler.store.jobs import attempts, jobs, queue
+from scheduler.store.releases import releases
+from scheduler.store.results import items
+from scheduler.store.schedules import schedules, ticks
 
 KEY = "k" * 16
 START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
@@ -91,7 +95,7 @@ class World:
         return [line for _, line in rows]
 
     def attempts(self, job_id):
-        return self.do(attempts.of_jobs, [self.job(job_id)])
+        return self.do(attempts.for_jobs, [self.job(job_id)])
 
     def schedule(self, name="s", **spec):
         spec = ScheduleSpec(**{"spider": "shop", "cron": "0 * * * *", "retries": 0} | spec)
@@ -102,7 +106,7 @@ class World:
 
     def ticks(self, name="s"):
         """Oldest first."""
-        return self.do(ticks.newest, name, since=None, before=None, limit=10_000)[::-1]
+        return self.do(ticks.list_newest, name, since=None, before=None, limit=10_000)[::-1]
 
 
 class Running:
@@ -112,16 +116,18 @@ class Running:
 
     def send(self, first, *lines):
         with self.world.write() as tx:
-            items.append(tx, attempts.fenced(tx, self.id, self.token)[0], first, lines)
+            items.append(tx, attempts.lock_running(tx, self.id, self.token)[0], first, lines)
 
     def report(self, **facts):
         with self.world.write() as tx:
             report = Report(close_reason="finished", **facts)
-            attempts.finish(*attempts.fenced(tx, self.id, self.token), report)
+            attempts.record_report(*attempts.lock_running(tx, self.id, self.token), report)
 
     def exit(self, **ending):
         with self.world.write() as tx:
-            attempts.exited(tx, *attempts.authenticated(tx, self.id, self.token), Exit(**ending))
+            attempts.record_exit(
+                tx, *attempts.lock_authenticated(tx, self.id, self.token), Exit(**ending)
+            )
 
     def succeed(self, count=1, **facts):
         self.send(0, *["{}"] * count)

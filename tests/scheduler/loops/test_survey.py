@@ -10,12 +10,13 @@ from crawlplatform.cluster.redis_ledger import REFUSALS_IN_A_ROW, RedisLedger
 from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import SHUTTING_DOWN
 from scheduler.config import Config
+from scheduler.loops.health_checks import BLOCK_EXPIRY_SECONDS, MAX_BLOCKED_DOMAINS, HealthChecks
 from scheduler.loops.leadership import Leadership
-from scheduler.loops.survey import BLOCK_LAPSES_SECONDS, MOST_BLOCKED, Survey
-from scheduler.store import alerts, domains, lease
+from scheduler.store.alerts import alerts
+from scheduler.store.cluster import domains, lease
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
-from scheduler.store.tables import Lease, Node
+from scheduler.store.tables import LeaseRow, Node
 from tests.support.waiting import until
 from tests.support.world import World
 
@@ -35,11 +36,11 @@ def survey(world, connection, monkeypatch):
     for name in ("TERM", "LONGEST_STEADY_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
     (leader := Leadership(world.db)).run_once()
-    loop = Survey(leader, Config(), RedisLedger(connection))
+    loop = HealthChecks(leader, Config(), RedisLedger(connection))
 
     def run():
         loop.run_once()
-        return {each.subject for each in world.do(alerts.newest, limit=100, is_open=True)}
+        return {each.subject for each in world.do(alerts.list_newest, limit=100, is_open=True)}
 
     return run
 
@@ -62,12 +63,12 @@ def test_only_so_many_blocked_domains_are_reported_unless_they_have_a_rule(
     world, connection, survey
 ):
     world.do(domains.save, "ruled.com", Rule(concurrency=1))
-    for name in ("ruled.com", *(f"{number}.com" for number in range(MOST_BLOCKED + 5))):
+    for name in ("ruled.com", *(f"{number}.com" for number in range(MAX_BLOCKED_DOMAINS + 5))):
         refuse(connection, name)
     first = survey()
     refuse(connection, "later.com")
 
-    assert (len(first), "ruled.com" in first) == (MOST_BLOCKED + 1, True)
+    assert (len(first), "ruled.com" in first) == (MAX_BLOCKED_DOMAINS + 1, True)
     assert survey() == first
 
 
@@ -78,11 +79,11 @@ def test_a_blocked_domain_that_is_no_longer_crawled_lapses_without_a_recovery(
         refuse(connection, name)
     assert survey() == {"left.com", "daily.com"}
 
-    for name, seconds in {"left.com": BLOCK_LAPSES_SECONDS + 60, "daily.com": 24 * 3600}.items():
+    for name, seconds in {"left.com": BLOCK_EXPIRY_SECONDS + 60, "daily.com": 24 * 3600}.items():
         connection.redis.hincrbyfloat(f"{PREFIX}:domain:{name}:counts", "counted_until", -seconds)
 
     assert survey() == survey() == {"daily.com"}
-    assert [each.recovery for each in world.do(alerts.newest, limit=9, is_open=False)] == [""]
+    assert [each.recovery for each in world.do(alerts.list_newest, limit=9, is_open=False)] == [""]
 
 
 def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(world, survey):
@@ -99,7 +100,7 @@ def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(
 
     def after_leading_for(**delta):
         with world.write() as tx:
-            tx.execute(update(Lease).values(steady_since=ago(**delta)))
+            tx.execute(update(LeaseRow).values(steady_since=ago(**delta)))
         return survey()
 
     assert after_leading_for(seconds=0) == set()

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.checks import RECENT_RUNS, Run, collapses, unmet_demands
-from scheduler.policy.profile import MOST_FIELDS, Profile
+from scheduler.policy.checks import RECENT_RUNS, RunSample, missing_fields, unusual_drops
+from scheduler.policy.fill_rates import MAX_FIELDS, FillRates
 from scheduler.policy.specs import JobSpec
 
 PLAIN = JobSpec(spider="shop")
 
 
 def run(items, *, tasks=1, complete=True, **filled):
-    return Run(Profile(items=items, filled=filled), tasks, complete)
+    return RunSample(FillRates(items=items, filled=filled), tasks, complete)
 
 
 def spec(**checks):
@@ -37,12 +37,12 @@ def spec(**checks):
     ],
 )
 def test_only_a_collapse_is_complained_of(now, recent, complaints):
-    assert collapses(PLAIN, now, recent) == complaints
+    assert unusual_drops(PLAIN, now, recent) == complaints
 
 
 @pytest.mark.parametrize("checks", [{"compare": False}, {"min_items": 1, "fields": {"price": 0}}])
 def test_what_checks_names_is_not_compared(checks):
-    assert collapses(spec(**checks), run(20), [run(1000, price=1000)]) == []
+    assert unusual_drops(spec(**checks), run(20), [run(1000, price=1000)]) == []
 
 
 @pytest.mark.parametrize("size", [3, 20, 200, 2000])
@@ -56,14 +56,14 @@ def test_ordinary_variation_never_trips_it(size):
             rates = {"price": 0.99, "rating": chance.uniform(0.6, 0.8), "sale": chance.random() / 2}
             filled = {k: sum(chance.random() < p for _ in range(items)) for k, p in rates.items()}
             now = run(items, **filled)
-            assert collapses(PLAIN, now, recent[-RECENT_RUNS:]) == []
+            assert unusual_drops(PLAIN, now, recent[-RECENT_RUNS:]) == []
             recent.append(now)
 
 
 def test_a_demand_names_the_field_and_a_likely_typo():
-    profile = Profile(items=1000, filled={"price": 899, "title": 1000})
+    profile = FillRates(items=1000, filled={"price": 899, "title": 1000})
 
-    assert unmet_demands(spec(fields={"price": 0.9, "titel": 1, "title": 1}), profile) == [
+    assert missing_fields(spec(fields={"price": 0.9, "titel": 1, "title": 1}), profile) == [
         "price is filled in 89% of items, and checks.fields asks for 90%",
         "titel is filled in 0% of items, and checks.fields asks for 100% (did you mean title?)",
     ]
@@ -72,15 +72,15 @@ def test_a_demand_names_the_field_and_a_likely_typo():
 def test_zero_and_false_are_filled_and_blanks_are_not():
     item = {"a": 0, "b": False, "c": " ", "d": [None, ""], "e": None, "offer": {"price": 1}}
 
-    assert Profile().counting([item], []).filled == {"a": 1, "b": 1, "offer": 1, "offer.price": 1}
+    assert FillRates().counting([item], []).filled == {"a": 1, "b": 1, "offer": 1, "offer.price": 1}
 
 
 def test_endless_field_names_do_not_crowd_out_a_demanded_one():
-    items = [{f"day{number}": 1} for number in range(2 * MOST_FIELDS)] + [{"price": 1}]
+    items = [{f"day{number}": 1} for number in range(2 * MAX_FIELDS)] + [{"price": 1}]
 
-    profile = Profile().counting(items, ["price"])
+    profile = FillRates().counting(items, ["price"])
 
-    assert (len(profile.filled), profile.filled["price"]) == (MOST_FIELDS, 1)
+    assert (len(profile.filled), profile.filled["price"]) == (MAX_FIELDS, 1)
     assert profile.rate("day599") is None
 
 
@@ -89,6 +89,6 @@ items = st.lists(st.dictionaries(st.sampled_from("abc"), st.none() | st.integers
 
 @given(items, items)
 def test_taking_items_away_undoes_counting_them(kept, replaced):
-    both = Profile().counting(kept + replaced, "abc")
+    both = FillRates().counting(kept + replaced, "abc")
 
-    assert both.counting(replaced, "abc", -1) == Profile().counting(kept, "abc")
+    assert both.counting(replaced, "abc", -1) == FillRates().counting(kept, "abc")

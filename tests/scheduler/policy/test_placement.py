@@ -1,9 +1,9 @@
-from scheduler.policy.placement import LIBRARIES, Capacity, choose_node, explain_wait
+from scheduler.policy.placement import LIBRARIES_LABEL, NodeCapacity, choose_node, explain_wait
 from scheduler.policy.states import Wait
 
 
 def node(name, busy, slots, *labels, obstacle=""):
-    return Capacity(name, name, frozenset(labels), slots, busy, obstacle)
+    return NodeCapacity(name, name, frozenset(labels), slots, busy, obstacle)
 
 
 def test_load_is_the_share_of_slots_in_use():
@@ -31,10 +31,10 @@ def test_a_wait_names_what_is_missing():
 
 
 def test_a_job_avoids_a_node_that_lacks_its_libraries_and_says_so_if_all_do():
-    need = f"{LIBRARIES}abc"
-    broken = Capacity("1", "broken", frozenset(), 8, 0, lacking={need: "is installing them"})
-    busier = Capacity("2", "busier", frozenset(), 8, 7)
+    need = f"{LIBRARIES_LABEL}abc"
+    broken = NodeCapacity("1", "broken", frozenset(), 8, 0, lacking={need: "is installing them"})
+    busier = NodeCapacity("2", "busier", frozenset(), 8, 7)
 
     assert choose_node([broken, busier], [need]) is busier
-    assert choose_node([broken, busier], [f"{LIBRARIES}other"]) is broken
+    assert choose_node([broken, busier], [f"{LIBRARIES_LABEL}other"]) is broken
     assert explain_wait([broken], [need])[1].endswith("libraries: broken is installing them.")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlplatform.errors import InvalidError
-from scheduler.policy.timing import Cron, Every
+from scheduler.policy.timing import CronTrigger, IntervalTrigger
 
 NY = "America/New_York"
 moments = st.datetimes(datetime(2026, 1, 1), datetime(2030, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
@@ -36,7 +36,7 @@ def at(text):
 def test_cron_fires_as_real_cron_does(line, zone, after, expected):
     wanted = [at(text) for text in expected.split()]
 
-    assert list(islice(Cron(line, zone).times_after(at(after)), len(wanted))) == wanted
+    assert list(islice(CronTrigger(line, zone).times_after(at(after)), len(wanted))) == wanted
 
 
 @pytest.mark.parametrize(
@@ -54,13 +54,13 @@ def test_cron_fires_as_real_cron_does(line, zone, after, expected):
 )
 def test_a_wrong_line_or_zone_is_named_with_its_mend(line, zone, words):
     with pytest.raises(InvalidError, match=words):
-        Cron(line, zone)
+        CronTrigger(line, zone)
 
 
 @given(st.lists(st.text("0123456789*/,-#LWmonja", min_size=1, max_size=5), min_size=5, max_size=5))
 def test_any_line_is_either_refused_clearly_or_fires(fields):
     try:
-        cron = Cron(" ".join(fields))
+        cron = CronTrigger(" ".join(fields))
     except InvalidError:
         return
     assert cron.next_after(at("01-01T00:00")) > at("01-01T00:00")
@@ -68,7 +68,7 @@ def test_any_line_is_either_refused_clearly_or_fires(fields):
 
 @given(moments, zones, st.integers(0, 23), st.integers(0, 59))
 def test_a_daily_line_fires_once_on_every_local_day(after, zone, hour, minute):
-    times = islice(Cron(f"{minute} {hour} * * *", zone).times_after(after), 400)
+    times = islice(CronTrigger(f"{minute} {hour} * * *", zone).times_after(after), 400)
 
     days = [time.astimezone(ZoneInfo(zone)).date() for time in times]
 
@@ -77,7 +77,7 @@ def test_a_daily_line_fires_once_on_every_local_day(after, zone, hour, minute):
 
 @given(moments, st.integers(1, 10**6))
 def test_every_keeps_to_one_grid_whenever_it_is_asked(after, seconds):
-    first, second = islice(Every(timedelta(seconds=seconds)).times_after(after), 2)
+    first, second = islice(IntervalTrigger(timedelta(seconds=seconds)).times_after(after), 2)
 
     assert first.timestamp() % seconds == 0
     assert after < first <= after + timedelta(seconds=seconds) == after + (second - first)

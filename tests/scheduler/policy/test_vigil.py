@@ -1,9 +1,14 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from scheduler.policy.liveness import (
+    AttemptActivity,
+    LivenessClock,
+    reason_to_give_up,
+    reason_to_stop,
+)
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason
-from scheduler.policy.vigil import Signs, Watch, reason_to_give_up, reason_to_stop
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SPEC = JobSpec(spider="any", timeout="1h")
@@ -13,12 +18,14 @@ def ago(seconds):
     return NOW - timedelta(seconds=seconds)
 
 
-HEALTHY = Signs("n", ago(900), ago(1), ago(1), loading=False, reported=False, stop_asked_at=None)
+HEALTHY = AttemptActivity(
+    "n", ago(900), ago(1), ago(1), loading=False, reported=False, stop_asked_at=None
+)
 
 
 def reason(*, steady_for=10**6, lost_after=60, **changes):
     signs = replace(HEALTHY, **changes)
-    watch = Watch(NOW, ago(steady_for), timedelta(seconds=lost_after))
+    watch = LivenessClock(NOW, ago(steady_for), timedelta(seconds=lost_after))
     verdict = reason_to_give_up(signs, watch) or reason_to_stop(SPEC, signs, watch)
     return verdict and verdict.reason
 

@@ -5,7 +5,7 @@ from sqlalchemy import delete, insert, select
 
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
-from scheduler.store.tables import Lease, Row
+from scheduler.store.tables import LeaseRow, Row
 from tests.support.world import World
 
 BACKENDS = [
@@ -52,13 +52,13 @@ def db(backend, new_url, migrated):
         with db.read() as tx:
             migrated[backend] = (
                 db,
-                [dict(row) for row in tx.execute(select(Lease.__table__)).mappings()],
+                [dict(row) for row in tx.execute(select(LeaseRow.__table__)).mappings()],
             )
     db, leases = migrated[backend]
     with db.write() as tx:
         for table in Row.metadata.tables.values():
             tx.execute(delete(table))
-        tx.connection().execute(insert(Lease), leases)
+        tx.connection().execute(insert(LeaseRow), leases)
     return db
 
 

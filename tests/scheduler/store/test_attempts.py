@@ -7,7 +7,9 @@ import pytest
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MAX_ITEM_BYTES, Intervention
 from scheduler.policy.specs import JobSpec
-from scheduler.store import attempts, jobs, logs, nodes, queue
+from scheduler.store.cluster import nodes
+from scheduler.store.jobs import attempts, jobs, queue
+from scheduler.store.results import logs
 from tests.support.world import race
 
 
@@ -69,7 +71,7 @@ def test_a_replaced_attempts_late_writes_are_refused(world):
     job_id = world.submit(retries=1)
     old = world.start()
     old.send(0, "old")
-    world.do(lambda tx: attempts.settle(tx, *attempts.lock(tx, old.id)))
+    world.do(lambda tx: attempts.end(tx, *attempts.lock(tx, old.id)))
     assert world.assign() == []  # the backoff
     world.pass_time(seconds=5)
     new = world.start()
@@ -81,7 +83,7 @@ def test_a_replaced_attempts_late_writes_are_refused(world):
     new.send(0, "new")
 
     assert (world.job(job_id).state, world.items(job_id)) == ("running", ["new"])
-    assert world.do(nodes.unwanted, [old.id, new.id]) == [old.id]
+    assert world.do(nodes.attempts_to_stop, [old.id, new.id]) == [old.id]
 
 
 def test_retries_run_out_but_a_node_that_was_shut_down_costs_none(world):
@@ -107,7 +109,7 @@ def test_cancel_is_immediate_until_a_claim_and_then_waits_for_the_exit(world):
     running = world.submit(retries=5)
     attempt = world.start()
     assert world.do(attempts.cancel, running, "me").state == "running"
-    assert world.do(nodes.unwanted, [attempt.id]) == [attempt.id]
+    assert world.do(nodes.attempts_to_stop, [attempt.id]) == [attempt.id]
     attempt.crash()
 
     assert world.job(running).state == "cancelled"
@@ -192,7 +194,7 @@ def test_no_order_of_events_gives_a_job_two_live_attempts_or_mixed_items(world, 
         [event] = chance.choices([send, finish, lambda each: each.crash(), cancel], [20, 3, 4, 1])
         with suppress(ConflictError):
             event(chance.choice(claimed[-6:]))
-        live = [each.job_number for each in world.do(attempts.every_active)]
+        live = [each.job_number for each in world.do(attempts.list_active)]
         assert len(live) == len(set(live))
 
     for job in map(world.job, job_ids):

@@ -4,7 +4,7 @@ import pytest
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Intervention, Outcome, Unit
-from scheduler.store import attempts, crews, jobs
+from scheduler.store.jobs import attempts, jobs, lifecycle
 
 
 class Keys:
@@ -44,7 +44,7 @@ def hire(world, keys):
 
 def call(worker, step, *arguments):
     with worker.world.write() as tx:
-        return step(tx, *attempts.fenced(tx, worker.id, worker.token), *arguments)
+        return step(tx, *attempts.lock_running(tx, worker.id, worker.token), *arguments)
 
 
 def store(worker, id_, *items, outcome=Outcome.USABLE, **fields):
@@ -168,4 +168,4 @@ def test_only_a_job_with_a_frontier_can_be_resized(world):
     job_id = world.submit()
 
     with pytest.raises(ConflictError, match="has no frontier"):
-        world.do(lambda tx: crews.resize(tx, jobs.get_active(tx, job_id), 2))
+        world.do(lambda tx: lifecycle.resize(tx, jobs.get_active(tx, job_id), 2))

@@ -2,7 +2,7 @@ import pytest
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Heartbeat
-from scheduler.store import attempts, heartbeats, jobs
+from scheduler.store.jobs import attempts, heartbeats, jobs
 
 
 def beat(running, token=None, **fields):
@@ -56,7 +56,7 @@ def test_it_is_fenced_like_any_write(world):
         beat(running, "another", progress=1)
     with world.write() as tx:
         job = jobs.get(tx, running.job_id)
-        attempts.of_jobs(tx, [job])[0].generation = job.generation
+        attempts.for_jobs(tx, [job])[0].generation = job.generation
         job.generation += 1
     with pytest.raises(ConflictError, match="started over"):
         beat(running, progress=1)

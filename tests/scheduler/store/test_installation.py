@@ -6,7 +6,9 @@ import pytest
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError
-from scheduler.store import copying, lease, secrets
+from scheduler.store import copying
+from scheduler.store.auth import secrets
+from scheduler.store.cluster import lease
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import Row
@@ -40,7 +42,7 @@ def test_a_copy_has_every_row_counts_on_and_spares_what_is_in_use(tmp_path, empt
         world.schedule(on_finish="http://hook.test/", key="k")
         world.pass_time(hours=1)
         world.cron()
-        world.start().succeed(copying.ROWS_A_BATCH + 1)
+        world.start().succeed(copying.ROWS_PER_BATCH + 1)
         last = world.job(world.submit(tasks=["é", "😀"]))
         with source.write() as tx:
             lease.acquire(tx, "a scheduler")

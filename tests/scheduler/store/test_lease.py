@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from crawlplatform.errors import UnavailableError
-from scheduler.store import lease
+from scheduler.store.cluster import lease
 from tests.support.waiting import until
 from tests.support.world import race
 
@@ -24,14 +24,14 @@ def test_it_passes_on_only_once_it_has_lapsed_and_the_old_epoch_is_fenced(world)
     assert world.do(lease.acquire, "a") == 1
     world.pass_time(seconds=5)
     assert world.do(lease.acquire, "b") is None
-    assert world.do(lease.hold, 1).holder == "a"
+    assert world.do(lease.require_leader, 1).holder == "a"
 
     world.pass_time(seconds=1)
-    with pytest.raises(lease.DeposedError):
-        world.do(lease.hold, 1)
+    with pytest.raises(lease.LeadershipLostError):
+        world.do(lease.require_leader, 1)
     assert world.do(lease.acquire, "b") == 2
-    with pytest.raises(lease.DeposedError):
-        world.do(lease.hold, 1)
+    with pytest.raises(lease.LeadershipLostError):
+        world.do(lease.require_leader, 1)
 
 
 def test_a_leader_that_resigns_is_replaced_at_once(world):
@@ -64,7 +64,7 @@ def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_no
 
     def freeze():
         with db.write() as tx:
-            lease.hold(tx, 1).holder = "written too late"
+            lease.require_leader(tx, 1).holder = "written too late"
             until(lambda: acquire("successor"))
 
     acquire("frozen")
@@ -81,6 +81,8 @@ def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(world):
     world.do(lease.acquire, "a")
 
     with world.write() as tx:
-        lease.hold(tx, 1)
+        lease.require_leader(tx, 1)
         assert world.do(lease.acquire, "a") == 1
-        lease.hold(tx, 1)  # would raise, had the server ended this transaction to let that in
+        lease.require_leader(
+            tx, 1
+        )  # would raise, had the server ended this transaction to let that in

@@ -1,11 +1,12 @@
 from crawlplatform.protocol import Role
-from scheduler.store import logins, tokens
+from scheduler.store import tokens
+from scheduler.store.auth import logins
 from tests.support.world import race
 
 
 def test_a_ticket_is_good_once_and_is_no_login(world):
     world.do(tokens.add, "reader", Role.READ, "secret")
-    ticket, login = world.do(logins.issue_ticket, "reader"), world.do(logins.begin, "reader")
+    ticket, login = world.do(logins.issue_ticket, "reader"), world.do(logins.create, "reader")
 
     assert world.do(logins.authenticate, ticket) is None
     assert world.do(logins.redeem, login) is None
@@ -15,7 +16,7 @@ def test_a_ticket_is_good_once_and_is_no_login(world):
 
 def test_tickets_and_logins_expire(world):
     world.do(tokens.add, "reader", Role.READ, "secret")
-    ticket, login = world.do(logins.issue_ticket, "reader"), world.do(logins.begin, "reader")
+    ticket, login = world.do(logins.issue_ticket, "reader"), world.do(logins.create, "reader")
 
     world.pass_time(minutes=15)
     assert world.do(logins.redeem, ticket) is None

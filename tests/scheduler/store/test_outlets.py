@@ -6,7 +6,10 @@ from functools import partial
 import pytest
 
 from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
-from scheduler.store import feeds, jobs, replays, retention, schedules, webhooks
+from scheduler.store import retention
+from scheduler.store.jobs import jobs, replays
+from scheduler.store.results import feeds, webhooks
+from scheduler.store.schedules import schedules
 from tests.support.world import race
 
 HOOK = "http://hook.test/"
@@ -24,7 +27,7 @@ def drain(world, cursor=None):
     seen = []
     while found := world.do(feeds.read, "s", cursor, 1):
         [(cursor, _)] = found[1]
-        cursor = feeds.Cursor.parse(str(cursor))
+        cursor = feeds.FeedCursor.parse(str(cursor))
         seen.append(found[0].id)
     return seen, cursor
 
@@ -116,12 +119,12 @@ def test_a_webhook_is_owed_for_any_end_until_it_is_taken(world):
     world.submit(on_finish=HOOK, retries=0)
     world.start().crash()
 
-    unanswered = world.do(webhooks.take, HOOK)
-    assert world.do(webhooks.take, HOOK) is None
+    unanswered = world.do(webhooks.claim, HOOK)
+    assert world.do(webhooks.claim, HOOK) is None
     world.pass_time(seconds=30)
     for error in ["HTTP 500"] * 30 + [""]:
-        assert world.do(webhooks.take, HOOK).id == unanswered.id
-        world.do(webhooks.record, unanswered.id, error)
+        assert world.do(webhooks.claim, HOOK).id == unanswered.id
+        world.do(webhooks.record_delivery, unanswered.id, error)
         assert world.do(webhooks.urls_due, [], 9) == []
         world.pass_time(minutes=10)
 

@@ -3,7 +3,10 @@ import random
 import pytest
 
 from crawlplatform.errors import NotFoundError
-from scheduler.store import attempts, logs, releases, retention
+from scheduler.store import retention
+from scheduler.store.jobs import attempts
+from scheduler.store.releases import releases
+from scheduler.store.results import logs
 
 
 def exhaust(world, step, *args):
@@ -19,7 +22,7 @@ def history(world):
     world.schedule()
     world.pass_time(hours=1)
     world.cron()
-    (full := world.start()).succeed(retention.ROWS_A_BATCH + 1)
+    (full := world.start()).succeed(retention.ROWS_PER_BATCH + 1)
     world.submit(retries=0)
     (empty := world.start()).crash()
     world.pass_time(hours=1)
@@ -36,11 +39,11 @@ def test_an_expiring_job_takes_neither_items_nor_coverage_along(world, history):
 
     with pytest.raises(NotFoundError):
         world.job(empty)
-    assert len(world.items(full)) == retention.ROWS_A_BATCH + 1
+    assert len(world.items(full)) == retention.ROWS_PER_BATCH + 1
     assert world.ticks()[0].data == "complete"
-    assert world.do(attempts.of_jobs, [world.job(full)]) == []
+    assert world.do(attempts.for_jobs, [world.job(full)]) == []
     assert world.do(logs.read, world.job(full), 0) == b""
-    assert world.do(attempts.of_jobs, [world.job(active)])
+    assert world.do(attempts.for_jobs, [world.job(active)])
 
 
 def test_nothing_newer_than_the_cutoff_or_active_is_touched(world, history):
@@ -80,4 +83,4 @@ def test_old_releases_go_unless_they_are_active_or_in_use(world):
 def test_an_egg_larger_than_a_mysql_packet_comes_back_whole(world):
     egg = random.Random(0).randbytes(17 * 2**20)
 
-    assert world.do(releases.egg, world.deploy("big", egg=egg).id) == egg
+    assert world.do(releases.read_egg, world.deploy("big", egg=egg).id) == egg

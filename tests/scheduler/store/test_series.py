@@ -10,7 +10,10 @@ import pytest
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import Inspection, Trouble
-from scheduler.store import changes, jobs, releases, replays, retention, reviews, trials
+from scheduler.store import retention
+from scheduler.store.jobs import jobs, replays
+from scheduler.store.releases import releases, verification
+from scheduler.store.results import changes, data_checks
 
 LOSS = {"lost_requests": Trouble(count=1, cause="HTTP 503"), "usable_responses": 9}
 
@@ -55,7 +58,7 @@ def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accept
 
     assert {(job.state, job.reason) for job in odd} == {("failed", "unusual")}
     assert odd[2].message.startswith("price is filled in 0% of items, usually 100%.")
-    assert {job.id for job in on_job(world, reviews.accept, odd[2])} == {job.id for job in odd}
+    assert {job.id for job in on_job(world, data_checks.accept, odd[2])} == {job.id for job in odd}
     assert [tick.data for tick in world.ticks()] == ["complete"] * 4 + ["none"]
     assert world.job(odder.id).state == "failed"
     assert window(world, goods(100, None)).state == "succeeded"
@@ -77,7 +80,7 @@ def test_demands_hold_for_any_job_and_cannot_be_accepted_away(world, spec, facts
 
     assert job.reason == reason
     with pytest.raises(ConflictError, match="nothing to accept"):
-        on_job(world, reviews.accept, job)
+        on_job(world, data_checks.accept, job)
 
 
 def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(world):
@@ -85,8 +88,8 @@ def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(world):
     _, dip, _ = (window(world, goods(100, price)) for price in ("1", None, "1"))
 
     with pytest.raises(ConflictError, match="has had a good job since"):
-        world.do(reviews.latest_unusual, "s")
-    on_job(world, reviews.accept, dip)
+        world.do(data_checks.latest_unusual, "s")
+    on_job(world, data_checks.accept, dip)
     world.schedule(settings={"LOG_LEVEL": "DEBUG"})
 
     assert world.job(dip.id).reason == "accepted"
@@ -195,7 +198,7 @@ def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(world):
     assert world.do(retention.old_archives, world.now) == []
     finish(world, goods(1))
     assert [each.id for each in world.do(retention.old_archives, world.now)] == [job.id]
-    world.do(retention.forget_archive, job.number)
+    world.do(retention.mark_archive_deleted, job.number)
     with pytest.raises(ConflictError, match="has expired"):
         on_job(world, replays.submit, job)
 
@@ -213,12 +216,14 @@ def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(
 
     def activate():
         try:
-            world.do(lambda tx: trials.activate(tx, trials.candidate(tx, staged.id)))
+            world.do(
+                lambda tx: verification.activate(tx, verification.lock_candidate(tx, staged.id))
+            )
         except ConflictError as error:
             assert "has not passed for s" in str(error)  # noqa: PT017
         return world.do(releases.get, "crawlplatform").version
 
-    world.do(lambda tx: trials.begin(tx, trials.candidate(tx, staged.id)))
+    world.do(lambda tx: verification.start(tx, verification.lock_candidate(tx, staged.id)))
     assert activate() == "1"
     assert finish(world, goods(50, price), **facts).version == "2"
 

@@ -9,8 +9,11 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import Intervention, Outcome, TaskExchange, TaskResult, Unit
-from scheduler.store import alerts, attempts, claims, jobs, lists, pages, retention, tasks
-from scheduler.store.task_tables import ListEntry, Task
+from scheduler.store import retention
+from scheduler.store.alerts import alerts
+from scheduler.store.jobs import attempts, jobs
+from scheduler.store.tables import TaskListEntry, TaskRow
+from scheduler.store.tasks import task_claims, task_lists, tasks, url_crawls
 from tests.support.world import race
 
 TIMEOUT = timedelta(minutes=10)
@@ -22,11 +25,13 @@ class Hand:
 
     def call(self, step, *arguments):
         with self.running.world.write() as tx:
-            return step(tx, *attempts.fenced(tx, self.running.id, self.running.token), *arguments)
+            return step(
+                tx, *attempts.lock_running(tx, self.running.id, self.running.token), *arguments
+            )
 
     def say(self, **message):
         holding = [order.position for order in self.held.values()]
-        return self.call(claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
+        return self.call(task_claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
 
     def claim(self, want=100):
         orders = self.say(want=want, idle=not self.held).orders
@@ -150,7 +155,7 @@ def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_r
     fail_all()
     hand.finish()
 
-    [alert] = world.do(alerts.newest, limit=9)
+    [alert] = world.do(alerts.list_newest, limit=9)
     assert (requeued, alert.subject, alert.count) == (3, f"job {job_id}", 6)
     assert (world.job(job_id).reason, world.items(job_id)) == ("tasks_failed", [])
 
@@ -163,8 +168,8 @@ def test_a_task_that_does_not_move_is_taken_back_and_its_late_result_is_ignored(
         world.pass_time(minutes=6)
         hand.say(moving=[0])
 
-    assert world.do(claims.holders_of_overdue, TIMEOUT) == [hand.running.id]
-    hand.call(claims.take_back_overdue, TIMEOUT, "It hung.")
+    assert world.do(task_claims.attempts_with_overdue, TIMEOUT) == [hand.running.id]
+    hand.call(task_claims.release_overdue, TIMEOUT, "It hung.")
 
     assert hand.say().withdrawn == [1]
     hand.do()
@@ -187,7 +192,7 @@ def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(worl
 
 def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
     def save(*keys):
-        return lists.save(world.write, "ids", ((key, {}) for key in keys), temporary=False)
+        return task_lists.save(world.write, "ids", ((key, {}) for key in keys), temporary=False)
 
     def clean_up():
         world.pass_time(days=2)
@@ -195,7 +200,7 @@ def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
             pass
         return [
             world.do(lambda tx, t=t: tx.scalar(select(func.count()).select_from(t)))
-            for t in (ListEntry, Task)
+            for t in (TaskListEntry, TaskRow)
         ]
 
     assert save("a", "A", "a").duplicates == 1
@@ -216,7 +221,7 @@ def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
 def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(world):
     def post(version):
         world.deploy(version, spiders=["page"])
-        world.do(pages.submit, "http://a.com/", {}, workers=1)
+        world.do(url_crawls.submit, "http://a.com/", {}, workers=1)
 
     post("2")
     [hand] = hire(world)

@@ -6,7 +6,8 @@ import pytest
 
 from crawlplatform.errors import ConflictError, UnavailableError
 from scheduler.policy.specs import JobSpec
-from scheduler.store import jobs, schedules, ticks
+from scheduler.store.jobs import jobs
+from scheduler.store.schedules import schedules, ticks
 from tests.support.world import START, race
 
 SPEC = JobSpec(spider="shop")
@@ -28,7 +29,7 @@ def test_a_tick_fires_once_however_many_leaders_try(world):
     race(*[world.cron] * 4)
 
     [tick] = world.ticks()
-    [job] = world.do(jobs.newest, limit=10)
+    [job] = world.do(jobs.list_newest, limit=10)
     assert (tick.job_id, job.planned_at) == (job.id, START.replace(hour=1, second=0))
 
 
@@ -130,9 +131,9 @@ def test_a_retry_refills_its_window_and_a_worse_one_does_not_empty_it(world):
     first = world.start()
     first.crash()
 
-    good = world.do(lambda tx: jobs.repeat(tx, jobs.get(tx, first.job_id)))
+    good = world.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
     world.start().succeed(3, budget="max_pages = 3")
-    world.do(lambda tx: jobs.repeat(tx, jobs.get(tx, first.job_id)))
+    world.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
     world.start().crash()
 
     [tick] = world.ticks()
@@ -159,4 +160,4 @@ def test_every_planned_time_has_exactly_one_tick_whatever_happens(world, catch_u
         START.replace(second=0) + timedelta(hours=hour) for hour in hours
     ]
     ran = [tick.planned_at for tick in world.ticks() if tick.state == "run"]
-    assert [job.planned_at for job in world.do(jobs.newest, limit=1000)][::-1] == ran
+    assert [job.planned_at for job in world.do(jobs.list_newest, limit=1000)][::-1] == ran

@@ -1,0 +1,96 @@
+"""How the API says no: a true status code, and a body that scrapyd's clients can read too."""
+
+import json
+import re
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from crawlplatform.errors import CrawlError
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_EGG_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
+from scheduler.credentials import CHALLENGE
+from scheduler.policy.quantities import show_size
+from scheduler.policy.validation_errors import format_errors
+
+MAX_BODY_BYTES = MB
+LARGER_BODIES = {
+    re.compile(r"/addversion\.json"): MAX_EGG_BYTES + 4096,  # the rest of the form
+    re.compile(r"/api/lists/[^/]+"): 512 * MB,
+    re.compile(r"/api/jobs"): 4 * MB,
+    re.compile(r"/crawl"): 16 * 1024,
+    re.compile(r"/api/(apply|proxies)"): 16 * MB,
+    re.compile(rf"{PREFIX}/attempts/[^/]+/items"): MAX_BATCH_BYTES,
+    re.compile(rf"{PREFIX}/attempts/[^/]+/(units|tasks)"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
+    re.compile(rf"{PREFIX}/attempts/[^/]+/screenshots/.*"): MAX_SCREENSHOT_BYTES,
+}
+
+
+def install(app: FastAPI) -> None:
+    app.add_middleware(RequestLimits)
+    for kind in (
+        CrawlError,
+        RequestValidationError,
+        ValidationError,
+        HTTPException,
+        ClientDisconnect,
+        Exception,
+    ):
+        app.add_exception_handler(kind, _explain)
+
+
+def refusal(status: int, message: str) -> Response:
+    headers = {401: {"WWW-Authenticate": CHALLENGE}, 429: {"Retry-After": "1"}}.get(status)
+    body = json.dumps({"status": "error", "message": message})
+    return Response(body, status, headers, "application/json")
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case CrawlError():
+            return refusal(error.status, str(error))
+        case RequestValidationError() | ValidationError():
+            return refusal(422, format_errors(error.errors()))
+        case HTTPException(status_code=404 | 405):
+            route = f"{request.method} {request.url.path}"
+            return refusal(error.status_code, f"there is no route {route}; /docs lists them")
+        case HTTPException():
+            return refusal(error.status_code, f"body: {error.detail}")
+        case ClientDisconnect():
+            return refusal(400, "body: it was cut short")
+    return refusal(500, "the scheduler has a fault; its log has the traceback")
+
+
+class RequestLimits:
+    """Refuses an oversized body before it is read, and a NUL before it reaches a database."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        larger = (size for path, size in LARGER_BODIES.items() if path.fullmatch(scope["path"]))
+        limit = next(larger, MAX_BODY_BYTES)
+        too_large = f"it is over the limit of {show_size(limit)}; send less"
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)  # the one kind that FastAPI lets through
+            return message
+
+        if int(Headers(scope=scope).get("content-length", 0)) > limit:
+            await refusal(413, f"body: {too_large}")(scope, receive, send)
+        elif "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            await refusal(422, "the address holds a NUL character; remove it")(scope, receive, send)
+        else:
+            await self._app(scope, receive_within_limit, send)

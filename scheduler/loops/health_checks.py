@@ -1,0 +1,152 @@
+"""Looks for the trouble that no transaction comes across: silence, outages and full disks."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import islice
+
+from crawlplatform.cluster.proxies import Tier
+from crawlplatform.cluster.redis_ledger import REFUSALS_IN_A_ROW, RedisLedger
+from crawlplatform.cluster.standing import reach
+from crawlplatform.errors import UnavailableError
+from crawlplatform.protocol import SHUTTING_DOWN
+from scheduler.config import Config
+from scheduler.loops.leadership import Leadership
+from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.liveness import MAX_NODE_SILENCE
+from scheduler.policy.quantities import show_size
+from scheduler.store.alerts import alerts
+from scheduler.store.cluster import domains, lease, nodes, proxies, replicas
+from scheduler.store.database import Transaction
+from scheduler.store.schedules import health_records
+from scheduler.store.tables import Alert
+
+LOST_AFTER = 2 * MAX_NODE_SILENCE
+REBOOT_GRACE = timedelta(minutes=5)
+# So that what comes and goes is one incident, and a hiccup is none.
+CLOSE_AFTER_SECONDS = 10
+OPEN_AFTER_SECONDS = {Kind.REDIS_DOWN: 5, Kind.NO_PROXY: 5}
+MAX_BLOCKED_DOMAINS = 20  # without a rule: a broad crawl meets hundreds
+BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than a daily schedule is away
+MACHINE_KINDS = (Kind.NODE_LOST, Kind.LOW_DISK)
+REDIS_KINDS = (Kind.NO_PROXY, Kind.DOMAIN_BLOCKED)
+
+AlertKey = tuple[Kind, str]
+
+
+class HealthChecks:
+    def __init__(self, leader: Leadership, config: Config, ledger: RedisLedger | None) -> None:
+        self._leader, self._config, self._ledger = leader, config, ledger
+        self._since: dict[tuple[AlertKey, int], float] = {}
+
+    def run_once(self) -> None:
+        with self._leader.db.read() as tx:
+            stale = health_records.newly_stale(tx)
+            if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
+                return
+            open_ = alerts.list_open(tx, [*MACHINE_KINDS, Kind.REDIS_DOWN, *REDIS_KINDS])
+            listening = tx.now - current.steady_since
+            found = [*_lost_nodes(tx, listening, open_), *self._low_disks(tx)]
+        self._leader.for_each(stale, health_records.report_stale)
+        try:
+            found += self._from_redis(open_)
+        except UnavailableError as error:
+            found.append(self._outage(error))
+            open_ = [alert for alert in open_ if alert.kind not in REDIS_KINDS]  # nothing is known
+        self._reconcile({(each.kind, each.subject): each for each in found}, open_)
+
+    def _reconcile(self, found: dict[AlertKey, Incident], open_: Sequence[Alert]) -> None:
+        """Each difference must last for a while. One that is reported again starts anew."""
+        counts = {(alert.kind, alert.subject): alert.count for alert in open_}
+        differing = [(key, counts.get(key, 0)) for key in found.keys() ^ counts.keys()]
+        now = time.monotonic()
+        self._since = {each: self._since.get(each, now) for each in differing}
+        ages = {key: now - since for (key, _), since in self._since.items()}
+        new = [k for k in ages if k in found and ages[k] >= OPEN_AFTER_SECONDS.get(k[0], 0)]
+        over = [k for k in ages if k not in found and ages[k] >= CLOSE_AFTER_SECONDS]
+        self._leader.for_each(map(found.__getitem__, sorted(new)), alerts.report)
+        self._leader.for_each(sorted(over), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
+
+    def _low_disks(self, tx: Transaction) -> Iterator[Incident]:
+        """Also by the last word of one that has died, as it may have of a full disk."""
+        machines = [
+            *((f"Node {each.name}", each.usage) for each in nodes.list_all(tx)),
+            *((f"Scheduler {each.name}", each.usage) for each in replicas.list_all(tx)),
+        ]
+        for name, usage in machines:
+            if usage and usage.disk and usage.disk_free < self._config.low_disk:
+                cause = f"{show_size(usage.disk_free)} of {show_size(usage.disk)} is free."
+                yield Incident(Kind.LOW_DISK, name, f"{name} is short of disk", cause, "/nodes")
+
+    def _from_redis(self, open_: Sequence[Alert]) -> list[Incident]:
+        if self._ledger is None:
+            return []
+        self._ledger.ping()
+        known = [alert.subject for alert in open_ if alert.kind == Kind.DOMAIN_BLOCKED]
+        return [*self._blocked(self._ledger, known), *self._dead_tiers(self._ledger)]
+
+    def _blocked(self, ledger: RedisLedger, known: Sequence[str]) -> Iterator[Incident]:
+        if not (
+            names := list(dict.fromkeys([*known, *ledger.lately_blocked(10 * MAX_BLOCKED_DOMAINS)]))
+        ):
+            return
+        traffic = dict(zip(names, ledger.traffic(names), strict=True))
+        # Nothing says that one which is no longer crawled has relented, but it must make room.
+        lapsed = {
+            name for name in names if traffic[name].blocked_seconds_ago > BLOCK_EXPIRY_SECONDS
+        }
+        self._leader.for_each(
+            lapsed.intersection(known),
+            lambda tx, name: alerts.close(tx, [Kind.DOMAIN_BLOCKED], name, ""),
+        )
+        causes = {
+            name: each.blocked_because
+            for name, each in traffic.items()
+            if each.blocked_because and name not in lapsed
+        }
+        with self._leader.db.read() as tx:
+            ruled = domains.names_with_rules(tx, list(causes))
+        others = islice((name for name in causes if name not in ruled), MAX_BLOCKED_DOMAINS)
+        for name in (*ruled, *others):
+            cause = f"Each of {REFUSALS_IN_A_ROW} tries was refused: {causes[name]}."
+            yield Incident(
+                Kind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
+            )
+
+    def _dead_tiers(self, ledger: RedisLedger) -> Iterator[Incident]:
+        with self._leader.db.read() as tx:
+            pool = proxies.pool(tx, self._config.proxies)
+        for tier in Tier:
+            own = [proxy for proxy in pool if proxy.tier == tier]
+            batches = (own[start : start + 50] for start in range(0, len(own), 50))
+            standings = (
+                standing
+                for batch in batches
+                for standing in ledger.standings([reach(proxy.id).subject for proxy in batch])
+            )
+            if own and all(fault := standing.fault for standing in standings):
+                cause = (
+                    f"All {len(own):,} are failing, and jobs that need one wait. The last: {fault}."
+                )
+                yield Incident(Kind.NO_PROXY, tier, f"No {tier} proxy works", cause, "/proxies")
+
+    def _outage(self, error: UnavailableError) -> Incident:
+        cause = f"Crawling waits for it. The leader, {self._leader.name}, says: {error}"
+        return Incident(Kind.REDIS_DOWN, "redis", "Redis is down", cause, "/")
+
+
+def _lost_nodes(
+    tx: Transaction, listening: timedelta, open_: Sequence[Alert]
+) -> Iterator[Incident]:
+    """Silence counts only while somebody has been listening, unless it is already known."""
+    known = {alert.subject for alert in open_ if alert.kind == Kind.NODE_LOST}
+    fleet = nodes.list_all(tx)
+    alive = {node.name for node in fleet if nodes.is_alive(tx, node)}
+    for node in (node for node in fleet if node.name not in alive):
+        stopped = node.problem == SHUTTING_DOWN
+        silence = min(tx.now - node.seen_at, listening)
+        overdue = silence > (REBOOT_GRACE if stopped else LOST_AFTER) and not node.draining
+        if overdue or node.name in known:
+            what = "It was shut down at" if stopped else "Nothing has been heard from it since"
+            cause = f"{what} {node.seen_at:%Y-%m-%d %H:%M:%S} UTC. It was at {node.url}."
+            yield Incident(Kind.NODE_LOST, node.name, f"Node {node.name} is lost", cause, "/nodes")

@@ -1,0 +1,41 @@
+"""Lets the others know of this replica, whether or not it leads."""
+
+import zlib
+from pathlib import Path
+
+from crawlplatform import __version__
+from scheduler.config import Config
+from scheduler.loops.leadership import Leadership
+from scheduler.store.cluster import replicas
+from scheduler.store.tables import Replica
+from scheduler.usage import Gauge
+from scheduler.vault import Vault
+
+
+class ReplicaHeartbeat:
+    def __init__(self, leader: Leadership, config: Config, vault: Vault, folder: Path) -> None:
+        self._leader, self._gauge = leader, Gauge(folder)
+        shared = {
+            "CRAWL_SECRET_KEY": vault.fingerprint,
+            "CRAWL_ALERT_URLS": sorted(channel.name for channel in config.alert_urls),
+            "CRAWL_REDIS_URL": bool(
+                config.redis_url
+            ),  # each may have its own way to the one server
+            "CRAWL_ARCHIVE_URL": bool(config.archive_url),
+        }
+        self._fingerprints = {name: zlib.crc32(str(each).encode()) for name, each in shared.items()}
+
+    def run_once(self) -> None:
+        replica = Replica(
+            name=self._leader.name,
+            holder=self._leader.holder,
+            version=__version__,
+            usage=self._gauge.read(),
+            fingerprints=self._fingerprints,
+        )
+        with self._leader.db.write() as tx:
+            replicas.check_in(tx, replica)
+
+    def leave(self) -> None:
+        with self._leader.db.write() as tx:
+            replicas.remove(tx, self._leader.name)

@@ -1,0 +1,109 @@
+"""A schedule's track record, and the alerts that follow from it."""
+
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel
+
+from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.states import Reason, TickState
+
+RECENT_JOBS = 20
+FAILED_CHECKS = (
+    Reason.NO_ITEMS,
+    Reason.TOO_FEW_ITEMS,
+    Reason.TOO_MANY_ERRORS,
+    Reason.MISSING_FIELDS,
+    Reason.UNUSUAL,
+)
+# A schedule that loses every other window has one incident, and not one for each.
+SUCCESSES_AFTER_GAP = 3
+OLD_GAP = timedelta(hours=1)
+
+
+class JobResult(BaseModel, frozen=True):
+    """Of a job that succeeded or failed."""
+
+    job: str
+    good: bool
+    reason: Reason
+    message: str
+    at: datetime
+    seconds: float
+    items: int
+    cpu_seconds: float
+    peak_memory: int
+
+
+class ScheduleHealth(BaseModel, frozen=True):
+    last: JobResult | None = None
+    recent: tuple[bool, ...] = ()
+    """Whether each was good, oldest first."""
+    failures: int = 0
+    """In a row."""
+    succeeded_at: datetime | None = None
+    watched_since: datetime | None = None
+    """When it was made or resumed, or None while it is paused."""
+    gaps: dict[TickState, int] = {}
+    gap_at: datetime | None = None
+    successes_since_gap: int = 0
+
+    @property
+    def success_ratio(self) -> float | None:
+        return sum(self.recent) / len(self.recent) if self.recent else None
+
+    def after(self, result: JobResult) -> "ScheduleHealth":
+        """A result for the same job as the last replaces it: that job has been accepted."""
+        again = self.last is not None and self.last.job == result.job
+        recent = (*(self.recent[:-1] if again else self.recent), result.good)[-RECENT_JOBS:]
+        return self.model_copy(
+            update={
+                "last": result,
+                "recent": recent,
+                "failures": 0 if result.good else self.failures + 1,
+                "succeeded_at": result.at if result.good else self.succeeded_at,
+                "successes_since_gap": self.successes_since_gap + result.good,
+            }
+        )
+
+    def after_gaps(self, state: TickState, count: int, now: datetime) -> "ScheduleHealth":
+        gaps = self.gaps | {state: self.gaps.get(state, 0) + count}
+        return self.model_copy(update={"gaps": gaps, "gap_at": now, "successes_since_gap": 0})
+
+    def is_past_its_gaps(self, now: datetime) -> bool:
+        old = self.gap_at is None or now - self.gap_at >= OLD_GAP
+        return self.successes_since_gap >= (1 if old else SUCCESSES_AFTER_GAP)
+
+    def stale_at(self, fresh_within: timedelta | None) -> datetime | None:
+        if fresh_within is None or self.watched_since is None:
+            return None
+        return max(self.watched_since, self.succeeded_at or self.watched_since) + fresh_within
+
+
+def failing_incident(name: str, record: ScheduleHealth, alert_after: int) -> Incident | None:
+    """A failed check does not wait for more: the site has changed, and will not change back."""
+    if (last := record.last) is None or last.good or not alert_after:
+        return None
+    if record.failures >= alert_after:
+        times = "" if record.failures == 1 else f" {record.failures} times in a row"
+        title = f"{name} has failed{times}"
+    elif last.reason in FAILED_CHECKS:
+        title = f"{name} has failed a check"
+    else:
+        return None
+    return Incident(Kind.FAILING, name, title, last.message, f"/jobs/{last.job}")
+
+
+def stale_incident(name: str, record: ScheduleHealth, fresh_within: str) -> Incident:
+    if record.succeeded_at:
+        cause = f"Its last success was at {record.succeeded_at:%Y-%m-%d %H:%M} UTC."
+    else:
+        cause = "It has never succeeded."
+    if record.last and not record.last.good:
+        cause += f" Its last job failed: {record.last.message}"
+    title = f"{name} has had no success within {fresh_within}"
+    return Incident(Kind.STALE, name, title, cause, f"/schedules/{name}")
+
+
+def gaps_incident(name: str, state: TickState, count: int, why: str) -> Incident:
+    windows = "a window" if count == 1 else f"{count:,} windows"
+    return Incident(Kind.GAPS, name, f"{name} has {state} {windows}", why, f"/schedules/{name}")

@@ -1,0 +1,56 @@
+"""How a job's tasks stand, and what follows from that."""
+
+import math
+from datetime import timedelta
+
+from pydantic import BaseModel
+
+from scheduler.policy.states import State
+
+MAX_TRIES = 3
+ISOLATE_AFTER = 2  # deaths
+# Of attempts, with no task done in between. More mean that any task kills the spider.
+MAX_CONSECUTIVE_CRASHES = 60
+
+
+class TaskCounts(BaseModel, frozen=True):
+    queued: int = 0
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    partial: int = 0
+    """Of those that succeeded."""
+
+    @property
+    def open(self) -> int:
+        return self.queued + self.running
+
+    @property
+    def ended(self) -> int:
+        return self.succeeded + self.failed + self.cancelled
+
+    def by_state(self) -> dict[State, int]:
+        return {state: getattr(self, state) for state in State}
+
+    def changed(self, **by: int) -> "TaskCounts":
+        return self.model_copy(update={name: getattr(self, name) + n for name, n in by.items()})
+
+    def attempts_wanted(self, workers: int, batch_size: int) -> int:
+        """None while all are claimed: a new attempt would find nothing, and end."""
+        return min(workers, math.ceil(self.open / batch_size)) if self.queued else 0
+
+
+def retry_delay(tries: int) -> timedelta:
+    return timedelta(seconds=2 * 4 ** (tries - 1))
+
+
+def after_crash(deaths: int, *, alone: bool) -> tuple[int, bool]:
+    """A task's deaths once its process has died again, and whether that costs it a try.
+
+    Dying in company costs one only the first time. After the second it is done alone, so one
+    that kills every process takes at most one try from each of the others.
+    """
+    if alone:
+        return max(deaths + 1, ISOLATE_AFTER), True
+    return deaths + 1, deaths == 0 or deaths >= ISOLATE_AFTER

@@ -1,0 +1,1 @@
+"""Alerts, and the outbox from which they are delivered."""

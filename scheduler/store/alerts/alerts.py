@@ -1,0 +1,58 @@
+"""Incidents. Each is opened in the transaction that finds it, and so cannot be forgotten."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, func, select
+
+from scheduler.policy.alerts import RECOVERY_MESSAGES, Incident, Kind
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Alert
+
+IS_OPEN = Alert.is_open == True  # noqa: E712 - "IS TRUE" would not use the index
+
+
+def report(tx: Transaction, finding: Incident) -> None:
+    """Open an incident, or bring the open one up to date, of which nobody is told again."""
+    alert = tx.lock(Alert, *_open(finding.kind, finding.subject))
+    if alert is None:
+        alert = Alert(kind=finding.kind, subject=finding.subject, is_open=True, count=0)
+        alert.opened_at = tx.now
+    alert.title, alert.cause, alert.page = finding.title, finding.cause, finding.page
+    alert.count, alert.last_at = alert.count + 1, tx.now
+    tx.add(alert)
+
+
+def close(
+    tx: Transaction, kinds: Collection[Kind], subject: str, recovery: str | None = None
+) -> None:
+    """``recovery`` replaces the kind's own words. With empty ones, nobody is told."""
+    query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
+    for alert in tx.scalars(query.order_by(Alert.number).with_for_update()).all():
+        alert.is_open, alert.closed_at, alert.has_news = None, tx.now, True
+        alert.recovery = (
+            RECOVERY_MESSAGES[alert.kind].format(subject) if recovery is None else recovery
+        )
+
+
+def list_open(tx: Transaction, kinds: Collection[Kind]) -> Sequence[Alert]:
+    return tx.scalars(select(Alert).where(IS_OPEN, Alert.kind.in_(kinds))).all()
+
+
+def count_open(tx: Transaction) -> dict[Kind, int]:
+    counts = tx.execute(select(Alert.kind, func.count()).where(IS_OPEN).group_by(Alert.kind))
+    return dict.fromkeys(Kind, 0) | dict(counts.all())
+
+
+def list_newest(
+    tx: Transaction, *, limit: int, before: int | None = None, is_open: bool | None = None
+) -> Sequence[Alert]:
+    query = select(Alert).order_by(Alert.number.desc()).limit(limit)
+    if before is not None:
+        query = query.where(Alert.number < before)
+    if is_open is not None:
+        query = query.where(IS_OPEN if is_open else Alert.is_open.is_(None))
+    return tx.scalars(query).all()
+
+
+def _open(kind: Kind, subject: str) -> list[ColumnElement[bool]]:
+    return [IS_OPEN, Alert.kind == kind, Alert.subject == subject]

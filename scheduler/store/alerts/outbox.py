@@ -1,0 +1,87 @@
+"""What each channel has yet to be told, in order. A notice is deleted once it has been taken."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+
+from sqlalchemy import delete, func, select, update
+
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Alert, AlertNotice
+
+BATCH = 1000
+GATHER_DELAY = timedelta(seconds=2)  # for the others that have the same cause
+# If its sender dies, a message is due again after this.
+LEASE = timedelta(seconds=60)
+MAX_RETRY_DELAY = timedelta(minutes=5)
+
+
+def has_unannounced(tx: Transaction) -> bool:
+    return tx.find(Alert, Alert.has_news == True) is not None  # noqa: E712
+
+
+def enqueue(tx: Transaction, channels: Collection[str]) -> None:
+    """Turn a batch of openings and recoveries into a notice for each channel."""
+    query = select(Alert).where(Alert.has_news == True).order_by(Alert.number)  # noqa: E712
+    times = {"created_at": tx.now, "next_at": tx.now + GATHER_DELAY}
+    for alert in tx.scalars(query.limit(BATCH).with_for_update(skip_locked=True)).all():
+        news = [*([] if alert.announced else [False]), *([True] if alert.recovery else [])]
+        tx.add_all(
+            AlertNotice(
+                alert_number=alert.number, is_recovery=is_recovery, channel=channel, **times
+            )
+            for is_recovery in news
+            for channel in channels
+        )
+        alert.announced, alert.has_news = True, False
+
+
+def is_due(tx: Transaction, channel: str) -> bool:
+    """The oldest decides for all, so that a recovery never overtakes its alert."""
+    oldest = (
+        select(AlertNotice.next_at)
+        .where(AlertNotice.channel == channel)
+        .order_by(AlertNotice.number)
+    )
+    return (next_at := tx.scalar(oldest.limit(1))) is not None and next_at <= tx.now
+
+
+def claim(tx: Transaction, channel: str) -> list[tuple[AlertNotice, Alert]]:
+    """Those of one message."""
+    if not is_due(tx, channel):
+        return []
+    query = select(AlertNotice, Alert).where(
+        AlertNotice.channel == channel, Alert.number == AlertNotice.alert_number
+    )
+    found = [
+        (notice, alert)
+        for notice, alert in tx.execute(query.order_by(AlertNotice.number).limit(BATCH))
+    ]
+    if found:
+        found[0][0].next_at = tx.now + LEASE
+    return found
+
+
+def record_delivery(tx: Transaction, taken: Sequence[AlertNotice], error: str) -> None:
+    these = AlertNotice.number.in_([notice.number for notice in taken])
+    if not error:
+        tx.execute(delete(AlertNotice).where(these))
+        return
+    pause = min(timedelta(seconds=2 ** min(taken[0].tries + 1, 20)), MAX_RETRY_DELAY)
+    tx.execute(
+        update(AlertNotice)
+        .where(these)
+        .values(tries=AlertNotice.tries + 1, error=error, next_at=tx.now + pause)
+    )
+
+
+def count_undelivered(tx: Transaction) -> int:
+    return tx.execute(select(func.count()).where(AlertNotice.tries > 0)).scalar_one()
+
+
+def delivery_errors(tx: Transaction, found: Sequence[Alert]) -> dict[int, dict[str, str]]:
+    """By alert and channel, why the last try to tell of it failed."""
+    query = select(AlertNotice).where(AlertNotice.alert_number.in_([each.number for each in found]))
+    errors: dict[int, dict[str, str]] = {}
+    for notice in tx.scalars(query.where(AlertNotice.tries > 0)):
+        errors.setdefault(notice.alert_number, {})[notice.channel] = notice.error
+    return errors

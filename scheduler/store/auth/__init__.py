@@ -1,0 +1,1 @@
+"""Access tokens, browser logins and project secrets."""

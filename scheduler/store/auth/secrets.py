@@ -1,0 +1,71 @@
+"""Each project's secrets, which are stored sealed."""
+
+import base64
+import os
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import select
+
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy.specs import JobSpec
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Schedule, Secret
+from scheduler.vault import Vault
+
+WEBHOOK_KEY = ".webhook"  # no name that a user can give
+WRONG_KEY = "was sealed with another key; give all schedulers the same CRAWL_SECRET_KEY"
+
+
+def put(tx: Transaction, vault: Vault, project: str, name: str, value: str) -> Secret:
+    return tx.merge(Secret(project=project, name=name, sealed=vault.seal(value), set_at=tx.now))
+
+
+def for_project(tx: Transaction, project: str) -> Sequence[Secret]:
+    query = select(Secret).where(Secret.project == project, Secret.name != WEBHOOK_KEY)
+    return tx.scalars(query.order_by(Secret.name)).all()
+
+
+def remove(tx: Transaction, project: str, name: str) -> None:
+    if (secret := tx.get(Secret, (project, name))) is None:
+        raise NotFoundError(f"{project} has no secret {name}; `crawlctl secrets` lists them")
+    for schedule in tx.scalars(select(Schedule)):
+        if schedule.spec.project == project and name in schedule.spec.secrets:
+            raise ConflictError(f"the schedule {schedule.name} names {name}; change that first")
+    tx.delete(secret)
+
+
+def require_all(tx: Transaction, spec: JobSpec) -> None:
+    for name in spec.secrets:
+        _get(tx, spec.project, name)
+
+
+def values(tx: Transaction, vault: Vault, project: str, names: Iterable[str]) -> dict[str, str]:
+    opened = {}
+    for name in names:
+        if (value := vault.unseal(_get(tx, project, name).sealed)) is None:
+            raise InvalidError(f"secrets: {name} {WRONG_KEY}, or set it again")
+        opened[name] = value
+    return opened
+
+
+def all_readable(tx: Transaction, vault: Vault, project: str) -> dict[str, str]:
+    opened = {each.name: vault.unseal(each.sealed) for each in for_project(tx, project)}
+    return {name: value for name, value in opened.items() if value is not None}
+
+
+def webhook_key(tx: Transaction, vault: Vault, project: str, *, renew: bool = False) -> str:
+    """It is made when it is first needed."""
+    secret = tx.get(Secret, (project, WEBHOOK_KEY))
+    if renew or secret is None:
+        fresh = "whsec_" + base64.b64encode(os.urandom(32)).decode()
+        secret = put(tx, vault, project, WEBHOOK_KEY, fresh)
+    if (key := vault.unseal(secret.sealed)) is None:
+        raise InvalidError(f"the webhook key of {project} {WRONG_KEY}, or renew it")
+    return key
+
+
+def _get(tx: Transaction, project: str, name: str) -> Secret:
+    if (secret := tx.get(Secret, (project, name))) is None:
+        mend = f"crawlctl secrets set {name} --project {project}"
+        raise InvalidError(f"secrets: {project} has no {name}; add it with `{mend}`")
+    return secret

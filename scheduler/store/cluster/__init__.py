@@ -1,0 +1,1 @@
+"""Cluster-wide state: the leader's lease, machines, domain rules, proxies and counters."""

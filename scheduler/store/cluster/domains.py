@@ -1,0 +1,65 @@
+"""The operator's rules for domains. Attempts learn of a change with their next heartbeat."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select, update
+
+from crawlplatform.cluster.rules import Rule, Rules
+from crawlplatform.masking import MASK
+from scheduler.store.database import Transaction
+from scheduler.store.tables import DomainRule, LeaseRow
+
+_COUNTER = LeaseRow.name == "domains"
+_REVISION = select(LeaseRow.epoch).where(_COUNTER)
+
+
+def revision(tx: Transaction) -> int:
+    return tx.connection().execute(_REVISION).scalar_one()
+
+
+def bump_revision(tx: Transaction) -> None:
+    tx.execute(update(LeaseRow).where(_COUNTER).values(epoch=LeaseRow.epoch + 1))
+
+
+def rules(tx: Transaction) -> Rules:
+    # The revision is read first, so a change in between is merely fetched again.
+    current = revision(tx)
+    rows = tx.execute(select(DomainRule.name, DomainRule.rule))
+    return Rules(revision=current, domains=dict(rows.all()))
+
+
+def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:
+    return tx.scalars(select(DomainRule.name).where(DomainRule.name.in_(names))).all()
+
+
+def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
+    """The rule as it would be stored. A pause that it does not mention stays as it is, and so does
+    a header that it gives in the masked form in which it was shown."""
+    old = lock_rule(tx, name)
+    paused = old.paused if rule.paused is None else rule.paused
+    headers = {
+        header: (old.headers or {}).get(header, value) if value == MASK else value
+        for header, value in (rule.headers or {}).items()
+    }
+    resolved = {"paused": paused or None, "headers": headers or None}
+    return Rule.model_validate(rule.model_dump() | resolved)
+
+
+def lock_rule(tx: Transaction, name: str) -> Rule:
+    tx.lock(LeaseRow, _COUNTER)
+    row = tx.lock(DomainRule, DomainRule.name == name)
+    return row.rule if row else Rule()
+
+
+def save(tx: Transaction, name: str, rule: Rule | None) -> None:
+    """With None, remove the rule."""
+    bump_revision(tx)
+    if rule is not None:
+        tx.merge(DomainRule(name=name, rule=rule))
+    elif row := tx.get(DomainRule, name):
+        tx.delete(row)
+
+
+def set_paused(tx: Transaction, name: str, *, paused: bool) -> None:
+    rule = lock_rule(tx, name).model_copy(update={"paused": paused or None})
+    save(tx, name, None if rule == Rule() else rule)

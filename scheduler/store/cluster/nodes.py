@@ -1,0 +1,158 @@
+"""The nodes that have joined, and how much each can take."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from crawlplatform.errors import ConflictError, NotFoundError
+from crawlplatform.protocol import SHUTTING_DOWN, NodeStatus
+from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.liveness import MAX_NODE_SILENCE
+from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL, NodeCapacity
+from scheduler.policy.states import ACTIVE, Reason, State
+from scheduler.policy.verdict import Verdict
+from scheduler.store.alerts import alerts
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts
+from scheduler.store.tables import Attempt, Job, Node, Release
+
+SUSPEND_FOR = timedelta(seconds=15)
+
+
+def lock(tx: Transaction, node_id: str) -> Node | None:
+    return tx.lock(Node, Node.id == node_id)
+
+
+def check_in(
+    tx: Transaction, node_id: str, status: NodeStatus, active: Sequence[Release] = ()
+) -> None:
+    node = lock(tx, node_id)
+    if node is None:
+        node = Node(id=node_id)
+    elif node.key != status.key:
+        if not status.joining:
+            raise ConflictError(
+                f"another node, at {node.url}, has joined with this one's id; "
+                "if one folder is a copy of the other, delete the file node-id in the copy"
+            )
+        _give_up_attempts(tx, node)
+        node.shunned_until = None
+        _report_crash(tx, node)
+    node.name, node.url, node.key = status.name, status.url, status.key
+    node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
+    node.reserved, node.usage, node.seen_at = status.reserved, status.usage, tx.now
+    node.archive_problem, node.version = status.archive_problem, status.version
+    node.lacking = {
+        release.id: why
+        for release in active
+        if release.requirements and (why := status.stock.get(release.id, "is installing them"))
+    }
+    tx.add(node)
+
+
+def attempts_to_stop(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
+    """Which of a node's attempts should not be running."""
+    if not attempt_ids:
+        return []
+    wanted = select(Attempt.id).where(
+        Attempt.id.in_(attempt_ids), Attempt.state == State.RUNNING, Attempt.stop_asked_at.is_(None)
+    )
+    return sorted(set(attempt_ids) - set(tx.scalars(wanted)))
+
+
+def suspend(tx: Transaction, node_id: str, cause: str) -> None:
+    """Send no jobs for a while to a node that reports in but does not take them."""
+    if node := lock(tx, node_id):
+        node.shunned_until, node.shunned_for = tx.now + SUSPEND_FOR, cause
+
+
+def list_all(tx: Transaction) -> Sequence[Node]:
+    return tx.scalars(select(Node).order_by(Node.name, Node.id)).all()
+
+
+def is_alive(tx: Transaction, node: Node) -> bool:
+    return tx.now - node.seen_at <= MAX_NODE_SILENCE
+
+
+def list_alive(tx: Transaction) -> list[Node]:
+    return [node for node in list_all(tx) if is_alive(tx, node)]
+
+
+def unavailable_reason(tx: Transaction, node: Node) -> str:
+    if node.draining:
+        return "is draining"
+    if node.shunned_until and node.shunned_until > tx.now:
+        return node.problem or node.shunned_for
+    return node.problem
+
+
+def busy_slots(tx: Transaction) -> dict[str, int]:
+    query = select(Attempt.node_id, func.count()).where(Attempt.state.in_(ACTIVE))
+    return dict(tx.execute(query.group_by(Attempt.node_id)).all())
+
+
+def capacities(tx: Transaction) -> list[NodeCapacity]:
+    found = {
+        node.id: NodeCapacity(
+            node_id=node.id,
+            name=node.name,
+            labels=frozenset([*node.labels, *([] if node.archive_problem else [ARCHIVE_LABEL])]),
+            slots=node.slots,
+            busy=0,
+            obstacle=unavailable_reason(tx, node),
+            kept=dict(node.reserved),
+            lacking={LIBRARIES_LABEL + release: why for release, why in node.lacking.items()},
+        )
+        for node in list_alive(tx)
+    }
+    query = select(Attempt.node_id, Job.labels, func.count()).where(
+        Attempt.state.in_(ACTIVE), Attempt.job_number == Job.number, Attempt.node_id.in_(found)
+    )
+    for node_id, labels, count in tx.execute(query.group_by(Attempt.node_id, Job.labels)):
+        found[node_id].take(labels.split(","), count)
+    return list(found.values())
+
+
+def lock_named(tx: Transaction, name_or_id: str) -> Node:
+    matches = [node.id for node in list_all(tx) if name_or_id in (node.name, node.id)]
+    if len(matches) > 1:
+        raise ConflictError(
+            f"several nodes are called {name_or_id}; use an id: {', '.join(matches)}"
+        )
+    if not matches or (node := lock(tx, matches[0])) is None:
+        raise NotFoundError(f"there is no node {name_or_id!r}; `crawlctl nodes` lists them")
+    return node
+
+
+def remove(tx: Transaction, node: Node) -> None:
+    if is_alive(tx, node):
+        raise ConflictError(f"{node.name} is alive and would join again; stop it first")
+    tx.delete(node)
+    alerts.close(tx, [Kind.NODE_LOST], node.name, f"Node {node.name} has been taken off the list")
+
+
+def _report_crash(tx: Transaction, node: Node) -> None:
+    """One that is restarted at once is never silent for long, however often it dies."""
+    if node.problem != SHUTTING_DOWN and not node.draining:
+        cause = (
+            f"It stopped without warning at {node.seen_at:%H:%M:%S} UTC, and has started again. "
+            "Its own log may say why."
+        )
+        alerts.report(
+            tx, Incident(Kind.NODE_LOST, node.name, f"Node {node.name} was lost", cause, "/nodes")
+        )
+
+
+def _give_up_attempts(tx: Transaction, node: Node) -> None:
+    """A node kills whatever its last run left behind before it joins again."""
+    lost = Verdict(
+        Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
+    )
+    for job, attempt in attempts.active_on_node(tx, node.id):
+        if attempts.lock(tx, attempt.id) is None or attempt.node_id != node.id:
+            continue
+        if attempt.state == State.QUEUED:
+            tx.delete(attempt)
+        elif attempt.state == State.RUNNING:
+            attempts.end(tx, job, attempt, lost)

@@ -1,0 +1,39 @@
+"""The pool of proxies. Attempts learn of a change with their next heartbeat."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, insert, select
+
+from crawlplatform.cluster.proxies import MOST_PROXIES, Proxy
+from crawlplatform.errors import NotFoundError, TooLargeError
+from scheduler.store.cluster import domains
+from scheduler.store.database import Transaction
+from scheduler.store.tables import ProxyRow
+
+
+def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
+    """By id: the stored ones, and those of CRAWL_PROXIES."""
+    stored = tx.scalars(select(ProxyRow.proxy))
+    by_id = {proxy.id: proxy for proxy in (*stored, *configured)}
+    return [by_id[id_] for id_ in sorted(by_id)]
+
+
+def add(tx: Transaction, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int]:
+    """Return how many are new, and how many have gone. ``replace`` is for the given tiers alone."""
+    domains.bump_revision(tx)
+    before = {proxy.id: proxy for proxy in pool(tx)}
+    replaced = {proxy.tier for proxy in given} if replace else set()
+    kept = {id_: proxy for id_, proxy in before.items() if proxy.tier not in replaced}
+    after = kept | {proxy.id: proxy for proxy in given}
+    if len(after) > MOST_PROXIES:
+        raise TooLargeError(f"the pool would have over {MOST_PROXIES:,} proxies; remove some")
+    tx.execute(delete(ProxyRow))
+    rows = [{"id": id_, "proxy": proxy} for id_, proxy in after.items()]
+    tx.connection().execute(insert(ProxyRow), rows)
+    return len(after.keys() - before.keys()), len(before.keys() - after.keys())
+
+
+def remove(tx: Transaction, proxy_id: str) -> None:
+    domains.bump_revision(tx)
+    if not tx.connection().execute(delete(ProxyRow).where(ProxyRow.id == proxy_id)).rowcount:
+        raise NotFoundError("there is no proxy with that id; `crawlctl proxies` lists them")

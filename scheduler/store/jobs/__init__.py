@@ -1,0 +1,1 @@
+"""Jobs and their attempts: the queue, the lifecycle, heartbeats and replays."""

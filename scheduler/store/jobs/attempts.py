@@ -1,0 +1,190 @@
+"""An attempt's life, from its claim to its verdict.
+
+    queued ──claim──▶ running ──exit, or rescue──▶ succeeded | failed | cancelled
+       └──nobody claims it──▶ deleted
+
+The attempt's report is kept until its node has sent the last of the log and the exit, so a job
+that shows as finished has all of its items and its whole log.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from sqlalchemy import select
+
+from crawlplatform.cluster.frontier import START, Frontier
+from crawlplatform.errors import ConflictError
+from crawlplatform.protocol import Claim, Exit, Report, Unit
+from scheduler.policy.states import ACTIVE, Reason, State, transition
+from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
+from scheduler.store import tokens
+from scheduler.store.cluster import counters
+from scheduler.store.cluster.counters import CounterName, HistogramName
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import jobs, lifecycle
+from scheduler.store.results import data_checks, logs, unit_outcomes
+from scheduler.store.tables import Attempt, Job, Node
+
+
+def attempt_id(job: Job, number: int) -> str:
+    """The first attempt has its job's id, so that scrapyd's pages show the id that users know."""
+    return job.id if number == 1 else f"{job.id}.{number}"
+
+
+def job_id_of(attempt_id: str) -> str:
+    return attempt_id.partition(".")[0]
+
+
+def lock(tx: Transaction, attempt_id: str) -> tuple[Job, Attempt] | None:
+    job = tx.lock(Job, Job.id == job_id_of(attempt_id))
+    attempt = tx.lock(Attempt, Attempt.id == attempt_id)
+    return (job, attempt) if job and attempt else None
+
+
+def lock_authenticated(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Attempt]:
+    found = lock(tx, attempt_id)
+    if found is None or found[1].token_digest != tokens.digest(token):
+        raise ConflictError(f"attempt {attempt_id} is unknown, or this is not its token")
+    return found
+
+
+def lock_running(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Attempt]:
+    """The gate for an attempt's writes: only the one that is running may pass."""
+    job, attempt = lock_authenticated(tx, attempt_id, token)
+    if attempt.state != State.RUNNING:
+        raise ConflictError(f"attempt {attempt.id} has already ended ({attempt.reason})")
+    if _is_outdated(job, attempt):
+        raise ConflictError(f"job {job.id} has started over, without attempt {attempt.id}")
+    if attempt.report is None:  # after that, a process that lingers must not keep its job open
+        attempt.heard_at = tx.now
+    return job, attempt
+
+
+def claim(
+    tx: Transaction, attempt_id: str, request: Claim, *, has_redis: bool
+) -> tuple[Job, Attempt]:
+    node = tx.find(Node, Node.id == request.node_id, Node.key == request.node_key)
+    found = lock(tx, attempt_id)
+    if node is None or found is None or found[1].node_id != node.id:
+        raise ConflictError(f"attempt {attempt_id} is not for this node, or has expired")
+    job, attempt = found
+    if attempt.state != State.QUEUED:
+        return lock_running(tx, attempt_id, request.token)  # passes only if this claim is a repeat
+    _observe_start(tx, job, attempt)
+    attempt.state = transition(attempt.state, State.RUNNING)
+    attempt.token_digest = tokens.digest(request.token)
+    attempt.started_at = attempt.heard_at = attempt.progressed_at = tx.now
+    if job.state == State.QUEUED:
+        job.state, job.started_at = transition(job.state, State.RUNNING), job.started_at or tx.now
+    job.reason, job.message = None, ""
+    if not has_redis and job.on_frontier:
+        job.on_frontier, job.workers = False, 1
+        others = [each for each in lifecycle.active_attempts(tx, job) if each is not attempt]
+        lifecycle.stop_attempts(tx, others, lifecycle.NO_LONGER_NEEDED)
+        logs.append_scheduler_line(
+            tx, job, "there is no Redis, so this job has one worker and a retry starts over"
+        )
+    if not job.has_crew:
+        unit_outcomes.start_over(tx, job)
+    logs.append_scheduler_line(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
+    return job, attempt
+
+
+def join_frontier(
+    tx: Transaction, job: Job, attempt: Attempt, frontier_of: Callable[[int], Frontier]
+) -> int:
+    """Return the job's generation, after starting a new one if Redis does not have its keys."""
+    if not attempt.generation:
+        if not frontier_of(job.generation).exists():
+            unit_outcomes.start_over(tx, job)
+            frontier_of(job.generation).found()
+            job.has_keys, job.drained = True, job.doomed
+        attempt.generation = job.generation
+    return attempt.generation
+
+
+def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[Unit]) -> None:
+    unit_outcomes.save(tx, job, done)
+    if requests := sum(unit.last and unit.id != START for unit in done):
+        attempt.units, job.deaths = attempt.units + requests, 0
+
+
+def has_queued_tasks(tx: Transaction, attempt_id: str, token: str) -> bool:
+    own = (Attempt.id == attempt_id, Attempt.token_digest == tokens.digest(token))
+    backlog = tx.scalar(select(Job.backlog).where(Attempt.job_number == Job.number, *own))
+    if backlog is None:
+        raise ConflictError(f"attempt {attempt_id} has no tasks, or this is not its token")
+    return backlog.queued > 0
+
+
+def record_report(job: Job, attempt: Attempt, report: Report) -> None:
+    if report.items != job.items and not (report.boot_error or job.has_crew):
+        raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
+    attempt.report = report
+    job.ignores_robots |= report.ignores_robots
+
+
+def record_exit(tx: Transaction, job: Job, attempt: Attempt, ending: Exit) -> None:
+    attempt.ending = ending
+    if attempt.state == State.RUNNING:
+        end(tx, job, attempt)
+
+
+def end(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None = None) -> None:
+    """End a running attempt. ``otherwise`` applies if nothing better is known about it."""
+    stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
+    if _is_outdated(job, attempt):
+        verdict = RESTARTED
+    elif job.has_crew:
+        noun = "task" if job.backlog else "request"
+        verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units, of=noun)
+    else:
+        verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
+        verdict = data_checks.check(tx, job, verdict)
+    attempt.state, attempt.finished_at = transition(attempt.state, verdict.state), tx.now
+    attempt.reason, attempt.message = verdict.reason, verdict.message
+    logs.append_scheduler_line(
+        tx, job, f"attempt {attempt.number} {verdict.state}: {verdict.message}"
+    )
+    counters.increment(tx, CounterName.ATTEMPTS, f"{verdict.state} {verdict.reason}")
+    lifecycle.attempt_ended(tx, job, attempt, verdict)
+
+
+def cancel(tx: Transaction, job_id: str, by: str) -> Job:
+    job = jobs.get_active(tx, job_id)
+    lifecycle.cancel(tx, job, Verdict(Reason.CANCELLED, f"Cancelled with the token {by}."))
+    return job
+
+
+def for_jobs(tx: Transaction, found: Iterable[Job]) -> Sequence[Attempt]:
+    query = select(Attempt).where(Attempt.job_number.in_([job.number for job in found]))
+    return tx.scalars(query.order_by(Attempt.number)).all()
+
+
+def list_active(tx: Transaction) -> Sequence[Attempt]:
+    return tx.scalars(select(Attempt).where(Attempt.state.in_(ACTIVE))).all()
+
+
+def active_on_node(tx: Transaction, node_id: str) -> Sequence[tuple[Job, Attempt]]:
+    query = select(Job, Attempt).join(Attempt, Attempt.job_number == Job.number)
+    own = query.where(Attempt.node_id == node_id, Attempt.state.in_(ACTIVE))
+    return [(job, attempt) for job, attempt in tx.execute(own.order_by(Job.number))]
+
+
+def _observe_start(tx: Transaction, job: Job, attempt: Attempt) -> None:
+    counters.observe(tx, HistogramName.DEQUEUE, (tx.now - attempt.heard_at).total_seconds())
+    if job.started_at is None:
+        counters.observe(tx, HistogramName.QUEUE_WAIT, (tx.now - job.created_at).total_seconds())
+        if job.planned_at and not job.replay_of and not _has_forerunner(tx, job):
+            counters.observe(
+                tx, HistogramName.PLANNED_TO_STARTED, (tx.now - job.as_of).total_seconds()
+            )
+
+
+def _has_forerunner(tx: Transaction, job: Job) -> bool:
+    """A retry of last week's window has not started a week late."""
+    same_time = (Job.series == job.series, Job.as_of == job.as_of)
+    return tx.find(Job, *same_time, Job.number < job.number) is not None
+
+
+def _is_outdated(job: Job, attempt: Attempt) -> bool:
+    return attempt.generation not in (0, job.generation)

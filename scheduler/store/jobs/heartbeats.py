@@ -1,0 +1,55 @@
+"""An attempt's heartbeat. It is the commonest write by far, and so as a rule one statement."""
+
+from functools import cache
+
+from sqlalchemy import BigInteger, Boolean, Executable, bindparam, case, false, select, update
+
+from crawlplatform.protocol import Heartbeat
+from scheduler.policy.states import State
+from scheduler.store import tokens
+from scheduler.store.database import Transaction, clock
+from scheduler.store.jobs import attempts
+from scheduler.store.tables import Attempt, Job
+
+
+def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> None:
+    values = {
+        "own_id": attempt_id,
+        "digest": tokens.digest(token),
+        "new_progress": heartbeat.progress,
+        "new_waiting": heartbeat.waiting,
+        "ignoring": heartbeat.ignores_robots,
+    }
+    if not tx.connection().execute(_routine(tx.dialect), values).rowcount:
+        job, attempt = attempts.lock_running(tx, attempt_id, token)
+        job.ignores_robots |= heartbeat.ignores_robots
+        attempt.waiting = heartbeat.waiting
+        if heartbeat.progress != attempt.progress:
+            attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
+
+
+@cache
+def _routine(dialect: str) -> Executable:
+    """It matches only where ``fenced`` would pass and note the time, and the job is unchanged."""
+    now, progress = clock(dialect), bindparam("new_progress", type_=BigInteger)
+    in_order = select(Job.number).where(
+        Job.number == Attempt.job_number,
+        (Attempt.generation == 0) | (Attempt.generation == Job.generation),
+        Job.ignores_robots | (bindparam("ignoring", type_=Boolean) == false()),
+    )
+    own = (Attempt.id == bindparam("own_id"), Attempt.token_digest == bindparam("digest"))
+    running = (Attempt.state == State.RUNNING, Attempt.report.is_(None))
+    # In this order, since on MySQL each assignment sees the ones before it.
+    return (
+        update(Attempt)
+        .where(*own, *running, in_order.exists())
+        .ordered_values(
+            (
+                Attempt.progressed_at,
+                case((Attempt.progress == progress, Attempt.progressed_at), else_=now),
+            ),
+            (Attempt.progress, progress),
+            (Attempt.waiting, bindparam("new_waiting")),
+            (Attempt.heard_at, now),
+        )
+    )

@@ -1,0 +1,261 @@
+"""Creating, finding and ending jobs."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from secrets import token_hex
+
+from sqlalchemy import select
+
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Completeness, Reason, State, TickState, transition
+from scheduler.policy.verdict import Verdict
+from scheduler.store.auth import secrets
+from scheduler.store.cluster import counters
+from scheduler.store.cluster.counters import CounterName, HistogramName
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import start_urls
+from scheduler.store.releases import releases
+from scheduler.store.results import feeds, series, webhooks
+from scheduler.store.schedules import health_records
+from scheduler.store.tables import Job, Release, Schedule, Tick
+from scheduler.store.tasks import task_lists, tasks
+
+
+def submit(
+    tx: Transaction, spec: JobSpec, *, job_id: str | None = None, version: str | None = None
+) -> Job:
+    """Queue a job. Submitting the same id again returns the job that it made before."""
+    if job_id and (earlier := tx.find(Job, Job.id == job_id)):
+        if earlier.spec != _as_stored(spec):
+            raise ConflictError(f"id: {job_id!r} belongs to a different job; choose another")
+        return earlier
+    job = _queue(tx, spec, releases.with_spider(tx, spec.project, spec.spider, version), job_id)
+    tx.flush()
+    return job
+
+
+def require_runnable(tx: Transaction, spec: JobSpec, release: Release) -> None:
+    if spec.tasks and spec.spider not in release.take_tasks:
+        raise InvalidError(f"tasks: {spec.spider} takes none; make it a crawlplatform.TaskSpider")
+    secrets.require_all(tx, spec)
+
+
+def submit_for_schedule(
+    tx: Transaction, schedule: str, spec: JobSpec, planned_at: datetime | None = None
+) -> Job:
+    tx.lock(Schedule, Schedule.name == schedule)
+    if live := active_for(tx, schedule):
+        raise ConflictError(f"{schedule} already has an active job, {live.id}; wait, or cancel it")
+    job = submit(tx, spec)
+    job.live_schedule = schedule
+    attach(tx, job, schedule, planned_at)
+    return job
+
+
+def submit_for_tick(
+    tx: Transaction, tick: Tick, spec: JobSpec, release_of: Callable[[str, str], Release]
+) -> None:
+    """For a locked schedule that has no active job. As a rule this makes no query.
+
+    Nobody is there to be refused, so a spider that has gone becomes a failed job.
+    """
+    counters.observe(
+        tx, HistogramName.PLANNED_TO_ENQUEUED, (tx.now - tick.planned_at).total_seconds()
+    )
+    try:
+        job = _queue(tx, spec, release_of(spec.project, spec.spider), None)
+    except InvalidError as error:
+        job = add(tx, spec, None, None)
+        tx.flush()
+        attach(tx, job, tick.schedule, tick.planned_at)
+        end(tx, job, Verdict(Reason.CANNOT_START, f"The schedule cannot run ({error})."))
+    else:
+        _place(job, tick.schedule, tick.planned_at)
+        job.live_schedule = tick.schedule
+        _show(tick, job)
+
+
+def attach(tx: Transaction, job: Job, schedule: str, planned_at: datetime | None) -> None:
+    _place(job, schedule, planned_at)
+    _update_tick(tx, job)
+
+
+def retry(tx: Transaction, job: Job) -> Job:
+    """A new job like a finished one, for the same tick, on the release that is active now."""
+    if job.state.active:
+        raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
+    if job.on_demand:
+        raise ConflictError(f"job {job.id} served POST /crawl; post its URLs again")
+    if job.schedule:
+        return submit_for_schedule(tx, job.schedule, job.spec, job.planned_at)
+    return submit(tx, job.spec)
+
+
+def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
+    job.state = transition(job.state, verdict.state)
+    job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
+    job.finished_at, job.live_schedule = tx.now, None
+    tasks.cancel_open(tx, job)
+    counters.increment(tx, CounterName.JOBS, f"{job.state} {job.reason}")
+    _announce(tx, job)
+
+
+def accept(tx: Transaction, job: Job) -> None:
+    """The one way out of an end: a person says that a job's items were right after all."""
+    job.state, job.reason = State.SUCCEEDED, Reason.ACCEPTED
+    job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
+    job.complete = job.crawl_complete and job.has_all_items
+    _announce(tx, job)
+
+
+def get(tx: Transaction, job_id: str, *, lock: bool = False) -> Job:
+    job = (tx.lock if lock else tx.find)(Job, Job.id == job_id)
+    if job is None:
+        raise NotFoundError(f"there is no job {job_id!r}; `crawlctl jobs` lists them")
+    return job
+
+
+def by_number(tx: Transaction, numbers: Collection[int]) -> dict[int, Job]:
+    found = tx.scalars(select(Job).where(Job.number.in_(numbers))) if numbers else ()
+    return {job.number: job for job in found}
+
+
+def active_for(tx: Transaction, schedule: str) -> Job | None:
+    return tx.find(Job, Job.live_schedule == schedule)
+
+
+def list_newest(
+    tx: Transaction,
+    *,
+    limit: int,
+    before: int | None = None,
+    states: Sequence[State] = (),
+    **columns: str | None,
+) -> Sequence[Job]:
+    wanted = {column: value for column, value in columns.items() if value is not None}
+    query = select(Job).filter_by(**wanted).order_by(Job.number.desc()).limit(limit)
+    if states:
+        query = query.where(Job.state.in_(states))
+    if before is not None:
+        query = query.where(Job.number < before)
+    return tx.scalars(query).all()
+
+
+def exists_with(tx: Transaction, column: str, value: str) -> bool:
+    """Ordered as the column's index is, or PostgreSQL may look for a rare value row by row."""
+    indexed = getattr(Job, column)
+    query = select(indexed).where(indexed >= value).order_by(indexed).limit(1)
+    return bool(tx.scalar(query) == value)
+
+
+def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
+    query = select(Job).where(Job.has_keys.is_(True), Job.finished_at.is_not(None))
+    return tx.scalars(query.limit(100)).all()
+
+
+def mark_keys_freed(tx: Transaction, job_id: str) -> None:
+    job = get(tx, job_id, lock=True)
+    job.has_keys = False
+    if not job.has_archive:  # or a replay starts from them
+        start_urls.delete_all(tx, job)
+
+
+def get_active(tx: Transaction, job_id: str) -> Job:
+    job = get(tx, job_id, lock=True)
+    if not job.state.active:
+        raise ConflictError(f"job {job.id} has already ended: it is {job.state}")
+    return job
+
+
+def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
+    """Without its number, until the transaction is flushed."""
+    resumable = release is not None and spec.spider in release.resumable
+    stored = _as_stored(spec)
+    job = Job(
+        id=job_id or token_hex(8),
+        spec=stored,
+        project=spec.project,
+        spider=spec.spider,
+        priority=spec.priority,
+        labels=required_labels(spec, release),
+        series=series.for_spec(stored),
+        as_of=tx.now,
+        has_archive=spec.archive,
+        workers=spec.workers,
+        on_frontier=spec.needs_frontier or (spec.resume is None and resumable and not spec.tasks),
+        release_id=release.id if release else None,
+        version=release.version if release else None,
+        state=State.QUEUED,
+        not_before=tx.now,
+        created_at=tx.now,
+    )
+    tx.add(job)
+    return job
+
+
+def required_labels(spec: JobSpec, release: Release | None, *, replays: bool = False) -> str:
+    archive = [ARCHIVE_LABEL] if spec.archive or replays else []
+    libraries = [LIBRARIES_LABEL + release.id] if release and release.requirements else []
+    return ",".join([*spec.labels, *archive, *libraries])
+
+
+def _queue(tx: Transaction, spec: JobSpec, release: Release, job_id: str | None) -> Job:
+    require_runnable(tx, spec, release)
+    work = task_lists.for_job(tx, spec.tasks) if spec.tasks else None
+    job = add(tx, spec, release, job_id)
+    if work:
+        job.list_number = work.number
+        if work.temporary:  # whose name is new each time
+            job.series = series.for_spec(spec.model_copy(update={"tasks": work.digest}))
+        tasks.update_counts(job, queued=work.size)
+    counters.time_to_commit(tx, HistogramName.ENQUEUE)
+    return job
+
+
+def _place(job: Job, schedule: str, planned_at: datetime | None) -> None:
+    job.schedule, job.series = schedule, series.for_schedule(schedule)
+    job.planned_at, job.as_of = planned_at, planned_at or job.as_of
+
+
+def _announce(tx: Transaction, job: Job) -> None:
+    _update_tick(tx, job)
+    if job.schedule and job.state == State.SUCCEEDED:
+        feeds.append(tx, job, job.schedule)
+    if job.schedule:
+        health_records.record_job(tx, job, job.schedule)
+    if job.state == State.SUCCEEDED and not job.is_trial:
+        counters.increment(tx, CounterName.ITEMS, by=job.items)
+        tasks.close_alert(tx, job)
+    if job.spec.on_finish and not job.is_trial:
+        webhooks.enqueue(tx, job, job.spec.on_finish)
+
+
+def _as_stored(spec: JobSpec) -> JobSpec:
+    """A job is read and shown far too often to carry its tasks."""
+    return spec.model_copy(update={"tasks": spec.tasks and task_lists.name_of(spec.tasks)})
+
+
+def _update_tick(tx: Transaction, job: Job) -> None:
+    """A tick shows the good job that counts or, while it has none, its newest job."""
+    if job.planned_at is None or job.schedule is None:
+        return
+    tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
+    good = job.state == State.SUCCEEDED
+    if tick is None or (tick.data != Completeness.NONE and not good):
+        return
+    shown = tx.find(Job, Job.id == tick.job_id) if tick.data != Completeness.NONE else None
+    standing = (tick.data == Completeness.COMPLETE, shown.number if shown else 0)
+    if standing <= (job.complete, job.number):
+        _show(tick, job)
+
+
+def _show(tick: Tick, job: Job) -> None:
+    tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
+    tick.message = "Its job is still active." if job.state.active else job.message
+    if job.state == State.SUCCEEDED:
+        tick.data, tick.items = (
+            Completeness.COMPLETE if job.complete else Completeness.PARTIAL,
+            job.items,
+        )

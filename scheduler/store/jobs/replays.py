@@ -1,0 +1,114 @@
+"""Jobs that run a spider on another job's archive."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+
+from crawlplatform.errors import ConflictError
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import ACTIVE, State
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import jobs
+from scheduler.store.releases import releases
+from scheduler.store.results import series
+from scheduler.store.results.series import OtherJob
+from scheduler.store.tables import Job, Release, Schedule
+from scheduler.store.tasks import tasks
+
+# They may have been mended along with the spider.
+FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
+
+
+def submit(tx: Transaction, job: Job) -> Job:
+    """On the active release, for the same schedule and time."""
+    original = original_of(tx, job)
+    if earlier := tx.find(Job, Job.replay_of == original.id, ~Job.is_trial, Job.state.in_(ACTIVE)):
+        raise ConflictError(f"job {earlier.id} is replaying it already; wait, or cancel that")
+    replay = _add(tx, original, releases.with_spider(tx, job.project, job.spider))
+    if original.schedule:
+        jobs.attach(tx, replay, original.schedule, original.planned_at)
+    return replay
+
+
+def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
+    """It has no schedule, and so leaves that one's windows alone."""
+    trial = _add(tx, original_of(tx, job), release)
+    trial.is_trial, trial.planned_at = True, job.planned_at
+    return trial
+
+
+def source_of(tx: Transaction, job: Job) -> Job:
+    """An active job itself, or the one that it replays, which is kept until it has ended."""
+    return jobs.get(tx, job.replay_of) if job.replay_of else job
+
+
+def original_of(tx: Transaction, job: Job) -> Job:
+    """The job that has the pages."""
+    original = tx.find(Job, Job.id == job.replay_of) if job.replay_of else job
+    if original and not original.spec.archive:
+        raise ConflictError(f"job {job.id} has no archive; set archive = true for those to come")
+    if not (original and original.has_archive):
+        raise ConflictError(f"the archive of job {job.id} has expired; see CRAWL_KEEP_ARCHIVES")
+    if original.state.active:
+        raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
+    if not original.started_at:
+        raise ConflictError(f"job {job.id} never started, so its archive is empty")
+    return original
+
+
+def originals(
+    tx: Transaction,
+    schedule: str,
+    since: datetime | None,
+    until: datetime | None,
+    *,
+    failed: bool,
+    limit: int,
+) -> Sequence[Job]:
+    """Live jobs, oldest first, with the one to replay last among those of one time.
+
+    A time with an active job is passed over, so that asking twice makes no more work.
+    """
+    refilled = (
+        OtherJob.state == State.SUCCEEDED,
+        OtherJob.crawl_complete | OtherJob.replay_of.is_(None),
+    )
+    query = select(Job).where(
+        Job.series == series.require_for_schedule(tx, schedule),
+        Job.replay_of.is_(None),
+        Job.state.not_in([*ACTIVE, State.SUCCEEDED] if failed else ACTIVE),
+        ~series.has_other(OtherJob.state.in_(ACTIVE)),
+        *([~series.has_other(*refilled)] if failed else []),
+        *series.within(since, until),
+    )
+    return tx.scalars(query.order_by(Job.as_of, Job.has_archive, Job.number).limit(limit)).all()
+
+
+def verification_jobs(tx: Transaction, release: Release) -> Sequence[Job]:
+    query = select(Job).where(Job.release_id == release.id, Job.is_trial.is_(True))
+    return tx.scalars(query.order_by(Job.number)).all()
+
+
+def _add(tx: Transaction, original: Job, release: Release) -> Job:
+    replay = jobs.add(tx, _spec_for(tx, original), release, None)
+    replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
+    replay.labels = jobs.required_labels(replay.spec, release, replays=True)
+    # Each worker would read the whole archive, and live jobs have a window to meet.
+    replay.workers, replay.priority = 1, original.priority - 1
+    if original.backlog:
+        replay.list_number = original.list_number
+        tasks.update_counts(replay, queued=original.backlog.open + original.backlog.ended)
+    tx.flush()
+    return replay
+
+
+def _spec_for(tx: Transaction, original: Job) -> JobSpec:
+    schedule = tx.find(Schedule, Schedule.name == original.schedule)
+    same = schedule and (schedule.spec.project, schedule.spec.spider) == (
+        original.project,
+        original.spider,
+    )
+    today = schedule.spec if schedule and same else original.spec
+    mended = {name: getattr(today, name) for name in FROM_SCHEDULE}
+    return original.spec.model_copy(update=mended | {"archive": False})

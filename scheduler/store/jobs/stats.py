@@ -1,0 +1,72 @@
+"""Queue statistics, at a cost that does not grow with the number of past jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import false, func, select
+
+from scheduler.policy.states import ACTIVE, State
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import queue
+from scheduler.store.tables import Attempt, Job, Schedule
+
+
+@dataclass(frozen=True)
+class WorkloadStats:
+    jobs: dict[State, int]
+    tasks: dict[State, int]
+    oldest_wait: timedelta
+    """Of the jobs that are free to start."""
+    slots_wanted: int
+    schedules: int
+
+
+def current(tx: Transaction) -> WorkloadStats:
+    active = Job.state.in_(ACTIVE)
+    with_tasks = select(Job.backlog).where(active, Job.backlog.is_not(None))
+    backlogs = [each.by_state() for each in tx.scalars(with_tasks) if each]
+    oldest = tx.scalar(select(func.min(Job.not_before)).where(Job.state == State.QUEUED))
+    busy = tx.execute(select(func.count()).where(Attempt.state.in_(ACTIVE))).scalar_one()
+    return WorkloadStats(
+        jobs=count_active(tx),
+        tasks={state: sum(each[state] for each in backlogs) for state in State},
+        oldest_wait=max(tx.now - (oldest or tx.now), timedelta()),
+        slots_wanted=busy + queue.count_unfilled_slots(tx),
+        schedules=tx.execute(select(func.count()).select_from(Schedule)).scalar_one(),
+    )
+
+
+def cron_lag(tx: Transaction) -> timedelta:
+    """For how long a planned time has gone without its tick."""
+    return max(tx.now - (tx.scalar(select(func.min(Schedule.next_at))) or tx.now), timedelta())
+
+
+def silent_attempts(tx: Transaction, longer_than: timedelta) -> int:
+    silent = (Attempt.state == State.RUNNING, Attempt.heard_at < tx.now - longer_than)
+    return tx.execute(select(func.count()).where(*silent)).scalar_one()
+
+
+def count_active(tx: Transaction) -> dict[State, int]:
+    query = select(Job.state, func.count()).where(Job.state.in_(ACTIVE)).group_by(Job.state)
+    return dict.fromkeys(ACTIVE, 0) | dict(tx.execute(query).all())
+
+
+def count_ended(tx: Transaction, most: int) -> int:
+    ended = select(Job.number).where(Job.state.not_in(ACTIVE)).limit(most).subquery()
+    return tx.execute(select(func.count()).select_from(ended)).scalar_one()
+
+
+def oldest_queued_at(tx: Transaction) -> datetime | None:
+    return tx.scalar(select(func.min(Job.created_at)).where(Job.state == State.QUEUED))
+
+
+def recently_ended(
+    tx: Transaction, since: datetime, limit: int
+) -> Sequence[tuple[datetime, State, int]]:
+    """The time, state and items of each, newest first."""
+    query = select(Job.finished_at, Job.state, Job.items).where(
+        Job.expired == false(), Job.finished_at >= since
+    )
+    rows = tx.execute(query.order_by(Job.finished_at.desc()).limit(limit))
+    return [(at, state, items) for at, state, items in rows if at]

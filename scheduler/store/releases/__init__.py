@@ -1,0 +1,1 @@
+"""Projects, their releases, and the verification of a new release."""

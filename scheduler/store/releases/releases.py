@@ -1,0 +1,165 @@
+"""Projects and their releases. A release's egg never changes."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from sqlalchemy import Select, delete, insert, select
+
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from crawlplatform.protocol import MB, Inspection, ReleaseRef
+from scheduler.policy.states import ACTIVE
+from scheduler.store.database import Transaction
+from scheduler.store.tables import EggPart, Job, Project, Release, Schedule
+
+PART_BYTES = MB
+
+
+def stage(
+    tx: Transaction, project: str, version: str, egg: bytes, requirements: Sequence[str] = ()
+) -> Release:
+    """Store an egg where a node can fetch it for checking."""
+    release = Release(
+        id=secrets.token_hex(8),
+        project=project,
+        version=version,
+        sha256=hashlib.sha256(egg).hexdigest(),
+        size=len(egg),
+        spiders=[],
+        resumable=[],
+        requirements=list(requirements),
+        checked=False,
+        created_at=tx.now,
+    )
+    tx.add(release)
+    for start in range(0, len(egg), PART_BYTES):
+        part = {
+            "release_id": release.id,
+            "position": start,
+            "data": egg[start : start + PART_BYTES],
+        }
+        tx.execute(insert(EggPart), part)
+    return release
+
+
+def accept(
+    tx: Transaction, release_id: str, inspection: Inspection, *, candidate: bool = False
+) -> Release:
+    release = tx.lock(Release, Release.id == release_id)
+    if release is None:
+        raise ConflictError("the release was removed while it was being checked; deploy it again")
+    release.spiders, release.resumable = inspection.spiders, inspection.resumable
+    release.take_tasks, release.checked = inspection.take_tasks, True
+    release.addons, release.runtime = inspection.addons, inspection.runtime[:64]
+    release.pins, release.candidate = inspection.pins, True
+    return release if candidate else activate(tx, release)
+
+
+def activate(tx: Transaction, release: Release) -> Release:
+    release.candidate = False
+    tx.merge(Project(name=release.project, release_id=release.id))
+    return release
+
+
+def discard(tx: Transaction, release_id: str) -> None:
+    tx.execute(delete(EggPart).where(EggPart.release_id == release_id))
+    tx.execute(delete(Release).where(Release.id == release_id))
+
+
+def read_egg(tx: Transaction, release_id: str) -> bytes:
+    parts = select(EggPart.data).where(EggPart.release_id == release_id).order_by(EggPart.position)
+    if data := b"".join(tx.scalars(parts)):
+        return data
+    raise NotFoundError(f"there is no release {release_id!r}")
+
+
+def reference(release: Release) -> ReleaseRef:
+    return ReleaseRef.model_validate(release, from_attributes=True)
+
+
+def list_active(tx: Transaction) -> Sequence[Release]:
+    return tx.scalars(_active().order_by(Project.name)).all()
+
+
+def history(tx: Transaction, project: str) -> Sequence[Release]:
+    """Newest first."""
+    query = select(Release).where(Release.project == project, Release.checked, ~Release.candidate)
+    return tx.scalars(query.order_by(Release.number.desc())).all()
+
+
+def get(tx: Transaction, project: str, version: str | None = None) -> Release:
+    """The active release, or the newest that has the given version or id."""
+    active = tx.scalar(_active().where(Project.name == project))
+    if active is None:
+        names = [release.project for release in list_active(tx)]
+        raise NotFoundError(f"project: {project!r} is not deployed; {_hint(project, names)}")
+    if version is None:
+        return active
+    releases = history(tx, project)
+    for release in releases:
+        if version in (release.version, release.id):
+            return release
+    hint = _hint(version, [release.version for release in releases])
+    raise NotFoundError(f"version: {project} has no version {version!r}; {hint}")
+
+
+def with_spider(tx: Transaction, project: str, spider: str, version: str | None = None) -> Release:
+    try:
+        release = get(tx, project, version)
+    except NotFoundError as error:
+        raise InvalidError(str(error)) from None
+    if spider not in release.spiders:
+        raise InvalidError(
+            f"spider: version {release.version} of {project} has no spider {spider!r}; "
+            + _hint(spider, release.spiders)
+        )
+    return release
+
+
+def roll_back(tx: Transaction, project: str, version: str | None = None) -> Release:
+    """Activate the given version, or the one that was deployed before the active one."""
+    tx.lock(Project, Project.name == project)
+    target = get(tx, project, version)
+    if version is None:
+        earlier = [release for release in history(tx, project) if release.number < target.number]
+        if not earlier:
+            raise ConflictError(f"{project} has no release older than {target.version}")
+        target = earlier[0]
+    tx.merge(Project(name=project, release_id=target.id))
+    return target
+
+
+def remove(tx: Transaction, project: str, version: str | None = None) -> None:
+    """Delete one version, or the whole project."""
+    tx.lock(Project, Project.name == project)
+    active, chosen, releases = get(tx, project), get(tx, project, version), history(tx, project)
+    for release in releases if version is None else [chosen]:
+        if in_use(tx, release.id):
+            raise ConflictError(f"a job is using version {release.version}; cancel it, or wait")
+        discard(tx, release.id)
+    if not (remaining := history(tx, project)):
+        _refuse_if_scheduled(tx, project)
+        tx.execute(delete(Project).where(Project.name == project))
+    elif chosen.id == active.id:
+        tx.merge(Project(name=project, release_id=remaining[0].id))
+
+
+def in_use(tx: Transaction, release_id: str) -> bool:
+    return tx.find(Job, Job.state.in_(ACTIVE), Job.release_id == release_id) is not None
+
+
+def _refuse_if_scheduled(tx: Transaction, project: str) -> None:
+    for schedule in tx.scalars(select(Schedule)):
+        if schedule.spec.project == project:
+            raise ConflictError(f"the schedule {schedule.name} runs {project}; remove it first")
+
+
+def _active() -> Select[Release]:
+    return select(Release).join(Project, Project.release_id == Release.id)
+
+
+def _hint(wanted: str, known: list[str]) -> str:
+    if close := get_close_matches(wanted, known, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"use one of {', '.join(known[:20])}" if known else "deploy it with scrapyd-deploy"

@@ -1,0 +1,1 @@
+"""What jobs produce: items, logs, changes, feeds and webhooks, and the checks on the data."""

@@ -1,0 +1,148 @@
+"""A job's items, as the lines of JSON that its attempts sent."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from sqlalchemy import ColumnElement, delete, func, insert, select
+
+from crawlplatform.errors import ConflictError
+from crawlplatform.protocol import MAX_BATCH_BYTES, MB, Unit
+from scheduler.policy import fields
+from scheduler.policy.fill_rates import FillRates
+from scheduler.store.database import Database, Transaction
+from scheduler.store.tables import Item, Job
+
+WHOLE_RUN = ""  # the unit of a spider that works from its own start()
+
+
+def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
+    """Store the whole run's items from position ``first`` on, passing over those already there."""
+    if first > job.items:
+        raise ConflictError(f"items from {first} on arrived, but only {job.items} are stored")
+    fresh = list(enumerate(lines, first))[job.items - first :]
+    _insert(tx, job, ((WHOLE_RUN, position, line) for position, line in fresh))
+
+
+def replace(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
+    """A part replaces only its own positions, since the worker that sent it may die before the
+    next, while another has already stored the whole."""
+    whole = [unit.id for unit in units if unit.first == 0 and unit.last]
+    _delete(tx, job, Item.unit.in_(whole))
+    for part in (unit for unit in units if unit.first or not unit.last):
+        end = [] if part.last else [Item.position < part.first + len(part.items)]
+        _delete(tx, job, Item.unit == part.id, Item.position >= part.first, *end)
+    rows = ((unit.id, *row) for unit in units for row in enumerate(unit.items, unit.first))
+    _insert(tx, job, rows)
+
+
+def delete_unit(tx: Transaction, job: Job, unit: str) -> None:
+    _delete(tx, job, Item.unit == unit)
+
+
+def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
+    return tx.scalar(select(Item.data).filter_by(job_number=job_number, unit=unit, position=0))
+
+
+def clear(tx: Transaction, job: Job) -> None:
+    if job.items:
+        _discard(tx, job)
+    job.profile = FillRates()
+
+
+def delete_oldest(tx: Transaction, job: Job, most: int) -> None:
+    """The job's profile stays as it was judged."""
+    _discard(tx, job, Item.serial < serial_at(tx, job, most))
+
+
+def serial_at(tx: Transaction, job: Job, offset: int) -> int:
+    """Where the item is that has so many before it."""
+    query = select(Item.serial).where(Item.job_number == job.number).order_by(Item.serial)
+    serial = tx.scalar(query.offset(offset).limit(1))
+    return job.next_serial if serial is None else serial
+
+
+def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
+    """Serials and items from the serial ``first`` on, among those that ``job`` knew of."""
+    query = select(Item.serial, Item.data).where(
+        Item.job_number == job.number, Item.serial >= first, Item.serial < job.next_serial
+    )
+    return [(serial, data) for serial, data in tx.execute(query.order_by(Item.serial).limit(limit))]
+
+
+def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
+    """A page that ends early rather than grow far over the size of a batch."""
+    query = select(func.length(Item.data)).where(
+        Item.job_number == job.number, Item.serial >= first
+    )
+    sizes = accumulate(tx.scalars(query.order_by(Item.serial).limit(limit)))
+    return page(tx, job, first, max(1, sum(size <= MAX_BATCH_BYTES for size in sizes)))
+
+
+def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:
+    """In batches of about a megabyte, a transaction each, so a slow reader holds nothing up."""
+    count = 10
+    while serial < job.next_serial:
+        with db.read() as tx:
+            rows = page(tx, job, serial, count)
+            require_unchanged(tx, job)
+        if not rows:
+            return
+        yield (lines := [line for _, line in rows])
+        serial = rows[-1][0] + 1
+        count = max(1, min(4 * count, 2000, MB * len(lines) // (sum(map(len, lines)) + 1)))
+
+
+def require_unchanged(tx: Transaction, job: Job) -> None:
+    """Once a reply has begun, breaking it off is the only way to say that it is not whole."""
+    now = tx.execute(select(Job.generation, Job.items).where(Job.number == job.number)).first()
+    if now is None or now[0] != job.generation or now[1] < job.items:
+        raise ConflictError(f"the items of job {job.id} were replaced while being read")
+
+
+def next_keys(tx: Transaction, job: Job, after: str, limit: int) -> list[str]:
+    query = select(Item.key).where(Item.job_number == job.number, Item.key > after).distinct()
+    return [key for key in tx.scalars(query.order_by(Item.key).limit(limit)) if key]
+
+
+def missing_keys(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:
+    query = select(Item.key).where(Item.job_number == job.number, Item.key.in_(keys)).distinct()
+    had = set(tx.scalars(query))
+    require_unchanged(tx, job)
+    return [key for key in keys if key not in had]
+
+
+def by_key(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
+    """Of several with one key the same is chosen every time, in whatever order they arrived."""
+    query = select(Item.key, func.min(Item.data)).where(
+        Item.job_number == job.number, Item.key.in_(keys)
+    )
+    return {key: line for key, line in tx.execute(query.group_by(Item.key)) if key}
+
+
+def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) -> None:
+    rows, parsed, names = [], [], job.spec.key_fields
+    for serial, (unit, position, line) in enumerate(items, job.next_serial):
+        parsed.append(item := fields.parse(line))
+        place = {"job_number": job.number, "unit": unit, "position": position, "serial": serial}
+        rows.append(place | {"key": fields.key_of(item, names), "data": line})
+    if rows:
+        tx.connection().execute(insert(Item), rows)
+        job.items += len(rows)
+        job.next_serial += len(rows)
+        job.profile = job.profile.counting(parsed, _watched(job))
+
+
+def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
+    query = select(Item.data).where(Item.job_number == job.number, *conditions)
+    if lines := tx.scalars(query).all():
+        job.profile = job.profile.counting(map(fields.parse, lines), _watched(job), -1)
+        _discard(tx, job, *conditions)
+
+
+def _discard(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
+    statement = delete(Item).where(Item.job_number == job.number, *conditions)
+    job.items -= tx.connection().execute(statement).rowcount
+
+
+def _watched(job: Job) -> list[str]:
+    return [*job.spec.checks.fields, *job.spec.key_fields]

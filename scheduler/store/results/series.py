@@ -1,0 +1,93 @@
+"""The jobs that watch the same thing over time.
+
+A time may have several jobs, through retries and replays. Of its good ones the newest counts,
+but one that is not complete never displaces one that is.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy.orm import aliased
+
+from crawlplatform.errors import ConflictError, NotFoundError
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import State
+from scheduler.store.database import Database, Transaction
+from scheduler.store.tables import Job, Schedule
+
+SCHEDULE_PREFIX = "schedule:"
+JOBS_PER_READ = 100
+
+OtherJob = aliased(Job)
+
+
+def for_schedule(name: str) -> str:
+    return SCHEDULE_PREFIX + name
+
+
+def for_spec(spec: JobSpec) -> str:
+    """Tasks are arguments too, so ``spec`` names its list by the content, unless it is saved."""
+    identity = json.dumps([spec.project, spec.spider, spec.args, spec.tasks], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def require_for_schedule(tx: Transaction, schedule: str) -> str:
+    """A schedule that has been removed still has its data."""
+    series = for_schedule(schedule)
+    if not (tx.find(Schedule, Schedule.name == schedule) or tx.find(Job, Job.series == series)):
+        raise NotFoundError(f"there is no schedule {schedule!r}; `crawlctl schedules` lists them")
+    return series
+
+
+def latest_good(tx: Transaction, schedule: str) -> Job:
+    if not (found := newest_good(tx, require_for_schedule(tx, schedule), limit=1)):
+        raise ConflictError(f"no job of {schedule} has succeeded yet")
+    return found[0]
+
+
+def newest_good(
+    tx: Transaction, series: str, *conditions: ColumnElement[bool], limit: int
+) -> Sequence[Job]:
+    query = _good(series).where(*conditions).order_by(Job.as_of.desc())
+    return tx.scalars(query.limit(limit)).all()
+
+
+def iter_good(
+    db: Database, series: str, since: datetime | None, until: datetime | None
+) -> Iterator[Sequence[Job]]:
+    """Oldest first, in batches, and without those whose items have expired."""
+    query = _good(series).where(*within(since, until)).order_by(Job.as_of).limit(JOBS_PER_READ)
+    rest = query
+    while True:
+        with db.read() as tx:
+            found = tx.scalars(rest).all()
+        if not found:
+            return
+        yield [job for job in found if job.has_all_items]
+        rest = query.where(Job.as_of > found[-1].as_of)
+
+
+def within(since: datetime | None, until: datetime | None) -> list[ColumnElement[bool]]:
+    """``since`` is included, and ``until`` is not."""
+    return [*([Job.as_of >= since] if since else []), *([Job.as_of < until] if until else [])]
+
+
+def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a job's time has another, called ``Other``, of which these are true."""
+    same_time = (OtherJob.series == Job.series, OtherJob.as_of == Job.as_of)
+    return exists().where(
+        *same_time, OtherJob.number != Job.number, ~OtherJob.is_trial, *conditions
+    )
+
+
+def _good(series: str) -> Select[Job]:
+    as_whole = OtherJob.crawl_complete == Job.crawl_complete
+    better = (OtherJob.crawl_complete & ~Job.crawl_complete) | (
+        as_whole & (OtherJob.number > Job.number)
+    )
+    good = (Job.state == State.SUCCEEDED, Job.is_trial.is_(False))
+    beaten = has_other(OtherJob.state == State.SUCCEEDED, better)
+    return select(Job).where(Job.series == series, *good, ~beaten)

@@ -1,0 +1,77 @@
+"""What became of each request of a frontier job, and of those that failed in any other job."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, func, insert, select
+
+from crawlplatform.protocol import Outcome, Trouble, Unit
+from scheduler.store.database import Transaction
+from scheduler.store.results import items
+from scheduler.store.tables import Job, UnitOutcome
+
+FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
+
+
+def save(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
+    """Doing a unit again replaces its outcome, and its items unless they are settled.
+
+    They are once it has given some without a failure. A second visit may find the site down, or
+    have its items dropped by a pipeline that has seen them.
+    """
+    of_job = UnitOutcome.job_number == job.number
+    known = UnitOutcome.unit.in_({unit.id for unit in units})
+    settled = set(tx.scalars(select(UnitOutcome.unit).where(of_job, known, UnitOutcome.settled)))
+    wanted = {}
+    for unit in (unit for unit in units if unit.id not in settled):
+        wanted[unit.id, unit.first] = unit
+        if unit.last and (unit.first or unit.items) and not unit.outcome.is_failure:
+            settled.add(unit.id)
+    items.replace(tx, job, list(wanted.values()))
+    if ended := {unit.id: unit for unit in units if unit.last}:
+        tx.execute(delete(UnitOutcome).where(of_job, UnitOutcome.unit.in_(ended)))
+        rows = [_row(job, unit, settled=unit.id in settled) for unit in ended.values()]
+        tx.connection().execute(insert(UnitOutcome), rows)
+
+
+def start_over(tx: Transaction, job: Job) -> None:
+    """Begin a new generation, with nothing that the earlier ones stored."""
+    items.clear(tx, job)
+    delete_all(tx, job)
+    job.generation += 1
+
+
+def delete_all(tx: Transaction, job: Job) -> None:
+    tx.execute(delete(UnitOutcome).where(UnitOutcome.job_number == job.number))
+
+
+def summary(tx: Transaction, job: Job) -> dict[Outcome, Trouble]:
+    query = select(UnitOutcome.outcome, func.count()).where(UnitOutcome.job_number == job.number)
+    found = dict.fromkeys(Outcome, Trouble())
+    for outcome, count in tx.execute(query.group_by(UnitOutcome.outcome)).all():
+        found[outcome] = Trouble(count=count, cause=_commonest_cause(tx, job, outcome))
+    return found
+
+
+def failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Sequence[UnitOutcome]:
+    query = select(UnitOutcome).where(
+        UnitOutcome.job_number == job.number,
+        UnitOutcome.outcome.in_(FAILURES),
+        UnitOutcome.unit > after,
+    )
+    return tx.scalars(query.order_by(UnitOutcome.unit).limit(limit)).all()
+
+
+def _row(job: Job, unit: Unit, *, settled: bool) -> dict[str, object]:
+    facts = unit.model_dump(include={"url", "outcome", "cause"})
+    return {"job_number": job.number, "unit": unit.id, "settled": settled, **facts}
+
+
+def _commonest_cause(tx: Transaction, job: Job, outcome: Outcome) -> str:
+    if outcome in (Outcome.USABLE, Outcome.UNCOUNTED):
+        return ""
+    query = select(UnitOutcome.cause, func.min(UnitOutcome.url)).where(
+        UnitOutcome.job_number == job.number, UnitOutcome.outcome == outcome
+    )
+    commonest = query.group_by(UnitOutcome.cause).order_by(func.count().desc()).limit(1)
+    cause, url = tx.execute(commonest).one()
+    return f"{cause} at {url}" if url else cause

@@ -1,0 +1,70 @@
+"""Webhooks that are owed. Each is stored in the transaction that ends its job."""
+
+import json
+import secrets
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from sqlalchemy import delete, func, select
+
+from scheduler.policy.alerts import Incident, Kind
+from scheduler.store.alerts import alerts
+from scheduler.store.columns import format_timestamp
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Job, Webhook
+
+# If its sender dies, it is due again after this.
+LEASE = timedelta(seconds=30)
+MAX_RETRY_DELAY = timedelta(minutes=10)
+TRIES_BEFORE_ALERT = 5
+JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", "reason", "message")
+
+
+def enqueue(tx: Transaction, job: Job, url: str) -> None:
+    facts = {name: getattr(job, name) for name in (*JOB_FIELDS, "complete", "items")}
+    for name in ("planned_at", "as_of", "finished_at"):
+        facts[name] = (moment := getattr(job, name)) and format_timestamp(moment)
+    whose = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
+    tx.add(Webhook(**whose, url=url, facts=json.dumps(facts), created_at=tx.now, next_at=tx.now))
+
+
+def urls_due(tx: Transaction, busy: Collection[str], limit: int) -> Sequence[str]:
+    query = select(Webhook.url).where(Webhook.next_at <= tx.now, Webhook.url.not_in(busy))
+    oldest_first = query.group_by(Webhook.url).order_by(func.min(Webhook.next_at))
+    return tx.scalars(oldest_first.limit(limit)).all()
+
+
+def claim(tx: Transaction, url: str) -> Webhook | None:
+    query = select(Webhook).where(Webhook.next_at <= tx.now, Webhook.url == url)
+    if webhook := tx.scalar(query.order_by(Webhook.next_at).limit(1).with_for_update()):
+        webhook.next_at = tx.now + LEASE
+    return webhook
+
+
+def record_delivery(tx: Transaction, webhook_id: str, error: str) -> None:
+    if (webhook := tx.lock(Webhook, Webhook.id == webhook_id)) is None:
+        return
+    pause = min(timedelta(seconds=2 ** min(webhook.tries, 20)), MAX_RETRY_DELAY)
+    webhook.tries, webhook.error = webhook.tries + 1, error
+    webhook.next_at = tx.now + pause if error else None
+    host = urlsplit(webhook.url).netloc[:253]
+    if error and webhook.tries >= TRIES_BEFORE_ALERT:
+        title, cause = (
+            f"{host} is not taking webhooks",
+            f"That of job {webhook.job_id} got {error}.",
+        )
+        alerts.report(
+            tx, Incident(Kind.WEBHOOK_FAILING, host, title, cause, f"/jobs/{webhook.job_id}")
+        )
+    elif not error and webhook.tries > TRIES_BEFORE_ALERT:
+        alerts.close(tx, [Kind.WEBHOOK_FAILING], host)
+
+
+def for_job(tx: Transaction, job: Job) -> Sequence[Webhook]:
+    query = select(Webhook).where(Webhook.job_id == job.id).order_by(Webhook.created_at)
+    return tx.scalars(query).all()
+
+
+def delete_all(tx: Transaction, job: Job) -> None:
+    tx.execute(delete(Webhook).where(Webhook.job_id == job.id))

@@ -1,0 +1,173 @@
+"""Accounting for every planned time of a schedule, and starting the jobs for them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cache, partial
+
+from sqlalchemy import Executable, bindparam, exists, func, select, union_all, update
+
+from scheduler.policy import catch_up
+from scheduler.policy.catch_up import TickDecision
+from scheduler.policy.states import Completeness, State, TickState
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import jobs
+from scheduler.store.releases import releases
+from scheduler.store.results import feeds
+from scheduler.store.schedules import health_records
+from scheduler.store.tables import FeedEntry, Job, Schedule, Tick
+
+BATCH = 500
+MAX_SCHEDULES = 10_000
+SUPERSEDED = "Newer windows fell due before its turn came."
+
+
+@dataclass
+class OpenTicks:
+    """What is open for one locked schedule. They are read for many at once, and then worked on in
+    memory, since a thousand may fall due in one second."""
+
+    schedule: Schedule
+    pending: list[Tick] = field(default_factory=list)
+    """Oldest first."""
+    live_job: str | None = None
+    live_is_late: bool = False
+
+
+def schedules_with_work(tx: Transaction) -> list[str]:
+    """Those with a tick that is due, or with one that is pending and free to run."""
+    return list(dict.fromkeys(tx.scalars(_with_work(), {"now": tx.now})))
+
+
+def advance(tx: Transaction, names: Collection[str]) -> None:
+    query = select(Schedule).where(Schedule.name.in_(names)).order_by(Schedule.name)
+    locked = tx.scalars(query.with_for_update().execution_options(populate_existing=True)).all()
+    release_of = cache(partial(releases.with_spider, tx))
+    for books in _load_open_ticks(tx, locked):
+        # Until the last overdue tick is recorded, it is not known which of them should run.
+        if _record_due(tx, books) and books.pending and not books.live_job:
+            jobs.submit_for_tick(tx, books.pending[0], books.schedule.spec.job_spec(), release_of)
+
+
+def record_all_due(tx: Transaction, schedule: Schedule) -> None:
+    """Record all of a locked schedule's due ticks, and start none."""
+    [books] = _load_open_ticks(tx, [schedule])
+    while not _record_due(tx, books):
+        tx.flush()
+
+
+def drop_pending(tx: Transaction, name: str, why: str) -> None:
+    dropped = update(Tick).where(Tick.schedule == name, Tick.state == TickState.PENDING)
+    tx.execute(dropped.values(state=TickState.MISSED, message=why))
+
+
+def latest_time(tx: Transaction, name: str) -> datetime | None:
+    return tx.scalar(select(func.max(Tick.planned_at)).where(Tick.schedule == name))
+
+
+def list_newest(
+    tx: Transaction, name: str, *, since: datetime | None, before: datetime | None, limit: int
+) -> Sequence[Tick]:
+    query = select(Tick).where(Tick.schedule == name).order_by(Tick.planned_at.desc()).limit(limit)
+    if since:
+        query = query.where(Tick.planned_at >= since)
+    if before:
+        query = query.where(Tick.planned_at < before)
+    return tx.scalars(query).all()
+
+
+def count_by_outcome(
+    tx: Transaction, since: datetime, *, after: str = "", through: str | None = None
+) -> list[tuple[str, TickState, State | None, Completeness, int]]:
+    """How many ticks each schedule in a range of names has of each kind."""
+    kind = (Tick.schedule, Tick.state, Tick.job_state, Tick.data)
+    names = [Tick.schedule > after, *([Tick.schedule <= through] if through else [])]
+    query = select(*kind, func.count()).where(*names, Tick.planned_at >= since).group_by(*kind)
+    return [(*row,) for row in tx.execute(query)]
+
+
+def _load_open_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> list[OpenTicks]:
+    found = {schedule.name: OpenTicks(schedule) for schedule in schedules}
+    pending = select(Tick).where(Tick.state == TickState.PENDING, Tick.schedule.in_(found))
+    for tick in tx.scalars(pending.order_by(Tick.planned_at)):
+        found[tick.schedule].pending.append(tick)
+    own_tick = (Tick.schedule == Job.schedule) & (Tick.planned_at == Job.planned_at)
+    live = select(Job.live_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)
+    for name, job_id, late in tx.execute(live.where(Job.live_schedule.in_(found))):
+        books = found[str(name)]
+        books.live_job, books.live_is_late = job_id, bool(late)
+    return list(found.values())
+
+
+def _record_due(tx: Transaction, books: OpenTicks) -> bool:
+    """Record a batch of the due ticks, and return whether that was all of them."""
+    schedule = books.schedule
+    if schedule.after:
+        return _record_successes(tx, books, schedule.after)
+    if not (
+        schedule.next_at and schedule.next_at <= tx.now and (trigger := schedule.spec.trigger())
+    ):
+        return True
+    fates: list[TickDecision] = []
+    while schedule.next_at <= tx.now and len(fates) < BATCH:
+        planned, schedule.next_at = schedule.next_at, trigger.next_after(schedule.next_at)
+        fate = catch_up.decide(
+            planned,
+            schedule.next_at,
+            tx.now,
+            catch_up=schedule.spec.catch_up,
+            active_job=books.live_job,
+            behind=books.live_is_late or bool(books.pending),
+        )
+        _add(tx, books, planned, fate)
+        fates.append(fate)
+    _drop_overtaken(tx, books)
+    for state in (TickState.MISSED, TickState.SKIPPED):
+        if lost := [fate for fate in fates if fate.state == state]:
+            health_records.record_gaps(tx, schedule, state, len(lost), lost[-1].message)
+    return schedule.next_at > tx.now
+
+
+def _record_successes(tx: Transaction, books: OpenTicks, followed: str) -> bool:
+    """Each is a tick that waits for its turn, since no later one may come to make up for a skip."""
+    schedule = books.schedule
+    found, last = (
+        feeds.successes_after(tx, followed, schedule.seen, BATCH),
+        latest_time(tx, schedule.name),
+    )
+    for success in found:
+        last = max(success.at, last + timedelta(microseconds=1)) if last else success.at
+        _add(tx, books, last, TickDecision(TickState.PENDING, False, "Waiting for its turn."))
+        schedule.seen = success.position
+    _drop_overtaken(tx, books)
+    return len(found) < BATCH
+
+
+def _add(tx: Transaction, books: OpenTicks, planned_at: datetime, fate: TickDecision) -> None:
+    tx.add(tick := Tick(schedule=books.schedule.name, planned_at=planned_at, **vars(fate)))
+    if fate.state == TickState.PENDING:
+        books.pending.append(tick)
+
+
+def _drop_overtaken(tx: Transaction, books: OpenTicks) -> None:
+    keep = catch_up.max_pending(books.schedule.spec.catch_up)
+    overtaken, books.pending = books.pending[:-keep], books.pending[-keep:]
+    for tick in overtaken:
+        tick.state, tick.message = TickState.MISSED, SUPERSEDED
+    if overtaken:
+        health_records.record_gaps(tx, books.schedule, TickState.MISSED, len(overtaken), SUPERSEDED)
+
+
+@cache
+def _with_work() -> Executable:
+    """Built once, since that is most of what asking costs."""
+    due = (
+        select(Schedule.name).where(Schedule.next_at <= bindparam("now")).order_by(Schedule.next_at)
+    )
+    busy = exists().where(Job.live_schedule == Tick.schedule)
+    free = select(Tick.schedule).where(Tick.state == TickState.PENDING, ~busy).distinct()
+    news = exists().where(FeedEntry.schedule == Schedule.after, FeedEntry.position > Schedule.seen)
+    called = select(Schedule.name).where(Schedule.after.is_not(None), news)
+    return union_all(
+        *(select(each.limit(MAX_SCHEDULES).subquery()) for each in (due, called, free))
+    )

@@ -1,0 +1,13 @@
+"""Every table, imported here so that `Row.metadata` is always complete."""
+
+from scheduler.store.tables.alerts import Alert, AlertNotice
+from scheduler.store.tables.auth import Login, Secret, Token
+from scheduler.store.tables.base import Row
+from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Node, ProxyRow, Replica
+from scheduler.store.tables.jobs import Attempt, Job, StartUrl
+from scheduler.store.tables.releases import EggPart, Project, Release
+from scheduler.store.tables.results import FeedEntry, Item, LogChunk, UnitOutcome, Webhook
+from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, Tick
+from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
+
+__all__ = ['Alert', 'AlertNotice', 'Attempt', 'CounterRow', 'DomainRule', 'EggPart', 'FeedEntry', 'Item', 'Job', 'LeaseRow', 'LogChunk', 'Login', 'Node', 'Project', 'ProxyRow', 'Release', 'Replica', 'Row', 'Schedule', 'ScheduleHealthRow', 'Secret', 'StartUrl', 'TaskList', 'TaskListEntry', 'TaskRow', 'Tick', 'Token', 'UnitOutcome', 'Webhook']

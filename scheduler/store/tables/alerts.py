@@ -1,0 +1,64 @@
+"""Tables for alerts and their outbox."""
+
+from datetime import datetime
+
+from sqlalchemy import Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from scheduler.policy.alerts import Kind
+from scheduler.store.columns import (
+    TABLE_OPTIONS,
+    EnumText,
+    Serial,
+)
+from scheduler.store.tables.base import Row
+
+
+class Alert(Row):
+    """One incident."""
+
+    __tablename__ = "alerts"
+    __table_args__ = (
+        Index(None, "is_open", "kind", "subject", unique=True),
+        {**TABLE_OPTIONS, "sqlite_autoincrement": True},
+    )
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    kind: Mapped[Kind] = mapped_column(EnumText(Kind))
+    subject: Mapped[str] = mapped_column(String(253))
+    is_open: Mapped[bool | None]
+    """True or None, since a unique index lets None repeat."""
+    title: Mapped[str] = mapped_column(Text)
+    cause: Mapped[str] = mapped_column(Text)
+    page: Mapped[str] = mapped_column(Text)
+    count: Mapped[int]
+    opened_at: Mapped[datetime]
+    last_at: Mapped[datetime]
+    closed_at: Mapped[datetime | None] = mapped_column(index=True)
+    recovery: Mapped[str] = mapped_column(Text, default="")
+    """Empty if it merely lapsed, of which nobody is told."""
+    announced: Mapped[bool] = mapped_column(default=False)
+    """Its opening has become notices."""
+    has_news: Mapped[bool] = mapped_column(default=True, index=True)
+
+
+class AlertNotice(Row):
+    """An alert's opening or recovery, until one channel has taken it."""
+
+    __tablename__ = "notices"
+    __table_args__ = (
+        Index(None, "channel", "number"),
+        {**TABLE_OPTIONS, "sqlite_autoincrement": True},
+    )
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    alert_number: Mapped[int] = mapped_column(index=True)
+    is_recovery: Mapped[bool]
+    channel: Mapped[str]
+    """Its name, since its URL is a secret."""
+    tries: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str] = mapped_column(Text, default="")
+    created_at: Mapped[datetime]
+    next_at: Mapped[datetime]
+
+

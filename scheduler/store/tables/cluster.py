@@ -1,0 +1,89 @@
+"""Tables for the lease, machines, domain rules, proxies and metric counters."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from crawlplatform.cluster.proxies import Proxy
+from crawlplatform.cluster.rules import Rule
+from crawlplatform.protocol import Usage
+from scheduler.store.tables.base import Row
+
+
+class LeaseRow(Row):
+    """The row "leader" says which replica leads.
+
+    "fence", "tokens", "pages" and "domains" are rows to lock. The epoch of the last counts
+    changes of rules and of proxies.
+    """
+
+    __tablename__ = "lease"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    holder: Mapped[str] = mapped_column(String(128))
+    epoch: Mapped[int]
+    expires_at: Mapped[datetime]
+    steady_since: Mapped[datetime]
+    """The end of the last gap in leadership, whether a replica or the database caused it."""
+
+
+class Node(Row):
+    __tablename__ = "nodes"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    url: Mapped[str] = mapped_column(String(255))
+    key: Mapped[str]
+    """Lets its holder point the node at an attempt or a release that is in this database."""
+    slots: Mapped[int]
+    labels: Mapped[list[str]]
+    reserved: Mapped[dict[str, int]]
+    problem: Mapped[str] = mapped_column(Text)
+    archive_problem: Mapped[str] = mapped_column(String(500), default="")
+    lacking: Mapped[dict[str, str]] = mapped_column(JSON)
+    """By active release, why it does not have its libraries."""
+    version: Mapped[str]
+    usage: Mapped[Usage | None]
+    draining: Mapped[bool] = mapped_column(default=False)
+    seen_at: Mapped[datetime]
+    shunned_until: Mapped[datetime | None]
+    shunned_for: Mapped[str] = mapped_column(Text, default="")
+
+
+class Replica(Row):
+    __tablename__ = "replicas"
+
+    name: Mapped[str] = mapped_column(String(128), primary_key=True)
+    """Its host and port, which outlast a restart."""
+    holder: Mapped[str] = mapped_column(String(128))
+    """Its name in the lease."""
+    version: Mapped[str]
+    usage: Mapped[Usage]
+    fingerprints: Mapped[dict[str, int]]
+    """Of the settings on which replicas must agree."""
+    seen_at: Mapped[datetime]
+
+
+class DomainRule(Row):
+    __tablename__ = "domain_rules"
+
+    name: Mapped[str] = mapped_column(String(253), primary_key=True)
+    rule: Mapped[Rule]
+
+
+class ProxyRow(Row):
+    __tablename__ = "proxies"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    proxy: Mapped[Proxy]
+
+
+class CounterRow(Row):
+    __tablename__ = "tallies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]
+
+

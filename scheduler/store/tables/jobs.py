@@ -1,0 +1,168 @@
+"""Tables for jobs, their attempts and their start URLs."""
+
+from datetime import datetime
+
+from sqlalchemy import Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from crawlplatform.protocol import Exit, Report
+from scheduler.policy.fill_rates import FillRates
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Reason, State
+from scheduler.policy.task_counts import TaskCounts
+from scheduler.store.columns import (
+    TABLE_OPTIONS,
+    Serial,
+    format_timestamp,
+)
+from scheduler.store.tables.base import Row
+
+
+class Job(Row):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index(None, "state", "labels", "priority"),
+        Index(None, "state", "number"),
+        Index(None, "schedule", "number"),
+        Index(None, "project", "number"),
+        Index(None, "spider", "number"),
+        Index(None, "series", "as_of"),
+        Index(None, "has_log", "finished_at"),
+        Index(None, "has_archive", "finished_at"),
+        Index(None, "expired", "finished_at"),
+        {**TABLE_OPTIONS, "sqlite_autoincrement": True},
+    )
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    spec: Mapped[JobSpec]
+    project: Mapped[str]
+    spider: Mapped[str] = mapped_column(String(128))
+    priority: Mapped[int]
+    labels: Mapped[str] = mapped_column(String(512))
+    """What its node needs, joined by commas, so that jobs with the same needs can be grouped."""
+    release_id: Mapped[str | None] = mapped_column(index=True)
+    version: Mapped[str | None] = mapped_column(String(128))
+    schedule: Mapped[str | None]
+    live_schedule: Mapped[str | None] = mapped_column(unique=True)
+    """The schedule's name while the job is active: one schedule can never have two such jobs."""
+    planned_at: Mapped[datetime | None]
+    series: Mapped[str] = mapped_column(String(80))
+    """Shared by the jobs of one schedule or, without one, of one spider and its arguments."""
+    as_of: Mapped[datetime]
+    """The time that its data stands for: when it, or the job that it replays, was due."""
+    replay_of: Mapped[str | None] = mapped_column(index=True)
+    """The job whose archive it reads."""
+    is_trial: Mapped[bool] = mapped_column(default=False)
+    """It is a replay that verifies a release, and its items count for nothing else."""
+    state: Mapped[State]
+    reason: Mapped[Reason | None]
+    message: Mapped[str] = mapped_column(Text, default="")
+    complete: Mapped[bool] = mapped_column(default=False)
+    ignores_robots: Mapped[bool] = mapped_column(default=False)
+    items: Mapped[int] = mapped_column(default=0)
+    profile: Mapped[FillRates] = mapped_column(default=FillRates())
+    crawl_summary: Mapped[str | None] = mapped_column(Text)
+    crawl_complete: Mapped[bool] = mapped_column(default=False)
+    """These two are its verdict before the items were checked, for when it is accepted."""
+    is_normal: Mapped[bool] = mapped_column(default=False)
+    """It was accepted as the new normal, so later jobs are compared with none before it."""
+    next_serial: Mapped[int] = mapped_column(default=0)
+    generation: Mapped[int] = mapped_column(default=0)
+    """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
+    workers: Mapped[int]
+    on_frontier: Mapped[bool]
+    backlog: Mapped[TaskCounts | None]
+    """For a job that works from tasks, like the next four."""
+    list_number: Mapped[int | None] = mapped_column(index=True)
+    next_task: Mapped[int] = mapped_column(default=0)
+    """A list's entries from this position on are queued, and get a row when they are claimed."""
+    wanted: Mapped[int | None]
+    """How many attempts its backlog is worth."""
+    on_demand: Mapped[bool] = mapped_column(default=False)
+    """It serves POST /crawl."""
+    has_keys: Mapped[bool] = mapped_column(default=False, index=True)
+    """In Redis."""
+    drained: Mapped[bool] = mapped_column(default=False)
+    """It wants no more attempts."""
+    doomed: Mapped[bool] = mapped_column(default=False)
+    """It ends with ``reason`` as soon as its attempts have stopped."""
+    failures: Mapped[int] = mapped_column(default=0)
+    """Attempts that count against ``retries``."""
+    deaths: Mapped[int] = mapped_column(default=0)
+    """Of workers, since the job last got something done."""
+    log_size: Mapped[int] = mapped_column(default=0)
+    has_log: Mapped[bool] = mapped_column(default=False)
+    has_archive: Mapped[bool] = mapped_column(default=False)
+    """Its folder in the archive may have pages or screenshots."""
+    expired: Mapped[bool] = mapped_column(default=False)
+    """Its attempts are gone, and the row stays only as the way to its items."""
+    not_before: Mapped[datetime]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    @property
+    def has_crew(self) -> bool:
+        """Whether its work outlasts an attempt, so that it can have several."""
+        return self.on_frontier or self.backlog is not None
+
+    @property
+    def has_all_items(self) -> bool:
+        """None has expired."""
+        return self.items >= self.profile.items
+
+    @property
+    def as_of_text(self) -> str:
+        return format_timestamp(self.as_of)
+
+    @property
+    def needs(self) -> list[str]:
+        return self.labels.split(",") if self.labels else []
+
+    @property
+    def folder(self) -> str:
+        """In the archive. With the time, because users choose ids and may use one again."""
+        return f"{self.created_at:%Y%m%d-%H%M%S}-{self.id}"
+
+
+class Attempt(Row):
+    __tablename__ = "attempts"
+    __table_args__ = (Index(None, "state", "node_id"), TABLE_OPTIONS)
+
+    id: Mapped[str] = mapped_column(String(80), primary_key=True)
+    job_number: Mapped[int] = mapped_column(index=True)
+    number: Mapped[int]
+    node_id: Mapped[str]
+    node: Mapped[str]
+    token_digest: Mapped[str | None]
+    state: Mapped[State]
+    reason: Mapped[Reason | None]
+    message: Mapped[str] = mapped_column(Text, default="")
+    """With ``reason``: why it ended or, while it runs, why it has been asked to stop."""
+    warning: Mapped[str] = mapped_column(Text, default="")
+    pid: Mapped[int | None]
+    progress: Mapped[int] = mapped_column(default=0)
+    generation: Mapped[int] = mapped_column(default=0)
+    """That of the frontier which it has joined, or 0."""
+    units: Mapped[int] = mapped_column(default=0)
+    took_tasks: Mapped[bool] = mapped_column(default=False)
+    waiting: Mapped[str] = mapped_column(Text, default="")
+    log_size: Mapped[int] = mapped_column(default=0)
+    report: Mapped[Report | None]
+    ending: Mapped[Exit | None]
+    heard_at: Mapped[datetime]
+    progressed_at: Mapped[datetime]
+    stop_asked_at: Mapped[datetime | None]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class StartUrl(Row):
+    """An entry that a job has taken off a scrapy-redis list, for a new start or a replay."""
+
+    __tablename__ = "seeds"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]

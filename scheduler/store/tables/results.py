@@ -1,0 +1,83 @@
+"""Tables for what jobs produce: items, request outcomes, logs, feeds and webhooks."""
+
+from datetime import datetime
+
+from sqlalchemy import Index, String, Text, column
+from sqlalchemy.orm import Mapped, mapped_column
+
+from crawlplatform.protocol import Outcome
+from scheduler.store.columns import (
+    TABLE_OPTIONS,
+    LongText,
+)
+from scheduler.store.tables.base import Row
+
+HAS_KEY = column("key").is_not(None)
+
+
+class Item(Row):
+    __tablename__ = "items"
+    __table_args__ = (
+        Index(None, "job_number", "serial"),
+        Index(None, "job_number", "key", sqlite_where=HAS_KEY, postgresql_where=HAS_KEY),
+        TABLE_OPTIONS,
+    )
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    unit: Mapped[str] = mapped_column(primary_key=True)
+    """The piece of work that yielded it."""
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    serial: Mapped[int]
+    """Its place among all of the job's items, in order of arrival."""
+    key: Mapped[str | None]
+    data: Mapped[str] = mapped_column(LongText)
+
+
+class UnitOutcome(Row):
+    __tablename__ = "unit_outcomes"
+    __table_args__ = (Index(None, "job_number", "outcome", "unit"), TABLE_OPTIONS)
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    unit: Mapped[str] = mapped_column(primary_key=True)
+    url: Mapped[str] = mapped_column(Text)
+    outcome: Mapped[Outcome]
+    cause: Mapped[str] = mapped_column(Text)
+    settled: Mapped[bool]
+    """Its items are final."""
+
+
+class LogChunk(Row):
+    __tablename__ = "log_chunks"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    end_offset: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    data: Mapped[bytes]
+
+
+class FeedEntry(Row):
+    """A schedule's jobs in the order in which they succeeded. Feeds and ``after`` read it."""
+
+    __tablename__ = "successes"
+
+    schedule: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    job_number: Mapped[int]
+    items: Mapped[int]
+    at: Mapped[datetime]
+
+
+class Webhook(Row):
+    __tablename__ = "webhooks"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    job_id: Mapped[str] = mapped_column(index=True)
+    project: Mapped[str]
+    url: Mapped[str] = mapped_column(String(512))
+    facts: Mapped[str] = mapped_column(Text)
+    tries: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str] = mapped_column(Text, default="")
+    created_at: Mapped[datetime]
+    next_at: Mapped[datetime | None] = mapped_column(index=True)
+    """None once it has been taken."""
+
+

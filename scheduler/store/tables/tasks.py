@@ -1,0 +1,74 @@
+"""Tables for tasks and the lists that they come from."""
+
+from datetime import datetime
+
+from sqlalchemy import Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from scheduler.policy.states import State
+from scheduler.store.columns import (
+    TABLE_OPTIONS,
+    Serial,
+)
+from scheduler.store.tables.base import Row
+
+
+class TaskList(Row):
+    """It never changes, so a job that is queued costs nothing for each of its tasks."""
+
+    __tablename__ = "task_lists"
+    __table_args__ = {**TABLE_OPTIONS, "sqlite_autoincrement": True}
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    name: Mapped[str | None] = mapped_column(unique=True)
+    """None while it is being written, and once another has taken its name."""
+    temporary: Mapped[bool]
+    size: Mapped[int] = mapped_column(default=0)
+    duplicates: Mapped[int] = mapped_column(default=0)
+    digest: Mapped[str] = mapped_column(String(32))
+    """Of its keys, so that the same file is known again."""
+    used_at: Mapped[datetime]
+
+
+class TaskListEntry(Row):
+    __tablename__ = "list_entries"
+    __table_args__ = (Index(None, "list_number", "digest", unique=True), TABLE_OPTIONS)
+
+    list_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    digest: Mapped[str] = mapped_column(String(32))
+    key: Mapped[str] = mapped_column(Text)
+    data: Mapped[str] = mapped_column(Text)
+
+
+class TaskRow(Row):
+    __tablename__ = "tasks"
+    __table_args__ = (
+        Index(None, "job_number", "state", "position"),
+        Index(None, "state", "touched_at"),
+        TABLE_OPTIONS,
+    )
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    id: Mapped[str | None] = mapped_column(unique=True)
+    """For one from POST /crawl. They sort by time."""
+    key: Mapped[str] = mapped_column(Text)
+    data: Mapped[str] = mapped_column(Text)
+    domain: Mapped[str] = mapped_column(String(253), default="")
+    state: Mapped[State]
+    attempt_id: Mapped[str | None] = mapped_column(String(80))
+    turn: Mapped[int] = mapped_column(default=0)
+    tries: Mapped[int] = mapped_column(default=0)
+    """Those that have failed."""
+    deaths: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str] = mapped_column(Text, default="")
+    created_at: Mapped[datetime]
+    touched_at: Mapped[datetime]
+    """When it last moved or, while it is queued, when it may be claimed."""
+
+    @property
+    def unit(self) -> str:
+        return f"task{self.position}"
+
+

@@ -1,0 +1,1 @@
+"""Tasks, the lists that they come from, and how attempts claim them."""

@@ -1,0 +1,142 @@
+"""Tasks on their way to an attempt and back. The job and the attempt are locked, and fenced."""
+
+import json
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, select
+
+from crawlplatform.protocol import TaskExchange, TaskOrder, TaskReply, TaskResult
+from scheduler.policy.states import ACTIVE, State
+from scheduler.policy.task_counts import ISOLATE_AFTER, after_crash
+from scheduler.store.database import Transaction
+from scheduler.store.results import items, unit_outcomes
+from scheduler.store.tables import Attempt, Job, TaskRow
+from scheduler.store.tasks import task_lists, tasks
+
+RENEWALS_PER_TIMEOUT = 10
+
+
+def exchange(
+    tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange, timeout: timedelta
+) -> TaskReply:
+    held = {task.position: task for task in _held(tx, job, attempt)}
+    current = [each for each in message.results if _is_current(each, held.get(each.position))]
+    items.replace(tx, job, [each.unit for each in current])
+    for result in (each for each in current if each.unit.last and each.position in held):
+        _settle(tx, job, attempt, held.pop(result.position), result)
+    if message.leaving:
+        if attempt.units:  # or its exit decides, since one of its tasks may be why it goes
+            release(tx, job, attempt)
+        return TaskReply()
+    for task in filter(None, map(held.get, message.moving)):
+        if tx.now - task.touched_at > timeout / RENEWALS_PER_TIMEOUT:
+            task.touched_at = tx.now
+    unheard_of = [held[position] for position in sorted(held.keys() - message.holding)]
+    claimed = unheard_of or _claim(tx, job, attempt, message)
+    return TaskReply(
+        orders=list(map(_order, claimed)),
+        withdrawn=sorted(set(message.holding) - held.keys()),
+        queued=job.backlog.queued if job.backlog else 0,
+        superseded=job.on_demand and _has_successor(tx, job),
+    )
+
+
+def release(tx: Transaction, job: Job, attempt: Attempt) -> None:
+    for task in _held(tx, job, attempt):
+        tasks.discard_try(tx, job, task, State.QUEUED)
+
+
+def release_after_crash(tx: Transaction, job: Job, attempt: Attempt, why: str) -> None:
+    """From an attempt that has died."""
+    _blame(tx, job, _held(tx, job, attempt), why)
+
+
+def attempts_with_overdue(tx: Transaction, timeout: timedelta) -> list[str]:
+    overdue = (TaskRow.state == State.RUNNING, TaskRow.touched_at < tx.now - timeout)
+    return [id_ for id_ in tx.scalars(select(TaskRow.attempt_id).where(*overdue).distinct()) if id_]
+
+
+def release_overdue(
+    tx: Transaction, job: Job, attempt: Attempt, timeout: timedelta, why: str
+) -> bool:
+    overdue = _held(tx, job, attempt, TaskRow.touched_at < tx.now - timeout)
+    # If the whole process hangs, the others are about to be overdue too, and may be the cause.
+    _blame(tx, job, overdue, why, company=len(_held(tx, job, attempt)) - len(overdue))
+    return bool(overdue)
+
+
+def _blame(tx: Transaction, job: Job, held: Sequence[TaskRow], why: str, company: int = 0) -> None:
+    for task in held:
+        task.deaths, costs_a_try = after_crash(task.deaths, alone=len(held) + company == 1)
+        if costs_a_try:
+            tasks.fail_try(tx, job, task, why)
+            task.touched_at = tx.now
+        else:
+            tasks.discard_try(tx, job, task, State.QUEUED)
+
+
+def _held(tx: Transaction, job: Job, attempt: Attempt, *more: ColumnElement[bool]) -> list[TaskRow]:
+    query = select(TaskRow).where(
+        tasks.in_job(job, State.RUNNING), TaskRow.attempt_id == attempt.id, *more
+    )
+    return list(tx.scalars(query))
+
+
+def _has_successor(tx: Transaction, job: Job) -> bool:
+    newer = (Job.state.in_(ACTIVE), Job.on_demand.is_(True), Job.number > job.number)
+    return tx.find(Job, *newer) is not None
+
+
+def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
+    return task is not None and (result.turn, result.unit.id) == (task.turn, task.unit)
+
+
+def _settle(tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: TaskResult) -> None:
+    attempt.units, job.deaths = attempt.units + 1, 0
+    if result.unit.outcome.is_failure:
+        final = result.final or job.on_demand or job.replay_of is not None
+        tasks.fail_try(tx, job, task, result.unit.cause, final=final)
+        return
+    tasks.set_state(tx, job, task, State.SUCCEEDED)
+    task.error = result.unit.cause
+    tasks.update_counts(job, partial=bool(task.error))
+    if result.losses:
+        unit_outcomes.save(tx, job, result.losses)
+
+
+def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> list[TaskRow]:
+    if not message.want or attempt.stop_asked_at or job.drained:
+        return []
+    due = (
+        tasks.in_job(job, State.QUEUED),
+        TaskRow.touched_at <= tx.now,
+        TaskRow.domain.not_in(message.avoid),
+    )
+    query = select(TaskRow).where(*due).order_by(TaskRow.position).with_for_update(skip_locked=True)
+    suspected = TaskRow.deaths >= ISOLATE_AFTER
+    if not message.has_suspect and (suspect := tx.scalar(query.where(suspected).limit(1))):
+        # A busy attempt is given nothing, and so becomes free for it.
+        found = [suspect] if message.idle else []
+    else:
+        found = list(tx.scalars(query.where(~suspected).limit(message.want)))
+        fresh = task_lists.entries(tx, job.list_number, job.next_task, message.want - len(found))
+        found += (tasks.from_entry(tx, job, entry) for entry in fresh)
+        job.next_task += len(fresh)
+    for task in found:
+        tasks.set_state(tx, job, task, State.RUNNING)
+        task.attempt_id, task.turn = attempt.id, task.turn + 1
+    tx.add_all(found)
+    attempt.took_tasks |= bool(found)
+    return found
+
+
+def _order(task: TaskRow) -> TaskOrder:
+    return TaskOrder(
+        position=task.position,
+        key=task.key,
+        data=json.loads(task.data),
+        domain=task.domain,
+        turn=task.turn,
+        suspect=task.deaths >= ISOLATE_AFTER,
+    )
