@@ -32,10 +32,10 @@ class Vault:
             raise InvalidError(f"{path} holds no key; put it back from a backup, or delete it")
         return cls(key)
 
-    def seal(self, value: str) -> str:
+    def encrypt(self, value: str) -> str:
         return self._fernet.encrypt(value.encode()).decode()
 
-    def unseal(self, sealed: str) -> str | None:
+    def decrypt(self, sealed: str) -> str | None:
         """None if another key sealed it."""
         try:
             return self._fernet.decrypt(sealed).decode()

@@ -77,7 +77,7 @@ def create_app(db: Database, config: Config, archive: Archive | None, vault: Vau
     app.state.db, app.state.config, app.state.archive = db, config, archive
     app.state.vault = vault
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
-    app.state.allowances = SubmitRateLimiter(interval_of(config.submit_rate))
+    app.state.rate_limiter = SubmitRateLimiter(interval_of(config.submit_rate))
     errors.install(app)
     for module in ROUTES:
         app.include_router(module.router)

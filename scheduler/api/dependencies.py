@@ -109,7 +109,7 @@ READ, SUBMIT, ADMIN, NODE = (
 async def _within_allowance(
     request: Request, config: Settings, caller: Annotated[Caller, SUBMIT]
 ) -> Caller:
-    if not request.app.state.allowances.spend(caller.name, time.monotonic()):
+    if not request.app.state.rate_limiter.try_acquire(caller.name, time.monotonic()):
         raise TooFastError(f"{caller.name} may submit {config.submit_rate}; send this again later")
     return caller
 

@@ -30,7 +30,7 @@ router = APIRouter(prefix="/api", tags=["health"])
 
 RESCUED_WITHIN = timedelta(minutes=1)
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-MOST_ALERTS = 10
+MAX_ALERTS = 10
 
 
 @router.get("/pulse", include_in_schema=False)
@@ -100,7 +100,7 @@ def _node(tx: Transaction, node: Node) -> Iterator[Check]:
         yield error("nodes", f"{node.name} {obstacle}.", "See to that machine, and read its log.")
     if node.archive_problem:
         yield warning("archive", f"{node.name} cannot use it.", f"There, {node.archive_problem}.")
-    for why in node.lacking.values():
+    for why in node.missing_libraries.values():
         mend = "Check that pip works on that machine."
         yield warning("nodes", f"{node.name} lacks a release's libraries, and {why}.", mend)
     if node.version != __version__:
@@ -142,7 +142,7 @@ def _alerts(tx: Transaction, config: Config) -> Iterator[Check]:
     if config.alert_urls and urlsplit(config.url or "").hostname in LOOPBACK:
         mend = "Put the address that a phone can reach first in the schedulers' CRAWL_URL."
         yield warning("alerts", f"Their links lead to {config.url}.", mend)
-    for alert in alerts.list_newest(tx, is_open=True, limit=MOST_ALERTS):
+    for alert in alerts.list_newest(tx, is_open=True, limit=MAX_ALERTS):
         yield warning("alerts", f"{alert.title}. {alert.cause}", f"See {config.url}{alert.page}")
 
 

@@ -87,7 +87,7 @@ def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
 
 def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[NodeCapacity]) -> JobView:
     fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - COMPUTED}
-    fields["tasks"] = job.backlog.by_state() if job.backlog else {}
+    fields["tasks"] = job.task_counts.by_state() if job.task_counts else {}
     fields["progress"] = _progress(tx, job)
     if job.state == State.QUEUED:
         fields["reason"], fields["message"] = _wait(tx, job, tried, fleet)
@@ -97,16 +97,16 @@ def _job(tx: Transaction, job: Job, tried: list[Attempt], fleet: list[NodeCapaci
 
 
 def _progress(tx: Transaction, job: Job) -> Progress | None:
-    if not (job.state.active and job.started_at and job.backlog and job.backlog.ended):
+    if not (job.state.active and job.started_at and job.task_counts and job.task_counts.ended):
         return None
-    pace = job.backlog.ended / max((tx.now - job.started_at).total_seconds(), 1)
-    return Progress(tasks_a_second=round(pace, 3), seconds_left=round(job.backlog.open / pace))
+    pace = job.task_counts.ended / max((tx.now - job.started_at).total_seconds(), 1)
+    return Progress(tasks_a_second=round(pace, 3), seconds_left=round(job.task_counts.open / pace))
 
 
 def _doing(job: Job, tried: list[Attempt]) -> str:
     running = [attempt for attempt in tried if attempt.state == State.RUNNING]
     if all(attempt.reason for attempt in running):
-        return f"Stopping. {job.message if job.doomed or not running else running[-1].message}"
+        return f"Stopping. {job.message if job.is_ending or not running else running[-1].message}"
     places = ", ".join(sorted({attempt.node for attempt in running}))
     crew = f"{len(running)} of {job.workers} workers on" if job.workers > 1 else "On"
     return f"{crew} {places}. {max(attempt.waiting for attempt in running)}".strip()
@@ -119,14 +119,14 @@ def _wait(
         return Wait.START, f"Waiting for {tried[-1].node} to start it."
     if job.not_before > tx.now:
         retry = f"retry {job.failures} of {job.spec.retries}"
-        what = "its next worker" if job.has_crew else retry
+        what = "its next worker" if job.is_resumable else retry
         pause = show_duration(job.not_before - tx.now)
         return Wait.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
-    return explain_wait(fleet, job.needs)
+    return explain_wait(fleet, job.required_labels)
 
 
 def _attempt(attempt: Attempt) -> AttemptView:
-    ending: Exit | None = attempt.ending
+    ending: Exit | None = attempt.exit_info
     return AttemptView(
         id=attempt.id,
         number=attempt.number,

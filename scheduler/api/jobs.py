@@ -89,7 +89,7 @@ def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView
     with db.write() as tx:
         job = jobs.get_active(tx, job_id)
         job.spec = JobSpec(**job.spec.model_dump() | change.model_dump(exclude_none=True))
-        if not job.backlog:
+        if not job.task_counts:
             require_redis(job.spec, config)
         job.priority = job.spec.priority
         if change.workers:
@@ -101,7 +101,7 @@ def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView
 def list_failures(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[FailedUrl]:
     """The URLs that failed for good, each with its cause."""
     with db.read() as tx:
-        found = unit_outcomes.failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
+        found = unit_outcomes.list_failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
     page, following = split(found, limit, lambda row: row.unit)
     return Page(results=[FailedUrl.model_validate(row) for row in page], next=following)
 

@@ -75,7 +75,7 @@ def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
         draining=node.draining,
         problem=nodes.unavailable_reason(tx, node),
         archive_problem=node.archive_problem,
-        lacking=node.lacking,
+        lacking=node.missing_libraries,
         version=node.version,
         slots=node.slots,
         busy=busy.get(node.id, 0),

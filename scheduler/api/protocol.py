@@ -105,12 +105,12 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings, vault: TheV
         proxy=job.spec.proxy,
         screenshot=job.spec.screenshot,
         allow_networks=config.allow_networks,
-        batch_size=job.spec.batch_size if job.backlog else 0,
+        batch_size=job.spec.batch_size if job.task_counts else 0,
         idle_seconds=config.page_idle.total_seconds() if job.on_demand else 0,
         archive_url=config.archive_url if source.spec.archive else None,
         record_to=job.folder if job.spec.archive else None,
         replay_from=source.folder if job.replay_of else None,
-        is_trial=job.is_trial,
+        is_trial=job.is_verification,
         secrets=values,
     )
     return Grant(

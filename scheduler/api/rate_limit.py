@@ -11,7 +11,7 @@ class SubmitRateLimiter:
         self._paid_until: dict[str, float] = {}
         self._lock = threading.Lock()
 
-    def spend(self, name: str, now: float) -> bool:
+    def try_acquire(self, name: str, now: float) -> bool:
         """A token that has been quiet may send ``BURST_SECONDS``' worth at once."""
         with self._lock:
             paid_until = max(self._paid_until.get(name, now), now)

@@ -19,7 +19,7 @@ from scheduler.store.releases.verification import Verification
 
 router = APIRouter(prefix="/api", tags=["archive"])
 
-MOST_AT_ONCE = 1000
+MAX_AT_ONCE = 1000
 
 
 class Windows(StrictModel):
@@ -60,9 +60,9 @@ def replay_schedule(name: str, windows: Windows, db: Db, caller: Submitter) -> R
     """Replay each window's job, oldest first. `skipped` has those that have no archive."""
     made, skipped = [], []
     with db.write() as tx:
-        found = replays.originals(tx, name, **windows.model_dump(), limit=MOST_AT_ONCE + 1)
-        if len(found) > MOST_AT_ONCE:
-            raise InvalidError(f"since: that is over {MOST_AT_ONCE:,} jobs; take a shorter time")
+        found = replays.originals(tx, name, **windows.model_dump(), limit=MAX_AT_ONCE + 1)
+        if len(found) > MAX_AT_ONCE:
+            raise InvalidError(f"since: that is over {MAX_AT_ONCE:,} jobs; take a shorter time")
         for job in {job.as_of: job for job in found}.values():
             admit_again(tx, job, caller.role)
             try:
@@ -91,4 +91,4 @@ def activate_release(release_id: str, db: Db) -> ReleaseView:
 
 def _view(tx: Transaction, trial: Verification) -> TrialView:
     job = view_job(tx, trial.job) if trial.job else None
-    return TrialView(schedule=trial.schedule, job=job, obstacle=trial.obstacle)
+    return TrialView(schedule=trial.schedule, job=job, obstacle=trial.skip_reason)

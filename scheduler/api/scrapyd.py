@@ -33,7 +33,7 @@ router = APIRouter(tags=["scrapyd"], dependencies=[READ])
 M = TypeVar("M", bound=BaseModel)
 Reply = dict[str, Any]
 
-MOST_LISTED = 1000
+MAX_LISTED = 1000
 FINISHED_COUNTED = 10_000
 FINISHED_LISTED = 100
 PHASES = {State.QUEUED: "pending", State.RUNNING: "running"}
@@ -182,8 +182,8 @@ def list_spiders(
 def list_scrapyd_jobs(db: Db, project: str | None = None) -> Reply:
     """The newest 1,000 pending and running jobs, and the newest 100 finished ones."""
     phases = {
-        "pending": ([State.QUEUED], MOST_LISTED),
-        "running": ([State.RUNNING], MOST_LISTED),
+        "pending": ([State.QUEUED], MAX_LISTED),
+        "running": ([State.RUNNING], MAX_LISTED),
         "finished": ([state for state in State if not state.active], FINISHED_LISTED),
     }
     listed = {}

@@ -71,5 +71,5 @@ def get_webhook_key(project: Name, db: Db, vault: TheVault, renew: bool = False)
 
 
 def _view(secret: Secret, vault: Vault) -> SecretView:
-    readable = vault.unseal(secret.sealed) is not None
+    readable = vault.decrypt(secret.ciphertext) is not None
     return SecretView(name=secret.name, set_at=secret.set_at, readable=readable)

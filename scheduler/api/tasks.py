@@ -58,7 +58,7 @@ def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
         if (
             job.on_demand
             or job.expired
-            or not (job.backlog and job.backlog.failed + job.backlog.cancelled)
+            or not (job.task_counts and job.task_counts.failed + job.task_counts.cancelled)
         ):
             raise ConflictError(f"job {job.id} has no failed task to retry")
         if job.replay_of:

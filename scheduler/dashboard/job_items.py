@@ -11,10 +11,10 @@ from scheduler.store.results import changes, items
 from scheduler.store.tables import Job
 
 ITEMS_A_PAGE = 50
-MOST_COLUMNS = 30
-MOST_CHANGES = 100
+MAX_COLUMNS = 30
+MAX_CHANGES = 100
 # Comparing reads the items of two jobs, which for large ones is work for a download.
-MOST_BATCHES = 2
+MAX_BATCHES = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def table(db: Database, job: Job, first: int) -> ItemTable:
         lines = items.bounded_page(tx, job, first, ITEMS_A_PAGE)
     rows = [(serial, parse(line)) for serial, line in lines]
     names = Counter(name for _, item in rows for name in item)
-    columns = [name for name, _ in names.most_common(MOST_COLUMNS)]
+    columns = [name for name, _ in names.most_common(MAX_COLUMNS)]
     following = rows[-1][0] + 1 if rows and rows[-1][0] + 1 < job.next_serial else None
     return ItemTable(columns, len(names) - len(columns), rows, following)
 
@@ -50,8 +50,8 @@ def first_changes(db: Database, job: Job) -> Changes:
         found = Changes(compared_with=earlier[0].id if earlier else None)
         for count, batch in enumerate(changes.between(db, job, earlier), 1):
             found.rows += batch
-            if len(found.rows) > MOST_CHANGES or count > MOST_BATCHES:
-                found.rows, found.is_all = found.rows[:MOST_CHANGES], False
+            if len(found.rows) > MAX_CHANGES or count > MAX_BATCHES:
+                found.rows, found.is_all = found.rows[:MAX_CHANGES], False
                 break
     except ConflictError as error:
         return Changes(obstacle=str(error))

@@ -8,7 +8,7 @@ from scheduler.store.database import Database
 from scheduler.store.results import logs
 from scheduler.store.tables import Job
 
-MOST_BYTES = 48 * 1024
+MAX_BYTES = 48 * 1024
 LONGEST_TORN = 1024
 LEVEL = re.compile(r"\S+ \S+ \[[^\]]*\] (WARNING|ERROR|CRITICAL):")
 
@@ -26,7 +26,7 @@ class Excerpt:
 def excerpt(db: Database, job: Job, *, first: int, end: int) -> Excerpt:
     """The last of the bytes from ``first`` to ``end``, in whole characters."""
     end = min(end, job.log_size)
-    start, data = min(max(first, end - MOST_BYTES), end), b""
+    start, data = min(max(first, end - MAX_BYTES), end), b""
     with db.read() as tx:
         while start + len(data) < end and (piece := logs.read(tx, job, start + len(data))):
             data += piece
@@ -38,6 +38,6 @@ def excerpt(db: Database, job: Job, *, first: int, end: int) -> Excerpt:
     lines = decoder.decode(data).splitlines(keepends=True)
     levels = (match[1].lower() if (match := LEVEL.match(line)) else "" for line in lines)
     unfinished = len(decoder.getstate()[0])
-    earlier = end - MOST_BYTES + LONGEST_TORN if end > MOST_BYTES else 0
+    earlier = end - MAX_BYTES + LONGEST_TORN if end > MAX_BYTES else 0
     shown = list(zip(levels, lines, strict=True))
     return Excerpt(start, start + len(data) - unfinished, shown, earlier)

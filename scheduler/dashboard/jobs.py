@@ -21,7 +21,7 @@ from scheduler.store.tables import Job
 router = APIRouter()
 
 ROWS_A_PAGE = 50
-MOST_ATTEMPTS = 50
+MAX_ATTEMPTS = 50
 
 Tab = Literal["log", "items", "changes", "tasks", "urls", "spec"]
 
@@ -61,14 +61,14 @@ def show_job(
         job = view_job(tx, row)
         node_urls = {node.name: node.url for node in nodes.list_all(tx)}
     # Not under the eyes of someone who is following the log.
-    if tab is None and log_from is None and row.backlog and row.backlog.failed:
+    if tab is None and log_from is None and row.task_counts and row.task_counts.failed:
         tab, state = "tasks", state or State.FAILED
     return render(
         request,
         "job",
         job=job,
         row=row,
-        attempts=job.attempts[-MOST_ATTEMPTS:],
+        attempts=job.attempts[-MAX_ATTEMPTS:],
         node_urls=node_urls,
         tab=tab or "log",
         state=state,

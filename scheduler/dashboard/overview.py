@@ -24,7 +24,7 @@ from scheduler.store.schedules.listings import ScheduleStatus
 
 router = APIRouter()
 
-MOST_TROUBLES = 8
+MAX_TROUBLES = 8
 JOBS_SHOWN = 8
 JOBS_CHARTED = 1500
 CHARTED_SPAN = timedelta(days=1)
@@ -48,9 +48,9 @@ class Problem:
 @router.get("/")
 def show_overview(request: Request, db: Db, redis: Probed) -> Response:
     nodes = list_nodes(db).results
-    alerts = list_alerts(db, is_open=True, limit=4 * MOST_TROUBLES).results
+    alerts = list_alerts(db, is_open=True, limit=4 * MAX_TROUBLES).results
     with db.read() as tx:
-        entries = listings.list_by_name(tx, troubled=True, limit=MOST_TROUBLES + 1)
+        entries = listings.list_by_name(tx, troubled=True, limit=MAX_TROUBLES + 1)
         troubles = _in_order(
             *map(_of_alert, alerts),
             *_of_cluster(nodes, has_leader=bool(lease.current(tx)), redis_is_down=redis.is_down),
@@ -69,7 +69,7 @@ def show_overview(request: Request, db: Db, redis: Probed) -> Response:
             "active": view_jobs(tx, [job for each in active for job in each][:JOBS_SHOWN]),
             "ended": view_jobs(tx, jobs.list_newest(tx, limit=JOBS_SHOWN, states=over)),
         }
-    shown, has_more = troubles[:MOST_TROUBLES], len(troubles) > MOST_TROUBLES
+    shown, has_more = troubles[:MAX_TROUBLES], len(troubles) > MAX_TROUBLES
     return render(request, "overview", troubles=shown, has_more=has_more, nodes=nodes, **values)
 
 

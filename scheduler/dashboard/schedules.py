@@ -106,4 +106,4 @@ def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleS
 
 
 def _cursor_after(entry: ScheduleStatus) -> str:
-    return (TROUBLED if entry.is_troubled else WELL) + entry.schedule.name
+    return (TROUBLED if entry.is_unhealthy else WELL) + entry.schedule.name

@@ -45,7 +45,7 @@ class HealthChecks:
             if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
                 return
             open_ = alerts.list_open(tx, [*MACHINE_KINDS, Kind.REDIS_DOWN, *REDIS_KINDS])
-            listening = tx.now - current.steady_since
+            listening = tx.now - current.uninterrupted_since
             found = [*_lost_nodes(tx, listening, open_), *self._low_disks(tx)]
         self._leader.for_each(stale, health_records.report_stale)
         try:

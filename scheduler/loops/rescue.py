@@ -25,22 +25,22 @@ class RescueLoop:
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
-            if (watch := self._watch(tx)) is None:
+            if (clock := self._watch(tx)) is None:
                 return
-            suspects = self._suspects(tx, watch)
+            suspects = self._suspects(tx, clock)
             # Silence counts only while somebody has been listening.
-            listening = watch.now - watch.since > self._task_timeout
+            listening = clock.now - clock.since > self._task_timeout
             hung = task_claims.attempts_with_overdue(tx, self._task_timeout) if listening else []
         self._leader.for_each(suspects, self._rescue)
         self._leader.for_each(hung, self._take_back)
 
-    def _suspects(self, tx: Transaction, watch: liveness.LivenessClock) -> list[Attempt]:
+    def _suspects(self, tx: Transaction, clock: liveness.LivenessClock) -> list[Attempt]:
         active = attempts.list_active(tx)
         numbers = {each.job_number for each in active}
         self._jobs = {number: self._jobs[number] for number in numbers & self._jobs.keys()}
         self._jobs |= jobs.by_number(tx, numbers - self._jobs.keys())
         pairs = ((self._jobs.get(each.job_number), each) for each in active)
-        return [each for job, each in pairs if job and _remedy(job, each, watch)]
+        return [each for job, each in pairs if job and _remedy(job, each, clock)]
 
     def _take_back(self, tx: Transaction, attempt_id: str) -> None:
         """The attempt is replaced too, since nothing else can end what hangs in it."""
@@ -52,37 +52,37 @@ class RescueLoop:
     def _rescue(self, tx: Transaction, suspect: Attempt) -> None:
         nodes.lock(tx, suspect.node_id)
         # Judged again under its lock, since a heartbeat may have come in meanwhile.
-        found, watch = attempts.lock(tx, suspect.id), self._watch(tx)
-        if found and watch and (remedy := _remedy(*found, watch)):
+        found, clock = attempts.lock(tx, suspect.id), self._watch(tx)
+        if found and clock and (remedy := _remedy(*found, clock)):
             remedy(tx)
 
     def _watch(self, tx: Transaction) -> liveness.LivenessClock | None:
         current = lease.current(tx)
         if current is None or not lease.is_uninterrupted(tx, current):
             return None
-        return liveness.LivenessClock(tx.now, current.steady_since, self._lost_after)
+        return liveness.LivenessClock(tx.now, current.uninterrupted_since, self._lost_after)
 
 
 def _remedy(
-    job: Job, attempt: Attempt, watch: liveness.LivenessClock
+    job: Job, attempt: Attempt, clock: liveness.LivenessClock
 ) -> Callable[[Transaction], None] | None:
     if attempt.state == State.QUEUED:
-        unclaimed = watch.elapsed(attempt.heard_at) > liveness.CLAIM_TIMEOUT
+        unclaimed = clock.elapsed(attempt.last_contact_at) > liveness.CLAIM_TIMEOUT
         return partial(_expire, attempt=attempt) if unclaimed else None
     if attempt.state != State.RUNNING or attempt.started_at is None:
         return None
-    signs = liveness.AttemptActivity(
+    activity = liveness.AttemptActivity(
         node=attempt.node,
         started_at=attempt.started_at,
-        heard_at=attempt.heard_at,
+        last_contact_at=attempt.last_contact_at,
         progressed_at=attempt.progressed_at,
         loading=attempt.progress == 0,
         reported=attempt.report is not None,
-        stop_asked_at=attempt.stop_asked_at,
+        stop_requested_at=attempt.stop_requested_at,
     )
-    if verdict := liveness.reason_to_give_up(signs, watch):
+    if verdict := liveness.reason_to_give_up(activity, clock):
         return partial(attempts.end, job=job, attempt=attempt, otherwise=verdict)
-    if not job.on_demand and (verdict := liveness.reason_to_stop(job.spec, signs, watch)):
+    if not job.on_demand and (verdict := liveness.reason_to_stop(job.spec, activity, clock)):
         return partial(lifecycle.request_stop, attempt=attempt, why=verdict)
     return None
 

@@ -66,7 +66,7 @@ class WebhookDelivery:
     def _body(self, webhook: Webhook) -> bytes:
         head = {"id": webhook.id, "type": "job.finished", "job": webhook.job_id}
         link = {"items_url": f"{self._own_url}/api/jobs/{webhook.job_id}/items"}
-        return json.dumps(head | json.loads(webhook.facts) | link).encode()
+        return json.dumps(head | json.loads(webhook.payload) | link).encode()
 
 
 def _post(webhook: Webhook, body: bytes, key: str) -> str:

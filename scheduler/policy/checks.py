@@ -24,24 +24,25 @@ MIN_ODDS = 10_000
 
 @dataclass(frozen=True)
 class RunSample:
-    profile: FillRates
+    fill_rates: FillRates
     tasks: int
     """Counts are compared per task, since a saved list may change. 1 for a job that has none."""
     complete: bool
 
 
-def missing_fields(spec: JobSpec, profile: FillRates) -> list[str]:
-    if not profile.items:
+def missing_fields(spec: JobSpec, fill_rates: FillRates) -> list[str]:
+    if not fill_rates.items:
         return []
     complaints = [
-        f"{_filled(name, rate)}, and checks.fields asks for {_percent(least)}{_hint(name, profile)}"
+        f"{_filled(name, rate)}, and checks.fields asks for {_percent(least)}"
+        + _hint(name, fill_rates)
         for name, least in spec.checks.fields.items()
-        if (rate := profile.rate(name) or 0) < least
+        if (rate := fill_rates.rate(name) or 0) < least
     ]
     return complaints + [
-        f"{name} is in the job's key, and no item has it{_hint(name, profile)}"
+        f"{name} is in the job's key, and no item has it{_hint(name, fill_rates)}"
         for name in spec.key_fields
-        if not any(map(profile.rate, spec.key_fields))
+        if not any(map(fill_rates.rate, spec.key_fields))
     ]
 
 
@@ -51,23 +52,27 @@ def unusual_drops(spec: JobSpec, run: RunSample, recent: Sequence[RunSample]) ->
     if not (recent and spec.checks.compare):
         return []
     fewer = _fewer_items(run, recent) if spec.checks.min_items is None else ()
-    profiles = [each.profile for each in recent if each.profile.items]
-    names = {name for profile in profiles for name in profile.filled} - set(spec.checks.fields)
-    emptier = (text for name in sorted(names) for text in _emptier(name, run.profile, profiles))
+    recent_rates = [each.fill_rates for each in recent if each.fill_rates.items]
+    names = {name for fill_rates in recent_rates for name in fill_rates.filled} - set(
+        spec.checks.fields
+    )
+    emptier = (
+        text for name in sorted(names) for text in _emptier(name, run.fill_rates, recent_rates)
+    )
     return [*fewer, *emptier]
 
 
 def _fewer_items(run: RunSample, recent: Sequence[RunSample]) -> Iterator[str]:
-    counts = [each.profile.items * run.tasks / each.tasks for each in recent]
-    count, lowest = run.profile.items, _low(counts)
+    counts = [each.fill_rates.items * run.tasks / each.tasks for each in recent]
+    count, lowest = run.fill_rates.items, _low(counts)
     is_fixed = len(counts) >= FEW_RUNS and lowest == max(counts)
     if count < _floor(counts) and (is_fixed or lowest - count > SIGMAS * math.sqrt(lowest)):
         were = "is 1 item" if count == 1 else f"are {count:,} items"
         yield f"there {were}, usually {median(counts):,.0f}"
 
 
-def _emptier(name: str, profile: FillRates, recent: Sequence[FillRates]) -> Iterator[str]:
-    rate = profile.rate(name)
+def _emptier(name: str, fill_rates: FillRates, recent: Sequence[FillRates]) -> Iterator[str]:
+    rate = fill_rates.rate(name)
     known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
     rates = [each for each, _ in known]
     least = MIN_USUAL_RATE if len(rates) >= FEW_RUNS else MIN_RATE_IN_FEW_RUNS
@@ -76,7 +81,7 @@ def _emptier(name: str, profile: FillRates, recent: Sequence[FillRates]) -> Iter
     seen = sum(items for _, items in known)
     # A watch on one product has too few items for odds. There, "always" must turn into "never".
     vanished = min(rates) == 1 and not rate and seen >= FEW_RUNS
-    if vanished or _is_beyond_chance(rate, min(_low(rates), seen / (seen + 1)), profile.items):
+    if vanished or _is_beyond_chance(rate, min(_low(rates), seen / (seen + 1)), fill_rates.items):
         yield f"{_filled(name, rate)}, usually {_percent(median(rates))}"
 
 
@@ -112,7 +117,7 @@ def _percent(share: float) -> str:
     )
 
 
-def _hint(name: str, profile: FillRates) -> str:
-    others = [each for each, count in profile.filled.items() if count]
+def _hint(name: str, fill_rates: FillRates) -> str:
+    others = [each for each, count in fill_rates.filled.items() if count]
     close = [] if name in others else get_close_matches(name, others, n=1, cutoff=0.75)
     return f" (did you mean {close[0]}?)" if close else ""

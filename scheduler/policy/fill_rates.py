@@ -23,7 +23,7 @@ class FillRates(BaseModel, frozen=True):
             return None
         return self.filled.get(name, 0) / self.items
 
-    def counting(self, items: Iterable[Fields], wanted: Collection[str], sign: int = 1) -> Self:
+    def updated(self, items: Iterable[Fields], wanted: Collection[str], sign: int = 1) -> Self:
         """With the items added or, for -1, taken away. Those ``wanted`` always have room."""
         seen: Counter[str] = Counter()
         count = 0

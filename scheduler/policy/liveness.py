@@ -21,12 +21,12 @@ class AttemptActivity:
 
     node: str
     started_at: datetime
-    heard_at: datetime
+    last_contact_at: datetime
     progressed_at: datetime
     loading: bool
     """Its process has not yet sent a first heartbeat."""
     reported: bool
-    stop_asked_at: datetime | None
+    stop_requested_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -45,29 +45,37 @@ def heartbeat_interval(lost_after: timedelta) -> timedelta:
     return min(lost_after / 5, timedelta(seconds=2))
 
 
-def reason_to_give_up(signs: AttemptActivity, watch: LivenessClock) -> Verdict | None:
+def reason_to_give_up(activity: AttemptActivity, clock: LivenessClock) -> Verdict | None:
     """Normally the node reports the exit. This is for when it never will."""
-    overdue = signs.stop_asked_at and watch.elapsed(signs.stop_asked_at) > STOP_GRACE + EXIT_TIMEOUT
-    if not overdue and watch.elapsed(signs.heard_at) <= _patience(signs, watch):
+    overdue = (
+        activity.stop_requested_at
+        and clock.elapsed(activity.stop_requested_at) > STOP_GRACE + EXIT_TIMEOUT
+    )
+    if not overdue and clock.elapsed(activity.last_contact_at) <= _patience(activity, clock):
         return None
+    silence = show_duration(clock.now - activity.last_contact_at)
     return Verdict(
         Reason.LOST,
-        f"Nothing was heard from the attempt for {show_duration(watch.now - signs.heard_at)}. "
-        f"Check that {signs.node} is up and can reach the scheduler.",
+        f"Nothing was heard from the attempt for {silence}. "
+        f"Check that {activity.node} is up and can reach the scheduler.",
     )
 
 
-def reason_to_stop(spec: JobSpec, signs: AttemptActivity, watch: LivenessClock) -> Verdict | None:
+def reason_to_stop(
+    spec: JobSpec, activity: AttemptActivity, clock: LivenessClock
+) -> Verdict | None:
     # After an outage, an attempt first gets the chance to deliver what it was holding.
-    if signs.reported or signs.stop_asked_at or signs.heard_at < watch.since:
+    if activity.reported or activity.stop_requested_at or activity.last_contact_at < clock.since:
         return None
-    if spec.timeout and watch.now - signs.started_at > parse_duration(spec.timeout):
+    if spec.timeout and clock.now - activity.started_at > parse_duration(spec.timeout):
         return Verdict(
             Reason.TIMEOUT,
             f"The attempt ran past its timeout of {spec.timeout}. Raise timeout, or crawl less.",
         )
     # Measured to the last heartbeat: an attempt that has fallen silent is lost, not stalled.
-    if signs.heard_at - max(signs.progressed_at, watch.since) > parse_duration(spec.stall_after):
+    if activity.last_contact_at - max(activity.progressed_at, clock.since) > parse_duration(
+        spec.stall_after
+    ):
         return Verdict(
             Reason.STALLED,
             f"The attempt was alive but made no progress for {spec.stall_after}. Look for a "
@@ -76,7 +84,7 @@ def reason_to_stop(spec: JobSpec, signs: AttemptActivity, watch: LivenessClock) 
     return None
 
 
-def _patience(signs: AttemptActivity, watch: LivenessClock) -> timedelta:
-    if signs.reported:
+def _patience(activity: AttemptActivity, clock: LivenessClock) -> timedelta:
+    if activity.reported:
         return EXIT_TIMEOUT
-    return max(watch.lost_after, LOAD_TIMEOUT) if signs.loading else watch.lost_after
+    return max(clock.lost_after, LOAD_TIMEOUT) if activity.loading else clock.lost_after

@@ -40,7 +40,7 @@ class AlertMessage(BaseModel):
     alerts: list[News]
 
     @property
-    def is_good(self) -> bool:
+    def all_recovered(self) -> bool:
         return all(each.state == "recovered" for each in self.alerts)
 
 

@@ -21,25 +21,27 @@ class NodeCapacity:
     labels: frozenset[str]
     slots: int
     busy: int
-    obstacle: str = ""
+    unavailable_reason: str = ""
     """Why it takes no jobs, if it takes none."""
-    kept: dict[str, int] = field(default_factory=dict)
+    reserved: dict[str, int] = field(default_factory=dict)
     """By label, the reserved slots that are not in use."""
-    lacking: dict[str, str] = field(default_factory=dict)
+    missing_libraries: dict[str, str] = field(default_factory=dict)
     """By such a need, why it does not have a release's libraries."""
 
     @property
     def free(self) -> int:
-        return 0 if self.obstacle else max(0, self.slots - self.busy)
+        return 0 if self.unavailable_reason else max(0, self.slots - self.busy)
 
     def has_room(self, labels: Collection[str]) -> bool:
-        return self.free > sum(count for label, count in self.kept.items() if label not in labels)
+        return self.free > sum(
+            count for label, count in self.reserved.items() if label not in labels
+        )
 
     def take(self, labels: Collection[str], count: int = 1) -> None:
         self.busy += count
-        for label in self.kept.keys() & labels:
-            taken = min(count, self.kept[label])
-            self.kept[label], count = self.kept[label] - taken, count - taken
+        for label in self.reserved.keys() & labels:
+            taken = min(count, self.reserved[label])
+            self.reserved[label], count = self.reserved[label] - taken, count - taken
 
 
 def choose_node(nodes: Iterable[NodeCapacity], labels: Collection[str]) -> NodeCapacity | None:
@@ -55,7 +57,9 @@ def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tu
     labels, needs = [label for label in labels if not label.startswith("@")], labels
     if not fit and (near := [node for node in nodes if _suits(node, labels)]):
         if lacks := [
-            f"{n.name} {n.lacking[need]}" for n in near for need in n.lacking.keys() & needs
+            f"{n.name} {n.missing_libraries[need]}"
+            for n in near
+            for need in n.missing_libraries.keys() & needs
         ]:
             return Wait.NODE, f"Waiting for a node that has its libraries: {'; '.join(lacks[:3])}."
         return Wait.NODE, "Waiting for a node that can use the archive. `crawlctl nodes` says why."
@@ -64,9 +68,9 @@ def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tu
             f"Waiting for a node with the labels {', '.join(labels)}: no live node has them all. "
             "Start one with `crawlctl node --label`."
         )
-    willing = [node for node in fit if not node.obstacle]
+    willing = [node for node in fit if not node.unavailable_reason]
     if not willing:
-        obstacles = "; ".join(f"{node.name} {node.obstacle}" for node in fit[:3])
+        obstacles = "; ".join(f"{node.name} {node.unavailable_reason}" for node in fit[:3])
         return Wait.NODE, f"Waiting for a node that takes jobs: {obstacles}."
     if any(node.has_room(needs) for node in willing):
         return Wait.START, "Waiting to be sent to a node, which has a free slot."
@@ -75,8 +79,8 @@ def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tu
 
 
 def _suits(node: NodeCapacity, labels: Collection[str]) -> bool:
-    had = {*node.labels, *node.kept, PAGE_LABEL}
+    had = {*node.labels, *node.reserved, PAGE_LABEL}
     return all(
-        label not in node.lacking if label.startswith(LIBRARIES_LABEL) else label in had
+        label not in node.missing_libraries if label.startswith(LIBRARIES_LABEL) else label in had
         for label in labels
     )

@@ -69,7 +69,7 @@ class ScheduleHealth(BaseModel, frozen=True):
         gaps = self.gaps | {state: self.gaps.get(state, 0) + count}
         return self.model_copy(update={"gaps": gaps, "gap_at": now, "successes_since_gap": 0})
 
-    def is_past_its_gaps(self, now: datetime) -> bool:
+    def has_recovered_from_gaps(self, now: datetime) -> bool:
         old = self.gap_at is None or now - self.gap_at >= OLD_GAP
         return self.successes_since_gap >= (1 if old else SUCCESSES_AFTER_GAP)
 

@@ -45,12 +45,12 @@ def retry_delay(tries: int) -> timedelta:
     return timedelta(seconds=2 * 4 ** (tries - 1))
 
 
-def after_crash(deaths: int, *, alone: bool) -> tuple[int, bool]:
+def after_crash(crashes: int, *, alone: bool) -> tuple[int, bool]:
     """A task's deaths once its process has died again, and whether that costs it a try.
 
     Dying in company costs one only the first time. After the second it is done alone, so one
     that kills every process takes at most one try from each of the others.
     """
     if alone:
-        return max(deaths + 1, ISOLATE_AFTER), True
-    return deaths + 1, deaths == 0 or deaths >= ISOLATE_AFTER
+        return max(crashes + 1, ISOLATE_AFTER), True
+    return crashes + 1, crashes == 0 or crashes >= ISOLATE_AFTER

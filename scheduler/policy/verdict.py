@@ -38,7 +38,7 @@ RESTARTED = Verdict(Reason.RESTARTED, "Redis lost the job's frontier, so the cra
 
 
 def judge(
-    checks: Checks, report: Report | None, ending: Exit | None, stop: Verdict | None
+    checks: Checks, report: Report | None, exit_info: Exit | None, stop: Verdict | None
 ) -> Verdict:
     """``stop`` is why the scheduler asked the attempt to end, if it did."""
     if stop and stop.reason == Reason.CANCELLED:
@@ -51,12 +51,12 @@ def judge(
     # A crawl that reached its end stands, whatever became of its process afterwards.
     if report and report.close_reason not in INTERRUPTED:
         return _failure(checks, report) or _success(report)
-    return stop or _interruption(ending, closed=report is not None)
+    return stop or _interruption(exit_info, closed=report is not None)
 
 
 def judge_worker(
     report: Report | None,
-    ending: Exit | None,
+    exit_info: Exit | None,
     stop: Verdict | None,
     *,
     units: int,
@@ -68,7 +68,7 @@ def judge_worker(
     # Only the facts that are about the process.
     own = {"close_reason", "boot_error", "start_error"}
     report = report and Report(**report.model_dump(include=own))
-    verdict = judge(Checks(min_items=0), report, ending, stop)
+    verdict = judge(Checks(min_items=0), report, exit_info, stop)
     if verdict.reason == Reason.FINISHED:
         return Verdict(Reason.FINISHED, f"It did {_count(units, of)}.")
     if verdict.reason == Reason.RECYCLED and not units:  # or it would be replaced for ever
@@ -77,25 +77,25 @@ def judge_worker(
 
 
 def judge_tasks(
-    checks: Checks, backlog: TaskCounts, report: Report, cause: str, lack: str
+    checks: Checks, task_counts: TaskCounts, report: Report, cause: str, lack: str
 ) -> Verdict:
     """``cause`` is an example of why tasks failed, and ``lack`` of why some are partial."""
-    failed = _trouble(Trouble(count=backlog.failed, cause=cause), "task", "failed")
-    if backlog.failed > backlog.succeeded:
+    failed = _trouble(Trouble(count=task_counts.failed, cause=cause), "task", "failed")
+    if task_counts.failed > task_counts.succeeded:
         mend = "`crawlctl tasks` lists them, and can retry them."
         return Verdict(
-            Reason.TASKS_FAILED, f"{failed} Only {backlog.succeeded:,} succeeded. {mend}"
+            Reason.TASKS_FAILED, f"{failed} Only {task_counts.succeeded:,} succeeded. {mend}"
         )
-    errors = Trouble(count=backlog.failed, cause=cause)
+    errors = Trouble(count=task_counts.failed, cause=cause)
     if verdict := (
         _output_errors(report)
-        or _too_many_errors(checks, [errors], backlog.failed + backlog.succeeded, "task")
+        or _too_many_errors(checks, [errors], task_counts.failed + task_counts.succeeded, "task")
         or _too_few_items(checks, report, "task")
     ):
         return verdict
-    partial = _trouble(Trouble(count=backlog.partial, cause=lack), "task", "fell short")
+    partial = _trouble(Trouble(count=task_counts.partial, cause=lack), "task", "fell short")
     shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
-    summary = f"{_count(report.items, 'item')} from {_count(backlog.succeeded, 'task')}."
+    summary = f"{_count(report.items, 'item')} from {_count(task_counts.succeeded, 'task')}."
     return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
 
 
@@ -105,18 +105,22 @@ def backoff(failures: int, chance: float) -> timedelta:
     return delay * (0.75 + chance / 4)
 
 
-def _interruption(ending: Exit | None, *, closed: bool) -> Verdict:
-    if ending and ending.intervention:
-        return Verdict(Reason(Intervention(ending.intervention)), ending.detail)
-    if closed or ending is None or ending.signal in SHUTDOWN_SIGNALS:
+def _interruption(exit_info: Exit | None, *, closed: bool) -> Verdict:
+    if exit_info and exit_info.intervention:
+        return Verdict(Reason(Intervention(exit_info.intervention)), exit_info.detail)
+    if closed or exit_info is None or exit_info.signal in SHUTDOWN_SIGNALS:
         return Verdict(
             Reason.SHUTDOWN,
             "The spider was shut down before it finished, and the scheduler had not asked for "
             "that. Look on its node for what sent it a signal.",
         )
-    how = f"was killed by {ending.signal}" if ending.signal else f"exited with code {ending.code}"
+    how = (
+        f"was killed by {exit_info.signal}"
+        if exit_info.signal
+        else f"exited with code {exit_info.code}"
+    )
     hint = "The end of the job's log may show why."
-    if ending.signal == "SIGKILL":
+    if exit_info.signal == "SIGKILL":
         hint = "If nobody killed it, look in the node's system log for a lack of memory."
     return Verdict(Reason.CRASHED, f"The process {how} before the crawl finished. {hint}")
 

@@ -47,7 +47,7 @@ def expire_logs(tx: Transaction, cutoff: datetime) -> int:
 
 def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
-    owns_nothing = Job.has_keys.is_(False) & Job.has_archive.is_(False)
+    owns_nothing = Job.has_redis_keys.is_(False) & Job.has_archive.is_(False)
     jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing)
     for job in jobs:
         if _delete_some(tx, TaskRow.position, TaskRow.job_number == job.number):
@@ -104,7 +104,7 @@ def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
 
 def expire_alerts(tx: Transaction, cutoff: datetime) -> int:
     owed = exists().where(AlertNotice.alert_number == Alert.number)
-    old = select(Alert.number).where(Alert.closed_at < cutoff, ~Alert.has_news, ~owed)
+    old = select(Alert.number).where(Alert.closed_at < cutoff, ~Alert.needs_notice, ~owed)
     if numbers := tx.scalars(old.limit(ROWS_PER_BATCH)).all():
         tx.execute(delete(Alert).where(Alert.number.in_(numbers)))
     return len(numbers)

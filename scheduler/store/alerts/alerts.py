@@ -28,7 +28,7 @@ def close(
     """``recovery`` replaces the kind's own words. With empty ones, nobody is told."""
     query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
     for alert in tx.scalars(query.order_by(Alert.number).with_for_update()).all():
-        alert.is_open, alert.closed_at, alert.has_news = None, tx.now, True
+        alert.is_open, alert.closed_at, alert.needs_notice = None, tx.now, True
         alert.recovery = (
             RECOVERY_MESSAGES[alert.kind].format(subject) if recovery is None else recovery
         )

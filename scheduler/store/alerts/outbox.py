@@ -16,12 +16,12 @@ MAX_RETRY_DELAY = timedelta(minutes=5)
 
 
 def has_unannounced(tx: Transaction) -> bool:
-    return tx.find(Alert, Alert.has_news == True) is not None  # noqa: E712
+    return tx.find(Alert, Alert.needs_notice == True) is not None  # noqa: E712
 
 
 def enqueue(tx: Transaction, channels: Collection[str]) -> None:
     """Turn a batch of openings and recoveries into a notice for each channel."""
-    query = select(Alert).where(Alert.has_news == True).order_by(Alert.number)  # noqa: E712
+    query = select(Alert).where(Alert.needs_notice == True).order_by(Alert.number)  # noqa: E712
     times = {"created_at": tx.now, "next_at": tx.now + GATHER_DELAY}
     for alert in tx.scalars(query.limit(BATCH).with_for_update(skip_locked=True)).all():
         news = [*([] if alert.announced else [False]), *([True] if alert.recovery else [])]
@@ -32,7 +32,7 @@ def enqueue(tx: Transaction, channels: Collection[str]) -> None:
             for is_recovery in news
             for channel in channels
         )
-        alert.announced, alert.has_news = True, False
+        alert.announced, alert.needs_notice = True, False
 
 
 def is_due(tx: Transaction, channel: str) -> bool:

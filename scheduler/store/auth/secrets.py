@@ -17,7 +17,9 @@ WRONG_KEY = "was sealed with another key; give all schedulers the same CRAWL_SEC
 
 
 def put(tx: Transaction, vault: Vault, project: str, name: str, value: str) -> Secret:
-    return tx.merge(Secret(project=project, name=name, sealed=vault.seal(value), set_at=tx.now))
+    return tx.merge(
+        Secret(project=project, name=name, ciphertext=vault.encrypt(value), set_at=tx.now)
+    )
 
 
 def for_project(tx: Transaction, project: str) -> Sequence[Secret]:
@@ -42,14 +44,14 @@ def require_all(tx: Transaction, spec: JobSpec) -> None:
 def values(tx: Transaction, vault: Vault, project: str, names: Iterable[str]) -> dict[str, str]:
     opened = {}
     for name in names:
-        if (value := vault.unseal(_get(tx, project, name).sealed)) is None:
+        if (value := vault.decrypt(_get(tx, project, name).ciphertext)) is None:
             raise InvalidError(f"secrets: {name} {WRONG_KEY}, or set it again")
         opened[name] = value
     return opened
 
 
 def all_readable(tx: Transaction, vault: Vault, project: str) -> dict[str, str]:
-    opened = {each.name: vault.unseal(each.sealed) for each in for_project(tx, project)}
+    opened = {each.name: vault.decrypt(each.ciphertext) for each in for_project(tx, project)}
     return {name: value for name, value in opened.items() if value is not None}
 
 
@@ -59,7 +61,7 @@ def webhook_key(tx: Transaction, vault: Vault, project: str, *, renew: bool = Fa
     if renew or secret is None:
         fresh = "whsec_" + base64.b64encode(os.urandom(32)).decode()
         secret = put(tx, vault, project, WEBHOOK_KEY, fresh)
-    if (key := vault.unseal(secret.sealed)) is None:
+    if (key := vault.decrypt(secret.ciphertext)) is None:
         raise InvalidError(f"the webhook key of {project} {WRONG_KEY}, or renew it")
     return key
 

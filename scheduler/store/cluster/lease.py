@@ -30,12 +30,12 @@ def acquire(tx: Transaction, holder: str) -> int | None:
     lease = tx.lock(LeaseRow, LeaseRow.name == NAME)
     assert lease is not None, "the first migration creates it"
     if lease.expires_at <= tx.now:
-        lease.holder, lease.epoch, lease.steady_since = holder, lease.epoch + 1, tx.now
+        lease.holder, lease.epoch, lease.uninterrupted_since = holder, lease.epoch + 1, tx.now
         tx.execute(update(LeaseRow).where(LeaseRow.name == FENCE).values(epoch=lease.epoch))
     elif lease.holder != holder:
         return None
     elif tx.now - (lease.expires_at - DURATION) > MAX_RENEWAL_GAP:
-        lease.steady_since = tx.now
+        lease.uninterrupted_since = tx.now
     lease.expires_at = tx.now + DURATION
     return lease.epoch
 

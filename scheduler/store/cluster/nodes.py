@@ -37,13 +37,13 @@ def check_in(
                 "if one folder is a copy of the other, delete the file node-id in the copy"
             )
         _give_up_attempts(tx, node)
-        node.shunned_until = None
+        node.suspended_until = None
         _report_crash(tx, node)
     node.name, node.url, node.key = status.name, status.url, status.key
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
     node.reserved, node.usage, node.seen_at = status.reserved, status.usage, tx.now
     node.archive_problem, node.version = status.archive_problem, status.version
-    node.lacking = {
+    node.missing_libraries = {
         release.id: why
         for release in active
         if release.requirements and (why := status.stock.get(release.id, "is installing them"))
@@ -56,7 +56,9 @@ def attempts_to_stop(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
     if not attempt_ids:
         return []
     wanted = select(Attempt.id).where(
-        Attempt.id.in_(attempt_ids), Attempt.state == State.RUNNING, Attempt.stop_asked_at.is_(None)
+        Attempt.id.in_(attempt_ids),
+        Attempt.state == State.RUNNING,
+        Attempt.stop_requested_at.is_(None),
     )
     return sorted(set(attempt_ids) - set(tx.scalars(wanted)))
 
@@ -64,7 +66,7 @@ def attempts_to_stop(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
 def suspend(tx: Transaction, node_id: str, cause: str) -> None:
     """Send no jobs for a while to a node that reports in but does not take them."""
     if node := lock(tx, node_id):
-        node.shunned_until, node.shunned_for = tx.now + SUSPEND_FOR, cause
+        node.suspended_until, node.suspension_cause = tx.now + SUSPEND_FOR, cause
 
 
 def list_all(tx: Transaction) -> Sequence[Node]:
@@ -82,8 +84,8 @@ def list_alive(tx: Transaction) -> list[Node]:
 def unavailable_reason(tx: Transaction, node: Node) -> str:
     if node.draining:
         return "is draining"
-    if node.shunned_until and node.shunned_until > tx.now:
-        return node.problem or node.shunned_for
+    if node.suspended_until and node.suspended_until > tx.now:
+        return node.problem or node.suspension_cause
     return node.problem
 
 
@@ -100,9 +102,11 @@ def capacities(tx: Transaction) -> list[NodeCapacity]:
             labels=frozenset([*node.labels, *([] if node.archive_problem else [ARCHIVE_LABEL])]),
             slots=node.slots,
             busy=0,
-            obstacle=unavailable_reason(tx, node),
-            kept=dict(node.reserved),
-            lacking={LIBRARIES_LABEL + release: why for release, why in node.lacking.items()},
+            unavailable_reason=unavailable_reason(tx, node),
+            reserved=dict(node.reserved),
+            missing_libraries={
+                LIBRARIES_LABEL + release: why for release, why in node.missing_libraries.items()
+            },
         )
         for node in list_alive(tx)
     }

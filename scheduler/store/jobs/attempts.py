@@ -55,7 +55,7 @@ def lock_running(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Att
     if _is_outdated(job, attempt):
         raise ConflictError(f"job {job.id} has started over, without attempt {attempt.id}")
     if attempt.report is None:  # after that, a process that lingers must not keep its job open
-        attempt.heard_at = tx.now
+        attempt.last_contact_at = tx.now
     return job, attempt
 
 
@@ -72,7 +72,7 @@ def claim(
     _observe_start(tx, job, attempt)
     attempt.state = transition(attempt.state, State.RUNNING)
     attempt.token_digest = tokens.digest(request.token)
-    attempt.started_at = attempt.heard_at = attempt.progressed_at = tx.now
+    attempt.started_at = attempt.last_contact_at = attempt.progressed_at = tx.now
     if job.state == State.QUEUED:
         job.state, job.started_at = transition(job.state, State.RUNNING), job.started_at or tx.now
     job.reason, job.message = None, ""
@@ -83,7 +83,7 @@ def claim(
         logs.append_scheduler_line(
             tx, job, "there is no Redis, so this job has one worker and a retry starts over"
         )
-    if not job.has_crew:
+    if not job.is_resumable:
         unit_outcomes.start_over(tx, job)
     logs.append_scheduler_line(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt
@@ -97,7 +97,7 @@ def join_frontier(
         if not frontier_of(job.generation).exists():
             unit_outcomes.start_over(tx, job)
             frontier_of(job.generation).found()
-            job.has_keys, job.drained = True, job.doomed
+            job.has_redis_keys, job.drained = True, job.is_ending
         attempt.generation = job.generation
     return attempt.generation
 
@@ -105,26 +105,26 @@ def join_frontier(
 def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[Unit]) -> None:
     unit_outcomes.save(tx, job, done)
     if requests := sum(unit.last and unit.id != START for unit in done):
-        attempt.units, job.deaths = attempt.units + requests, 0
+        attempt.units, job.crashes = attempt.units + requests, 0
 
 
 def has_queued_tasks(tx: Transaction, attempt_id: str, token: str) -> bool:
     own = (Attempt.id == attempt_id, Attempt.token_digest == tokens.digest(token))
-    backlog = tx.scalar(select(Job.backlog).where(Attempt.job_number == Job.number, *own))
-    if backlog is None:
+    task_counts = tx.scalar(select(Job.task_counts).where(Attempt.job_number == Job.number, *own))
+    if task_counts is None:
         raise ConflictError(f"attempt {attempt_id} has no tasks, or this is not its token")
-    return backlog.queued > 0
+    return task_counts.queued > 0
 
 
 def record_report(job: Job, attempt: Attempt, report: Report) -> None:
-    if report.items != job.items and not (report.boot_error or job.has_crew):
+    if report.items != job.items and not (report.boot_error or job.is_resumable):
         raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
     attempt.report = report
     job.ignores_robots |= report.ignores_robots
 
 
-def record_exit(tx: Transaction, job: Job, attempt: Attempt, ending: Exit) -> None:
-    attempt.ending = ending
+def record_exit(tx: Transaction, job: Job, attempt: Attempt, exit_info: Exit) -> None:
+    attempt.exit_info = exit_info
     if attempt.state == State.RUNNING:
         end(tx, job, attempt)
 
@@ -134,11 +134,13 @@ def end(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None =
     stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
     if _is_outdated(job, attempt):
         verdict = RESTARTED
-    elif job.has_crew:
-        noun = "task" if job.backlog else "request"
-        verdict = judge_worker(attempt.report, attempt.ending, stop, units=attempt.units, of=noun)
+    elif job.is_resumable:
+        noun = "task" if job.task_counts else "request"
+        verdict = judge_worker(
+            attempt.report, attempt.exit_info, stop, units=attempt.units, of=noun
+        )
     else:
-        verdict = judge(job.spec.checks, attempt.report, attempt.ending, stop)
+        verdict = judge(job.spec.checks, attempt.report, attempt.exit_info, stop)
         verdict = data_checks.check(tx, job, verdict)
     attempt.state, attempt.finished_at = transition(attempt.state, verdict.state), tx.now
     attempt.reason, attempt.message = verdict.reason, verdict.message
@@ -171,7 +173,7 @@ def active_on_node(tx: Transaction, node_id: str) -> Sequence[tuple[Job, Attempt
 
 
 def _observe_start(tx: Transaction, job: Job, attempt: Attempt) -> None:
-    counters.observe(tx, HistogramName.DEQUEUE, (tx.now - attempt.heard_at).total_seconds())
+    counters.observe(tx, HistogramName.DEQUEUE, (tx.now - attempt.last_contact_at).total_seconds())
     if job.started_at is None:
         counters.observe(tx, HistogramName.QUEUE_WAIT, (tx.now - job.created_at).total_seconds())
         if job.planned_at and not job.replay_of and not _has_forerunner(tx, job):

@@ -50,6 +50,6 @@ def _routine(dialect: str) -> Executable:
             ),
             (Attempt.progress, progress),
             (Attempt.waiting, bindparam("new_waiting")),
-            (Attempt.heard_at, now),
+            (Attempt.last_contact_at, now),
         )
     )

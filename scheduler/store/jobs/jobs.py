@@ -49,7 +49,7 @@ def submit_for_schedule(
     if live := active_for(tx, schedule):
         raise ConflictError(f"{schedule} already has an active job, {live.id}; wait, or cancel it")
     job = submit(tx, spec)
-    job.live_schedule = schedule
+    job.active_schedule = schedule
     attach(tx, job, schedule, planned_at)
     return job
 
@@ -73,7 +73,7 @@ def submit_for_tick(
         end(tx, job, Verdict(Reason.CANNOT_START, f"The schedule cannot run ({error})."))
     else:
         _place(job, tick.schedule, tick.planned_at)
-        job.live_schedule = tick.schedule
+        job.active_schedule = tick.schedule
         _show(tick, job)
 
 
@@ -96,7 +96,7 @@ def retry(tx: Transaction, job: Job) -> Job:
 def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.state = transition(job.state, verdict.state)
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
-    job.finished_at, job.live_schedule = tx.now, None
+    job.finished_at, job.active_schedule = tx.now, None
     tasks.cancel_open(tx, job)
     counters.increment(tx, CounterName.JOBS, f"{job.state} {job.reason}")
     _announce(tx, job)
@@ -123,7 +123,7 @@ def by_number(tx: Transaction, numbers: Collection[int]) -> dict[int, Job]:
 
 
 def active_for(tx: Transaction, schedule: str) -> Job | None:
-    return tx.find(Job, Job.live_schedule == schedule)
+    return tx.find(Job, Job.active_schedule == schedule)
 
 
 def list_newest(
@@ -151,13 +151,13 @@ def exists_with(tx: Transaction, column: str, value: str) -> bool:
 
 
 def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
-    query = select(Job).where(Job.has_keys.is_(True), Job.finished_at.is_not(None))
+    query = select(Job).where(Job.has_redis_keys.is_(True), Job.finished_at.is_not(None))
     return tx.scalars(query.limit(100)).all()
 
 
 def mark_keys_freed(tx: Transaction, job_id: str) -> None:
     job = get(tx, job_id, lock=True)
-    job.has_keys = False
+    job.has_redis_keys = False
     if not job.has_archive:  # or a replay starts from them
         start_urls.delete_all(tx, job)
 
@@ -225,10 +225,10 @@ def _announce(tx: Transaction, job: Job) -> None:
         feeds.append(tx, job, job.schedule)
     if job.schedule:
         health_records.record_job(tx, job, job.schedule)
-    if job.state == State.SUCCEEDED and not job.is_trial:
+    if job.state == State.SUCCEEDED and not job.is_verification:
         counters.increment(tx, CounterName.ITEMS, by=job.items)
         tasks.close_alert(tx, job)
-    if job.spec.on_finish and not job.is_trial:
+    if job.spec.on_finish and not job.is_verification:
         webhooks.enqueue(tx, job, job.spec.on_finish)
 
 

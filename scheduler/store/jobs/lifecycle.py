@@ -42,7 +42,7 @@ def active_attempts(tx: Transaction, job: Job) -> Sequence[Attempt]:
 def request_stop(tx: Transaction, attempt: Attempt, why: Verdict) -> None:
     """Its node learns of this with its next heartbeat."""
     attempt.reason, attempt.message = why.reason, why.message
-    attempt.stop_asked_at = attempt.stop_asked_at or tx.now
+    attempt.stop_requested_at = attempt.stop_requested_at or tx.now
 
 
 def stop_attempts(tx: Transaction, attempts: Sequence[Attempt], why: Verdict) -> None:
@@ -59,21 +59,21 @@ def cancel(tx: Transaction, job: Job, why: Verdict) -> None:
 
 
 def resize(tx: Transaction, job: Job, workers: int) -> None:
-    if workers != job.workers and not job.has_crew:
+    if workers != job.workers and not job.is_resumable:
         raise ConflictError(
             f"workers: job {job.id} has no frontier to share; submit it with resume or workers"
         )
     job.workers = workers
-    if job.backlog:
+    if job.task_counts:
         tasks.update_counts(job)
-    staying = [attempt for attempt in active_attempts(tx, job) if not attempt.stop_asked_at]
+    staying = [attempt for attempt in active_attempts(tx, job) if not attempt.stop_requested_at]
     stop_attempts(tx, staying[workers:], NO_LONGER_NEEDED)
 
 
 def attempt_ended(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -> None:
-    if job.backlog:
+    if job.task_counts:
         _release_tasks(tx, job, attempt, verdict)
-    elif job.doomed:
+    elif job.is_ending:
         pass
     elif verdict.reason != Reason.FINISHED:
         # It may have added requests after the others found none, so one more has to look.
@@ -93,15 +93,15 @@ def attempt_ended(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict)
 
 def _release_tasks(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -> None:
     """A death is laid to the tasks that the attempt held, and not to the job's retries."""
-    died = verdict.reason in CRASH_REASONS and attempt.took_tasks and not job.doomed
+    died = verdict.reason in CRASH_REASONS and attempt.took_tasks and not job.is_ending
     if died:
         task_claims.release_after_crash(tx, job, attempt, verdict.message)
-        job.deaths += 1
+        job.crashes += 1
     else:
         task_claims.release(tx, job, attempt)
-    if job.doomed or not (job.backlog and job.backlog.open):
+    if job.is_ending or not (job.task_counts and job.task_counts.open):
         return
-    if job.deaths > MAX_CONSECUTIVE_CRASHES:
+    if job.crashes > MAX_CONSECUTIVE_CRASHES:
         _fail(tx, job, verdict, tell=NO_LONGER_NEEDED)
     elif verdict.reason == Reason.FINISHED and _closed_early(tx, job):
         job.drained = True
@@ -115,11 +115,11 @@ def _count_failure(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.reason, job.message = verdict.reason, verdict.message
     if verdict.reason in BLAMELESS_REASONS or job.drained:
         return
-    if job.has_crew and job.spec.retries and verdict.reason in CRASH_REASONS:
+    if job.is_resumable and job.spec.retries and verdict.reason in CRASH_REASONS:
         # Deaths count only while nothing gets done, and there is room to single out a request
         # that kills its worker.
-        job.deaths += 1
-        rounds, allowed = math.ceil(job.deaths / job.workers), job.spec.retries + MOST_DEATHS
+        job.crashes += 1
+        rounds, allowed = math.ceil(job.crashes / job.workers), job.spec.retries + MOST_DEATHS
     else:
         job.failures += 1
         rounds, allowed = math.ceil(job.failures / job.workers), job.spec.retries
@@ -135,7 +135,7 @@ def _is_hopeless(job: Job, verdict: Verdict) -> bool:
 
 
 def _fail(tx: Transaction, job: Job, verdict: Verdict, *, tell: Verdict) -> None:
-    job.doomed = job.drained = True
+    job.is_ending = job.drained = True
     job.reason, job.message = verdict.reason, verdict.message
     stop_attempts(tx, active_attempts(tx, job), tell)
 
@@ -144,12 +144,12 @@ def _move_on(tx: Transaction, job: Job) -> None:
     """Once no attempt is running, the job either ends or waits for the next."""
     if any(attempt.state == State.RUNNING for attempt in active_attempts(tx, job)):
         return
-    if job.doomed:
+    if job.is_ending:
         assert job.reason is not None
         jobs.end(tx, job, Verdict(job.reason, job.message))
-    elif job.backlog and (job.drained or not job.backlog.open):
+    elif job.task_counts and (job.drained or not job.task_counts.open):
         stop_attempts(tx, active_attempts(tx, job), NO_LONGER_NEEDED)
-        jobs.end(tx, job, _judge_tasks(tx, job, job.backlog))
+        jobs.end(tx, job, _judge_tasks(tx, job, job.task_counts))
     elif job.drained:
         _conclude(tx, job)
     else:
@@ -169,13 +169,17 @@ def _conclude(tx: Transaction, job: Job) -> None:
     _move_on(tx, job)
 
 
-def _judge_tasks(tx: Transaction, job: Job, backlog: TaskCounts) -> Verdict:
+def _judge_tasks(tx: Transaction, job: Job, task_counts: TaskCounts) -> Verdict:
     if job.on_demand:  # a caller's bad URL is no fault of the job's
-        return Verdict(Reason.FINISHED, f"It served {backlog.ended:,} URLs.", not backlog.open)
-    report = _own_facts(tx, job).model_copy(update={"usable_responses": backlog.succeeded})
+        return Verdict(
+            Reason.FINISHED, f"It served {task_counts.ended:,} URLs.", not task_counts.open
+        )
+    report = _own_facts(tx, job).model_copy(update={"usable_responses": task_counts.succeeded})
     cause = tasks.example_error(tx, job, State.FAILED)
-    lack = tasks.example_error(tx, job, State.SUCCEEDED) if backlog.partial else ""
-    return data_checks.check(tx, job, judge_tasks(job.spec.checks, backlog, report, cause, lack))
+    lack = tasks.example_error(tx, job, State.SUCCEEDED) if task_counts.partial else ""
+    return data_checks.check(
+        tx, job, judge_tasks(job.spec.checks, task_counts, report, cause, lack)
+    )
 
 
 def _own_facts(tx: Transaction, job: Job) -> Report:

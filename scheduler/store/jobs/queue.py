@@ -53,11 +53,11 @@ def assign(tx: Transaction, nodes: Sequence[NodeCapacity]) -> list[Assignment]:
         # Read again under its lock, since it may have been cancelled just now.
         if not tx.lock(Job, Job.number == job.number) or job.drained or not job.state.active:
             continue
-        lacking = (job.workers if job.wanted is None else job.wanted) - len(
+        lacking = (job.workers if job.attempts_wanted is None else job.attempts_wanted) - len(
             lifecycle.active_attempts(tx, job)
         )
-        while lacking > 0 and (node := choose_node(nodes, job.needs)):
-            node.take(job.needs)
+        while lacking > 0 and (node := choose_node(nodes, job.required_labels)):
+            node.take(job.required_labels)
             lacking -= 1
             assignments.append(_reserve(tx, job, node))
     return assignments
@@ -83,7 +83,7 @@ def _reserve(tx: Transaction, job: Job, node: NodeCapacity) -> Assignment:
         node_id=node.node_id,
         node=node.name,
         state=State.QUEUED,
-        heard_at=tx.now,
+        last_contact_at=tx.now,
         progressed_at=tx.now,
     )
     tx.add(attempt)
@@ -97,7 +97,7 @@ def _ready(now: object) -> list[ColumnElement[bool]]:
 
 def _vacancies() -> ColumnElement[int]:
     crew = select(func.count()).where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
-    return func.coalesce(Job.wanted, Job.workers) - crew.scalar_subquery()
+    return func.coalesce(Job.attempts_wanted, Job.workers) - crew.scalar_subquery()
 
 
 # Built once, since that is most of what asking costs.

@@ -23,7 +23,9 @@ FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
 def submit(tx: Transaction, job: Job) -> Job:
     """On the active release, for the same schedule and time."""
     original = original_of(tx, job)
-    if earlier := tx.find(Job, Job.replay_of == original.id, ~Job.is_trial, Job.state.in_(ACTIVE)):
+    if earlier := tx.find(
+        Job, Job.replay_of == original.id, ~Job.is_verification, Job.state.in_(ACTIVE)
+    ):
         raise ConflictError(f"job {earlier.id} is replaying it already; wait, or cancel that")
     replay = _add(tx, original, releases.with_spider(tx, job.project, job.spider))
     if original.schedule:
@@ -34,7 +36,7 @@ def submit(tx: Transaction, job: Job) -> Job:
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
     """It has no schedule, and so leaves that one's windows alone."""
     trial = _add(tx, original_of(tx, job), release)
-    trial.is_trial, trial.planned_at = True, job.planned_at
+    trial.is_verification, trial.planned_at = True, job.planned_at
     return trial
 
 
@@ -86,7 +88,7 @@ def originals(
 
 
 def verification_jobs(tx: Transaction, release: Release) -> Sequence[Job]:
-    query = select(Job).where(Job.release_id == release.id, Job.is_trial.is_(True))
+    query = select(Job).where(Job.release_id == release.id, Job.is_verification.is_(True))
     return tx.scalars(query.order_by(Job.number)).all()
 
 
@@ -96,9 +98,9 @@ def _add(tx: Transaction, original: Job, release: Release) -> Job:
     replay.labels = jobs.required_labels(replay.spec, release, replays=True)
     # Each worker would read the whole archive, and live jobs have a window to meet.
     replay.workers, replay.priority = 1, original.priority - 1
-    if original.backlog:
+    if original.task_counts:
         replay.list_number = original.list_number
-        tasks.update_counts(replay, queued=original.backlog.open + original.backlog.ended)
+        tasks.update_counts(replay, queued=original.task_counts.open + original.task_counts.ended)
     tx.flush()
     return replay
 

@@ -24,13 +24,13 @@ class WorkloadStats:
 
 def current(tx: Transaction) -> WorkloadStats:
     active = Job.state.in_(ACTIVE)
-    with_tasks = select(Job.backlog).where(active, Job.backlog.is_not(None))
-    backlogs = [each.by_state() for each in tx.scalars(with_tasks) if each]
+    with_tasks = select(Job.task_counts).where(active, Job.task_counts.is_not(None))
+    all_counts = [each.by_state() for each in tx.scalars(with_tasks) if each]
     oldest = tx.scalar(select(func.min(Job.not_before)).where(Job.state == State.QUEUED))
     busy = tx.execute(select(func.count()).where(Attempt.state.in_(ACTIVE))).scalar_one()
     return WorkloadStats(
         jobs=count_active(tx),
-        tasks={state: sum(each[state] for each in backlogs) for state in State},
+        tasks={state: sum(each[state] for each in all_counts) for state in State},
         oldest_wait=max(tx.now - (oldest or tx.now), timedelta()),
         slots_wanted=busy + queue.count_unfilled_slots(tx),
         schedules=tx.execute(select(func.count()).select_from(Schedule)).scalar_one(),
@@ -43,7 +43,7 @@ def cron_lag(tx: Transaction) -> timedelta:
 
 
 def silent_attempts(tx: Transaction, longer_than: timedelta) -> int:
-    silent = (Attempt.state == State.RUNNING, Attempt.heard_at < tx.now - longer_than)
+    silent = (Attempt.state == State.RUNNING, Attempt.last_contact_at < tx.now - longer_than)
     return tx.execute(select(func.count()).where(*silent)).scalar_one()
 
 

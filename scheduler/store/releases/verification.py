@@ -16,7 +16,7 @@ from scheduler.store.tables import Job, Project, Release, Schedule
 class Verification:
     schedule: str
     job: Job | None
-    obstacle: str = ""
+    skip_reason: str = ""
     """Why there is no job."""
 
 

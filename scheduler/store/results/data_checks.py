@@ -24,15 +24,15 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if verdict.state != State.SUCCEEDED:
         return verdict
     job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
-    if job.is_trial and not verdict.complete and replays.source_of(tx, job).crawl_complete:
+    if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
         short = f"The job that it replays was complete, and this is not. {verdict.message}"
         return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
     mend = "The site may have changed: mend the spider"
-    if complaints := checks.missing_fields(job.spec, job.profile):
+    if complaints := checks.missing_fields(job.spec, job.fill_rates):
         reason, mend = Reason.MISSING_FIELDS, f"{mend}."
     elif complaints := checks.unusual_drops(job.spec, _run(job), _recent(tx, job)):
         accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
-        reason, mend = Reason.UNUSUAL, mend + ("." if job.is_trial else accept)
+        reason, mend = Reason.UNUSUAL, mend + ("." if job.is_verification else accept)
     else:
         return verdict
     message = " ".join(
@@ -44,12 +44,12 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
 def accept(tx: Transaction, job: Job) -> list[Job]:
     """Make a job the new normal, unless a good one has followed it. It succeeds, and so do the
     unusual ones since the last good job before it that are like it. Return them, newest first."""
-    if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_trial:
+    if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_verification:
         raise ConflictError(
             f"job {job.id} did not fail for being unlike its schedule's recent runs, so there is "
             "nothing to accept; what `checks` demands is changed in the schedule"
         )
-    job.is_normal = not _is_past(tx, job)
+    job.is_baseline = not _is_past(tx, job)
     alike = [
         each
         for each in _unusual_around(tx, job)
@@ -88,7 +88,7 @@ def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
 
 def _unusual(of: str) -> list[ColumnElement[bool]]:
     failed = (Job.state == State.FAILED, Job.reason == Reason.UNUSUAL)
-    return [Job.series == of, Job.is_trial.is_(False), *failed]
+    return [Job.series == of, Job.is_verification.is_(False), *failed]
 
 
 def _is_like(job: Job, normal: Job) -> bool:
@@ -100,9 +100,9 @@ def _recent(tx: Transaction, job: Job) -> list[RunSample]:
         return []
     runs = []
     for each in series.newest_good(tx, job.series, Job.as_of <= job.as_of, limit=RECENT_RUNS):
-        if _subject(each) == _subject(job) and (each.is_normal or each.reason != Reason.ACCEPTED):
+        if _subject(each) == _subject(job) and (each.is_baseline or each.reason != Reason.ACCEPTED):
             runs.append(_run(each))
-        if each.is_normal:
+        if each.is_baseline:
             break
     return runs
 
@@ -113,7 +113,7 @@ def _subject(job: Job) -> object:
 
 def _run(job: Job) -> RunSample:
     return RunSample(
-        job.profile, max(job.backlog.ended, 1) if job.backlog else 1, job.crawl_complete
+        job.fill_rates, max(job.task_counts.ended, 1) if job.task_counts else 1, job.crawl_complete
     )
 
 

@@ -46,7 +46,7 @@ def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
 def clear(tx: Transaction, job: Job) -> None:
     if job.items:
         _discard(tx, job)
-    job.profile = FillRates()
+    job.fill_rates = FillRates()
 
 
 def delete_oldest(tx: Transaction, job: Job, most: int) -> None:
@@ -129,13 +129,13 @@ def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) ->
         tx.connection().execute(insert(Item), rows)
         job.items += len(rows)
         job.next_serial += len(rows)
-        job.profile = job.profile.counting(parsed, _watched(job))
+        job.fill_rates = job.fill_rates.updated(parsed, _watched(job))
 
 
 def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
     query = select(Item.data).where(Item.job_number == job.number, *conditions)
     if lines := tx.scalars(query).all():
-        job.profile = job.profile.counting(map(fields.parse, lines), _watched(job), -1)
+        job.fill_rates = job.fill_rates.updated(map(fields.parse, lines), _watched(job), -1)
         _discard(tx, job, *conditions)
 
 

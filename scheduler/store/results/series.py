@@ -79,7 +79,7 @@ def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether a job's time has another, called ``Other``, of which these are true."""
     same_time = (OtherJob.series == Job.series, OtherJob.as_of == Job.as_of)
     return exists().where(
-        *same_time, OtherJob.number != Job.number, ~OtherJob.is_trial, *conditions
+        *same_time, OtherJob.number != Job.number, ~OtherJob.is_verification, *conditions
     )
 
 
@@ -88,6 +88,6 @@ def _good(series: str) -> Select[Job]:
     better = (OtherJob.crawl_complete & ~Job.crawl_complete) | (
         as_whole & (OtherJob.number > Job.number)
     )
-    good = (Job.state == State.SUCCEEDED, Job.is_trial.is_(False))
+    good = (Job.state == State.SUCCEEDED, Job.is_verification.is_(False))
     beaten = has_other(OtherJob.state == State.SUCCEEDED, better)
     return select(Job).where(Job.series == series, *good, ~beaten)

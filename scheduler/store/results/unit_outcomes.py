@@ -52,7 +52,7 @@ def summary(tx: Transaction, job: Job) -> dict[Outcome, Trouble]:
     return found
 
 
-def failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Sequence[UnitOutcome]:
+def list_failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Sequence[UnitOutcome]:
     query = select(UnitOutcome).where(
         UnitOutcome.job_number == job.number,
         UnitOutcome.outcome.in_(FAILURES),

@@ -26,7 +26,7 @@ def enqueue(tx: Transaction, job: Job, url: str) -> None:
     for name in ("planned_at", "as_of", "finished_at"):
         facts[name] = (moment := getattr(job, name)) and format_timestamp(moment)
     whose = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
-    tx.add(Webhook(**whose, url=url, facts=json.dumps(facts), created_at=tx.now, next_at=tx.now))
+    tx.add(Webhook(**whose, url=url, payload=json.dumps(facts), created_at=tx.now, next_at=tx.now))
 
 
 def urls_due(tx: Transaction, busy: Collection[str], limit: int) -> Sequence[str]:

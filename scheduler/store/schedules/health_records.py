@@ -53,7 +53,7 @@ def record_job(tx: Transaction, job: Job, name: str) -> None:
         return
     _keep(tx, row, record := row.record.after(_result(tx, job)), spec)
     if job.state == State.SUCCEEDED:
-        over = [Kind.FAILING, *([Kind.GAPS] if record.is_past_its_gaps(tx.now) else [])]
+        over = [Kind.FAILING, *([Kind.GAPS] if record.has_recovered_from_gaps(tx.now) else [])]
         alerts.close(tx, over, name)
     elif not spec.paused and (
         finding := schedule_health.failing_incident(name, record, spec.alert_after)
@@ -106,7 +106,7 @@ def _keep(
 def _result(tx: Transaction, job: Job) -> JobResult:
     assert job.reason is not None
     assert job.finished_at is not None
-    query = select(Attempt.ending).where(Attempt.job_number == job.number)
+    query = select(Attempt.exit_info).where(Attempt.job_number == job.number)
     endings = list(filter(None, tx.scalars(query)))
     return JobResult(
         job=job.id,

@@ -20,7 +20,7 @@ class ScheduleStatus(NamedTuple):
     is_late: bool
 
     @property
-    def is_troubled(self) -> bool:
+    def is_unhealthy(self) -> bool:
         return not self.schedule.spec.paused and (self.is_late or self.record.failures > 0)
 
 

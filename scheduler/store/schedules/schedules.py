@@ -58,7 +58,7 @@ def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
     schedule.spec, trigger = spec, spec.trigger()
     schedule.next_at = trigger.next_after(after) if trigger and not spec.paused else None
     if (followed := None if spec.paused else spec.after) != schedule.after:
-        schedule.after, schedule.seen = followed, feeds.last_position(tx, followed or "")
+        schedule.after, schedule.after_position = followed, feeds.last_position(tx, followed or "")
     tx.add(schedule)
     if spec.paused:
         ticks.drop_pending(tx, name, "The schedule was paused before its turn came.")

@@ -30,8 +30,8 @@ class OpenTicks:
     schedule: Schedule
     pending: list[Tick] = field(default_factory=list)
     """Oldest first."""
-    live_job: str | None = None
-    live_is_late: bool = False
+    active_job: str | None = None
+    active_is_late: bool = False
 
 
 def schedules_with_work(tx: Transaction) -> list[str]:
@@ -43,16 +43,18 @@ def advance(tx: Transaction, names: Collection[str]) -> None:
     query = select(Schedule).where(Schedule.name.in_(names)).order_by(Schedule.name)
     locked = tx.scalars(query.with_for_update().execution_options(populate_existing=True)).all()
     release_of = cache(partial(releases.with_spider, tx))
-    for books in _load_open_ticks(tx, locked):
+    for open_ticks in _load_open_ticks(tx, locked):
         # Until the last overdue tick is recorded, it is not known which of them should run.
-        if _record_due(tx, books) and books.pending and not books.live_job:
-            jobs.submit_for_tick(tx, books.pending[0], books.schedule.spec.job_spec(), release_of)
+        if _record_due(tx, open_ticks) and open_ticks.pending and not open_ticks.active_job:
+            jobs.submit_for_tick(
+                tx, open_ticks.pending[0], open_ticks.schedule.spec.job_spec(), release_of
+            )
 
 
 def record_all_due(tx: Transaction, schedule: Schedule) -> None:
     """Record all of a locked schedule's due ticks, and start none."""
-    [books] = _load_open_ticks(tx, [schedule])
-    while not _record_due(tx, books):
+    [open_ticks] = _load_open_ticks(tx, [schedule])
+    while not _record_due(tx, open_ticks):
         tx.flush()
 
 
@@ -92,70 +94,74 @@ def _load_open_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> list[Ope
     for tick in tx.scalars(pending.order_by(Tick.planned_at)):
         found[tick.schedule].pending.append(tick)
     own_tick = (Tick.schedule == Job.schedule) & (Tick.planned_at == Job.planned_at)
-    live = select(Job.live_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)
-    for name, job_id, late in tx.execute(live.where(Job.live_schedule.in_(found))):
-        books = found[str(name)]
-        books.live_job, books.live_is_late = job_id, bool(late)
+    live = select(Job.active_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)
+    for name, job_id, late in tx.execute(live.where(Job.active_schedule.in_(found))):
+        open_ticks = found[str(name)]
+        open_ticks.active_job, open_ticks.active_is_late = job_id, bool(late)
     return list(found.values())
 
 
-def _record_due(tx: Transaction, books: OpenTicks) -> bool:
+def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
     """Record a batch of the due ticks, and return whether that was all of them."""
-    schedule = books.schedule
+    schedule = open_ticks.schedule
     if schedule.after:
-        return _record_successes(tx, books, schedule.after)
+        return _record_successes(tx, open_ticks, schedule.after)
     if not (
         schedule.next_at and schedule.next_at <= tx.now and (trigger := schedule.spec.trigger())
     ):
         return True
-    fates: list[TickDecision] = []
-    while schedule.next_at <= tx.now and len(fates) < BATCH:
+    decisions: list[TickDecision] = []
+    while schedule.next_at <= tx.now and len(decisions) < BATCH:
         planned, schedule.next_at = schedule.next_at, trigger.next_after(schedule.next_at)
-        fate = catch_up.decide(
+        decision = catch_up.decide(
             planned,
             schedule.next_at,
             tx.now,
             catch_up=schedule.spec.catch_up,
-            active_job=books.live_job,
-            behind=books.live_is_late or bool(books.pending),
+            active_job=open_ticks.active_job,
+            behind=open_ticks.active_is_late or bool(open_ticks.pending),
         )
-        _add(tx, books, planned, fate)
-        fates.append(fate)
-    _drop_overtaken(tx, books)
+        _add(tx, open_ticks, planned, decision)
+        decisions.append(decision)
+    _drop_overtaken(tx, open_ticks)
     for state in (TickState.MISSED, TickState.SKIPPED):
-        if lost := [fate for fate in fates if fate.state == state]:
+        if lost := [decision for decision in decisions if decision.state == state]:
             health_records.record_gaps(tx, schedule, state, len(lost), lost[-1].message)
     return schedule.next_at > tx.now
 
 
-def _record_successes(tx: Transaction, books: OpenTicks, followed: str) -> bool:
+def _record_successes(tx: Transaction, open_ticks: OpenTicks, followed: str) -> bool:
     """Each is a tick that waits for its turn, since no later one may come to make up for a skip."""
-    schedule = books.schedule
+    schedule = open_ticks.schedule
     found, last = (
-        feeds.successes_after(tx, followed, schedule.seen, BATCH),
+        feeds.successes_after(tx, followed, schedule.after_position, BATCH),
         latest_time(tx, schedule.name),
     )
     for success in found:
         last = max(success.at, last + timedelta(microseconds=1)) if last else success.at
-        _add(tx, books, last, TickDecision(TickState.PENDING, False, "Waiting for its turn."))
-        schedule.seen = success.position
-    _drop_overtaken(tx, books)
+        _add(tx, open_ticks, last, TickDecision(TickState.PENDING, False, "Waiting for its turn."))
+        schedule.after_position = success.position
+    _drop_overtaken(tx, open_ticks)
     return len(found) < BATCH
 
 
-def _add(tx: Transaction, books: OpenTicks, planned_at: datetime, fate: TickDecision) -> None:
-    tx.add(tick := Tick(schedule=books.schedule.name, planned_at=planned_at, **vars(fate)))
-    if fate.state == TickState.PENDING:
-        books.pending.append(tick)
+def _add(
+    tx: Transaction, open_ticks: OpenTicks, planned_at: datetime, decision: TickDecision
+) -> None:
+    tx.add(tick := Tick(schedule=open_ticks.schedule.name, planned_at=planned_at, **vars(decision)))
+    if decision.state == TickState.PENDING:
+        open_ticks.pending.append(tick)
 
 
-def _drop_overtaken(tx: Transaction, books: OpenTicks) -> None:
-    keep = catch_up.max_pending(books.schedule.spec.catch_up)
-    overtaken, books.pending = books.pending[:-keep], books.pending[-keep:]
+def _drop_overtaken(tx: Transaction, open_ticks: OpenTicks) -> None:
+    keep = catch_up.max_pending(open_ticks.schedule.spec.catch_up)
+    overtaken, open_ticks.pending = open_ticks.pending[:-keep], open_ticks.pending[-keep:]
     for tick in overtaken:
         tick.state, tick.message = TickState.MISSED, SUPERSEDED
     if overtaken:
-        health_records.record_gaps(tx, books.schedule, TickState.MISSED, len(overtaken), SUPERSEDED)
+        health_records.record_gaps(
+            tx, open_ticks.schedule, TickState.MISSED, len(overtaken), SUPERSEDED
+        )
 
 
 @cache
@@ -164,9 +170,11 @@ def _with_work() -> Executable:
     due = (
         select(Schedule.name).where(Schedule.next_at <= bindparam("now")).order_by(Schedule.next_at)
     )
-    busy = exists().where(Job.live_schedule == Tick.schedule)
+    busy = exists().where(Job.active_schedule == Tick.schedule)
     free = select(Tick.schedule).where(Tick.state == TickState.PENDING, ~busy).distinct()
-    news = exists().where(FeedEntry.schedule == Schedule.after, FeedEntry.position > Schedule.seen)
+    news = exists().where(
+        FeedEntry.schedule == Schedule.after, FeedEntry.position > Schedule.after_position
+    )
     called = select(Schedule.name).where(Schedule.after.is_not(None), news)
     return union_all(
         *(select(each.limit(MAX_SCHEDULES).subquery()) for each in (due, called, free))

@@ -10,4 +10,34 @@ from scheduler.store.tables.results import FeedEntry, Item, LogChunk, UnitOutcom
 from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, Tick
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
 
-__all__ = ['Alert', 'AlertNotice', 'Attempt', 'CounterRow', 'DomainRule', 'EggPart', 'FeedEntry', 'Item', 'Job', 'LeaseRow', 'LogChunk', 'Login', 'Node', 'Project', 'ProxyRow', 'Release', 'Replica', 'Row', 'Schedule', 'ScheduleHealthRow', 'Secret', 'StartUrl', 'TaskList', 'TaskListEntry', 'TaskRow', 'Tick', 'Token', 'UnitOutcome', 'Webhook']
+__all__ = [
+    "Alert",
+    "AlertNotice",
+    "Attempt",
+    "CounterRow",
+    "DomainRule",
+    "EggPart",
+    "FeedEntry",
+    "Item",
+    "Job",
+    "LeaseRow",
+    "LogChunk",
+    "Login",
+    "Node",
+    "Project",
+    "ProxyRow",
+    "Release",
+    "Replica",
+    "Row",
+    "Schedule",
+    "ScheduleHealthRow",
+    "Secret",
+    "StartUrl",
+    "TaskList",
+    "TaskListEntry",
+    "TaskRow",
+    "Tick",
+    "Token",
+    "UnitOutcome",
+    "Webhook",
+]

@@ -39,7 +39,7 @@ class Alert(Row):
     """Empty if it merely lapsed, of which nobody is told."""
     announced: Mapped[bool] = mapped_column(default=False)
     """Its opening has become notices."""
-    has_news: Mapped[bool] = mapped_column(default=True, index=True)
+    needs_notice: Mapped[bool] = mapped_column("has_news", default=True, index=True)
 
 
 class AlertNotice(Row):
@@ -60,5 +60,3 @@ class AlertNotice(Row):
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]
     next_at: Mapped[datetime]
-
-

@@ -36,7 +36,5 @@ class Secret(Row):
 
     project: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
-    sealed: Mapped[str] = mapped_column(Text)
+    ciphertext: Mapped[str] = mapped_column("sealed", Text)
     set_at: Mapped[datetime]
-
-

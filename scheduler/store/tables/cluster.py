@@ -24,7 +24,7 @@ class LeaseRow(Row):
     holder: Mapped[str] = mapped_column(String(128))
     epoch: Mapped[int]
     expires_at: Mapped[datetime]
-    steady_since: Mapped[datetime]
+    uninterrupted_since: Mapped[datetime] = mapped_column("steady_since")
     """The end of the last gap in leadership, whether a replica or the database caused it."""
 
 
@@ -41,14 +41,14 @@ class Node(Row):
     reserved: Mapped[dict[str, int]]
     problem: Mapped[str] = mapped_column(Text)
     archive_problem: Mapped[str] = mapped_column(String(500), default="")
-    lacking: Mapped[dict[str, str]] = mapped_column(JSON)
+    missing_libraries: Mapped[dict[str, str]] = mapped_column("lacking", JSON)
     """By active release, why it does not have its libraries."""
     version: Mapped[str]
     usage: Mapped[Usage | None]
     draining: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[datetime]
-    shunned_until: Mapped[datetime | None]
-    shunned_for: Mapped[str] = mapped_column(Text, default="")
+    suspended_until: Mapped[datetime | None] = mapped_column("shunned_until")
+    suspension_cause: Mapped[str] = mapped_column("shunned_for", Text, default="")
 
 
 class Replica(Row):
@@ -85,5 +85,3 @@ class CounterRow(Row):
     name: Mapped[str] = mapped_column(primary_key=True)
     label: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[float]
-
-

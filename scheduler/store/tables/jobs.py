@@ -44,7 +44,7 @@ class Job(Row):
     release_id: Mapped[str | None] = mapped_column(index=True)
     version: Mapped[str | None] = mapped_column(String(128))
     schedule: Mapped[str | None]
-    live_schedule: Mapped[str | None] = mapped_column(unique=True)
+    active_schedule: Mapped[str | None] = mapped_column("live_schedule", unique=True)
     """The schedule's name while the job is active: one schedule can never have two such jobs."""
     planned_at: Mapped[datetime | None]
     series: Mapped[str] = mapped_column(String(80))
@@ -53,7 +53,7 @@ class Job(Row):
     """The time that its data stands for: when it, or the job that it replays, was due."""
     replay_of: Mapped[str | None] = mapped_column(index=True)
     """The job whose archive it reads."""
-    is_trial: Mapped[bool] = mapped_column(default=False)
+    is_verification: Mapped[bool] = mapped_column("is_trial", default=False)
     """It is a replay that verifies a release, and its items count for nothing else."""
     state: Mapped[State]
     reason: Mapped[Reason | None]
@@ -61,35 +61,35 @@ class Job(Row):
     complete: Mapped[bool] = mapped_column(default=False)
     ignores_robots: Mapped[bool] = mapped_column(default=False)
     items: Mapped[int] = mapped_column(default=0)
-    profile: Mapped[FillRates] = mapped_column(default=FillRates())
+    fill_rates: Mapped[FillRates] = mapped_column("profile", default=FillRates())
     crawl_summary: Mapped[str | None] = mapped_column(Text)
     crawl_complete: Mapped[bool] = mapped_column(default=False)
     """These two are its verdict before the items were checked, for when it is accepted."""
-    is_normal: Mapped[bool] = mapped_column(default=False)
+    is_baseline: Mapped[bool] = mapped_column("is_normal", default=False)
     """It was accepted as the new normal, so later jobs are compared with none before it."""
     next_serial: Mapped[int] = mapped_column(default=0)
     generation: Mapped[int] = mapped_column(default=0)
     """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
     workers: Mapped[int]
     on_frontier: Mapped[bool]
-    backlog: Mapped[TaskCounts | None]
+    task_counts: Mapped[TaskCounts | None] = mapped_column("backlog")
     """For a job that works from tasks, like the next four."""
     list_number: Mapped[int | None] = mapped_column(index=True)
     next_task: Mapped[int] = mapped_column(default=0)
     """A list's entries from this position on are queued, and get a row when they are claimed."""
-    wanted: Mapped[int | None]
+    attempts_wanted: Mapped[int | None] = mapped_column("wanted")
     """How many attempts its backlog is worth."""
     on_demand: Mapped[bool] = mapped_column(default=False)
     """It serves POST /crawl."""
-    has_keys: Mapped[bool] = mapped_column(default=False, index=True)
+    has_redis_keys: Mapped[bool] = mapped_column("has_keys", default=False, index=True)
     """In Redis."""
     drained: Mapped[bool] = mapped_column(default=False)
     """It wants no more attempts."""
-    doomed: Mapped[bool] = mapped_column(default=False)
+    is_ending: Mapped[bool] = mapped_column("doomed", default=False)
     """It ends with ``reason`` as soon as its attempts have stopped."""
     failures: Mapped[int] = mapped_column(default=0)
     """Attempts that count against ``retries``."""
-    deaths: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column("deaths", default=0)
     """Of workers, since the job last got something done."""
     log_size: Mapped[int] = mapped_column(default=0)
     has_log: Mapped[bool] = mapped_column(default=False)
@@ -103,21 +103,21 @@ class Job(Row):
     finished_at: Mapped[datetime | None]
 
     @property
-    def has_crew(self) -> bool:
+    def is_resumable(self) -> bool:
         """Whether its work outlasts an attempt, so that it can have several."""
-        return self.on_frontier or self.backlog is not None
+        return self.on_frontier or self.task_counts is not None
 
     @property
     def has_all_items(self) -> bool:
         """None has expired."""
-        return self.items >= self.profile.items
+        return self.items >= self.fill_rates.items
 
     @property
     def as_of_text(self) -> str:
         return format_timestamp(self.as_of)
 
     @property
-    def needs(self) -> list[str]:
+    def required_labels(self) -> list[str]:
         return self.labels.split(",") if self.labels else []
 
     @property
@@ -150,10 +150,10 @@ class Attempt(Row):
     waiting: Mapped[str] = mapped_column(Text, default="")
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]
-    ending: Mapped[Exit | None]
-    heard_at: Mapped[datetime]
+    exit_info: Mapped[Exit | None] = mapped_column("ending")
+    last_contact_at: Mapped[datetime] = mapped_column("heard_at")
     progressed_at: Mapped[datetime]
-    stop_asked_at: Mapped[datetime | None]
+    stop_requested_at: Mapped[datetime | None] = mapped_column("stop_asked_at")
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 

@@ -53,5 +53,3 @@ class EggPart(Row):
     release_id: Mapped[str] = mapped_column(primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     data: Mapped[bytes]
-
-

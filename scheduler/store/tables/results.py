@@ -73,11 +73,9 @@ class Webhook(Row):
     job_id: Mapped[str] = mapped_column(index=True)
     project: Mapped[str]
     url: Mapped[str] = mapped_column(String(512))
-    facts: Mapped[str] = mapped_column(Text)
+    payload: Mapped[str] = mapped_column("facts", Text)
     tries: Mapped[int] = mapped_column(default=0)
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]
     next_at: Mapped[datetime | None] = mapped_column(index=True)
     """None once it has been taken."""
-
-

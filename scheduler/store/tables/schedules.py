@@ -24,7 +24,7 @@ class Schedule(Row):
     """The first planned time that has no tick yet, or None if it is paused or has ``after``."""
     after: Mapped[str | None] = mapped_column(index=True)
     """The schedule that it follows, unless it is paused."""
-    seen: Mapped[int] = mapped_column(default=0)
+    after_position: Mapped[int] = mapped_column("seen", default=0)
     """The last of that one's successes that it has a tick for."""
 
 

@@ -61,7 +61,7 @@ class TaskRow(Row):
     turn: Mapped[int] = mapped_column(default=0)
     tries: Mapped[int] = mapped_column(default=0)
     """Those that have failed."""
-    deaths: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column("deaths", default=0)
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]
     touched_at: Mapped[datetime]
@@ -70,5 +70,3 @@ class TaskRow(Row):
     @property
     def unit(self) -> str:
         return f"task{self.position}"
-
-

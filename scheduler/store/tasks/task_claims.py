@@ -37,7 +37,7 @@ def exchange(
     return TaskReply(
         orders=list(map(_order, claimed)),
         withdrawn=sorted(set(message.holding) - held.keys()),
-        queued=job.backlog.queued if job.backlog else 0,
+        queued=job.task_counts.queued if job.task_counts else 0,
         superseded=job.on_demand and _has_successor(tx, job),
     )
 
@@ -68,7 +68,7 @@ def release_overdue(
 
 def _blame(tx: Transaction, job: Job, held: Sequence[TaskRow], why: str, company: int = 0) -> None:
     for task in held:
-        task.deaths, costs_a_try = after_crash(task.deaths, alone=len(held) + company == 1)
+        task.crashes, costs_a_try = after_crash(task.crashes, alone=len(held) + company == 1)
         if costs_a_try:
             tasks.fail_try(tx, job, task, why)
             task.touched_at = tx.now
@@ -93,7 +93,7 @@ def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
 
 
 def _settle(tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: TaskResult) -> None:
-    attempt.units, job.deaths = attempt.units + 1, 0
+    attempt.units, job.crashes = attempt.units + 1, 0
     if result.unit.outcome.is_failure:
         final = result.final or job.on_demand or job.replay_of is not None
         tasks.fail_try(tx, job, task, result.unit.cause, final=final)
@@ -106,7 +106,7 @@ def _settle(tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: 
 
 
 def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> list[TaskRow]:
-    if not message.want or attempt.stop_asked_at or job.drained:
+    if not message.want or attempt.stop_requested_at or job.drained:
         return []
     due = (
         tasks.in_job(job, State.QUEUED),
@@ -114,7 +114,7 @@ def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -
         TaskRow.domain.not_in(message.avoid),
     )
     query = select(TaskRow).where(*due).order_by(TaskRow.position).with_for_update(skip_locked=True)
-    suspected = TaskRow.deaths >= ISOLATE_AFTER
+    suspected = TaskRow.crashes >= ISOLATE_AFTER
     if not message.has_suspect and (suspect := tx.scalar(query.where(suspected).limit(1))):
         # A busy attempt is given nothing, and so becomes free for it.
         found = [suspect] if message.idle else []
@@ -138,5 +138,5 @@ def _order(task: TaskRow) -> TaskOrder:
         data=json.loads(task.data),
         domain=task.domain,
         turn=task.turn,
-        suspect=task.deaths >= ISOLATE_AFTER,
+        suspect=task.crashes >= ISOLATE_AFTER,
     )

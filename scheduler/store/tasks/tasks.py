@@ -23,10 +23,10 @@ def in_job(job: Job, *states: State) -> ColumnElement[bool]:
 
 
 def update_counts(job: Job, **by: int) -> None:
-    job.backlog = (job.backlog or TaskCounts()).changed(**by)
-    job.wanted = job.backlog.attempts_wanted(job.workers, job.spec.batch_size)
+    job.task_counts = (job.task_counts or TaskCounts()).changed(**by)
+    job.attempts_wanted = job.task_counts.attempts_wanted(job.workers, job.spec.batch_size)
     if job.on_demand:  # or a job whose only task was cancelled would stay queued
-        job.wanted = max(job.wanted, 1)
+        job.attempts_wanted = max(job.attempts_wanted, 1)
 
 
 def set_state(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
@@ -48,7 +48,7 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
         return
     discard_try(tx, job, task, State.FAILED)
     if not (job.on_demand or job.replay_of):  # a caller is told, and a replay fetches nothing
-        name, count = _alert_subject(job), job.backlog.failed if job.backlog else 1
+        name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
         title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
         cause = f"{job.spider}, for {task.key[:80]}: {error}"
         alerts.report(tx, Incident(Kind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}"))
@@ -59,7 +59,7 @@ def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
     name = _alert_subject(job)
     if retried:
         alerts.close(tx, [Kind.TASKS_FAILED], name, f"The failed tasks of {name} are being retried")
-    elif job.backlog and not job.backlog.failed:
+    elif job.task_counts and not job.task_counts.failed:
         alerts.close(tx, [Kind.TASKS_FAILED], name)
 
 
@@ -74,7 +74,7 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
         state=State.QUEUED if job.state.active else State.CANCELLED,
         turn=0,
         tries=0,
-        deaths=0,
+        crashes=0,
         error="",
         created_at=tx.now,
         touched_at=tx.now,
@@ -83,15 +83,15 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
 
 def cancel_open(tx: Transaction, job: Job) -> None:
     """The job has ended, so whatever is still open is cancelled."""
-    if job.backlog and job.backlog.open:
+    if job.task_counts and job.task_counts.open:
         fate = {"state": State.CANCELLED, "error": f"Its job ended first. {job.message}"}
         tx.execute(update(TaskRow).where(in_job(job, *ACTIVE)).values(**fate, touched_at=tx.now))
-        left = job.backlog
+        left = job.task_counts
         update_counts(job, queued=-left.queued, running=-left.running, cancelled=left.open)
 
 
 def requeue_failed(tx: Transaction, job: Job) -> int:
-    anew = {"state": State.QUEUED, "tries": 0, "deaths": 0, "touched_at": tx.now}
+    anew = {"state": State.QUEUED, "tries": 0, "crashes": 0, "touched_at": tx.now}
     count = (
         tx.connection()
         .execute(update(TaskRow).where(in_job(job, State.FAILED)).values(anew))

@@ -27,7 +27,7 @@ MAX_JOB_AGE = timedelta(days=1)
 
 def submit(tx: Transaction, url: str, options: dict[str, Any], *, workers: int) -> TaskRow:
     job = _serving_job(tx, workers)
-    if job.backlog and job.backlog.queued >= MAX_QUEUED:
+    if job.task_counts and job.task_counts.queued >= MAX_QUEUED:
         raise TooFastError(f"{MAX_QUEUED:,} URLs are waiting already; send this one later")
     task = TaskRow(
         job_number=job.number,

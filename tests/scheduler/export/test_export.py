@@ -47,7 +47,7 @@ def test_a_csv_has_every_field_and_shows_odd_values():
 
 
 def test_fields_beyond_the_last_column_are_kept_together(monkeypatch):
-    monkeypatch.setattr(table, "MOST_COLUMNS", 1)
+    monkeypatch.setattr(table, "MAX_COLUMNS", 1)
 
     assert as_csv({"a": 1}, {"b": 2, "c": 3}) == [
         ["a", "_rest"],

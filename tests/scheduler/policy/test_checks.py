@@ -61,9 +61,9 @@ def test_ordinary_variation_never_trips_it(size):
 
 
 def test_a_demand_names_the_field_and_a_likely_typo():
-    profile = FillRates(items=1000, filled={"price": 899, "title": 1000})
+    fill_rates = FillRates(items=1000, filled={"price": 899, "title": 1000})
 
-    assert missing_fields(spec(fields={"price": 0.9, "titel": 1, "title": 1}), profile) == [
+    assert missing_fields(spec(fields={"price": 0.9, "titel": 1, "title": 1}), fill_rates) == [
         "price is filled in 89% of items, and checks.fields asks for 90%",
         "titel is filled in 0% of items, and checks.fields asks for 100% (did you mean title?)",
     ]
@@ -72,16 +72,16 @@ def test_a_demand_names_the_field_and_a_likely_typo():
 def test_zero_and_false_are_filled_and_blanks_are_not():
     item = {"a": 0, "b": False, "c": " ", "d": [None, ""], "e": None, "offer": {"price": 1}}
 
-    assert FillRates().counting([item], []).filled == {"a": 1, "b": 1, "offer": 1, "offer.price": 1}
+    assert FillRates().updated([item], []).filled == {"a": 1, "b": 1, "offer": 1, "offer.price": 1}
 
 
 def test_endless_field_names_do_not_crowd_out_a_demanded_one():
     items = [{f"day{number}": 1} for number in range(2 * MAX_FIELDS)] + [{"price": 1}]
 
-    profile = FillRates().counting(items, ["price"])
+    fill_rates = FillRates().updated(items, ["price"])
 
-    assert (len(profile.filled), profile.filled["price"]) == (MAX_FIELDS, 1)
-    assert profile.rate("day599") is None
+    assert (len(fill_rates.filled), fill_rates.filled["price"]) == (MAX_FIELDS, 1)
+    assert fill_rates.rate("day599") is None
 
 
 items = st.lists(st.dictionaries(st.sampled_from("abc"), st.none() | st.integers()))
@@ -89,6 +89,6 @@ items = st.lists(st.dictionaries(st.sampled_from("abc"), st.none() | st.integers
 
 @given(items, items)
 def test_taking_items_away_undoes_counting_them(kept, replaced):
-    both = FillRates().counting(kept + replaced, "abc")
+    both = FillRates().updated(kept + replaced, "abc")
 
-    assert both.counting(replaced, "abc", -1) == FillRates().counting(kept, "abc")
+    assert both.updated(replaced, "abc", -1) == FillRates().updated(kept, "abc")

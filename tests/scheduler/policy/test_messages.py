@@ -28,7 +28,7 @@ def test_an_alert_has_its_time_its_cause_and_its_link():
 def test_what_is_wrong_comes_before_what_is_well_again():
     message = compose([news("good", state="recovered"), news("bad")], "")
 
-    assert (message.title, message.is_good) == ("bad, and 1 more", False)
+    assert (message.title, message.all_recovered) == ("bad, and 1 more", False)
     assert message.text.index("bad") < message.text.index("good")
 
 

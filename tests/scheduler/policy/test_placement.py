@@ -2,8 +2,8 @@ from scheduler.policy.placement import LIBRARIES_LABEL, NodeCapacity, choose_nod
 from scheduler.policy.states import Wait
 
 
-def node(name, busy, slots, *labels, obstacle=""):
-    return NodeCapacity(name, name, frozenset(labels), slots, busy, obstacle)
+def node(name, busy, slots, *labels, unavailable_reason=""):
+    return NodeCapacity(name, name, frozenset(labels), slots, busy, unavailable_reason)
 
 
 def test_load_is_the_share_of_slots_in_use():
@@ -14,7 +14,7 @@ def test_a_node_needs_every_label_a_free_slot_and_no_obstacle():
     unfit = [
         node("half", 0, 4, "eu"),
         node("full", 4, 4, "eu", "browser"),
-        node("draining", 0, 4, "eu", "browser", obstacle="is draining"),
+        node("draining", 0, 4, "eu", "browser", unavailable_reason="is draining"),
     ]
 
     assert choose_node(unfit, ["eu", "browser"]) is None
@@ -27,12 +27,16 @@ def test_a_wait_names_what_is_missing():
     assert explain_wait([], [])[0] == Wait.NODE
     assert explain_wait([node("a", 0, 1)], ["eu"])[0] == Wait.LABELS
     assert explain_wait([node("a", 1, 1, "eu"), node("b", 0, 1)], ["eu"])[0] == Wait.SLOT
-    assert "a is draining" in explain_wait([node("a", 0, 1, obstacle="is draining")], [])[1]
+    assert (
+        "a is draining" in explain_wait([node("a", 0, 1, unavailable_reason="is draining")], [])[1]
+    )
 
 
 def test_a_job_avoids_a_node_that_lacks_its_libraries_and_says_so_if_all_do():
     need = f"{LIBRARIES_LABEL}abc"
-    broken = NodeCapacity("1", "broken", frozenset(), 8, 0, lacking={need: "is installing them"})
+    broken = NodeCapacity(
+        "1", "broken", frozenset(), 8, 0, missing_libraries={need: "is installing them"}
+    )
     busier = NodeCapacity("2", "busier", frozenset(), 8, 7)
 
     assert choose_node([broken, busier], [need]) is busier

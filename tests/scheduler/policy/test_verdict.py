@@ -20,7 +20,7 @@ def like_good(**changes):
 
 
 @pytest.mark.parametrize(
-    ("report", "ending", "stop", "reason"),
+    ("report", "exit_info", "stop", "reason"),
     [
         (GOOD, KILLED, None, Reason.FINISHED),
         (GOOD, None, TIMEOUT, Reason.FINISHED),
@@ -36,8 +36,8 @@ def like_good(**changes):
         (like_good(close_reason="memusage_exceeded"), None, None, Reason.MEMORY),
     ],
 )
-def test_the_cause_nearest_the_root_wins(report, ending, stop, reason):
-    assert judge(Checks(), report, ending, stop).reason == reason
+def test_the_cause_nearest_the_root_wins(report, exit_info, stop, reason):
+    assert judge(Checks(), report, exit_info, stop).reason == reason
 
 
 def test_too_few_items_names_both_numbers():
@@ -61,8 +61,8 @@ reports = st.builds(
 
 
 @given(st.none() | reports, st.sampled_from([Exit(code=0), Exit(code=1), KILLED]))
-def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, ending):
-    verdict = judge(Checks(), report, ending, None)
+def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, exit_info):
+    verdict = judge(Checks(), report, exit_info, None)
 
     assert verdict.message.endswith(".")
     if verdict.state == State.SUCCEEDED:

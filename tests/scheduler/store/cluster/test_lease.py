@@ -47,7 +47,7 @@ def test_a_gap_between_renewals_is_remembered_as_an_outage(world):
     def renew_after(seconds):
         world.pass_time(seconds=seconds)
         world.do(lease.acquire, "a")
-        return world.do(lease.current).steady_since
+        return world.do(lease.current).uninterrupted_since
 
     began = renew_after(0)
 

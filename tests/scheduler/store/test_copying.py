@@ -1,31 +1,17 @@
-"""Secrets at rest, and copying a whole database."""
+"""Copying a whole database."""
 
 from contextlib import closing
 
 import pytest
 from sqlalchemy import select
 
-from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.errors import ConflictError
 from scheduler.store import copying
-from scheduler.store.auth import secrets
 from scheduler.store.cluster import lease
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import Row
-from scheduler.vault import Vault
 from tests.support.world import World
-
-
-def test_a_secret_opens_only_with_its_key_and_stays_while_a_schedule_names_it(world):
-    vault, longest = Vault("one"), "é" * 8192
-    world.do(secrets.put, vault, "crawlplatform", "PIN", longest)
-    world.schedule(secrets=["PIN"])
-
-    assert world.do(secrets.values, vault, "crawlplatform", ["PIN"]) == {"PIN": longest}
-    with pytest.raises(InvalidError, match="the same CRAWL_SECRET_KEY"):
-        world.do(secrets.values, Vault("two"), "crawlplatform", ["PIN"])
-    with pytest.raises(ConflictError, match="the schedule s names PIN"):
-        world.do(secrets.remove, "crawlplatform", "PIN")
 
 
 def rows_of(db):

@@ -43,7 +43,7 @@ def test_a_schedule_never_has_two_active_jobs(world):
     assert states(world) == ["skipped"]
     # Even for code that forgets to check.
     with pytest.raises(UnavailableError), world.write() as tx:
-        jobs.submit(tx, SPEC).live_schedule = "s"
+        jobs.submit(tx, SPEC).active_schedule = "s"
 
 
 @pytest.mark.parametrize(

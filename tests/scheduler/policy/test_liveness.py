@@ -19,26 +19,26 @@ def ago(seconds):
 
 
 HEALTHY = AttemptActivity(
-    "n", ago(900), ago(1), ago(1), loading=False, reported=False, stop_asked_at=None
+    "n", ago(900), ago(1), ago(1), loading=False, reported=False, stop_requested_at=None
 )
 
 
 def reason(*, steady_for=10**6, lost_after=60, **changes):
-    signs = replace(HEALTHY, **changes)
-    watch = LivenessClock(NOW, ago(steady_for), timedelta(seconds=lost_after))
-    verdict = reason_to_give_up(signs, watch) or reason_to_stop(SPEC, signs, watch)
+    activity = replace(HEALTHY, **changes)
+    clock = LivenessClock(NOW, ago(steady_for), timedelta(seconds=lost_after))
+    verdict = reason_to_give_up(activity, clock) or reason_to_stop(SPEC, activity, clock)
     return verdict and verdict.reason
 
 
 def test_silence_no_progress_and_running_long_are_three_different_things():
     assert reason() is None
-    assert reason(heard_at=ago(61), progressed_at=ago(700)) == Reason.LOST
+    assert reason(last_contact_at=ago(61), progressed_at=ago(700)) == Reason.LOST
     assert reason(progressed_at=ago(602)) == Reason.STALLED
     assert reason(started_at=ago(3601)) == Reason.TIMEOUT
 
 
 def test_an_outage_is_not_held_against_an_attempt():
-    away = {"heard_at": ago(5000), "progressed_at": ago(5000), "started_at": ago(6000)}
+    away = {"last_contact_at": ago(5000), "progressed_at": ago(5000), "started_at": ago(6000)}
 
     assert reason(steady_for=59, **away) is None
     assert reason(steady_for=61, **away) == Reason.LOST
@@ -46,10 +46,10 @@ def test_an_outage_is_not_held_against_an_attempt():
 
 
 def test_a_process_gets_time_to_load():
-    assert reason(lost_after=3, heard_at=ago(10), loading=True) is None
-    assert reason(lost_after=3, heard_at=ago(21), loading=True) == Reason.LOST
+    assert reason(lost_after=3, last_contact_at=ago(10), loading=True) is None
+    assert reason(lost_after=3, last_contact_at=ago(21), loading=True) == Reason.LOST
 
 
 def test_an_attempt_that_will_not_stop_is_given_up_though_it_still_beats():
-    assert reason(stop_asked_at=ago(15)) is None
-    assert reason(stop_asked_at=ago(21)) == Reason.LOST
+    assert reason(stop_requested_at=ago(15)) is None
+    assert reason(stop_requested_at=ago(21)) == Reason.LOST

@@ -187,7 +187,7 @@ def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(worl
     world.do(attempts.cancel, job_id, "me")
 
     assert list(standing(world, job_id).values()) == [("succeeded", 0), *[("cancelled", 0)] * 3]
-    assert world.job(job_id).backlog.cancelled == 3
+    assert world.job(job_id).task_counts.cancelled == 3
 
 
 def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
@@ -262,7 +262,7 @@ def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_onc
             hand.do(chance.choice(list(hand.held)), outcome=outcome, last=luck < 0.9)
 
     states = {key: state for key, (state, _) in standing(world, job_id).items()}
-    assert +Counter(world.job(job_id).backlog.by_state()) == Counter(states.values())
+    assert +Counter(world.job(job_id).task_counts.by_state()) == Counter(states.values())
     assert sorted(world.items(job_id)) == sorted(
         key for key in states if states[key] == "succeeded"
     )

@@ -133,7 +133,7 @@ def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields
 
 
 def test_a_partial_job_reports_nothing_gone_and_hides_nothing_from_the_next(world, monkeypatch):
-    monkeypatch.setattr(changes, "KEYS_A_READ", 2)
+    monkeypatch.setattr(changes, "KEYS_PER_READ", 2)
     world.schedule(key="sku")
     window(world, goods(5))
 

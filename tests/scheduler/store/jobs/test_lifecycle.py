@@ -122,12 +122,12 @@ def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(world, hire)
         store(worker, f"u{number}", "{}")
         worker.crash()
 
-    deaths = 1
+    crashes = 1
     while hired := hire():
         hired[0].crash()
-        deaths += 1
+        crashes += 1
 
-    assert (world.job(job_id).reason, deaths, world.job(job_id).items) == ("crashed", 5, 8)
+    assert (world.job(job_id).reason, crashes, world.job(job_id).items) == ("crashed", 5, 8)
 
 
 def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(world, hire):

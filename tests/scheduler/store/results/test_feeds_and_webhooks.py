@@ -88,9 +88,9 @@ def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(world)
 
 
 @pytest.mark.parametrize(
-    ("catch_up", "fates"), [("latest", "run missed run"), ("all", "run run pending")]
+    ("catch_up", "states"), [("latest", "run missed run"), ("all", "run run pending")]
 )
-def test_a_follower_accounts_for_every_success_after_it_was_made(world, catch_up, fates):
+def test_a_follower_accounts_for_every_success_after_it_was_made(world, catch_up, states):
     world.schedule()
     window(world)
     world.schedule("next", cron=None, after="s", catch_up=catch_up, priority=1)
@@ -103,7 +103,7 @@ def test_a_follower_accounts_for_every_success_after_it_was_made(world, catch_up
 
     world.cron()
 
-    assert [tick.state for tick in world.ticks("next")] == fates.split()
+    assert [tick.state for tick in world.ticks("next")] == states.split()
 
 
 @pytest.mark.parametrize(("followed", "words"), [("b", "is a circle"), ("c", "would not exist")])
@@ -129,4 +129,4 @@ def test_a_webhook_is_owed_for_any_end_until_it_is_taken(world):
         world.pass_time(minutes=10)
 
     assert world.do(webhooks.urls_due, [], 9) == []
-    assert json.loads(unanswered.facts)["reason"] == "crashed"
+    assert json.loads(unanswered.payload)["reason"] == "crashed"

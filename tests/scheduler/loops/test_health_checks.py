@@ -33,7 +33,7 @@ def world(tmp_path):
 @pytest.fixture
 def survey(world, connection, monkeypatch):
     """Runs it once, and returns the subjects of the open alerts."""
-    for name in ("TERM", "LONGEST_STEADY_GAP"):  # nothing renews the lease here
+    for name in ("DURATION", "MAX_RENEWAL_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
     (leader := Leadership(world.db)).run_once()
     loop = HealthChecks(leader, Config(), RedisLedger(connection))
@@ -100,7 +100,7 @@ def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(
 
     def after_leading_for(**delta):
         with world.write() as tx:
-            tx.execute(update(LeaseRow).values(steady_since=ago(**delta)))
+            tx.execute(update(LeaseRow).values(uninterrupted_since=ago(**delta)))
         return survey()
 
     assert after_leading_for(seconds=0) == set()

@@ -20,9 +20,9 @@ def test_each_is_heard_and_only_a_new_count_is_progress(world):
     same = beat(running, progress=1, waiting="For a proxy.")
     further = beat(running, progress=2)
 
-    assert first.heard_at != first.started_at != first.progressed_at
+    assert first.last_contact_at != first.started_at != first.progressed_at
     assert (same.progressed_at, same.waiting) == (first.progressed_at, "For a proxy.")
-    assert first.heard_at <= same.heard_at <= further.progressed_at
+    assert first.last_contact_at <= same.last_contact_at <= further.progressed_at
     assert (further.progress, further.waiting) == (2, "")
 
 
@@ -40,7 +40,7 @@ def test_one_that_lingers_after_its_report_is_not_heard(world):
     running = world.start()
     running.report()
 
-    assert beat(running, progress=1).heard_at == world.now
+    assert beat(running, progress=1).last_contact_at == world.now
 
 
 def test_it_is_fenced_like_any_write(world):
