@@ -15,8 +15,8 @@ from crawlplatform.cluster.rates import Rate
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 from scheduler.channels import Channel, channels_in_variable
-from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.specs import MAX_WORKERS
+from scheduler.policy.units import parse_duration, parse_size
 from scheduler.policy.validation_errors import format_errors
 
 MIN_KEY_LENGTH = 32

@@ -22,7 +22,7 @@ from scheduler.files import make_private_folder, write_private
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.runner import running_loops
 from scheduler.sockets import allow_many_sockets, listen, public_host, url_of
-from scheduler.store import tokens
+from scheduler.store.auth import tokens
 from scheduler.store.database import Database
 from scheduler.store.migrations import open_database
 from scheduler.vault import Vault
@@ -106,11 +106,11 @@ def _ensure_tokens(db: Database, folder: Path) -> None:
     """Accept the environment's tokens, and make an admin's if there is no way in."""
     given = _given_tokens()
     with db.write() as tx:
-        tokens.take_turn(tx)
+        tokens.lock_all(tx)
         for role, secret in given.items():
-            tokens.adopt(tx, role, role, secret)
+            tokens.register(tx, role, role, secret)
         if not tokens.any_admin(tx):
             path, secret = make_private_folder(folder) / "admin.token", tokens.generate()
             write_private(path, secret + "\n")
-            tokens.adopt(tx, "admin", Role.ADMIN, secret)
+            tokens.register(tx, "admin", Role.ADMIN, secret)
             logger.info("The first admin token is in %s", path)

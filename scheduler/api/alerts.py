@@ -12,7 +12,7 @@ from scheduler.api.jobs import Offset
 from scheduler.api.paging import Limit, Page, split
 from scheduler.channels import NO_CHANNEL
 from scheduler.policy.alerts import Kind
-from scheduler.policy.messages import trial
+from scheduler.policy.messages import sample_message
 from scheduler.store.alerts import alerts, outbox
 
 router = APIRouter(prefix="/api/alerts", tags=["alerts"], dependencies=[READ])
@@ -67,7 +67,7 @@ def test_channels(config: Settings) -> Page[ChannelTrial]:
     """Send a message to each of this replica's CRAWL_ALERT_URLS, now."""
     if not config.alert_urls:
         raise ConflictError(NO_CHANNEL)
-    message = trial("a scheduler", f"{config.url}/alerts", datetime.now(UTC))
+    message = sample_message("a scheduler", f"{config.url}/alerts", datetime.now(UTC))
     with ThreadPoolExecutor(len(config.alert_urls)) as threads:
         errors = list(threads.map(lambda channel: channel.send(message), config.alert_urls))
     pairs = zip(config.alert_urls, errors, strict=True)

@@ -15,7 +15,7 @@ from crawlplatform.protocol import Role
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.credentials import token_of
-from scheduler.store import tokens
+from scheduler.store.auth import tokens
 from scheduler.store.database import Database
 from scheduler.vault import Vault
 

@@ -18,7 +18,7 @@ from scheduler.api.dependencies import READ, Anyone, Db, Redis, Settings
 from scheduler.api.paging import Page
 from scheduler.config import Config
 from scheduler.policy.diagnosis import Check, NodeLiveness, Pulse, error, ok, warning
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import lease, nodes, replicas
 from scheduler.store.database import Transaction

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_EGG_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
 from scheduler.credentials import CHALLENGE
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 from scheduler.policy.validation_errors import format_errors
 
 MAX_BODY_BYTES = MB

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from crawlplatform.protocol import Exit
 from scheduler.policy.placement import NodeCapacity, explain_wait
-from scheduler.policy.quantities import show_duration
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, Wait
+from scheduler.policy.units import show_duration
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts

@@ -30,7 +30,7 @@ from scheduler.api.dependencies import NODE, AnyArchive, Db, Redis, Secret, Sett
 from scheduler.config import Config
 from scheduler.credentials import token_of
 from scheduler.policy import liveness
-from scheduler.policy.quantities import parse_size
+from scheduler.policy.units import parse_size
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import domains, nodes, proxies
 from scheduler.store.database import Transaction

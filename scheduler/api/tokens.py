@@ -10,8 +10,7 @@ from crawlplatform.protocol import Role
 from scheduler.api.dependencies import ADMIN, READ, Anyone, Caller, Db
 from scheduler.api.paging import Page
 from scheduler.policy.specs import Name, StrictModel
-from scheduler.store import tokens
-from scheduler.store.auth import logins
+from scheduler.store.auth import logins, tokens
 
 router = APIRouter(prefix="/api", tags=["tokens"])
 

@@ -16,7 +16,7 @@ from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connec
 from scheduler.cli.output import remark, show_table, when
 from scheduler.files import make_private_folder, occupy
 from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
-from scheduler.policy.quantities import parse_duration
+from scheduler.policy.units import parse_duration
 
 if TYPE_CHECKING:
     from scheduler.channels import Channel
@@ -49,9 +49,9 @@ def try_channels(
 ) -> None:
     """Have a scheduler send a message to each of its CRAWL_ALERT_URLS."""
     if local:
-        from scheduler.policy.messages import trial
+        from scheduler.policy.messages import sample_message
 
-        message = trial(socket.gethostname(), "", datetime.now(UTC))
+        message = sample_message(socket.gethostname(), "", datetime.now(UTC))
         found = [{"channel": each.name, "error": each.send(message)} for each in _channels()]
     else:
         client = connect(folder, timeout=SENT_WITHIN_SECONDS)

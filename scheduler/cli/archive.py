@@ -20,8 +20,8 @@ from scheduler.cli.output import remark, save, show, when
 from scheduler.cli.repro import local_command, remind
 from scheduler.cli.tasks import save_tasks
 from scheduler.cli.times import Since, Until, span
-from scheduler.policy.quantities import show_size
 from scheduler.policy.states import State
+from scheduler.policy.units import show_size
 
 TASKS_FILE = "tasks.jsonl"
 

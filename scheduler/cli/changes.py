@@ -20,7 +20,7 @@ from scheduler.cli.connection import (
 from scheduler.cli.jobs import headline
 from scheduler.cli.output import printable, remark, save, show, show_table, when
 from scheduler.cli.times import Since, Until, span
-from scheduler.policy.changes import steady
+from scheduler.policy.changes import without_volatile
 from scheduler.policy.fields import Fields, value_at
 
 LONGEST_VALUE = 60
@@ -62,7 +62,9 @@ def history(
     job = job_of(client, source)
     pieces = client.stream(api("jobs", job["id"], "history"), key=key, **span(since, until))
     found = list(objects_in(pieces))
-    items = [steady(each["item"], job["spec"]["volatile"]) for each in found if each["item"]]
+    items = [
+        without_volatile(each["item"], job["spec"]["volatile"]) for each in found if each["item"]
+    ]
     if not (items or as_json):
         show(None, f"None of {len(found):,} good jobs has the key {' '.join(key)}.", as_json=False)
         return

@@ -18,7 +18,7 @@ from crawlplatform.errors import CrawlError, ForbiddenError, UnavailableError
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show_table
 from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
-from scheduler.policy.quantities import show_duration, show_size
+from scheduler.policy.units import show_duration, show_size
 
 if TYPE_CHECKING:
     from scheduler.policy.diagnosis import Check

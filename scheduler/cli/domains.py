@@ -7,7 +7,7 @@ import typer
 
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import remark, show, show_table
-from scheduler.policy.quantities import show_duration
+from scheduler.policy.units import show_duration
 
 app = typer.Typer(cls=ListsByDefault, help="List domains, or set, pause or resume their limits.")
 

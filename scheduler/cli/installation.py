@@ -14,7 +14,7 @@ from scheduler.cli.connection import AsJson, Folder
 from scheduler.cli.output import show, when
 from scheduler.files import DATABASE_FILE, KEY_FILE
 from scheduler.local.address_book import DEFAULT_FOLDER, FILE_NAME, nearest_folder
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 
 db_app = typer.Typer(help="Move to another database.", no_args_is_help=True)
 

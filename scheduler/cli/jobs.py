@@ -23,9 +23,9 @@ from scheduler.cli.connection import (
 )
 from scheduler.cli.output import remark, show, show_table, when
 from scheduler.cli.repro import repro
-from scheduler.policy.quantities import show_size
 from scheduler.policy.states import State
 from scheduler.policy.states import Wait as Waiting
+from scheduler.policy.units import show_size
 
 app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
 

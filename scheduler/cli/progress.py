@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from scheduler.cli.output import remark
-from scheduler.policy.quantities import show_duration
+from scheduler.policy.units import show_duration
 
 LINE_EVERY_SECONDS = 10
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crawlplatform.errors import InvalidError
-from scheduler.policy.quantities import parse_duration
+from scheduler.policy.units import parse_duration
 
 HELP = "So long ago, such as 7d, or a date and time in your own zone."
 Since = Annotated[str | None, typer.Option(help=HELP)]

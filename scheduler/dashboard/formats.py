@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from scheduler.policy.quantities import show_duration, show_size
+from scheduler.policy.units import show_duration, show_size
 from scheduler.store.columns import format_timestamp
 
 LONGEST_VALUE = 300

@@ -18,8 +18,7 @@ from scheduler.dashboard.session import (
     proof_of,
     set_cookie,
 )
-from scheduler.store import tokens
-from scheduler.store.auth import logins
+from scheduler.store.auth import logins, tokens
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Token
 

@@ -50,7 +50,7 @@ def show_overview(request: Request, db: Db, redis: Probed) -> Response:
     nodes = list_nodes(db).results
     alerts = list_alerts(db, is_open=True, limit=4 * MAX_TROUBLES).results
     with db.read() as tx:
-        entries = listings.list_by_name(tx, troubled=True, limit=MAX_TROUBLES + 1)
+        entries = listings.list_by_name(tx, unhealthy=True, limit=MAX_TROUBLES + 1)
         troubles = _in_order(
             *map(_of_alert, alerts),
             *_of_cluster(nodes, has_leader=bool(lease.current(tx)), redis_is_down=redis.is_down),

@@ -98,10 +98,10 @@ def next_times(spec: ScheduleSpec, now: datetime, count: int) -> list[datetime]:
 def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleStatus]:
     found, after, wanted = [], cursor[1:], SCHEDULES_A_PAGE + 1
     if not cursor.startswith(WELL):
-        found = listings.list_by_name(tx, troubled=True, limit=wanted, after=after, search=search)
+        found = listings.list_by_name(tx, unhealthy=True, limit=wanted, after=after, search=search)
         after = ""
     if left := wanted - len(found):
-        found += listings.list_by_name(tx, troubled=False, limit=left, after=after, search=search)
+        found += listings.list_by_name(tx, unhealthy=False, limit=left, after=after, search=search)
     return found
 
 

@@ -21,7 +21,7 @@ from scheduler.local.eggs import ensure_built_in
 from scheduler.local.parts import CRAWLCTL, Part, stop_all
 from scheduler.node.processes import kill_marked, mark_of
 from scheduler.sockets import free_port, listen, public_host, url_of
-from scheduler.store import tokens
+from scheduler.store.auth import tokens
 from scheduler.store.migrations import open_database
 
 logger = logging.getLogger(__name__)
@@ -190,10 +190,10 @@ def _own_tokens(config: Config, folder: Path) -> dict[Role, str]:
     kept = json.loads(path.read_bytes()) if path.exists() else {}
     db, own = open_database(config, folder), {}
     with db.write() as tx:
-        tokens.take_turn(tx)
+        tokens.lock_all(tx)
         for role in (Role.ADMIN, Role.NODE):
             own[role] = kept.get(role) or tokens.generate()
-            while tokens.adopt(tx, f"local-{role}", role, own[role]).revoked_at:
+            while tokens.register(tx, f"local-{role}", role, own[role]).revoked_at:
                 own[role] = tokens.generate()
         write_private(path, json.dumps(own))
     db.close()

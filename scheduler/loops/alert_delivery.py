@@ -8,7 +8,7 @@ from crawlplatform.errors import CrawlError
 from scheduler.channels import Channel
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
-from scheduler.policy.messages import News, compose
+from scheduler.policy.messages import AlertEvent, compose
 from scheduler.store.alerts import outbox
 from scheduler.store.tables import Alert, AlertNotice
 
@@ -61,8 +61,8 @@ class AlertDelivery:
             outbox.record_delivery(tx, [notice for notice, _ in taken], error)
         return not error
 
-    def _news(self, notice: AlertNotice, alert: Alert) -> News:
-        news = News(
+    def _news(self, notice: AlertNotice, alert: Alert) -> AlertEvent:
+        news = AlertEvent(
             id=f"alert-{alert.number}",
             state="open",
             kind=alert.kind,

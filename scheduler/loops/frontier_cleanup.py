@@ -13,7 +13,7 @@ class FrontierCleanup:
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
-            ended = jobs.with_keys_to_free(tx)
+            ended = jobs.ended_with_redis_keys(tx)
         for job in ended:
             for generation in range(1, job.generation + 1):
                 Frontier(self._redis, job.id, generation).free()

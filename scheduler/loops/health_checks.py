@@ -14,7 +14,7 @@ from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.policy.alerts import Incident, Kind
 from scheduler.policy.liveness import MAX_NODE_SILENCE
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 from scheduler.store.alerts import alerts
 from scheduler.store.cluster import domains, lease, nodes, proxies, replicas
 from scheduler.store.database import Transaction

@@ -6,8 +6,8 @@ from functools import partial
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.policy import liveness
-from scheduler.policy.quantities import show_duration
 from scheduler.policy.states import Reason, State
+from scheduler.policy.units import show_duration
 from scheduler.policy.verdict import Verdict
 from scheduler.store.cluster import lease, nodes
 from scheduler.store.database import Transaction

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import IO
 
 from crawlplatform.protocol import MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 
 TAIL_BYTES = 2**20
 NOTICE_BYTES = 200

@@ -11,7 +11,7 @@ from scheduler.node.eggs import Eggs
 from scheduler.node.options import Options, node_id
 from scheduler.node.processes import kill_marked, mark_of
 from scheduler.node.spawning import Spawner
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 
 logger = logging.getLogger(__name__)
 

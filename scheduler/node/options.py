@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from crawlplatform.client import parse_urls
 from crawlplatform.errors import InvalidError
 from scheduler.files import make_private_folder, write_private
-from scheduler.policy.quantities import parse_size
 from scheduler.policy.specs import check_label, check_name
+from scheduler.policy.units import parse_size
 from scheduler.sockets import public_host, url_of
 
 

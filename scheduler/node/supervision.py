@@ -28,7 +28,7 @@ from scheduler.node.child import Child
 from scheduler.node.log_masking import Output, output_to
 from scheduler.node.log_shipping import LogShipper
 from scheduler.node.machine import Machine
-from scheduler.policy.quantities import show_size
+from scheduler.policy.units import show_size
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # crawlctl would otherwise load pydantic for every command
 ALWAYS_VOLATILE = ("screenshot",)  # its link names the job
 
 
-def steady(item: Fields, volatile: Sequence[str]) -> Fields:
+def without_volatile(item: Fields, volatile: Sequence[str]) -> Fields:
     for name in (*ALWAYS_VOLATILE, *volatile):
         item = without(item, name)
     return item
@@ -19,7 +19,10 @@ def steady(item: Fields, volatile: Sequence[str]) -> Fields:
 
 def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
     """A field that is missing counts as null."""
-    before, after = steady(old or {}, spec.volatile), steady(new or {}, spec.volatile)
+    before, after = (
+        without_volatile(old or {}, spec.volatile),
+        without_volatile(new or {}, spec.volatile),
+    )
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}
     fields = {name: pair for name, pair in pairs.items() if _differ(*pair)}
     kind = "new" if old is None else "gone" if new is None else "changed"

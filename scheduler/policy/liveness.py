@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from scheduler.policy.quantities import parse_duration, show_duration
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason
+from scheduler.policy.units import parse_duration, show_duration
 from scheduler.policy.verdict import Verdict
 
 CLAIM_TIMEOUT = timedelta(seconds=15)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from scheduler.policy.quantities import show_duration
+from scheduler.policy.units import show_duration
 
 MAX_CAUSE_LENGTH = 400
 MAX_BODY_LENGTH = 1700  # Discord takes 2,000 characters, with the title
@@ -15,7 +15,7 @@ MAX_BODY_LENGTH = 1700  # Discord takes 2,000 characters, with the title
 LOOKALIKES = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "\uff20"})
 
 
-class News(BaseModel):
+class AlertEvent(BaseModel):
     """An incident's opening, or its recovery."""
 
     id: str
@@ -28,7 +28,7 @@ class News(BaseModel):
     at: datetime
     link: str
 
-    def recovered(self, title: str, at: datetime) -> "News":
+    def recovered(self, title: str, at: datetime) -> "AlertEvent":
         cause = f"The alert was: {self.title}. It lasted {show_duration(at - self.at)}."
         update = {"state": "recovered", "title": title, "cause": cause, "at": at}
         return self.model_copy(update=update)
@@ -37,14 +37,14 @@ class News(BaseModel):
 class AlertMessage(BaseModel):
     title: str
     text: str
-    alerts: list[News]
+    alerts: list[AlertEvent]
 
     @property
     def all_recovered(self) -> bool:
         return all(each.state == "recovered" for each in self.alerts)
 
 
-def compose(news: Sequence[News], overview: str) -> AlertMessage:
+def compose(news: Sequence[AlertEvent], overview: str) -> AlertMessage:
     """``overview`` is the link for those that there is no room for."""
     safe = [
         each.model_copy(update={"title": _inert(each.title), "cause": _inert(each.cause)})
@@ -61,18 +61,20 @@ def compose(news: Sequence[News], overview: str) -> AlertMessage:
     return AlertMessage(title=_title(opened, recovered), text="\n\n".join(paragraphs), alerts=safe)
 
 
-def trial(sender: str, link: str, now: datetime) -> AlertMessage:
+def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
     words = {"title": "This is a test", "cause": f"It is from {sender}. Nothing is wrong."}
-    news = News(id="test", state="open", kind="test", subject="test", at=now, link=link, **words)
+    news = AlertEvent(
+        id="test", state="open", kind="test", subject="test", at=now, link=link, **words
+    )
     return compose([news], link)
 
 
-def _title(opened: Sequence[News], recovered: Sequence[News]) -> str:
+def _title(opened: Sequence[AlertEvent], recovered: Sequence[AlertEvent]) -> str:
     first, more = (opened or recovered)[0], len(opened) + len(recovered) - 1
     return f"{first.title}, and {more:,} more" if more else first.title
 
 
-def _paragraph(news: News) -> str:
+def _paragraph(news: AlertEvent) -> str:
     label = "Alert" if news.state == "open" else "Recovered"
     lines = (f"{label} at {news.at:%Y-%m-%d %H:%M:%S} UTC: {news.title}.", news.cause, news.link)
     return "\n".join(filter(None, lines))

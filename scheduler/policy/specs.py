@@ -23,9 +23,9 @@ from crawlplatform.cluster.rules import Rule
 from crawlplatform.cluster.ways import AUTO, BROWSER, HTTP
 from crawlplatform.domains import normal_host
 from crawlplatform.tasks.files import entry_of
-from scheduler.policy.quantities import parse_duration, parse_size
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
+from scheduler.policy.units import parse_duration, parse_size
 
 DEFAULT_PROJECT = "crawlplatform"
 MAX_WORKERS = 256

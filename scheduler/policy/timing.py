@@ -14,7 +14,7 @@ from apscheduler.triggers.base import BaseTrigger
 from cronsim import CronSim, CronSimError
 
 from crawlplatform.errors import InvalidError
-from scheduler.policy.quantities import show_duration
+from scheduler.policy.units import show_duration
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

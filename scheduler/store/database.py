@@ -113,7 +113,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, engine: Engine) -> Iterator[Transaction]:
-        with outages_explained(), Transaction(engine, expire_on_commit=False) as tx, tx.begin():
+        with translate_errors(), Transaction(engine, expire_on_commit=False) as tx, tx.begin():
             yield tx
 
 
@@ -127,7 +127,7 @@ def _time_query(dialect: str) -> Select[datetime]:
 
 
 @contextmanager
-def outages_explained() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     """Turn the errors that trying again may cure into one, free of SQL and its parameters."""
     try:
         yield

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from scheduler.channels import Channel
 from scheduler.files import write_private
-from scheduler.policy.messages import News, compose
+from scheduler.policy.messages import AlertEvent, compose
 from scheduler.watchdog.probes import Observation
 
 logger = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ MOST_OWED = 200
 
 class Journal(BaseModel):
     format: int = 1
-    open: dict[str, News] = {}
-    owed: dict[str, list[News]] = {}
+    open: dict[str, AlertEvent] = {}
+    owed: dict[str, list[AlertEvent]] = {}
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -76,9 +76,9 @@ class Journal(BaseModel):
             return {channel.name: error for channel, error in outcomes if error}
 
 
-def _opening(observation: Observation, url: str, now: datetime) -> News:
+def _opening(observation: Observation, url: str, now: datetime) -> AlertEvent:
     host = socket.gethostname()
-    return News(
+    return AlertEvent(
         id=f"watchdog-{host}-{observation.subject}-{now:%Y%m%d%H%M%S}".replace(" ", "-"),
         state="open",
         kind="watchdog",

@@ -16,7 +16,7 @@ from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import CrawlError, UnavailableError
 from scheduler.node.beacon import local_nodes
 from scheduler.policy.diagnosis import Pulse
-from scheduler.policy.quantities import show_duration
+from scheduler.policy.units import show_duration
 
 ANSWER_WITHIN_SECONDS = 6
 LONGEST_CRON_LAG = timedelta(minutes=1)

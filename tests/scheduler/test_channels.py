@@ -8,10 +8,10 @@ import pytest
 from crawlplatform.errors import InvalidError
 from scheduler.channels import Channel
 from scheduler.config import Config
-from scheduler.policy.messages import trial
+from scheduler.policy.messages import sample_message
 from tests.support.ports import spare_port
 
-MESSAGE = trial("a test", "http://c/alerts", datetime(2027, 1, 1, tzinfo=UTC))
+MESSAGE = sample_message("a test", "http://c/alerts", datetime(2027, 1, 1, tzinfo=UTC))
 DISCORD = f"https://discord.com/api/webhooks/{'1' * 18}/{'a' * 68}"
 
 

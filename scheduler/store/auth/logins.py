@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select
 
+from scheduler.store.auth.tokens import digest
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Login, Token
-from scheduler.store.tokens import digest
 
 LOGIN_LIFETIME = timedelta(days=30)
 TICKET_LIFETIME = timedelta(minutes=15)

@@ -16,7 +16,7 @@ from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Claim, Exit, Report, Unit
 from scheduler.policy.states import ACTIVE, Reason, State, transition
 from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
-from scheduler.store import tokens
+from scheduler.store.auth import tokens
 from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import CounterName, HistogramName
 from scheduler.store.database import Transaction

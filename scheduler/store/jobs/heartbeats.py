@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Boolean, Executable, bindparam, case, false, 
 
 from crawlplatform.protocol import Heartbeat
 from scheduler.policy.states import State
-from scheduler.store import tokens
+from scheduler.store.auth import tokens
 from scheduler.store.database import Transaction, clock
 from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job

@@ -31,7 +31,7 @@ def submit(
         if earlier.spec != _as_stored(spec):
             raise ConflictError(f"id: {job_id!r} belongs to a different job; choose another")
         return earlier
-    job = _queue(tx, spec, releases.with_spider(tx, spec.project, spec.spider, version), job_id)
+    job = _queue(tx, spec, releases.get_with_spider(tx, spec.project, spec.spider, version), job_id)
     tx.flush()
     return job
 
@@ -150,7 +150,7 @@ def exists_with(tx: Transaction, column: str, value: str) -> bool:
     return bool(tx.scalar(query) == value)
 
 
-def with_keys_to_free(tx: Transaction) -> Sequence[Job]:
+def ended_with_redis_keys(tx: Transaction) -> Sequence[Job]:
     query = select(Job).where(Job.has_redis_keys.is_(True), Job.finished_at.is_not(None))
     return tx.scalars(query.limit(100)).all()
 

@@ -27,7 +27,7 @@ def submit(tx: Transaction, job: Job) -> Job:
         Job, Job.replay_of == original.id, ~Job.is_verification, Job.state.in_(ACTIVE)
     ):
         raise ConflictError(f"job {earlier.id} is replaying it already; wait, or cancel that")
-    replay = _add(tx, original, releases.with_spider(tx, job.project, job.spider))
+    replay = _add(tx, original, releases.get_with_spider(tx, job.project, job.spider))
     if original.schedule:
         jobs.attach(tx, replay, original.schedule, original.planned_at)
     return replay

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Engine, NullPool, create_engine, exc
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.config import Config
 from scheduler.files import DATABASE_FILE, make_private_folder
-from scheduler.store.database import CONNECT_SECONDS, Database, outages_explained
+from scheduler.store.database import CONNECT_SECONDS, Database, translate_errors
 
 POSTGRESQL_LOCK = 0x637261776C  # "crawl"
 MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
@@ -30,7 +30,7 @@ def open_database(config: Config, folder: Path) -> Database:
 
 def migrate(db: Database) -> None:
     try:
-        with outages_explained(), _alone(db.engine) as connection:
+        with translate_errors(), _alone(db.engine) as connection:
             config = alembic_config(connection)
             _refuse_newer_schema(connection, config)
             command.upgrade(config, "head")

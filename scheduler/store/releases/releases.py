@@ -104,7 +104,9 @@ def get(tx: Transaction, project: str, version: str | None = None) -> Release:
     raise NotFoundError(f"version: {project} has no version {version!r}; {hint}")
 
 
-def with_spider(tx: Transaction, project: str, spider: str, version: str | None = None) -> Release:
+def get_with_spider(
+    tx: Transaction, project: str, spider: str, version: str | None = None
+) -> Release:
     try:
         release = get(tx, project, version)
     except NotFoundError as error:

@@ -42,14 +42,14 @@ def get(tx: Transaction, name: str) -> ScheduleStatus | None:
 
 
 def list_by_name(
-    tx: Transaction, *, troubled: bool, limit: int, after: str = "", search: str = ""
+    tx: Transaction, *, unhealthy: bool, limit: int, after: str = "", search: str = ""
 ) -> list[ScheduleStatus]:
     """Those that are failing or late, or else the others."""
     late = and_(ScheduleHealthRow.stale_at.is_not(None), ScheduleHealthRow.stale_at <= tx.now)
     watched = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
     trouble = and_(watched, or_(ScheduleHealthRow.failures > 0, late))
     # On both tables, or a merge join would read one of them from its start.
-    wanted = [trouble if troubled else ~trouble, Schedule.name > after]
+    wanted = [trouble if unhealthy else ~trouble, Schedule.name > after]
     wanted.append(ScheduleHealthRow.schedule > after)
     if search:
         wanted.append(func.lower(Schedule.name).contains(search.lower(), autoescape=True))

@@ -37,7 +37,7 @@ def list_by_name(
 def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
     """Check a spec, and return it as it would be stored."""
     spec.trigger()
-    jobs.require_runnable(tx, spec, releases.with_spider(tx, spec.project, spec.spider))
+    jobs.require_runnable(tx, spec, releases.get_with_spider(tx, spec.project, spec.spider))
     if spec.tasks:
         task_lists.for_job(tx, spec.tasks)
     if spec.paused is not None:

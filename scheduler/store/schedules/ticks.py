@@ -42,7 +42,7 @@ def schedules_with_work(tx: Transaction) -> list[str]:
 def advance(tx: Transaction, names: Collection[str]) -> None:
     query = select(Schedule).where(Schedule.name.in_(names)).order_by(Schedule.name)
     locked = tx.scalars(query.with_for_update().execution_options(populate_existing=True)).all()
-    release_of = cache(partial(releases.with_spider, tx))
+    release_of = cache(partial(releases.get_with_spider, tx))
     for open_ticks in _load_open_ticks(tx, locked):
         # Until the last overdue tick is recorded, it is not known which of them should run.
         if _record_due(tx, open_ticks) and open_ticks.pending and not open_ticks.active_job:

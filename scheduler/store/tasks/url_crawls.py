@@ -80,7 +80,7 @@ def list_newest(
 
 def _serving_job(tx: Transaction, workers: int) -> Job:
     tx.lock(LeaseRow, LeaseRow.name == "pages")
-    release = releases.with_spider(tx, DEFAULT_PROJECT, SPIDER)
+    release = releases.get_with_spider(tx, DEFAULT_PROJECT, SPIDER)
     job = tx.lock(
         Job,
         Job.state.in_(ACTIVE),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.messages import News, compose
+from scheduler.policy.messages import AlertEvent, compose
 
 AT = datetime(2027, 1, 1, 8, 30, tzinfo=UTC)
 PINGS = ["@everyone", "<!channel>", "<@U123>", "<@&1>", "[x](http://a)", "`", "\nAlert at", "\x1b"]
@@ -13,7 +13,7 @@ scraped = st.lists(st.sampled_from(PINGS) | st.text(max_size=300), max_size=6).m
 
 def news(title="prices has failed", cause="Because.", state="open"):
     words = {"title": title, "cause": cause, "state": state}
-    return News(id="a", kind="failing", subject="s", at=AT, link="http://c/jobs/1", **words)
+    return AlertEvent(id="a", kind="failing", subject="s", at=AT, link="http://c/jobs/1", **words)
 
 
 def test_an_alert_has_its_time_its_cause_and_its_link():

@@ -1,6 +1,5 @@
 from crawlplatform.protocol import Role
-from scheduler.store import tokens
-from scheduler.store.auth import logins
+from scheduler.store.auth import logins, tokens
 from tests.support.world import race
 
 

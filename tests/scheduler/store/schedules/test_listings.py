@@ -18,12 +18,12 @@ def test_schedules_that_fail_or_are_late_are_listed_apart(world):
     world.cron()
     world.start().crash()
 
-    assert names(world, troubled=True) == ["failing", "late"]
-    assert names(world, troubled=True, after="failing") == ["late"]
-    assert names(world, troubled=False, search="A_") == ["a_b"]
+    assert names(world, unhealthy=True) == ["failing", "late"]
+    assert names(world, unhealthy=True, after="failing") == ["late"]
+    assert names(world, unhealthy=False, search="A_") == ["a_b"]
     world.do(schedules.set_paused, "failing", paused=True)
-    assert names(world, troubled=True) == ["late"]
-    assert "failing" in names(world, troubled=False)
+    assert names(world, unhealthy=True) == ["late"]
+    assert "failing" in names(world, unhealthy=False)
 
 
 def test_recent_runs_and_the_workload(world):

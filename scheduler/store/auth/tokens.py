@@ -21,7 +21,7 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def take_turn(tx: Transaction) -> None:
+def lock_all(tx: Transaction) -> None:
     """Keep two changes from overlapping, such as replicas that each make the first admin."""
     tx.lock(LeaseRow, LeaseRow.name == "tokens")
 
@@ -34,7 +34,7 @@ def add(tx: Transaction, name: str, role: Role, secret: str) -> Token:
     return token
 
 
-def adopt(tx: Transaction, stem: str, role: Role, secret: str) -> Token:
+def register(tx: Transaction, stem: str, role: Role, secret: str) -> Token:
     """Register a token that the operator holds. A known one keeps its role, or stays revoked."""
     known = tx.find(Token, Token.digest == digest(secret))
     return known or add(tx, f"{stem}-{digest(secret)[:6]}", role, secret)
@@ -53,7 +53,7 @@ def list_all(tx: Transaction) -> Sequence[Token]:
 
 
 def revoke(tx: Transaction, name: str) -> Token:
-    take_turn(tx)
+    lock_all(tx)
     token = tx.get(Token, name)
     if token is None:
         raise NotFoundError(f"there is no token {name!r}; `crawlctl tokens` lists them")

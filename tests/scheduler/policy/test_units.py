@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.quantities import parse_duration, parse_size, show_duration, show_size
+from scheduler.policy.units import parse_duration, parse_size, show_duration, show_size
 
 
 @pytest.mark.parametrize(
