@@ -34,6 +34,7 @@ from scheduler.api import (
     tokens,
 )
 from scheduler.api.rate_limit import SubmitRateLimiter
+from scheduler.api.schema_names import with_released_names
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.store.database import Database
@@ -81,4 +82,6 @@ def create_app(db: Database, config: Config, archive: Archive | None, vault: Vau
     errors.install(app)
     for module in ROUTES:
         app.include_router(module.router)
+    generate = app.openapi
+    app.openapi = lambda: with_released_names(generate())  # type: ignore[method-assign]
     return app

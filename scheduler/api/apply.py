@@ -28,7 +28,7 @@ class CrawlFile(StrictModel):
     schedules: dict[Name, ScheduleSpec] = {}
 
 
-class Change(BaseModel):
+class ApplyChange(BaseModel):
     kind: Kind
     name: str
     action: Literal["add", "change", "same", "remove", "keep"]
@@ -38,7 +38,7 @@ class Change(BaseModel):
 
 
 class Difference(BaseModel):
-    changes: list[Change]
+    changes: list[ApplyChange]
 
 
 @router.post("/apply")
@@ -60,7 +60,7 @@ def apply(
     return Difference(changes=changes)
 
 
-def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change]:
+def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[ApplyChange]:
     wanted = {name: domains.resolve(tx, name, rule) for name, rule in file.domains.items()}
     current = domains.rules(tx).domains
     if prune:  # which takes a rule's limits away, but never undoes a pause
@@ -74,7 +74,9 @@ def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[Change
     return changes
 
 
-def _apply_schedules(tx: Transaction, file: CrawlFile, config: Config, prune: bool) -> list[Change]:
+def _apply_schedules(
+    tx: Transaction, file: CrawlFile, config: Config, prune: bool
+) -> list[ApplyChange]:
     wanted = {
         name: _resolve(tx, name, spec, config) for name, spec in sorted(file.schedules.items())
     }
@@ -99,20 +101,20 @@ def _resolve(tx: Transaction, name: str, spec: ScheduleSpec, config: Config) -> 
 
 def _compare_all(
     kind: Kind, current: Mapping[str, BaseModel], wanted: Mapping[str, BaseModel], prune: bool
-) -> list[Change]:
+) -> list[ApplyChange]:
     names = sorted(wanted.keys() | current.keys())
     return [_compare(kind, name, current.get(name), wanted.get(name), prune) for name in names]
 
 
 def _compare(
     kind: Kind, name: str, old: BaseModel | None, new: BaseModel | None, prune: bool
-) -> Change:
+) -> ApplyChange:
     if new is None:
-        return Change(kind=kind, name=name, action="remove" if prune else "keep")
+        return ApplyChange(kind=kind, name=name, action="remove" if prune else "keep")
     if old is None:
         given = new.model_dump(mode="json", exclude_defaults=True)
         fields = {key: (None, value) for key, value in given.items() if value is not False}
-        return Change(kind=kind, name=name, action="add", fields=fields)
+        return ApplyChange(kind=kind, name=name, action="add", fields=fields)
     before, after = old.model_dump(mode="json"), new.model_dump(mode="json")
     fields = {key: (before[key], value) for key, value in after.items() if before[key] != value}
-    return Change(kind=kind, name=name, action="change" if fields else "same", fields=fields)
+    return ApplyChange(kind=kind, name=name, action="change" if fields else "same", fields=fields)

@@ -16,7 +16,7 @@ from scheduler.store.tables import Tick
 router = APIRouter(prefix="/api/coverage", tags=["coverage"], dependencies=[READ])
 
 
-class Outcome(StrEnum):
+class WindowOutcome(StrEnum):
     COMPLETE = "complete"
     PARTIAL = "partial"
     FAILED = "failed"
@@ -29,7 +29,7 @@ class Outcome(StrEnum):
 
 class Window(BaseModel):
     planned_at: datetime
-    outcome: Outcome
+    outcome: WindowOutcome
     message: str
     job: str | None
     items: int
@@ -37,7 +37,7 @@ class Window(BaseModel):
 
 class Coverage(BaseModel):
     schedule: str
-    windows: dict[Outcome, int]
+    windows: dict[WindowOutcome, int]
 
 
 @router.get("")
@@ -48,7 +48,9 @@ def summarize_coverage(
 
     Removed schedules that have such windows come on top of `limit`.
     """
-    counts: dict[str, dict[Outcome, int]] = defaultdict(lambda: dict.fromkeys(Outcome, 0))
+    counts: dict[str, dict[WindowOutcome, int]] = defaultdict(
+        lambda: dict.fromkeys(WindowOutcome, 0)
+    )
     with db.read() as tx:
         found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
         page, following = split(found, limit, lambda schedule: schedule.name)
@@ -84,9 +86,9 @@ def _window(tick: Tick) -> Window:
     )
 
 
-def outcome_of(state: TickState, job_state: State | None, data: Completeness) -> Outcome:
+def outcome_of(state: TickState, job_state: State | None, data: Completeness) -> WindowOutcome:
     if data != Completeness.NONE:
-        return Outcome(data)
+        return WindowOutcome(data)
     if job_state is None:
-        return Outcome(state)
-    return Outcome.ACTIVE if job_state.active else Outcome(job_state)
+        return WindowOutcome(state)
+    return WindowOutcome.ACTIVE if job_state.active else WindowOutcome(job_state)

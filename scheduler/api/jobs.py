@@ -32,7 +32,7 @@ class Submission(JobSpec):
     id: JobId | None = Field(default=None, description="Give one to make the call repeatable.")
 
 
-class Change(StrictModel):
+class JobUpdate(StrictModel):
     priority: int | None = None
     workers: int | None = None
 
@@ -84,7 +84,7 @@ def get_job(job_id: str, db: Db) -> JobView:
 
 
 @router.patch("/{job_id}", dependencies=[SUBMIT])
-def change_job(job_id: str, change: Change, db: Db, config: Settings) -> JobView:
+def change_job(job_id: str, change: JobUpdate, db: Db, config: Settings) -> JobView:
     """Change an active job's priority, or the number of workers of one with a frontier or tasks."""
     with db.write() as tx:
         job = jobs.get_active(tx, job_id)

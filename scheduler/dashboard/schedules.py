@@ -8,7 +8,7 @@ from itertools import islice
 
 from fastapi import APIRouter, Request, Response
 
-from scheduler.api.coverage import Outcome, Window, list_windows, outcome_of
+from scheduler.api.coverage import Window, WindowOutcome, list_windows, outcome_of
 from scheduler.api.dependencies import Db
 from scheduler.api.jobs import list_jobs
 from scheduler.api.paging import Page, Time, split
@@ -35,7 +35,7 @@ TROUBLED, WELL = "!", "."
 class History:
     """A schedule's last windows, oldest first."""
 
-    outcomes: list[Outcome]
+    outcomes: list[WindowOutcome]
     seconds: list[float]
     items: list[int]
     """Both of the windows that have data."""

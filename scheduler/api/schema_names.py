@@ -1,0 +1,42 @@
+"""Keeps the schema names in /openapi.json as they were released, whatever the classes are called.
+
+Generated clients name their own classes after the schemas, so a new name would break them.
+"""
+
+import json
+import re
+from typing import Any
+
+# The name of a Python class, and the name that its schema was released under.
+RELEASED_NAMES = {
+    "ApplyChange": "Change-Output",
+    "JobUpdate": "Change-Input",
+    "Outcome": "crawlplatform__protocol__Outcome",
+    "WindowOutcome": "scheduler__api__coverage__Outcome",
+}
+
+REFERENCE = re.compile(r'(?<="#/components/schemas/)[\w-]+')
+PAGE = re.compile(r"Page_(\w+)_")
+
+
+def with_released_names(document: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of an OpenAPI document in which the schemas have their released names."""
+    text = REFERENCE.sub(lambda match: _released_name(match[0]), json.dumps(document))
+    renamed: dict[str, Any] = json.loads(text)
+    schemas = renamed["components"]["schemas"]
+    for name, schema in schemas.items():
+        if (released := _released_name(name)) != name:
+            schema["title"] = _title(released)
+    renamed["components"]["schemas"] = {_released_name(name): schemas[name] for name in schemas}
+    return renamed
+
+
+def _released_name(name: str) -> str:
+    if page := PAGE.fullmatch(name):
+        return f"Page_{_released_name(page[1])}_"
+    return RELEASED_NAMES.get(name, name)
+
+
+def _title(name: str) -> str:
+    """A title lacks the module and the suffix that tell two schemas of one name apart."""
+    return PAGE.sub(r"Page[\1]", name).split("__")[-1].split("-")[0]
