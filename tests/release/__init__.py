@@ -1,0 +1,1 @@
+"""Tests that today's code keeps every promise that a released version made."""
