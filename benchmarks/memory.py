@@ -18,10 +18,10 @@ from benchmarks.endless_web import EndlessWeb
 from benchmarks.measuring import MB, platform, verdict
 from benchmarks.sites import WORDS
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.frontier import Exchange, Frontier
-from crawlplatform.frontier.intake import entry_for
-from crawlplatform.middlewares.guard import guard_of
+from crawlplatform.cluster.frontier import Frontier, FrontierExchange
+from crawlplatform.guard.address_guard import guard_of
 from crawlplatform.spiders.site import SiteSpider
+from crawlplatform.workers.frontier.intake import entry_for
 from tests.support.servers import Redis
 
 HOME = "https://www.example-shop.com"
@@ -57,9 +57,9 @@ def bytes_each(count, fill):
 
 def fill_ours(connection, crawler, requests):
     frontier = Frontier(connection, "0123456789abcdef", 1)
-    frontier.found()
+    frontier.create()
     while batch := [entry_for(each, None, crawler) for each in islice(requests, 2000)]:
-        assert frontier.exchange(Exchange(add=batch))
+        assert frontier.exchange(FrontierExchange(add=batch))
 
 
 def fill_theirs(connection, crawler, requests):

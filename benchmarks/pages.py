@@ -21,7 +21,7 @@ import urllib3
 
 from benchmarks.measuring import verdict
 from crawlplatform.cluster.connection import PREFIX
-from crawlplatform.cluster.redis_ledger import RECENT
+from crawlplatform.cluster.traffic import RECENT
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.schedules import ticks

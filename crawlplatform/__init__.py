@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crawlplatform.addon import Addon
     from crawlplatform.links import new_links
-    from crawlplatform.tasks.spider import Task, TaskSpider
+    from crawlplatform.workers.tasks.spider import Task, TaskSpider
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Addon", "Task", "TaskSpider", "new_links"]
 
 _HOMES = {
     "Addon": "crawlplatform.addon",
-    "Task": "crawlplatform.tasks.spider",
-    "TaskSpider": "crawlplatform.tasks.spider",
+    "Task": "crawlplatform.workers.tasks.spider",
+    "TaskSpider": "crawlplatform.workers.tasks.spider",
     "new_links": "crawlplatform.links",
 }
 

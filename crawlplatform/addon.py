@@ -10,10 +10,10 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.settings import BaseSettings
 from scrapy.spiders import SitemapSpider
 
-from crawlplatform.browser.setup import take_over_playwright
-from crawlplatform.cluster.agents import honest_agent
 from crawlplatform.cluster.commons import commons_of
 from crawlplatform.domains import split_host
+from crawlplatform.engines.browser.setup import take_over_playwright
+from crawlplatform.rules.user_agents import default_agent
 
 # Above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
 FINAL = 100
@@ -31,23 +31,23 @@ DEFAULTS = {
 }
 MIDDLEWARES = {
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
-    "crawlplatform.middlewares.guard.GuardMiddleware": 90,
+    "crawlplatform.guard.address_guard.GuardMiddleware": 90,
     "crawlplatform.middlewares.robots.RobotsTxt": 100,
     # It sees an answer once that is decompressed, and before a retry.
-    "crawlplatform.middlewares.ladder.LadderMiddleware": 585,
+    "crawlplatform.engines.escalation.LadderMiddleware": 585,
     "crawlplatform.middlewares.throttle.Throttle": 100_000,
     "crawlplatform.middlewares.proxy.ProxyMiddleware": 100_001,
     "crawlplatform.middlewares.headers.HeadersMiddleware": 100_002,
     "crawlplatform.middlewares.engine.EngineMiddleware": 100_003,
 }
-RECORDER = {"crawlplatform.archive.recorder.Recorder": 100_004}
+RECORDER = {"crawlplatform.middlewares.recorder.Recorder": 100_004}
 REPLAY_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
-    "crawlplatform.archive.replay.Replay": 100,
+    "crawlplatform.middlewares.replay.Replay": 100,
     "scrapy.downloadermiddlewares.stats.DownloaderStats": 850,
 }
 STOCK_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
-DOMAIN_QUEUE = "crawlplatform.middlewares.domain_queue.DomainQueue"
+DOMAIN_QUEUE = "crawlplatform.throttle.domain_queue.DomainQueue"
 
 
 class Addon:
@@ -60,7 +60,7 @@ class Addon:
 
     def update_settings(self, settings: BaseSettings) -> None:
         settings.setdict(DEFAULTS, "addon")
-        settings.set("USER_AGENT", honest_agent(commons_of(self._crawler).bot_name), "addon")
+        settings.set("USER_AGENT", default_agent(commons_of(self._crawler).bot_name), "addon")
         take_over_playwright(settings, FINAL)
         cookies._split_domain = (
             split_host  # Scrapy's own would download its list at the first cookie

@@ -8,7 +8,8 @@ from functools import cache
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
-from crawlplatform.errors import InvalidError, UnavailableError, error_for
+from crawlplatform.backoff import exponential
+from crawlplatform.errors import CrawlError, InvalidError, ServerError, UnavailableError, error_for
 
 # urllib3 is imported at the first call, since it would be a fifth of `crawlctl --help`.
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CONNECT_SECONDS = 3.0
-LONGEST_PAUSE_SECONDS = 2.0
+MAX_PAUSE_SECONDS = 2.0
+MAX_SERVER_ERRORS = 24  # about half a minute of tries
 
 
 def parse_urls(text: str) -> list[str]:
@@ -48,7 +50,7 @@ class Client:
         return other
 
     def get(self, path: str, **query: object) -> Any:
-        return self.send("GET", path, query=query).json()
+        return _decode(self.send("GET", path, query=query))
 
     def call(self, method: str, path: str, message: Any = None, *, once: bool = False) -> Any:
         """Send a pydantic model or plain data as JSON, and return the decoded reply."""
@@ -56,7 +58,7 @@ class Client:
             message = message.model_dump(mode="json")
         body = b"" if message is None else json.dumps(message, default=str).encode()
         reply = self.send(method, path, body=body, once=once)
-        return reply.json() if reply.data else None
+        return _decode(reply) if reply.data else None
 
     def stream(self, path: str, **query: object) -> Iterator[bytes]:
         from urllib3.exceptions import HTTPError
@@ -88,6 +90,7 @@ class Client:
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
             path = f"{path}?{urlencode(given, doseq=True)}"
         first = self._current
+        failures: list[CrawlError] = []
         for step in range(len(self.urls)):
             self._current = (first + step) % len(self.urls)
             url = self.urls[self._current]
@@ -106,30 +109,37 @@ class Client:
                     preload_content=preload,
                 )
             except HTTPError as error:
-                problem = f"{url} does not answer ({root_cause(error)})"
+                failures.append(UnavailableError(f"{url} does not answer ({root_cause(error)})"))
                 arrived = not isinstance(error, ConnectTimeoutError)
             else:
                 if reply.status < 300:
                     return reply
-                problem, arrived = _message(reply, url), True
+                failures.append(error_for(reply.status, _message(reply, url)))
                 if reply.status < 500:
-                    raise error_for(reply.status, problem)
+                    raise failures[-1]
+                arrived = True
             if once and arrived:
                 break
-        raise UnavailableError(problem)
+        # A replica that is down must not make another replica's bug look like an outage.
+        raise next((each for each in failures if isinstance(each, ServerError)), failures[-1])
 
 
 def persist(call: Callable[[], T], give_up: threading.Event | None = None) -> T:
-    """Repeat an idempotent call through an outage, however long, or until ``give_up`` is set."""
+    """Repeat an idempotent call until it succeeds, or until ``give_up`` is set.
+
+    An outage may last any time. A ServerError is likely to be a bug, so its tries are limited.
+    """
     give_up = give_up or threading.Event()
-    pause = 0.1
+    failures = server_errors = 0
     while True:
         try:
             return call()
-        except UnavailableError:
-            if give_up.wait(pause * random.uniform(0.5, 1)):
+        except (UnavailableError, ServerError) as error:
+            failures += 1
+            server_errors += isinstance(error, ServerError)
+            pause = exponential(failures, first=0.1, maximum=MAX_PAUSE_SECONDS)
+            if server_errors >= MAX_SERVER_ERRORS or give_up.wait(pause * random.uniform(0.5, 1)):
                 raise
-            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
 
 @cache
@@ -139,12 +149,21 @@ def _pool() -> "urllib3.PoolManager":
     return PoolManager(num_pools=256, maxsize=8, retries=False)
 
 
+def _decode(reply: "urllib3.BaseHTTPResponse") -> Any:
+    try:
+        return reply.json()
+    except ValueError:
+        raise ServerError("the reply is not JSON; check that CRAWL_URL is a scheduler") from None
+
+
 def _message(reply: "urllib3.BaseHTTPResponse", url: str) -> str:
     from urllib3.exceptions import HTTPError
 
     try:
         return str(reply.json()["message"])
     except (ValueError, KeyError, TypeError, HTTPError):
+        if reply.status == ServerError.status:
+            return f"{url} answered HTTP 500; its log has the cause"
         return f"{url} answered HTTP {reply.status}, and not in the way that crawlplatform does"
 
 

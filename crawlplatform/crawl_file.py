@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.lists import read_text
+from crawlplatform.text_files import read_text
 
 # Word processors and chat programs put these in.
 STRAYS = {

@@ -5,13 +5,13 @@ Each has an HTTP status, so one that is raised in the scheduler is raised again 
 
 
 class CrawlError(Exception):
-    """Its message names the thing, the cause and the mend, and is fit to show to a person."""
+    """Its message names the thing, the cause and the fix, and can be shown to a user."""
 
     status = 400
 
 
 class InvalidError(CrawlError):
-    """Mend the input."""
+    """Fix the input."""
 
     status = 422
 
@@ -41,7 +41,7 @@ class NotFoundError(CrawlError):
 
 
 class ConflictError(CrawlError):
-    """Give up: the state has moved on."""
+    """Give up: the state has changed, so the call no longer applies."""
 
     status = 409
 
@@ -52,6 +52,12 @@ class TooFastError(CrawlError):
     status = 429
 
 
+class ServerError(CrawlError):
+    """Report a bug: the server is up, but the call failed or its reply cannot be read."""
+
+    status = 500
+
+
 class UnavailableError(CrawlError):
     """Try again later."""
 
@@ -59,7 +65,7 @@ class UnavailableError(CrawlError):
 
 
 def error_for(status: int, message: str) -> CrawlError:
-    if status >= 500:
+    if status > 500:
         return UnavailableError(message)
     kinds = {kind.status: kind for kind in CrawlError.__subclasses__()}
     return kinds.get(status, CrawlError)(message)

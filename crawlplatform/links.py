@@ -20,7 +20,7 @@ from scrapy.utils.response import get_base_url
 from w3lib.html import HTML5_WHITESPACE
 from w3lib.url import safe_url_string
 
-from crawlplatform.spiders import TASK
+from crawlplatform.meta import TASK
 
 GENERATION = 100_000
 ANCHORS = Page().field_all("links", "a::attr(href), area::attr(href)")

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from crawlplatform.addresses import Network
-from crawlplatform.cluster.rules import Rules
 from crawlplatform.masking import mask_own, mask_url
+from crawlplatform.rules.domain_rules import Rules
 
 VERSION = 1
 PREFIX = f"/protocol/v{VERSION}"
@@ -27,16 +27,16 @@ MAX_BATCH_BYTES = MAX_ITEM_BYTES + 1  # an item and its newline
 MAX_BATCH_ITEMS = 1000
 MAX_LOG_CHUNK_BYTES = MB // 4
 MAX_LOG_BYTES = 16 * MB
-MAX_REMARK_LENGTH = 500
+MAX_TEXT_LENGTH = 500
 MAX_URL_LENGTH = 2100
 MAX_REPORTED_FAILURES = 1000
 MAX_SEEDS = 200
 MAX_TASKS_HELD = 10_000
-MAX_LOSSES_A_TASK = 20
+MAX_LOSSES_PER_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
 INSTALL_SECONDS = 420  # for a release's libraries
 
-MOST_DEATHS = 3  # of workers that held a request, before it is given up
+MAX_CRASHES = 3  # of workers that held a request, before it is given up
 FRONTIER_LOST = "frontier_lost"  # a close reason
 SHUTTING_DOWN = "is shutting down"  # a node's problem
 BLOCKED = "blocked"  # how the cause of a request that met a block page begins
@@ -46,7 +46,7 @@ NOT_ARCHIVED = "not in the archive"  # the cause of a request that a replay cann
 # Patterns here avoid \w, since compiling its Unicode ranges would slow each attempt's start.
 
 
-def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
+def _storable(text: object, most: int = MAX_TEXT_LENGTH) -> object:
     if not isinstance(text, str):
         return text
     clean = mask_own(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
@@ -54,7 +54,7 @@ def _storable(text: object, most: int = MAX_REMARK_LENGTH) -> object:
 
 
 # Text from a spider or a site, cut to size and cleared of what a database would refuse.
-Remark = Annotated[str, BeforeValidator(lambda text: _storable(text))]
+ShortText = Annotated[str, BeforeValidator(lambda text: _storable(text))]
 Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Binary = Annotated[
@@ -65,7 +65,7 @@ Binary = Annotated[
 
 
 # An attempt needs few of these. A server's threads would race to build them.
-class Message(BaseModel, defer_build="crawlplatform.attempt" in sys.modules):
+class ProtocolModel(BaseModel, defer_build="crawlplatform.attempt" in sys.modules):
     pass
 
 
@@ -79,7 +79,7 @@ class Role(StrEnum):
         return self in (needed, Role.ADMIN) or (self, needed) == (Role.SUBMIT, Role.READ)
 
 
-class Launch(Message):
+class Launch(ProtocolModel):
     """What an attempt's process is told, through a pipe, when it starts."""
 
     urls: list[str] = []
@@ -119,16 +119,16 @@ class Launch(Message):
         return self.on_frontier or self.batch_size > 0
 
 
-class Heartbeat(Message):
+class Heartbeat(ProtocolModel):
     progress: Count
     """A number above 0 that changes for as long as the crawl is getting somewhere."""
-    waiting: Remark = ""
+    waiting: ShortText = ""
     """What holds the crawl up, if that is more than the ordinary wait for a domain's turn."""
     rules_revision: int = 0
     ignores_robots: bool = False
 
 
-class Advice(Message):
+class HeartbeatReply(ProtocolModel):
     rules: Rules | None
     """None if the attempt's are current."""
 
@@ -148,23 +148,23 @@ class Outcome(StrEnum):
         return self in (Outcome.LOST, Outcome.CALLBACK_ERROR, Outcome.ITEM_ERROR)
 
 
-class Unit(Message):
+class WorkUnit(ProtocolModel):
     """A piece of work and its items, or one part of them if they are many."""
 
     id: str = Field(pattern=r"^[A-Za-z0-9_]{1,64}$")
     url: Url
     outcome: Outcome
-    cause: Remark = ""
+    cause: ShortText = ""
     first: Count = 0
     items: list[str] = Field(default=[], max_length=MAX_BATCH_ITEMS)
     last: bool = True
 
 
-class Units(Message):
-    units: list[Unit] = Field(max_length=MAX_BATCH_ITEMS)
+class WorkUnits(ProtocolModel):
+    units: list[WorkUnit] = Field(max_length=MAX_BATCH_ITEMS)
 
 
-class Seeds(Message):
+class Seeds(ProtocolModel):
     """Entries of a scrapy-redis list of start URLs."""
 
     entries: list[Binary] = Field(max_length=MAX_SEEDS)
@@ -172,7 +172,7 @@ class Seeds(Message):
     """In a reply, what to ask for the next page after."""
 
 
-class TaskOrder(Message):
+class TaskAssignment(ProtocolModel):
     position: Count
     key: str
     data: dict[str, Any] = {}
@@ -184,67 +184,67 @@ class TaskOrder(Message):
     """It may be what kills processes, so it is done alone."""
 
 
-class TaskResult(Message):
+class TaskResult(ProtocolModel):
     position: Count
     turn: Count
-    unit: Unit
+    unit: WorkUnit
     """For one that has succeeded, its cause says what it lacks, if anything."""
     final: bool = False
     """Another try would fail in the same way."""
-    losses: list[Unit] = Field(default=[], max_length=MAX_LOSSES_A_TASK)
+    losses: list[WorkUnit] = Field(default=[], max_length=MAX_LOSSES_PER_TASK)
 
 
 Positions = Annotated[list[Count], Field(max_length=MAX_TASKS_HELD)]
 
 
-class TaskExchange(Message):
+class TaskExchange(ProtocolModel):
     results: list[TaskResult] = Field(default=[], max_length=MAX_BATCH_ITEMS)
     holding: Positions = []
     """Whatever else is claimed by the attempt was in a reply that got lost, and is sent again."""
     moving: Positions = []
     want: int = Field(default=0, ge=0, le=MAX_TASKS_HELD)
-    avoid: list[Remark] = Field(default=[], max_length=MAX_TASKS_HELD)
+    avoid: list[ShortText] = Field(default=[], max_length=MAX_TASKS_HELD)
     """Domains of which it has enough."""
     idle: bool = False
     has_suspect: bool = False
     leaving: bool = False
 
 
-class TaskReply(Message):
-    orders: list[TaskOrder] = []
+class TaskReply(ProtocolModel):
+    orders: list[TaskAssignment] = []
     withdrawn: list[int] = []
     queued: int = 0
     superseded: bool = False
     """New URLs go to another job, which may need this slot."""
 
 
-class Trouble(Message):
+class ErrorSummary(ProtocolModel):
     """How often one kind of thing went wrong, and its commonest cause."""
 
     count: Count = 0
-    cause: Remark = ""
+    cause: ShortText = ""
 
 
-class Report(Message):
+class Report(ProtocolModel):
     """What a crawl saw. These are facts only: the scheduler draws the verdict."""
 
-    close_reason: Remark = ""
-    boot_error: Remark = ""
-    start_error: Remark = ""
-    output_error: Remark = ""
-    budget: Remark = ""
+    close_reason: ShortText = ""
+    boot_error: ShortText = ""
+    start_error: ShortText = ""
+    output_error: ShortText = ""
+    budget: ShortText = ""
     ignores_robots: bool = False
     items: Count = 0
     usable_responses: Count = 0
     callbacks: Count = 0
-    lost_requests: Trouble = Trouble()
-    dead_ends: Trouble = Trouble()
+    lost_requests: ErrorSummary = ErrorSummary()
+    dead_ends: ErrorSummary = ErrorSummary()
     """Requests that gave no page without being a loss: a 404, or one that robots.txt forbids."""
-    callback_errors: Trouble = Trouble()
-    item_errors: Trouble = Trouble()
+    callback_errors: ErrorSummary = ErrorSummary()
+    item_errors: ErrorSummary = ErrorSummary()
 
 
-class Inspection(Message):
+class Inspection(ProtocolModel):
     """What an egg turned out to hold, or the traceback of why it cannot be used."""
 
     protocol: int = VERSION
@@ -260,7 +260,7 @@ class Inspection(Message):
     error: str = ""
 
 
-class ReleaseRef(Message):
+class ReleaseRef(ProtocolModel):
     id: str = Field(pattern=r"^[A-Za-z0-9_]+$")
     project: str
     sha256: str
@@ -268,14 +268,14 @@ class ReleaseRef(Message):
     pins: list[str] = []
 
 
-class EggCheck(Message):
+class EggCheck(ProtocolModel):
     release: ReleaseRef
     secrets: dict[str, str] = Field(default={}, repr=False)
     """All of the project's, since its modules may read them as they are imported."""
     timeout_seconds: float
 
 
-class Usage(Message):
+class Usage(ProtocolModel):
     """Of a whole machine. Sizes are in bytes, and the disk is that of the part's folder."""
 
     cpu_ratio: float = Field(ge=0, le=1)
@@ -285,7 +285,7 @@ class Usage(Message):
     disk_free: Count
 
 
-class NodeStatus(Message):
+class NodeStatus(ProtocolModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     url: str = Field(pattern=r"^https?://[!-~]{1,240}$")
     key: str = Field(pattern=r"^[A-Za-z0-9_-]{16,64}$", repr=False)
@@ -296,20 +296,20 @@ class NodeStatus(Message):
     reserved: dict[str, Count] = Field(default={}, max_length=100)
     """By label, the slots that only jobs with it may use."""
     attempts: list[str] = Field(max_length=10_000)
-    problem: Remark = ""
-    archive_problem: Remark = ""
+    problem: ShortText = ""
+    archive_problem: ShortText = ""
     version: str = Field(default="", max_length=32)
     usage: Usage | None = None
-    stock: dict[str, Remark] = Field(default={}, max_length=10_000)
+    stock: dict[str, ShortText] = Field(default={}, max_length=10_000)
     """By release, why its libraries could not be installed, or nothing if they are."""
 
 
-class ArchiveRef(Message):
+class ArchiveRef(ProtocolModel):
     url: str = Field(repr=False)
     mark: str
 
 
-class NodeOrders(Message):
+class NodeOrders(ProtocolModel):
     releases: list[ReleaseRef]
     """The active release of each project."""
     stop: list[str]
@@ -317,14 +317,14 @@ class NodeOrders(Message):
     archive: ArchiveRef | None = None
 
 
-class Claim(Message):
+class AttemptClaim(ProtocolModel):
     node_id: str = Field(pattern=r"^[A-Za-z0-9_]{1,32}$")
     node_key: str = Field(repr=False)
     token: str = Field(min_length=16, repr=False)
     """Chosen by the node, so that a repeated claim can be told from a rival one."""
 
 
-class Grant(Message):
+class ClaimReply(ProtocolModel):
     launch: Launch
     release: ReleaseRef
     memory_bytes: int
@@ -332,12 +332,12 @@ class Grant(Message):
     """Why the attempt cannot start."""
 
 
-class ProcessNews(Message):
+class ProcessInfo(ProtocolModel):
     pid: int = Field(ge=1, lt=2**31)
-    warning: Remark = ""
+    warning: ShortText = ""
 
 
-class Intervention(StrEnum):
+class StopReason(StrEnum):
     """Why a node ended an attempt of its own accord."""
 
     CANNOT_START = "cannot_start"
@@ -346,10 +346,10 @@ class Intervention(StrEnum):
     NODE_STOPPED = "node_stopped"
 
 
-class Exit(Message):
+class Exit(ProtocolModel):
     code: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     signal: Annotated[str, Field(pattern=r"^[A-Za-z0-9_+]{1,16}$")] | None = None
     cpu_seconds: float = Field(default=0, ge=0, allow_inf_nan=False)
     peak_memory: Count = 0
-    intervention: Intervention | None = None
-    detail: Remark = ""
+    intervention: StopReason | None = None
+    detail: ShortText = ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from crawlplatform.archive import access
+from crawlplatform.archive import healthcheck
 from crawlplatform.archive.storage import Storage, open_storage
 from crawlplatform.protocol import ArchiveRef
 from scheduler.config import Config
@@ -22,4 +22,4 @@ class Archive:
         if not config.archive_url:
             return None
         storage = open_storage(config.archive_url)
-        return cls(storage, ArchiveRef(url=config.archive_url, mark=access.prepare(storage)))
+        return cls(storage, ArchiveRef(url=config.archive_url, mark=healthcheck.prepare(storage)))

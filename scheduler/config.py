@@ -8,12 +8,12 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from crawlplatform.addresses import Network, networks_in_variable
-from crawlplatform.cluster.agents import agents_in_variable
-from crawlplatform.cluster.proxies import Proxy
-from crawlplatform.cluster.proxy_lists import proxies_in_variable
-from crawlplatform.cluster.rates import Rate
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import DEFAULT_BOT_NAME
+from crawlplatform.proxies.lists import proxies_in_variable
+from crawlplatform.rules.proxy import Proxy
+from crawlplatform.rules.rates import Rate
+from crawlplatform.rules.user_agents import agents_in_variable
 from scheduler.channels import Channel, channels_in_variable
 from scheduler.policy.specs import MAX_WORKERS
 from scheduler.policy.units import parse_duration, parse_size

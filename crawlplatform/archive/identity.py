@@ -7,9 +7,9 @@ from typing import Self
 from scrapy import Request
 from w3lib.url import canonicalize_url
 
-from crawlplatform.archive.secrecy import conceal_url, is_secret, without_passwords
-from crawlplatform.frontier.ids import short_id
-from crawlplatform.spiders import TASK
+from crawlplatform.archive.redaction import conceal_url, is_secret, without_passwords
+from crawlplatform.ids import short_id
+from crawlplatform.meta import TASK
 
 INCIDENTAL = ("referer", "user-agent", "accept-encoding", "connection", "cache-control", "pragma")
 # Their values may be new in each run, and still ask for the same page.

@@ -7,12 +7,12 @@ from functools import partial
 
 from warcio.exceptions import ArchiveLoadFailed
 
-from crawlplatform.archive import records, volumes
+from crawlplatform.archive import filenames, records
 from crawlplatform.archive.identity import Identity
 from crawlplatform.archive.records import Answer, Note
 from crawlplatform.archive.storage import Storage
 from crawlplatform.client import persist
-from crawlplatform.cluster.backoff import is_trouble
+from crawlplatform.cluster.domain_backoff import is_server_failure
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Answers:
     """To one request, which the spider may have made several times."""
 
     run: str
-    is_trouble: bool
+    is_server_failure: bool
     places: list[Place]
 
 
@@ -34,7 +34,7 @@ class Reader:
         self._storage = storage
         self._index: dict[str, dict[str, Answers]] = {}
         self._askers: dict[str, str] = {}
-        for name in volumes.current(persist(partial(storage.sizes, folder))):
+        for name in filenames.current(persist(partial(storage.sizes, folder))):
             self._scan(f"{folder}/{name}")
             on_file()
 
@@ -61,16 +61,16 @@ class Reader:
         data = persist(partial(self._storage.read, name))
         try:
             for note, status, *place in records.scan(data):
-                self._enter(note, is_trouble(status), (name, place[0], place[1]))
+                self._enter(note, is_server_failure(status), (name, place[0], place[1]))
         except (*records.DAMAGE, ArchiveLoadFailed, ValueError):
             logger.error("%s is damaged, so the rest of its pages are missing", name)
 
     def _enter(self, note: Note, trouble: bool, place: Place) -> None:
         variants = self._index.setdefault(note.key, {})
         known = variants.get(note.variant)
-        if known and trouble and not known.is_trouble:
+        if known and trouble and not known.is_server_failure:
             return
-        if known and (known.run, known.is_trouble) == (note.run, trouble):
+        if known and (known.run, known.is_server_failure) == (note.run, trouble):
             known.places.append(place)
         else:
             variants[note.variant] = Answers(note.run, trouble, [place])

@@ -5,9 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from crawlplatform.archive.filenames import part_name, volume_name
 from crawlplatform.archive.records import Answer, encode
 from crawlplatform.archive.storage import Storage
-from crawlplatform.archive.volumes import part_name, volume_name
 from crawlplatform.client import persist
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import MB

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from scrapy.crawler import Crawler
 
 from crawlplatform.attempt.heartbeat import Pulse
-from crawlplatform.attempt.link import Link
-from crawlplatform.attempt.witness import Witness
+from crawlplatform.attempt.outcomes import Witness
+from crawlplatform.attempt.scheduler_client import Link
 from crawlplatform.protocol import Launch
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 from scrapy.utils.asyncio import sleep
 
 from crawlplatform.attempt.encoding import encode_item
-from crawlplatform.attempt.link import Link
+from crawlplatform.attempt.scheduler_client import Link
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MB
 

@@ -11,8 +11,8 @@ from typing import Any
 from itemadapter import ItemAdapter, is_item
 
 from crawlplatform.errors import InvalidError, TooLargeError, describe
+from crawlplatform.meta import SCREENSHOT_LINK
 from crawlplatform.protocol import MAX_ITEM_BYTES, MB
-from crawlplatform.spiders import SCREENSHOT_LINK
 
 
 def encode_item(item: Any) -> bytes:

@@ -13,11 +13,11 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
-from crawlplatform.attempt.link import Link
+from crawlplatform.attempt.scheduler_client import Link
 from crawlplatform.cluster.commons import Commons
 from crawlplatform.errors import CrawlError
-from crawlplatform.middlewares.lobby import lobby_of
 from crawlplatform.protocol import Heartbeat, Launch
+from crawlplatform.throttle.waiting import lobby_of
 
 logger = logging.getLogger(__name__)
 

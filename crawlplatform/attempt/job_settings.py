@@ -11,10 +11,10 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from crawlplatform.addon import CONSOLES, FINAL, Addon
-from crawlplatform.attempt.quarantine import Quarantine
-from crawlplatform.limits import LIMITS
+from crawlplatform.attempt.replay_isolation import Quarantine
+from crawlplatform.job_limits import LIMITS
 from crawlplatform.protocol import MB, Launch
-from crawlplatform.tasks.spider import TASK_SETTINGS
+from crawlplatform.workers.tasks.spider import TASK_SETTINGS
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
 
 
 def _use_frontier(settings: BaseSettings, launch: Launch) -> None:
-    settings.set("SCHEDULER", "crawlplatform.frontier.worker.Worker", FINAL)
+    settings.set("SCHEDULER", "crawlplatform.workers.frontier.scheduler.Worker", FINAL)
     settings.set("DOWNLOAD_MAXSIZE", 64 * MB, "addon")
     if not any(settings[name] for name in ("REDIS_URL", "REDIS_HOST", "REDIS_PORT")):
         settings.set("REDIS_URL", launch.redis_url, "addon")  # for scrapy-redis's start URLs

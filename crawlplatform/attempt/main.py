@@ -23,11 +23,12 @@ from crawlplatform.attempt import job_settings
 from crawlplatform.attempt.context import Context, attach
 from crawlplatform.attempt.delivery import ItemDelivery
 from crawlplatform.attempt.encoding import with_screenshot
-from crawlplatform.attempt.failures import Failures
+from crawlplatform.attempt.failed_urls import Failures
 from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
-from crawlplatform.attempt.link import Link
-from crawlplatform.attempt.witness import Witness
-from crawlplatform.cluster.commons import Commons, open_ledger, provide
+from crawlplatform.attempt.outcomes import Witness
+from crawlplatform.attempt.scheduler_client import Link
+from crawlplatform.cluster.backend import open_backend
+from crawlplatform.cluster.commons import Commons, provide
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.masking import mask_own
 from crawlplatform.protocol import Inspection, Launch, Report
@@ -78,7 +79,7 @@ def run_attempt(launch_json: str) -> int:
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
     link = Link(launch)
     commons = Commons(
-        ledger=open_ledger(launch.redis_url),
+        ledger=open_backend(launch.redis_url),
         rules=launch.rules,
         job=launch.job_id,
         bot_name=launch.bot_name,

@@ -1,1 +1,1 @@
-"""What all jobs share through Redis or, where there is none, each process keeps for itself."""
+"""State that all jobs share through Redis: rate limits, health scores, a cache and frontiers."""

@@ -10,20 +10,19 @@ from weakref import WeakKeyDictionary
 from scrapy.crawler import Crawler
 
 from crawlplatform.addresses import Network, networks_in_variable
-from crawlplatform.cluster.agents import agents_in_variable
-from crawlplatform.cluster.ledger import Ledger
-from crawlplatform.cluster.local_ledger import LocalLedger
-from crawlplatform.cluster.local_rules import local_rules
-from crawlplatform.cluster.proxy_lists import proxies_in_variable
-from crawlplatform.cluster.rules import Rules
+from crawlplatform.cluster.backend import Backend, open_backend
 from crawlplatform.protocol import DEFAULT_BOT_NAME
+from crawlplatform.proxies.lists import proxies_in_variable
+from crawlplatform.rules.domain_rules import Rules
+from crawlplatform.rules.local import local_rules
+from crawlplatform.rules.user_agents import agents_in_variable
 
 
 @dataclass
 class Commons:
     """Kept apart from the settings, which Scrapy copies, logs and lets a project override."""
 
-    ledger: Ledger
+    ledger: Backend
     rules: Rules
     """Replaced, by the heartbeat's thread, whenever the operator changes one."""
     job: str
@@ -45,7 +44,7 @@ def commons_of(crawler: Crawler) -> Commons:
     """An attempt's are provided. Under plain ``scrapy crawl`` they are made here."""
     if crawler not in _by_crawler:
         _by_crawler[crawler] = Commons(
-            ledger=open_ledger(os.environ.get("CRAWL_REDIS_URL")),
+            ledger=open_backend(os.environ.get("CRAWL_REDIS_URL")),
             rules=Rules(
                 domains=local_rules(crawler.settings),
                 proxies=proxies_in_variable(os.environ.get("CRAWL_PROXIES", "")),
@@ -57,16 +56,6 @@ def commons_of(crawler: Crawler) -> Commons:
             keep_screenshot=_save_here,
         )
     return _by_crawler[crawler]
-
-
-def open_ledger(redis_url: str | None) -> Ledger:
-    if not redis_url:
-        return LocalLedger()
-    # Here, because redis is slow to import.
-    from crawlplatform.cluster.connection import Connection
-    from crawlplatform.cluster.redis_ledger import RedisLedger
-
-    return RedisLedger(Connection(redis_url))
 
 
 def _save_here(name: str, picture: bytes) -> str:

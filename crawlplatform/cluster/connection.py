@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 2
 # Mistakes in what was asked. Any other refusal, such as a full or a read-only server's, may pass.
 PERMANENT = re.compile(r"WRONGTYPE|unknown command|user_script:\d+: (?!.*(OOM|READONLY|MISCONF))")
 
-Call = tuple[str, Sequence[str], Sequence[object]]  # a Lua file's name, its keys and its arguments
+LuaCall = tuple[str, Sequence[str], Sequence[object]]  # a Lua file's name, keys and arguments
 
 
 class Connection:
@@ -40,9 +40,9 @@ class Connection:
             for file in (files(__package__) / "lua").iterdir()
         }
 
-    def run_all(self, calls: Sequence[Call]) -> list[Any]:
+    def run_all(self, calls: Sequence[LuaCall]) -> list[Any]:
         """In one round trip. redis-py's own pipeline would first ask whether it has the scripts."""
-        with outages_explained():
+        with translate_outages():
             try:
                 return self._send(calls)
             except NoScriptError:
@@ -50,19 +50,32 @@ class Connection:
                     self.redis.script_load(script.script)
                 return self._send(calls)
 
-    def _send(self, calls: Sequence[Call]) -> list[Any]:
+    def _send(self, calls: Sequence[LuaCall]) -> list[Any]:
         with self.redis.pipeline(transaction=False) as batch:
             for name, keys, arguments in calls:
                 batch.evalsha(self.lua[name].sha, len(keys), *keys, *arguments)
             return list(batch.execute())
 
+    def read_hashes(self, keys: Sequence[str]) -> tuple[float, list[dict[bytes, bytes]]]:
+        """Return Redis's time and the hashes, in one round trip."""
+        with translate_outages(), self.redis.pipeline(transaction=False) as batch:
+            batch.time()
+            for key in keys:
+                batch.hgetall(key)
+            (seconds, microseconds), *hashes = batch.execute()
+        return seconds + microseconds / 1e6, hashes
+
     def info(self) -> dict[str, Any]:
-        with outages_explained():
+        with translate_outages():
             return dict(self.redis.info())
 
 
+def domain_keys(domain: str, *names: str) -> list[str]:
+    return [f"{PREFIX}:domain:{domain}:{name}" for name in names]
+
+
 @contextmanager
-def outages_explained() -> Iterator[None]:
+def translate_outages() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:

@@ -18,14 +18,14 @@ import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crawlplatform.cluster.connection import PREFIX, Connection, outages_explained
-from crawlplatform.protocol import MOST_DEATHS
+from crawlplatform.cluster.connection import PREFIX, Connection, translate_outages
+from crawlplatform.protocol import MAX_CRASHES
 
 START = "start"  # the id of running the spider's start()
 LEASE_SECONDS = 10.0
 KEYS = ("meta", "seen", "entries", "leases", "tries", "suspects")
 # What most payloads have. It is part of the layout, and so changes only with the protocol.
-PHRASES = (
+ZLIB_DICTIONARY = (
     b'"method":"POST","body":{"$":["bytes","cookiejar":"playwright":true,"dont_filter":true,'
     b'"rule":0,"link_text":"","callback":"_callback","errback":"_errback","callback":"parse",'
     b'.com/.html{"url":"https://www.","callback":"parse_page","headers":{"Referer":["https://'
@@ -34,7 +34,7 @@ PHRASES = (
 )
 
 
-class Entry(NamedTuple):
+class FrontierEntry(NamedTuple):
     id: str
     domain: str
     priority: int
@@ -45,17 +45,17 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lease:
+class RequestLease:
     id: str
     payload: str
     deaths: int
 
 
 @dataclass
-class Exchange:
+class FrontierExchange:
     """All of it is safe to repeat."""
 
-    add: list[Entry] = field(default_factory=list)
+    add: list[FrontierEntry] = field(default_factory=list)
     seeding: tuple[str, int] | None = None
     """Which run of start() this carries a part of, and which part, from 1."""
     done: list[str] = field(default_factory=list)
@@ -73,8 +73,8 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Reply:
-    leases: list[Lease]
+class FrontierReply:
+    leases: list[RequestLease]
     remaining: int
     """Queued, snoozed or leased, by anyone."""
     budget: str
@@ -93,32 +93,34 @@ class Frontier:
         self._accounts = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
 
     def exists(self) -> bool:
-        with outages_explained():
+        with translate_outages():
             return bool(self._redis.exists(f"{self._prefix}meta"))
 
-    def found(self) -> None:
-        with outages_explained():
-            self._lua["found"](args=[self._prefix])
+    def create(self) -> None:
+        with translate_outages():
+            self._lua["create_frontier"](args=[self._prefix])
 
-    def exchange(self, exchange: Exchange) -> Reply | None:
+    def exchange(self, exchange: FrontierExchange) -> FrontierReply | None:
         """None if Redis has lost the frontier."""
         extras = {
             "domains_held": len(exchange.held),
             "lease_seconds": LEASE_SECONDS,
-            "suspect_after": MOST_DEATHS - 1,
+            "suspect_after": MAX_CRASHES - 1,
         }
         added = [entry._replace(payload="") for entry in exchange.add]
         message = json.dumps(vars(exchange) | extras | {"add": added})
         payloads = [_deflate(entry.payload) for entry in exchange.add]
-        with outages_explained():
+        with translate_outages():
             reply = self._lua["exchange"](args=[self._prefix, self._accounts, message, *payloads])
         if not reply:
             return None
         remaining, budget, taken, forgot = reply
-        return Reply([_lease(*each) for each in taken], remaining, budget.decode(), bool(forgot))
+        return FrontierReply(
+            [_lease(*each) for each in taken], remaining, budget.decode(), bool(forgot)
+        )
 
     def free(self) -> None:
-        with outages_explained():
+        with translate_outages():
             # With meta gone no worker can write, so nothing is added behind this.
             self._redis.unlink(*(self._prefix + name for name in KEYS))
             ready = f"{self._prefix}ready"
@@ -133,13 +135,13 @@ class Frontier:
                 self._redis.zrem(ready, *domains)
 
 
-def _lease(id_: bytes, deaths: int, entry: bytes) -> Lease:
+def _lease(id_: bytes, deaths: int, entry: bytes) -> RequestLease:
     _domain, _priority, payload = entry.split(b" ", 2)
-    text = zlib.decompressobj(-zlib.MAX_WBITS, PHRASES).decompress(payload).decode()
-    return Lease(id_.decode(), text, deaths)
+    text = zlib.decompressobj(-zlib.MAX_WBITS, ZLIB_DICTIONARY).decompress(payload).decode()
+    return RequestLease(id_.decode(), text, deaths)
 
 
 def _deflate(payload: str) -> bytes:
     # A small window and table, since setting them up is most of the work.
-    deflater = zlib.compressobj(wbits=-10, memLevel=2, zdict=PHRASES)
+    deflater = zlib.compressobj(wbits=-10, memLevel=2, zdict=ZLIB_DICTIONARY)
     return deflater.compress(payload.encode()) + deflater.flush()

@@ -8,11 +8,11 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import build_from_crawler, load_object
 
-from crawlplatform.browser.setup import BrowserCrashError, require_asyncio
-from crawlplatform.cluster.ways import AUTO, BROWSER, COSTS, HTTP
+from crawlplatform.engines.browser.setup import BrowserCrashError, require_asyncio
+from crawlplatform.meta import SCREENSHOT
 from crawlplatform.middlewares.throttle import pass_slot
-from crawlplatform.middlewares.trip import again, trip_of
-from crawlplatform.spiders import SCREENSHOT
+from crawlplatform.request_state import again, trip_of
+from crawlplatform.rules.fetch_methods import AUTO, BROWSER, COSTS, HTTP
 
 
 class Engine(Protocol):
@@ -68,7 +68,7 @@ class EngineMiddleware:
         if name not in self._started:
             if name == BROWSER:
                 require_asyncio()
-                self._kinds[name] = load_object("crawlplatform.browser.engine.Browser")
+                self._kinds[name] = load_object("crawlplatform.engines.browser.engine.Browser")
             self._started[name] = build_from_crawler(self._kinds[name], self._crawler)
         return self._started[name]
 

@@ -13,10 +13,10 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.settings.default_settings import DEFAULT_REQUEST_HEADERS
 
-from crawlplatform.cluster.agents import honest_agent, matching_headers
 from crawlplatform.cluster.commons import commons_of
-from crawlplatform.cluster.ways import BROWSER
-from crawlplatform.middlewares.trip import session_of, trip_of
+from crawlplatform.request_state import session_of, trip_of
+from crawlplatform.rules.fetch_methods import BROWSER
+from crawlplatform.rules.user_agents import default_agent, matching_headers
 
 STOCK = {name: value.encode() for name, value in DEFAULT_REQUEST_HEADERS.items()}
 
@@ -27,7 +27,7 @@ class HeadersMiddleware:
         self._agents = self._commons.user_agents
         # Any other is the project's own choice, and stays.
         self._replaceable = {
-            agent.encode() for agent in (honest_agent(self._commons.bot_name), *self._agents)
+            agent.encode() for agent in (default_agent(self._commons.bot_name), *self._agents)
         }
         self._sticky = crawler.settings.getbool("CRAWL_STICKY")
         self._turns = itertools.count(random.randrange(len(self._agents) or 1))

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from crawlplatform.middlewares.permits import permits_of
+from crawlplatform.throttle.permits import permits_of
 
 
 class ProxyMiddleware:

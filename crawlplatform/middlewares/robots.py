@@ -21,12 +21,12 @@ from scrapy.utils.asyncio import call_later, create_looping_call, sleep
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.httpobj import urlparse_cached
 
-from crawlplatform.cluster.backoff import is_trouble
+from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
 from crawlplatform.extract.robots import Robots, within_limit
-from crawlplatform.middlewares.lane import Lane
-from crawlplatform.middlewares.lobby import RequestLostError, lobby_of
-from crawlplatform.middlewares.permits import CRAWL_DELAY, permits_of
+from crawlplatform.throttle.domain_slot import Lane
+from crawlplatform.throttle.permits import CRAWL_DELAY, permits_of
+from crawlplatform.throttle.waiting import RequestLostError, lobby_of
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ class RobotsTxt:
     async def _look_up(self, address: str, request: Request) -> bytes | None:
         """The cluster's note on the file, fetching it if nobody else is. None if somebody is."""
         name, consult = f"robots:{address}", self._lobby.consult
-        if note := await consult(self._ledger.read_note, name):
+        if note := await consult(self._ledger.cache.get, name):
             return note
         if not await self._lock(name, LOCK_SECONDS):
             return None
@@ -144,10 +144,10 @@ class RobotsTxt:
         hint = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
         try:
             # Again, since the lock's last holder may have only just written it.
-            if not (note := await consult(self._ledger.read_note, name)):
+            if not (note := await consult(self._ledger.cache.get, name)):
                 note = await self._fetch(address, request)
                 seconds = RETRY_SECONDS if note.startswith(FAILED) else KEEP_SECONDS
-                await consult(self._ledger.write_note, name, note, seconds)
+                await consult(self._ledger.cache.set, name, note, seconds)
             return note
         finally:
             renewal.stop()
@@ -163,7 +163,7 @@ class RobotsTxt:
     async def _lock(self, name: str, seconds: float) -> bool:
         with suppress(IgnoreRequest):  # closing with Redis away: the lock will expire
             return await self._lobby.consult(
-                self._ledger.lock, f"lock:{name}", self._holder, seconds
+                self._ledger.cache.lock, f"lock:{name}", self._holder, seconds
             )
         return False
 
@@ -176,7 +176,7 @@ class RobotsTxt:
             except Exception as error:
                 self._lobby.leave_if_closing()  # which says nothing about the site
                 return FAILED + describe(error).encode(errors="replace")
-            if is_trouble(response.status):
+            if is_server_failure(response.status):
                 return FAILED + f"HTTP {response.status}".encode()
             if response.status < 300:
                 return FOUND + within_limit(response.body)

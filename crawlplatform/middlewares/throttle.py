@@ -13,10 +13,10 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from crawlplatform.cluster.ways import BROWSER
-from crawlplatform.middlewares.permits import permits_of
-from crawlplatform.middlewares.pool import ProxyFaultError
-from crawlplatform.middlewares.trip import again, trip_of
+from crawlplatform.proxies.pool import ProxyFaultError
+from crawlplatform.request_state import again, trip_of
+from crawlplatform.rules.fetch_methods import BROWSER
+from crawlplatform.throttle.permits import permits_of
 
 
 class Throttle:

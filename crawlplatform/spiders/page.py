@@ -7,8 +7,8 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
-from crawlplatform.middlewares.trip import trip_of
-from crawlplatform.spiders import ENGINE
+from crawlplatform.meta import ENGINE
+from crawlplatform.request_state import trip_of
 from crawlplatform.spiders.fields import checked_extract, extracted_fields
 
 

@@ -20,7 +20,7 @@ from crawlplatform.domains import domain_of
 from crawlplatform.extract.sitemap import read_sitemap
 from crawlplatform.extract.title import title_of
 from crawlplatform.masking import mask_url
-from crawlplatform.spiders import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL, TASK
+from crawlplatform.meta import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL, TASK
 from crawlplatform.spiders.fields import checked_extract, extracted_fields
 
 MAX_SITEMAPS = 1000

@@ -5,7 +5,7 @@ from fastapi_offline import FastAPIOffline
 
 from crawlplatform import __version__
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.rates import interval_of
+from crawlplatform.rules.rates import interval_of
 from scheduler.api import (
     alerts,
     apply,

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from crawlplatform.cluster.rules import Rule
 from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.masking import mask_headers
 from crawlplatform.protocol import Role
+from crawlplatform.rules.domain_rules import Rule
 from scheduler.api.dependencies import ADMIN, Db, Settings
 from scheduler.api.spec_validation import admit
 from scheduler.config import Config

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Response
 from pydantic import BaseModel
 
-from crawlplatform.archive import volumes
+from crawlplatform.archive import filenames
 from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import ConflictError
 from scheduler.api.dependencies import READ, AnyArchive, Db
@@ -38,7 +38,7 @@ def list_files(job_id: str, db: Db, storage: Files) -> Page[File]:
     with db.read() as tx:
         folder = replays.original_of(tx, jobs.get(tx, job_id)).folder
     sizes = storage.sizes(folder)
-    return Page(results=[File(name=name, size=sizes[name]) for name in volumes.current(sizes)])
+    return Page(results=[File(name=name, size=sizes[name]) for name in filenames.current(sizes)])
 
 
 @router.get("/{job_id}/archive/{name}", response_class=Response)

@@ -13,7 +13,7 @@ from crawlplatform.addresses import is_open, literal_address, refusal
 from crawlplatform.domains import host_of, normal_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
-from crawlplatform.tasks.files import MAX_KEY_LENGTH
+from crawlplatform.task_files.entries import MAX_KEY_LENGTH
 from scheduler.api.dependencies import NEW_WORK, READ, SUBMIT, Db, Settings
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import StrictModel

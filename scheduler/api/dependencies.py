@@ -8,8 +8,8 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import ForbiddenError, TooFastError, UnauthorizedError
 from crawlplatform.protocol import Role
 from scheduler.archive import Archive
@@ -56,8 +56,8 @@ async def _redis(request: Request) -> Connection | None:
 Redis = Annotated[Connection | None, Depends(_redis)]
 
 
-async def _ledger(redis: Redis) -> RedisLedger | None:
-    return RedisLedger(redis) if redis else None
+async def _ledger(redis: Redis) -> RedisBackend | None:
+    return RedisBackend(redis) if redis else None
 
 
 # HTTPBearer is there for the Authorize button in /docs.
@@ -71,7 +71,7 @@ Db = Annotated[Database, Depends(_database)]
 Settings = Annotated[Config, Depends(_config)]
 AnyArchive = Annotated[Archive | None, Depends(_archive)]
 TheVault = Annotated[Vault, Depends(_vault)]
-Ledger = Annotated[RedisLedger | None, Depends(_ledger)]
+Ledger = Annotated[RedisBackend | None, Depends(_ledger)]
 Secret = Annotated[str, Depends(_secret)]
 
 

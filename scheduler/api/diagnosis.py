@@ -11,8 +11,8 @@ from urllib3.exceptions import HTTPError
 
 from crawlplatform import __version__
 from crawlplatform.client import CONNECT_SECONDS, root_cause
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import READ, Anyone, Db, Redis, Settings
 from scheduler.api.paging import Page
@@ -152,7 +152,7 @@ def _redis(redis: Connection | None) -> Iterator[Check]:
         yield warning("redis", finding, "Install redis-server, or set CRAWL_REDIS_URL.")
         return
     try:
-        RedisLedger(redis).ping()
+        RedisBackend(redis).ping()
         info = redis.info()
     except UnavailableError as fault:
         yield error("redis", str(fault), "Start it or make room in it, and check CRAWL_REDIS_URL.")

@@ -7,11 +7,12 @@ from heapq import nsmallest
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from crawlplatform.cluster.redis_ledger import RedisLedger, Traffic
-from crawlplatform.cluster.rules import DEFAULT, Rule, Rules
-from crawlplatform.cluster.ways import Lesson, lesson_note
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.cluster.traffic import Traffic
 from crawlplatform.errors import NotFoundError, UnavailableError
 from crawlplatform.masking import mask_headers
+from crawlplatform.rules.domain_rules import DEFAULT, Rule, Rules
+from crawlplatform.rules.fetch_methods import LearnedMethod, learned_method_key
 from scheduler.api.dependencies import ADMIN, READ, Db, Ledger
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import DomainName, DomainSpec
@@ -31,7 +32,7 @@ class DomainView(BaseModel):
     """False without Redis: each process then has the whole limit to itself."""
     traffic: Traffic | None
     """None for `*`, and while there is no Redis to count in."""
-    needs: Lesson | None
+    needs: LearnedMethod | None
     """The way that jobs have found it to need, if plain HTTP was not enough."""
 
 
@@ -47,7 +48,7 @@ def list_domains(
         rules = domains.rules(tx)
     names = {DEFAULT, *rules.domains}
     with suppress(UnavailableError):
-        names.update(ledger.all_domains() if ledger else ())
+        names.update(ledger.traffic.all_domains() if ledger else ())
     found = nsmallest(limit + 1, (name for name in names if name > cursor and search in name))
     page, following = split(found, limit, str)
     return Page(results=view_domains(page, rules, ledger), next=following)
@@ -94,15 +95,19 @@ def resume_domain(name: DomainName, db: Db, ledger: Ledger) -> DomainView:
 
 
 def view_domains(
-    names: Sequence[str], rules: Rules, ledger: RedisLedger | None
+    names: Sequence[str], rules: Rules, ledger: RedisBackend | None
 ) -> list[DomainView]:
     counted = [name for name in names if name != DEFAULT]
     traffic, lessons = {}, {}
     if ledger and counted:
         with suppress(UnavailableError):  # rules can be seen and changed without Redis
-            traffic = dict(zip(counted, ledger.traffic(counted), strict=True))
-            notes = zip(counted, ledger.read_notes(list(map(lesson_note, counted))), strict=True)
-            lessons = {name: Lesson.model_validate_json(note) for name, note in notes if note}
+            traffic = dict(zip(counted, ledger.traffic.of(counted), strict=True))
+            notes = zip(
+                counted, ledger.cache.get_many(list(map(learned_method_key, counted))), strict=True
+            )
+            lessons = {
+                name: LearnedMethod.model_validate_json(note) for name, note in notes if note
+            }
     return [
         DomainView(
             name=limit.domain,

@@ -8,7 +8,7 @@ import anyio
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import Db, Ledger
 from scheduler.store.cluster import lease, nodes
@@ -61,7 +61,7 @@ def _from_database(db: Database) -> dict[str, bool]:
     return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
 
 
-def _redis_answers(ledger: RedisLedger) -> bool:
+def _redis_answers(ledger: RedisBackend) -> bool:
     try:
         ledger.ping()
     except UnavailableError:

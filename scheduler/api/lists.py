@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
-from crawlplatform.tasks.files import read_tasks
+from crawlplatform.task_files.entries import read_tasks
 from scheduler.api.dependencies import NEW_WORK, READ, Db, Submitter
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import Name

@@ -7,25 +7,25 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from crawlplatform.cluster.frontier import Frontier
-from crawlplatform.cluster.rules import Rules
 from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
-    Advice,
-    Claim,
+    AttemptClaim,
+    ClaimReply,
     Exit,
-    Grant,
     Heartbeat,
+    HeartbeatReply,
     Launch,
     NodeOrders,
     NodeStatus,
-    ProcessNews,
+    ProcessInfo,
     Report,
     Seeds,
     TaskExchange,
     TaskReply,
-    Units,
+    WorkUnits,
 )
+from crawlplatform.rules.domain_rules import Rules
 from scheduler.api.dependencies import NODE, AnyArchive, Db, Redis, Secret, Settings, TheVault
 from scheduler.config import Config
 from scheduler.credentials import token_of
@@ -74,7 +74,9 @@ def fetch_egg(release_id: str, db: Db) -> Response:
 
 
 @router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
-def claim(attempt_id: str, request: Claim, db: Db, config: Settings, vault: TheVault) -> Grant:
+def claim(
+    attempt_id: str, request: AttemptClaim, db: Db, config: Settings, vault: TheVault
+) -> ClaimReply:
     with db.write() as tx:
         job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
         release = tx.find(Release, Release.id == job.release_id)
@@ -113,7 +115,7 @@ def claim(attempt_id: str, request: Claim, db: Db, config: Settings, vault: TheV
         is_trial=job.is_verification,
         secrets=values,
     )
-    return Grant(
+    return ClaimReply(
         launch=launch,
         release=releases.reference(release),
         memory_bytes=parse_size(job.spec.memory),
@@ -128,7 +130,7 @@ def heartbeat(attempt_id: str, beat: Heartbeat, request: Request) -> Response:
     with state.db.write() as tx:
         heartbeats.record(tx, attempt_id, token, beat)
         stale = beat.rules_revision != domains.revision(tx)
-        advice = Advice(rules=_rules(tx, state.config) if stale else None)
+        advice = HeartbeatReply(rules=_rules(tx, state.config) if stale else None)
     return Response(advice.model_dump_json(), media_type="application/json")
 
 
@@ -150,7 +152,7 @@ def join_frontier(attempt_id: str, db: Db, redis: Redis, token: Secret) -> int:
 
 
 @router.post("/attempts/{attempt_id}/units", status_code=204)
-def store_units(attempt_id: str, message: Units, db: Db, token: Secret) -> None:
+def store_units(attempt_id: str, message: WorkUnits, db: Db, token: Secret) -> None:
     with db.write() as tx:
         attempts.store_units(tx, *attempts.lock_running(tx, attempt_id, token), message.units)
 
@@ -213,7 +215,7 @@ def finish(attempt_id: str, report: Report, db: Db, token: Secret) -> None:
 
 
 @router.post("/attempts/{attempt_id}/process", status_code=204)
-def describe_process(attempt_id: str, news: ProcessNews, db: Db, token: Secret) -> None:
+def describe_process(attempt_id: str, news: ProcessInfo, db: Db, token: Secret) -> None:
     with db.write() as tx:
         job, attempt = attempts.lock_authenticated(tx, attempt_id, token)
         if news.warning != attempt.warning:

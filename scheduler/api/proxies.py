@@ -5,11 +5,11 @@ from contextlib import suppress
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from crawlplatform.cluster.proxies import Tier
-from crawlplatform.cluster.proxy_lists import parse_proxies
-from crawlplatform.cluster.rates import Rate
-from crawlplatform.cluster.standing import Standing, reach
+from crawlplatform.cluster.health import HealthScore
 from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
+from crawlplatform.proxies.lists import parse_proxies
+from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.rates import Rate
 from scheduler.api.dependencies import ADMIN, READ, Db, Ledger, Settings
 from scheduler.api.paging import Limit, Page, split
 from scheduler.policy.specs import StrictModel
@@ -36,7 +36,7 @@ class ProxyView(BaseModel):
     address: str
     tier: Tier
     rate: str | None
-    standing: Standing | None
+    standing: HealthScore | None
     """None while there is no Redis to keep score in."""
 
 
@@ -49,10 +49,10 @@ def list_proxies(
         pool = proxies.pool(tx, config.proxies)
     found = [each for each in pool if each.id > cursor and search in each.address]
     page, following = split(found, limit, lambda proxy: proxy.id)
-    standings: list[Standing | None] = [None] * len(page)
+    standings: list[HealthScore | None] = [None] * len(page)
     if ledger:
         with suppress(UnavailableError):
-            standings = [*ledger.standings([reach(proxy.id).subject for proxy in page])]
+            standings = [*ledger.health.of_proxies([proxy.id for proxy in page])]
     views = [
         ProxyView(id=each.id, address=str(each), tier=each.tier, rate=each.rate, standing=standing)
         for each, standing in zip(page, standings, strict=True)

@@ -10,7 +10,9 @@ from typing import Any
 # The name of a Python class, and the name that its schema was released under.
 RELEASED_NAMES = {
     "ApplyChange": "Change-Output",
+    "HealthScore": "Standing",
     "JobUpdate": "Change-Input",
+    "LearnedMethod": "Lesson",
     "Outcome": "crawlplatform__protocol__Outcome",
     "WindowOutcome": "scheduler__api__coverage__Outcome",
 }

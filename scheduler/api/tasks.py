@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.tasks.files import Entry
+from crawlplatform.task_files.entries import Entry
 from scheduler.api.dependencies import NEW_WORK, READ, Db, Submitter
 from scheduler.api.job_views import JobView, view_job
 from scheduler.api.jobs import Offset

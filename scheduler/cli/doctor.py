@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from crawlplatform import __version__
-from crawlplatform.browser.executable import system_chromium
 from crawlplatform.client import Client
+from crawlplatform.engines.browser.executable import system_chromium
 from crawlplatform.errors import CrawlError, ForbiddenError, UnavailableError
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show_table

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.lists import MAX_FILE_BYTES, decode_text, read_text
+from crawlplatform.text_files import MAX_FILE_BYTES, decode_text, read_text
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import show, show_table
 

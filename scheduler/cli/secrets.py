@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.lists import MAX_FILE_BYTES, decode_text
+from crawlplatform.text_files import MAX_FILE_BYTES, decode_text
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, Project, api, connect
 from scheduler.cli.output import remark, show, show_table, when
 from scheduler.local.eggs import BUILT_IN

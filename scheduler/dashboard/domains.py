@@ -7,10 +7,10 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from crawlplatform.cluster.rates import interval_of
-from crawlplatform.cluster.rules import DEFAULT, Rule
 from crawlplatform.domains import normal_host
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
+from crawlplatform.rules.domain_rules import DEFAULT, Rule
+from crawlplatform.rules.rates import interval_of
 from scheduler.api.dependencies import Db, Ledger
 from scheduler.api.domains import DomainView, get_domain, list_domains, view_domains
 from scheduler.api.paging import Page
@@ -117,7 +117,7 @@ def _page(db: Database, redis: RedisState, show: str, cursor: str) -> Page[Domai
     else:
         if not isinstance(skip := number_or_text(cursor or "0"), int):
             raise InvalidError("cursor: it should be a whole number; follow the page's own links")
-        names = redis.ledger.recent_domains(ROWS_A_PAGE + 1, skip)
+        names = redis.ledger.traffic.recent_domains(ROWS_A_PAGE + 1, skip)
         following = str(skip + ROWS_A_PAGE) if names[ROWS_A_PAGE:] else None
     # By name within the page, or busy domains would change places at every refresh.
     shown = sorted(names[:ROWS_A_PAGE])
@@ -129,7 +129,7 @@ def _paces(redis: RedisState, views: Sequence[DomainView]) -> dict[str, tuple[fl
     intervals = {view.name: interval_of(view.rate) for view in views if view.traffic}
     if redis.ledger:
         with suppress(UnavailableError):
-            paces = redis.ledger.paces(intervals)
+            paces = redis.ledger.traffic.rates(intervals)
             return {name: (pace, pace * intervals[name]) for name, pace in paces.items()}
     return {}
 

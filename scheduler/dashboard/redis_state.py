@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from crawlplatform.cluster.redis_ledger import RedisLedger
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import Ledger
 
 
 @dataclass(frozen=True)
 class RedisState:
-    ledger: RedisLedger | None
+    ledger: RedisBackend | None
     """None if there is no Redis, or if it is down."""
     is_down: bool = False
 

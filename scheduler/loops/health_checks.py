@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import islice
 
-from crawlplatform.cluster.proxies import Tier
-from crawlplatform.cluster.redis_ledger import REFUSALS_IN_A_ROW, RedisLedger
-from crawlplatform.cluster.standing import reach
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.cluster.traffic import REFUSALS_IN_A_ROW
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import SHUTTING_DOWN
+from crawlplatform.rules.proxy import Tier
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.policy.alerts import Incident, Kind
@@ -35,7 +35,7 @@ AlertKey = tuple[Kind, str]
 
 
 class HealthChecks:
-    def __init__(self, leader: Leadership, config: Config, ledger: RedisLedger | None) -> None:
+    def __init__(self, leader: Leadership, config: Config, ledger: RedisBackend | None) -> None:
         self._leader, self._config, self._ledger = leader, config, ledger
         self._since: dict[tuple[AlertKey, int], float] = {}
 
@@ -85,12 +85,14 @@ class HealthChecks:
         known = [alert.subject for alert in open_ if alert.kind == Kind.DOMAIN_BLOCKED]
         return [*self._blocked(self._ledger, known), *self._dead_tiers(self._ledger)]
 
-    def _blocked(self, ledger: RedisLedger, known: Sequence[str]) -> Iterator[Incident]:
+    def _blocked(self, ledger: RedisBackend, known: Sequence[str]) -> Iterator[Incident]:
         if not (
-            names := list(dict.fromkeys([*known, *ledger.lately_blocked(10 * MAX_BLOCKED_DOMAINS)]))
+            names := list(
+                dict.fromkeys([*known, *ledger.traffic.recently_blocked(10 * MAX_BLOCKED_DOMAINS)])
+            )
         ):
             return
-        traffic = dict(zip(names, ledger.traffic(names), strict=True))
+        traffic = dict(zip(names, ledger.traffic.of(names), strict=True))
         # Nothing says that one which is no longer crawled has relented, but it must make room.
         lapsed = {
             name for name in names if traffic[name].blocked_seconds_ago > BLOCK_EXPIRY_SECONDS
@@ -113,7 +115,7 @@ class HealthChecks:
                 Kind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
             )
 
-    def _dead_tiers(self, ledger: RedisLedger) -> Iterator[Incident]:
+    def _dead_tiers(self, ledger: RedisBackend) -> Iterator[Incident]:
         with self._leader.db.read() as tx:
             pool = proxies.pool(tx, self._config.proxies)
         for tier in Tier:
@@ -122,7 +124,7 @@ class HealthChecks:
             standings = (
                 standing
                 for batch in batches
-                for standing in ledger.standings([reach(proxy.id).subject for proxy in batch])
+                for standing in ledger.health.of_proxies([proxy.id for proxy in batch])
             )
             if own and all(fault := standing.fault for standing in standings):
                 cause = (

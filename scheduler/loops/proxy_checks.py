@@ -3,10 +3,10 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from crawlplatform.cluster.proxies import Proxy
-from crawlplatform.cluster.proxy_checks import NO_CONNECTION, check_connection, check_url
-from crawlplatform.cluster.redis_ledger import RedisLedger
-from crawlplatform.cluster.standing import Standing, reach
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.cluster.health import HealthScore, proxy_health
+from crawlplatform.proxies.checks import NO_CONNECTION, check_connection, check_url
+from crawlplatform.rules.proxy import Proxy
 from scheduler.config import Config
 from scheduler.store.cluster import proxies
 from scheduler.store.database import Database
@@ -17,7 +17,7 @@ FAILING_INTERVAL_SECONDS = 5
 
 
 class ProxyChecks:
-    def __init__(self, db: Database, config: Config, ledger: RedisLedger) -> None:
+    def __init__(self, db: Database, config: Config, ledger: RedisBackend) -> None:
         self._db, self._config, self._ledger = db, config, ledger
         self._checked_at: dict[str, float] = {}
 
@@ -28,19 +28,19 @@ class ProxyChecks:
             return
         self._checked_at = {each.id: self._checked_at.get(each.id, -1e9) for each in pool}
         pool.sort(key=lambda proxy: self._checked_at[proxy.id])
-        standings = self._ledger.standings([reach(proxy.id).subject for proxy in pool])
+        standings = self._ledger.health.of_proxies([proxy.id for proxy in pool])
         due = [pair for pair in zip(pool, standings, strict=True) if self._is_due(*pair)]
         with ThreadPoolExecutor(MAX_CONCURRENT_CHECKS, "proxy-check") as threads:
             list(threads.map(lambda pair: self._check(*pair), due[:MAX_CONCURRENT_CHECKS]))
 
-    def _is_due(self, proxy: Proxy, standing: Standing) -> bool:
+    def _is_due(self, proxy: Proxy, standing: HealthScore) -> bool:
         every = FAILING_INTERVAL_SECONDS if standing.fault else HEALTHY_INTERVAL_SECONDS
         return time.monotonic() - self._checked_at[proxy.id] >= every
 
-    def _check(self, proxy: Proxy, standing: Standing) -> None:
+    def _check(self, proxy: Proxy, standing: HealthScore) -> None:
         url = self._config.proxy_check_url
         fault = check_url(proxy, url) if url else check_connection(proxy)
         self._checked_at[proxy.id] = time.monotonic()
         # A bare connection does not show that a refused login works again.
         if fault or url or not standing.fault or standing.fault.startswith(NO_CONNECTION):
-            self._ledger.mark(reach(proxy.id, fault))
+            self._ledger.health.record(proxy_health(proxy.id, fault))

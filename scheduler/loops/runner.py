@@ -9,8 +9,8 @@ from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import CrawlError
 from scheduler.archive import Archive
 from scheduler.config import Config
@@ -95,7 +95,7 @@ def _clock(
     renew()
     check_in()
     redis = Connection(config.redis_url) if config.redis_url else None
-    survey = HealthChecks(leader, config, RedisLedger(redis) if redis else None)
+    survey = HealthChecks(leader, config, RedisBackend(redis) if redis else None)
     second = datetime.now(UTC).replace(microsecond=0)
     dispatch = Loop("dispatch", DispatchLoop(leader).run_once, leads)
     # Jobs that start would take the CPU from the ticks still to come, so cron says when they do.
@@ -117,7 +117,7 @@ def _clock(
         (Loop("retention", RetentionLoop(leader, config, archive).run_once, leads), 30, 5.6),
     ]
     if redis:
-        checks = ProxyChecks(leader.db, config, RedisLedger(redis))
+        checks = ProxyChecks(leader.db, config, RedisBackend(redis))
         loops.append((Loop("sweep", FrontierCleanup(leader, redis).run_once, leads), 1, 0.8))
         loops.append((Loop("proxies", checks.run_once, leads), 2.5, 0.9))
     for loop, every, offset in loops:

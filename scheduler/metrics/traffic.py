@@ -7,11 +7,10 @@ from itertools import islice
 
 from prometheus_client.metrics_core import Metric
 
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.proxies import Proxy
-from crawlplatform.cluster.redis_ledger import RedisLedger
-from crawlplatform.cluster.standing import reach
 from crawlplatform.errors import UnavailableError
+from crawlplatform.rules.proxy import Proxy
 from scheduler.metrics.families import counter, gauge, single_gauge
 
 MAX_DOMAINS = 50
@@ -20,7 +19,7 @@ OUTCOMES = {"success": "successes", "block": "blocks", "error": "errors"}
 
 
 def collect(redis: Connection, ruled: Iterable[str], pool: Sequence[Proxy]) -> list[Metric]:
-    ledger = RedisLedger(redis)
+    ledger = RedisBackend(redis)
     try:
         ledger.ping()
         memory = single_gauge("redis_memory_bytes", "In use.", redis.info()["used_memory"])
@@ -30,10 +29,10 @@ def collect(redis: Connection, ruled: Iterable[str], pool: Sequence[Proxy]) -> l
     return [single_gauge("redis_up", "1 if it answers this replica.", bool(found)), *found]
 
 
-def _domains(ledger: RedisLedger, ruled: Iterable[str]) -> Iterator[Metric]:
+def _domains(ledger: RedisBackend, ruled: Iterable[str]) -> Iterator[Metric]:
     """The busiest of those that have a rule or were crawled last, however many there are."""
-    names = sorted({*islice(ruled, CANDIDATES), *ledger.recent_domains(CANDIDATES)})
-    pairs = (pair for pair in zip(names, ledger.traffic(names), strict=True) if pair[1].requests)
+    names = sorted({*islice(ruled, CANDIDATES), *ledger.traffic.recent_domains(CANDIDATES)})
+    pairs = (pair for pair in zip(names, ledger.traffic.of(names), strict=True) if pair[1].requests)
     busy = dict(nlargest(MAX_DOMAINS, pairs, key=lambda pair: pair[1].requests))
     requests = {
         (name, outcome): getattr(traffic, field)
@@ -45,9 +44,9 @@ def _domains(ledger: RedisLedger, ruled: Iterable[str]) -> Iterator[Metric]:
     yield counter("domain_latency_seconds", "The sum over its requests.", "domain", latencies)
 
 
-def _proxies(ledger: RedisLedger, pool: Sequence[Proxy]) -> Metric:
+def _proxies(ledger: RedisBackend, pool: Sequence[Proxy]) -> Metric:
     counts = Counter({(each.tier, health): 0 for each in pool for health in ("healthy", "failing")})
-    standings = ledger.standings([reach(proxy.id).subject for proxy in pool])
+    standings = ledger.health.of_proxies([proxy.id for proxy in pool])
     for proxy, standing in zip(pool, standings, strict=True):
         counts[proxy.tier, "failing" if standing.fault else "healthy"] += 1
     return gauge("proxies", "In the pool.", "tier health", counts)

@@ -3,7 +3,7 @@
 import logging
 import threading
 
-from crawlplatform.archive.access import problem_with
+from crawlplatform.archive.healthcheck import problem_with
 from crawlplatform.protocol import ArchiveRef
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from scrapyd import launcher
 from scrapyd.utils import get_file_path
 from twisted.internet import defer, reactor
 
-from crawlplatform.protocol import Intervention
+from crawlplatform.protocol import StopReason
 from scheduler.node.machine import Machine
 from scheduler.node.processes import POSIX
 from scheduler.node.supervision import Supervision
@@ -35,7 +35,7 @@ class Launcher(launcher.Launcher):
         self._machine.closing.set()
         why = f"{self._machine.options.name} was shut down, so the job starts again."
         for supervision in self.supervisions.values():
-            supervision.stop(Intervention.NODE_STOPPED, why)
+            supervision.stop(StopReason.NODE_STOPPED, why)
         return defer.DeferredList([process.deferred for process in self.processes.values()])
 
     def _spawn_process(self, message: dict[str, str], slot: int) -> None:

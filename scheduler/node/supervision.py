@@ -15,14 +15,14 @@ from crawlplatform.client import persist
 from crawlplatform.errors import ConflictError, CrawlError, describe
 from crawlplatform.protocol import (
     PREFIX,
-    Claim,
+    AttemptClaim,
+    ClaimReply,
     Exit,
-    Grant,
     Heartbeat,
-    Intervention,
     Launch,
-    ProcessNews,
+    ProcessInfo,
     ReleaseRef,
+    StopReason,
 )
 from scheduler.node.child import Child
 from scheduler.node.log_masking import Output, output_to
@@ -48,10 +48,10 @@ class Supervision:
         self._scheduler = machine.scheduler.with_token(self._token)
         self._path = f"{PREFIX}/attempts/{attempt_id}"
         self._stopping = threading.Event()
-        self._intervention: tuple[Intervention | None, str] = (None, "")
+        self._intervention: tuple[StopReason | None, str] = (None, "")
         self._warning = ""
 
-    def stop(self, why: Intervention | None = None, detail: str = "") -> None:
+    def stop(self, why: StopReason | None = None, detail: str = "") -> None:
         """Ask the process to end, and kill its tree if it has not after the grace time."""
         if not self._stopping.is_set():
             self._intervention = (why, detail)
@@ -66,7 +66,7 @@ class Supervision:
                 ending = self._run_process(grant, started)
             except (OSError, CrawlError) as error:
                 cause = f"{self._machine.options.name} could not start it: {describe(error)}."
-                self.stop(Intervention.CANNOT_START, f"{cause} See to that node.")
+                self.stop(StopReason.CANNOT_START, f"{cause} See to that node.")
                 ending = Exit()
             why, detail = self._intervention
             ending = ending.model_copy(update={"intervention": why, "detail": detail})
@@ -74,15 +74,15 @@ class Supervision:
         except CrawlError as error:
             logger.warning("Dropped attempt %s: %s", self.attempt_id, error)
 
-    def _claim(self) -> Grant:
+    def _claim(self) -> ClaimReply:
         machine = self._machine
-        claim = Claim(node_id=machine.id, node_key=machine.options.key, token=self._token)
+        claim = AttemptClaim(node_id=machine.id, node_key=machine.options.key, token=self._token)
         reply = self._persist(lambda: machine.scheduler.call("POST", f"{self._path}/claim", claim))
-        return Grant.model_validate(reply)
+        return ClaimReply.model_validate(reply)
 
-    def _run_process(self, grant: Grant, started: Callable[[int], object]) -> Exit:
+    def _run_process(self, grant: ClaimReply, started: Callable[[int], object]) -> Exit:
         if grant.obstacle:
-            self.stop(Intervention.CANNOT_START, f"It cannot start ({grant.obstacle}).")
+            self.stop(StopReason.CANNOT_START, f"It cannot start ({grant.obstacle}).")
             return Exit()
         egg = persist(lambda: self._machine.eggs.fetch(grant.release), self._stopping)
         libraries, values = self._libraries(grant), grant.launch.secrets
@@ -118,7 +118,7 @@ class Supervision:
                 courier.join()
         return ending
 
-    def _libraries(self, grant: Grant) -> Path | None:
+    def _libraries(self, grant: ClaimReply) -> Path | None:
         """If they are yet to be installed, the node beats for the attempt meanwhile."""
         outcome: Future[Path | None] = Future()
 
@@ -145,7 +145,7 @@ class Supervision:
             update={"urls": urls, "token": self._token, "redis_url": redis_url}
         )
 
-    def _watch(self, child: Child, grant: Grant) -> None:
+    def _watch(self, child: Child, grant: ClaimReply) -> None:
         """Return when the main process has ended, or when it is time to kill it."""
         deadline, used, rest = None, 0, 0
         while not child.ended.wait(SAMPLE_SECONDS):
@@ -160,18 +160,18 @@ class Supervision:
             if deadline is not None and time.monotonic() > deadline:
                 return
 
-    def _within_memory(self, used: int, grant: Grant) -> bool:
+    def _within_memory(self, used: int, grant: ClaimReply) -> bool:
         ceiling = grant.memory_bytes
         if used > 2 * ceiling:
             self._intervention = (
-                Intervention.MEMORY,
+                StopReason.MEMORY,
                 f"The attempt used {show_size(used)}, over twice its memory ceiling of "
                 f"{show_size(ceiling)}, and was killed. Find what grows, or raise memory.",
             )
             return False
         if used > ceiling and grant.launch.is_resumable:
             over = f"{show_size(used)}, over its memory ceiling of {show_size(ceiling)}"
-            self.stop(Intervention.RECYCLED, f"It used {over}, so a fresh one takes over.")
+            self.stop(StopReason.RECYCLED, f"It used {over}, so a fresh one takes over.")
         elif used > ceiling and not self._warning:
             self._warning = (
                 f"The attempt uses {show_size(used)}, over its memory ceiling of "
@@ -186,7 +186,7 @@ class Supervision:
             nonlocal told
             with suppress(OSError):  # the disk may be full
                 output.flush(final=final)
-            if (news := ProcessNews(pid=pid, warning=self._warning)) != told:
+            if (news := ProcessInfo(pid=pid, warning=self._warning)) != told:
                 self._scheduler.call("POST", f"{self._path}/process", news)
                 told = news
             shipper.ship(final=final)

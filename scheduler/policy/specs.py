@@ -19,10 +19,10 @@ from pydantic import (
     model_validator,
 )
 
-from crawlplatform.cluster.rules import Rule
-from crawlplatform.cluster.ways import AUTO, BROWSER, HTTP
 from crawlplatform.domains import normal_host
-from crawlplatform.tasks.files import entry_of
+from crawlplatform.rules.domain_rules import Rule
+from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
+from crawlplatform.task_files.entries import entry_of
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
 from scheduler.policy.units import parse_duration, parse_size

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, Exit, Intervention, Report, Trouble
+from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, ErrorSummary, Exit, Report, StopReason
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import BLAMELESS_REASONS, Reason, State
 from scheduler.policy.task_counts import TaskCounts
@@ -80,20 +80,20 @@ def judge_tasks(
     checks: Checks, task_counts: TaskCounts, report: Report, cause: str, lack: str
 ) -> Verdict:
     """``cause`` is an example of why tasks failed, and ``lack`` of why some are partial."""
-    failed = _trouble(Trouble(count=task_counts.failed, cause=cause), "task", "failed")
+    failed = _trouble(ErrorSummary(count=task_counts.failed, cause=cause), "task", "failed")
     if task_counts.failed > task_counts.succeeded:
         mend = "`crawlctl tasks` lists them, and can retry them."
         return Verdict(
             Reason.TASKS_FAILED, f"{failed} Only {task_counts.succeeded:,} succeeded. {mend}"
         )
-    errors = Trouble(count=task_counts.failed, cause=cause)
+    errors = ErrorSummary(count=task_counts.failed, cause=cause)
     if verdict := (
         _output_errors(report)
         or _too_many_errors(checks, [errors], task_counts.failed + task_counts.succeeded, "task")
         or _too_few_items(checks, report, "task")
     ):
         return verdict
-    partial = _trouble(Trouble(count=task_counts.partial, cause=lack), "task", "fell short")
+    partial = _trouble(ErrorSummary(count=task_counts.partial, cause=lack), "task", "fell short")
     shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
     summary = f"{_count(report.items, 'item')} from {_count(task_counts.succeeded, 'task')}."
     return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
@@ -107,7 +107,7 @@ def backoff(failures: int, chance: float) -> timedelta:
 
 def _interruption(exit_info: Exit | None, *, closed: bool) -> Verdict:
     if exit_info and exit_info.intervention:
-        return Verdict(Reason(Intervention(exit_info.intervention)), exit_info.detail)
+        return Verdict(Reason(StopReason(exit_info.intervention)), exit_info.detail)
     if closed or exit_info is None or exit_info.signal in SHUTDOWN_SIGNALS:
         return Verdict(
             Reason.SHUTDOWN,
@@ -183,7 +183,9 @@ def _output_errors(report: Report) -> Verdict | None:
     return None
 
 
-def _too_many_errors(checks: Checks, errors: list[Trouble], total: int, of: str) -> Verdict | None:
+def _too_many_errors(
+    checks: Checks, errors: list[ErrorSummary], total: int, of: str
+) -> Verdict | None:
     count = sum(each.count for each in errors)
     if checks.max_errors is None or count / max(total, count, 1) <= checks.max_errors:
         return None
@@ -231,7 +233,7 @@ def _shortfalls(report: Report) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
-def _trouble(trouble: Trouble, noun: str, fate: str) -> str:
+def _trouble(trouble: ErrorSummary, noun: str, fate: str) -> str:
     return f"{_count(trouble.count, noun)} {fate}: {trouble.cause}." if trouble.count else ""
 
 

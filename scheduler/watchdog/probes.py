@@ -11,8 +11,8 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 from crawlplatform.client import Client, root_cause
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.cluster.redis_ledger import RedisLedger
 from crawlplatform.errors import CrawlError, UnavailableError
 from scheduler.node.beacon import local_nodes
 from scheduler.policy.diagnosis import Pulse
@@ -98,7 +98,7 @@ def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterato
 
 def _ping(url: str) -> str:
     try:
-        RedisLedger(Connection(url)).ping()
+        RedisBackend(Connection(url)).ping()
     except UnavailableError as error:
         return str(error)
     return ""

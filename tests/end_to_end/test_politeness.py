@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from crawlplatform.cluster.rules import Rule
+from crawlplatform.rules.domain_rules import Rule
 from tests.support.cluster import Cluster
 from tests.support.sites import Reply, Site, page, redirect
 from tests.support.waiting import until

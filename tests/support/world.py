@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import Claim, Exit, Inspection, NodeStatus, Report
+from crawlplatform.protocol import AttemptClaim, Exit, Inspection, NodeStatus, Report
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store.cluster import nodes
 from scheduler.store.jobs import attempts, jobs, queue
@@ -80,7 +80,7 @@ class World:
 
     def claim(self, attempt_id, *, node="n", token=None):
         token = token or secrets.token_hex(8)
-        claim = Claim(node_id=node, node_key=KEY, token=token)
+        claim = AttemptClaim(node_id=node, node_key=KEY, token=token)
         self.do(attempts.claim, attempt_id, claim, has_redis=True)
         return Running(self, attempt_id, token)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import select, update
 
-from crawlplatform.cluster.rules import Rule, Rules
 from crawlplatform.masking import MASK
+from crawlplatform.rules.domain_rules import Rule, Rules
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, LeaseRow
 

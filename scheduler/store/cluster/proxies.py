@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, insert, select
 
-from crawlplatform.cluster.proxies import MOST_PROXIES, Proxy
 from crawlplatform.errors import NotFoundError, TooLargeError
+from crawlplatform.rules.proxy import MAX_PROXIES, Proxy
 from scheduler.store.cluster import domains
 from scheduler.store.database import Transaction
 from scheduler.store.tables import ProxyRow
@@ -25,8 +25,8 @@ def add(tx: Transaction, given: Sequence[Proxy], *, replace: bool) -> tuple[int,
     replaced = {proxy.tier for proxy in given} if replace else set()
     kept = {id_: proxy for id_, proxy in before.items() if proxy.tier not in replaced}
     after = kept | {proxy.id: proxy for proxy in given}
-    if len(after) > MOST_PROXIES:
-        raise TooLargeError(f"the pool would have over {MOST_PROXIES:,} proxies; remove some")
+    if len(after) > MAX_PROXIES:
+        raise TooLargeError(f"the pool would have over {MAX_PROXIES:,} proxies; remove some")
     tx.execute(delete(ProxyRow))
     rows = [{"id": id_, "proxy": proxy} for id_, proxy in after.items()]
     tx.connection().execute(insert(ProxyRow), rows)

@@ -13,7 +13,7 @@ from sqlalchemy import select
 
 from crawlplatform.cluster.frontier import START, Frontier
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Claim, Exit, Report, Unit
+from crawlplatform.protocol import AttemptClaim, Exit, Report, WorkUnit
 from scheduler.policy.states import ACTIVE, Reason, State, transition
 from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
 from scheduler.store.auth import tokens
@@ -60,7 +60,7 @@ def lock_running(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Att
 
 
 def claim(
-    tx: Transaction, attempt_id: str, request: Claim, *, has_redis: bool
+    tx: Transaction, attempt_id: str, request: AttemptClaim, *, has_redis: bool
 ) -> tuple[Job, Attempt]:
     node = tx.find(Node, Node.id == request.node_id, Node.key == request.node_key)
     found = lock(tx, attempt_id)
@@ -96,13 +96,13 @@ def join_frontier(
     if not attempt.generation:
         if not frontier_of(job.generation).exists():
             unit_outcomes.start_over(tx, job)
-            frontier_of(job.generation).found()
+            frontier_of(job.generation).create()
             job.has_redis_keys, job.drained = True, job.is_ending
         attempt.generation = job.generation
     return attempt.generation
 
 
-def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[Unit]) -> None:
+def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[WorkUnit]) -> None:
     unit_outcomes.save(tx, job, done)
     if requests := sum(unit.last and unit.id != START for unit in done):
         attempt.units, job.crashes = attempt.units + requests, 0

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import MOST_DEATHS, Outcome, Report
+from crawlplatform.protocol import MAX_CRASHES, Outcome, Report
 from scheduler.policy.states import (
     ACTIVE,
     BLAMELESS_REASONS,
@@ -119,7 +119,7 @@ def _count_failure(tx: Transaction, job: Job, verdict: Verdict) -> None:
         # Deaths count only while nothing gets done, and there is room to single out a request
         # that kills its worker.
         job.crashes += 1
-        rounds, allowed = math.ceil(job.crashes / job.workers), job.spec.retries + MOST_DEATHS
+        rounds, allowed = math.ceil(job.crashes / job.workers), job.spec.retries + MAX_CRASHES
     else:
         job.failures += 1
         rounds, allowed = math.ceil(job.failures / job.workers), job.spec.retries

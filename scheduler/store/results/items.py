@@ -6,7 +6,7 @@ from itertools import accumulate
 from sqlalchemy import ColumnElement, delete, func, insert, select
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import MAX_BATCH_BYTES, MB, Unit
+from crawlplatform.protocol import MAX_BATCH_BYTES, MB, WorkUnit
 from scheduler.policy import fields
 from scheduler.policy.fill_rates import FillRates
 from scheduler.store.database import Database, Transaction
@@ -23,7 +23,7 @@ def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
     _insert(tx, job, ((WHOLE_RUN, position, line) for position, line in fresh))
 
 
-def replace(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
+def replace(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
     """A part replaces only its own positions, since the worker that sent it may die before the
     next, while another has already stored the whole."""
     whole = [unit.id for unit in units if unit.first == 0 and unit.last]

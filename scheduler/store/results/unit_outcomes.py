@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, func, insert, select
 
-from crawlplatform.protocol import Outcome, Trouble, Unit
+from crawlplatform.protocol import ErrorSummary, Outcome, WorkUnit
 from scheduler.store.database import Transaction
 from scheduler.store.results import items
 from scheduler.store.tables import Job, UnitOutcome
@@ -12,7 +12,7 @@ from scheduler.store.tables import Job, UnitOutcome
 FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
 
 
-def save(tx: Transaction, job: Job, units: Sequence[Unit]) -> None:
+def save(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
     """Doing a unit again replaces its outcome, and its items unless they are settled.
 
     They are once it has given some without a failure. A second visit may find the site down, or
@@ -44,11 +44,11 @@ def delete_all(tx: Transaction, job: Job) -> None:
     tx.execute(delete(UnitOutcome).where(UnitOutcome.job_number == job.number))
 
 
-def summary(tx: Transaction, job: Job) -> dict[Outcome, Trouble]:
+def summary(tx: Transaction, job: Job) -> dict[Outcome, ErrorSummary]:
     query = select(UnitOutcome.outcome, func.count()).where(UnitOutcome.job_number == job.number)
-    found = dict.fromkeys(Outcome, Trouble())
+    found = dict.fromkeys(Outcome, ErrorSummary())
     for outcome, count in tx.execute(query.group_by(UnitOutcome.outcome)).all():
-        found[outcome] = Trouble(count=count, cause=_commonest_cause(tx, job, outcome))
+        found[outcome] = ErrorSummary(count=count, cause=_commonest_cause(tx, job, outcome))
     return found
 
 
@@ -61,7 +61,7 @@ def list_failures(tx: Transaction, job: Job, *, after: str, limit: int) -> Seque
     return tx.scalars(query.order_by(UnitOutcome.unit).limit(limit)).all()
 
 
-def _row(job: Job, unit: Unit, *, settled: bool) -> dict[str, object]:
+def _row(job: Job, unit: WorkUnit, *, settled: bool) -> dict[str, object]:
     facts = unit.model_dump(include={"url", "outcome", "cause"})
     return {"job_number": job.number, "unit": unit.id, "settled": settled, **facts}
 

@@ -11,9 +11,9 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Double, MetaData, String
 from sqlalchemy.orm import DeclarativeBase
 
-from crawlplatform.cluster.proxies import Proxy
-from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Exit, Outcome, Report, Role, Usage
+from crawlplatform.rules.domain_rules import Rule
+from crawlplatform.rules.proxy import Proxy
 from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Completeness, Reason, State, TickState

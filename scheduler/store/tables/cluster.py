@@ -5,9 +5,9 @@ from datetime import datetime
 from sqlalchemy import JSON, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from crawlplatform.cluster.proxies import Proxy
-from crawlplatform.cluster.rules import Rule
 from crawlplatform.protocol import Usage
+from crawlplatform.rules.domain_rules import Rule
+from crawlplatform.rules.proxy import Proxy
 from scheduler.store.tables.base import Row
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, select
 
-from crawlplatform.protocol import TaskExchange, TaskOrder, TaskReply, TaskResult
+from crawlplatform.protocol import TaskAssignment, TaskExchange, TaskReply, TaskResult
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import ISOLATE_AFTER, after_crash
 from scheduler.store.database import Transaction
@@ -131,8 +131,8 @@ def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -
     return found
 
 
-def _order(task: TaskRow) -> TaskOrder:
-    return TaskOrder(
+def _order(task: TaskRow) -> TaskAssignment:
+    return TaskAssignment(
         position=task.position,
         key=task.key,
         data=json.loads(task.data),

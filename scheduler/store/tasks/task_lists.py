@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import insert, select
 
 from crawlplatform.errors import InvalidError, NotFoundError, TooLargeError
-from crawlplatform.tasks.files import Entry, entry_of
+from crawlplatform.task_files.entries import Entry, entry_of
 from scheduler.store.database import Transaction
 from scheduler.store.tables import TaskList, TaskListEntry
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
-from crawlplatform.archive import access, records, volumes, writer
+from crawlplatform.archive import filenames, healthcheck, records, writer
 from crawlplatform.archive.identity import Identity
 from crawlplatform.archive.reader import Reader
 from crawlplatform.archive.records import Answer, Note
@@ -61,7 +61,7 @@ def test_a_kill_between_binding_and_tidying_doubles_nothing(storage, monkeypatch
 
     write(storage, *(answer("a", str(number)) for number in range(4)))
 
-    assert len(storage.sizes("job")) > len(volumes.current(storage.sizes("job")))
+    assert len(storage.sizes("job")) > len(filenames.current(storage.sizes("job")))
     assert bodies(storage, "aaaaa") == [*"01233"]
 
 
@@ -83,7 +83,7 @@ def test_a_later_attempt_wins_unless_it_met_only_trouble(storage):
 
 def test_a_damaged_file_costs_only_its_own_pages(storage):
     write(storage, answer("a", "1"), answer("b", "2"))
-    storage.write(f"job/{volumes.part_name(1, 1, 1)}", b"\x1f\x8b rubbish")
+    storage.write(f"job/{filenames.part_name(1, 1, 1)}", b"\x1f\x8b rubbish")
 
     assert bodies(storage, "ab") == [None, "2"]
 
@@ -117,17 +117,17 @@ def test_a_flush_waits_out_an_outage_and_says_so(minio):
 
 @pytest.mark.servers
 def test_a_wrong_secret_is_named_and_never_shown(minio):
-    problem = access.problem_with(minio.new_bucket().replace("secret", "hunter2"), "")
+    problem = healthcheck.problem_with(minio.new_bucket().replace("secret", "hunter2"), "")
 
     assert "SignatureDoesNotMatch" in problem
     assert "hunter2" not in problem
 
 
 def test_another_folder_at_the_same_path_is_told_apart(tmp_path):
-    mark = access.prepare(open_storage(str(tmp_path)))
+    mark = healthcheck.prepare(open_storage(str(tmp_path)))
 
-    assert access.problem_with(str(tmp_path), mark) == ""
-    assert "does not share" in access.problem_with(str(tmp_path), "another")
+    assert healthcheck.problem_with(str(tmp_path), mark) == ""
+    assert "does not share" in healthcheck.problem_with(str(tmp_path), "another")
 
 
 @pytest.mark.parametrize("url", ["archive", "gs://bucket", "s3://", "s3://k:hunter2@b?colour=red"])

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scrapy import Request
 
 from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.secrecy import conceal_headers, conceal_url
+from crawlplatform.archive.redaction import conceal_headers, conceal_url
 
 URL = "https://shop.test/p"
 

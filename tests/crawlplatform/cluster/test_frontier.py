@@ -5,7 +5,7 @@ import pytest
 
 from crawlplatform.cluster import frontier as module
 from crawlplatform.cluster.connection import PREFIX
-from crawlplatform.cluster.frontier import START, Entry, Exchange, Frontier
+from crawlplatform.cluster.frontier import START, Frontier, FrontierEntry, FrontierExchange
 
 pytestmark = pytest.mark.servers
 
@@ -14,17 +14,17 @@ pytestmark = pytest.mark.servers
 def frontier(connection):
     """With start() leased."""
     frontier = Frontier(connection, "job", 1)
-    frontier.found()
+    frontier.create()
     assert take(frontier) == [START]
     return frontier
 
 
 def entry(id_, domain="a.com", priority=0, *budget):
-    return Entry(id_, domain, priority, '{"a b": 1}', *budget)
+    return FrontierEntry(id_, domain, priority, '{"a b": 1}', *budget)
 
 
 def take(frontier, **message):
-    reply = frontier.exchange(Exchange(**{"want": 100, "per_domain": 100} | message))
+    reply = frontier.exchange(FrontierExchange(**{"want": 100, "per_domain": 100} | message))
     return [lease.id for lease in reply.leases]
 
 
@@ -44,8 +44,8 @@ def test_requests_come_out_once_by_priority_and_then_by_age(frontier):
 def test_it_is_empty_only_when_nothing_is_leased(frontier):
     take(frontier, add=[entry("a")], done=[START])
 
-    assert frontier.exchange(Exchange()).remaining == 1
-    assert frontier.exchange(Exchange(done=["a"])).remaining == 0
+    assert frontier.exchange(FrontierExchange()).remaining == 1
+    assert frontier.exchange(FrontierExchange(done=["a"])).remaining == 0
 
 
 def test_a_full_or_paused_domain_is_passed_over(frontier, connection):
@@ -59,7 +59,9 @@ def test_a_full_or_paused_domain_is_passed_over(frontier, connection):
 
 def test_a_budget_counts_new_requests_and_says_when_it_has_cut(frontier):
     def add(*ids):
-        return frontier.exchange(Exchange(add=[entry(id_, "a.com", 0, "pages", 2) for id_ in ids]))
+        return frontier.exchange(
+            FrontierExchange(add=[entry(id_, "a.com", 0, "pages", 2) for id_ in ids])
+        )
 
     assert add("a", "b", "a").budget == ""
     assert (add("c").budget, take(frontier)) == ("pages = 2", ["a", "b"])
@@ -69,9 +71,9 @@ def test_a_dead_workers_leases_come_back_and_those_given_back_are_blameless(fron
     monkeypatch.setattr(module, "LEASE_SECONDS", -1)
     take(frontier, add=[entry(id_) for id_ in "abc"], done=[START])
     monkeypatch.setattr(module, "LEASE_SECONDS", 600)
-    frontier.exchange(Exchange(renew=["b"], give_back=["c"]))
+    frontier.exchange(FrontierExchange(renew=["b"], give_back=["c"]))
 
-    reply = frontier.exchange(Exchange(want=9, per_domain=9))
+    reply = frontier.exchange(FrontierExchange(want=9, per_domain=9))
 
     assert [(lease.id, lease.deaths) for lease in reply.leases] == [("c", 0), ("a", 1)]
 
@@ -88,18 +90,18 @@ def test_after_two_deaths_they_come_one_at_a_time_and_before_other_work(frontier
 
 
 def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):
-    frontier.exchange(Exchange(seeding=("run", 1)))
+    frontier.exchange(FrontierExchange(seeding=("run", 1)))
 
     assert take(frontier, seeding=("run", 3), done=[START]) == [START]
-    assert frontier.exchange(Exchange(seeding=("again", 1), done=[START])).remaining == 0
+    assert frontier.exchange(FrontierExchange(seeding=("again", 1), done=[START])).remaining == 0
 
 
 def test_a_freed_frontier_leaves_no_key_and_takes_no_write(frontier, redis):
-    frontier.exchange(Exchange(add=[entry("a"), entry("b", "b.com")]))
+    frontier.exchange(FrontierExchange(add=[entry("a"), entry("b", "b.com")]))
 
     frontier.free()
 
-    assert frontier.exchange(Exchange(add=[entry("c")])) is None
+    assert frontier.exchange(FrontierExchange(add=[entry("c")])) is None
     assert redis.keys("*") == []
 
 
@@ -114,7 +116,7 @@ def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed)
         ]
 
     reply = frontier.exchange(
-        Exchange(add=[entry("0")], done=[START], seeding=(secrets.token_hex(), 1))
+        FrontierExchange(add=[entry("0")], done=[START], seeding=(secrets.token_hex(), 1))
     )
     while reply.remaining:
         leased = take(frontier, want=chance.randint(1, 5), idle=chance.random() < 0.5)
@@ -122,23 +124,25 @@ def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed)
         done.update(map(int, finished))
         children = [child for id_ in finished for child in links(int(id_))]
         for _ in range(chance.randint(1, 2)):  # a reply may be lost
-            reply = frontier.exchange(Exchange(add=children, done=finished))
+            reply = frontier.exchange(FrontierExchange(add=children, done=finished))
 
     assert done == set(range(60))
 
 
 def test_a_worker_is_told_when_redis_has_lost_one_of_its_exchanges(frontier):
     def forgot(*turn):
-        return frontier.exchange(Exchange(turn=turn)).forgot
+        return frontier.exchange(FrontierExchange(turn=turn)).forgot
 
     assert [forgot("w", 1), forgot("w", 2), forgot("w", 2)] == [False] * 3
     assert [forgot("w", 4), forgot("w", 4), forgot("anew", 1)] == [True, True, False]
 
 
 def test_a_request_that_is_done_after_it_was_given_back_is_not_done_again(frontier):
-    reply = frontier.exchange(Exchange(add=[entry("a")], done=[START], want=1, per_domain=1))
-    frontier.exchange(Exchange(give_back=["a"]))
+    reply = frontier.exchange(
+        FrontierExchange(add=[entry("a")], done=[START], want=1, per_domain=1)
+    )
+    frontier.exchange(FrontierExchange(give_back=["a"]))
 
     assert reply.leases[0].payload == entry("a").payload
-    assert frontier.exchange(Exchange(done=["a"])).remaining == 0
+    assert frontier.exchange(FrontierExchange(done=["a"])).remaining == 0
     assert take(frontier) == []

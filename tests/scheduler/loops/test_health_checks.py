@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import update
 
+from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import PREFIX
-from crawlplatform.cluster.redis_ledger import REFUSALS_IN_A_ROW, RedisLedger
-from crawlplatform.cluster.rules import Rule
+from crawlplatform.cluster.traffic import REFUSALS_IN_A_ROW
 from crawlplatform.protocol import SHUTTING_DOWN
+from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
 from scheduler.loops.health_checks import BLOCK_EXPIRY_SECONDS, MAX_BLOCKED_DOMAINS, HealthChecks
 from scheduler.loops.leadership import Leadership
@@ -36,7 +37,7 @@ def survey(world, connection, monkeypatch):
     for name in ("DURATION", "MAX_RENEWAL_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
     (leader := Leadership(world.db)).run_once()
-    loop = HealthChecks(leader, Config(), RedisLedger(connection))
+    loop = HealthChecks(leader, Config(), RedisBackend(connection))
 
     def run():
         loop.run_once()
@@ -46,11 +47,11 @@ def survey(world, connection, monkeypatch):
 
 
 def refuse(connection, domain):
-    ledger = RedisLedger(connection)
+    ledger = RedisBackend(connection)
 
     def again():
-        ledger.block(domain, 200, 1e-6, "a CAPTCHA")
-        return ledger.traffic([domain])[0].blocked_because
+        ledger.limiter.block(domain, 200, 1e-6, "a CAPTCHA")
+        return ledger.traffic.of([domain])[0].blocked_because
 
     until(again, f"{REFUSALS_IN_A_ROW} refusals")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawlplatform.protocol import Exit, Intervention, Report, Trouble
+from crawlplatform.protocol import ErrorSummary, Exit, Report, StopReason
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict, backoff, judge
@@ -29,10 +29,15 @@ def like_good(**changes):
         (like_good(close_reason="shutdown"), Exit(code=0), None, Reason.SHUTDOWN),
         (None, Exit(signal="SIGTERM"), None, Reason.SHUTDOWN),
         (None, KILLED, TIMEOUT, Reason.TIMEOUT),
-        (None, Exit(intervention=Intervention.MEMORY, detail="Big."), None, Reason.MEMORY),
-        (like_good(callback_errors=Trouble(count=5)), None, None, Reason.FINISHED),
-        (like_good(callback_errors=Trouble(count=6)), None, None, Reason.CALLBACK_ERRORS),
-        (like_good(callback_errors=Trouble(count=1), items=0), None, None, Reason.CALLBACK_ERRORS),
+        (None, Exit(intervention=StopReason.MEMORY, detail="Big."), None, Reason.MEMORY),
+        (like_good(callback_errors=ErrorSummary(count=5)), None, None, Reason.FINISHED),
+        (like_good(callback_errors=ErrorSummary(count=6)), None, None, Reason.CALLBACK_ERRORS),
+        (
+            like_good(callback_errors=ErrorSummary(count=1), items=0),
+            None,
+            None,
+            Reason.CALLBACK_ERRORS,
+        ),
         (like_good(close_reason="memusage_exceeded"), None, None, Reason.MEMORY),
     ],
 )
@@ -49,7 +54,7 @@ def test_too_few_items_names_both_numbers():
 
 
 few = st.integers(0, 3)
-troubles = st.builds(Trouble, count=few, cause=st.just("a cause"))
+troubles = st.builds(ErrorSummary, count=few, cause=st.just("a cause"))
 errors = st.sampled_from(["", "", "", "an error"])
 reports = st.builds(
     Report,

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import MAX_ITEM_BYTES, Intervention
+from crawlplatform.protocol import MAX_ITEM_BYTES, StopReason
 from scheduler.policy.specs import JobSpec
 from scheduler.store.cluster import nodes
 from scheduler.store.jobs import attempts, jobs, queue
@@ -89,7 +89,7 @@ def test_a_replaced_attempts_late_writes_are_refused(world):
 def test_retries_run_out_but_a_node_that_was_shut_down_costs_none(world):
     job_id = world.submit(retries=1)
 
-    world.start().exit(intervention=Intervention.NODE_STOPPED)
+    world.start().exit(intervention=StopReason.NODE_STOPPED)
     world.start().crash()
     world.pass_time(seconds=5)
     world.start().crash()

@@ -3,7 +3,7 @@
 import pytest
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Intervention, Outcome, Unit
+from crawlplatform.protocol import Outcome, StopReason, WorkUnit
 from scheduler.store.jobs import attempts, jobs, lifecycle
 
 
@@ -48,7 +48,7 @@ def call(worker, step, *arguments):
 
 
 def store(worker, id_, *items, outcome=Outcome.USABLE, **fields):
-    unit = Unit(id=id_, url=f"http://a/{id_}", outcome=outcome, items=list(items), **fields)
+    unit = WorkUnit(id=id_, url=f"http://a/{id_}", outcome=outcome, items=list(items), **fields)
     call(worker, attempts.store_units, [unit])
 
 
@@ -104,7 +104,7 @@ def test_lost_keys_start_a_generation_that_fences_the_old_one(world, hire, keys)
     a, b = hire()
     store(a, "x", "old")
     keys.generations.clear()
-    a.exit(intervention=Intervention.NODE_STOPPED)
+    a.exit(intervention=StopReason.NODE_STOPPED)
 
     [c] = hire()
 
@@ -159,7 +159,7 @@ def test_a_death_after_another_has_finished_sends_one_more_to_look(world, hire):
 def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(world, hire):
     job_id = world.submit(resume=True, retries=0)
 
-    hire()[0].exit(intervention=Intervention.RECYCLED)
+    hire()[0].exit(intervention=StopReason.RECYCLED)
 
     assert world.job(job_id).reason == "memory"
 

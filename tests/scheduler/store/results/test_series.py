@@ -9,13 +9,13 @@ import pytest
 
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.errors import ConflictError, InvalidError
-from crawlplatform.protocol import Inspection, Trouble
+from crawlplatform.protocol import ErrorSummary, Inspection
 from scheduler.store import retention
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.releases import releases, verification
 from scheduler.store.results import changes, data_checks
 
-LOSS = {"lost_requests": Trouble(count=1, cause="HTTP 503"), "usable_responses": 9}
+LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
 
 
 def goods(count, price="1"):

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import func, select
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.protocol import Intervention, Outcome, TaskExchange, TaskResult, Unit
+from crawlplatform.protocol import Outcome, StopReason, TaskExchange, TaskResult, WorkUnit
 from scheduler.store import retention
 from scheduler.store.alerts import alerts
 from scheduler.store.jobs import attempts, jobs
@@ -40,7 +40,7 @@ class Hand:
 
     def result(self, key, outcome=Outcome.USABLE, cause="", *, last=True):
         order = self.held.pop(key) if last else self.held[key]
-        unit = Unit(
+        unit = WorkUnit(
             id=f"task{order.position}", url="", outcome=outcome, cause=cause, items=[key], last=last
         )
         return TaskResult(position=order.position, turn=order.turn, unit=unit)
@@ -134,7 +134,7 @@ def test_a_task_that_outgrows_the_memory_ceiling_fails_too(world):
         [hand] = hire(world)
         hand.claim()
         hand.say(leaving=True)
-        hand.running.exit(intervention=Intervention.RECYCLED)
+        hand.running.exit(intervention=StopReason.RECYCLED)
 
     assert standing(world, job_id) == {"fat": ("failed", 3)}
 
@@ -182,7 +182,7 @@ def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(worl
     [hand] = hire(world)
     hand.claim(2)
     hand.do("a")
-    hand.running.exit(intervention=Intervention.NODE_STOPPED)
+    hand.running.exit(intervention=StopReason.NODE_STOPPED)
 
     world.do(attempts.cancel, job_id, "me")
 

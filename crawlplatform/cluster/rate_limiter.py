@@ -1,0 +1,98 @@
+"""The rate limiter's interface. A request needs a permit before it is sent to a site.
+
+The limiter grants a permit for a domain when all of these hold:
+
+- The domain is not paused.
+- A whole interval has passed since the last permit, which spreads requests out.
+- The domain's sliding window has room. A request can be delayed between its permit and the site,
+  so the interval alone is not enough. A delayed request is moved later in the window on release.
+- Fewer permits are held than the domain's concurrency. A permit expires unless it is renewed.
+- No other job has waited longer.
+- If proxies were offered, one of them is up and within its own rate limit.
+
+Above 200 requests a second, a round trip to Redis would cost more than the request. So one call can
+grant a batch of all the permits that became due in the past 10 ms.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from crawlplatform.cluster.domain_backoff import BackoffState, BackoffStep
+
+PERMIT_SECONDS = 10.0
+MAX_WAIT = 1.0  # between two tries for a permit, so that a changed rule takes effect quickly
+FORGET_SECONDS = 600.0  # how long an idle domain's back-off is remembered
+BATCH_SECONDS = 0.01
+HEALTHY_SCORE = 0.99
+
+
+@dataclass(frozen=True)
+class PermitRequest:
+    domain: str
+    job: str
+    permit_id: str
+    interval: float
+    concurrency: int
+    proxies: tuple[tuple[str, float], ...] = ()
+    """The id of each proxy on offer, and the minimum seconds between two of its requests."""
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Permit:
+    domain: str
+    id: str
+    granted_at: float
+    epoch: int
+    """The domain's number of pauses. A result from before the last pause changes no back-off."""
+    backoff: BackoffState
+    proxy: str = ""
+    proxy_failed_recently: bool = False
+    """The proxy's successes are reported only if this is set, to save calls to Redis."""
+    count: int = 1
+    next_in: float = 0.0
+    """Seconds until the domain's next permit can be due."""
+
+    def batch(self) -> list["Permit"]:
+        """This permit, and the others that were granted with it."""
+        return [self, *(replace(self, id=f"{self.id}+{n}") for n in range(1, self.count))]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The limiter's answer when it grants no permit."""
+
+    seconds: float
+    paused_because: str = ""
+    proxies_down: bool = False
+
+
+@dataclass(frozen=True)
+class RequestResult:
+    status: int | None
+    step: BackoffStep
+    latency: float = 0.0
+    waited: float = 0.0
+    arrival_delay: float = 0.0
+    """An estimate of how long after its permit the request reached the site."""
+
+
+Release = tuple[Permit, RequestResult]
+
+
+class RateLimiter(Protocol):
+    """Any call may raise UnavailableError, and is then safe to repeat."""
+
+    def exchange(
+        self, releases: Sequence[Release], requests: Sequence[PermitRequest]
+    ) -> list[Permit | Wait]:
+        """Release permits, and then answer each request for a new one."""
+
+    def renew(self, permits: Collection[Permit]) -> None: ...
+
+    def refund(self, permit: Permit) -> None:
+        """Release a permit without a result, so that the domain's back-off does not change."""
+
+    def block(self, domain: str, status: int, pause: float, cause: str) -> None:
+        """Count a response with this status as a block page, and pause the domain."""

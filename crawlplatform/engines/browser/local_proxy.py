@@ -1,0 +1,206 @@
+"""The proxy on loopback through which every connection of the browser goes.
+
+Playwright neither shows a connection before it is made nor lets a context change its proxy. Here
+each context has a route, which says where its connections go next. The browser never learns an
+upstream proxy's password.
+"""
+
+import asyncio
+import base64
+import secrets
+import socket
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from crawlplatform.guard.address_guard import Guard
+from crawlplatform.proxies.pool import NoUpstreamError
+from crawlplatform.rules.proxy import Proxy
+from crawlplatform.throttle.waiting import RequestLostError
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+CONNECT_SECONDS = 30
+END_OF_HEAD = b"\r\n\r\n"
+CHALLENGE = (
+    b"HTTP/1.1 407 Proxy Authentication Required\r\n"
+    b'Proxy-Authenticate: Basic realm="gate"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n'
+)
+
+
+@dataclass(eq=False)
+class Route:
+    token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    is_open: bool = False
+    """Nothing passes until a request's permit has said through which proxy."""
+    upstream: Proxy | None = None
+    last_error: Exception | None = None
+    connections: set[asyncio.StreamWriter] = field(default_factory=set)
+
+    def lead_to(self, upstream: Proxy | None) -> None:
+        if upstream != self.upstream:
+            self.cut()
+        self.upstream, self.is_open, self.last_error = upstream, True, None
+
+    def cut(self) -> None:
+        for writer in self.connections:
+            writer.transport.abort()
+
+
+class Gate:
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._routes: dict[str, Route] = {}
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._server = asyncio.ensure_future(asyncio.start_server(self._serve, sock=self._listener))
+
+    def open_route(self) -> Route:
+        route = Route()
+        self._routes[route.token] = route
+        return route
+
+    def close_route(self, route: Route) -> None:
+        self._routes.pop(route.token, None)
+        route.cut()
+
+    def settings_for(self, route: Route) -> dict[str, str]:
+        """As Playwright takes them. The password keeps the machine's other users out."""
+        server = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        return {
+            "server": server,
+            "username": "gate",
+            "password": route.token,
+            "bypass": "<-loopback>",
+        }
+
+    async def close(self) -> None:
+        (await self._server).close()
+        for route in list(self._routes.values()):
+            self.close_route(route)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        route = None
+        try:
+            first, *headers = await _read_head(reader)
+            if (route := self._route_of(headers)) is None:
+                writer.write(CHALLENGE)
+            elif route.is_open:
+                route.connections.add(writer)
+                await self._carry((reader, writer), route, first, headers)
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            RequestLostError,
+            asyncio.LimitOverrunError,
+        ) as error:
+            # The browser sees a closed connection. An error page would pass for the site's.
+            if route:
+                route.last_error = error
+        finally:
+            if route:
+                route.connections.discard(writer)
+            writer.close()
+
+    def _route_of(self, headers: list[str]) -> Route | None:
+        for header in headers:
+            if header.lower().startswith("proxy-authorization:"):
+                login = base64.b64decode(header.split()[-1]).decode()
+                return self._routes.get(login.partition(":")[2])
+        return None
+
+    async def _carry(self, near: Streams, route: Route, first: str, headers: list[str]) -> None:
+        method, target, version = first.split(" ")
+        url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
+        async with asyncio.timeout(CONNECT_SECONDS):
+            if upstream:
+                await self._guard.check_for_proxy(url.hostname or "", url.port or 80)
+                far = await _connect_upstream(upstream)
+            else:
+                far = await self._connect(url.hostname or "", url.port or 80)
+        try:
+            login = (
+                [f"Proxy-Authorization: {upstream.authorization}"]
+                if upstream and upstream.login
+                else []
+            )
+            if method == "CONNECT":
+                if upstream:
+                    far[1].write(_head(first, [f"Host: {target}", *login]))
+                    await _expect_tunnel(far[0])
+                near[1].write(_head("HTTP/1.1 200 OK", []))
+            else:
+                path = target if upstream else "/" + target.split("/", 3)[3]
+                far[1].write(_head(f"{method} {path} {version}", [*_last(headers), *login]))
+            await _relay(near, far, is_tunnel=method == "CONNECT")
+        finally:
+            far[1].close()
+
+    async def _connect(self, host: str, port: int) -> Streams:
+        """To the very address that was admitted, since a name may resolve differently twice."""
+        loop = asyncio.get_running_loop()
+        failure: Exception = OSError(f"{host} has no address")
+        for *_, (address, *_) in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            try:
+                self._guard.admit(host, port, str(address))
+                return await asyncio.open_connection(str(address), port)
+            except (OSError, RequestLostError) as error:
+                failure = error
+        raise failure
+
+
+async def _connect_upstream(proxy: Proxy) -> Streams:
+    try:
+        return await asyncio.open_connection(proxy.host, proxy.port)
+    except OSError as error:
+        raise NoUpstreamError(error.strerror) from None
+
+
+async def _expect_tunnel(reader: asyncio.StreamReader) -> None:
+    if (status := _status((await _read_head(reader))[0])) != "200":
+        raise OSError(f"the proxy answered HTTP {status}")
+
+
+async def _relay(near: Streams, far: Streams, *, is_tunnel: bool) -> None:
+    async def answer() -> None:
+        while not is_tunnel:
+            first, *headers = await _read_head(far[0])
+            if _status(first) == "407":  # which the browser would take for the gate's own
+                raise OSError("the proxy answered HTTP 407")
+            if not _status(first).startswith("1"):
+                near[1].write(_head(first, _last(headers)))
+                break
+        await _pipe(far[0], near[1])
+
+    tasks = [asyncio.ensure_future(each) for each in (_pipe(near[0], far[1]), answer())]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(ConnectionError):
+        while data := await reader.read(2**16):
+            writer.write(data)
+            await writer.drain()
+
+
+async def _read_head(reader: asyncio.StreamReader) -> list[str]:
+    return (await reader.readuntil(END_OF_HEAD)).decode("latin-1").strip().split("\r\n")
+
+
+def _head(first: str, headers: list[str]) -> bytes:
+    return "\r\n".join([first, *headers]).encode("latin-1") + END_OF_HEAD
+
+
+def _last(headers: list[str]) -> list[str]:
+    """One request a connection, or the next, for any host, would follow it unseen."""
+    kept = (each for each in headers if not each.lower().startswith(("proxy-", "connection:")))
+    return [*kept, "Connection: close"]
+
+
+def _status(first: str) -> str:
+    return first.partition(" ")[2][:3]

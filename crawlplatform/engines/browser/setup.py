@@ -1,0 +1,52 @@
+"""What is known about the browser without importing Playwright, which most jobs never need."""
+
+from scrapy.settings import BaseSettings
+from scrapy.utils.asyncio import is_asyncio_available
+
+from crawlplatform.throttle.waiting import RequestLostError
+
+PLAYWRIGHT_HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+OWN_BROWSER_SETTINGS = (
+    "PLAYWRIGHT_CDP_URL",
+    "PLAYWRIGHT_CONNECT_URL",
+    "PLAYWRIGHT_BROWSER_PROVIDER",
+)
+NO_BROWSER = (
+    "it needs a browser, and this machine has none; install the package chromium, or run "
+    "`playwright install --with-deps chromium`"
+)
+
+
+class BrowserError(OSError):
+    """An OSError, so that Scrapy retries it."""
+
+
+class BrowserCrashError(BrowserError):
+    """Chromium or its driver has died or hung."""
+
+
+def require_asyncio() -> None:
+    if not is_asyncio_available():
+        raise RequestLostError("it needs a browser, and so asyncio; remove TWISTED_REACTOR")
+
+
+def has_own_browser(settings: BaseSettings) -> bool:
+    """Whether the project has set scrapy-playwright up with more than a local Chromium."""
+    handlers = [_path(each) for each in settings.getdict("DOWNLOAD_HANDLERS").values()]
+    return (
+        any(settings[name] for name in OWN_BROWSER_SETTINGS)
+        or settings.get("PLAYWRIGHT_BROWSER_TYPE", "chromium") != "chromium"
+        or any("playwright" in path.lower() and path != PLAYWRIGHT_HANDLER for path in handlers)
+    )
+
+
+def take_over_playwright(settings: BaseSettings, priority: int) -> None:
+    """Its handler would start two drivers with every job, and pass every guard."""
+    handlers = settings.getdict("DOWNLOAD_HANDLERS")
+    others = {key: each for key, each in handlers.items() if _path(each) != PLAYWRIGHT_HANDLER}
+    if others != handlers and not has_own_browser(settings):
+        settings.set("DOWNLOAD_HANDLERS", others, priority)
+
+
+def _path(handler: object) -> str:
+    return f"{handler.__module__}.{handler.__name__}" if isinstance(handler, type) else str(handler)

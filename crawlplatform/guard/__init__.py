@@ -1,0 +1,1 @@
+"""Stops a public site from leading a crawl to a private address (SSRF protection)."""

@@ -1,0 +1,1 @@
+"""Reads proxy lists, checks proxies, and chooses the proxy for each request."""

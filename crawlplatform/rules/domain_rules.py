@@ -1,0 +1,93 @@
+"""The operator's rules for domains, and the limit that they give a URL."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from crawlplatform.domains import domain_of, host_of
+from crawlplatform.rules.proxy import Proxy
+from crawlplatform.rules.rates import Rate, interval_of
+
+DEFAULT = "*"
+# They describe one connection or one body, so a fixed value would break requests.
+RESERVED_HEADERS = re.compile(
+    r"host|connection|content-length|transfer-encoding|upgrade|proxy-.*", re.IGNORECASE
+)
+
+
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or RESERVED_HEADERS.fullmatch(name):
+            raise ValueError(f"{name[:64]!r} is not a header that a rule can set")
+        if not re.fullmatch(r"[ -~]{0,4096}", value):
+            raise ValueError(f"{name} must be one line of up to 4,096 ASCII characters")
+    return headers
+
+
+Headers = Annotated[dict[str, str], Field(max_length=32), AfterValidator(_sendable)]
+EscalationStep = Literal["browser", "residential"]
+
+
+class Rule(BaseModel):
+    """What it leaves out comes from its parent domain's rule, and then from the rule ``*``."""
+
+    rate: Rate | None = None
+    concurrency: int | None = Field(default=None, ge=1, le=10_000)
+    paused: bool | None = None
+    headers: Headers | None = Field(default=None, repr=False)
+    ladder: list[EscalationStep] | None = Field(
+        default=None, description="What a block may lead to."
+    )
+
+
+@dataclass(frozen=True)
+class DomainLimit:
+    domain: str
+    rate: str
+    concurrency: int
+    paused: bool
+
+    @property
+    def interval(self) -> float:
+        return interval_of(self.rate)
+
+
+class Rules(BaseModel):
+    """All that an operator can change under a running job."""
+
+    revision: int = 0
+    domains: dict[str, Rule] = {}
+    proxies: list[Proxy] = []
+
+    def domain_for(self, url: str) -> str:
+        """The registrable domain, unless a rule gives one of its subdomains a limit of its own."""
+        host, registrable = host_of(url), domain_of(url)
+        while len(host) > len(registrable):
+            if host in self.domains:
+                return host
+            host = host.partition(".")[2]
+        return registrable
+
+    def limit_of(self, domain: str) -> DomainLimit:
+        rules = self._lineage(domain)
+        return DomainLimit(
+            domain,
+            rate=next((rule.rate for rule in rules if rule.rate), "1/s"),
+            concurrency=next((rule.concurrency for rule in rules if rule.concurrency), 2),
+            paused=any(rule.paused for rule in rules),
+        )
+
+    def headers_of(self, domain: str) -> dict[str, str]:
+        nearest_last = (rule.headers or {} for rule in reversed(self._lineage(domain)))
+        return {name.title(): value for each in nearest_last for name, value in each.items()}
+
+    def ladder_of(self, domain: str) -> list[EscalationStep]:
+        stated = (rule.ladder for rule in self._lineage(domain) if rule.ladder is not None)
+        return next(stated, ["browser"])
+
+    def _lineage(self, domain: str) -> list[Rule]:
+        labels = domain.split(".")
+        names = [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
+        return [self.domains[name] for name in names if name in self.domains]

@@ -1,0 +1,1 @@
+"""Reads the files of tasks that users submit: CSV, text, JSON and Excel."""

@@ -1,0 +1,1 @@
+"""Holds each request until its domain's rate limit and robots.txt allow it."""

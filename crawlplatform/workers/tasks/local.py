@@ -1,0 +1,51 @@
+"""Stands in for the scheduler under plain ``scrapy crawl``. Each task gets one try."""
+
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from crawlplatform.protocol import TaskAssignment, TaskExchange, TaskReply
+from crawlplatform.task_files.entries import read_tasks
+
+logger = logging.getLogger(__name__)
+
+FILE_ENDINGS = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
+
+
+class LocalTasks:
+    def __init__(self, argument: str, column: str) -> None:
+        self._orders = _orders(argument, column)
+        self._keys: dict[int, str] = {}
+        self._more = True
+
+    def exchange_tasks(self, message: TaskExchange) -> TaskReply:
+        for result in (each for each in message.results if each.unit.last):
+            key = self._keys.pop(result.position)
+            if result.unit.cause:
+                fate = "failed" if result.unit.outcome.is_failure else "is not complete"
+                logger.warning("The task %r %s: %s", key, fate, result.unit.cause)
+        orders = list(islice(self._orders, message.want))
+        self._keys |= {order.position: order.key for order in orders}
+        self._more &= len(orders) == message.want
+        return TaskReply(orders=orders, queued=self._more)
+
+    def await_tasks(self) -> bool:
+        return False
+
+
+def _orders(argument: str, column: str) -> Iterator[TaskAssignment]:
+    seen: set[str] = set()
+    for key, data in _entries(argument, column):
+        if key not in seen:
+            seen.add(key)
+            yield TaskAssignment(position=len(seen), key=key, data=data)
+
+
+def _entries(argument: str, column: str) -> Iterator[tuple[str, dict[str, object]]]:
+    names_file = argument.lower().endswith(FILE_ENDINGS) and "://" not in argument
+    if names_file or (len(argument) < 250 and Path(argument).is_file()):
+        with Path(argument).open("rb") as file:
+            yield from read_tasks(file, column)
+    else:
+        yield from ((key.strip(), {}) for key in argument.split(",") if key.strip())

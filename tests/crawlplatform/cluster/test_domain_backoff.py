@@ -1,0 +1,67 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawlplatform.cluster.domain_backoff import BackoffState, next_step, parse_retry_after
+
+NOW = datetime(2027, 1, 1, 12, tzinfo=UTC)
+
+
+def reactions(*statuses):
+    health, found = BackoffState(), []
+    for status in statuses:
+        found.append(next_step(health, status))
+        health = found[-1].state
+    return found
+
+
+def test_refusals_bring_a_growing_pause_until_a_good_answer():
+    assert [each.pause for each in reactions(429, 503, 429, 404, 429)] == [1, 2, 4, 0, 1]
+
+
+def test_retry_after_is_obeyed_up_to_an_hour():
+    assert [next_step(BackoffState(), 429, seconds).pause for seconds in (5, 10**9)] == [5, 3600]
+
+
+def test_the_pace_comes_back_step_by_step():
+    slowdowns = [each.state.slowdown for each in reactions(429, 429, *[200] * 10)]
+
+    assert slowdowns[1] == 4
+    assert slowdowns[1:] == sorted(slowdowns[1:], reverse=True)
+    assert slowdowns[3] > 2
+    assert slowdowns[-1] == 1
+
+
+def test_rests_grow():
+    assert [each.pause for each in reactions(None, 500)] == [10, 20]
+
+
+@pytest.mark.parametrize(
+    ("value", "date", "seconds"),
+    [
+        (" 120 ", "", 120),
+        ("Fri, 01 Jan 2027 12:00:30 GMT", "", 30),
+        ("Fri, 01 Jan 2027 15:00:30 GMT", "Fri, 01 Jan 2027 15:00:00 GMT", 30),
+        ("Fri Jan  1 12:00:30 2027", "", 30),
+        ("Fri, 01 Jan 2027 11:00:00 GMT", "", None),
+        ("-5", "", None),
+        ("nan", "", None),
+        ("soon", "", None),
+    ],
+)
+def test_retry_after_may_be_seconds_or_a_date(value, date, seconds):
+    assert parse_retry_after(value, date=date, now=NOW) == seconds
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([200, 429, 500, None]), st.text("0123456789.einf:, GMTJa")))
+)
+def test_no_run_of_answers_leaves_the_bounds(answers):
+    health = BackoffState()
+    for status, header in answers:
+        reaction = next_step(health, status, parse_retry_after(header, date=header, now=NOW))
+        health = reaction.state
+        assert 0 <= reaction.pause <= 3600
+        assert 1 <= health.slowdown <= 16

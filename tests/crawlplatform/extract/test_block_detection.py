@@ -1,0 +1,74 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawlplatform.extract.block_detection import Symptom, symptom_of
+
+SCRIPT = '<script src="/app.js"></script>'
+PROSE = f"<p>{'Plenty of words here. ' * 50}</p>"
+MENU = f"<nav>{'<a href=/x>Some section</a>' * 20}</nav>"
+WIDGET = '<div class="g-recaptcha"></div>'
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "symptom"),
+    [
+        (200, f'<div id="root"></div>{SCRIPT}', Symptom.SHELL),
+        (200, f"{MENU}<app-root>Loading...</app-root>{SCRIPT}", Symptom.SHELL),
+        (200, f'<h1>Listings</h1><a href="/">Home</a><ul id="films"></ul>{SCRIPT}', Symptom.SHELL),
+        (
+            200,
+            f"<noscript>You need to enable JavaScript to run this.</noscript>{SCRIPT}",
+            Symptom.SHELL,
+        ),
+        (200, '<script>location = "/new"</script>', Symptom.SHELL),
+        (200, f'{PROSE}<div id="app"></div>{SCRIPT}', None),
+        (200, f"<h1>Short</h1><a href=/>Home</a>{SCRIPT}", None),
+        (200, '<div id="app"></div><script type="application/ld+json">{}</script>', None),
+        (200, f'{MENU * 5}<div id="app"></div>{SCRIPT}', Symptom.SHELL),
+        (200, "<a href=/>Some quotes</a> <script>document.write('<p>')</script>", Symptom.SHELL),
+        (403, 'Members only<script src="/recaptcha/index.js"></script>', Symptom.REFUSAL),
+        (404, f'<div id="root"></div>{SCRIPT}', None),
+        (403, "<body><script>window._cf_chl_opt = {}</script>Verify you are human", Symptom.WALL),
+        (200, "<h1>Pardon Our Interruption</h1>", Symptom.WALL),
+        (403, "<h1>Members only</h1>", Symptom.REFUSAL),
+        (403, "", Symptom.REFUSAL),
+        (403, WIDGET, Symptom.CAPTCHA),
+        (
+            200,
+            '<form action="/validateCaptcha">Type the characters you see</form>',
+            Symptom.CAPTCHA,
+        ),
+        (200, "<h1>Please solve this CAPTCHA to go on</h1>", Symptom.CAPTCHA),
+        (429, f"Are you a robot?{WIDGET}", None),
+        (200, f'<input type="password">Prove you are human{WIDGET}', None),
+        (200, f"Subscribe to our letter{WIDGET}", None),
+        (200, f"<h1>Are you a robot? A history of the CAPTCHA</h1>{PROSE}", None),
+    ],
+)
+def test_what_stands_in_for_a_page_is_told_from_a_page(status, body, symptom):
+    assert symptom_of(status, body.encode()) == symptom
+
+
+@given(
+    st.binary()
+    | st.lists(st.sampled_from([b"<", b"<!--", b"<?xml?>", b"\0", b"\xff\xfe", b"<body>"])).map(
+        b"".join
+    )
+)
+def test_no_bytes_raise_or_pass_for_a_block(body):
+    assert symptom_of(200, body) is None
+
+
+@pytest.mark.parametrize(
+    ("content", "symptom"),
+    [
+        ("", Symptom.SHELL),
+        ("<p>Something went wrong</p>", Symptom.SHELL),
+        ("<p>Sold out</p>", None),
+    ],
+)
+def test_a_rendered_page_is_empty_only_if_it_shows_nothing_or_an_excuse(content, symptom):
+    body = f'{MENU}<noscript>Enable JavaScript</noscript><div id="app">{content}</div>{SCRIPT}'
+
+    assert symptom_of(200, body.encode(), rendered=True) == symptom

@@ -1,0 +1,35 @@
+import asyncio
+
+import pytest
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+
+from crawlplatform.guard import address_guard as module
+from crawlplatform.guard.address_guard import Guard, PrivateAddressError
+
+
+@pytest.fixture
+def guard(monkeypatch):
+    """With names that resolve as the test says. Nothing is connected to."""
+
+    async def addresses_of(host, keep):
+        return {"public.test": ["93.184.216.34"]}.get(host, [])
+
+    monkeypatch.setattr(module, "addresses_of", addresses_of)
+    return Guard(Crawler(Spider))
+
+
+@pytest.mark.parametrize("host", ["public.test", "known-only-to-the-proxy.test"])
+def test_trust_ends_once_a_site_that_may_be_public_has_been_asked(guard, host):
+    assert guard.trusts(Request("file:///seeds"))
+
+    asyncio.run(guard.check(host, 80, trusted=True))
+
+    assert not guard.trusts(Request("file:///secret"))
+
+
+def test_a_name_that_was_public_cannot_turn_private(guard):
+    asyncio.run(guard.check("public.test", 80, trusted=True))
+
+    with pytest.raises(PrivateAddressError):
+        guard.admit("public.test", 80, "127.0.0.2", trusted=True)
