@@ -19,18 +19,6 @@ class State(StrEnum):
 
 ACTIVE = (State.QUEUED, State.RUNNING)
 
-TRANSITIONS = {
-    State.QUEUED: {State.RUNNING, State.FAILED, State.CANCELLED},
-    # A job goes back to the queue to wait for a retry.
-    State.RUNNING: {State.QUEUED, State.SUCCEEDED, State.FAILED, State.CANCELLED},
-}
-
-
-def transition(current: State, wanted: State) -> State:
-    if wanted not in TRANSITIONS.get(current, ()):
-        raise RuntimeError(f"no move leads from {current} to {wanted}")
-    return wanted
-
 
 class Reason(StrEnum):
     """Why a job or an attempt ended."""

@@ -5,12 +5,11 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
+from crawlplatform.backoff import exponential
 from scheduler.policy.states import State
 
 MAX_TRIES = 3
 ISOLATE_AFTER = 2  # deaths
-# Of attempts, with no task done in between. More mean that any task kills the spider.
-MAX_CONSECUTIVE_CRASHES = 60
 
 
 class TaskCounts(BaseModel, frozen=True):
@@ -41,8 +40,11 @@ class TaskCounts(BaseModel, frozen=True):
         return min(workers, math.ceil(self.open / batch_size)) if self.queued else 0
 
 
-def retry_delay(tries: int) -> timedelta:
-    return timedelta(seconds=2 * 4 ** (tries - 1))
+def task_retry_delay(failed_tries: int, *, final: bool) -> timedelta | None:
+    """How long a task waits for its next try (2 s, then 8 s), or None if it gets no more."""
+    if final or failed_tries >= MAX_TRIES:
+        return None
+    return timedelta(seconds=exponential(2 * failed_tries - 1, first=2, maximum=math.inf))
 
 
 def after_crash(crashes: int, *, alone: bool) -> tuple[int, bool]:

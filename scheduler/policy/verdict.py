@@ -1,15 +1,11 @@
 """Decides how an attempt went, from what it reported and how its process ended."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, ErrorSummary, Exit, Report, StopReason
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import BLAMELESS_REASONS, Reason, State
 from scheduler.policy.task_counts import TaskCounts
-
-FIRST_BACKOFF = timedelta(seconds=5)
-MAX_BACKOFF = timedelta(minutes=10)
 
 SHUTDOWN_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")
 INTERRUPTED = ("shutdown", "")
@@ -97,12 +93,6 @@ def judge_tasks(
     shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
     summary = f"{_count(report.items, 'item')} from {_count(task_counts.succeeded, 'task')}."
     return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
-
-
-def backoff(failures: int, chance: float) -> timedelta:
-    """Doubles with each failure. ``chance``, from 0 to 1, spreads out jobs that failed together."""
-    delay: timedelta = min(FIRST_BACKOFF * 2 ** min(failures - 1, 20), MAX_BACKOFF)
-    return delay * (0.75 + chance / 4)
 
 
 def _interruption(exit_info: Exit | None, *, closed: bool) -> Verdict:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, func, select, update
 
+from crawlplatform.backoff import exponential
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
 
@@ -12,7 +13,7 @@ BATCH = 1000
 GATHER_DELAY = timedelta(seconds=2)  # for the others that have the same cause
 # If its sender dies, a message is due again after this.
 LEASE = timedelta(seconds=60)
-MAX_RETRY_DELAY = timedelta(minutes=5)
+MAX_RETRY_SECONDS = 300
 
 
 def has_unannounced(tx: Transaction) -> bool:
@@ -66,7 +67,7 @@ def record_delivery(tx: Transaction, taken: Sequence[AlertNotice], error: str) -
     if not error:
         tx.execute(delete(AlertNotice).where(these))
         return
-    pause = min(timedelta(seconds=2 ** min(taken[0].tries + 1, 20)), MAX_RETRY_DELAY)
+    pause = timedelta(seconds=exponential(taken[0].tries + 1, first=2, maximum=MAX_RETRY_SECONDS))
     tx.execute(
         update(AlertNotice)
         .where(these)

@@ -1,7 +1,4 @@
-"""An attempt's life, from its claim to its verdict.
-
-    queued ──claim──▶ running ──exit, or rescue──▶ succeeded | failed | cancelled
-       └──nobody claims it──▶ deleted
+"""Attempts, from their claim by a node to their verdict.
 
 The attempt's report is kept until its node has sent the last of the log and the exit, so a job
 that shows as finished has all of its items and its whole log.
@@ -14,11 +11,17 @@ from sqlalchemy import select
 from crawlplatform.cluster.frontier import START, Frontier
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import AttemptClaim, Exit, Report, WorkUnit
-from scheduler.policy.states import ACTIVE, Reason, State, transition
+from scheduler.policy.lifecycle import (
+    ATTEMPT_TRANSITIONS,
+    JOB_TRANSITIONS,
+    NO_LONGER_NEEDED,
+    transition,
+)
+from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import RESTARTED, Verdict, judge, judge_worker
 from scheduler.store.auth import tokens
 from scheduler.store.cluster import counters
-from scheduler.store.cluster.counters import CounterName, HistogramName
+from scheduler.store.cluster.counters import HistogramName
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, lifecycle
 from scheduler.store.results import data_checks, logs, unit_outcomes
@@ -70,16 +73,17 @@ def claim(
     if attempt.state != State.QUEUED:
         return lock_running(tx, attempt_id, request.token)  # passes only if this claim is a repeat
     _observe_start(tx, job, attempt)
-    attempt.state = transition(attempt.state, State.RUNNING)
+    attempt.state = transition(ATTEMPT_TRANSITIONS, attempt.state, State.RUNNING)
     attempt.token_digest = tokens.digest(request.token)
     attempt.started_at = attempt.last_contact_at = attempt.progressed_at = tx.now
     if job.state == State.QUEUED:
-        job.state, job.started_at = transition(job.state, State.RUNNING), job.started_at or tx.now
+        job.state = transition(JOB_TRANSITIONS, job.state, State.RUNNING)
+        job.started_at = job.started_at or tx.now
     job.reason, job.message = None, ""
     if not has_redis and job.on_frontier:
         job.on_frontier, job.workers = False, 1
         others = [each for each in lifecycle.active_attempts(tx, job) if each is not attempt]
-        lifecycle.stop_attempts(tx, others, lifecycle.NO_LONGER_NEEDED)
+        lifecycle.stop_attempts(tx, others, NO_LONGER_NEEDED)
         logs.append_scheduler_line(
             tx, job, "there is no Redis, so this job has one worker and a retry starts over"
         )
@@ -142,13 +146,7 @@ def end(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None =
     else:
         verdict = judge(job.spec.checks, attempt.report, attempt.exit_info, stop)
         verdict = data_checks.check(tx, job, verdict)
-    attempt.state, attempt.finished_at = transition(attempt.state, verdict.state), tx.now
-    attempt.reason, attempt.message = verdict.reason, verdict.message
-    logs.append_scheduler_line(
-        tx, job, f"attempt {attempt.number} {verdict.state}: {verdict.message}"
-    )
-    counters.increment(tx, CounterName.ATTEMPTS, f"{verdict.state} {verdict.reason}")
-    lifecycle.attempt_ended(tx, job, attempt, verdict)
+    lifecycle.end_attempt(tx, job, attempt, verdict)
 
 
 def cancel(tx: Transaction, job_id: str, by: str) -> Job:

@@ -7,9 +7,10 @@ from secrets import token_hex
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import Completeness, Reason, State, TickState, transition
+from scheduler.policy.states import Completeness, Reason, State, TickState
 from scheduler.policy.verdict import Verdict
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import counters
@@ -94,7 +95,7 @@ def retry(tx: Transaction, job: Job) -> Job:
 
 
 def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
-    job.state = transition(job.state, verdict.state)
+    job.state = transition(JOB_TRANSITIONS, job.state, verdict.state)
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
     job.finished_at, job.active_schedule = tx.now, None
     tasks.cancel_open(tx, job)
@@ -104,7 +105,8 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
 
 def accept(tx: Transaction, job: Job) -> None:
     """The one way out of an end: a person says that a job's items were right after all."""
-    job.state, job.reason = State.SUCCEEDED, Reason.ACCEPTED
+    job.state = transition(JOB_TRANSITIONS, job.state, State.SUCCEEDED)
+    job.reason = Reason.ACCEPTED
     job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
     job.complete = job.crawl_complete and job.has_all_items
     _announce(tx, job)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import delete, func, select
 
+from crawlplatform.backoff import exponential
 from scheduler.policy.alerts import Incident, Kind
 from scheduler.store.alerts import alerts
 from scheduler.store.columns import format_timestamp
@@ -16,7 +17,7 @@ from scheduler.store.tables import Job, Webhook
 
 # If its sender dies, it is due again after this.
 LEASE = timedelta(seconds=30)
-MAX_RETRY_DELAY = timedelta(minutes=10)
+MAX_RETRY_SECONDS = 600
 TRIES_BEFORE_ALERT = 5
 JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", "reason", "message")
 
@@ -45,7 +46,7 @@ def claim(tx: Transaction, url: str) -> Webhook | None:
 def record_delivery(tx: Transaction, webhook_id: str, error: str) -> None:
     if (webhook := tx.lock(Webhook, Webhook.id == webhook_id)) is None:
         return
-    pause = min(timedelta(seconds=2 ** min(webhook.tries, 20)), MAX_RETRY_DELAY)
+    pause = timedelta(seconds=exponential(webhook.tries + 1, first=1, maximum=MAX_RETRY_SECONDS))
     webhook.tries, webhook.error = webhook.tries + 1, error
     webhook.next_at = tx.now + pause if error else None
     host = urlsplit(webhook.url).netloc[:253]

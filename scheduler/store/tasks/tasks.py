@@ -1,16 +1,13 @@
-"""A job's tasks and their count. Every change here is made under the job's lock.
-
-queued ──claim──▶ running ──▶ succeeded | failed
-   ▲─────────────────┘ a failed try, or given back        either ──▶ cancelled
-"""
+"""A job's tasks and their counts. The caller holds the job's lock for every change."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, select, update
 
 from scheduler.policy.alerts import Incident, Kind
-from scheduler.policy.states import ACTIVE, State, transition
-from scheduler.policy.task_counts import MAX_TRIES, TaskCounts, retry_delay
+from scheduler.policy.lifecycle import TASK_TRANSITIONS, transition
+from scheduler.policy.states import ACTIVE, State
+from scheduler.policy.task_counts import TaskCounts, task_retry_delay
 from scheduler.store.alerts import alerts
 from scheduler.store.database import Transaction
 from scheduler.store.results import items
@@ -31,7 +28,7 @@ def update_counts(job: Job, **by: int) -> None:
 
 def set_state(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
     update_counts(job, **{task.state.value: -1, state.value: 1})
-    task.state, task.touched_at = transition(task.state, state), tx.now
+    task.state, task.touched_at = transition(TASK_TRANSITIONS, task.state, state), tx.now
 
 
 def discard_try(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
@@ -42,9 +39,9 @@ def discard_try(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
 
 def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: bool = False) -> None:
     task.tries, task.error = task.tries + 1, error
-    if task.tries < MAX_TRIES and not final:
+    if delay := task_retry_delay(task.tries, final=final):
         discard_try(tx, job, task, State.QUEUED)
-        task.touched_at = tx.now + retry_delay(task.tries)
+        task.touched_at = tx.now + delay
         return
     discard_try(tx, job, task, State.FAILED)
     if not (job.on_demand or job.replay_of):  # a caller is told, and a replay fetches nothing

@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +5,7 @@ from hypothesis import strategies as st
 from crawlplatform.protocol import ErrorSummary, Exit, Report, StopReason
 from scheduler.policy.specs import Checks
 from scheduler.policy.states import Reason, State
-from scheduler.policy.verdict import Verdict, backoff, judge
+from scheduler.policy.verdict import Verdict, judge
 
 GOOD = Report(close_reason="finished", items=10, usable_responses=10, callbacks=10)
 KILLED = Exit(signal="SIGKILL")
@@ -79,8 +77,3 @@ def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, exi
         assert verdict.complete == (whole and not any(loss.count for loss in losses))
     else:
         assert not verdict.complete
-
-
-def test_backoff_doubles_up_to_ten_minutes():
-    assert [backoff(n, 1).total_seconds() for n in (1, 2, 3, 100)] == [5, 10, 20, 600]
-    assert backoff(1, 0) == timedelta(seconds=3.75)
