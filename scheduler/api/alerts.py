@@ -11,7 +11,7 @@ from scheduler.api.dependencies import ADMIN, READ, Db, Settings
 from scheduler.api.jobs import Offset
 from scheduler.api.paging import Limit, Page, split
 from scheduler.channels import NO_CHANNEL
-from scheduler.policy.alerts import Kind
+from scheduler.policy.alerts import AlertKind
 from scheduler.policy.messages import sample_message
 from scheduler.store.alerts import alerts, outbox
 
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/api/alerts", tags=["alerts"], dependencies=[READ])
 
 
 class AlertView(BaseModel):
-    kind: Kind
+    kind: AlertKind
     subject: str
     title: str
     cause: str

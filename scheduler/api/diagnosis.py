@@ -17,7 +17,7 @@ from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import READ, Anyone, Db, Redis, Settings
 from scheduler.api.paging import Page
 from scheduler.config import Config
-from scheduler.policy.diagnosis import Check, NodeLiveness, Pulse, error, ok, warning
+from scheduler.policy.diagnosis import Check, ClusterLiveness, NodeLiveness, error, ok, warning
 from scheduler.policy.units import show_size
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import lease, nodes, replicas
@@ -34,9 +34,9 @@ MAX_ALERTS = 10
 
 
 @router.get("/pulse", include_in_schema=False)
-def take_pulse(db: Db, config: Settings, _: Anyone) -> Pulse:
+def take_pulse(db: Db, config: Settings, _: Anyone) -> ClusterLiveness:
     with db.read() as tx:
-        return Pulse(
+        return ClusterLiveness(
             now=tx.now,
             nodes={
                 node.id: NodeLiveness(alive=nodes.is_alive(tx, node), draining=node.draining)

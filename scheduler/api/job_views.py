@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from crawlplatform.protocol import Exit
 from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import Reason, State, Wait
+from scheduler.policy.states import Reason, State, WaitReason
 from scheduler.policy.units import show_duration
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
@@ -49,7 +49,7 @@ class JobView(BaseModel):
     version: str | None
     schedule: str | None
     state: State
-    reason: Reason | Wait | None
+    reason: Reason | WaitReason | None
     message: str
     complete: bool
     ignores_robots: bool
@@ -114,14 +114,14 @@ def _doing(job: Job, tried: list[Attempt]) -> str:
 
 def _wait(
     tx: Transaction, job: Job, tried: list[Attempt], fleet: list[NodeCapacity]
-) -> tuple[Wait, str]:
+) -> tuple[WaitReason, str]:
     if tried and tried[-1].state == State.QUEUED:
-        return Wait.START, f"Waiting for {tried[-1].node} to start it."
+        return WaitReason.START, f"Waiting for {tried[-1].node} to start it."
     if job.not_before > tx.now:
         retry = f"retry {job.failures} of {job.spec.retries}"
         what = "its next worker" if job.is_resumable else retry
         pause = show_duration(job.not_before - tx.now)
-        return Wait.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
+        return WaitReason.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
     return explain_wait(fleet, job.required_labels)
 
 

@@ -9,11 +9,14 @@ from typing import Any
 
 # The name of a Python class, and the name that its schema was released under.
 RELEASED_NAMES = {
+    "AlertKind": "Kind",
     "ApplyChange": "Change-Output",
+    "ClusterLiveness": "Pulse",
     "HealthScore": "Standing",
     "JobUpdate": "Change-Input",
     "LearnedMethod": "Lesson",
     "Outcome": "crawlplatform__protocol__Outcome",
+    "WaitReason": "Wait",
     "WindowOutcome": "scheduler__api__coverage__Outcome",
 }
 

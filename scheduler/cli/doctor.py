@@ -64,7 +64,7 @@ def _machine(folder: Path) -> Iterator["Check"]:
 
 
 def _cluster(folder: Path | None) -> Iterator["Check"]:
-    from scheduler.policy.diagnosis import Check, Pulse, error, ok, warning
+    from scheduler.policy.diagnosis import Check, ClusterLiveness, error, ok, warning
 
     try:
         access = find_cluster(folder)
@@ -75,7 +75,9 @@ def _cluster(folder: Path | None) -> Iterator["Check"]:
     working = []
     for url in access.urls:
         try:
-            pulse = Pulse.model_validate(Client([url], access.token, timeout=10).get(api("pulse")))
+            pulse = ClusterLiveness.model_validate(
+                Client([url], access.token, timeout=10).get(api("pulse"))
+            )
         except UnavailableError as fault:
             yield error("connection", str(fault), "Start what is down, or mend CRAWL_URL.")
         except CrawlError as fault:

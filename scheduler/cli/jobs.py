@@ -23,8 +23,7 @@ from scheduler.cli.connection import (
 )
 from scheduler.cli.output import remark, show, show_table, when
 from scheduler.cli.repro import repro
-from scheduler.policy.states import State
-from scheduler.policy.states import Wait as Waiting
+from scheduler.policy.states import State, WaitReason
 from scheduler.policy.units import show_size
 
 app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
@@ -198,7 +197,11 @@ def wait_for(client: Client, job: dict[str, Any], *, quietly: bool = False) -> d
     with progress.following(job) as show_progress:
         while State(job["state"]).active:
             news = (job["state"], job["reason"], len(job["attempts"]))
-            if news != said and job["reason"] != Waiting.START and (not quietly or job["reason"]):
+            if (
+                news != said
+                and job["reason"] != WaitReason.START
+                and (not quietly or job["reason"])
+            ):
                 remark(headline(job))
                 said = news
             show_progress(job)

@@ -15,7 +15,7 @@ from scheduler.dashboard import charts
 from scheduler.dashboard.redis_state import Probed
 from scheduler.dashboard.rendering import render
 from scheduler.policy import schedule_health
-from scheduler.policy.alerts import Kind
+from scheduler.policy.alerts import AlertKind
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store.cluster import lease
 from scheduler.store.jobs import jobs, stats
@@ -28,7 +28,7 @@ MAX_TROUBLES = 8
 JOBS_SHOWN = 8
 JOBS_CHARTED = 1500
 CHARTED_SPAN = timedelta(days=1)
-WARNINGS = (Kind.STALE, Kind.GAPS, Kind.LOW_DISK)
+WARNINGS = (AlertKind.STALE, AlertKind.GAPS, AlertKind.LOW_DISK)
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,14 @@ def _of_cluster(
         yield Problem("leader", "", "No scheduler leads", cause, "/nodes")
     if redis_is_down:
         cause = "Crawling waits until it is back."
-        yield Problem(Kind.REDIS_DOWN, "redis", "Redis does not answer", cause, "/nodes")
+        yield Problem(AlertKind.REDIS_DOWN, "redis", "Redis does not answer", cause, "/nodes")
     if not nodes:
         cause = "No job can start. `crawlctl nodes add` says how to add one."
         yield Problem("nodes", "", "No node has joined", cause, "/nodes")
     for node in nodes:
         if not (node.alive or node.draining):
             title, cause = f"Node {node.name} is dead", "It has stopped reporting."
-            yield Problem(Kind.NODE_LOST, node.name, title, cause, "/nodes", node.seen_at)
+            yield Problem(AlertKind.NODE_LOST, node.name, title, cause, "/nodes", node.seen_at)
 
 
 def _of_alert(alert: AlertView) -> Problem:

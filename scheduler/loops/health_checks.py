@@ -12,7 +12,7 @@ from crawlplatform.protocol import SHUTTING_DOWN
 from crawlplatform.rules.proxy import Tier
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.liveness import MAX_NODE_SILENCE
 from scheduler.policy.units import show_size
 from scheduler.store.alerts import alerts
@@ -25,13 +25,13 @@ LOST_AFTER = 2 * MAX_NODE_SILENCE
 REBOOT_GRACE = timedelta(minutes=5)
 # So that what comes and goes is one incident, and a hiccup is none.
 CLOSE_AFTER_SECONDS = 10
-OPEN_AFTER_SECONDS = {Kind.REDIS_DOWN: 5, Kind.NO_PROXY: 5}
+OPEN_AFTER_SECONDS = {AlertKind.REDIS_DOWN: 5, AlertKind.NO_PROXY: 5}
 MAX_BLOCKED_DOMAINS = 20  # without a rule: a broad crawl meets hundreds
 BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than a daily schedule is away
-MACHINE_KINDS = (Kind.NODE_LOST, Kind.LOW_DISK)
-REDIS_KINDS = (Kind.NO_PROXY, Kind.DOMAIN_BLOCKED)
+MACHINE_KINDS = (AlertKind.NODE_LOST, AlertKind.LOW_DISK)
+REDIS_KINDS = (AlertKind.NO_PROXY, AlertKind.DOMAIN_BLOCKED)
 
-AlertKey = tuple[Kind, str]
+AlertKey = tuple[AlertKind, str]
 
 
 class HealthChecks:
@@ -44,7 +44,7 @@ class HealthChecks:
             stale = health_records.newly_stale(tx)
             if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
                 return
-            open_ = alerts.list_open(tx, [*MACHINE_KINDS, Kind.REDIS_DOWN, *REDIS_KINDS])
+            open_ = alerts.list_open(tx, [*MACHINE_KINDS, AlertKind.REDIS_DOWN, *REDIS_KINDS])
             listening = tx.now - current.uninterrupted_since
             found = [*_lost_nodes(tx, listening, open_), *self._low_disks(tx)]
         self._leader.for_each(stale, health_records.report_stale)
@@ -76,13 +76,15 @@ class HealthChecks:
         for name, usage in machines:
             if usage and usage.disk and usage.disk_free < self._config.low_disk:
                 cause = f"{show_size(usage.disk_free)} of {show_size(usage.disk)} is free."
-                yield Incident(Kind.LOW_DISK, name, f"{name} is short of disk", cause, "/nodes")
+                yield Incident(
+                    AlertKind.LOW_DISK, name, f"{name} is short of disk", cause, "/nodes"
+                )
 
     def _from_redis(self, open_: Sequence[Alert]) -> list[Incident]:
         if self._ledger is None:
             return []
         self._ledger.ping()
-        known = [alert.subject for alert in open_ if alert.kind == Kind.DOMAIN_BLOCKED]
+        known = [alert.subject for alert in open_ if alert.kind == AlertKind.DOMAIN_BLOCKED]
         return [*self._blocked(self._ledger, known), *self._dead_tiers(self._ledger)]
 
     def _blocked(self, ledger: RedisBackend, known: Sequence[str]) -> Iterator[Incident]:
@@ -99,7 +101,7 @@ class HealthChecks:
         }
         self._leader.for_each(
             lapsed.intersection(known),
-            lambda tx, name: alerts.close(tx, [Kind.DOMAIN_BLOCKED], name, ""),
+            lambda tx, name: alerts.close(tx, [AlertKind.DOMAIN_BLOCKED], name, ""),
         )
         causes = {
             name: each.blocked_because
@@ -112,7 +114,7 @@ class HealthChecks:
         for name in (*ruled, *others):
             cause = f"Each of {REFUSALS_IN_A_ROW} tries was refused: {causes[name]}."
             yield Incident(
-                Kind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
+                AlertKind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
             )
 
     def _dead_tiers(self, ledger: RedisBackend) -> Iterator[Incident]:
@@ -130,18 +132,20 @@ class HealthChecks:
                 cause = (
                     f"All {len(own):,} are failing, and jobs that need one wait. The last: {fault}."
                 )
-                yield Incident(Kind.NO_PROXY, tier, f"No {tier} proxy works", cause, "/proxies")
+                yield Incident(
+                    AlertKind.NO_PROXY, tier, f"No {tier} proxy works", cause, "/proxies"
+                )
 
     def _outage(self, error: UnavailableError) -> Incident:
         cause = f"Crawling waits for it. The leader, {self._leader.name}, says: {error}"
-        return Incident(Kind.REDIS_DOWN, "redis", "Redis is down", cause, "/")
+        return Incident(AlertKind.REDIS_DOWN, "redis", "Redis is down", cause, "/")
 
 
 def _lost_nodes(
     tx: Transaction, listening: timedelta, open_: Sequence[Alert]
 ) -> Iterator[Incident]:
     """Silence counts only while somebody has been listening, unless it is already known."""
-    known = {alert.subject for alert in open_ if alert.kind == Kind.NODE_LOST}
+    known = {alert.subject for alert in open_ if alert.kind == AlertKind.NODE_LOST}
     fleet = nodes.list_all(tx)
     alive = {node.name for node in fleet if nodes.is_alive(tx, node)}
     for node in (node for node in fleet if node.name not in alive):
@@ -151,4 +155,6 @@ def _lost_nodes(
         if overdue or node.name in known:
             what = "It was shut down at" if stopped else "Nothing has been heard from it since"
             cause = f"{what} {node.seen_at:%Y-%m-%d %H:%M:%S} UTC. It was at {node.url}."
-            yield Incident(Kind.NODE_LOST, node.name, f"Node {node.name} is lost", cause, "/nodes")
+            yield Incident(
+                AlertKind.NODE_LOST, node.name, f"Node {node.name} is lost", cause, "/nodes"
+            )

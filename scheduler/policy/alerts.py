@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class AlertKind(StrEnum):
     FAILING = "failing"
     STALE = "stale"
     GAPS = "gaps"
@@ -17,18 +17,18 @@ class Kind(StrEnum):
     LOW_DISK = "low_disk"
 
 
-SCHEDULE_KINDS = (Kind.FAILING, Kind.STALE, Kind.GAPS, Kind.TASKS_FAILED)
+SCHEDULE_KINDS = (AlertKind.FAILING, AlertKind.STALE, AlertKind.GAPS, AlertKind.TASKS_FAILED)
 RECOVERY_MESSAGES = {
-    Kind.FAILING: "{} succeeds again",
-    Kind.STALE: "{} is no longer late",
-    Kind.GAPS: "{} meets its windows again",
-    Kind.TASKS_FAILED: "The tasks of {} succeed again",
-    Kind.WEBHOOK_FAILING: "{} takes webhooks again",
-    Kind.NODE_LOST: "Node {} is back",
-    Kind.REDIS_DOWN: "Redis answers again",
-    Kind.NO_PROXY: "Jobs no longer wait for a {} proxy",
-    Kind.DOMAIN_BLOCKED: "{} no longer blocks requests",
-    Kind.LOW_DISK: "{} is no longer short of disk",
+    AlertKind.FAILING: "{} succeeds again",
+    AlertKind.STALE: "{} is no longer late",
+    AlertKind.GAPS: "{} meets its windows again",
+    AlertKind.TASKS_FAILED: "The tasks of {} succeed again",
+    AlertKind.WEBHOOK_FAILING: "{} takes webhooks again",
+    AlertKind.NODE_LOST: "Node {} is back",
+    AlertKind.REDIS_DOWN: "Redis answers again",
+    AlertKind.NO_PROXY: "Jobs no longer wait for a {} proxy",
+    AlertKind.DOMAIN_BLOCKED: "{} no longer blocks requests",
+    AlertKind.LOW_DISK: "{} is no longer short of disk",
 }
 
 
@@ -36,7 +36,7 @@ RECOVERY_MESSAGES = {
 class Incident:
     """Those of one kind and subject are one incident, for as long as it is open."""
 
-    kind: Kind
+    kind: AlertKind
     subject: str
     title: str
     cause: str

@@ -36,7 +36,7 @@ class NodeLiveness(BaseModel):
     draining: bool
 
 
-class Pulse(BaseModel):
+class ClusterLiveness(BaseModel):
     now: datetime
     nodes: dict[str, NodeLiveness]
     """By id."""

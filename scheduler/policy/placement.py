@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from scheduler.policy.states import Wait
+from scheduler.policy.states import WaitReason
 
 PAGE_LABEL = "page"  # the label of the job behind POST /crawl. Every node has it.
 ARCHIVE_LABEL = "@archive"  # needed like a label, and had by each node that can use the archive
@@ -50,9 +50,11 @@ def choose_node(nodes: Iterable[NodeCapacity], labels: Collection[str]) -> NodeC
     return min(fit, key=lambda node: (node.busy / node.slots, -node.free, node.name), default=None)
 
 
-def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tuple[Wait, str]:
+def explain_wait(
+    nodes: Collection[NodeCapacity], labels: Collection[str]
+) -> tuple[WaitReason, str]:
     if not nodes:
-        return Wait.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
+        return WaitReason.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
     fit = [node for node in nodes if _suits(node, labels)]
     labels, needs = [label for label in labels if not label.startswith("@")], labels
     if not fit and (near := [node for node in nodes if _suits(node, labels)]):
@@ -61,21 +63,27 @@ def explain_wait(nodes: Collection[NodeCapacity], labels: Collection[str]) -> tu
             for n in near
             for need in n.missing_libraries.keys() & needs
         ]:
-            return Wait.NODE, f"Waiting for a node that has its libraries: {'; '.join(lacks[:3])}."
-        return Wait.NODE, "Waiting for a node that can use the archive. `crawlctl nodes` says why."
+            return (
+                WaitReason.NODE,
+                f"Waiting for a node that has its libraries: {'; '.join(lacks[:3])}.",
+            )
+        return (
+            WaitReason.NODE,
+            "Waiting for a node that can use the archive. `crawlctl nodes` says why.",
+        )
     if not fit:
-        return Wait.LABELS, (
+        return WaitReason.LABELS, (
             f"Waiting for a node with the labels {', '.join(labels)}: no live node has them all. "
             "Start one with `crawlctl node --label`."
         )
     willing = [node for node in fit if not node.unavailable_reason]
     if not willing:
         obstacles = "; ".join(f"{node.name} {node.unavailable_reason}" for node in fit[:3])
-        return Wait.NODE, f"Waiting for a node that takes jobs: {obstacles}."
+        return WaitReason.NODE, f"Waiting for a node that takes jobs: {obstacles}."
     if any(node.has_room(needs) for node in willing):
-        return Wait.START, "Waiting to be sent to a node, which has a free slot."
+        return WaitReason.START, "Waiting to be sent to a node, which has a free slot."
     slots = sum(min(node.busy, node.slots) for node in willing)
-    return Wait.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."
+    return WaitReason.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."
 
 
 def _suits(node: NodeCapacity, labels: Collection[str]) -> bool:

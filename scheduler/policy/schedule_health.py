@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.states import Reason, TickState
 
 RECENT_JOBS = 20
@@ -90,7 +90,7 @@ def failing_incident(name: str, record: ScheduleHealth, alert_after: int) -> Inc
         title = f"{name} has failed a check"
     else:
         return None
-    return Incident(Kind.FAILING, name, title, last.message, f"/jobs/{last.job}")
+    return Incident(AlertKind.FAILING, name, title, last.message, f"/jobs/{last.job}")
 
 
 def stale_incident(name: str, record: ScheduleHealth, fresh_within: str) -> Incident:
@@ -101,9 +101,11 @@ def stale_incident(name: str, record: ScheduleHealth, fresh_within: str) -> Inci
     if record.last and not record.last.good:
         cause += f" Its last job failed: {record.last.message}"
     title = f"{name} has had no success within {fresh_within}"
-    return Incident(Kind.STALE, name, title, cause, f"/schedules/{name}")
+    return Incident(AlertKind.STALE, name, title, cause, f"/schedules/{name}")
 
 
 def gaps_incident(name: str, state: TickState, count: int, why: str) -> Incident:
     windows = "a window" if count == 1 else f"{count:,} windows"
-    return Incident(Kind.GAPS, name, f"{name} has {state} {windows}", why, f"/schedules/{name}")
+    return Incident(
+        AlertKind.GAPS, name, f"{name} has {state} {windows}", why, f"/schedules/{name}"
+    )

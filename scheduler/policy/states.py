@@ -55,7 +55,7 @@ BLAMELESS_REASONS = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Rea
 CRASH_REASONS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
 
 
-class Wait(StrEnum):
+class WaitReason(StrEnum):
     """What a queued job waits for."""
 
     BACKOFF = "waiting_to_retry"

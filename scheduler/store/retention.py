@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
-from scheduler.policy.alerts import Kind
+from scheduler.policy.alerts import AlertKind
 from scheduler.policy.states import ACTIVE, TickState
 from scheduler.store.alerts import alerts
 from scheduler.store.database import Transaction
@@ -113,10 +113,12 @@ def expire_alerts(tx: Transaction, cutoff: datetime) -> int:
 def close_idle_alerts(tx: Transaction) -> int:
     """Those that nothing is left to close, and the notices of a channel that is gone for good."""
     tx.execute(delete(AlertNotice).where(AlertNotice.created_at < tx.now - MAX_NOTICE_AGE))
-    one_off = (Alert.kind == Kind.TASKS_FAILED) & ~exists().where(Schedule.name == Alert.subject)
+    one_off = (Alert.kind == AlertKind.TASKS_FAILED) & ~exists().where(
+        Schedule.name == Alert.subject
+    )
     query = select(Alert).where(
         alerts.IS_OPEN,
-        one_off | (Alert.kind == Kind.WEBHOOK_FAILING),
+        one_off | (Alert.kind == AlertKind.WEBHOOK_FAILING),
         Alert.last_at < tx.now - AUTO_CLOSE_AFTER,
     )
     lapsed = tx.scalars(query.limit(JOBS_PER_BATCH)).all()

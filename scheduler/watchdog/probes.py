@@ -15,7 +15,7 @@ from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import CrawlError, UnavailableError
 from scheduler.node.beacon import local_nodes
-from scheduler.policy.diagnosis import Pulse
+from scheduler.policy.diagnosis import ClusterLiveness
 from scheduler.policy.units import show_duration
 
 ANSWER_WITHIN_SECONDS = 6
@@ -110,7 +110,7 @@ def _heartbeats(target: Target, working: Sequence[str]) -> Iterator[Observation]
         refusal = ""
         try:
             client = Client(working, target.token, timeout=ANSWER_WITHIN_SECONDS)
-            pulse = Pulse.model_validate(client.get("/api/pulse"))
+            pulse = ClusterLiveness.model_validate(client.get("/api/pulse"))
         except CrawlError as error:
             refusal = f"It asked a scheduler, and was told: {error}"
         yield Observation("pulse", "Heartbeats can be read", "Heartbeats cannot be read", refusal)
@@ -132,7 +132,7 @@ def _heartbeats(target: Target, working: Sequence[str]) -> Iterator[Observation]
         )
 
 
-def _lag(pulse: Pulse) -> str:
+def _lag(pulse: ClusterLiveness) -> str:
     if (lag := timedelta(seconds=pulse.cron_lag_seconds)) > LONGEST_CRON_LAG:
         return f"A schedule fell due {show_duration(lag)} ago, and has not fired."
     if pulse.unrescued_attempts:

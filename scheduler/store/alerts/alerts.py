@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, func, select
 
-from scheduler.policy.alerts import RECOVERY_MESSAGES, Incident, Kind
+from scheduler.policy.alerts import RECOVERY_MESSAGES, AlertKind, Incident
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert
 
@@ -23,7 +23,7 @@ def report(tx: Transaction, finding: Incident) -> None:
 
 
 def close(
-    tx: Transaction, kinds: Collection[Kind], subject: str, recovery: str | None = None
+    tx: Transaction, kinds: Collection[AlertKind], subject: str, recovery: str | None = None
 ) -> None:
     """``recovery`` replaces the kind's own words. With empty ones, nobody is told."""
     query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
@@ -34,13 +34,13 @@ def close(
         )
 
 
-def list_open(tx: Transaction, kinds: Collection[Kind]) -> Sequence[Alert]:
+def list_open(tx: Transaction, kinds: Collection[AlertKind]) -> Sequence[Alert]:
     return tx.scalars(select(Alert).where(IS_OPEN, Alert.kind.in_(kinds))).all()
 
 
-def count_open(tx: Transaction) -> dict[Kind, int]:
+def count_open(tx: Transaction) -> dict[AlertKind, int]:
     counts = tx.execute(select(Alert.kind, func.count()).where(IS_OPEN).group_by(Alert.kind))
-    return dict.fromkeys(Kind, 0) | dict(counts.all())
+    return dict.fromkeys(AlertKind, 0) | dict(counts.all())
 
 
 def list_newest(
@@ -54,5 +54,5 @@ def list_newest(
     return tx.scalars(query).all()
 
 
-def _open(kind: Kind, subject: str) -> list[ColumnElement[bool]]:
+def _open(kind: AlertKind, subject: str) -> list[ColumnElement[bool]]:
     return [IS_OPEN, Alert.kind == kind, Alert.subject == subject]

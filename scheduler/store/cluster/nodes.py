@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import SHUTTING_DOWN, NodeStatus
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.liveness import MAX_NODE_SILENCE
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL, NodeCapacity
 from scheduler.policy.states import ACTIVE, Reason, State
@@ -133,7 +133,9 @@ def remove(tx: Transaction, node: Node) -> None:
     if is_alive(tx, node):
         raise ConflictError(f"{node.name} is alive and would join again; stop it first")
     tx.delete(node)
-    alerts.close(tx, [Kind.NODE_LOST], node.name, f"Node {node.name} has been taken off the list")
+    alerts.close(
+        tx, [AlertKind.NODE_LOST], node.name, f"Node {node.name} has been taken off the list"
+    )
 
 
 def _report_crash(tx: Transaction, node: Node) -> None:
@@ -144,7 +146,8 @@ def _report_crash(tx: Transaction, node: Node) -> None:
             "Its own log may say why."
         )
         alerts.report(
-            tx, Incident(Kind.NODE_LOST, node.name, f"Node {node.name} was lost", cause, "/nodes")
+            tx,
+            Incident(AlertKind.NODE_LOST, node.name, f"Node {node.name} was lost", cause, "/nodes"),
         )
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import delete, func, select
 
 from crawlplatform.backoff import exponential
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.store.alerts import alerts
 from scheduler.store.columns import format_timestamp
 from scheduler.store.database import Transaction
@@ -56,10 +56,10 @@ def record_delivery(tx: Transaction, webhook_id: str, error: str) -> None:
             f"That of job {webhook.job_id} got {error}.",
         )
         alerts.report(
-            tx, Incident(Kind.WEBHOOK_FAILING, host, title, cause, f"/jobs/{webhook.job_id}")
+            tx, Incident(AlertKind.WEBHOOK_FAILING, host, title, cause, f"/jobs/{webhook.job_id}")
         )
     elif not error and webhook.tries > TRIES_BEFORE_ALERT:
-        alerts.close(tx, [Kind.WEBHOOK_FAILING], host)
+        alerts.close(tx, [AlertKind.WEBHOOK_FAILING], host)
 
 
 def for_job(tx: Transaction, job: Job) -> Sequence[Webhook]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import delete, exists, select
 
 from scheduler.policy import schedule_health
-from scheduler.policy.alerts import SCHEDULE_KINDS, Kind
+from scheduler.policy.alerts import SCHEDULE_KINDS, AlertKind
 from scheduler.policy.schedule_health import JobResult, ScheduleHealth
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Reason, State, TickState
@@ -53,7 +53,10 @@ def record_job(tx: Transaction, job: Job, name: str) -> None:
         return
     _keep(tx, row, record := row.record.after(_result(tx, job)), spec)
     if job.state == State.SUCCEEDED:
-        over = [Kind.FAILING, *([Kind.GAPS] if record.has_recovered_from_gaps(tx.now) else [])]
+        over = [
+            AlertKind.FAILING,
+            *([AlertKind.GAPS] if record.has_recovered_from_gaps(tx.now) else []),
+        ]
         alerts.close(tx, over, name)
     elif not spec.paused and (
         finding := schedule_health.failing_incident(name, record, spec.alert_after)
@@ -71,7 +74,11 @@ def record_gaps(
 
 
 def newly_stale(tx: Transaction) -> Sequence[str]:
-    known = (alerts.IS_OPEN, Alert.kind == Kind.STALE, Alert.subject == ScheduleHealthRow.schedule)
+    known = (
+        alerts.IS_OPEN,
+        Alert.kind == AlertKind.STALE,
+        Alert.subject == ScheduleHealthRow.schedule,
+    )
     query = select(ScheduleHealthRow.schedule).where(
         ScheduleHealthRow.stale_at <= tx.now, ~exists().where(*known)
     )
@@ -100,7 +107,7 @@ def _keep(
     row.stale_at = record.stale_at(spec.freshness)
     tx.add(row)
     if was_stale and not spec.paused and (row.stale_at is None or row.stale_at > tx.now):
-        alerts.close(tx, [Kind.STALE], row.schedule)
+        alerts.close(tx, [AlertKind.STALE], row.schedule)
 
 
 def _result(tx: Transaction, job: Job) -> JobResult:

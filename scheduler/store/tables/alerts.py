@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from scheduler.policy.alerts import Kind
+from scheduler.policy.alerts import AlertKind
 from scheduler.store.columns import (
     TABLE_OPTIONS,
     EnumText,
@@ -24,7 +24,7 @@ class Alert(Row):
     )
 
     number: Mapped[int] = mapped_column(Serial, primary_key=True)
-    kind: Mapped[Kind] = mapped_column(EnumText(Kind))
+    kind: Mapped[AlertKind] = mapped_column(EnumText(AlertKind))
     subject: Mapped[str] = mapped_column(String(253))
     is_open: Mapped[bool | None]
     """True or None, since a unique index lets None repeat."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, select, update
 
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.lifecycle import TASK_TRANSITIONS, transition
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import TaskCounts, task_retry_delay
@@ -48,16 +48,18 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
         title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
         cause = f"{job.spider}, for {task.key[:80]}: {error}"
-        alerts.report(tx, Incident(Kind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}"))
+        alerts.report(tx, Incident(AlertKind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}"))
 
 
 def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
     """For a job that has succeeded, or whose failed tasks have been given to another."""
     name = _alert_subject(job)
     if retried:
-        alerts.close(tx, [Kind.TASKS_FAILED], name, f"The failed tasks of {name} are being retried")
+        alerts.close(
+            tx, [AlertKind.TASKS_FAILED], name, f"The failed tasks of {name} are being retried"
+        )
     elif job.task_counts and not job.task_counts.failed:
-        alerts.close(tx, [Kind.TASKS_FAILED], name)
+        alerts.close(tx, [AlertKind.TASKS_FAILED], name)
 
 
 def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:

@@ -1,5 +1,5 @@
 from scheduler.policy.placement import LIBRARIES_LABEL, NodeCapacity, choose_node, explain_wait
-from scheduler.policy.states import Wait
+from scheduler.policy.states import WaitReason
 
 
 def node(name, busy, slots, *labels, unavailable_reason=""):
@@ -24,9 +24,9 @@ def test_a_node_needs_every_label_a_free_slot_and_no_obstacle():
 
 
 def test_a_wait_names_what_is_missing():
-    assert explain_wait([], [])[0] == Wait.NODE
-    assert explain_wait([node("a", 0, 1)], ["eu"])[0] == Wait.LABELS
-    assert explain_wait([node("a", 1, 1, "eu"), node("b", 0, 1)], ["eu"])[0] == Wait.SLOT
+    assert explain_wait([], [])[0] == WaitReason.NODE
+    assert explain_wait([node("a", 0, 1)], ["eu"])[0] == WaitReason.LABELS
+    assert explain_wait([node("a", 1, 1, "eu"), node("b", 0, 1)], ["eu"])[0] == WaitReason.SLOT
     assert (
         "a is draining" in explain_wait([node("a", 0, 1, unavailable_reason="is draining")], [])[1]
     )

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from scheduler.policy.alerts import Incident, Kind
+from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.store import retention
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import counters, nodes
@@ -32,7 +32,7 @@ def survey(world):
 
 
 def finding(subject):
-    return Incident(Kind.NODE_LOST, subject, f"{subject} is lost", "", "/nodes")
+    return Incident(AlertKind.NODE_LOST, subject, f"{subject} is lost", "", "/nodes")
 
 
 def test_three_failures_in_a_row_are_one_incident_until_a_success(world):
@@ -160,7 +160,7 @@ def test_notices_wait_for_each_other_and_stay_in_order_until_they_are_taken(worl
     leased = take("up", 5)
     world.do(outbox.record_delivery, [notice for notice, _ in first], "")
     world.do(outbox.record_delivery, [notice for notice, _ in refused], "HTTP 500")
-    world.do(alerts.close, [Kind.NODE_LOST], "a")
+    world.do(alerts.close, [AlertKind.NODE_LOST], "a")
 
     assert (too_soon, words(first), leased) == ([], [("a", False), ("b", False)], [])
     assert world.do(outbox.count_undelivered) == 2
@@ -173,7 +173,7 @@ def test_notices_wait_for_each_other_and_stay_in_order_until_they_are_taken(worl
 def test_an_old_incident_is_deleted_only_once_it_is_over_and_told(world):
     for subject in "ab":
         world.do(alerts.report, finding(subject))
-    world.do(alerts.close, [Kind.NODE_LOST], "a")
+    world.do(alerts.close, [AlertKind.NODE_LOST], "a")
     world.do(outbox.enqueue, ["gone"])
     world.pass_time(days=4)
 
