@@ -99,7 +99,7 @@ def watchdog(
 
 
 def _access(folder: Path) -> tuple[list[str] | None, str]:
-    from scheduler.node.beacon import local_nodes
+    from scheduler.node.pidfile import local_nodes
 
     if url := os.environ.get("CRAWL_URL"):
         return parse_urls(url), os.environ.get("CRAWL_TOKEN", "").strip()

@@ -38,7 +38,7 @@ def doctor(folder: Folder = None, as_json: AsJson = False) -> None:
 
 def _machine(folder: Path) -> Iterator["Check"]:
     from scheduler.config import Config
-    from scheduler.node.beacon import local_nodes
+    from scheduler.node.pidfile import local_nodes
     from scheduler.policy.diagnosis import error, ok, warning
 
     try:

@@ -19,7 +19,7 @@ from scheduler.local import private_redis
 from scheduler.local.address_book import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
 from scheduler.local.parts import CRAWLCTL, Part, stop_all
-from scheduler.node.processes import kill_marked, mark_of
+from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.sockets import free_port, listen, public_host, url_of
 from scheduler.store.auth import tokens
 from scheduler.store.migrations import open_database
@@ -169,7 +169,7 @@ class Cluster:
         # Nodes first, so that they can still report their attempts.
         stop_all(self._nodes, seconds=NODE_STOP_SECONDS, hurry=self._hurry)
         for node in self._nodes:
-            kill_marked(mark_of(self.folder / node.name))
+            kill_tagged(tag_prefix(self.folder / node.name))
         stop_all(self._schedulers, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
         stop_all(self._redis, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
 

@@ -1,4 +1,4 @@
-"""Assembles a node. scrapyd calls ``application`` when its configuration names it."""
+"""Assembles a node. scrapyd calls ``application`` when its configuration file names it."""
 
 import logging
 import socket
@@ -18,15 +18,17 @@ from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from crawlplatform.errors import CrawlError
 from scheduler.node import endpoints
-from scheduler.node.guard import Guard, GuardedSite
-from scheduler.node.launcher import Launcher
-from scheduler.node.machine import INSTALLING, Machine
-from scheduler.node.membership import Membership
-from scheduler.node.options import Options, own_url
-from scheduler.node.processes import POSIX, kill_marked
+from scheduler.node.auth import AuthenticatedSite, TokenChecker
+from scheduler.node.context import NodeContext
+from scheduler.node.heartbeat import NodeHeartbeat
+from scheduler.node.launcher import NodeLauncher
+from scheduler.node.options import NodeConfig, NodeOptions, own_url
+from scheduler.node.processes import POSIX
 from scheduler.sockets import allow_many_sockets, listen
 
-POLL_SECONDS = 0.5  # only for an attempt that arrives while every slot is taken
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5  # matters only to an attempt that arrives while every slot is taken
 LOGS_TO_KEEP = 20
 
 _reactor: Any = reactor  # Twisted's types do not describe the installed reactor
@@ -35,16 +37,14 @@ _reactor: Any = reactor  # Twisted's types do not describe the installed reactor
 def application(config: Any) -> Any:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
     try:
-        return _assemble(config)
+        return _assemble(NodeConfig(config))
     except CrawlError as error:
         raise ConfigError(str(error)) from None
 
 
 def run(settings: dict[str, object]) -> None:
-    """What the ``scrapyd`` command does, with these settings in place of a configuration file."""
-    config = Config()
-    for option, value in {"jobs_to_keep": LOGS_TO_KEEP, **settings}.items():
-        _set(config, option, value)
+    """Run a node as the ``scrapyd`` command would, with these settings over its configuration."""
+    config = NodeConfig(Config(), jobs_to_keep=LOGS_TO_KEEP, **settings)
     logging.getLogger("twisted").setLevel(logging.WARNING)
     to_logging: Any = STDLibLogObserver()
     globalLogBeginner.beginLoggingTo([to_logging], redirectStandardIO=False)
@@ -54,37 +54,42 @@ def run(settings: dict[str, object]) -> None:
     _reactor.run()
 
 
-def _assemble(config: Any) -> Any:
+def _assemble(config: NodeConfig) -> Any:
     allow_many_sockets()
-    machine = Machine(Options.read(config))
-    _confine(config, machine.options)
+    node = NodeContext(NodeOptions.read(config))
+    config.keep_files_in(node.options.folder)
+    config.overrides["node_name"] = node.options.name
     host = config.get("bind_address")
     listener = listen(host, config.getint("http_port"))
     port = listener.getsockname()[1]
 
-    app = _scrapyd_parts(config)
-    launcher = Launcher(config, app, machine)
+    app = _scrapyd_application(config)
+    launcher = NodeLauncher(config, app, node)
     root = Root(config, app)
-    endpoints.install(root, machine)
-    _serve(listener, GuardedSite(root, Guard(machine)))
+    endpoints.install(root, node)
+    _serve(listener, AuthenticatedSite(root, TokenChecker(node)))
 
     def url() -> str:
         given: str = config.get("public_url", "").rstrip("/")
-        return given or own_url(host, port, machine.scheduler.urls[0])
+        return given or own_url(host, port, node.scheduler.urls[0])
 
-    membership = Membership(
-        machine, launcher, url, stocked=lambda: _reactor.callFromThread(root.update_projects)
+    def poll() -> Any:  # a timer would stop for good at its first error
+        return root.poller.poll().addErrback(
+            lambda failure: logger.warning("Cannot read scrapyd's queue: %s", failure.value)
+        )
+
+    heartbeat = NodeHeartbeat(
+        node, launcher, url, on_fetched=lambda: _reactor.callFromThread(root.update_projects)
     )
-    for service in (launcher, TimerService(POLL_SECONDS, root.poller.poll), membership):
+    for service in (launcher, TimerService(POLL_SECONDS, poll), heartbeat):
         service.setServiceParent(app)
-    # An egg's check may still be running, and the reactor would wait for its thread.
-    for purpose in (endpoints.CHECK, INSTALLING):
-        _reactor.addSystemEventTrigger("before", "shutdown", kill_marked, machine.mark(purpose))
-    _reactor.addSystemEventTrigger("after", "shutdown", machine.spawner.close)
+    # The reactor would wait for the thread of an egg check that is still running.
+    _reactor.addSystemEventTrigger("before", "shutdown", node.eggs.abort)
+    _reactor.addSystemEventTrigger("after", "shutdown", node.spawner.close)
     return app
 
 
-def _scrapyd_parts(config: Any) -> Any:
+def _scrapyd_application(config: NodeConfig) -> Any:
     app = Application("Scrapyd")
     app.setComponent(interfaces.ISpiderScheduler, SpiderScheduler(config))
     app.setComponent(interfaces.IPoller, QueuePoller(config))
@@ -93,7 +98,7 @@ def _scrapyd_parts(config: Any) -> Any:
     return app
 
 
-def _serve(listener: socket.socket, site: GuardedSite) -> None:
+def _serve(listener: socket.socket, site: AuthenticatedSite) -> None:
     if POSIX:
         with listener:  # the reactor works on a copy
             listener.setblocking(False)
@@ -103,17 +108,3 @@ def _serve(listener: socket.socket, site: GuardedSite) -> None:
         listener.close()
         served = _reactor.listenTCP(port, site, backlog=socket.SOMAXCONN, interface=host)
         served.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _confine(config: Any, options: Options) -> None:
-    """Keep everything in the node's folder, and ignore any scrapy.cfg that happens to be near."""
-    for name in ("eggs", "logs", "dbs"):
-        (options.folder / name).mkdir(exist_ok=True)
-        _set(config, f"{name}_dir", options.folder / name)
-    _set(config, "items_dir", "")
-    _set(config, "node_name", options.name)
-    config.cp.remove_section("settings")
-
-
-def _set(config: Any, option: str, value: object) -> None:
-    config.cp.set(Config.SECTION, option, str(value).replace("%", "%%"))

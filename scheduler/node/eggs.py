@@ -1,9 +1,10 @@
-"""The releases that a node has: fetched from the scheduler, unpacked, and tried out."""
+"""The node's copies of releases: downloads, unpacks, checks and prunes their eggs."""
 
 import hashlib
 import io
 import shutil
 import tempfile
+import time
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
@@ -12,25 +13,25 @@ from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.masking import Mask
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
-from scheduler.node.child import Child
-from scheduler.node.libraries import Libraries
-from scheduler.node.pruning import prune_unused
+from scheduler.node.libraries import LibraryCache
+from scheduler.node.processes import kill_tagged
+from scheduler.node.runner_process import RunnerProcess
 from scheduler.node.spawning import Spawner
 
 MAX_TRACEBACK_BYTES = 16_000
+KEEP_UNUSED_SECONDS = 3600
 
 
-class Eggs:
-    """A folder PROJECT/RELEASE.egg for each. Unpacked, ``__file__`` and C extensions work."""
+class EggCache:
+    """Unpacks each egg to PROJECT/RELEASE.egg/, so that ``__file__`` and C extensions work."""
 
-    def __init__(self, folder: Path, scheduler: Client, spawner: Spawner, mark: str) -> None:
-        self._spawner = spawner
-        self._folder = folder
-        self._scheduler = scheduler
+    def __init__(self, folder: Path, scheduler: Client, spawner: Spawner, tag: str) -> None:
+        self._folder, self._scheduler, self._spawner, self._tag = folder, scheduler, spawner, tag
+        self._checks: dict[Path, RunnerProcess] = {}
         self._scratch = folder.with_name("scratch")
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(exist_ok=True)
-        self.libraries = Libraries(folder.with_name("libraries"), self._scratch, mark)
+        self.libraries = LibraryCache(folder.with_name("libraries"), self._scratch, tag)
 
     def path(self, release: ReleaseRef) -> Path:
         return self._folder / release.project / f"{release.id}.egg"
@@ -42,47 +43,58 @@ class Eggs:
                 unpacked = self._unpack(release, Path(scratch))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    unpacked.rename(path)  # in one step, so that nobody sees half an egg
+                    unpacked.rename(path)  # atomic, so that no attempt sees half an egg
                 except OSError:
-                    if not path.is_dir():  # unless another thread was first
+                    if not path.is_dir():  # otherwise another thread fetched it first
                         raise
         path.touch()
         return path
 
     def prune(self, wanted: Collection[ReleaseRef]) -> None:
-        self.libraries.prune(wanted)
-        prune_unused(self._folder.glob("*/*.egg"), set(map(self.path, wanted)), self._scratch)
+        """Delete the eggs and libraries that are not wanted and have not been used lately."""
+        eggs = set(self._folder.glob("*/*.egg")) - set(map(self.path, wanted))
+        for path in eggs | self.libraries.unused(wanted):
+            if time.time() - path.stat().st_mtime > KEEP_UNUSED_SECONDS:
+                # Moved away first, so that no attempt finds a half-deleted folder.
+                shutil.rmtree(path.rename(self._scratch / path.name), ignore_errors=True)
 
-    def check(self, request: EggCheck, mark: str) -> Inspection:
+    def abort(self) -> None:
+        """Kill the egg checks and the runs of pip that are in progress."""
+        for runner in list(self._checks.values()):
+            runner.tree.kill()
+        kill_tagged(self._tag)
+
+    def check(self, request: EggCheck) -> Inspection:
+        """Install a new release's libraries, import its egg, and report its spiders or error."""
         try:
             release = self.libraries.resolve(request.release)
         except InvalidError as error:
             return Inspection(error=str(error))
-        found = self._try_out(request, self.libraries.provide(release), mark)
+        found = self._inspect(request, self.libraries.ensure_installed(release))
         found.pins, found.error = release.pins, Mask(request.secrets.values())(found.error)
         return found
 
-    def _try_out(self, request: EggCheck, libraries: Path | None, mark: str) -> Inspection:
-        """Import the egg in a process with a time limit, since it may crash or hang."""
-        # Windows holds on to a killed process's files for a moment.
+    def _inspect(self, request: EggCheck, libraries: Path | None) -> Inspection:
+        """Import the egg in a separate process with a time limit, since it may crash or hang."""
+        # Windows keeps a killed process's files locked for a moment.
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             egg, result = self._unpack(request.release, scratch), scratch / "inspection.json"
             with (scratch / "output").open("w+b") as output:
-                child = Child(
+                runner = self._checks[scratch] = RunnerProcess(
                     self._spawner,
                     egg,
                     ["check", str(result), str(request.timeout_seconds)],
                     project=request.release.project,
-                    mark=mark,
+                    tag=f"{self._tag}{scratch.name}|",
                     cwd=scratch / "work",
                     log=output,
                     libraries=libraries,
                     secrets=request.secrets,
                 )
-                child.start()
-                in_time = child.ended.wait(request.timeout_seconds)
-                ending = child.finish()
+                runner.start()
+                in_time = runner.ended.wait(request.timeout_seconds)
+                report = self._checks.pop(scratch).finish()
                 output.seek(max(0, output.seek(0, io.SEEK_END) - MAX_TRACEBACK_BYTES))
                 printed = output.read().decode(errors="replace").replace(f"{egg}/", "").strip()
             if result.exists():
@@ -91,7 +103,7 @@ class Eggs:
                 return found
         if in_time:
             return Inspection(
-                error=printed or f"Importing it ended with {ending.signal or ending.code}."
+                error=printed or f"Importing it ended with {report.signal or report.code}."
             )
         return Inspection(
             error=f"Importing it took over {request.timeout_seconds:g}s. Move slow work out of "
@@ -101,11 +113,11 @@ class Eggs:
     def _unpack(self, release: ReleaseRef, scratch: Path) -> Path:
         egg = self._scheduler.send("GET", f"{PREFIX}/releases/{release.id}/egg").data
         if hashlib.sha256(egg).hexdigest() != release.sha256:
-            raise UnavailableError(f"the egg of release {release.id} was damaged on its way")
+            raise UnavailableError(f"the egg of release {release.id} was damaged in transit")
         target = scratch / f"{release.id}.egg"
         with zipfile.ZipFile(io.BytesIO(egg)) as archive:
-            archive.extractall(target)  # which keeps every name inside the target
-        # On a nameless egg in sys.path, importlib.metadata raises for everyone who uses it.
+            archive.extractall(target)  # extractall() never writes outside the target
+        # An egg without a name on sys.path makes importlib.metadata raise for every caller.
         if not (metadata := target / "EGG-INFO" / "PKG-INFO").exists():
             metadata.write_text(f"Metadata-Version: 2.1\nName: {release.project}\nVersion: 0\n")
         return target

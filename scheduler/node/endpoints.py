@@ -1,11 +1,10 @@
-"""The parts of scrapyd's API that differ on a node.
+"""The endpoints of scrapyd's API that a node replaces.
 
-The scheduler keeps the only queue and the only list of releases, so calls about those are passed
-to it under the caller's token. The rest of the API, and the pages, are scrapyd's own.
+Only the scheduler has the job queue and the list of releases, so calls about those are forwarded to
+it with the caller's token. The rest of the API, and the pages, are scrapyd's own.
 """
 
 import json
-import secrets
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
@@ -15,41 +14,40 @@ from twisted.web import resource, server
 
 from crawlplatform.errors import ForbiddenError
 from crawlplatform.protocol import EggCheck
-from scheduler.node.guard import GuardedRequest
-from scheduler.node.machine import Machine
+from scheduler.node.auth import AuthenticatedRequest
+from scheduler.node.context import NodeContext
 
-PASSED_ON = (
+FORWARDED = (
     *("addversion.json", "cancel.json", "delproject.json", "delversion.json"),
     *("listprojects.json", "listspiders.json", "listversions.json", "status.json"),
 )
 DEPLOY_SECONDS = 600
-CHECK = "egg check"  # marks its processes. With the space, it is no attempt's id
 
 
-def install(root: Any, machine: Machine) -> None:
-    for name in PASSED_ON:
-        root.putChild(name.encode(), PassOn(machine))
-    root.putChild(b"schedule.json", Schedule(machine, root))
-    root.putChild(b"checkegg.json", CheckEgg(machine))
+def install(root: Any, node: NodeContext) -> None:
+    for name in FORWARDED:
+        root.putChild(name.encode(), ForwardingEndpoint(node))
+    root.putChild(b"schedule.json", ScheduleEndpoint(node, root))
+    root.putChild(b"checkegg.json", CheckEggEndpoint(node))
 
 
-class Endpoint(resource.Resource):
-    def __init__(self, machine: Machine) -> None:
+class NodeEndpoint(resource.Resource):
+    def __init__(self, node: NodeContext) -> None:
         super().__init__()
-        self.machine = machine
+        self.node = node
 
-    def in_thread(self, request: GuardedRequest, work: Callable[[], bytes]) -> int:
+    def in_thread(self, request: AuthenticatedRequest, work: Callable[[], bytes]) -> int:
         done = threads.deferToThread(work)
-        done.addCallbacks(lambda body: request.answer(200, body), request.refuse)
+        done.addCallbacks(lambda body: request.respond(200, body), request.respond_with_error)
         return server.NOT_DONE_YET
 
 
-class PassOn(Endpoint):
-    def render(self, request: GuardedRequest) -> int | bytes:
-        scheduler, body = self.machine.scheduler.with_token(request.token), request.body()
+class ForwardingEndpoint(NodeEndpoint):
+    def render(self, request: AuthenticatedRequest) -> int | bytes:
+        scheduler, body = self.node.scheduler.with_token(request.token), request.body()
         method = request.method.decode("latin-1")
 
-        def pass_on() -> bytes:
+        def forward() -> bytes:
             return scheduler.send(
                 method,
                 request.uri.decode("latin-1"),
@@ -59,25 +57,23 @@ class PassOn(Endpoint):
                 once=method == "POST",
             ).data
 
-        return self.in_thread(request, pass_on)
+        return self.in_thread(request, forward)
 
 
-class Schedule(PassOn):
-    """From the scheduler, an attempt to claim. From anyone else, a job for the cluster."""
+class ScheduleEndpoint(ForwardingEndpoint):
+    """Queues an attempt that the scheduler sends. Anyone else's job is forwarded to it."""
 
-    def __init__(self, machine: Machine, root: Any) -> None:
-        super().__init__(machine)
+    def __init__(self, node: NodeContext, root: Any) -> None:
+        super().__init__(node)
         self._root = root
 
-    def render(self, request: GuardedRequest) -> int | bytes:
+    def render(self, request: AuthenticatedRequest) -> int | bytes:
         if not request.from_scheduler:
             return super().render(request)
         form, root = dict(parse_qsl(request.body().decode())), self._root
         if form["project"] not in root.poller.queues:
-            # scrapyd has a queue for each folder. The egg is fetched after the claim.
-            (self.machine.options.folder / "eggs" / form["project"]).mkdir(
-                parents=True, exist_ok=True
-            )
+            # scrapyd makes a queue for each folder in eggs/. The egg is fetched after the claim.
+            (self.node.options.folder / "eggs" / form["project"]).mkdir(parents=True, exist_ok=True)
             root.update_projects()
         root.scheduler.schedule(
             form["project"], form["spider"], _job=form["jobid"], _version=form["_version"]
@@ -87,14 +83,14 @@ class Schedule(PassOn):
         return json.dumps({"status": "ok", "jobid": form["jobid"]}).encode()
 
 
-class CheckEgg(Endpoint):
-    def render_POST(self, request: GuardedRequest) -> int:
-        body, mark = request.body(), self.machine.mark(f"{CHECK}|{secrets.token_hex(4)}")
+class CheckEggEndpoint(NodeEndpoint):
+    def render_POST(self, request: AuthenticatedRequest) -> int:
+        body = request.body()
 
         def check() -> bytes:
             if not request.from_scheduler:
                 raise ForbiddenError("only the scheduler calls this; deploy with addversion.json")
-            inspection = self.machine.eggs.check(EggCheck.model_validate_json(body), mark)
+            inspection = self.node.eggs.check(EggCheck.model_validate_json(body))
             return inspection.model_dump_json().encode()
 
         return self.in_thread(request, check)

@@ -1,12 +1,14 @@
-"""A process that has imported the libraries once, and forks a runner for each attempt.
+"""A process that imports the libraries once, and then forks a runner for each attempt (Linux only).
 
     python -P fork_server.py CHANNEL
 
-Importing them is most of what a short job costs. Like the runner, this is run by its path and never
-imports crawlplatform, which may come from the egg.
+Those imports are most of what a short job costs. Like the runner, this file is run by its path and
+never imports crawlplatform, which may have to come from the egg.
 
-The server forks a keeper, and the keeper the runner. The keeper tells the node how the runner
-ended, so the server's own death costs a running attempt nothing.
+The server forks a reaper, which forks the runner. The reaper tells the node how the runner ended,
+so a running attempt survives the server's death. It also adopts the runner's orphans and kills them
+at the end. The node could not find them all by their tag: /proc shows the environment of the last
+exec, so a process that was only forked appears to have the server's tag.
 """
 
 import ctypes
@@ -23,8 +25,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+PR_SET_CHILD_SUBREAPER = 36
 LIBRARIES = """
-    charset_normalizer frostwork.page itemadapter lxml.html protego psutil pydantic.main
+    charset_normalizer frostwork.page itemadapter lxml.html protego pydantic.main
     pydantic.functional_serializers redis scrapy.addons scrapy.core.engine scrapy.core.scheduler
     scrapy.crawler scrapy.dupefilters scrapy.linkextractors scrapy.logformatter scrapy.pipelines
     scrapy.pqueues scrapy.resolver scrapy.spiderloader scrapy.squeues scrapy.statscollectors
@@ -42,22 +47,22 @@ def preload() -> None:
         import_module(name)
     with suppress(ImportError):
         import_module("uvloop")
-    # pydantic loads half of itself for the first model.
+    # pydantic imports many of its modules only when the first model is built.
     import_module("pydantic").create_model("First", field=(int, 0))
-    # For crawlplatform.domains. Reading the list takes 60 ms and 4 MB.
+    # Reading the suffix list takes 60 ms and 4 MB. Deployed eggs look for it under this name.
     tldextract = import_module("tldextract")
     bundled = tldextract.TLDExtract(
         suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True
     )
     bundled("example.com")
     vars(tldextract)["crawl_bundled"] = bundled
-    assert "twisted.internet.reactor" not in sys.modules  # a project chooses its own
-    gc.freeze()  # or the collector would touch, and so copy, every shared page
+    assert "twisted.internet.reactor" not in sys.modules  # each project chooses its reactor
+    gc.freeze()  # otherwise the collector would write to, and so copy, every shared page
     gc.enable()
 
 
 def serve(channel: socket.socket) -> dict[str, Any]:
-    """Returns only in a runner, with its order."""
+    """Fork for each request from the node. This returns only in a runner, with that request."""
     loaded = sorted({name.partition(".")[0] for name in sys.modules})
     channel.sendall(json.dumps(loaded).encode() + b"\n")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -65,46 +70,54 @@ def serve(channel: socket.socket) -> dict[str, Any]:
         if os.fork() == 0:
             channel.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            return keep(*descriptors)
+            return fork_runner(*descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
-    sys.exit()  # the node has gone
+    sys.exit()  # the node has closed the channel
 
 
-def keep(to_node: int, stdin: int, log: int) -> dict[str, Any]:
-    with socket.socket(fileno=to_node) as line, line.makefile("rwb", buffering=0) as stream:
-        order: dict[str, Any] = json.loads(stream.readline())
+def fork_runner(to_node: int, stdin: int, log: int) -> dict[str, Any]:
+    """Return the node's request in the runner. The calling process becomes its reaper."""
+    with socket.socket(fileno=to_node) as node, node.makefile("rb") as stream:
+        request: dict[str, Any] = json.loads(stream.readline())
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         if (pid := os.fork()) == 0:
             for source, target in ((stdin, 0), (log, 1), (log, 2)):
                 os.dup2(source, target)
         os.close(stdin)
         os.close(log)
         if pid == 0:
-            return order
+            return request
+        with suppress(OSError):  # the node may have died
+            node.sendall(b"%d\n" % pid)
+        while (ended := os.wait())[0] != pid:
+            pass  # an adopted orphan has ended
+        times = os.times()
+        result = [os.waitstatus_to_exitcode(ended[1]), times.children_user + times.children_system]
         with suppress(OSError):
-            stream.write(b"%d\n" % pid)
-            _, status, usage = os.wait4(pid, 0)
-            ending = [os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime]
-            stream.write(json.dumps(ending).encode())
-        os._exit(0)
+            node.sendall(json.dumps(result).encode())
+    kill_orphans()
+    os._exit(0)
 
 
-def become_runner(order: dict[str, Any], runner: Callable[..., None]) -> None:
+def kill_orphans() -> None:
+    """Kill this process's children until it has none. Their own children are adopted in turn."""
+    with suppress(ChildProcessError):
+        while True:
+            os.waitpid(-1, os.WNOHANG)  # raises if there is no child, which saves reading /proc
+            for child in psutil.Process().children():
+                with suppress(psutil.Error):
+                    child.kill()
+            os.wait()
+
+
+def become_runner(request: dict[str, Any], runner: Callable[..., None]) -> None:
     os.setsid()
-    os.chdir(order["cwd"])
-    _show_in_proc(order["mark"], order["env"][order["mark"]])
+    os.chdir(request["cwd"])
     os.environ.clear()
-    os.environ.update(order["env"])
-    sys.argv = order["argv"]
+    os.environ.update(request["env"])
+    sys.argv = request["argv"]
     runner(*sys.argv[1:])
-
-
-def _show_in_proc(name: str, value: str) -> None:
-    """/proc shows the environment that a process began with, in which the node has left room."""
-    getenv = ctypes.CDLL(None).getenv
-    getenv.restype = ctypes.c_void_p
-    room = len(os.fsencode(os.environ[name]))
-    ctypes.memmove(getenv(name.encode()), os.fsencode(value).ljust(room, b"|"), room)
 
 
 if __name__ == "__main__":

@@ -1,80 +1,108 @@
-"""scrapyd's launcher, with every process claimed first and accounted for afterwards."""
+"""Replaces scrapyd's launcher: gives each attempt in scrapyd's queue a slot and a supervisor."""
 
-import logging
+import os
 import re
 import threading
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from scrapyd import launcher
-from scrapyd.utils import get_file_path
+from scrapyd.interfaces import IJobStorage, IPoller
+from twisted.application.service import Service
 from twisted.internet import defer, reactor
+from twisted.python.filepath import FilePath
 
 from crawlplatform.protocol import StopReason
-from scheduler.node.machine import Machine
+from scheduler.node.attempt_supervisor import AttemptSupervisor
+from scheduler.node.context import NodeContext
+from scheduler.node.failures import FailureLog
 from scheduler.node.processes import POSIX
-from scheduler.node.supervision import Supervision
 
-logger = logging.getLogger(__name__)
-
-UNFIT_FOR_WINDOWS = re.compile(r'[<>:"|?*]|[ .]$')
+INVALID_ON_WINDOWS = re.compile(r'[<>:"|?*]|[ .]$')
 
 
-class Launcher(launcher.Launcher):
-    def __init__(self, config: Any, app: Any, machine: Machine) -> None:
-        super().__init__(config, app)
-        self.supervisions: dict[int, Supervision] = {}
-        self._machine = machine
-        self._logs = config.get("logs_dir")
+@dataclass
+class RunningAttempt:
+    """The attempt in a slot. scrapyd's pages, API and job storage read the first six fields."""
+
+    project: str
+    spider: str
+    job: str
+    pid: int | None = None
+    start_time: datetime = field(default_factory=datetime.now)  # scrapyd expects local time
+    end_time: datetime | None = None
+    supervisor: AttemptSupervisor = field(kw_only=True)
+    ended: defer.Deferred[None] = field(default_factory=defer.Deferred)
+
+
+class NodeLauncher(Service):
+    """scrapyd finds this service by its name, and reads ``processes`` and ``finished``."""
+
+    def __init__(self, config: Any, app: Any, node: NodeContext) -> None:
+        self.name = "launcher"
+        self.processes: dict[int, RunningAttempt] = {}
+        self.finished = app.getComponent(IJobStorage)
+        default = (os.cpu_count() or 1) * config.getint("max_proc_per_cpu", 4)
+        self.max_proc: int = config.getint("max_proc", 0) or default
+        self._node, self._poller = node, app.getComponent(IPoller)
+        self._logs = FilePath(config.get("logs_dir"))
         self._logs_to_keep = config.getint("jobs_to_keep")
 
+    def startService(self) -> None:
+        for slot in range(self.max_proc):
+            self._wait_for_attempt(slot)
+
     def stopService(self) -> defer.Deferred[Any]:
-        """Stop every attempt, and wait until each has been reported."""
-        self._machine.closing.set()
-        why = f"{self._machine.options.name} was shut down, so the job starts again."
-        for supervision in self.supervisions.values():
-            supervision.stop(StopReason.NODE_STOPPED, why)
-        return defer.DeferredList([process.deferred for process in self.processes.values()])
+        """Stop every attempt, and wait until each exit has been reported."""
+        self._node.closing.set()
+        why = f"{self._node.options.name} was shut down, so the job starts again."
+        for attempt in self.processes.values():
+            attempt.supervisor.stop(StopReason.NODE_STOPPED, why)
+        return defer.DeferredList([attempt.ended for attempt in self.processes.values()])
 
-    def _spawn_process(self, message: dict[str, str], slot: int) -> None:
-        project, spider, attempt_id = message["_project"], message["_spider"], message["_job"]
-        # scrapyd would run the same id twice. The claim would stop that too, but use up a slot.
-        seen = any(each.attempt_id == attempt_id for each in self.supervisions.values())
-        if seen or self._machine.closing.is_set():
-            self._get_message(slot)
-            return
-        folder = spider if POSIX else UNFIT_FOR_WINDOWS.sub("_", spider)
-        log = Path(get_file_path(self._logs, project, folder, f"{attempt_id}.log").path)
-        # The record that scrapyd's pages and API list. It is not connected to the process.
-        self.processes[slot] = launcher.ScrapyProcessProtocol(project, spider, attempt_id, {}, [])
-        self.supervisions[slot] = Supervision(self._machine, attempt_id, log)
-        threading.Thread(target=self._supervise, args=(slot, log), daemon=True).start()
+    def claimed(self) -> list[AttemptSupervisor]:
+        """Return the supervisors of the claimed attempts. Safe to call from any thread."""
+        supervisors = [attempt.supervisor for attempt in list(self.processes.values())]
+        return [each for each in supervisors if each.release]
 
-    def _supervise(self, slot: int, log: Path) -> None:
-        record = self.processes[slot]
-        try:
-            self.supervisions[slot].run(started=lambda pid: setattr(record, "pid", pid))
-        except Exception:
-            logger.exception("Lost track of attempt %s", record.job)
-        finally:
-            reactor.callFromThread(self._vacate, slot, log.parent)
+    def _wait_for_attempt(self, slot: int) -> None:
+        self._poller.next().addCallback(self._fill_slot, slot)
 
-    def _vacate(self, slot: int, logs: Path) -> None:
-        record = self.processes.pop(slot)
-        del self.supervisions[slot]
-        self._get_message(slot)
-        record.deferred.callback(None)
-        # Last, so that a full disk costs the node its history and never a slot.
-        if record.pid is not None:
-            record.end_time = datetime.now()  # noqa: DTZ005 - scrapyd's pages expect local time
-            self.finished.add(record)
-            self._prune(logs)
+    def _fill_slot(self, message: dict[str, str], slot: int) -> None:
+        with FailureLog(f"Cannot start attempt {message.get('_job')}"):
+            project, spider, attempt_id = message["_project"], message["_spider"], message["_job"]
+            # scrapyd would run the same id twice. The claim would stop that too, but use up a slot.
+            is_repeat = any(each.job == attempt_id for each in self.processes.values())
+            if not (is_repeat or self._node.closing.is_set()):
+                folder = spider if POSIX else INVALID_ON_WINDOWS.sub("_", spider)
+                log = Path(self._logs.descendant([project, folder, f"{attempt_id}.log"]).path)
+                supervisor = AttemptSupervisor(self._node, attempt_id, log)
+                attempt = RunningAttempt(project, spider, attempt_id, supervisor=supervisor)
+                args = (attempt, slot, log.parent)
+                threading.Thread(target=self._supervise, args=args, daemon=True).start()
+                self.processes[slot] = attempt
+        if slot not in self.processes:
+            self._wait_for_attempt(slot)
 
-    def _prune(self, logs: Path) -> None:
-        """Unlike scrapyd, never delete the log of an attempt that is running."""
-        running = {each.attempt_id for each in self.supervisions.values()}
+    def _supervise(self, attempt: RunningAttempt, slot: int, logs: Path) -> None:
+        attempt.supervisor.run(on_started=lambda pid: setattr(attempt, "pid", pid))
+        reactor.callFromThread(self._free_slot, slot, logs)
+
+    def _free_slot(self, slot: int, logs: Path) -> None:
+        attempt = self.processes.pop(slot)
+        self._wait_for_attempt(slot)
+        attempt.ended.callback(None)
+        # The history is written last, so that a full disk cannot cost the node a slot.
+        if attempt.pid is not None:
+            attempt.end_time = datetime.now()  # noqa: DTZ005
+            self.finished.add(attempt)
+            self._prune_logs(logs)
+
+    def _prune_logs(self, logs: Path) -> None:
+        """Delete a spider's oldest logs but, unlike scrapyd, never that of a running attempt."""
+        running = {attempt.job for attempt in self.processes.values()}
         with suppress(OSError):
             finished = [path for path in logs.glob("*.log") if path.stem not in running]
             finished.sort(key=lambda path: path.stat().st_mtime, reverse=True)

@@ -1,7 +1,7 @@
 """Keeps a job's secrets out of its log, whatever prints them.
 
-The process writes to a file that has no name, and the node copies that to the log. A pipe would
-do too, but would break the attempt if the node died.
+The process writes to an unlinked temporary file, which the node masks and copies to the log. A pipe
+would also work, but would break the attempt if the node died.
 """
 
 import tempfile
@@ -13,37 +13,37 @@ from typing import IO
 from crawlplatform.masking import Mask
 from crawlplatform.protocol import MB
 
-# Of a line that is longer than a read, this much waits for the next. No secret is spelt longer.
-HELD_BYTES = MB // 4
+# When a very long line is written in pieces, this much is held back so that no secret is split.
+OVERLAP_BYTES = MB // 4
 
 
-class Output:
-    """``file`` is for the process."""
+class ProcessOutput:
+    """Holds the ``file`` that a process writes to. For a job without secrets, that is the log."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
 
     def flush(self, *, final: bool) -> None:
-        """Bring the log up to date."""
+        """Copy any new output to the log."""
 
 
-class MaskedOutput(Output):
+class MaskedOutput(ProcessOutput):
     def __init__(self, file: IO[bytes], raw: IO[bytes], log: IO[bytes], mask: Mask) -> None:
         super().__init__(file)
         self._raw, self._log, self._mask = raw, log, mask
-        self._held = b""
+        self._partial_line = b""
 
     def flush(self, *, final: bool) -> None:
         while chunk := self._raw.read(MB):
-            lines, newline, self._held = (self._held + chunk).rpartition(b"\n")
+            lines, newline, self._partial_line = (self._partial_line + chunk).rpartition(b"\n")
             self._log.write(self._masked(lines + newline))
-            if len(self._held) > MB:
-                line = self._masked(self._held)
-                self._log.write(line[:-HELD_BYTES])
-                self._held = line[-HELD_BYTES:]
+            if len(self._partial_line) > MB:
+                line = self._masked(self._partial_line)
+                self._log.write(line[:-OVERLAP_BYTES])
+                self._partial_line = line[-OVERLAP_BYTES:]
         if final:
-            self._log.write(self._masked(self._held))
-            self._held = b""
+            self._log.write(self._masked(self._partial_line))
+            self._partial_line = b""
         self._log.flush()
 
     def _masked(self, data: bytes) -> bytes:
@@ -51,15 +51,15 @@ class MaskedOutput(Output):
 
 
 @contextmanager
-def output_to(path: Path, secrets: Collection[str]) -> Iterator[Output]:
+def output_to(path: Path, secrets: Collection[str]) -> Iterator[ProcessOutput]:
     with path.open("wb") as log:
         if not secrets:
-            yield Output(log)
+            yield ProcessOutput(log)
             return
-        # Not beside the log, whose folder scrapyd serves.
+        # The unmasked output must stay out of the logs folder, which scrapyd serves.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             unmasked = Path(folder) / "output"
             with unmasked.open("wb") as file, unmasked.open("rb") as raw:
-                with suppress(OSError):  # Windows keeps the name of an open file
+                with suppress(OSError):  # Windows cannot unlink an open file
                     unmasked.unlink()
                 yield MaskedOutput(file, raw, log, Mask(secrets))

@@ -17,8 +17,35 @@ from scheduler.policy.units import parse_size
 from scheduler.sockets import public_host, url_of
 
 
+class NodeConfig:
+    """Wraps scrapyd's ``Config``, which has no public way to override an option."""
+
+    def __init__(self, config: Any, **overrides: object) -> None:
+        self._config, self.overrides = config, overrides
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._config, name)
+
+    def get(self, option: str, default: object = None) -> str:
+        is_set = option in self.overrides
+        return str(self.overrides[option] if is_set else self._config.get(option, default))
+
+    def getint(self, option: str, default: int | None = None) -> int:
+        return int(self.get(option, default))
+
+    def items(self, section: str, default: object = None) -> Any:
+        # scrapyd would list the projects in [settings] of any scrapy.cfg that happens to be near.
+        return [] if section == "settings" else self._config.items(section, default)
+
+    def keep_files_in(self, folder: Path) -> None:
+        self.overrides["items_dir"] = ""
+        for name in ("eggs", "logs", "dbs"):
+            (folder / name).mkdir(exist_ok=True)
+            self.overrides[f"{name}_dir"] = folder / name
+
+
 @dataclass(frozen=True)
-class Options:
+class NodeOptions:
     folder: Path
     name: str
     labels: list[str]
@@ -29,7 +56,7 @@ class Options:
     key: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
 
     @classmethod
-    def read(cls, config: Any) -> Self:
+    def read(cls, config: NodeConfig) -> Self:
         if not os.environ.get("CRAWL_TOKEN"):
             raise InvalidError(
                 "set CRAWL_TOKEN to a node token, from `crawlctl tokens create NAME --role node`"
@@ -51,7 +78,7 @@ class Options:
             ) from None
 
 
-def _reservations(config: Any) -> dict[str, int]:
+def _reservations(config: NodeConfig) -> dict[str, int]:
     pairs = [each.rpartition("=") for each in config.get("reserve", "").replace(",", " ").split()]
     if not all(label and count.isdecimal() for label, _, count in pairs):
         raise ValueError("write a reservation as LABEL=SLOTS, such as page=1")
@@ -62,7 +89,7 @@ def _reservations(config: Any) -> dict[str, int]:
 
 
 def node_id(folder: Path) -> str:
-    """Kept in the node's folder, so it outlasts a change of name or address."""
+    """Read or create the node's id. It is stored, so that it survives a new name or address."""
     path = folder / "node-id"
     if not path.exists():
         write_private(path, secrets.token_hex(8) + "\n")
@@ -70,5 +97,5 @@ def node_id(folder: Path) -> str:
 
 
 def own_url(host: str, port: int, scheduler_url: str) -> str:
-    """Where the scheduler can reach a node that listens on this address."""
+    """Return the URL at which the scheduler can reach a node that listens on this address."""
     return url_of(public_host(host, urlsplit(scheduler_url).hostname or ""), port)

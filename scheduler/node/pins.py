@@ -1,4 +1,4 @@
-"""What is installed beside the platform, and which of that a project cannot replace."""
+"""Works out which installed packages a crawl depends on, and a project may thus not replace."""
 
 from collections.abc import Iterable
 from importlib import metadata
@@ -16,7 +16,7 @@ SERVERS_ONLY = {
 
 
 def platform_pins() -> dict[str, str]:
-    """The installed version of everything that runs in a crawl."""
+    """Return the installed version of each package that the platform imports in a crawl."""
     pins: dict[str, str] = {}
     todo = [PLATFORM]
     while todo:
@@ -33,7 +33,7 @@ def for_this_machine(lines: Iterable[str], extra: str = "") -> list[Requirement]
 
 
 def without_platform(wanted: list[Requirement]) -> list[Requirement]:
-    """Or pip would insist on the servers' libraries too. What its extras name stays."""
+    """Replace crawlplatform with the extras asked of it, so pip ignores the servers' libraries."""
     others = [each for each in wanted if canonicalize_name(each.name) != PLATFORM]
     optional = [line for line in metadata.requires(PLATFORM) or () if "extra ==" in line]
     for extra in {extra for each in wanted if each not in others for extra in each.extras}:
@@ -43,8 +43,8 @@ def without_platform(wanted: list[Requirement]) -> list[Requirement]:
     return others
 
 
-def is_met(requirement: Requirement) -> bool:
-    """False also where only pip could tell."""
+def is_satisfied(requirement: Requirement) -> bool:
+    """Whether an installed package meets the requirement. False if only pip could tell."""
     version = None if requirement.url or requirement.extras else _installed(requirement.name)
     return version is not None and requirement.specifier.contains(version, prereleases=True)
 

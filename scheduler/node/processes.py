@@ -1,7 +1,7 @@
-"""Finding, measuring and killing everything that a process has started.
+"""Finds, measures and kills a process together with everything that it has started.
 
-A process group is not enough: Chromium makes its own, and a child outlives its parent. So members
-are remembered as they are seen, and also recognised by a mark in their environment.
+A process group is not enough: Chromium makes its own, and a child can outlive its parent. So a
+tree remembers the descendants that it has seen, and also finds them by a tag in their environment.
 """
 
 import os
@@ -15,54 +15,54 @@ from typing import NamedTuple
 
 import psutil
 
-MARK = "CRAWL_PROCESS_TREE"
-CENSUS_SECONDS = 1.0
-NOTABLE_CHANGE = 0.02
+TAG_VARIABLE = "CRAWL_PROCESS_TREE"
+REFRESH_SECONDS = 1.0
+MIN_RSS_CHANGE = 0.02
 POSIX = hasattr(os, "fork")
 
 
-class Sighting(NamedTuple):
+class ProcessEntry(NamedTuple):
     process: psutil.Process
     parent_id: int
-    mark: str
+    tag: str
 
 
-class Census:
-    """Every process as it was first seen, for all of a node's trees at once."""
+class ProcessTable:
+    """A cache of each process's parent and tag as first seen, shared by all the node's trees."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._taken_at = -CENSUS_SECONDS
-        self._seen: dict[int, Sighting] = {}
+        self._refreshed_at = -REFRESH_SECONDS
+        self._entries: dict[int, ProcessEntry] = {}
         self._children: dict[int, list[psutil.Process]] = {}
 
     def children(self) -> dict[int, list[psutil.Process]]:
         with self._lock:
-            if time.monotonic() - self._taken_at >= CENSUS_SECONDS:
-                self._take()
+            if time.monotonic() - self._refreshed_at >= REFRESH_SECONDS:
+                self._refresh()
             return self._children
 
-    def marked(self, prefix: str) -> list[psutil.Process]:
+    def tagged(self, prefix: str) -> list[psutil.Process]:
         with self._lock:
-            self._take()
-            return [each.process for each in self._seen.values() if each.mark.startswith(prefix)]
+            self._refresh()
+            return [each.process for each in self._entries.values() if each.tag.startswith(prefix)]
 
-    def _take(self) -> None:
-        sightings = ((pid, self._seen.get(pid) or _sight(pid)) for pid in _worth_counting())
-        self._seen = {pid: each for pid, each in sightings if each}
+    def _refresh(self) -> None:
+        entries = ((pid, self._entries.get(pid) or _read_entry(pid)) for pid in _pids_to_read())
+        self._entries = {pid: each for pid, each in entries if each}
         self._children = defaultdict(list)
-        for each in self._seen.values():
+        for each in self._entries.values():
             self._children[each.parent_id].append(each.process)
-        self._taken_at = time.monotonic()
+        self._refreshed_at = time.monotonic()
 
 
-_census = Census()
+_table = ProcessTable()
 
 
-class Tree:
-    def __init__(self, pid: int, mark: str) -> None:
+class ProcessTree:
+    def __init__(self, pid: int, tag: str) -> None:
         self.peak_memory = 0
-        self._mark = mark
+        self._tag = tag
         self._members = {psutil.Process(pid)}
         self._cpu: dict[psutil.Process, float] = {}
         self._resident = self._proportional = 0
@@ -72,88 +72,88 @@ class Tree:
         return sum(self._cpu.values())
 
     def measure(self) -> int:
-        """Take a sample, and return the bytes in use now."""
-        self._grow()
+        """Sample the tree's CPU time and memory, and return the bytes that it uses now."""
+        self._add_descendants()
         resident = 0
         for process in self._members:
             with suppress(psutil.Error):
                 times = process.cpu_times()
                 self._cpu[process] = times.user + times.system
                 resident += process.memory_info().rss
-        # PSS takes the kernel a walk through every page, so it is read only once RSS has moved.
-        if abs(resident - self._resident) > self._resident * NOTABLE_CHANGE:
+        # Reading PSS makes the kernel walk every page, so do it only when RSS has changed.
+        if abs(resident - self._resident) > self._resident * MIN_RSS_CHANGE:
             self._resident, self._proportional = resident, sum(map(_memory, self._members))
         self.peak_memory = max(self.peak_memory, self._proportional)
         return self._proportional
 
     def kill(self) -> None:
-        _kill(lambda: [*self._members, *(_census.marked if POSIX else _marked)(self._mark)])
+        _kill(lambda: [*self._members, *(_table.tagged if POSIX else _find_tagged)(self._tag)])
 
-    def _grow(self) -> None:
+    def _add_descendants(self) -> None:
         self._members = {process for process in self._members if process.is_running()}
-        children, unvisited = _census.children(), list(self._members)
+        children, unvisited = _table.children(), list(self._members)
         while unvisited:
             parent = unvisited.pop()
-            fresh = {each for each in children.get(parent.pid, ()) if _may_descend(each, parent)}
+            fresh = {each for each in children.get(parent.pid, ()) if _started_after(each, parent)}
             fresh -= self._members
             self._members |= fresh
             unvisited += fresh
 
 
-def _worth_counting() -> list[int]:
-    """Windows reads its whole table of processes to name the parent of one."""
+def _pids_to_read() -> list[int]:
+    """On Windows, list only our descendants: each parent lookup there scans every process."""
     if POSIX:
         return psutil.pids()
     return [each.pid for each in psutil.Process().children(recursive=True)]
 
 
-def _may_descend(child: psutil.Process, parent: psutil.Process) -> bool:
-    """The id of a parent that has died may since have been given to a member."""
+def _started_after(child: psutil.Process, parent: psutil.Process) -> bool:
+    """A process that is older than its parent had another parent, whose pid has been reused."""
     with suppress(psutil.Error):
         return child.create_time() >= parent.create_time()
     return False
 
 
-def mark_of(folder: Path) -> str:
-    """How the marks of a node's processes begin. Only one node at a time can occupy a folder."""
+def tag_prefix(folder: Path) -> str:
+    """Return the start of the tags of a node's processes. A folder has one node at a time."""
     return f"{folder}|"
 
 
-def kill_marked(prefix: str) -> int:
-    """Kill the processes whose mark starts with the prefix, and their descendants."""
-    return _kill(lambda: _marked(prefix))
+def kill_tagged(prefix: str) -> int:
+    """Kill the processes whose tag has this prefix, and their descendants. Return how many."""
+    return _kill(lambda: _find_tagged(prefix))
 
 
 def _kill(find: Callable[[], Iterable[psutil.Process]]) -> int:
     killed: set[psutil.Process] = set()
-    # Again until none is left, since one may have forked between being found and being killed.
+    # Repeat until none is left, since a process may fork between being found and being killed.
     while found := _with_descendants(find()) - killed:
         for process in found:
             with suppress(psutil.Error):
-                process.kill()  # psutil makes sure that the id has not been reused
+                process.kill()  # psutil checks that the pid has not been reused
         killed |= found
     return len(killed)
 
 
-def _marked(prefix: str) -> list[psutil.Process]:
+def _find_tagged(prefix: str) -> list[psutil.Process]:
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error):
-            if _mark_on(process := psutil.Process(pid)).startswith(prefix):
+            if _read_tag(process := psutil.Process(pid)).startswith(prefix):
                 found.append(process)
     return found
 
 
-def _sight(pid: int) -> Sighting | None:
+def _read_entry(pid: int) -> ProcessEntry | None:
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        return Sighting(process, process.ppid(), _mark_on(process))
+        return ProcessEntry(process, process.ppid(), _read_tag(process))
     return None
 
 
-def _mark_on(process: psutil.Process) -> str:
+def _read_tag(process: psutil.Process) -> str:
     with suppress(psutil.Error, OSError):
-        return process.environ().get(MARK, "")
+        return process.environ().get(TAG_VARIABLE, "")
     return ""
 
 
@@ -167,7 +167,7 @@ def _with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process
 
 
 def _memory(process: psutil.Process) -> int:
-    """PSS where the system has it, since RSS counts a browser's shared pages many times over."""
+    """Return PSS where available, since RSS counts a browser's shared pages many times over."""
     with suppress(psutil.Error):
         if psutil.LINUX:
             with suppress(psutil.AccessDenied):

@@ -1,4 +1,4 @@
-"""Starts the runner: from the fork server where that is safe, and otherwise afresh."""
+"""Starts a runner: from the fork server where that is safe, and otherwise as a new process."""
 
 import json
 import logging
@@ -15,45 +15,43 @@ from typing import IO
 
 import psutil
 
-from scheduler.node.processes import MARK, POSIX
+from scheduler.node.processes import POSIX, TAG_VARIABLE
 
 logger = logging.getLogger(__name__)
 
 PYTHON = [sys.executable, "-P", "-u"]
 RUNNER = Path(__file__).with_name("runner.py")
 FORK_SERVER = Path(__file__).with_name("fork_server.py")
-# The platform's own variables, which hold its tokens and passwords.
-WITHHELD = ("CRAWL_", "SCRAPYD_", "SCRAPY_")
-ROOM_FOR_A_MARK = 100
-ANSWER_WITHIN_SECONDS = 30
+# Jobs do not inherit the platform's own variables, which hold its tokens and passwords.
+WITHHELD_PREFIXES = ("CRAWL_", "SCRAPYD_", "SCRAPY_")
+TIMEOUT_SECONDS = 30
 UNKNOWN_EXIT = 255
 
 
 @dataclass(frozen=True)
-class Order:
+class SpawnRequest:
     egg: Path
     arguments: list[str]
     variables: dict[str, str]
     cwd: Path
     log: IO[bytes]
-    has_libraries: bool
-    """Of its own, which those that the fork server has loaded would never notice."""
+    has_libraries: bool  # which the modules preloaded by the fork server would not see
 
     @property
     def argv(self) -> list[str]:
         return [str(RUNNER), str(self.egg), *self.arguments]
 
 
-class Spawned:
-    def __init__(self, order: Order) -> None:
+class FreshProcess:
+    def __init__(self, request: SpawnRequest) -> None:
         self._popen = subprocess.Popen(
-            [*PYTHON, *order.argv],
+            [*PYTHON, *request.argv],
             stdin=subprocess.PIPE,
-            stdout=order.log,
+            stdout=request.log,
             stderr=subprocess.STDOUT,
-            cwd=order.cwd,
-            env=environment(order.variables),
-            # So that Ctrl-C, from a terminal or from NSSM, reaches only the node.
+            cwd=request.cwd,
+            env=environment(request.variables),
+            # Ctrl-C, from a terminal or from NSSM, must reach only the node.
             start_new_session=POSIX,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -61,7 +59,7 @@ class Spawned:
         self.pid, self.stdin = self._popen.pid, self._popen.stdin
 
     def wait(self) -> tuple[int, float]:
-        """Its exit code, which is negative for a signal, and its CPU seconds."""
+        """Wait, and return the exit code (negative for a signal) and the CPU seconds."""
         if not hasattr(os, "wait4"):
             return self._popen.wait(), 0.0
         _, status, usage = os.wait4(self.pid, 0)
@@ -69,53 +67,55 @@ class Spawned:
         return self._popen.returncode, usage.ru_utime + usage.ru_stime
 
 
-class Forked:
-    def __init__(self, order: Order, channel: socket.socket) -> None:
-        message = {"argv": order.argv, "env": environment(order.variables), "cwd": str(order.cwd)}
-        line, theirs = socket.socketpair()
+class ForkedProcess:
+    def __init__(self, request: SpawnRequest, channel: socket.socket) -> None:
+        message = {
+            "argv": request.argv,
+            "env": environment(request.variables),
+            "cwd": str(request.cwd),
+        }
+        connection, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.stdin: IO[bytes] = os.fdopen(writing, "wb")
-        with line:  # which stays open for as long as its stream does
+        with connection:  # the socket stays open until the stream from makefile() is closed
             with theirs, os.fdopen(reading, "rb"):
-                socket.send_fds(channel, [b"!"], [theirs.fileno(), reading, order.log.fileno()])
-            line.settimeout(ANSWER_WITHIN_SECONDS)
-            line.sendall(json.dumps(message | {"mark": MARK}).encode() + b"\n")
-            self._keeper = line.makefile("rb")
-            self.pid = int(self._keeper.readline())
-            line.settimeout(None)
+                socket.send_fds(channel, [b"!"], [theirs.fileno(), reading, request.log.fileno()])
+            connection.settimeout(TIMEOUT_SECONDS)
+            connection.sendall(json.dumps(message).encode() + b"\n")
+            self._reaper = connection.makefile("rb")
+            self.pid = int(self._reaper.readline())
+            connection.settimeout(None)
         self._process = psutil.Process(self.pid)
 
     def wait(self) -> tuple[int, float]:
-        with self._keeper, suppress(OSError, ValueError):
-            code, cpu_seconds = json.loads(self._keeper.read())
+        with self._reaper, suppress(OSError, ValueError):
+            code, cpu_seconds = json.loads(self._reaper.read())
             return code, cpu_seconds
-        self._process.wait()  # its keeper was killed
+        self._process.wait()  # the reaper was killed, so the exit code is lost
         return UNKNOWN_EXIT, 0.0
 
 
 class Spawner:
-    def __init__(self, mark: str) -> None:
-        self._mark = mark + "|" * ROOM_FOR_A_MARK
+    def __init__(self, tag: str) -> None:
+        self._tag = tag
         self._lock = threading.Lock()
         self._server: subprocess.Popen[bytes] | None = None
         self._loaded: set[str] = set()
 
-    def start(self, order: Order) -> Spawned | Forked:
-        # Elsewhere there is no fork, or the system's own libraries do not survive one.
-        if POSIX and psutil.LINUX and not order.has_libraries:
+    def start(self, request: SpawnRequest) -> FreshProcess | ForkedProcess:
+        # Windows has no fork, and the system libraries of macOS are not safe after one.
+        if POSIX and psutil.LINUX and not request.has_libraries:
             with self._lock:
                 try:
                     if self._server is None or self._server.poll() is not None:
                         self._start_server()
-                    # An egg's own version of a library could not replace one that is loaded.
-                    if self._loaded.isdisjoint(each.name for each in iter_modules([order.egg])):
-                        return Forked(order, self._channel)
+                    # An egg's own copy of a library could not replace one that is preloaded.
+                    if self._loaded.isdisjoint(each.name for each in iter_modules([request.egg])):
+                        return ForkedProcess(request, self._channel)
                 except (OSError, ValueError, psutil.Error) as error:
-                    logger.warning(
-                        "Starting a job the slow way: the fork server failed (%r)", error
-                    )
+                    logger.warning("The fork server failed (%r); using a new process", error)
                     self.close()
-        return Spawned(order)
+        return FreshProcess(request)
 
     def close(self) -> None:
         if self._server is not None:
@@ -133,14 +133,16 @@ class Spawner:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=environment({MARK: self._mark}),
+                env=environment({TAG_VARIABLE: self._tag}),
                 start_new_session=True,
             )
-        self._channel.settimeout(ANSWER_WITHIN_SECONDS)
+        self._channel.settimeout(TIMEOUT_SECONDS)
         with self._channel.makefile("rb") as greeting:
             self._loaded = set(json.loads(greeting.readline())) - {"__main__"}
 
 
 def environment(variables: dict[str, str]) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(WITHHELD)}
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(WITHHELD_PREFIXES)
+    }
     return {**inherited, "PYTHONIOENCODING": "utf-8:backslashreplace", **variables}

@@ -14,7 +14,7 @@ from crawlplatform.client import Client, root_cause
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import CrawlError, UnavailableError
-from scheduler.node.beacon import local_nodes
+from scheduler.node.pidfile import local_nodes
 from scheduler.policy.diagnosis import ClusterLiveness
 from scheduler.policy.units import show_duration
 

@@ -152,10 +152,12 @@ def freeze(storm, victims, processes, watch=None):
 
 
 def overtaken(storm, attempt):
-    job_id, reached = mark(attempt).split("|")[1].partition(".")[0], 0
+    job_id, reached = None, 0
 
     def check():
-        nonlocal reached
+        nonlocal job_id, reached
+        if not (job_id := job_id or job_of(storm, attempt)):
+            return True  # its attempt has ended, or it was frozen before its pid was reported
         job = storm.quick.job(job_id)
         if job["spec"]["workers"] > 1:
             return all(
@@ -167,6 +169,13 @@ def overtaken(storm, attempt):
         return job["finished_at"] or (last["pid"] != attempt.pid and job["items"] >= reached)
 
     return check
+
+
+def job_of(storm, attempt):
+    for job in storm.quick.all("/api/jobs", state="running"):
+        if any(each["pid"] == attempt.pid for each in job["attempts"]):
+            return job["id"]
+    return None
 
 
 def attempts(storm):

@@ -10,7 +10,7 @@ import pytest
 
 from crawlplatform.protocol import MB
 from scheduler.local.eggs import built_in_egg
-from scheduler.node import child, processes
+from scheduler.node import processes, runner_process
 from tests.support.cluster import ROOT, Cluster, browser_parts, is_fork_server, owned_by
 from tests.support.servers import is_alive
 from tests.support.sites import page, scripted
@@ -111,8 +111,8 @@ def test_an_older_process_that_names_a_members_id_as_its_parent_is_spared(monkey
     with subprocess.Popen(["sleep", "60"]) as member:
         older = psutil.Process(os.getpid())
         monkeypatch.setattr(processes, "POSIX", False)
-        monkeypatch.setattr(processes._census, "children", lambda: {member.pid: [older]})
-        tree = processes.Tree(member.pid, f"{tmp_path}|")
+        monkeypatch.setattr(processes._table, "children", lambda: {member.pid: [older]})
+        tree = processes.ProcessTree(member.pid, f"{tmp_path}|")
 
         used = tree.measure()
         member.kill()
@@ -121,4 +121,8 @@ def test_an_older_process_that_names_a_members_id_as_its_parent_is_spared(monkey
 
 
 def test_a_fault_is_named_as_windows_names_it():
-    assert list(map(child._killer, (3, -9, 3221225477))) == [None, "SIGKILL", "0xC0000005"]
+    assert list(map(runner_process._signal_name, (3, -9, 3221225477))) == [
+        None,
+        "SIGKILL",
+        "0xC0000005",
+    ]

@@ -5,10 +5,11 @@ import shutil
 import signal
 import socket
 
+import psutil
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.servers import is_alive
+from tests.support.servers import is_alive, program
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
@@ -54,6 +55,22 @@ def test_a_restarted_node_leaves_no_orphan(cluster, api):
     job = api.wait(job_id)
     assert (job["reason"], job["message"][:11]) == ("lost", "a restarted")
     until(lambda: not is_alive(pid) and not is_alive(item["child"]))
+
+
+def test_a_restarted_node_kills_the_browser_of_an_attempt_that_died_meanwhile(cluster, api):
+    job_id = api.submit("browses", args={"chromium": str(program("chromium"))})
+    runner = psutil.Process(api.running(job_id, items=1)["pid"])
+    tree = runner.children(recursive=True)
+    assert any("chrom" in each.name() for each in tree)
+
+    cluster.nodes["a"].kill()
+    for process in (runner.parent(), *runner.children()):
+        process.suspend()  # so that neither the reaper nor Playwright's driver can clean up
+    runner.kill()
+    cluster.nodes["a"].start()
+
+    assert api.wait(job_id)["reason"] == "lost"
+    until(lambda: not any(map(is_alive, tree)))
 
 
 def test_an_attempt_finishes_its_job_though_its_node_has_died(cluster, api, site):

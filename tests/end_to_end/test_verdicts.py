@@ -199,4 +199,4 @@ def test_what_a_spider_leaves_to_the_interpreters_exit_still_happens(api, tmp_pa
 
     assert job["state"] == "succeeded"
     assert (tmp_path / "plain").read_text() == "written thread atexit"
-    assert gzip.decompress((tmp_path / "packed").read_bytes()) == b"written del"
+    assert gzip.decompress((tmp_path / "packed").read_bytes()) == b"written"

@@ -52,8 +52,11 @@ def owned_by(owner):
 
 
 def is_fork_server(process):
-    """Or one of its keepers."""
-    return "|.server|" in (process.info["environ"] or {}).get("CRAWL_PROCESS_TREE", "")
+    """True for its reapers too. A forked runner has the same tag, but is in a work folder."""
+    tag = (process.info["environ"] or {}).get("CRAWL_PROCESS_TREE", "")
+    with suppress(psutil.Error):
+        return "|.server|" in tag and "work" not in Path(process.cwd()).parts[-2:]
+    return False
 
 
 def browser_parts(owner):

@@ -134,7 +134,7 @@ class BadClosing(Counting):
 
 
 class Untidy(Counting):
-    """It leaves its files, and its goodbyes, to the interpreter's exit."""
+    """It never closes its files, and still writes to one while the interpreter exits."""
 
     name = "untidy"
 
@@ -146,6 +146,3 @@ class Untidy(Counting):
         for file in (self.plain, self.packed):
             file.write("written")
         yield {"number": 0}
-
-    def __del__(self):
-        self.packed.write(" del")

@@ -1,4 +1,4 @@
-"""node.json, by which a watchdog knows without any network whether a node is running."""
+"""node.json, the pid file from which a watchdog can tell offline whether a node is running."""
 
 import time
 from contextlib import suppress
@@ -13,14 +13,14 @@ FILE_NAME = "node.json"
 FROZEN_AFTER_SECONDS = 60
 
 
-class Identity(BaseModel):
+class NodeIdentity(BaseModel):
     id: str
     name: str
     pid: int
 
 
-class Beacon:
-    def __init__(self, folder: Path, identity: Identity) -> None:
+class PidFile:
+    def __init__(self, folder: Path, identity: NodeIdentity) -> None:
         self._path, self._identity, self._is_written = folder / FILE_NAME, identity, False
 
     def touch(self) -> None:
@@ -31,21 +31,21 @@ class Beacon:
             self._path.touch()
 
 
-def local_nodes(folder: Path) -> list[tuple[Identity, str]]:
-    """Those in the folder or directly under it, each with what is wrong with it, if anything."""
+def local_nodes(folder: Path) -> list[tuple[NodeIdentity, str]]:
+    """List the nodes in a folder or its subfolders, each with its problem ("" if it has none)."""
     found = []
     for path in sorted([*folder.glob(FILE_NAME), *folder.glob(f"*/{FILE_NAME}")]):
         with suppress(OSError, ValidationError):
-            identity = Identity.model_validate_json(path.read_bytes())
-            found.append((identity, _trouble(identity, path)))
+            identity = NodeIdentity.model_validate_json(path.read_bytes())
+            found.append((identity, _problem(identity, path)))
     return found
 
 
-def _trouble(identity: Identity, path: Path) -> str:
+def _problem(identity: NodeIdentity, path: Path) -> str:
     touched_at = path.stat().st_mtime
     with suppress(psutil.Error):
         process = psutil.Process(identity.pid)
-        # One that began later has merely been given the same id.
+        # A process that started after the last touch has only reused the pid.
         if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < touched_at + 2:
             is_frozen = time.time() - touched_at > FROZEN_AFTER_SECONDS
             return f"Its process, {identity.pid}, is frozen." if is_frozen else ""

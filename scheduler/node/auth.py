@@ -1,4 +1,6 @@
-"""Lets nobody into a node's pages and API without a token of the cluster."""
+"""HTTP authentication for a node: its pages and API need one of the cluster's tokens."""
+
+# mypy: allow-untyped-calls
 
 import hmac
 import json
@@ -12,51 +14,51 @@ from twisted.web import server
 from crawlplatform.errors import CrawlError, ForbiddenError, TooLargeError, UnavailableError
 from crawlplatform.protocol import MAX_EGG_BYTES, MB, Role
 from scheduler.credentials import CHALLENGE, token_of
-from scheduler.node.machine import Machine
+from scheduler.node.context import NodeContext
 
 MAX_BODY_BYTES = MAX_EGG_BYTES + MB
-TRUST_SECONDS = 2
-# While the scheduler is away, those who were let in lately can still read the node's logs.
-OUTAGE_TRUST_SECONDS = 3600
+CACHE_SECONDS = 2
+# During a scheduler outage, recently accepted tokens can still read the node's logs.
+OUTAGE_CACHE_SECONDS = 3600
 
 
-class Guard:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._admitted_at: dict[str, float] = {}
+class TokenChecker:
+    def __init__(self, node: NodeContext) -> None:
+        self._node = node
+        self._accepted_at: dict[str, float] = {}
 
     def is_scheduler(self, token: str) -> bool:
-        return hmac.compare_digest(token, self._machine.options.key)
+        return hmac.compare_digest(token, self._node.options.key)
 
-    def admit(self, token: str) -> None:
-        """Blocks while it asks the scheduler, since only that knows the tokens."""
-        age = time.monotonic() - self._admitted_at.get(token, -float("inf"))
-        if age < TRUST_SECONDS:
+    def check(self, token: str) -> None:
+        """Raise unless the token may read. This blocks while it asks the scheduler."""
+        age = time.monotonic() - self._accepted_at.get(token, -float("inf"))
+        if age < CACHE_SECONDS:
             return
         try:
-            caller = self._machine.scheduler.with_token(token).get("/api/whoami")
+            caller = self._node.scheduler.with_token(token).get("/api/whoami")
         except UnavailableError:
-            if age < OUTAGE_TRUST_SECONDS:
+            if age < OUTAGE_CACHE_SECONDS:
                 return
             raise
         except CrawlError:
-            self._admitted_at.pop(token, None)
+            self._accepted_at.pop(token, None)
             raise
         if not Role(caller["role"]).covers(Role.READ):
             raise ForbiddenError("this needs a token with the role read, submit or admin")
-        self._admitted_at[token] = time.monotonic()
+        self._accepted_at[token] = time.monotonic()
 
 
-class GuardedSite(server.Site):
-    def __init__(self, root: Any, guard: Guard) -> None:
-        super().__init__(root, GuardedRequest, parsePOSTFormSubmission=False)
-        self.guard = guard
+class AuthenticatedSite(server.Site):
+    def __init__(self, root: Any, tokens: TokenChecker) -> None:
+        super().__init__(root, AuthenticatedRequest, parsePOSTFormSubmission=False)
+        self.tokens = tokens
 
     def log(self, request: Any) -> None:
-        """No access log: a query string may hold a spider's arguments."""
+        """Write no access log, because a query string may hold a spider's arguments."""
 
 
-class GuardedRequest(server.Request):
+class AuthenticatedRequest(server.Request):
     token = ""
     from_scheduler = False
     _size = 0
@@ -67,23 +69,23 @@ class GuardedRequest(server.Request):
             super().handleContentChunk(data)
 
     def process(self) -> None:
-        guard: Guard = self.channel.site.guard  # type: ignore[attr-defined]
+        tokens: TokenChecker = self.channel.site.tokens  # type: ignore[attr-defined]
         self.setHeader("X-Content-Type-Options", "nosniff")
         try:
             self.token = token_of(self.method.decode("latin-1"), self._header)
             if self._size > MAX_BODY_BYTES:
                 raise TooLargeError(f"body: it is over the limit of {MAX_EGG_BYTES // MB}MB")
         except CrawlError:
-            self.refuse(Failure())
+            self.respond_with_error(Failure())
             return
-        self.from_scheduler = guard.is_scheduler(self.token)
+        self.from_scheduler = tokens.is_scheduler(self.token)
         if self.from_scheduler and self.path in (b"/schedule.json", b"/checkegg.json"):
             super().process()
         else:
-            checked = threads.deferToThread(guard.admit, self.token)
-            checked.addCallbacks(lambda _: self._process_if_connected(), self.refuse)
+            checked = threads.deferToThread(tokens.check, self.token)
+            checked.addCallbacks(lambda _: self._process_if_connected(), self.respond_with_error)
 
-    def answer(self, status: int, body: bytes) -> None:
+    def respond(self, status: int, body: bytes) -> None:
         if not self._connected():
             return
         self.setResponseCode(status)
@@ -94,10 +96,10 @@ class GuardedRequest(server.Request):
         self.write(body)
         self.finish()
 
-    def refuse(self, failure: Failure) -> None:
+    def respond_with_error(self, failure: Failure) -> None:
         status = failure.value.status if isinstance(failure.value, CrawlError) else 500
         body = {"status": "error", "message": failure.getErrorMessage()}
-        self.answer(status, json.dumps(body).encode())
+        self.respond(status, json.dumps(body).encode())
 
     def body(self) -> bytes:
         assert self.content is not None

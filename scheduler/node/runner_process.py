@@ -1,4 +1,4 @@
-"""Running the runner on an egg, in a process tree of its own."""
+"""The node's handle on a process that runs runner.py on an egg: start, stop and exit status."""
 
 import json
 import signal
@@ -12,14 +12,15 @@ from uuid import uuid4
 import psutil
 
 from crawlplatform.protocol import Exit
-from scheduler.node.processes import MARK, POSIX, Tree
-from scheduler.node.spawning import Order, Spawner
+from scheduler.node.failures import FailureLog
+from scheduler.node.processes import POSIX, TAG_VARIABLE, ProcessTree
+from scheduler.node.spawning import Spawner, SpawnRequest
 from scheduler.policy.eggs import ENTRY_POINTS, settings_module
 
 FIRST_WINDOWS_FAULT = 0x8000_0000
 
 
-class Child:
+class RunnerProcess:
     def __init__(
         self,
         spawner: Spawner,
@@ -27,7 +28,7 @@ class Child:
         arguments: list[str],
         *,
         project: str,
-        mark: str,
+        tag: str,
         cwd: Path,
         log: IO[bytes],
         libraries: Path | None = None,
@@ -37,21 +38,23 @@ class Child:
         variables = {
             "SCRAPY_PROJECT": project,
             "SCRAPY_SETTINGS_MODULE": settings_module((egg / ENTRY_POINTS).read_bytes()),
-            MARK: mark,
+            TAG_VARIABLE: tag,
         }
-        # On Windows, terminate() kills outright. So there the runner watches for a file.
+        # On Windows terminate() kills at once, so there the runner watches for a stop file.
         self._stop_file = None if POSIX else cwd / f".stop-{uuid4().hex}"
         paths = {"libraries": str(libraries or ""), "stop_file": str(self._stop_file or "")}
         self._setup = json.dumps({**paths, "secrets": dict(secrets)})
         self.ended = threading.Event()
-        self._process = spawner.start(Order(egg, arguments, variables, cwd, log, bool(libraries)))
+        self._process = spawner.start(
+            SpawnRequest(egg, arguments, variables, cwd, log, bool(libraries))
+        )
         self.pid = self._process.pid
-        self.tree = Tree(self.pid, mark)
+        self.tree = ProcessTree(self.pid, tag)
         self._root = psutil.Process(self.pid)
 
     def start(self, message: str = "") -> None:
-        """Pipe the message in, where neither ps nor a log can see it, and begin to wait."""
-        threading.Thread(target=self._feed_and_wait, args=(message,), daemon=True).start()
+        """Send the message on standard input, where ps cannot show it, and wait in a thread."""
+        threading.Thread(target=self._send_and_wait, args=(message,), daemon=True).start()
 
     def ask_to_stop(self) -> None:
         with suppress(psutil.Error, OSError):
@@ -61,38 +64,40 @@ class Child:
                 self._root.terminate()
 
     def finish(self) -> Exit:
-        """Kill whatever is left of the tree, and say how the main process ended."""
-        self.tree.measure()
+        """Kill what is left of the process tree, and return how the main process ended."""
+        with FailureLog(f"Cannot measure process {self.pid}"):
+            self.tree.measure()
         self.tree.kill()
         self.ended.wait()
         if self._stop_file:
             with suppress(OSError):
                 self._stop_file.unlink()
-        code, reaped_cpu = self._ending
-        killer = _killer(code)
+        code, reaped_cpu = self._exit_status
+        signal_name = _signal_name(code)
         return Exit(
-            code=None if killer else code,
-            signal=killer,
-            # Each is a lower bound: samples miss short lives, and the kernel misses orphans.
+            code=None if signal_name else code,
+            signal=signal_name,
+            # Both are lower bounds: sampling misses short-lived processes, and wait() misses
+            # orphans.
             cpu_seconds=round(max(self.tree.cpu_seconds, reaped_cpu), 2),
             peak_memory=self.tree.peak_memory,
         )
 
-    def _feed_and_wait(self, message: str) -> None:
+    def _send_and_wait(self, message: str) -> None:
         with suppress(OSError), self._process.stdin as pipe:
             pipe.write(f"{self._setup}\n{message}".encode())
-        self._ending = self._process.wait()
+        self._exit_status = self._process.wait()
         self.ended.set()
 
 
 def _prepare_working_folder(folder: Path) -> None:
-    """Scrapy takes the nearest scrapy.cfg for the project's. That must not be a stranger's."""
+    """Add an empty scrapy.cfg, so that Scrapy does not use one from a parent folder."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "scrapy.cfg").touch()
 
 
-def _killer(code: int) -> str | None:
-    """The signal that an exit code stands for, or the fault, as Windows writes it."""
+def _signal_name(code: int) -> str | None:
+    """Name the signal or Windows fault that an exit code stands for, if it stands for one."""
     if code >= 0:
         return f"0x{code:X}" if code >= FIRST_WINDOWS_FAULT else None
     try:

@@ -1,0 +1,52 @@
+"""The settings, scheduler client and caches that the components of a running node share."""
+
+import logging
+import shutil
+import threading
+
+from crawlplatform.client import Client
+from crawlplatform.protocol import SHUTTING_DOWN
+from scheduler.files import occupy
+from scheduler.node.eggs import EggCache
+from scheduler.node.options import NodeOptions, node_id
+from scheduler.node.processes import kill_tagged, tag_prefix
+from scheduler.node.spawning import Spawner
+from scheduler.policy.units import show_size
+
+logger = logging.getLogger(__name__)
+
+SCHEDULER_TIMEOUT_SECONDS = 5
+
+
+class NodeContext:
+    def __init__(self, options: NodeOptions) -> None:
+        self.options = options
+        self._lock = occupy(options.folder, "a node")
+        self.id = node_id(options.folder)
+        self.scheduler = Client(
+            options.scheduler_urls, options.token, timeout=SCHEDULER_TIMEOUT_SECONDS
+        )
+        self.closing = threading.Event()
+        # This must precede joining, which tells the scheduler that the last run's attempts ended.
+        if orphans := kill_tagged(tag_prefix(options.folder)):
+            logger.warning("Killed %d processes that the last run left behind", orphans)
+        self.spawner = Spawner(self.tag(".server"))
+        self.eggs = EggCache(
+            options.folder / "eggs", self.scheduler, self.spawner, self.tag(".eggs")
+        )
+
+    def tag(self, purpose: str) -> str:
+        return f"{tag_prefix(self.options.folder)}{purpose}|"
+
+    def problem(self) -> str:
+        """Return why the node should be sent no jobs, or "" if it can take them."""
+        if self.closing.is_set():
+            return SHUTTING_DOWN
+        folder, needed = self.options.folder, self.options.min_free_disk
+        try:
+            free = shutil.disk_usage(folder).free
+        except OSError as error:
+            return f"cannot use its folder: {error.strerror}"
+        if free < needed:
+            return f"has a full disk: {show_size(free)} is free, and it needs {show_size(needed)}"
+        return ""

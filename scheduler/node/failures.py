@@ -1,0 +1,43 @@
+"""Keeps the node's loops running after a bad reply or an unexpected exception."""
+
+import logging
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from crawlplatform.errors import CrawlError, describe
+
+logger = logging.getLogger(__name__)
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class FailureLog:
+    """A context manager that logs and swallows exceptions. Repeats in a row are logged once."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+        self.last = ""  # the error of the latest use, or "" if that succeeded
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            self.last = ""
+            return False
+        expected = isinstance(error, CrawlError | OSError)
+        if (text := (expected and str(error)) or describe(error)) != self.last:
+            logger.warning("%s: %s", self._message, text, exc_info=None if expected else error)
+        self.last = text
+        return True
+
+
+def parse_reply(model: type[Model], reply: object) -> Model:
+    """Validate a scheduler's reply. Unlike pydantic's error, this one cannot quote a secret."""
+    try:
+        return model.model_validate(reply)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "body"
+        raise CrawlError(f"the scheduler's reply is invalid ({field}: {first['msg']})") from None
