@@ -14,7 +14,7 @@ import typer
 from crawlplatform import __version__
 from crawlplatform.client import Client
 from crawlplatform.engines.browser.executable import system_chromium
-from crawlplatform.errors import CrawlError, ForbiddenError, UnavailableError
+from crawlplatform.errors import CrawlError, ForbiddenError, ServerError, UnavailableError
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show_table
 from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
@@ -23,8 +23,8 @@ from scheduler.policy.units import show_duration, show_size
 if TYPE_CHECKING:
     from scheduler.policy.diagnosis import Check
 
-MOST_SKEW = timedelta(seconds=30)
-LITTLE_DISK = 2**30
+MAX_CLOCK_SKEW = timedelta(seconds=30)
+LOW_DISK_BYTES = 2**30
 
 
 def doctor(folder: Folder = None, as_json: AsJson = False) -> None:
@@ -53,7 +53,7 @@ def _machine(folder: Path) -> Iterator["Check"]:
         yield warning("browser", finding, "Install chromium, or run `playwright install chromium`.")
     if not folder.is_dir():
         return
-    if (free := shutil.disk_usage(folder).free) < LITTLE_DISK:
+    if (free := shutil.disk_usage(folder).free) < LOW_DISK_BYTES:
         yield warning("folder", f"{folder} has {show_size(free)} free.", "Make room, or keep less.")
     if os.name == "posix" and folder.stat().st_mode & (stat.S_IROTH | stat.S_IXOTH):
         finding = f"Any user of this machine may enter {folder}."
@@ -64,38 +64,50 @@ def _machine(folder: Path) -> Iterator["Check"]:
 
 
 def _cluster(folder: Path | None) -> Iterator["Check"]:
-    from scheduler.policy.diagnosis import Check, ClusterLiveness, error, ok, warning
+    from scheduler.policy.diagnosis import ClusterLiveness, error, ok, warning
+    from scheduler.replies import parse_reply
 
     try:
         access = find_cluster(folder)
     except CrawlError as fault:
-        finding, _, mend = str(fault).partition("; ")
-        yield error("connection", f"{finding}.", f"To mend it, {mend}.")
+        finding, _, fix = str(fault).partition("; ")
+        yield error("connection", f"{finding}.", f"To fix it, {fix}.")
         return
     working = []
     for url in access.urls:
         try:
-            pulse = ClusterLiveness.model_validate(
-                Client([url], access.token, timeout=10).get(api("pulse"))
-            )
+            reply = Client([url], access.token, timeout=10).get(api("pulse"))
+            skew = abs(parse_reply(ClusterLiveness, reply).now - datetime.now(UTC))
         except UnavailableError as fault:
-            yield error("connection", str(fault), "Start what is down, or mend CRAWL_URL.")
+            yield error("connection", str(fault), "Start what is down, or correct CRAWL_URL.")
+        except ServerError as fault:
+            yield error(
+                "connection", f"{url}: {fault}", "Check CRAWL_URL, and the scheduler's log."
+            )
         except CrawlError as fault:
             yield error("connection", f"{url} says: {fault}", "Check CRAWL_URL and CRAWL_TOKEN.")
         else:
             working.append(url)
-            skew = abs(pulse.now - datetime.now(UTC))
             yield ok("connection", f"{url} answers, and accepts the token.")
     if not working:
         return
-    if skew > MOST_SKEW:
-        finding = f"This machine's and the database's differ by {show_duration(skew)}."
-        yield warning("clock", finding, "Turn NTP on for both. Schedules go by the database's.")
+    if skew > MAX_CLOCK_SKEW:
+        finding = f"This machine's clock differs from the database's by {show_duration(skew)}."
+        yield warning("clock", finding, "Turn on NTP for both. Schedules use the database's clock.")
+    yield from _scheduler_checks(Client(working, access.token))
+
+
+def _scheduler_checks(client: Client) -> Iterator["Check"]:
+    from scheduler.policy.diagnosis import Check, error, warning
+    from scheduler.replies import parse_reply
+
     try:
-        yield from map(
-            Check.model_validate, Client(working, access.token).get(api("diagnosis"))["results"]
-        )
+        for each in client.get(api("diagnosis"))["results"]:
+            yield parse_reply(Check, each)
     except ForbiddenError:
-        yield warning(
-            "connection", "This token cannot see the cluster.", "Use a read token for more."
+        finding = "This token cannot see the cluster."
+        yield warning("connection", finding, "Use a read token to run the remaining checks.")
+    except CrawlError as fault:
+        yield error(
+            "connection", f"The cluster's checks failed: {fault}", "Read the scheduler's log."
         )

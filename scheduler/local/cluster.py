@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crawlplatform.client import Client
-from crawlplatform.errors import UnavailableError
+from crawlplatform.errors import ServerError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.files import make_private_folder, occupy, write_private
@@ -132,7 +132,7 @@ class Cluster:
                 raise UnavailableError(f"the cluster was not ready in {START_SECONDS}s: {lack}")
             try:
                 seen = self._nodes_seen()
-            except UnavailableError as error:
+            except (UnavailableError, ServerError) as error:
                 lack = str(error)
                 continue
             began = seen if began is None else began

@@ -25,11 +25,12 @@ from crawlplatform.protocol import (
     StopReason,
 )
 from scheduler.node.context import NodeContext
-from scheduler.node.failures import FailureLog, parse_reply
+from scheduler.node.failures import FailureLog
 from scheduler.node.log_masking import ProcessOutput, output_to
 from scheduler.node.log_shipping import LogShipper
 from scheduler.node.runner_process import RunnerProcess
 from scheduler.policy.units import show_size
+from scheduler.replies import parse_reply
 
 logger = logging.getLogger(__name__)
 
@@ -64,13 +65,17 @@ class AttemptSupervisor:
         """
         node = self._node
         with FailureLog(f"Dropped attempt {self.attempt_id}"):
-            claim = AttemptClaim(node_id=node.id, node_key=node.options.key, token=self._token)
-            reply = self._persist(lambda: node.scheduler.call("POST", f"{self._path}/claim", claim))
+            request = AttemptClaim(node_id=node.id, node_key=node.options.key, token=self._token)
+            reply = self._persist(
+                lambda: node.scheduler.call("POST", f"{self._path}/claim", request)
+            )
             try:
                 report = self._run_process(parse_reply(ClaimReply, reply), on_started)
             except Exception as error:
-                if not isinstance(error, OSError | CrawlError):
-                    logger.exception("Cannot start attempt %s", self.attempt_id)
+                is_bug = not isinstance(error, OSError | CrawlError)
+                logger.warning(
+                    "Cannot start attempt %s: %s", self.attempt_id, error, exc_info=is_bug
+                )
                 cause = f"{node.options.name} could not start it: {describe(error)}."
                 self.stop(StopReason.CANNOT_START, f"{cause} Check that node.")
                 report = Exit()
@@ -205,8 +210,10 @@ class AttemptSupervisor:
             with suppress(OSError):  # the disk may be full
                 output.flush(final=final)
             for send, failures in ((report_process, process_failures), (ship_log, log_failures)):
+                # A call that has been failing is not retried, so that it cannot delay the exit.
+                retry = final and not failures.last
                 with failures, suppress(UnavailableError):  # the node's heartbeat logs an outage
-                    self._persist(send) if final else send()
+                    self._persist(send) if retry else send()
             done.wait(UPLOAD_SECONDS)
 
     def _send_log(self, start: int, data: bytes) -> None:

@@ -11,7 +11,13 @@ from twisted.internet import threads
 from twisted.python.failure import Failure
 from twisted.web import server
 
-from crawlplatform.errors import CrawlError, ForbiddenError, TooLargeError, UnavailableError
+from crawlplatform.errors import (
+    CrawlError,
+    ForbiddenError,
+    ServerError,
+    TooLargeError,
+    UnavailableError,
+)
 from crawlplatform.protocol import MAX_EGG_BYTES, MB, Role
 from scheduler.credentials import CHALLENGE, token_of
 from scheduler.node.context import NodeContext
@@ -37,7 +43,7 @@ class TokenChecker:
             return
         try:
             caller = self._node.scheduler.with_token(token).get("/api/whoami")
-        except UnavailableError:
+        except (UnavailableError, ServerError):
             if age < OUTAGE_CACHE_SECONDS:
                 return
             raise

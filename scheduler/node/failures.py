@@ -1,15 +1,10 @@
 """Keeps the node's loops running after a bad reply or an unexpected exception."""
 
 import logging
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from crawlplatform.errors import CrawlError, describe
 
 logger = logging.getLogger(__name__)
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class FailureLog:
@@ -31,13 +26,3 @@ class FailureLog:
             logger.warning("%s: %s", self._message, text, exc_info=None if expected else error)
         self.last = text
         return True
-
-
-def parse_reply(model: type[Model], reply: object) -> Model:
-    """Validate a scheduler's reply. Unlike pydantic's error, this one cannot quote a secret."""
-    try:
-        return model.model_validate(reply)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"])) or "body"
-        raise CrawlError(f"the scheduler's reply is invalid ({field}: {first['msg']})") from None

@@ -14,7 +14,7 @@ import psutil
 from crawlplatform.protocol import Exit
 from scheduler.node.failures import FailureLog
 from scheduler.node.processes import POSIX, TAG_VARIABLE, ProcessTree
-from scheduler.node.spawning import Spawner, SpawnRequest
+from scheduler.node.spawning import UNKNOWN_EXIT, Spawner, SpawnRequest
 from scheduler.policy.eggs import ENTRY_POINTS, settings_module
 
 FIRST_WINDOWS_FAULT = 0x8000_0000
@@ -45,6 +45,7 @@ class RunnerProcess:
         paths = {"libraries": str(libraries or ""), "stop_file": str(self._stop_file or "")}
         self._setup = json.dumps({**paths, "secrets": dict(secrets)})
         self.ended = threading.Event()
+        self._exit_status = (UNKNOWN_EXIT, 0.0)
         self._process = spawner.start(
             SpawnRequest(egg, arguments, variables, cwd, log, bool(libraries))
         )
@@ -86,7 +87,8 @@ class RunnerProcess:
     def _send_and_wait(self, message: str) -> None:
         with suppress(OSError), self._process.stdin as pipe:
             pipe.write(f"{self._setup}\n{message}".encode())
-        self._exit_status = self._process.wait()
+        with FailureLog(f"Cannot read the exit status of process {self.pid}"):
+            self._exit_status = self._process.wait()
         self.ended.set()
 
 

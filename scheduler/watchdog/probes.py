@@ -17,6 +17,7 @@ from crawlplatform.errors import CrawlError, UnavailableError
 from scheduler.node.pidfile import local_nodes
 from scheduler.policy.diagnosis import ClusterLiveness
 from scheduler.policy.units import show_duration
+from scheduler.replies import parse_reply
 
 ANSWER_WITHIN_SECONDS = 6
 LONGEST_CRON_LAG = timedelta(minutes=1)
@@ -110,7 +111,7 @@ def _heartbeats(target: Target, working: Sequence[str]) -> Iterator[Observation]
         refusal = ""
         try:
             client = Client(working, target.token, timeout=ANSWER_WITHIN_SECONDS)
-            pulse = ClusterLiveness.model_validate(client.get("/api/pulse"))
+            pulse = parse_reply(ClusterLiveness, client.get("/api/pulse"))
         except CrawlError as error:
             refusal = f"It asked a scheduler, and was told: {error}"
         yield Observation("pulse", "Heartbeats can be read", "Heartbeats cannot be read", refusal)
