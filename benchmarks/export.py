@@ -16,18 +16,18 @@ from crawlplatform.client import Client
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from tests.support.cluster import Cluster
-from tests.support.world import World
+from tests.support.store_driver import StoreDriver
 
 
 def fill(folder: Path, count: int) -> str:
     """Two jobs, of which the second has another price for every hundredth item."""
     with closing(Database(f"sqlite:///{folder}/crawl.db")) as db:
         migrate(db)
-        world = World(db)
+        driver = StoreDriver(db)
         for run in range(2):
-            world.pass_time(hours=1)
-            world.submit(key="sku")
-            running = world.start()
+            driver.pass_time(hours=1)
+            driver.submit(key="sku")
+            running = driver.start()
             for first in range(0, count, 1000):
                 numbers = range(first, min(first + 1000, count))
                 running.send(first, *(item(number, run) for number in numbers))

@@ -28,7 +28,7 @@ from scheduler.store.schedules import ticks
 from scheduler.store.tables import Row
 from tests.support.cluster import Cluster
 from tests.support.servers import PostgreSQL, Redis
-from tests.support.world import World
+from tests.support.store_driver import StoreDriver
 
 REPEATS = 11
 RUNS = 100
@@ -50,12 +50,12 @@ def make_patterns(url: str) -> None:
     """One real row of each table, for `multiply` to copy."""
     with closing(Database(url)) as db:
         migrate(db)
-        world = World(db)
-        world.now = datetime.now(UTC)
-        world.schedule("pattern", key="sku")
-        world.pass_time(hours=1)
-        world.cron()
-        world.start().succeed()
+        driver = StoreDriver(db)
+        driver.now = datetime.now(UTC)
+        driver.schedule("pattern", key="sku")
+        driver.pass_time(hours=1)
+        driver.cron()
+        driver.start().succeed()
 
 
 def multiply(sql: psycopg.Connection, table: str, count: int, **varied: str) -> None:
@@ -205,16 +205,16 @@ def steps_ms(url: str) -> dict[str, float]:
 
     with closing(Database(url)) as db:
         migrate(db)
-        world = World(db)
-        world.now = datetime.now(UTC)
-        world.schedule("timed", cron=None, every="1s")
+        driver = StoreDriver(db)
+        driver.now = datetime.now(UTC)
+        driver.schedule("timed", cron=None, every="1s")
         for _ in range(RUNS):
-            timed("finding nothing due", world.do, ticks.schedules_with_work)
-            world.pass_time(seconds=1)
-            world.check_in()
-            timed("a tick", world.cron)
-            [assignment] = timed("choosing a node", world.assign)
-            running = timed("a claim", world.claim, assignment.attempt_id)
+            timed("finding nothing due", driver.do, ticks.schedules_with_work)
+            driver.pass_time(seconds=1)
+            driver.check_in()
+            timed("a tick", driver.cron)
+            [assignment] = timed("choosing a node", driver.assign)
+            running = timed("a claim", driver.claim, assignment.attempt_id)
             timed("an item, and the verdict", running.succeed)
     return {name: statistics.median(each) for name, each in times.items()}
 

@@ -84,7 +84,7 @@ def main() -> None:
         with redirect_stdout(io.StringIO()), cluster:
             for name in "ab":
                 cluster.add_node(name, slots=2)
-            cluster.api.deploy("mishaps")
+            cluster.api.deploy("testbed")
             results = [allowance(cluster.api), isolation(cluster.api)]
     print(*results, sep="\n")
 

@@ -67,7 +67,7 @@ def million(cluster):
             rows.write("id,town\n")
             rows.writelines(f"{number:09},Town {number % 50}\n" for number in range(count))
         began, peak = time.monotonic(), [0, 0]
-        arguments = ["run", "lookup", "-p", "mishaps", "--label", "nowhere", "--tasks", file]
+        arguments = ["run", "lookup", "-p", "testbed", "--label", "nowhere", "--tasks", file]
         client = psutil.Popen([Path(cluster.schedulers[0].command[0]), *arguments], env=cluster.env)
         while client.poll() is None:
             with suppress(psutil.Error):
@@ -97,7 +97,7 @@ def main():
             Cluster(Path(folder), CRAWL_ALLOW_NETWORKS="127.0.0.1", **env) as cluster,
         ):
             cluster.add_node("a", slots=9)
-            cluster.api.deploy("mishaps")
+            cluster.api.deploy("testbed")
             cluster.api.deploy("crawlplatform", built_in_egg())
             results = [warm_crawl(cluster, site), killed_bulk_job(cluster, site), *million(cluster)]
     print(*results, sep="\n")

@@ -72,10 +72,10 @@ def connection(redis):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """A scheduler on SQLite and one node, with the project "mishaps" deployed."""
+    """A scheduler on SQLite and one node, with the project "testbed" deployed."""
     with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 

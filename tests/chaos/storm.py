@@ -86,7 +86,7 @@ class Storm:
     def prepare(self):
         for name in ("a", "b", "c"):
             self.cluster.add_node(name, slots=3)
-        self.cluster.api.deploy("mishaps")
+        self.cluster.api.deploy("testbed")
         args = {"url": self.site.chain(PAGES)}
         self.site.pages = {path: partial(slowly, each) for path, each in self.site.pages.items()}
         self.web_truth = self.web.web(WEB_PAGES, seconds=PAGE_SECONDS)
@@ -105,7 +105,7 @@ class Storm:
         extras["tasks"] = bulk | {"tasks": [*self.keys[:20], "poison", *self.keys[20:]]}
         self.site.pages["/hook"] = self._hear
         for name, seconds in SCHEDULES.items():
-            spec = {"project": "mishaps", "spider": "stamped", "args": args, "retries": 3}
+            spec = {"project": "testbed", "spider": "stamped", "args": args, "retries": 3}
             spec |= {"every": f"{seconds}s", "on_finish": f"{self.site.url}/hook"}
             spec["archive"] = name in ARCHIVED
             spec |= extras.get(name, {"catch_up": name})

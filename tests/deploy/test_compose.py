@@ -160,7 +160,7 @@ def test_from_empty_volumes_the_services_come_up_crawl_and_are_watched(
         assert_guarded(redis, host.ports["redis"], secrets["REDIS_PASSWORD"])
 
         until(host.start(stack, "watchdog", "calm").is_healthy, "the watchdog's first look")
-        assert receiver.news(kind="watchdog") == []
+        assert receiver.alerts(kind="watchdog") == []
         for scheduler in parts[:2]:
             scheduler.kill()
         host.start(stack, "watchdog", "alarmed")

@@ -26,7 +26,7 @@ def cluster(tmp_path_factory, redis):
     folder = tmp_path_factory.mktemp("cluster")
     with Cluster(folder, CRAWL_REDIS_URL=redis.url, **WITHOUT_POSIX) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 
@@ -40,7 +40,7 @@ def test_the_calls_are_gone(use):
 
 def test_a_job_runs_and_its_whole_tree_is_measured(cluster, api, site):
     job_id = api.submit(
-        "hog", args={"url": site.chain(1, gate_at=0), "megabytes": 300}, memory="300MB"
+        "uses_memory", args={"url": site.chain(1, gate_at=0), "megabytes": 300}, memory="300MB"
     )
     until(lambda: "over its memory ceiling" in api.log(job_id), "the node to see the child")
     site.opened.set()
@@ -66,7 +66,7 @@ def test_a_cancelled_job_closes_its_spider(cluster, api, site):
 
 
 def test_a_job_that_does_not_listen_is_killed_with_its_tree(api):
-    job_id = api.submit("spins")
+    job_id = api.submit("blocks_reactor")
     pid = api.running(job_id, items=1)["pid"]
     [item] = api.items(job_id)
 

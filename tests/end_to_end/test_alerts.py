@@ -30,7 +30,7 @@ def cluster(tmp_path_factory, redis, receiver):
     env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_ALERT_URLS": receiver.hook, "CRAWL_LOW_DISK": "1MB"}
     with Cluster(tmp_path_factory.mktemp("cluster"), schedulers=2, **env) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 
@@ -58,7 +58,7 @@ def test_a_healthy_cluster_is_quiet_and_its_channel_can_be_tried(cluster, receiv
     refused = cluster.crawlctl("alerts", "test")
     receiver.status = 200
 
-    assert (errors, tried.returncode, [each["kind"] for each in receiver.news()]) == (
+    assert (errors, tried.returncode, [each["kind"] for each in receiver.alerts()]) == (
         [],
         0,
         ["test"],
@@ -68,7 +68,7 @@ def test_a_healthy_cluster_is_quiet_and_its_channel_can_be_tried(cluster, receiv
 
 
 def test_every_replica_has_the_clusters_metrics(cluster, api, site):
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(3)}}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.chain(3)}}
     api.call("PUT", "/api/schedules/pages", spec | {"cron": "0 0 1 1 *", "fresh_within": "1d"})
     assert metrics(cluster)["crawl_schedule_stale_timestamp_seconds", "pages"] > time.time()
     job = run(api, "pages")
@@ -120,7 +120,7 @@ def test_killing_a_node_sends_one_alert_and_one_recovery(cluster, receiver):
 
 
 def test_an_alert_outlasts_its_channels_outage_and_scraped_text_pings_nobody(api, receiver):
-    spec = {"project": "mishaps", "spider": "counting", "retries": 0, "alert_after": 1}
+    spec = {"project": "testbed", "spider": "counting", "retries": 0, "alert_after": 1}
     spec["args"] = {"count": "@everyone"}
     api.call("PUT", "/api/schedules/hostile", spec | {"cron": "0 0 1 1 *"})
     receiver.status = 500
@@ -131,7 +131,7 @@ def test_an_alert_outlasts_its_channels_outage_and_scraped_text_pings_nobody(api
     alert = receiver.wait("open", subject="hostile")
 
     assert "@everyone" in job["message"]
-    assert ("everyone" in alert["cause"], "@" in json.dumps(receiver.taken)) == (True, False)
+    assert ("everyone" in alert["cause"], "@" in json.dumps(receiver.received)) == (True, False)
     assert alert["link"].endswith(f"/jobs/{job['id']}")
 
 

@@ -22,7 +22,7 @@ def cluster(tmp_path_factory, redis, minio):
     servers = {"CRAWL_REDIS_URL": redis.url, "CRAWL_ARCHIVE_URL": minio.new_bucket()}
     with Cluster(tmp_path_factory.mktemp("cluster"), **servers) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 
@@ -107,12 +107,12 @@ def test_tasks_replay_each_with_its_own_answers(api, site):
 
 def test_a_scrapy_redis_list_is_replayed_from_what_the_job_took(api, redis, site):
     with redis_py.Redis.from_url(redis.url) as client:
-        client.lpush("listed:start_urls", site.chain(2))
-        job = api.finish("listed", archive=True)
-        client.lpush("listed:start_urls", f"{site.url}/next")
+        client.lpush("redis_list:start_urls", site.chain(2))
+        job = api.finish("redis_list", archive=True)
+        client.lpush("redis_list:start_urls", f"{site.url}/next")
 
         assert_replays_alike(api, site, job)
-        assert client.llen("listed:start_urls") == 1
+        assert client.llen("redis_list:start_urls") == 1
 
 
 def test_the_rendered_page_and_its_screenshot_are_archived(api, site):
@@ -162,7 +162,7 @@ def test_a_node_that_cannot_see_the_folder_is_told_and_old_archives_go(tmp_path,
         folder.rename(elsewhere := tmp_path / "elsewhere")
         folder.mkdir()
         node = cluster.add_node("node-1")
-        api.deploy("mishaps")
+        api.deploy("testbed")
         job_id = api.submit("follow", args={"url": site.chain(1)}, archive=True)
 
         until(lambda: "does not share" in api.node("node-1")["archive_problem"])

@@ -19,7 +19,7 @@ def cluster(tmp_path_factory):
     env = {"CRAWL_ALLOW_NETWORKS": "127.0.0.1", "CRAWL_PAGE_IDLE": "4s", "CRAWL_SUBMIT_RATE": "5/s"}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
         cluster.add_node("a", "--reserve", "page=1", slots=2)
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 

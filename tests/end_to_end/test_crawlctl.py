@@ -9,7 +9,7 @@ pytestmark = pytest.mark.servers
 
 FILE = """
 [schedules.{name}]
-project = "mishaps"
+project = "testbed"
 spider = "counting"
 cron = "{cron}"
 """
@@ -24,7 +24,7 @@ def test_run_waits_and_the_results_can_be_read(cluster, site, tmp_path):
     site.pages["/"] = page("[bold]\x1b[2Jcafé")
 
     done = cluster.crawlctl(
-        "run", "follow", "-p", "mishaps", "-a", f"url={site.url}", "--wait", "--json"
+        "run", "follow", "-p", "testbed", "-a", f"url={site.url}", "--wait", "--json"
     )
     job_id = json.loads(done.stdout)["id"]
     cluster.crawlctl("items", job_id, "-o", tmp_path / "out.jsonl")
@@ -43,7 +43,7 @@ def test_run_waits_and_the_results_can_be_read(cluster, site, tmp_path):
 def test_a_failed_job_fails_the_command_and_its_text_stays_text(cluster):
     code = "[red]\x1b]0;title\x07"
     done = cluster.crawlctl(
-        "run", "exits", "-p", "mishaps", "-a", f"code={code}", "--retries=0", "--wait"
+        "run", "exits", "-p", "testbed", "-a", f"code={code}", "--retries=0", "--wait"
     )
 
     assert done.returncode == 1

@@ -29,7 +29,7 @@ def cluster(tmp_path_factory, redis):
     env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_USER_AGENTS": CHROME}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
         cluster.add_node("a")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 
@@ -209,7 +209,7 @@ def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site
         "/notes.txt": lambda: typed(site.current.headers["Cookie"], "text/plain"),
     }
 
-    job = api.finish("former", args={"urls": site.url}, engine="auto")
+    job = api.finish("posts_form", args={"urls": site.url}, engine="auto")
 
     assert engines(api, job) == {
         "q=1yes": "browser",
@@ -277,7 +277,7 @@ def test_a_projects_own_engine_takes_its_place_on_the_ladder(api, site):
 
     site.pages = {"/": door(page("first", "/next")), "/next": door(page("next"))}
 
-    job = api.finish("knocking", args={"urls": site.url})
+    job = api.finish("custom_engine", args={"urls": site.url})
 
     assert engines(api, job) == {"first": "knocker", "next": "knocker"}
     assert site.paths() == ["/robots.txt", "/", "/", "/next"]
@@ -292,7 +292,7 @@ def test_a_project_made_for_scrapy_playwright_works_unchanged_and_is_held_to_the
     }
     with Tinyproxy(1) as proxy:
         api.use_proxies(proxy.line)
-        job = api.finish("playwrighting", args={"urls": site.url})
+        job = api.finish("uses_playwright", args={"urls": site.url})
 
     items = api.items(job["id"])
     assert [each["title"] for each in items] == ["plain", "clicked", "last"], api.log(job["id"])

@@ -20,12 +20,12 @@ from tests.support.cluster import (
     owned_by,
     run,
 )
+from tests.support.dashboard_client import logged_in
 from tests.support.eggs import tiny_egg
-from tests.support.installation import address_book, connect, up
+from tests.support.installation import connect, read_cluster_file, up
 from tests.support.ports import spare_port
 from tests.support.servers import is_alive
 from tests.support.sites import page
-from tests.support.visitors import logged_in
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
@@ -104,7 +104,7 @@ def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(check
 def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_path, env):
     (tmp_path / "mine.toml").write_text('[schedules.mine]\nspider = "site"\ncron = "@yearly"')
     service = up(tmp_path, env, "--nodes", "2", "--schedulers", "2", "--config", "mine.toml")
-    api, before = connect(tmp_path), address_book(tmp_path)
+    api, before = connect(tmp_path), read_cluster_file(tmp_path)
 
     assert (tmp_path / ".crawl/cluster.json").stat().st_mode & 0o777 == 0o600
     assert [each["role"] for each in before["processes"]] == [
@@ -122,7 +122,7 @@ def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_
         assert client.info("persistence")["aof_enabled"]
 
     def pids():
-        return {each["pid"] for each in address_book(tmp_path)["processes"]}
+        return {each["pid"] for each in read_cluster_file(tmp_path)["processes"]}
 
     first = pids()
     for pid in first:
@@ -136,12 +136,12 @@ def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_
 def test_ctrl_c_costs_a_job_no_retry_and_a_users_release_outlasts_a_restart(tmp_path, env, site):
     service, api = up(tmp_path, env), connect(tmp_path)
     api.deploy("crawlplatform", tiny_egg(), "mine")
-    api.deploy("mishaps")
+    api.deploy("testbed")
     job_id = api.submit("slow", args={"url": site.chain(4, gate_at=3)})
     api.running(job_id, items=1)
 
     assert service.stop() == 0
-    assert (owned_by(env[OWNER]), address_book(tmp_path)) == ([], None)
+    assert (owned_by(env[OWNER]), read_cluster_file(tmp_path)) == ([], None)
     site.opened.set()
     service, api = up(tmp_path, env), connect(tmp_path)
 
@@ -182,7 +182,9 @@ def test_the_wheel_works_away_from_the_checkout(checkout, tmp_path, env, site):
     assert done.stdout.endswith("succeeded. 1 item from 1 page.\n")
     assert api.items(done.stdout.split()[1])[0]["title"] == "Only page"
     assert not (packages / "demo").exists()
-    visitor = logged_in(address_book(tmp_path)["urls"][0], address_book(tmp_path)["token"])
+    visitor = logged_in(
+        read_cluster_file(tmp_path)["urls"][0], read_cluster_file(tmp_path)["token"]
+    )
     assert "1 item from 1 page" in visitor.read("/")
     assert ":focus-visible" in visitor.read("/static/dashboard.css")
     assert "crawlctl dashboard" in service.log.read_text()

@@ -40,7 +40,7 @@ def cluster(tmp_path_factory, redis, wheels):
     pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels, "PIP_CONFIG_FILE": os.devnull}
     with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url, **pip) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 
@@ -66,7 +66,7 @@ def assert_nowhere(cluster, redis, word, *jobs):
 
 def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, shop):
     shop.trade.password = "c0rrect hørse"
-    cluster.crawlctl("secrets", "set", "SHOP_PASSWORD", typed=f"{shop.trade.password}\r\n")
+    cluster.crawlctl("secrets", "set", "SHOP_PASSWORD", stdin=f"{shop.trade.password}\r\n")
     api.call("POST", "/api/domains/127.0.0.1/pause")
     spec = {"project": "crawlplatform", "args": {"url": shop.url}, "secrets": ["SHOP_PASSWORD"]}
 
@@ -84,10 +84,10 @@ def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, sh
 
 def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, redis, site):
     for name in ("PIN", "OTHER"):
-        api.call("PUT", f"/api/projects/mishaps/secrets/{name}", {"value": "hunter2 'é\"&"})
+        api.call("PUT", f"/api/projects/testbed/secrets/{name}", {"value": "hunter2 'é\"&"})
     site.pages["/at-hunter2%20%27%C3%A9%22%26"] = page("found")
 
-    job = api.finish("leaky", args={"url": site.url}, secrets=["PIN"], archive=True)
+    job = api.finish("leaks_secret", args={"url": site.url}, secrets=["PIN"], archive=True)
 
     assert api.items(job["id"]) == [{"others": False}]
     for words in ("logged b'***'", "written ***", "ValueError: raised ***"):
@@ -96,9 +96,9 @@ def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, r
 
 
 def test_a_secret_must_exist_and_only_an_admin_may_name_one(api):
-    spec = {"project": "mishaps", "spider": "leaky", "secrets": ["MISSING"]}
+    spec = {"project": "testbed", "spider": "leaks_secret", "secrets": ["MISSING"]}
 
-    with pytest.raises(InvalidError, match="crawlctl secrets set MISSING --project mishaps"):
+    with pytest.raises(InvalidError, match="crawlctl secrets set MISSING --project testbed"):
         api.call("POST", "/api/jobs", spec)
     with pytest.raises(ForbiddenError, match="secrets: this needs an admin token"):
         api.with_token(api.new_token("submit")).call("POST", "/api/jobs", spec)
@@ -165,7 +165,7 @@ def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, s
     feeds = {
         f"{tmp_path}/%(crawl_job_id)s-%(crawl_attempt)s-%(crawl_planned_at)s.jl": {"format": "jl"}
     }
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(2)}}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.chain(2)}}
     follower = {"after": "first", "on_finish": f"{site.url}/hook", "settings": {"FEEDS": feeds}}
     api.call(
         "POST", "/api/apply", {"schedules": {"first": spec | NEVER, "a-second": spec | follower}}
@@ -179,7 +179,7 @@ def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, s
     assert (body, headers["webhook-id"]) == (heard[0][1], event["id"])
     assert event == event | {name: job[name] for name in ("state", "reason", "planned_at", "items")}
     assert event["items_url"] == f"{api.urls[0]}/api/jobs/{job['id']}/items"
-    key = api.call("POST", "/api/projects/mishaps/webhook-key")["key"].removeprefix("whsec_")
+    key = api.call("POST", "/api/projects/testbed/webhook-key")["key"].removeprefix("whsec_")
     signed = f"{event['id']}.{headers['webhook-timestamp']}.".encode() + body
     digest = hmac.digest(base64.b64decode(key), signed, "sha256")
     assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
@@ -188,7 +188,7 @@ def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, s
 
 
 def test_a_loader_that_is_killed_and_resumed_gets_every_item_once(cluster, api, site, tmp_path):
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(3)}}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.chain(3)}}
     api.call("PUT", "/api/schedules/loaded", spec | NEVER | {"archive": True})
     first = api.wait(api.call("POST", "/api/schedules/loaded/run")["id"])
     file = tmp_path / "feed.jsonl"

@@ -24,7 +24,7 @@ def cluster(tmp_path_factory, redis):
     with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url) as cluster:
         for name in "ab":
             cluster.add_node(name, slots=2)
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 
@@ -138,7 +138,7 @@ def test_what_fails_for_good_is_listed_by_name_and_takes_nothing_else_along(clus
     }
 
     job = api.wait(
-        api.submit("fragile", args={"url": site.url}, resume=True, retries=1), seconds=200
+        api.submit("faulty_pages", args={"url": site.url}, resume=True, retries=1), seconds=200
     )
 
     assert (job["state"], job["complete"]) == ("succeeded", False)
@@ -154,7 +154,7 @@ def test_every_worker_logs_in_and_deliberate_repeats_are_kept(api, site):
     site.pages["/login"] = Reply(headers={"Set-Cookie": "member=yes"})
     site.fill(600)
 
-    job = api.finish("member", args={"url": site.url, "count": 600}, workers=2)
+    job = api.finish("logs_in", args={"url": site.url, "count": 600}, workers=2)
 
     items = api.items(job["id"])
     assert items.count({"from": "start"}) == 1
@@ -168,7 +168,7 @@ def test_every_worker_logs_in_and_deliberate_repeats_are_kept(api, site):
 def test_a_plain_job_logs_in_too(api, site):
     site.fill(1)
 
-    assert api.finish("member", args={"url": site.url, "count": 1})["items"] == 3
+    assert api.finish("logs_in", args={"url": site.url, "count": 1})["items"] == 3
     assert site.paths()[:2] == ["/robots.txt", "/login"]
 
 
@@ -177,19 +177,19 @@ def test_a_scrapy_redis_spider_works_from_its_list_and_a_second_run_works_too(ap
     client = redis_py.Redis.from_url(redis.url)
 
     for _ in range(2):
-        client.rpush("listed:start_urls", json.dumps({"url": f"{site.url}/0"}))
-        job = api.finish("listed")
+        client.rpush("redis_list:start_urls", json.dumps({"url": f"{site.url}/0"}))
+        job = api.finish("redis_list")
 
         assert (job["complete"], api.titles(job["id"])) == (True, ["0", "1", "2"])
-        assert not client.exists("listed:start_urls")
+        assert not client.exists("redis_list:start_urls")
 
 
 def test_a_scrapy_redis_job_that_starts_over_still_has_its_start_urls(api, redis, site):
     site.chain(3, gate_at=1)
     client = redis_py.Redis.from_url(redis.url)
-    client.rpush("listed:start_urls", json.dumps({"url": f"{site.url}/0"}))
-    job_id = api.submit("listed")
-    until(lambda: "/1" in site.paths() and not client.exists("listed:start_urls"))
+    client.rpush("redis_list:start_urls", json.dumps({"url": f"{site.url}/0"}))
+    job_id = api.submit("redis_list")
+    until(lambda: "/1" in site.paths() and not client.exists("redis_list:start_urls"))
 
     redis.wipe()
     site.opened.set()
@@ -198,9 +198,9 @@ def test_a_scrapy_redis_job_that_starts_over_still_has_its_start_urls(api, redis
 
 
 def test_a_start_url_list_of_the_wrong_type_fails_the_job(api, redis):
-    redis_py.Redis.from_url(redis.url).sadd("listed:start_urls", "{}")
+    redis_py.Redis.from_url(redis.url).sadd("redis_list:start_urls", "{}")
 
-    job = api.finish("listed")
+    job = api.finish("redis_list")
 
     redis.wipe()
     assert "WRONGTYPE" in job["message"]
@@ -211,8 +211,8 @@ def test_scrapys_own_kinds_of_spider_work_and_a_redirect_back_erases_nothing(api
     site.pages |= {"/2": page(2, "/back"), "/back": redirect("/1")}
     site.pages["/map.xml"] = sitemap(f"{site.url}/0", f"{site.url}/2")
 
-    ruled = api.submit("ruled", args={"url": f"{site.url}/0"}, resume=True)
-    mapped = api.submit("mapped", args={"url": f"{site.url}/map.xml"}, resume=True)
+    ruled = api.submit("crawl_rules", args={"url": f"{site.url}/0"}, resume=True)
+    mapped = api.submit("sitemap_pages", args={"url": f"{site.url}/map.xml"}, resume=True)
 
     assert (api.wait(ruled)["complete"], api.titles(ruled)) == (True, ["1", "2"])
     assert (api.wait(mapped)["complete"], api.titles(mapped)) == (True, ["0", "2"])
@@ -232,7 +232,7 @@ def test_a_worker_that_is_stopped_gives_back_the_pages_whose_files_it_lacks(api,
     site.pages |= {f"/{number}.png": Reply("picture") for number in range(3)}
     with paused(api, "localhost"):
         args = {"sites": site.url, "count": 3}
-        job_id = api.submit("illustrated", args=args, resume=True, retries=1)
+        job_id = api.submit("saves_files", args=args, resume=True, retries=1)
         until(lambda: {"/0", "/1", "/2"} <= set(site.paths()))
         os.kill(api.running(job_id)["pid"], signal.SIGTERM)
         api.wait(job_id, lambda job: job["attempts"][0]["reason"])
@@ -261,7 +261,7 @@ def test_over_its_memory_ceiling_a_worker_is_replaced_at_no_cost(api, site):
     site.pages["/2"] = page("heavy", "/3")
 
     job = api.finish(
-        "fragile",
+        "faulty_pages",
         args={"url": start},
         resume=True,
         memory="200MB",

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.support.cluster import BIN, Service, run
-from tests.support.installation import address_book, connect, up
+from tests.support.installation import connect, read_cluster_file, up
 from tests.support.ports import spare_port
 from tests.support.waiting import until
 
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 def contents(api):
     jobs = api.all("/api/jobs")
-    paths = ("/api/schedules", "/api/projects/mishaps/secrets", "/api/schedules/kept/feed")
+    paths = ("/api/schedules", "/api/projects/testbed/secrets", "/api/schedules/kept/feed")
     return jobs, [(api.items(j["id"]), api.log(j["id"])) for j in jobs], list(map(api.all, paths))
 
 
@@ -26,8 +26,8 @@ def test_an_installation_grows_restarts_and_moves_and_stays_whole(tmp_path, env,
 
     service, api = up(tmp_path, env, "--listen", "127.0.0.5"), connect(tmp_path)
     api.limit("*", rate="1000/s")
-    api.deploy("mishaps")
-    api.call("PUT", "/api/projects/mishaps/secrets/PIN", {"value": "hunter2"})
+    api.deploy("testbed")
+    api.call("PUT", "/api/projects/testbed/secrets/PIN", {"value": "hunter2"})
 
     # A node at another address joins with the printed command, and shares a frontier in Redis.
     printed = crawlctl("nodes", "add", "far").stdout.strip().replace("0.0.0.0", "127.0.0.6")
@@ -35,7 +35,7 @@ def test_an_installation_grows_restarts_and_moves_and_stays_whole(tmp_path, env,
     command = ["env", *printed.split(), "--label", "far", "--port", str(spare_port())]
     (elsewhere := tmp_path / "elsewhere").mkdir()
     far = Service("far", command, env | {"PATH": f"{BIN}:{env['PATH']}"}, elsewhere)
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(4, gate_at=2)}}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.chain(4, gate_at=2)}}
     spec |= {"labels": ["far"], "resume": True, "archive": True, "secrets": ["PIN"], "retries": 0}
     api.call("PUT", "/api/schedules/kept", spec | {"cron": "0 0 29 2 *"})
     job_id = api.call("POST", "/api/schedules/kept/run")["id"]
@@ -43,9 +43,9 @@ def test_an_installation_grows_restarts_and_moves_and_stays_whole(tmp_path, env,
     assert api.node("far")["url"].startswith("http://127.0.0.6:")
 
     # The scheduler and then the node are restarted under the job.
-    [scheduler] = [p for p in address_book(tmp_path)["processes"] if p["role"] == "scheduler"]
+    [scheduler] = [p for p in read_cluster_file(tmp_path)["processes"] if p["role"] == "scheduler"]
     os.kill(scheduler["pid"], signal.SIGTERM)
-    until(lambda: scheduler not in address_book(tmp_path)["processes"] and api.is_healthy())
+    until(lambda: scheduler not in read_cluster_file(tmp_path)["processes"] and api.is_healthy())
     far.stop()
     site.opened.set()
     far.start()

@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 def shared(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_LOST_AFTER="6s") as cluster:
         cluster.add_node("a")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 
@@ -44,7 +44,7 @@ def api(cluster):
 
 
 def test_a_restarted_node_leaves_no_orphan(cluster, api):
-    job_id = api.submit("spins")
+    job_id = api.submit("blocks_reactor")
     pid = api.running(job_id, items=1)["pid"]
     [item] = api.items(job_id)
 
@@ -58,7 +58,7 @@ def test_a_restarted_node_leaves_no_orphan(cluster, api):
 
 
 def test_a_restarted_node_kills_the_browser_of_an_attempt_that_died_meanwhile(cluster, api):
-    job_id = api.submit("browses", args={"chromium": str(program("chromium"))})
+    job_id = api.submit("opens_browser", args={"chromium": str(program("chromium"))})
     runner = psutil.Process(api.running(job_id, items=1)["pid"])
     tree = runner.children(recursive=True)
     assert any("chrom" in each.name() for each in tree)
@@ -97,7 +97,7 @@ def test_a_replaced_attempt_stops_itself_and_its_late_items_are_refused(cluster,
     os.kill(rival, signal.SIGSTOP)
     site.opened.set()
     os.kill(zombie, signal.SIGCONT)
-    log = cluster.folder / f"a/logs/mishaps/stamped/{job_id}.log"
+    log = cluster.folder / f"a/logs/testbed/stamped/{job_id}.log"
     until(lambda: "has already ended" in log.read_text(), "the refusal", seconds=4)
     os.kill(rival, signal.SIGCONT)
 

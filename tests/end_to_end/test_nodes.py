@@ -50,10 +50,10 @@ def test_a_revoked_token_is_turned_away(api, node_url):
 def test_scrapyds_pages_show_a_job_and_its_log_and_can_cancel_it(cluster, api, node_url, site):
     job_id = api.submit("slow", args={"url": site.chain(100)})
     pid = api.running(job_id, items=1)["pid"]
-    cancel = f"{node_url}/cancel.json?project=mishaps&job={job_id}"
+    cancel = f"{node_url}/cancel.json?project=testbed&job={job_id}"
 
     assert f"<td>{pid}</td>" in visit(f"{node_url}/jobs", cluster.token).data.decode()
-    assert "<li>mishaps</li>" in visit(node_url, cluster.token).data.decode()
+    assert "<li>testbed</li>" in visit(node_url, cluster.token).data.decode()
     assert visit(cancel, cluster.token, "POST", Origin="http://elsewhere.test").status == 403
     assert visit(cancel, cluster.token, "POST", Origin=node_url).json()["prevstate"] == "running"
 
@@ -80,7 +80,9 @@ def test_an_egg_and_a_job_sent_to_a_node_become_the_clusters(cluster, api, node_
 
 
 def test_an_attempt_sees_no_secret_of_the_platform_and_shows_none_of_its_own(cluster, api):
-    job = api.finish("curious", args={"argument": "a b"}, settings={"FTP_PASSWORD": "hunter2"})
+    job = api.finish(
+        "describes_process", args={"argument": "a b"}, settings={"FTP_PASSWORD": "hunter2"}
+    )
 
     [seen] = api.items(job["id"])
     assert (seen["argument"], seen["password"]) == ("a b", "hunter2")
@@ -95,7 +97,7 @@ def test_an_attempt_sees_no_secret_of_the_platform_and_shows_none_of_its_own(clu
 def test_a_job_can_tighten_a_limit_but_not_loosen_it(api, site):
     settings = {"DOWNLOAD_DELAY": 0, "DEPTH_LIMIT": 2}
 
-    job = api.finish("deliberate", args={"url": site.chain(10)}, settings=settings)
+    job = api.finish("delay_attribute", args={"url": site.chain(10)}, settings=settings)
 
     assert job["items"] == 3
     assert "DOWNLOAD_DELAY = 0 is ignored" in api.log(job["id"])
@@ -117,7 +119,7 @@ def test_jobs_go_by_priority_to_a_node_with_their_labels_and_say_what_they_wait_
     with Cluster(tmp_path) as cluster:
         api = cluster.api
         cluster.add_node("small", slots=1)
-        api.deploy("mishaps")
+        api.deploy("testbed")
         api.deploy("tiny", tiny_egg())
         blocker = api.submit("follow", args={"url": site.chain(1, gate_at=0)})
         api.running(blocker)

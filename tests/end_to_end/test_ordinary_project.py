@@ -70,7 +70,7 @@ def test_the_scrapyd_client_command_lists_and_schedules(cluster, api, checkout, 
     def client(*arguments):
         return run("scrapyd-client", *arguments, env=cluster.env, cwd=checkout).stdout.split()
 
-    assert client("projects") == ["bookshop", "mishaps"]
+    assert client("projects") == ["bookshop", "testbed"]
     assert client("spiders", "-p", "bookshop") == ["bookshop:", "books"]
     job_id = client("schedule", "-p", "bookshop", "books", "--arg", f"url={library.url}")[-1]
     assert api.wait(job_id)["items"] == 2
@@ -78,17 +78,17 @@ def test_the_scrapyd_client_command_lists_and_schedules(cluster, api, checkout, 
 
 def test_the_scrapyd_client_library_follows_and_cancels_a_job(cluster, api, site):
     client = ScrapydClient(cluster.urls[0], "anyone", cluster.token)
-    job_id = client.schedule("mishaps", "slow", [("url", site.chain(100))])
+    job_id = client.schedule("testbed", "slow", [("url", site.chain(100))])
     pid = api.running(job_id, items=1)["pid"]
 
-    assert [(job["id"], job["pid"]) for job in client.jobs("mishaps")["running"]] == [(job_id, pid)]
+    assert [(job["id"], job["pid"]) for job in client.jobs("testbed")["running"]] == [(job_id, pid)]
     assert client.daemonstatus()["running"] == 1
-    assert client.cancel("mishaps", job_id)["prevstate"] == "running"
+    assert client.cancel("testbed", job_id)["prevstate"] == "running"
     assert api.wait(job_id)["state"] == "cancelled"
     assert client.status(job_id)["currstate"] == "finished"
-    assert client.cancel("mishaps", job_id)["prevstate"] is None
+    assert client.cancel("testbed", job_id)["prevstate"] is None
     with pytest.raises(ErrorResponse, match="did you mean 'slow'"):
-        client.schedule("mishaps", "sloww")
+        client.schedule("testbed", "sloww")
 
 
 def test_crawlctl_deploy_builds_the_egg_too(cluster, checkout, tmp_path):

@@ -17,12 +17,12 @@ from tests.support.waiting import until
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 # Never dispatched, so these ticks cost no process.
-IDLE = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"], "every": "1s"}
+IDLE = {"project": "testbed", "spider": "counting", "labels": ["nowhere"], "every": "1s"}
 
 
 def equip(cluster):
     cluster.add_node("a")
-    cluster.api.deploy("mishaps")
+    cluster.api.deploy("testbed")
     return cluster.api
 
 
@@ -79,7 +79,7 @@ def test_attempts_ride_out_a_scheduler_outage_and_missed_windows_are_caught_up(t
         url = site.chain(6, gate_at=2)
         job_id = api.submit("follow", args={"url": url})
         api.running(job_id, items=2)
-        stamped = {"project": "mishaps", "spider": "stamped", "args": {"url": f"{site.url}/5"}}
+        stamped = {"project": "testbed", "spider": "stamped", "args": {"url": f"{site.url}/5"}}
         api.call("PUT", "/api/schedules/all", stamped | {"every": "4s", "catch_up": "all"})
         api.call("PUT", "/api/schedules/none", IDLE | {"catch_up": "none"})
 
@@ -154,9 +154,9 @@ def test_the_leader_applies_the_retention_that_is_configured(tmp_path):
     with Cluster(tmp_path, CRAWL_KEEP_JOBS="1s", CRAWL_KEEP_RELEASES="1") as cluster:
         api = equip(cluster)
         job_id = api.finish("counting")["id"]
-        api.deploy("mishaps", version="2")
+        api.deploy("testbed", version="2")
 
-        until(lambda: len(api.all("/api/projects/mishaps/releases")) == 1)
+        until(lambda: len(api.all("/api/projects/testbed/releases")) == 1)
         until(lambda: api.job(job_id)["attempts"] == [])
 
         assert (api.log(job_id), api.items(job_id)) == ("", [{"number": 0}])

@@ -23,7 +23,7 @@ def cluster(tmp_path_factory, redis):
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
         for name in "ab":
             cluster.add_node(name, slots=2)
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 
@@ -66,7 +66,7 @@ def test_one_request_object_that_is_yielded_again_and_again_keeps_to_the_rate(ap
     site.fill(1)
     api.limit(HERE, rate="2/s", concurrency=4)
 
-    api.finish("insistent", args={"url": f"{site.url}/0"})
+    api.finish("repeats_request", args={"url": f"{site.url}/0"})
 
     assert (site.paths().count("/0"), site.busiest_second() <= 3) == (5, True)
 
@@ -199,7 +199,7 @@ def test_a_robots_txt_that_keeps_failing_fails_the_job_with_that_cause(api, site
 
 
 def test_a_middleware_that_robots_txt_waits_for_and_that_waits_for_it_is_a_stall(api, site):
-    job = api.finish("circular", args={"url": site.chain(1)}, stall_after="3s")
+    job = api.finish("robots_deadlock", args={"url": site.chain(1)}, stall_after="3s")
 
     assert (job["reason"], site.hits) == ("stalled", [])
 

@@ -27,7 +27,7 @@ def cluster(tmp_path_factory, redis):
     env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_USER_AGENTS": f"{CHROME}|{FIREFOX}"}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
         cluster.add_node("a")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 

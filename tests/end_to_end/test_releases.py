@@ -97,12 +97,12 @@ NEWER_RUNTIME = {"crawlplatform/protocol.py": lambda t: t.replace(b"VERSION = 1"
     ],
 )
 def test_a_bad_egg_is_refused_and_changes_nothing(api, egg, error, words):
-    before = api.all("/api/projects/mishaps/releases")
+    before = api.all("/api/projects/testbed/releases")
 
     with pytest.raises(error, match=words):
-        api.deploy("mishaps", egg(), "bad")
+        api.deploy("testbed", egg(), "bad")
 
-    assert api.all("/api/projects/mishaps/releases") == before
+    assert api.all("/api/projects/testbed/releases") == before
 
 
 def test_an_egg_that_hangs_is_refused_with_the_place_and_leaves_no_process(tmp_path):

@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 def test_a_stalled_attempt_is_killed_with_its_tree_and_frees_its_slot(api):
-    job = api.finish("spins", stall_after="7s")
+    job = api.finish("blocks_reactor", stall_after="7s")
 
     [attempt], [item] = job["attempts"], api.items(job["id"])
     assert (job["reason"], attempt["signal"]) == ("stalled", "SIGKILL")
@@ -43,7 +43,7 @@ def test_an_attempt_past_its_timeout_is_asked_to_stop_and_keeps_its_items(api, s
 
 
 def test_cancel_ends_even_a_spinning_attempt_and_is_refused_afterwards(api):
-    job_id = api.submit("spins", retries=3)
+    job_id = api.submit("blocks_reactor", retries=3)
     pid = api.running(job_id, items=1)["pid"]
 
     assert "Stopping" in api.call("POST", f"/api/jobs/{job_id}/cancel")["message"]
@@ -55,7 +55,7 @@ def test_cancel_ends_even_a_spinning_attempt_and_is_refused_afterwards(api):
 
 
 def test_no_part_of_a_browser_outlives_its_attempt(api):
-    job_id = api.submit("browses", args={"chromium": str(program("chromium"))})
+    job_id = api.submit("opens_browser", args={"chromium": str(program("chromium"))})
     pid = api.running(job_id, items=1)["pid"]
     tree = psutil.Process(pid).children(recursive=True)
     assert any(os.getpgid(each.pid) != pid for each in tree), "Chromium has its own group"
@@ -71,7 +71,7 @@ def test_no_part_of_a_browser_outlives_its_attempt(api):
 
 
 def test_cpu_is_counted_for_the_whole_tree(api):
-    job = api.finish("burner")
+    job = api.finish("uses_cpu")
 
     [item] = api.items(job["id"])
     assert job["attempts"][0]["cpu_seconds"] >= item["own_cpu"] + 0.95
@@ -79,7 +79,7 @@ def test_cpu_is_counted_for_the_whole_tree(api):
 
 def test_over_the_ceiling_an_attempt_is_warned_about_and_may_finish(api, site):
     job_id = api.submit(
-        "hog", args={"url": site.chain(1, gate_at=0), "megabytes": 300}, memory="300MB"
+        "uses_memory", args={"url": site.chain(1, gate_at=0), "megabytes": 300}, memory="300MB"
     )
 
     api.wait(job_id, lambda job: job["attempts"] and job["attempts"][0]["warning"])
@@ -93,7 +93,7 @@ def test_over_the_ceiling_an_attempt_is_warned_about_and_may_finish(api, site):
 
 def test_at_twice_the_ceiling_an_attempt_is_killed(api, site):
     job = api.finish(
-        "hog", args={"url": site.chain(1, gate_at=0), "megabytes": 400}, memory="200MB"
+        "uses_memory", args={"url": site.chain(1, gate_at=0), "megabytes": 400}, memory="200MB"
     )
 
     assert (job["reason"], job["attempts"][0]["signal"]) == ("memory", "SIGKILL")
@@ -101,7 +101,7 @@ def test_at_twice_the_ceiling_an_attempt_is_killed(api, site):
 
 
 def test_a_process_that_lingers_after_its_crawl_does_not_keep_the_job_open(api):
-    job = api.finish("lingers")
+    job = api.finish("leaves_thread")
 
     assert job["state"] == "succeeded"
     until(lambda: not is_alive(job["attempts"][0]["pid"]))

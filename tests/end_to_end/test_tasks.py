@@ -19,7 +19,7 @@ def cluster(tmp_path_factory, postgresql):
     env = {"CRAWL_DATABASE_URL": postgresql.new_database(), "CRAWL_TASK_TIMEOUT": "8s"}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
         cluster.add_node("a")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
         yield cluster
 
@@ -82,7 +82,7 @@ def test_a_file_is_run_and_its_failed_tasks_are_listed_and_retried(cluster, api,
     site.pages["/broken"] = Reply(status=400)
     rows = "\ufeffCounty export\nParcel ID;Town\n007;Köln\n007;x\n1;\n2;\nbroken;\nunusable;"
     (cluster.folder / "ids.csv").write_text(rows, newline="\r\n")
-    command = ["run", "lookup", "-p", "mishaps", "-a", f"url={site.url}", "--tasks", "ids.csv"]
+    command = ["run", "lookup", "-p", "testbed", "-a", f"url={site.url}", "--tasks", "ids.csv"]
 
     done = cluster.crawlctl(*command, "--wait", "--json")
 
@@ -106,7 +106,7 @@ def test_a_task_says_so_if_a_pipeline_or_a_middleware_has_dropped_its_work(api, 
     site.pages = {"/": page("home", "/flaky"), "/flaky": lambda: next(replies)}
     offsite = site.url.replace("127.0.0.1", "localhost")
 
-    job = api.finish("eager", tasks=[f"{site.url}/", offsite])
+    job = api.finish("early_item", tasks=[f"{site.url}/", offsite])
 
     retried, dropped = (each["error"] for each in api.all(f"/api/jobs/{job['id']}/tasks"))
     assert "a pipeline dropped an item" in retried

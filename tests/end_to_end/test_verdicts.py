@@ -44,15 +44,15 @@ def test_a_segfault_leaves_its_signal_and_its_place(api):
 
     assert_failed(job, "crashed", "SIGSEGV")
     assert job["attempts"][0]["signal"] == "SIGSEGV"
-    assert "breaking.py" in api.log(job["id"])
+    assert "failing.py" in api.log(job["id"])
 
 
 @pytest.mark.parametrize(
     ("spider", "reason", "words"),
     [
         ("bad_init", "cannot_start", "ValueError: no county was given"),
-        ("missing_pipeline", "cannot_start", "mishaps.nowhere"),
-        ("bad_start", "start_error", "FileNotFoundError: seeds.txt (in start, breaking.py line"),
+        ("missing_pipeline", "cannot_start", "testbed.nowhere"),
+        ("bad_start", "start_error", "FileNotFoundError: seeds.txt (in start, failing.py line"),
         ("bad_opening", "start_error", "PermissionError: wrong password"),
         ("bad_pipeline", "output_errors", "ConnectionError: the warehouse is down"),
         ("bad_flush", "output_errors", "the last batch was not written"),
@@ -96,7 +96,9 @@ def test_a_verdict_never_repeats_the_password_in_a_url(api):
     assert "hunter2" not in job["message"]
 
 
-@pytest.mark.parametrize(("spider", "status"), [("follow", 403), ("follow", 404), ("lenient", 429)])
+@pytest.mark.parametrize(
+    ("spider", "status"), [("follow", 403), ("follow", 404), ("allows_errors", 429)]
+)
 def test_a_site_that_only_refuses_gives_no_usable_response(api, site, spider, status):
     site.pages["/"] = Reply("<title>Go away</title>", status)
 
@@ -114,8 +116,8 @@ def test_callbacks_that_mostly_raise_fail_the_job_though_it_has_items(api, site)
 def test_no_item_is_a_failure_unless_the_job_allows_it(api, site):
     args = {"url": site.chain(1)}
 
-    assert_failed(api.finish("picky", args=args), "no_items", "min_items")
-    assert api.finish("picky", args=args, checks={"min_items": 0})["state"] == "succeeded"
+    assert_failed(api.finish("yields_nothing", args=args), "no_items", "min_items")
+    assert api.finish("yields_nothing", args=args, checks={"min_items": 0})["state"] == "succeeded"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_a_job_that_lost_a_page_is_not_complete(api, site, bad, words):
 def test_a_discarded_response_and_a_pipelines_failed_download_are_losses(api, site):
     site.pages = {"/": page("home", "/a"), "/a": page("captcha"), "/file": Reply(status=500)}
 
-    job = api.finish("collector", args={"url": site.url})
+    job = api.finish("bans_and_files", args={"url": site.url})
 
     assert (job["state"], job["complete"]) == ("succeeded", False)
     assert "2 requests failed for good" in job["message"]
@@ -166,7 +168,7 @@ def test_a_page_that_the_spider_retries_by_itself_is_no_loss(api, site):
     replies = iter([Reply(status=500), page("at last")])
     site.pages["/"] = lambda: next(replies)
 
-    job = api.finish("persistent", args={"url": site.url})
+    job = api.finish("retries_itself", args={"url": site.url})
 
     assert job["complete"]
     assert api.all(f"/api/jobs/{job['id']}/failures") == []
@@ -195,7 +197,7 @@ def test_a_retry_waits_and_then_replaces_the_earlier_items(api, site):
 
 
 def test_what_a_spider_leaves_to_the_interpreters_exit_still_happens(api, tmp_path):
-    job = api.finish("untidy", args={"folder": str(tmp_path)})
+    job = api.finish("unclosed_files", args={"folder": str(tmp_path)})
 
     assert job["state"] == "succeeded"
     assert (tmp_path / "plain").read_text() == "written thread atexit"

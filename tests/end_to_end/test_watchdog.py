@@ -23,8 +23,8 @@ def test_it_alerts_once_for_each_outage_without_a_scheduler_or_a_database(
         )
         wrong = [each["check"] for each in json.loads(done.stdout)["results"] if each["trouble"]]
         assert done.returncode == bool(wrong)
-        told = [each["title"] for each in receiver.news()]
-        receiver.taken.clear()
+        told = [each["title"] for each in receiver.alerts()]
+        receiver.received.clear()
         return wrong, told
 
     with (
@@ -100,5 +100,5 @@ def test_it_watches_a_node_with_no_scheduler_to_ask_and_makes_no_folder_of_a_typ
     run("crawlctl", "watchdog", "--dir", tmp_path, "--patience", "0", env=env)
     typo = run("crawlctl", "watchdog", "--dir", tmp_path / "typo", env=env)
 
-    assert [each["title"] for each in receiver.news()] == ["Node lone is down"]
+    assert [each["title"] for each in receiver.alerts()] == ["Node lone is down"]
     assert ("CRAWL_URL" in typo.stderr, (tmp_path / "typo").exists()) == (True, False)

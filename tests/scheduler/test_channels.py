@@ -62,7 +62,7 @@ def test_a_plain_url_gets_json_and_its_login_as_a_header(receiver):
 def test_any_other_goes_through_apprise(receiver):
     error = Channel(receiver.hook.replace("http", "json")).send(MESSAGE)
 
-    [posted] = receiver.taken
+    [posted] = receiver.received
     assert (error, posted["title"], posted["message"]) == ("", MESSAGE.title, MESSAGE.text)
 
 

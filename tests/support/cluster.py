@@ -33,12 +33,12 @@ def clean_environment(**extra):
     return kept | {name: str(value) for name, value in extra.items()}
 
 
-def run(program, *arguments, env=None, cwd=None, typed=None):
+def run(program, *arguments, env=None, cwd=None, stdin=None):
     return subprocess.run(
         [BIN / program, *map(str, arguments)],
         env=env or clean_environment(),
         cwd=cwd,
-        input=typed,
+        input=stdin,
         capture_output=True,
         text=True,
         timeout=180,
@@ -114,7 +114,7 @@ class Api(Client):
     def deploy(self, project, egg=None, version="1"):
         return upload(self, project, version, egg or project_egg(project))
 
-    def submit(self, spider, *, project="mishaps", retries=0, **spec):
+    def submit(self, spider, *, project="testbed", retries=0, **spec):
         spec |= {"project": project, "spider": spider, "retries": retries}
         spec.setdefault("id", secrets.token_hex(8))
         return persist(lambda: self.call("POST", "/api/jobs", spec))["id"]
@@ -256,5 +256,5 @@ class Cluster:
         until(lambda: any(map(epoch, self.schedulers)), "a leader")
         return max(self.schedulers, key=epoch)
 
-    def crawlctl(self, *arguments, cwd=None, typed=None, **env):
-        return run("crawlctl", *arguments, env=self.env | env, cwd=cwd or self.folder, typed=typed)
+    def crawlctl(self, *arguments, cwd=None, stdin=None, **env):
+        return run("crawlctl", *arguments, env=self.env | env, cwd=cwd or self.folder, stdin=stdin)

@@ -8,14 +8,14 @@ from tests.support.ports import spare_port
 from tests.support.waiting import until
 
 
-def address_book(folder):
+def read_cluster_file(folder):
     with suppress(FileNotFoundError):
         return json.loads((folder / ".crawl/cluster.json").read_text())
     return None
 
 
 def connect(folder):
-    entry = until(lambda: address_book(folder), "cluster.json")
+    entry = until(lambda: read_cluster_file(folder), "cluster.json")
     return Api(entry["urls"], entry["token"])
 
 

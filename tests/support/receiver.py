@@ -11,21 +11,21 @@ class Receiver(Site):
 
     def __init__(self):
         super().__init__()
-        self.status, self.taken = 200, []
+        self.status, self.received = 200, []
         self.hook = f"{self.url}/hook/s3cret-path"
-        self.pages["/hook/s3cret-path"] = self._take
+        self.pages["/hook/s3cret-path"] = self._receive
 
-    def _take(self):
+    def _receive(self):
         if (status := self.status) == 200:
-            self.taken.append(json.loads(self.current.body))
+            self.received.append(json.loads(self.current.body))
         return Reply(status=status)
 
-    def news(self, **fields):
-        every = (each for message in self.taken for each in message["alerts"])
+    def alerts(self, **fields):
+        every = (each for message in self.received for each in message["alerts"])
         return [each for each in every if fields.items() <= each.items()]
 
     def states(self, **fields):
-        return [each["state"] for each in self.news(**fields)]
+        return [each["state"] for each in self.alerts(**fields)]
 
     def wait(self, state, **fields):
-        return until(lambda: self.news(state=state, **fields), f"{state} {fields}")[-1]
+        return until(lambda: self.alerts(state=state, **fields), f"{state} {fields}")[-1]

@@ -1,9 +1,9 @@
 import time
 
-PATIENCE_SECONDS = 90
+MAX_WAIT_SECONDS = 90
 
 
-def until(condition, what="", *, seconds=PATIENCE_SECONDS):
+def until(condition, what="", *, seconds=MAX_WAIT_SECONDS):
     """Return the condition's first true value. The limit is generous: tests time nothing."""
     deadline, pause = time.monotonic() + seconds, 0.05
     while not (value := condition()):

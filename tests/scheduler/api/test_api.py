@@ -12,7 +12,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
 
-JOB = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"]}
+JOB = {"project": "testbed", "spider": "counting", "labels": ["nowhere"]}
 NESTED = json.loads("[" * 220 + "]" * 220)
 SCHEDULE = JOB | {"cron": "0 0 1 1 *"}
 
@@ -90,7 +90,7 @@ def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
     token, feeds = api.new_token("submit"), {"settings": {"FEEDS": {}}}
     by_admin = api.submit(**JOB, **feeds)
     api.call("POST", f"/api/jobs/{by_admin}/cancel")
-    query = "project=mishaps&spider=counting"
+    query = "project=testbed&spider=counting"
 
     assert http("POST", "/api/jobs", JOB | feeds, token=token).status == 403
     assert http("POST", f"/api/jobs/{by_admin}/retry", token=token).status == 403
@@ -158,10 +158,10 @@ def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands
         ("PUT /api/domains/example.com:80", {}, 422, "name: .* no scheme, port"),
         ("PUT /api/domains/co.uk", {}, 422, "not one site's name"),
         ("POST /api/apply?prune=true", {}, 422, "would remove them all"),
-        ("POST /schedule.json?project=mishaps", None, 422, "spider: it is missing"),
-        ("POST /schedule.json?project=mishaps&spider=slow&jobid=a/b", None, 422, "jobid: "),
-        ("POST /schedule.json?project=mishaps&spider=slow&setting=A", None, 422, "NAME=VALUE"),
-        ("POST /schedule.json?project=mishaps&spider=slow&_version=9", None, 422, "no version"),
+        ("POST /schedule.json?project=testbed", None, 422, "spider: it is missing"),
+        ("POST /schedule.json?project=testbed&spider=slow&jobid=a/b", None, 422, "jobid: "),
+        ("POST /schedule.json?project=testbed&spider=slow&setting=A", None, 422, "NAME=VALUE"),
+        ("POST /schedule.json?project=testbed&spider=slow&_version=9", None, 422, "no version"),
         ("POST /addversion.json?project=../x&version=1", None, 422, "project: '../x'"),
         ("POST /addversion.json?project=x&version=1&egg=x", None, 422, "egg=@path"),
         ("GET /api/jobs?state=done", None, 422, "state: it should be 'queued'"),

@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from deploy.install import PROGRAMS
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import MAX_WAIT_SECONDS
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+expect.set_options(timeout=MAX_WAIT_SECONDS * 1000)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def new_tab(browser):
 
     def new_tab(url, token=None, **options):
         contexts.append(context := browser.new_context(base_url=url, **options))
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        context.set_default_timeout(MAX_WAIT_SECONDS * 1000)
         tab = context.new_page()
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("console", note)

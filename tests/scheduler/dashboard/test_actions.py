@@ -15,7 +15,7 @@ from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
-YEARLY = {"project": "mishaps", "cron": "@yearly", "retries": 0}
+YEARLY = {"project": "testbed", "cron": "@yearly", "retries": 0}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def cluster(tmp_path_factory, redis, receiver):
         tmp_path_factory.mktemp("cluster"), CRAWL_ALLOW_NETWORKS="127.0.0.0/8", **env
     ) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         ensure_built_in(cluster.api)
         yield cluster
 
@@ -133,7 +133,7 @@ def test_an_unusual_job_is_accepted(api, site, tab):
 
 def test_failed_windows_are_replayed(api, site, tab):
     site.pages["/"] = page("only one")
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.url}, "archive": True}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.url}, "archive": True}
     api.call("PUT", "/api/schedules/often", spec | {"every": "3s", "checks": {"min_items": 2}})
     until(lambda: api.all("/api/jobs", schedule="often", state="failed"))
     api.call("PUT", "/api/schedules/often", spec | {"every": "3s", "paused": True})
@@ -159,7 +159,7 @@ def test_failed_tasks_are_shown_first_and_retried(api, site, tab):
 def test_a_schedules_whole_life_needs_no_script(cluster, api, new_tab):
     tab = new_tab(cluster.urls[0], cluster.token, java_script_enabled=False)
     rest = {"labels": ["nowhere"], "checks": {"min_items": 3}}
-    typed = {"name": "new", "project": "mishaps", "spider": "countin", "when": "0 9 1 1 *"}
+    typed = {"name": "new", "project": "testbed", "spider": "countin", "when": "0 9 1 1 *"}
     tab.goto("/new-schedule")
     for name, text in (typed | {"args": "count=3", "rest": json.dumps(rest)}).items():
         tab.fill(f"form [name={name}]", text)

@@ -8,14 +8,14 @@ from playwright.sync_api import expect
 
 from scheduler.cli.connection import every_result
 from tests.support.cluster import Cluster
+from tests.support.dashboard_client import DashboardClient, logged_in
 from tests.support.deployed import Nginx
 from tests.support.eggs import tiny_egg
 from tests.support.servers import PostgreSQL
-from tests.support.visitors import Visitor, logged_in
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
-STUCK = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"]}
+STUCK = {"project": "testbed", "spider": "counting", "labels": ["nowhere"]}
 HIDE = """hidden => {
     Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
     document.dispatchEvent(new Event("visibilitychange"));
@@ -37,7 +37,7 @@ def cluster(tmp_path_factory, redis):
     folder = tmp_path_factory.mktemp("cluster")
     with Cluster(folder, schedulers=2, CRAWL_REDIS_URL=redis.url) as cluster:
         cluster.add_node("node-1")
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
 
 
@@ -92,7 +92,7 @@ def test_a_schedule_is_made_by_keyboard_with_its_times_in_the_readers_zone(clust
 
     for key in ("Tab", "Enter"):  # the link that skips the navigation
         tab.keyboard.press(key)
-    for text in ("typed", "mishaps", "counting", "", "", "0 9 1 1 *"):
+    for text in ("typed", "testbed", "counting", "", "", "0 9 1 1 *"):
         tab.keyboard.press("Tab")
         tab.keyboard.type(text)
     expect(tab.locator("#preview")).to_contain_text("At 09:00 on January 1 (UTC)")
@@ -139,7 +139,7 @@ def test_pages_and_limits_work_while_redis_is_frozen(cluster, api, redis):
     try:
         for path in ("/", "/domains", "/domains?search=x", "/domains/x.test", "/proxies", "/nodes"):
             assert re.search("Redis (does not answer|is down)", admin.read(path))
-        admin.post("/domains/x.test", rate="7/s", csrf=admin.proof("/jobs"))
+        admin.post("/domains/x.test", rate="7/s", csrf=admin.csrf_token("/jobs"))
     finally:
         redis.process.send_signal(signal.SIGCONT)
 
@@ -175,8 +175,8 @@ def test_long_lists_come_in_pages(api, tab):
 
 def test_the_submit_rate_holds_for_pages_too(tmp_path):
     with Cluster(tmp_path, CRAWL_SUBMIT_RATE="1/h") as cluster:
-        visitor = Visitor(cluster.urls[0], Authorization=f"Bearer {cluster.token}")
-        proof = visitor.proof("/urls")
+        visitor = DashboardClient(cluster.urls[0], Authorization=f"Bearer {cluster.token}")
+        proof = visitor.csrf_token("/urls")
 
         statuses = [visitor.post("/jobs/none/retry", csrf=proof).status for _ in range(5)]
 
@@ -184,7 +184,7 @@ def test_the_submit_rate_holds_for_pages_too(tmp_path):
 
 
 def test_the_login_an_action_and_the_live_log_work_behind_nginx(cluster, api, site, new_tab):
-    spec = {"project": "mishaps", "spider": "follow", "args": {"url": site.chain(3, gate_at=1)}}
+    spec = {"project": "testbed", "spider": "follow", "args": {"url": site.chain(3, gate_at=1)}}
     api.call("PUT", "/api/schedules/far", spec | {"cron": "@yearly"})
     link = api.call("POST", "/api/logins")["path"]
     with Nginx(cluster.ports) as nginx:

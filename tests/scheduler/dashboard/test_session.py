@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from scheduler.dashboard.actions import ACTIONS
+from tests.support.dashboard_client import DashboardClient, logged_in
 from tests.support.eggs import tiny_egg
-from tests.support.visitors import Visitor, logged_in
 
 pytestmark = pytest.mark.servers
 
@@ -17,7 +17,7 @@ PAGES = ["/", "/schedules", "/jobs", "/domains", "/proxies", "/nodes", "/release
 PAGES += ["/urls", "/schedules/yearly", "/jobs/waiting", "/domains/example.com"]
 FORMS = ["/new-schedule", "/schedules/yearly/edit", "/domains/x.com", "/proxies", "/urls"]
 FORMS += ["/alerts", "/logout", *(a.address(name="x", project="x") for a in ACTIONS.values())]
-STUCK = {"project": "mishaps", "spider": "counting", "labels": ["nowhere"]}
+STUCK = {"project": "testbed", "spider": "counting", "labels": ["nowhere"]}
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def url(cluster, api):
 
 
 def test_a_stranger_is_sent_to_the_login_and_back_but_never_to_another_site(cluster, url):
-    stranger = Visitor(url)
+    stranger = DashboardClient(url)
     for path in (*PAGES, "/jobs/waiting/log", "/jobs/waiting/export"):
         assert stranger.get(path).headers["Location"].startswith("/login")
     assert stranger.get("/jobs?state=failed").headers["Location"].endswith("%3Fstate%3Dfailed")
@@ -40,7 +40,7 @@ def test_a_stranger_is_sent_to_the_login_and_back_but_never_to_another_site(clus
 
 def test_the_cookie_is_no_token_and_dies_with_a_logout_or_a_revocation(api, url):
     token = api.call("POST", "/api/tokens", {"name": "leaver", "role": "read"})["token"]
-    first, second = Visitor(url), logged_in(url, token)
+    first, second = DashboardClient(url), logged_in(url, token)
     cookie = first.log_in(token).headers["Set-Cookie"]
     copy = dict(first.cookies)
 
@@ -48,10 +48,12 @@ def test_the_cookie_is_no_token_and_dies_with_a_logout_or_a_revocation(api, url)
     assert token not in cookie
     assert (
         "Secure"
-        in Visitor(url, **{"X-Forwarded-Proto": "https"}).get("/login").headers["Set-Cookie"]
+        in DashboardClient(url, **{"X-Forwarded-Proto": "https"})
+        .get("/login")
+        .headers["Set-Cookie"]
     )
     assert first.get("/api/jobs").status == 401
-    first.post("/logout", csrf=first.proof())
+    first.post("/logout", csrf=first.csrf_token())
     first.cookies = copy
     assert (first.get("/").status, second.get("/").status) == (303, 200)
     api.call("DELETE", "/api/tokens/leaver")
@@ -67,25 +69,31 @@ def test_a_header_opens_pages_too_but_a_nodes_token_opens_nothing(cluster, url):
         "Bearer x",
     ]
 
-    assert [Visitor(url, Authorization=each).get("/").status for each in headers] == [
+    assert [DashboardClient(url, Authorization=each).get("/").status for each in headers] == [
         200,
         200,
         403,
         401,
     ]
-    assert [Visitor(url).log_in(each).status for each in (cluster.node_token, "x")] == [403, 401]
+    assert [DashboardClient(url).log_in(each).status for each in (cluster.node_token, "x")] == [
+        403,
+        401,
+    ]
 
 
 def test_no_form_is_taken_without_its_proof_or_from_another_site(cluster, url):
     admin, other = logged_in(url, cluster.token), logged_in(url, cluster.token)
-    own, foreign = admin.proof(), other.proof()
+    own, foreign = admin.csrf_token(), other.csrf_token()
 
     for path in FORMS:
         assert admin.post(path).status == 403, path
         assert admin.post(path, csrf=foreign).status == 403, path
         assert admin.post(path, {"Sec-Fetch-Site": "same-site"}, csrf=own).status == 403, path
     assert (
-        Visitor(url).post("/login", token=cluster.token, csrf=other.proof("/login")).status == 403
+        DashboardClient(url)
+        .post("/login", token=cluster.token, csrf=other.csrf_token("/login"))
+        .status
+        == 403
     )
     assert admin.post("/schedules/yearly/resume", csrf=own).status == 303
 
@@ -96,7 +104,7 @@ def test_no_form_is_taken_without_its_proof_or_from_another_site(cluster, url):
 )
 def test_a_role_is_offered_its_own_actions_and_refused_the_rest(api, url, role, offered):
     visitor = logged_in(url, api.new_token(role))
-    pages, proof = "".join(map(visitor.read, PAGES)), visitor.proof()
+    pages, proof = "".join(map(visitor.read, PAGES)), visitor.csrf_token()
     forms = re.findall(r'method="post"(?: action="(.*?)")?', pages)
     buttons = re.findall(r'class="button[^"]*" href="(.*?)"', pages)
 

@@ -18,30 +18,30 @@ from scheduler.store.cluster import domains, lease
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import LeaseRow, Node
+from tests.support.store_driver import StoreDriver
 from tests.support.waiting import until
-from tests.support.world import World
 
 pytestmark = pytest.mark.servers
 
 
 @pytest.fixture
-def world(tmp_path):
+def driver(tmp_path):
     migrate(db := Database(f"sqlite:///{tmp_path}/crawl.db"))
-    yield World(db)
+    yield StoreDriver(db)
     db.close()
 
 
 @pytest.fixture
-def survey(world, connection, monkeypatch):
+def survey(driver, connection, monkeypatch):
     """Runs it once, and returns the subjects of the open alerts."""
     for name in ("DURATION", "MAX_RENEWAL_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
-    (leader := Leadership(world.db)).run_once()
+    (leader := Leadership(driver.db)).run_once()
     loop = HealthChecks(leader, Config(), RedisBackend(connection))
 
     def run():
         loop.run_once()
-        return {each.subject for each in world.do(alerts.list_newest, limit=100, is_open=True)}
+        return {each.subject for each in driver.do(alerts.list_newest, limit=100, is_open=True)}
 
     return run
 
@@ -61,9 +61,9 @@ def ago(**delta):
 
 
 def test_only_so_many_blocked_domains_are_reported_unless_they_have_a_rule(
-    world, connection, survey
+    driver, connection, survey
 ):
-    world.do(domains.save, "ruled.com", Rule(concurrency=1))
+    driver.do(domains.save, "ruled.com", Rule(concurrency=1))
     for name in ("ruled.com", *(f"{number}.com" for number in range(MAX_BLOCKED_DOMAINS + 5))):
         refuse(connection, name)
     first = survey()
@@ -74,7 +74,7 @@ def test_only_so_many_blocked_domains_are_reported_unless_they_have_a_rule(
 
 
 def test_a_blocked_domain_that_is_no_longer_crawled_lapses_without_a_recovery(
-    world, connection, survey
+    driver, connection, survey
 ):
     for name in ("left.com", "daily.com"):
         refuse(connection, name)
@@ -84,10 +84,10 @@ def test_a_blocked_domain_that_is_no_longer_crawled_lapses_without_a_recovery(
         connection.redis.hincrbyfloat(f"{PREFIX}:domain:{name}:counts", "counted_until", -seconds)
 
     assert survey() == survey() == {"daily.com"}
-    assert [each.recovery for each in world.do(alerts.list_newest, limit=9, is_open=False)] == [""]
+    assert [each.recovery for each in driver.do(alerts.list_newest, limit=9, is_open=False)] == [""]
 
 
-def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(world, survey):
+def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(driver, survey):
     fleet = {
         "crashed": {"seen_at": ago(minutes=1)},
         "rebooting": {"seen_at": ago(minutes=1), "problem": SHUTTING_DOWN},
@@ -95,12 +95,12 @@ def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(
         "drained": {"seen_at": ago(minutes=6), "draining": True},
     }
     for name, values in fleet.items():
-        world.check_in(name)
-        with world.write() as tx:
+        driver.check_in(name)
+        with driver.write() as tx:
             tx.execute(update(Node).filter_by(id=name).values(values))
 
     def after_leading_for(**delta):
-        with world.write() as tx:
+        with driver.write() as tx:
             tx.execute(update(LeaseRow).values(uninterrupted_since=ago(**delta)))
         return survey()
 

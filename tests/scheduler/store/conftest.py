@@ -6,7 +6,7 @@ from sqlalchemy import delete, insert, select
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import LeaseRow, Row
-from tests.support.world import World
+from tests.support.store_driver import StoreDriver
 
 BACKENDS = [
     "sqlite",
@@ -63,5 +63,5 @@ def db(backend, new_url, migrated):
 
 
 @pytest.fixture
-def world(db):
-    return World(db)
+def driver(db):
+    return StoreDriver(db)

@@ -11,7 +11,7 @@ from scheduler.store.cluster import lease
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import Row
-from tests.support.world import World
+from tests.support.store_driver import StoreDriver
 
 
 def rows_of(db):
@@ -24,12 +24,12 @@ def test_a_copy_has_every_row_counts_on_and_spares_what_is_in_use(tmp_path, empt
     migrate(target := empty_database())
     with closing(Database(f"sqlite:///{tmp_path}/crawl.db")) as source:
         migrate(source)
-        world = World(source)
-        world.schedule(on_finish="http://hook.test/", key="k")
-        world.pass_time(hours=1)
-        world.cron()
-        world.start().succeed(copying.ROWS_PER_BATCH + 1)
-        last = world.job(world.submit(tasks=["é", "😀"]))
+        driver = StoreDriver(source)
+        driver.schedule(on_finish="http://hook.test/", key="k")
+        driver.pass_time(hours=1)
+        driver.cron()
+        driver.start().succeed(copying.ROWS_PER_BATCH + 1)
+        last = driver.job(driver.submit(tasks=["é", "😀"]))
         with source.write() as tx:
             lease.acquire(tx, "a scheduler")
         with pytest.raises(ConflictError, match="stop it first"):
@@ -42,5 +42,5 @@ def test_a_copy_has_every_row_counts_on_and_spares_what_is_in_use(tmp_path, empt
         assert rows_of(target) == rows_of(source)
         with pytest.raises(ConflictError, match="copy into an empty database"):
             copying.copy(source, target)
-    moved = World(target)
+    moved = StoreDriver(target)
     assert moved.job(moved.submit(tasks=["a"])).number == last.number + 1

@@ -6,7 +6,7 @@ from sqlalchemy import inspect, text
 from crawlplatform.errors import ConflictError
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import Row
-from tests.support.world import race
+from tests.support.store_driver import race
 
 
 def schema(db):

@@ -7,13 +7,13 @@ from scheduler.store.auth import secrets
 from scheduler.vault import Vault
 
 
-def test_a_secret_opens_only_with_its_key_and_stays_while_a_schedule_names_it(world):
+def test_a_secret_opens_only_with_its_key_and_stays_while_a_schedule_names_it(driver):
     vault, longest = Vault("one"), "é" * 8192
-    world.do(secrets.put, vault, "crawlplatform", "PIN", longest)
-    world.schedule(secrets=["PIN"])
+    driver.do(secrets.put, vault, "crawlplatform", "PIN", longest)
+    driver.schedule(secrets=["PIN"])
 
-    assert world.do(secrets.values, vault, "crawlplatform", ["PIN"]) == {"PIN": longest}
+    assert driver.do(secrets.values, vault, "crawlplatform", ["PIN"]) == {"PIN": longest}
     with pytest.raises(InvalidError, match="the same CRAWL_SECRET_KEY"):
-        world.do(secrets.values, Vault("two"), "crawlplatform", ["PIN"])
+        driver.do(secrets.values, Vault("two"), "crawlplatform", ["PIN"])
     with pytest.raises(ConflictError, match="the schedule s names PIN"):
-        world.do(secrets.remove, "crawlplatform", "PIN")
+        driver.do(secrets.remove, "crawlplatform", "PIN")

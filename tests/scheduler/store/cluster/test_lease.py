@@ -5,8 +5,8 @@ import pytest
 
 from crawlplatform.errors import UnavailableError
 from scheduler.store.cluster import lease
+from tests.support.store_driver import race
 from tests.support.waiting import until
-from tests.support.world import race
 
 
 def test_the_databases_clock_is_utc(db):
@@ -14,45 +14,45 @@ def test_the_databases_clock_is_utc(db):
         assert abs(tx.now - datetime.now(UTC)) < timedelta(minutes=10)
 
 
-def test_one_of_many_replicas_gets_the_lease(world):
-    epochs = race(*[partial(world.do, lease.acquire, f"replica {n}") for n in range(6)])
+def test_one_of_many_replicas_gets_the_lease(driver):
+    epochs = race(*[partial(driver.do, lease.acquire, f"replica {n}") for n in range(6)])
 
     assert [epoch for epoch in epochs if epoch] == [1]
 
 
-def test_it_passes_on_only_once_it_has_lapsed_and_the_old_epoch_is_fenced(world):
-    assert world.do(lease.acquire, "a") == 1
-    world.pass_time(seconds=5)
-    assert world.do(lease.acquire, "b") is None
-    assert world.do(lease.require_leader, 1).holder == "a"
+def test_it_passes_on_only_once_it_has_lapsed_and_the_old_epoch_is_fenced(driver):
+    assert driver.do(lease.acquire, "a") == 1
+    driver.pass_time(seconds=5)
+    assert driver.do(lease.acquire, "b") is None
+    assert driver.do(lease.require_leader, 1).holder == "a"
 
-    world.pass_time(seconds=1)
+    driver.pass_time(seconds=1)
     with pytest.raises(lease.LeadershipLostError):
-        world.do(lease.require_leader, 1)
-    assert world.do(lease.acquire, "b") == 2
+        driver.do(lease.require_leader, 1)
+    assert driver.do(lease.acquire, "b") == 2
     with pytest.raises(lease.LeadershipLostError):
-        world.do(lease.require_leader, 1)
+        driver.do(lease.require_leader, 1)
 
 
-def test_a_leader_that_resigns_is_replaced_at_once(world):
-    world.do(lease.acquire, "a")
-    world.do(lease.release, "b")
-    assert world.do(lease.acquire, "b") is None
+def test_a_leader_that_resigns_is_replaced_at_once(driver):
+    driver.do(lease.acquire, "a")
+    driver.do(lease.release, "b")
+    assert driver.do(lease.acquire, "b") is None
 
-    world.do(lease.release, "a")
-    assert world.do(lease.acquire, "b") == 2
+    driver.do(lease.release, "a")
+    assert driver.do(lease.acquire, "b") == 2
 
 
-def test_a_gap_between_renewals_is_remembered_as_an_outage(world):
+def test_a_gap_between_renewals_is_remembered_as_an_outage(driver):
     def renew_after(seconds):
-        world.pass_time(seconds=seconds)
-        world.do(lease.acquire, "a")
-        return world.do(lease.current).uninterrupted_since
+        driver.pass_time(seconds=seconds)
+        driver.do(lease.acquire, "a")
+        return driver.do(lease.current).uninterrupted_since
 
     began = renew_after(0)
 
     assert renew_after(1) == began
-    assert renew_after(4) == world.now
+    assert renew_after(4) == driver.now
 
 
 @pytest.mark.servers
@@ -77,12 +77,12 @@ def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_no
 
 @pytest.mark.servers
 @pytest.mark.parametrize("backend", ["postgresql", "mariadb"], indirect=True)
-def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(world):
-    world.do(lease.acquire, "a")
+def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(driver):
+    driver.do(lease.acquire, "a")
 
-    with world.write() as tx:
+    with driver.write() as tx:
         lease.require_leader(tx, 1)
-        assert world.do(lease.acquire, "a") == 1
+        assert driver.do(lease.acquire, "a") == 1
         lease.require_leader(
             tx, 1
         )  # would raise, had the server ended this transaction to let that in

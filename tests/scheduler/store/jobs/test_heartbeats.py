@@ -7,14 +7,14 @@ from scheduler.store.jobs import attempts, heartbeats, jobs
 
 def beat(running, token=None, **fields):
     """Return the attempt afterwards."""
-    world = running.world
-    world.do(heartbeats.record, running.id, token or running.token, Heartbeat(**fields))
-    return world.attempts(running.job_id)[0]
+    driver = running.driver
+    driver.do(heartbeats.record, running.id, token or running.token, Heartbeat(**fields))
+    return driver.attempts(running.job_id)[0]
 
 
-def test_each_is_heard_and_only_a_new_count_is_progress(world):
-    world.submit()
-    running = world.start()
+def test_each_is_heard_and_only_a_new_count_is_progress(driver):
+    driver.submit()
+    running = driver.start()
 
     first = beat(running, progress=1)
     same = beat(running, progress=1, waiting="For a proxy.")
@@ -26,35 +26,35 @@ def test_each_is_heard_and_only_a_new_count_is_progress(world):
     assert (further.progress, further.waiting) == (2, "")
 
 
-def test_it_marks_a_job_that_ignores_robots_txt(world):
-    job_id = world.submit()
-    running = world.start()
+def test_it_marks_a_job_that_ignores_robots_txt(driver):
+    job_id = driver.submit()
+    running = driver.start()
 
     progress = [beat(running, progress=n, ignores_robots=True).progress for n in (1, 2)]
 
-    assert (world.job(job_id).ignores_robots, progress) == (True, [1, 2])
+    assert (driver.job(job_id).ignores_robots, progress) == (True, [1, 2])
 
 
-def test_one_that_lingers_after_its_report_is_not_heard(world):
-    world.submit()
-    running = world.start()
+def test_one_that_lingers_after_its_report_is_not_heard(driver):
+    driver.submit()
+    running = driver.start()
     running.report()
 
-    assert beat(running, progress=1).last_contact_at == world.now
+    assert beat(running, progress=1).last_contact_at == driver.now
 
 
-def test_it_is_fenced_like_any_write(world):
-    world.submit(retries=0)
-    ended = world.start()
+def test_it_is_fenced_like_any_write(driver):
+    driver.submit(retries=0)
+    ended = driver.start()
     ended.crash()
-    world.submit()
-    running = world.start()
+    driver.submit()
+    running = driver.start()
 
     with pytest.raises(ConflictError, match="already ended"):
         beat(ended, progress=1)
     with pytest.raises(ConflictError, match="not its token"):
         beat(running, "another", progress=1)
-    with world.write() as tx:
+    with driver.write() as tx:
         job = jobs.get(tx, running.job_id)
         attempts.for_jobs(tx, [job])[0].generation = job.generation
         job.generation += 1

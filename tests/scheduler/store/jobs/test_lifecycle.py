@@ -30,11 +30,11 @@ def keys():
 
 
 @pytest.fixture
-def hire(world, keys):
+def hire(driver, keys):
     def hire():
-        world.pass_time(minutes=10)
-        world.check_in()
-        hired = [world.claim(each.attempt_id) for each in world.assign()]
+        driver.pass_time(minutes=10)
+        driver.check_in()
+        hired = [driver.claim(each.attempt_id) for each in driver.assign()]
         for worker in hired:
             call(worker, attempts.join_frontier, keys)
         return hired
@@ -43,7 +43,7 @@ def hire(world, keys):
 
 
 def call(worker, step, *arguments):
-    with worker.world.write() as tx:
+    with worker.driver.write() as tx:
         return step(tx, *attempts.lock_running(tx, worker.id, worker.token), *arguments)
 
 
@@ -57,8 +57,8 @@ def finish(worker):
     worker.exit(code=0)
 
 
-def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(world, hire):
-    job_id = world.submit(workers=2)
+def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(driver, hire):
+    job_id = driver.submit(workers=2)
     a, b = hire()
 
     store(a, "x", "x1", "x2", "x3", outcome=Outcome.LOST)
@@ -66,17 +66,17 @@ def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(world, hire
     store(b, "x", "new")
     store(b, "z", outcome=Outcome.LOST, cause="HTTP 500")
     finish(a)
-    assert (world.job(job_id).state, hire()) == ("running", [])
+    assert (driver.job(job_id).state, hire()) == ("running", [])
     finish(b)
 
-    assert world.items(job_id) == ["y1", "new"]
-    assert world.job(job_id).message == (
+    assert driver.items(job_id) == ["y1", "new"]
+    assert driver.job(job_id).message == (
         "2 items from 2 pages. 1 request failed for good: HTTP 500 at http://a/z."
     )
 
 
-def test_a_units_good_items_outlast_any_later_visit(world, hire):
-    job_id = world.submit(workers=2)
+def test_a_units_good_items_outlast_any_later_visit(driver, hire):
+    job_id = driver.submit(workers=2)
     a, b = hire()
 
     store(a, "x")
@@ -85,22 +85,22 @@ def test_a_units_good_items_outlast_any_later_visit(world, hire):
     store(b, "x", "half", outcome=Outcome.CALLBACK_ERROR)
     store(b, "x", "again")
 
-    assert world.items(job_id) == ["good"]
+    assert driver.items(job_id) == ["good"]
 
 
-def test_a_worker_that_dies_between_two_parts_spoils_nothing(world, hire):
-    job_id = world.submit(workers=2)
+def test_a_worker_that_dies_between_two_parts_spoils_nothing(driver, hire):
+    job_id = driver.submit(workers=2)
     a, b = hire()
 
     store(a, "x", "1", "2", last=False)
     store(a, "x", "3", first=2)
     store(b, "x", "1", "2", last=False)
 
-    assert (sorted(world.items(job_id)), world.job(job_id).items) == (["1", "2", "3"], 3)
+    assert (sorted(driver.items(job_id)), driver.job(job_id).items) == (["1", "2", "3"], 3)
 
 
-def test_lost_keys_start_a_generation_that_fences_the_old_one(world, hire, keys):
-    job_id = world.submit(workers=2, retries=0)
+def test_lost_keys_start_a_generation_that_fences_the_old_one(driver, hire, keys):
+    job_id = driver.submit(workers=2, retries=0)
     a, b = hire()
     store(a, "x", "old")
     keys.generations.clear()
@@ -112,11 +112,11 @@ def test_lost_keys_start_a_generation_that_fences_the_old_one(world, hire, keys)
         store(b, "y", "late")
     b.crash()
     store(c, "x", "new")
-    assert (world.job(job_id).state, world.items(job_id)) == ("running", ["new"])
+    assert (driver.job(job_id).state, driver.items(job_id)) == ("running", ["new"])
 
 
-def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(world, hire):
-    job_id = world.submit(resume=True, retries=1)
+def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(driver, hire):
+    job_id = driver.submit(resume=True, retries=1)
     for number in range(8):
         [worker] = hire()
         store(worker, f"u{number}", "{}")
@@ -127,45 +127,45 @@ def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(world, hire)
         hired[0].crash()
         crashes += 1
 
-    assert (world.job(job_id).reason, crashes, world.job(job_id).items) == ("crashed", 5, 8)
+    assert (driver.job(job_id).reason, crashes, driver.job(job_id).items) == ("crashed", 5, 8)
 
 
-def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(world, hire):
-    job_id = world.submit(workers=2, retries=0)
+def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(driver, hire):
+    job_id = driver.submit(workers=2, retries=0)
     a, b = hire()
 
     a.crash()
-    assert world.job(job_id).state == "running"
+    assert driver.job(job_id).state == "running"
     b.exit(signal="SIGTERM")
 
-    assert [each.reason for each in world.attempts(job_id)] == ["crashed", "dismissed"]
-    assert (world.job(job_id).state, world.job(job_id).reason) == ("failed", "crashed")
+    assert [each.reason for each in driver.attempts(job_id)] == ["crashed", "dismissed"]
+    assert (driver.job(job_id).state, driver.job(job_id).reason) == ("failed", "crashed")
 
 
-def test_a_death_after_another_has_finished_sends_one_more_to_look(world, hire):
-    job_id = world.submit(workers=2)
+def test_a_death_after_another_has_finished_sends_one_more_to_look(driver, hire):
+    job_id = driver.submit(workers=2)
     a, b = hire()
     store(a, "x", "{}")
     finish(a)
 
     b.crash()
 
-    assert world.job(job_id).state == "queued"
+    assert driver.job(job_id).state == "queued"
     for worker in hire():
         finish(worker)
-    assert world.job(job_id).state == "succeeded"
+    assert driver.job(job_id).state == "succeeded"
 
 
-def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(world, hire):
-    job_id = world.submit(resume=True, retries=0)
+def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(driver, hire):
+    job_id = driver.submit(resume=True, retries=0)
 
     hire()[0].exit(intervention=StopReason.RECYCLED)
 
-    assert world.job(job_id).reason == "memory"
+    assert driver.job(job_id).reason == "memory"
 
 
-def test_only_a_job_with_a_frontier_can_be_resized(world):
-    job_id = world.submit()
+def test_only_a_job_with_a_frontier_can_be_resized(driver):
+    job_id = driver.submit()
 
     with pytest.raises(ConflictError, match="has no frontier"):
-        world.do(lambda tx: lifecycle.resize(tx, jobs.get_active(tx, job_id), 2))
+        driver.do(lambda tx: lifecycle.resize(tx, jobs.get_active(tx, job_id), 2))

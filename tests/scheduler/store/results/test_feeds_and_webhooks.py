@@ -10,54 +10,54 @@ from scheduler.store import retention
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.results import feeds, webhooks
 from scheduler.store.schedules import schedules
-from tests.support.world import race
+from tests.support.store_driver import race
 
 HOOK = "http://hook.test/"
 
 
-def window(world, count=2):
-    world.pass_time(hours=1)
-    world.cron()
-    (running := world.start()).succeed(count)
+def window(driver, count=2):
+    driver.pass_time(hours=1)
+    driver.cron()
+    (running := driver.start()).succeed(count)
     return running.job_id
 
 
-def drain(world, cursor=None):
+def drain(driver, cursor=None):
     """The job of each item, read one at a time, and the last cursor."""
     seen = []
-    while found := world.do(feeds.read, "s", cursor, 1):
+    while found := driver.do(feeds.read, "s", cursor, 1):
         [(cursor, _)] = found[1]
         cursor = feeds.FeedCursor.parse(str(cursor))
         seen.append(found[0].id)
     return seen, cursor
 
 
-def test_a_feed_goes_by_completion_and_passes_over_failed_and_empty_jobs(world):
-    world.schedule(archive=True, checks={"min_items": 0})
-    first = window(world)
-    window(world, 0)
-    world.pass_time(hours=1)
-    world.cron()
-    slow = world.start()
-    world.do(lambda tx: replays.submit(tx, jobs.get(tx, first)))
-    (replay := world.start()).succeed(1)
+def test_a_feed_goes_by_completion_and_passes_over_failed_and_empty_jobs(driver):
+    driver.schedule(archive=True, checks={"min_items": 0})
+    first = window(driver)
+    window(driver, 0)
+    driver.pass_time(hours=1)
+    driver.cron()
+    slow = driver.start()
+    driver.do(lambda tx: replays.submit(tx, jobs.get(tx, first)))
+    (replay := driver.start()).succeed(1)
 
-    seen, cursor = drain(world)
+    seen, cursor = drain(driver)
     slow.succeed(2)
-    world.pass_time(hours=1)
-    world.cron()
-    world.start().crash()
+    driver.pass_time(hours=1)
+    driver.cron()
+    driver.start().crash()
 
     assert seen == [first, first, replay.job_id]
-    assert drain(world, cursor)[0] == [slow.job_id] * 2
+    assert drain(driver, cursor)[0] == [slow.job_id] * 2
 
 
-def test_jobs_that_end_at_once_each_get_a_place(world):
-    world.schedule(archive=True)
+def test_jobs_that_end_at_once_each_get_a_place(driver):
+    driver.schedule(archive=True)
     running = []
-    for job_id in [window(world, 1) for _ in range(4)]:
-        world.do(lambda tx, job_id=job_id: replays.submit(tx, jobs.get(tx, job_id)))
-        running.append(each := world.start())
+    for job_id in [window(driver, 1) for _ in range(4)]:
+        driver.do(lambda tx, job_id=job_id: replays.submit(tx, jobs.get(tx, job_id)))
+        running.append(each := driver.start())
         each.send(0, "{}")
         each.report(items=1)
 
@@ -67,66 +67,66 @@ def test_jobs_that_end_at_once_each_get_a_place(world):
         if isinstance(result, UnavailableError):
             each.exit(code=0)
 
-    assert sorted(drain(world)[0][4:]) == sorted(each.job_id for each in running)
+    assert sorted(drain(driver)[0][4:]) == sorted(each.job_id for each in running)
 
 
-def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(world):
-    world.schedule()
-    window(world)
-    _, behind = drain(world)
-    window(world)
-    _, current = drain(world)
-    last = window(world)
-    while world.do(retention.expire_items, world.now):
+def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(driver):
+    driver.schedule()
+    window(driver)
+    _, behind = drain(driver)
+    window(driver)
+    _, current = drain(driver)
+    last = window(driver)
+    while driver.do(retention.expire_items, driver.now):
         pass
 
-    assert drain(world)[0] == drain(world, current)[0] == [last] * 2
+    assert drain(driver)[0] == drain(driver, current)[0] == [last] * 2
     with pytest.raises(ConflictError, match="there is a gap"):
-        drain(world, behind)
+        drain(driver, behind)
     with pytest.raises(ConflictError, match="before a restore"):
-        drain(world, current._replace(stamp="another"))
+        drain(driver, current._replace(stamp="another"))
 
 
 @pytest.mark.parametrize(
     ("catch_up", "states"), [("latest", "run missed run"), ("all", "run run pending")]
 )
-def test_a_follower_accounts_for_every_success_after_it_was_made(world, catch_up, states):
-    world.schedule()
-    window(world)
-    world.schedule("next", cron=None, after="s", catch_up=catch_up, priority=1)
-    window(world)
-    world.cron()
-    busy = world.start()
-    window(world)
-    window(world)
+def test_a_follower_accounts_for_every_success_after_it_was_made(driver, catch_up, states):
+    driver.schedule()
+    window(driver)
+    driver.schedule("next", cron=None, after="s", catch_up=catch_up, priority=1)
+    window(driver)
+    driver.cron()
+    busy = driver.start()
+    window(driver)
+    window(driver)
     busy.succeed()
 
-    world.cron()
+    driver.cron()
 
-    assert [tick.state for tick in world.ticks("next")] == states.split()
+    assert [tick.state for tick in driver.ticks("next")] == states.split()
 
 
 @pytest.mark.parametrize(("followed", "words"), [("b", "is a circle"), ("c", "would not exist")])
-def test_after_must_lead_to_a_clock(world, followed, words):
-    world.schedule("a", cron=None, after=followed)
-    world.schedule("b", cron=None, after="a")
+def test_after_must_lead_to_a_clock(driver, followed, words):
+    driver.schedule("a", cron=None, after=followed)
+    driver.schedule("b", cron=None, after="a")
 
     with pytest.raises(InvalidError, match=words):
-        world.do(schedules.check_chains)
+        driver.do(schedules.check_chains)
 
 
-def test_a_webhook_is_owed_for_any_end_until_it_is_taken(world):
-    world.submit(on_finish=HOOK, retries=0)
-    world.start().crash()
+def test_a_webhook_is_owed_for_any_end_until_it_is_taken(driver):
+    driver.submit(on_finish=HOOK, retries=0)
+    driver.start().crash()
 
-    unanswered = world.do(webhooks.claim, HOOK)
-    assert world.do(webhooks.claim, HOOK) is None
-    world.pass_time(seconds=30)
+    unanswered = driver.do(webhooks.claim, HOOK)
+    assert driver.do(webhooks.claim, HOOK) is None
+    driver.pass_time(seconds=30)
     for error in ["HTTP 500"] * 30 + [""]:
-        assert world.do(webhooks.claim, HOOK).id == unanswered.id
-        world.do(webhooks.record_delivery, unanswered.id, error)
-        assert world.do(webhooks.urls_due, [], 9) == []
-        world.pass_time(minutes=10)
+        assert driver.do(webhooks.claim, HOOK).id == unanswered.id
+        driver.do(webhooks.record_delivery, unanswered.id, error)
+        assert driver.do(webhooks.urls_due, [], 9) == []
+        driver.pass_time(minutes=10)
 
-    assert world.do(webhooks.urls_due, [], 9) == []
+    assert driver.do(webhooks.urls_due, [], 9) == []
     assert json.loads(unanswered.payload)["reason"] == "crashed"

@@ -22,46 +22,46 @@ def goods(count, price="1"):
     return [{"sku": number, "price": price} for number in range(count)]
 
 
-def finish(world, items, **facts):
-    running = world.start()
+def finish(driver, items, **facts):
+    running = driver.start()
     running.send(0, *(encode_item(item).decode().removesuffix("\n") for item in items))
     running.report(items=len(items), **facts)
     running.exit(code=0)
-    return world.job(running.job_id)
+    return driver.job(running.job_id)
 
 
-def window(world, items, **facts):
-    world.pass_time(hours=1)
-    world.cron()
-    return finish(world, items, **facts)
+def window(driver, items, **facts):
+    driver.pass_time(hours=1)
+    driver.cron()
+    return finish(driver, items, **facts)
 
 
-def changes_of(world, job):
-    found = chain(*changes.between(world.db, job, world.do(changes.predecessors, job)))
+def changes_of(driver, job):
+    found = chain(*changes.between(driver.db, job, driver.do(changes.predecessors, job)))
     return [(each["change"], each["key"], each["fields"]) for each in found]
 
 
-def history_of(world, job, *key):
-    return list(chain(*changes.history(world.db, job, key, None, None)))
+def history_of(driver, job, *key):
+    return list(chain(*changes.history(driver.db, job, key, None, None)))
 
 
-def on_job(world, step, job):
-    return world.do(lambda tx: step(tx, jobs.get(tx, job.id, lock=True)))
+def on_job(driver, step, job):
+    return driver.do(lambda tx: step(tx, jobs.get(tx, job.id, lock=True)))
 
 
-def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accepted(world):
-    world.schedule(retries=2)
-    window(world, goods(100))
+def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accepted(driver):
+    driver.schedule(retries=2)
+    window(driver, goods(100))
 
-    odd = [window(world, goods(100, None)) for _ in range(3)]
-    odder = window(world, goods(5, None))
+    odd = [window(driver, goods(100, None)) for _ in range(3)]
+    odder = window(driver, goods(5, None))
 
     assert {(job.state, job.reason) for job in odd} == {("failed", "unusual")}
     assert odd[2].message.startswith("price is filled in 0% of items, usually 100%.")
-    assert {job.id for job in on_job(world, data_checks.accept, odd[2])} == {job.id for job in odd}
-    assert [tick.data for tick in world.ticks()] == ["complete"] * 4 + ["none"]
-    assert world.job(odder.id).state == "failed"
-    assert window(world, goods(100, None)).state == "succeeded"
+    assert {job.id for job in on_job(driver, data_checks.accept, odd[2])} == {job.id for job in odd}
+    assert [tick.data for tick in driver.ticks()] == ["complete"] * 4 + ["none"]
+    assert driver.job(odder.id).state == "failed"
+    assert window(driver, goods(100, None)).state == "succeeded"
 
 
 @pytest.mark.parametrize(
@@ -73,160 +73,160 @@ def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accept
         ({"checks": {"max_errors": 0.1, "fields": {"price": 1}}}, LOSS, "finished"),
     ],
 )
-def test_demands_hold_for_any_job_and_cannot_be_accepted_away(world, spec, facts, reason):
-    world.submit(retries=0, **spec)
+def test_demands_hold_for_any_job_and_cannot_be_accepted_away(driver, spec, facts, reason):
+    driver.submit(retries=0, **spec)
 
-    job = finish(world, goods(10), **facts)
+    job = finish(driver, goods(10), **facts)
 
     assert job.reason == reason
     with pytest.raises(ConflictError, match="nothing to accept"):
-        on_job(world, data_checks.accept, job)
+        on_job(driver, data_checks.accept, job)
 
 
-def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(world):
-    world.schedule()
-    _, dip, _ = (window(world, goods(100, price)) for price in ("1", None, "1"))
+def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(driver):
+    driver.schedule()
+    _, dip, _ = (window(driver, goods(100, price)) for price in ("1", None, "1"))
 
     with pytest.raises(ConflictError, match="has had a good job since"):
-        world.do(data_checks.latest_unusual, "s")
-    on_job(world, data_checks.accept, dip)
-    world.schedule(settings={"LOG_LEVEL": "DEBUG"})
+        driver.do(data_checks.latest_unusual, "s")
+    on_job(driver, data_checks.accept, dip)
+    driver.schedule(settings={"LOG_LEVEL": "DEBUG"})
 
-    assert world.job(dip.id).reason == "accepted"
-    assert window(world, goods(100, None)).reason == "unusual"
+    assert driver.job(dip.id).reason == "accepted"
+    assert window(driver, goods(100, None)).reason == "unusual"
 
 
-def test_a_partial_replay_displaces_no_complete_job_and_leaves_a_failed_window_open(world):
-    world.schedule(key="sku", archive=True)
-    good, broken = window(world, goods(50)), window(world, goods(50, None))
+def test_a_partial_replay_displaces_no_complete_job_and_leaves_a_failed_window_open(driver):
+    driver.schedule(key="sku", archive=True)
+    good, broken = window(driver, goods(50)), window(driver, goods(50, None))
     for job in (good, broken):
-        on_job(world, replays.submit, job)
-        partial = finish(world, goods(40), **LOSS)
+        on_job(driver, replays.submit, job)
+        partial = finish(driver, goods(40), **LOSS)
 
-    assert [tick.job_id for tick in world.ticks()] == [good.id, partial.id]
-    assert [each["job"] for each in history_of(world, good, "0")] == [good.id, partial.id]
-    [left] = world.do(replays.originals, "s", None, None, failed=True, limit=9)
+    assert [tick.job_id for tick in driver.ticks()] == [good.id, partial.id]
+    assert [each["job"] for each in history_of(driver, good, "0")] == [good.id, partial.id]
+    [left] = driver.do(replays.originals, "s", None, None, failed=True, limit=9)
     assert left.id == broken.id
 
 
-def test_a_schedule_with_other_arguments_starts_afresh(world):
-    world.schedule()
-    window(world, goods(100))
-    world.schedule(args={"search": "kettle"})
+def test_a_schedule_with_other_arguments_starts_afresh(driver):
+    driver.schedule()
+    window(driver, goods(100))
+    driver.schedule(args={"search": "kettle"})
 
-    assert window(world, goods(3)).state == "succeeded"
+    assert window(driver, goods(3)).state == "succeeded"
 
 
-def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields(world):
-    world.schedule(key="sku", volatile=["seen.at"])
-    first = window(world, [{"sku": sku, "price": 1, "seen": {"at": 1}} for sku in "abB"])
-    assert window(world, []).state == "failed"
+def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields(driver):
+    driver.schedule(key="sku", volatile=["seen.at"])
+    first = window(driver, [{"sku": sku, "price": 1, "seen": {"at": 1}} for sku in "abB"])
+    assert window(driver, []).state == "failed"
     prices = {"a": 1, "b": 2, "c": 3}
-    job = window(world, [{"sku": k, "price": v, "seen": {"at": 2}} for k, v in prices.items()])
+    job = window(driver, [{"sku": k, "price": v, "seen": {"at": 2}} for k, v in prices.items()])
 
-    assert [kind for kind, *_ in changes_of(world, first)] == ["new"] * 3
-    assert [(kind, key, fields["price"]) for kind, key, fields in changes_of(world, job)] == [
+    assert [kind for kind, *_ in changes_of(driver, first)] == ["new"] * 3
+    assert [(kind, key, fields["price"]) for kind, key, fields in changes_of(driver, job)] == [
         ("changed", "b", [1, 2]),
         ("new", "c", [None, 3]),
         ("gone", "B", [1, None]),
     ]
 
 
-def test_a_partial_job_reports_nothing_gone_and_hides_nothing_from_the_next(world, monkeypatch):
+def test_a_partial_job_reports_nothing_gone_and_hides_nothing_from_the_next(driver, monkeypatch):
     monkeypatch.setattr(changes, "KEYS_PER_READ", 2)
-    world.schedule(key="sku")
-    window(world, goods(5))
+    driver.schedule(key="sku")
+    window(driver, goods(5))
 
-    partial, whole = window(world, goods(3), **LOSS), window(world, goods(4))
+    partial, whole = window(driver, goods(3), **LOSS), window(driver, goods(4))
 
-    assert changes_of(world, partial) == []
-    assert [change[:2] for change in changes_of(world, whole)] == [("gone", 4)]
+    assert changes_of(driver, partial) == []
+    assert [change[:2] for change in changes_of(driver, whole)] == [("gone", 4)]
 
 
-def test_without_a_schedule_the_same_spider_and_arguments_are_compared(world):
+def test_without_a_schedule_the_same_spider_and_arguments_are_compared(driver):
     for shop, price in (("north", "1"), ("south", "5"), ("north", "2")):
-        world.pass_time(seconds=1)
-        world.submit(key="sku", args={"shop": shop})
-        job = finish(world, goods(1, price))
+        driver.pass_time(seconds=1)
+        driver.submit(key="sku", args={"shop": shop})
+        job = finish(driver, goods(1, price))
 
-    assert changes_of(world, job) == [("changed", 0, {"price": ["1", "2"]})]
+    assert changes_of(driver, job) == [("changed", 0, {"price": ["1", "2"]})]
 
 
-def test_odd_values_survive_as_fields_and_as_keys(world):
-    world.schedule(key=["sku", "size"])
+def test_odd_values_survive_as_fields_and_as_keys(driver):
+    driver.schedule(key=["sku", "size"])
     keys = ["nul \0", "half \ud800", "😀" * 300, "a", "a ", "A"]
     item = {"size": None, "price": Decimal("1.10"), "day": date(2027, 1, 2), "deep": [{"\0": 1}]}
 
-    job = window(world, [{"sku": key} | item for key in keys] + [{"no": "key"}, {"\ud800": 1}])
+    job = window(driver, [{"sku": key} | item for key in keys] + [{"no": "key"}, {"\ud800": 1}])
 
     stored = item | {"price": "1.10", "day": "2027-01-02"}
-    assert list(map(json.loads, world.items(job.id)))[:6] == [{"sku": k} | stored for k in keys]
-    assert sorted(key[0] for _, key, _ in changes_of(world, job)) == sorted(keys)
-    assert [history_of(world, job, key, "null")[0]["item"]["sku"] for key in keys] == keys
+    assert list(map(json.loads, driver.items(job.id)))[:6] == [{"sku": k} | stored for k in keys]
+    assert sorted(key[0] for _, key, _ in changes_of(driver, job)) == sorted(keys)
+    assert [history_of(driver, job, key, "null")[0]["item"]["sku"] for key in keys] == keys
     with pytest.raises(InvalidError, match="one value for each of sku, size"):
-        history_of(world, job, "a")
+        history_of(driver, job, "a")
 
 
-def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(world):
-    world.schedule(key="sku", archive=True)
-    window(world, goods(50, "1"))
-    broken = window(world, goods(50, None))
-    last = window(world, goods(50, "3"))
+def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(driver):
+    driver.schedule(key="sku", archive=True)
+    window(driver, goods(50, "1"))
+    broken = window(driver, goods(50, None))
+    last = window(driver, goods(50, "3"))
 
     def failed():
-        return world.do(replays.originals, "s", None, None, failed=True, limit=9)
+        return driver.do(replays.originals, "s", None, None, failed=True, limit=9)
 
     assert [job.id for job in failed()] == [broken.id]
-    on_job(world, replays.submit, broken)
+    on_job(driver, replays.submit, broken)
     assert failed() == []
     with pytest.raises(ConflictError, match="replaying it already"):
-        on_job(world, replays.submit, broken)
-    replay = finish(world, goods(50, "2"))
+        on_job(driver, replays.submit, broken)
+    replay = finish(driver, goods(50, "2"))
 
     assert (replay.planned_at, failed()) == (broken.planned_at, [])
-    assert (world.ticks()[1].job_id, world.ticks()[1].data) == (replay.id, "complete")
-    assert [each["item"]["price"] for each in history_of(world, last, "7")] == ["1", "2", "3"]
-    assert changes_of(world, last)[0][2] == {"price": ["2", "3"]}
+    assert (driver.ticks()[1].job_id, driver.ticks()[1].data) == (replay.id, "complete")
+    assert [each["item"]["price"] for each in history_of(driver, last, "7")] == ["1", "2", "3"]
+    assert changes_of(driver, last)[0][2] == {"price": ["2", "3"]}
 
 
-def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(world):
-    world.submit(archive=True)
-    job = finish(world, goods(1))
-    on_job(world, replays.submit, job)
-    world.pass_time(days=40)
+def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(driver):
+    driver.submit(archive=True)
+    job = finish(driver, goods(1))
+    on_job(driver, replays.submit, job)
+    driver.pass_time(days=40)
 
-    assert world.do(retention.old_archives, world.now) == []
-    finish(world, goods(1))
-    assert [each.id for each in world.do(retention.old_archives, world.now)] == [job.id]
-    world.do(retention.mark_archive_deleted, job.number)
+    assert driver.do(retention.old_archives, driver.now) == []
+    finish(driver, goods(1))
+    assert [each.id for each in driver.do(retention.old_archives, driver.now)] == [job.id]
+    driver.do(retention.mark_archive_deleted, job.number)
     with pytest.raises(ConflictError, match="has expired"):
-        on_job(world, replays.submit, job)
+        on_job(driver, replays.submit, job)
 
 
 @pytest.mark.parametrize(
     ("price", "facts", "active"), [("2", {}, "2"), (None, {}, "1"), ("2", LOSS, "1")]
 )
 def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(
-    world, price, facts, active
+    driver, price, facts, active
 ):
-    world.schedule(key="sku", archive=True)
-    good = window(world, goods(50))
-    staged = world.do(releases.stage, "crawlplatform", "2", b"egg")
-    world.do(releases.accept, staged.id, Inspection(spiders=["shop"]), candidate=True)
+    driver.schedule(key="sku", archive=True)
+    good = window(driver, goods(50))
+    staged = driver.do(releases.stage, "crawlplatform", "2", b"egg")
+    driver.do(releases.accept, staged.id, Inspection(spiders=["shop"]), candidate=True)
 
     def activate():
         try:
-            world.do(
+            driver.do(
                 lambda tx: verification.activate(tx, verification.lock_candidate(tx, staged.id))
             )
         except ConflictError as error:
             assert "has not passed for s" in str(error)  # noqa: PT017
-        return world.do(releases.get, "crawlplatform").version
+        return driver.do(releases.get, "crawlplatform").version
 
-    world.do(lambda tx: verification.start(tx, verification.lock_candidate(tx, staged.id)))
+    driver.do(lambda tx: verification.start(tx, verification.lock_candidate(tx, staged.id)))
     assert activate() == "1"
-    assert finish(world, goods(50, price), **facts).version == "2"
+    assert finish(driver, goods(50, price), **facts).version == "2"
 
     assert activate() == active
-    assert world.ticks()[0].job_id == good.id
-    assert [each["job"] for each in history_of(world, good, "0")] == [good.id]
+    assert driver.ticks()[0].job_id == good.id
+    assert [each["job"] for each in history_of(driver, good, "0")] == [good.id]

@@ -8,41 +8,41 @@ from crawlplatform.errors import ConflictError, UnavailableError
 from scheduler.policy.specs import JobSpec
 from scheduler.store.jobs import jobs
 from scheduler.store.schedules import schedules, ticks
-from tests.support.world import START, race
+from tests.support.store_driver import START, race
 
 SPEC = JobSpec(spider="shop")
 
 
-def states(world):
-    return [tick.state for tick in world.ticks()]
+def states(driver):
+    return [tick.state for tick in driver.ticks()]
 
 
-def next_hour(world, hours=1, **delta):
-    world.pass_time(hours=hours, **delta)
-    world.cron()
+def next_hour(driver, hours=1, **delta):
+    driver.pass_time(hours=hours, **delta)
+    driver.cron()
 
 
-def test_a_tick_fires_once_however_many_leaders_try(world):
-    world.schedule()
-    world.pass_time(hours=1)
+def test_a_tick_fires_once_however_many_leaders_try(driver):
+    driver.schedule()
+    driver.pass_time(hours=1)
 
-    race(*[world.cron] * 4)
+    race(*[driver.cron] * 4)
 
-    [tick] = world.ticks()
-    [job] = world.do(jobs.list_newest, limit=10)
+    [tick] = driver.ticks()
+    [job] = driver.do(jobs.list_newest, limit=10)
     assert (tick.job_id, job.planned_at) == (job.id, START.replace(hour=1, second=0))
 
 
-def test_a_schedule_never_has_two_active_jobs(world):
-    world.schedule()
+def test_a_schedule_never_has_two_active_jobs(driver):
+    driver.schedule()
 
-    outcomes = race(*[partial(world.do, jobs.submit_for_schedule, "s", SPEC)] * 4)
-    next_hour(world)
+    outcomes = race(*[partial(driver.do, jobs.submit_for_schedule, "s", SPEC)] * 4)
+    next_hour(driver)
 
     assert sum(isinstance(each, ConflictError) for each in outcomes) == 3
-    assert states(world) == ["skipped"]
+    assert states(driver) == ["skipped"]
     # Even for code that forgets to check.
-    with pytest.raises(UnavailableError), world.write() as tx:
+    with pytest.raises(UnavailableError), driver.write() as tx:
         jobs.submit(tx, SPEC).active_schedule = "s"
 
 
@@ -54,110 +54,110 @@ def test_a_schedule_never_has_two_active_jobs(world):
         ("none", ["missed", "missed", "missed"]),
     ],
 )
-def test_catch_up_decides_what_runs_after_downtime(world, catch_up, expected):
-    world.schedule(catch_up=catch_up)
+def test_catch_up_decides_what_runs_after_downtime(driver, catch_up, expected):
+    driver.schedule(catch_up=catch_up)
 
-    next_hour(world, 3, minutes=20)
+    next_hour(driver, 3, minutes=20)
 
-    assert states(world) == expected
-    assert all(tick.message for tick in world.ticks())
-
-
-def test_a_failover_is_not_downtime(world):
-    world.schedule(catch_up="none")
-
-    next_hour(world, seconds=10)
-
-    assert states(world) == ["run"]
+    assert states(driver) == expected
+    assert all(tick.message for tick in driver.ticks())
 
 
-def test_catching_up_goes_in_order_and_costs_no_new_window(world):
-    world.schedule(catch_up="all")
-    next_hour(world, 2, minutes=59)
-    next_hour(world, 0, minutes=1)
+def test_a_failover_is_not_downtime(driver):
+    driver.schedule(catch_up="none")
+
+    next_hour(driver, seconds=10)
+
+    assert states(driver) == ["run"]
+
+
+def test_catching_up_goes_in_order_and_costs_no_new_window(driver):
+    driver.schedule(catch_up="all")
+    next_hour(driver, 2, minutes=59)
+    next_hour(driver, 0, minutes=1)
 
     hours = []
     for _ in range(3):
-        attempt = world.start()
-        hours.append(world.job(attempt.job_id).planned_at.hour)
+        attempt = driver.start()
+        hours.append(driver.job(attempt.job_id).planned_at.hour)
         attempt.succeed()
-        world.cron()
+        driver.cron()
 
     assert hours == [1, 2, 3]
-    assert [tick.data for tick in world.ticks()] == ["complete"] * 3
+    assert [tick.data for tick in driver.ticks()] == ["complete"] * 3
 
 
-def test_a_long_outage_is_recorded_in_batches_and_only_its_end_runs(world):
-    world.schedule(cron=None, every="1s")
-    world.pass_time(seconds=2 * ticks.BATCH + 10)
+def test_a_long_outage_is_recorded_in_batches_and_only_its_end_runs(driver):
+    driver.schedule(cron=None, every="1s")
+    driver.pass_time(seconds=2 * ticks.BATCH + 10)
 
     for _ in range(3):
-        world.cron()
+        driver.cron()
 
-    assert states(world) == ["missed"] * (2 * ticks.BATCH + 9) + ["run"]
+    assert states(driver) == ["missed"] * (2 * ticks.BATCH + 9) + ["run"]
 
 
-def test_pausing_keeps_the_ticks_that_were_due_and_plans_no_more(world):
-    world.schedule()
-    world.pass_time(hours=2)
+def test_pausing_keeps_the_ticks_that_were_due_and_plans_no_more(driver):
+    driver.schedule()
+    driver.pass_time(hours=2)
 
-    world.do(schedules.set_paused, "s", paused=True)
-    world.schedule(priority=1)  # an edit does not resume it
-    next_hour(world, 5)
-    world.do(schedules.set_paused, "s", paused=False)
-    next_hour(world)
+    driver.do(schedules.set_paused, "s", paused=True)
+    driver.schedule(priority=1)  # an edit does not resume it
+    next_hour(driver, 5)
+    driver.do(schedules.set_paused, "s", paused=False)
+    next_hour(driver)
 
-    assert [(tick.planned_at.hour, tick.state) for tick in world.ticks()] == [
+    assert [(tick.planned_at.hour, tick.state) for tick in driver.ticks()] == [
         (1, "missed"),
         (2, "missed"),
         (8, "run"),
     ]
 
 
-def test_a_spider_that_has_gone_fails_the_ticks_job(world):
-    world.schedule()
-    world.deploy("2", spiders=["other"])
+def test_a_spider_that_has_gone_fails_the_ticks_job(driver):
+    driver.schedule()
+    driver.deploy("2", spiders=["other"])
 
-    next_hour(world)
+    next_hour(driver)
 
-    [tick] = world.ticks()
-    assert (world.job(tick.job_id).reason, tick.data) == ("cannot_start", "none")
+    [tick] = driver.ticks()
+    assert (driver.job(tick.job_id).reason, tick.data) == ("cannot_start", "none")
     assert "no spider 'shop'" in tick.message
 
 
-def test_a_retry_refills_its_window_and_a_worse_one_does_not_empty_it(world):
-    world.schedule()
-    next_hour(world)
-    first = world.start()
+def test_a_retry_refills_its_window_and_a_worse_one_does_not_empty_it(driver):
+    driver.schedule()
+    next_hour(driver)
+    first = driver.start()
     first.crash()
 
-    good = world.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
-    world.start().succeed(3, budget="max_pages = 3")
-    world.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
-    world.start().crash()
+    good = driver.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
+    driver.start().succeed(3, budget="max_pages = 3")
+    driver.do(lambda tx: jobs.retry(tx, jobs.get(tx, first.job_id)))
+    driver.start().crash()
 
-    [tick] = world.ticks()
+    [tick] = driver.ticks()
     assert (tick.job_id, tick.data, tick.items) == (good.id, "partial", 3)
 
 
 @pytest.mark.parametrize("catch_up", ["latest", "all", "none"])
-def test_every_planned_time_has_exactly_one_tick_whatever_happens(world, catch_up):
+def test_every_planned_time_has_exactly_one_tick_whatever_happens(driver, catch_up):
     chance = random.Random(catch_up)
-    world.schedule(catch_up=catch_up)
+    driver.schedule(catch_up=catch_up)
 
     for _ in range(40):
-        world.pass_time(minutes=chance.choice([0, 20, 60, 60, 200]))
+        driver.pass_time(minutes=chance.choice([0, 20, 60, 60, 200]))
         if chance.random() < 0.2:
-            world.schedule(catch_up=catch_up, priority=chance.randrange(9))
-        if chance.random() < 0.5 and world.do(jobs.active_for, "s"):
-            world.start().succeed()
+            driver.schedule(catch_up=catch_up, priority=chance.randrange(9))
+        if chance.random() < 0.5 and driver.do(jobs.active_for, "s"):
+            driver.start().succeed()
         if chance.random() < 0.7:
-            world.cron()
-    world.cron()
+            driver.cron()
+    driver.cron()
 
-    hours = range(1, (world.now - START) // timedelta(hours=1) + 1)
-    assert [tick.planned_at for tick in world.ticks()] == [
+    hours = range(1, (driver.now - START) // timedelta(hours=1) + 1)
+    assert [tick.planned_at for tick in driver.ticks()] == [
         START.replace(second=0) + timedelta(hours=hour) for hour in hours
     ]
-    ran = [tick.planned_at for tick in world.ticks() if tick.state == "run"]
-    assert [job.planned_at for job in world.do(jobs.list_newest, limit=1000)][::-1] == ran
+    ran = [tick.planned_at for tick in driver.ticks() if tick.state == "run"]
+    assert [job.planned_at for job in driver.do(jobs.list_newest, limit=1000)][::-1] == ran

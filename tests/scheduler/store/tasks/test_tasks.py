@@ -14,7 +14,7 @@ from scheduler.store.alerts import alerts
 from scheduler.store.jobs import attempts, jobs
 from scheduler.store.tables import TaskListEntry, TaskRow
 from scheduler.store.tasks import task_claims, task_lists, tasks, url_crawls
-from tests.support.world import race
+from tests.support.store_driver import race
 
 TIMEOUT = timedelta(minutes=10)
 
@@ -24,7 +24,7 @@ class Hand:
         self.running, self.held = running, {}
 
     def call(self, step, *arguments):
-        with self.running.world.write() as tx:
+        with self.running.driver.write() as tx:
             return step(
                 tx, *attempts.lock_running(tx, self.running.id, self.running.token), *arguments
             )
@@ -53,58 +53,58 @@ class Hand:
         self.running.exit(code=0)
 
 
-def hire(world):
-    world.pass_time(minutes=1)
-    world.check_in()
-    return [Hand(world.claim(each.attempt_id)) for each in world.assign()]
+def hire(driver):
+    driver.pass_time(minutes=1)
+    driver.check_in()
+    return [Hand(driver.claim(each.attempt_id)) for each in driver.assign()]
 
 
-def standing(world, job_id):
-    found = world.do(lambda tx: tasks.page(tx, jobs.get(tx, job_id), [], first=0, limit=1000))
+def standing(driver, job_id):
+    found = driver.do(lambda tx: tasks.page(tx, jobs.get(tx, job_id), [], first=0, limit=1000))
     return {task.key: (task.state, task.tries) for task in found}
 
 
-def test_attempts_follow_the_backlog_and_never_claim_the_same_task(world):
+def test_attempts_follow_the_backlog_and_never_claim_the_same_task(driver):
     keys = [f"{number:03}" for number in range(35)]
-    job_id = world.submit(tasks=[*keys, "007"], workers=8, batch_size=10)
-    hands = hire(world)
+    job_id = driver.submit(tasks=[*keys, "007"], workers=8, batch_size=10)
+    hands = hire(driver)
 
     claimed = race(*(lambda hand=hand: hand.claim(10) for hand in hands))
 
     assert (len(hands), sorted(key for each in claimed for key in each)) == (4, keys)
     hands[0].do()
     hands[0].finish()
-    assert hire(world) == []
+    assert hire(driver) == []
     for hand in hands[1:]:
         hand.do()
         hand.finish()
-    assert (sorted(world.items(job_id)), world.job(job_id).message) == (
+    assert (sorted(driver.items(job_id)), driver.job(job_id).message) == (
         keys,
         "35 items from 35 tasks.",
     )
 
 
-def test_a_call_whose_reply_was_lost_can_be_repeated(world):
-    job_id = world.submit(tasks=list("abcd"))
-    [hand] = hire(world)
+def test_a_call_whose_reply_was_lost_can_be_repeated(driver):
+    job_id = driver.submit(tasks=list("abcd"))
+    [hand] = hire(driver)
     hand.say(want=2)
     assert hand.claim(2) == ["a", "b"]
     results = [hand.result("a"), hand.result("b", Outcome.LOST)]
 
     for _ in range(2):
         hand.say(results=results)
-    world.pass_time(minutes=1)
+    driver.pass_time(minutes=1)
     hand.claim(1)
     hand.say(results=results)
 
-    assert world.items(job_id) == ["a"]
-    assert standing(world, job_id)["b"] == ("running", 1)
+    assert driver.items(job_id) == ["a"]
+    assert standing(driver, job_id)["b"] == ("running", 1)
 
 
-def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(world):
-    job_id = world.submit(tasks=["a", "poison", "b"], retries=0)
+def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(driver):
+    job_id = driver.submit(tasks=["a", "poison", "b"], retries=0)
 
-    while hands := hire(world):
+    while hands := hire(driver):
         while (claimed := hands[0].claim()) and "poison" not in claimed:
             hands[0].do()
         if claimed:
@@ -113,13 +113,13 @@ def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(wo
         else:
             hands[0].finish()
 
-    job = world.job(job_id)
-    assert (job.state, job.complete, sorted(world.items(job_id))) == (
+    job = driver.job(job_id)
+    assert (job.state, job.complete, sorted(driver.items(job_id))) == (
         "succeeded",
         False,
         ["a", "b"],
     )
-    assert standing(world, job_id) == {
+    assert standing(driver, job_id) == {
         "a": ("succeeded", 1),
         "poison": ("failed", 3),
         "b": ("succeeded", 1),
@@ -127,104 +127,104 @@ def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(wo
     assert "1 task failed: for poison, The process was killed by SIGKILL" in job.message
 
 
-def test_a_task_that_outgrows_the_memory_ceiling_fails_too(world):
-    job_id = world.submit(tasks=["fat"])
+def test_a_task_that_outgrows_the_memory_ceiling_fails_too(driver):
+    job_id = driver.submit(tasks=["fat"])
 
     for _ in range(3):
-        [hand] = hire(world)
+        [hand] = hire(driver)
         hand.claim()
         hand.say(leaving=True)
         hand.running.exit(intervention=StopReason.RECYCLED)
 
-    assert standing(world, job_id) == {"fat": ("failed", 3)}
+    assert standing(driver, job_id) == {"fat": ("failed", 3)}
 
 
-def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_retried(world):
-    job_id = world.submit(tasks=list("abc"))
-    [hand] = hire(world)
+def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_retried(driver):
+    job_id = driver.submit(tasks=list("abc"))
+    [hand] = hire(driver)
 
     def fail_all():
         while hand.claim():
             hand.do(outcome=Outcome.LOST, cause="HTTP 500")
             assert hand.claim() == []
-            world.pass_time(minutes=1)
-        assert set(standing(world, job_id).values()) == {("failed", 3)}
+            driver.pass_time(minutes=1)
+        assert set(standing(driver, job_id).values()) == {("failed", 3)}
 
     fail_all()
-    requeued = world.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id)))
+    requeued = driver.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id)))
     fail_all()
     hand.finish()
 
-    [alert] = world.do(alerts.list_newest, limit=9)
+    [alert] = driver.do(alerts.list_newest, limit=9)
     assert (requeued, alert.subject, alert.count) == (3, f"job {job_id}", 6)
-    assert (world.job(job_id).reason, world.items(job_id)) == ("tasks_failed", [])
+    assert (driver.job(job_id).reason, driver.items(job_id)) == ("tasks_failed", [])
 
 
-def test_a_task_that_does_not_move_is_taken_back_and_its_late_result_is_ignored(world):
-    job_id = world.submit(tasks=["waiting", "hung"])
-    [hand] = hire(world)
+def test_a_task_that_does_not_move_is_taken_back_and_its_late_result_is_ignored(driver):
+    job_id = driver.submit(tasks=["waiting", "hung"])
+    [hand] = hire(driver)
     hand.claim()
     for _ in range(2):
-        world.pass_time(minutes=6)
+        driver.pass_time(minutes=6)
         hand.say(moving=[0])
 
-    assert world.do(task_claims.attempts_with_overdue, TIMEOUT) == [hand.running.id]
+    assert driver.do(task_claims.attempts_with_overdue, TIMEOUT) == [hand.running.id]
     hand.call(task_claims.release_overdue, TIMEOUT, "It hung.")
 
     assert hand.say().withdrawn == [1]
     hand.do()
-    assert standing(world, job_id) == {"waiting": ("succeeded", 0), "hung": ("queued", 1)}
-    assert world.items(job_id) == ["waiting"]
+    assert standing(driver, job_id) == {"waiting": ("succeeded", 0), "hung": ("queued", 1)}
+    assert driver.items(job_id) == ["waiting"]
 
 
-def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(world):
-    job_id = world.submit(tasks=list("abcd"))
-    [hand] = hire(world)
+def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(driver):
+    job_id = driver.submit(tasks=list("abcd"))
+    [hand] = hire(driver)
     hand.claim(2)
     hand.do("a")
     hand.running.exit(intervention=StopReason.NODE_STOPPED)
 
-    world.do(attempts.cancel, job_id, "me")
+    driver.do(attempts.cancel, job_id, "me")
 
-    assert list(standing(world, job_id).values()) == [("succeeded", 0), *[("cancelled", 0)] * 3]
-    assert world.job(job_id).task_counts.cancelled == 3
+    assert list(standing(driver, job_id).values()) == [("succeeded", 0), *[("cancelled", 0)] * 3]
+    assert driver.job(job_id).task_counts.cancelled == 3
 
 
-def test_a_job_keeps_its_list_and_both_go_in_the_end(world):
+def test_a_job_keeps_its_list_and_both_go_in_the_end(driver):
     def save(*keys):
-        return task_lists.save(world.write, "ids", ((key, {}) for key in keys), temporary=False)
+        return task_lists.save(driver.write, "ids", ((key, {}) for key in keys), temporary=False)
 
     def clean_up():
-        world.pass_time(days=2)
-        while world.do(retention.expire_jobs, world.now) + world.do(retention.expire_list):
+        driver.pass_time(days=2)
+        while driver.do(retention.expire_jobs, driver.now) + driver.do(retention.expire_list):
             pass
         return [
-            world.do(lambda tx, t=t: tx.scalar(select(func.count()).select_from(t)))
+            driver.do(lambda tx, t=t: tx.scalar(select(func.count()).select_from(t)))
             for t in (TaskListEntry, TaskRow)
         ]
 
     assert save("a", "A", "a").duplicates == 1
-    world.schedule(tasks="ids")
-    job_id = world.submit(tasks="ids")
+    driver.schedule(tasks="ids")
+    job_id = driver.submit(tasks="ids")
     save("new")
     with pytest.raises(InvalidError, match="has no task"):
         save()
     assert clean_up() == [3, 0]
 
-    [hand] = hire(world)
+    [hand] = hire(driver)
     assert hand.claim() == ["a", "A"]
     hand.do()
     hand.finish()
-    assert (clean_up(), world.items(job_id)) == ([1, 0], ["a", "A"])
+    assert (clean_up(), driver.items(job_id)) == ([1, 0], ["a", "A"])
 
 
-def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(world):
+def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(driver):
     def post(version):
-        world.deploy(version, spiders=["page"])
-        world.do(url_crawls.submit, "http://a.com/", {}, workers=1)
+        driver.deploy(version, spiders=["page"])
+        driver.do(url_crawls.submit, "http://a.com/", {}, workers=1)
 
     post("2")
-    [hand] = hire(world)
+    [hand] = hire(driver)
     assert not hand.say().superseded
 
     post("3")
@@ -232,24 +232,24 @@ def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(world):
     assert hand.say().superseded
 
 
-def test_reserved_slots_are_kept_for_their_label(world):
-    world.check_in(slots=3, reserved={"hourly": 1})
-    world.submit(tasks=list("abcdef"), workers=6, batch_size=1)
-    assert len(world.assign()) == 2
+def test_reserved_slots_are_kept_for_their_label(driver):
+    driver.check_in(slots=3, reserved={"hourly": 1})
+    driver.submit(tasks=list("abcdef"), workers=6, batch_size=1)
+    assert len(driver.assign()) == 2
 
-    urgent = world.submit(labels=["hourly"])
-    world.submit(labels=["hourly"])
+    urgent = driver.submit(labels=["hourly"])
+    driver.submit(labels=["hourly"])
 
-    assert [each.attempt_id for each in world.assign()] == [urgent]
+    assert [each.attempt_id for each in driver.assign()] == [urgent]
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_once(world, seed):
+def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_once(driver, seed):
     chance, hands = random.Random(seed), []
-    job_id = world.submit(tasks=list(map(str, range(20))), workers=3, batch_size=4, retries=0)
+    job_id = driver.submit(tasks=list(map(str, range(20))), workers=3, batch_size=4, retries=0)
 
-    while world.job(job_id).state.active:
-        hands += hire(world)
+    while driver.job(job_id).state.active:
+        hands += hire(driver)
         hand, luck = chance.choice(hands), chance.random()
         if not (hand.held or hand.claim(4)):
             hands.remove(hand)
@@ -261,9 +261,9 @@ def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_onc
             outcome = Outcome.LOST if luck < 0.3 else Outcome.USABLE
             hand.do(chance.choice(list(hand.held)), outcome=outcome, last=luck < 0.9)
 
-    states = {key: state for key, (state, _) in standing(world, job_id).items()}
-    assert +Counter(world.job(job_id).task_counts.by_state()) == Counter(states.values())
-    assert sorted(world.items(job_id)) == sorted(
+    states = {key: state for key, (state, _) in standing(driver, job_id).items()}
+    assert +Counter(driver.job(job_id).task_counts.by_state()) == Counter(states.values())
+    assert sorted(driver.items(job_id)) == sorted(
         key for key in states if states[key] == "succeeded"
     )
     assert set(states.values()) <= {"succeeded", "failed"}

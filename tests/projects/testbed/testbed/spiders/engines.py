@@ -42,8 +42,8 @@ class Sessions(scrapy.Spider):
         yield from response.follow_all(css="a", meta={"cookiejar": response.meta["cookiejar"]})
 
 
-class Former(Reporter):
-    name = "former"
+class PostsForm(Reporter):
+    name = "posts_form"
 
     async def start(self):
         yield scrapy.Request(f"{self.urls}/login", self.post, meta={"crawl_engine": "http"})
@@ -70,15 +70,15 @@ class Knocker:
         return await self.crawler.engine.downloader.handlers.download_request_async(request)
 
 
-class Knocking(Reporter):
-    name = "knocking"
+class CustomEngine(Reporter):
+    name = "custom_engine"
     custom_settings = {"CRAWL_ENGINE": "auto", "CRAWL_ENGINES": {Knocker: 50}}
 
 
-class Playwrighting(Reporter):
+class UsesPlaywright(Reporter):
     """Written for scrapy-playwright, by its own manual."""
 
-    name = "playwrighting"
+    name = "uses_playwright"
     custom_settings = {"DOWNLOAD_HANDLERS": {"http": HANDLER, "https": HANDLER}}
 
     async def start(self):

@@ -11,10 +11,10 @@ import scrapy
 HOG = "import time; held = bytearray(b'x') * ({} * 2**20); time.sleep(600)"
 
 
-class Spins(scrapy.Spider):
+class BlocksReactor(scrapy.Spider):
     """Starts a child that leaves the process group, and then never returns to the reactor."""
 
-    name = "spins"
+    name = "blocks_reactor"
 
     async def start(self):
         child = subprocess.Popen(["sleep", "600"], start_new_session=True)
@@ -24,8 +24,8 @@ class Spins(scrapy.Spider):
             time.sleep(0.1)
 
 
-class Browses(scrapy.Spider):
-    name = "browses"
+class OpensBrowser(scrapy.Spider):
+    name = "opens_browser"
 
     async def start(self):
         from playwright.async_api import async_playwright
@@ -37,10 +37,10 @@ class Browses(scrapy.Spider):
         await asyncio.sleep(600)
 
 
-class Hog(scrapy.Spider):
+class UsesMemory(scrapy.Spider):
     """Has a child take so many megabytes, and ends once the page at ``url`` answers."""
 
-    name = "hog"
+    name = "uses_memory"
 
     async def start(self):
         subprocess.Popen([sys.executable, "-c", HOG.format(self.megabytes)])
@@ -50,10 +50,10 @@ class Hog(scrapy.Spider):
         yield {"survived": True}
 
 
-class Burner(scrapy.Spider):
+class UsesCpu(scrapy.Spider):
     """Has a child use a second of CPU."""
 
-    name = "burner"
+    name = "uses_cpu"
 
     async def start(self):
         burn = "import time\nwhile time.process_time() < 1: pass"
@@ -61,10 +61,10 @@ class Burner(scrapy.Spider):
         yield {"own_cpu": time.process_time()}
 
 
-class Lingers(scrapy.Spider):
+class LeavesThread(scrapy.Spider):
     """Finishes its crawl, but leaves a thread that keeps the process alive."""
 
-    name = "lingers"
+    name = "leaves_thread"
 
     async def start(self):
         threading.Thread(target=time.sleep, args=(600,)).start()

@@ -6,8 +6,8 @@ from urllib.parse import quote
 import scrapy
 
 
-class Leaky(scrapy.Spider):
-    name = "leaky"
+class LeaksSecret(scrapy.Spider):
+    name = "leaks_secret"
 
     async def start(self):
         secret = os.environ["PIN"]

@@ -39,13 +39,13 @@ class Slow(Follow):
     custom_settings = {"DOWNLOAD_DELAY": 1, "DOWNLOAD_DELAY_JITTER": 0}
 
 
-class Lenient(Follow):
-    name = "lenient"
+class AllowsErrors(Follow):
+    name = "allows_errors"
     custom_settings = {"HTTPERROR_ALLOW_ALL": True}
 
 
-class Persistent(Follow):
-    name = "persistent"
+class RetriesItself(Follow):
+    name = "retries_itself"
     custom_settings = {"RETRY_ENABLED": False}
 
     async def start(self):
@@ -55,8 +55,8 @@ class Persistent(Follow):
         return get_retry_request(failure.request, spider=self)
 
 
-class Picky(Follow):
-    name = "picky"
+class YieldsNothing(Follow):
+    name = "yields_nothing"
 
     def parse(self, response):
         yield from response.css(".gone").getall()
@@ -69,8 +69,8 @@ class OldReactor(Follow):
         super().__init__(url=url)
 
 
-class Deliberate(Follow):
-    name = "deliberate"
+class DelayAttribute(Follow):
+    name = "delay_attribute"
 
     def __init__(self, **kwargs):
         super().__init__(**kwargs)
@@ -84,10 +84,10 @@ class BanDetector:
         return response
 
 
-class Collector(Follow):
+class BansAndFiles(Follow):
     """Has a ban detector, and saves /file with the first page's item."""
 
-    name = "collector"
+    name = "bans_and_files"
     custom_settings = {
         "DOWNLOADER_MIDDLEWARES": {BanDetector: 500},
         "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
@@ -113,8 +113,8 @@ class Many(scrapy.Spider):
         yield {"url": response.url}
 
 
-class Insistent(Many):
-    name = "insistent"
+class RepeatsRequest(Many):
+    name = "repeats_request"
 
     async def start(self):
         request = scrapy.Request(self.url, dont_filter=True)
@@ -135,6 +135,6 @@ class TokenFetcher:
             await self.crawler.engine.download_async(scrapy.Request(f"{request.url}?token"))
 
 
-class Circular(Follow):
-    name = "circular"
+class RobotsDeadlock(Follow):
+    name = "robots_deadlock"
     custom_settings = {"DOWNLOADER_MIDDLEWARES": {TokenFetcher: 500}}

@@ -64,7 +64,7 @@ class BadOpening(Counting):
 
 class MissingPipeline(Counting):
     name = "missing_pipeline"
-    custom_settings = {"ITEM_PIPELINES": {"mishaps.nowhere.Pipeline": 1}}
+    custom_settings = {"ITEM_PIPELINES": {"testbed.nowhere.Pipeline": 1}}
 
 
 class Warehouse:
@@ -100,10 +100,10 @@ class OneHugeItem(scrapy.Spider):
             yield {"text": "x" * size}
 
 
-class Curious(scrapy.Spider):
+class DescribesProcess(scrapy.Spider):
     """Yields what it can see of its process."""
 
-    name = "curious"
+    name = "describes_process"
     custom_settings = {"ADDONS": {}, "TELNETCONSOLE_ENABLED": True, "JOBDIR": "state"}
 
     async def start(self):
@@ -133,10 +133,10 @@ class BadClosing(Counting):
         raise ConnectionError("the upload failed")
 
 
-class Untidy(Counting):
+class UnclosedFiles(Counting):
     """It never closes its files, and still writes to one while the interpreter exits."""
 
-    name = "untidy"
+    name = "unclosed_files"
 
     async def start(self):
         self.plain = open(f"{self.folder}/plain", "w")  # noqa: PTH123, SIM115

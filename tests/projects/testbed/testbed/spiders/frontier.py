@@ -8,13 +8,13 @@ from scrapy.exceptions import DropItem
 from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 from scrapy_redis.spiders import RedisSpider
 
-from mishaps.spiders import crawling
+from testbed.spiders import crawling
 
 
-class Fragile(crawling.Follow):
+class FaultyPages(crawling.Follow):
     """A page's title can ask it to die, to grow, or to make a request that cannot be queued."""
 
-    name = "fragile"
+    name = "faulty_pages"
     hoard = []
 
     def parse(self, response):
@@ -28,10 +28,10 @@ class Fragile(crawling.Follow):
         yield from super().parse(response)
 
 
-class Member(scrapy.Spider):
+class LogsIn(scrapy.Spider):
     """Logs in, and asks for each of ``count`` pages twice on purpose."""
 
-    name = "member"
+    name = "logs_in"
 
     async def prepare_attempt(self):
         await self.crawler.engine.download_async(scrapy.Request(f"{self.url}/login"))
@@ -46,8 +46,8 @@ class Member(scrapy.Spider):
         yield {"title": response.css("title::text").get(), "price": price * 2}
 
 
-class Listed(RedisSpider):
-    name = "listed"
+class RedisList(RedisSpider):
+    name = "redis_list"
     custom_settings = {
         "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
         "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
@@ -67,8 +67,8 @@ class Unique:
         return item
 
 
-class Ruled(CrawlSpider):
-    name = "ruled"
+class CrawlRules(CrawlSpider):
+    name = "crawl_rules"
     custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
     rules = [Rule(callback="parse_page", follow=True)]
 
@@ -79,18 +79,18 @@ class Ruled(CrawlSpider):
         yield {"title": response.css("title::text").get()}
 
 
-class Mapped(SitemapSpider):
-    name = "mapped"
-    parse = Ruled.parse_page
+class SitemapPages(SitemapSpider):
+    name = "sitemap_pages"
+    parse = CrawlRules.parse_page
 
     def __init__(self, url):
         super().__init__(sitemap_urls=[url])
 
 
-class Illustrated(scrapy.Spider):
+class SavesFiles(scrapy.Spider):
     """Saves the file that each of /0, /1... has on another site."""
 
-    name = "illustrated"
+    name = "saves_files"
     custom_settings = {
         "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
         "FILES_STORE": "files",

@@ -34,7 +34,7 @@ def race(*calls):
         return list(pool.map(make, calls))
 
 
-class World:
+class StoreDriver:
     def __init__(self, db):
         self.db = db
         self.now = START
@@ -82,7 +82,7 @@ class World:
         token = token or secrets.token_hex(8)
         claim = AttemptClaim(node_id=node, node_key=KEY, token=token)
         self.do(attempts.claim, attempt_id, claim, has_redis=True)
-        return Running(self, attempt_id, token)
+        return RunningAttempt(self, attempt_id, token)
 
     def start(self):
         """Start the one job that is ready."""
@@ -109,22 +109,22 @@ class World:
         return self.do(ticks.list_newest, name, since=None, before=None, limit=10_000)[::-1]
 
 
-class Running:
-    def __init__(self, world, attempt_id, token):
-        self.world, self.id, self.token = world, attempt_id, token
+class RunningAttempt:
+    def __init__(self, driver, attempt_id, token):
+        self.driver, self.id, self.token = driver, attempt_id, token
         self.job_id = attempts.job_id_of(attempt_id)
 
     def send(self, first, *lines):
-        with self.world.write() as tx:
+        with self.driver.write() as tx:
             items.append(tx, attempts.lock_running(tx, self.id, self.token)[0], first, lines)
 
     def report(self, **facts):
-        with self.world.write() as tx:
+        with self.driver.write() as tx:
             report = Report(close_reason="finished", **facts)
             attempts.record_report(*attempts.lock_running(tx, self.id, self.token), report)
 
     def exit(self, **ending):
-        with self.world.write() as tx:
+        with self.driver.write() as tx:
             attempts.record_exit(
                 tx, *attempts.lock_authenticated(tx, self.id, self.token), Exit(**ending)
             )

@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import MAX_WAIT_SECONDS
 
 
-class Visitor:
+class DashboardClient:
     def __init__(self, url, **headers):
         self.url, self.cookies = url, {}
         self.headers = {"Accept": "text/html", **headers}
@@ -22,7 +22,7 @@ class Visitor:
             body=body,
             headers=self.headers | headers,
             redirect=False,
-            timeout=PATIENCE_SECONDS,
+            timeout=MAX_WAIT_SECONDS,
         )
         for line in reply.headers.getlist("Set-Cookie"):
             self.cookies |= {name: each.value for name, each in SimpleCookie(line).items()}
@@ -36,7 +36,7 @@ class Visitor:
         assert reply.status == 200, reply.data
         return reply.data.decode()
 
-    def proof(self, path="/nodes"):
+    def csrf_token(self, path="/nodes"):
         return re.search(r'name="csrf" value="(\w+)"', self.read(path))[1]
 
     def post(self, path, headers=(), **fields):
@@ -44,10 +44,10 @@ class Visitor:
         return self.send("POST", path, urlencode(fields), **form)
 
     def log_in(self, token, **fields):
-        return self.post("/login", token=token, csrf=self.proof("/login"), **fields)
+        return self.post("/login", token=token, csrf=self.csrf_token("/login"), **fields)
 
 
 def logged_in(url, token):
-    visitor = Visitor(url)
+    visitor = DashboardClient(url)
     assert visitor.log_in(token).status == 303
     return visitor

@@ -6,7 +6,7 @@ import os
 import scrapy
 
 from crawlplatform import TaskSpider
-from mishaps.spiders.sharing import Unique
+from testbed.spiders.frontier import Unique
 
 
 class Lookup(TaskSpider):
@@ -33,10 +33,10 @@ class Lookup(TaskSpider):
         yield {"title": task.key, **task.data}
 
 
-class Eager(TaskSpider):
+class EarlyItem(TaskSpider):
     """Yields its item before its last request, through a pipeline that drops what it has seen."""
 
-    name = "eager"
+    name = "early_item"
     allowed_domains = ["127.0.0.1"]
     custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
 
