@@ -59,7 +59,7 @@ def cluster(tmp_path_factory):
     ):
         cluster.proxy = proxy
         cluster.add_node("a", slots=2, CRAWL_URL=proxy.url)
-        cluster.api.deploy("mishaps")
+        cluster.api.deploy("testbed")
         yield cluster
         proxy.shutdown()
 
