@@ -67,16 +67,20 @@ class Channel:
     def _post(self, message: AlertMessage) -> str:
         login = urllib3.util.parse_url(self.url).auth
         headers = urllib3.make_headers(basic_auth=login and unquote(login))
-        try:
-            with urllib3.PoolManager(retries=False, timeout=TIMEOUT_SECONDS) as pool:
-                body = message.model_dump(mode="json")
-                reply = pool.request(
-                    "POST", self.url, json=body, headers=headers, preload_content=False
-                )
-                reply.close()
-        except HTTPError as error:
-            return f"no answer ({root_cause(error)[:200]})"
-        return "" if 200 <= reply.status < 300 else f"HTTP {reply.status}"
+        body = message.model_dump_json().encode()
+        return post_json(self.url, body, headers, timeout=TIMEOUT_SECONDS)
+
+
+def post_json(url: str, body: bytes, headers: dict[str, str], *, timeout: float) -> str:
+    """Post once, without following redirects. Return why it was not accepted, or "" if it was."""
+    headers = {"Content-Type": "application/json", **headers}
+    try:
+        with urllib3.PoolManager(retries=False, timeout=timeout) as pool:
+            reply = pool.request("POST", url, body, headers=headers, preload_content=False)
+            reply.close()
+    except (HTTPError, ValueError) as error:
+        return f"no answer ({root_cause(error)[:200]})"
+    return "" if 200 <= reply.status < 300 else f"HTTP {reply.status}"
 
 
 def channels_in_variable(text: str) -> list[Channel]:

@@ -1,68 +1,57 @@
 """Tells each channel of the alerts that it has not heard of, several to a message."""
 
 import logging
-import threading
-import time
+from collections.abc import Collection
 
-from crawlplatform.errors import CrawlError
-from scheduler.channels import Channel
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.outbox import OutboxLoop
 from scheduler.policy.messages import AlertEvent, compose
 from scheduler.store.alerts import outbox
+from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
 
 logger = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_MESSAGES = 10
+Notices = list[tuple[AlertNotice, Alert]]
 
 
-class AlertDelivery:
-    """A thread for each channel, so that one that never answers holds up only itself."""
+class AlertDelivery(OutboxLoop[Notices]):
+    seconds_between_messages = 10
 
     def __init__(self, leader: Leadership, config: Config) -> None:
-        self._leader, self._channels, self._own_url = leader, config.alert_urls, config.url
-        self._busy: set[Channel] = set()
+        super().__init__(leader)
+        self._channels = {channel.name: channel for channel in config.alert_urls}
+        self._own_url = config.url
 
     def run_once(self) -> None:
-        idle = [channel for channel in self._channels if channel not in self._busy]
+        super().run_once()
         with self._leader.db.read() as tx:
-            has_news = outbox.has_unannounced(tx)
-            due = [channel for channel in idle if outbox.is_due(tx, channel.name)]
-        if has_news:
-            with self._leader.write() as tx:
-                outbox.enqueue(tx, [channel.name for channel in self._channels])
-        for channel in due:
-            self._busy.add(channel)
-            threading.Thread(target=self._serve, args=(channel,), daemon=True).start()
-
-    def _serve(self, channel: Channel) -> None:
-        try:
-            if self._send(channel):
-                time.sleep(SECONDS_BETWEEN_MESSAGES)
-        except CrawlError as error:
-            logger.warning("Alerts are held up: %s", error)
-        finally:
-            self._busy.discard(channel)
-
-    def _send(self, channel: Channel) -> bool:
-        """Return whether there was a message, and it was taken."""
+            if not outbox.has_unannounced(tx):
+                return
         with self._leader.write() as tx:
-            if not (taken := outbox.claim(tx, channel.name)):
-                return False
-        error = channel.send(
-            compose([self._news(*each) for each in taken], f"{self._own_url}/alerts")
-        )
-        if error and not taken[0][0].tries:
-            logger.warning(
-                "%s did not take an alert, which will be sent again: %s", channel.name, error
-            )
-        with self._leader.db.write() as tx:  # true whoever leads by now
-            outbox.record_delivery(tx, [notice for notice, _ in taken], error)
-        return not error
+            outbox.enqueue(tx, self._channels)
 
-    def _news(self, notice: AlertNotice, alert: Alert) -> AlertEvent:
-        news = AlertEvent(
+    def _due(self, tx: Transaction, busy: Collection[str]) -> list[str]:
+        return [name for name in self._channels if name not in busy and outbox.is_due(tx, name)]
+
+    def _claim(self, tx: Transaction, destination: str) -> Notices:
+        return outbox.claim(tx, destination)
+
+    def _send(self, destination: str, message: Notices) -> str:
+        events = [self._event(notice, alert) for notice, alert in message]
+        error = self._channels[destination].send(compose(events, f"{self._own_url}/alerts"))
+        if error and not message[0][0].tries:
+            logger.warning(
+                "%s did not take an alert, which will be sent again: %s", destination, error
+            )
+        return error
+
+    def _record(self, tx: Transaction, message: Notices, error: str) -> None:
+        outbox.record_delivery(tx, [notice for notice, _ in message], error)
+
+    def _event(self, notice: AlertNotice, alert: Alert) -> AlertEvent:
+        event = AlertEvent(
             id=f"alert-{alert.number}",
             state="open",
             kind=alert.kind,
@@ -73,5 +62,5 @@ class AlertDelivery:
             link=f"{self._own_url}{alert.page}",
         )
         if notice.is_recovery and alert.closed_at:
-            return news.recovered(alert.recovery, alert.closed_at)
-        return news
+            return event.recovered(alert.recovery, alert.closed_at)
+        return event

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError
+from scheduler.loops.bad_rows import INTERRUPTIONS, RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.store.cluster import nodes
 from scheduler.store.jobs import queue
@@ -21,19 +22,32 @@ TIMEOUT_SECONDS = 3
 
 class DispatchLoop:
     def __init__(self, leader: Leadership) -> None:
-        self._leader = leader
+        self._leader, self._guard = leader, RowGuard(leader)
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
-            if not (queue.any_ready(tx) and queue.candidates(tx, nodes.capacities(tx))):
+            if not queue.any_ready(tx):
                 return
+            job_ids = queue.candidates(tx, nodes.capacities(tx), self._guard.skipped())
+        if not job_ids:
+            return
+        try:
+            self._dispatch(job_ids)
+        except INTERRUPTIONS:
+            raise
+        except Exception:  # one bad row undid the batch, so take the jobs one at a time
+            self._guard.for_each(
+                job_ids, lambda job_id: self._dispatch([job_id]), on_failure=queue.fail_to_start
+            )
+
+    def _dispatch(self, job_ids: list[str]) -> None:
         with self._leader.write() as tx:
-            assignments = queue.assign(tx, nodes.capacities(tx))
+            assignments = queue.assign(tx, nodes.capacities(tx), job_ids)
             by_id = {node.id: node for node in nodes.list_all(tx)}
         shares = defaultdict(list)
         for assignment in assignments:
             shares[assignment.node_id].append(assignment)
-        # A thread for each node, so that one that never answers holds up nothing else.
+        # Each node gets a thread, so that one that never answers holds up nothing else.
         for node_id, share in shares.items():
             threading.Thread(target=self._send, args=(by_id[node_id], share), daemon=True).start()
 

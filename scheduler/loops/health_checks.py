@@ -11,6 +11,7 @@ from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import SHUTTING_DOWN
 from crawlplatform.rules.proxy import Tier
 from scheduler.config import Config
+from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.liveness import MAX_NODE_SILENCE
@@ -28,44 +29,63 @@ CLOSE_AFTER_SECONDS = 10
 OPEN_AFTER_SECONDS = {AlertKind.REDIS_DOWN: 5, AlertKind.NO_PROXY: 5}
 MAX_BLOCKED_DOMAINS = 20  # without a rule: a broad crawl meets hundreds
 BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than a daily schedule is away
-MACHINE_KINDS = (AlertKind.NODE_LOST, AlertKind.LOW_DISK)
-REDIS_KINDS = (AlertKind.NO_PROXY, AlertKind.DOMAIN_BLOCKED)
+CHECKED_KINDS = (
+    AlertKind.NODE_LOST,
+    AlertKind.LOW_DISK,
+    AlertKind.REDIS_DOWN,
+    AlertKind.NO_PROXY,
+    AlertKind.DOMAIN_BLOCKED,
+)
 
 AlertKey = tuple[AlertKind, str]
 
 
 class HealthChecks:
-    def __init__(self, leader: Leadership, config: Config, ledger: RedisBackend | None) -> None:
-        self._leader, self._config, self._ledger = leader, config, ledger
-        self._since: dict[tuple[AlertKey, int], float] = {}
+    def __init__(self, leader: Leadership, config: Config, redis: RedisBackend | None) -> None:
+        self._leader, self._config, self._redis = leader, config, redis
+        self._guard = RowGuard(leader)
+        self._differs_since: dict[tuple[AlertKey, int], float] = {}
 
     def run_once(self) -> None:
+        # The result of each check that could be made. The alerts of the others stay as they are.
+        found: dict[AlertKind, list[Incident]] = {}
+
+        def check(kind: AlertKind, incidents: Iterator[Incident]) -> None:
+            with self._guard.isolating(f"the check for {kind}"):
+                found[kind] = list(incidents)
+
         with self._leader.db.read() as tx:
             stale = health_records.newly_stale(tx)
             if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
                 return
-            open_ = alerts.list_open(tx, [*MACHINE_KINDS, AlertKind.REDIS_DOWN, *REDIS_KINDS])
-            listening = tx.now - current.uninterrupted_since
-            found = [*_lost_nodes(tx, listening, open_), *self._low_disks(tx)]
-        self._leader.for_each(stale, health_records.report_stale)
+            open_ = alerts.list_open(tx, CHECKED_KINDS)
+            check(AlertKind.NODE_LOST, _lost_nodes(tx, tx.now - current.uninterrupted_since, open_))
+            check(AlertKind.LOW_DISK, self._low_disks(tx))
+        self._guard.write_each(stale, health_records.report_stale)
         try:
-            found += self._from_redis(open_)
+            if self._redis:
+                self._redis.ping()
+            check(AlertKind.DOMAIN_BLOCKED, self._blocked_domains(open_))
+            check(AlertKind.NO_PROXY, self._dead_tiers())
+            found[AlertKind.REDIS_DOWN] = []
         except UnavailableError as error:
-            found.append(self._outage(error))
-            open_ = [alert for alert in open_ if alert.kind not in REDIS_KINDS]  # nothing is known
-        self._reconcile({(each.kind, each.subject): each for each in found}, open_)
+            found[AlertKind.REDIS_DOWN] = [self._outage(error)]
+        self._reconcile(
+            {(each.kind, each.subject): each for group in found.values() for each in group},
+            [alert for alert in open_ if alert.kind in found],
+        )
 
     def _reconcile(self, found: dict[AlertKey, Incident], open_: Sequence[Alert]) -> None:
         """Each difference must last for a while. One that is reported again starts anew."""
         counts = {(alert.kind, alert.subject): alert.count for alert in open_}
         differing = [(key, counts.get(key, 0)) for key in found.keys() ^ counts.keys()]
         now = time.monotonic()
-        self._since = {each: self._since.get(each, now) for each in differing}
-        ages = {key: now - since for (key, _), since in self._since.items()}
+        self._differs_since = {each: self._differs_since.get(each, now) for each in differing}
+        ages = {key: now - since for (key, _), since in self._differs_since.items()}
         new = [k for k in ages if k in found and ages[k] >= OPEN_AFTER_SECONDS.get(k[0], 0)]
         over = [k for k in ages if k not in found and ages[k] >= CLOSE_AFTER_SECONDS]
-        self._leader.for_each(map(found.__getitem__, sorted(new)), alerts.report)
-        self._leader.for_each(sorted(over), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
+        self._guard.write_each(map(found.__getitem__, sorted(new)), alerts.report)
+        self._guard.write_each(sorted(over), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
 
     def _low_disks(self, tx: Transaction) -> Iterator[Incident]:
         """Also by the last word of one that has died, as it may have of a full disk."""
@@ -80,26 +100,19 @@ class HealthChecks:
                     AlertKind.LOW_DISK, name, f"{name} is short of disk", cause, "/nodes"
                 )
 
-    def _from_redis(self, open_: Sequence[Alert]) -> list[Incident]:
-        if self._ledger is None:
-            return []
-        self._ledger.ping()
-        known = [alert.subject for alert in open_ if alert.kind == AlertKind.DOMAIN_BLOCKED]
-        return [*self._blocked(self._ledger, known), *self._dead_tiers(self._ledger)]
-
-    def _blocked(self, ledger: RedisBackend, known: Sequence[str]) -> Iterator[Incident]:
-        if not (
-            names := list(
-                dict.fromkeys([*known, *ledger.traffic.recently_blocked(10 * MAX_BLOCKED_DOMAINS)])
-            )
-        ):
+    def _blocked_domains(self, open_: Sequence[Alert]) -> Iterator[Incident]:
+        if self._redis is None:
             return
-        traffic = dict(zip(names, ledger.traffic.of(names), strict=True))
+        known = [alert.subject for alert in open_ if alert.kind == AlertKind.DOMAIN_BLOCKED]
+        recent = self._redis.traffic.recently_blocked(10 * MAX_BLOCKED_DOMAINS)
+        if not (names := list(dict.fromkeys([*known, *recent]))):
+            return
+        traffic = dict(zip(names, self._redis.traffic.of(names), strict=True))
         # Nothing says that one which is no longer crawled has relented, but it must make room.
         lapsed = {
             name for name in names if traffic[name].blocked_seconds_ago > BLOCK_EXPIRY_SECONDS
         }
-        self._leader.for_each(
+        self._guard.write_each(
             lapsed.intersection(known),
             lambda tx, name: alerts.close(tx, [AlertKind.DOMAIN_BLOCKED], name, ""),
         )
@@ -117,18 +130,20 @@ class HealthChecks:
                 AlertKind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
             )
 
-    def _dead_tiers(self, ledger: RedisBackend) -> Iterator[Incident]:
+    def _dead_tiers(self) -> Iterator[Incident]:
+        if self._redis is None:
+            return
         with self._leader.db.read() as tx:
             pool = proxies.pool(tx, self._config.proxies)
         for tier in Tier:
             own = [proxy for proxy in pool if proxy.tier == tier]
             batches = (own[start : start + 50] for start in range(0, len(own), 50))
-            standings = (
-                standing
+            scores = (
+                score
                 for batch in batches
-                for standing in ledger.health.of_proxies([proxy.id for proxy in batch])
+                for score in self._redis.health.of_proxies([proxy.id for proxy in batch])
             )
-            if own and all(fault := standing.fault for standing in standings):
+            if own and all(fault := score.fault for score in scores):
                 cause = (
                     f"All {len(own):,} are failing, and jobs that need one wait. The last: {fault}."
                 )

@@ -4,17 +4,13 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-from crawlplatform.errors import UnavailableError
 from scheduler.store.cluster import lease
 from scheduler.store.database import Database, Transaction
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class Leadership:
@@ -48,14 +44,3 @@ class Leadership:
         with self.db.write() as tx:
             lease.require_leader(tx, self.epoch or 0)
             yield tx
-
-    def for_each(self, rows: Iterable[T], step: Callable[[Transaction, T], object]) -> None:
-        """A transaction for each, so that one bad row never stops the rest."""
-        for row in rows:
-            try:
-                with self.write() as tx:
-                    step(tx, row)
-            except (lease.LeadershipLostError, UnavailableError):
-                raise
-            except Exception:
-                logger.exception("Could not deal with %s", row)

@@ -1,5 +1,6 @@
 """Checks the proxies, so that no request has to find out that one has died, or has come back."""
 
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,8 +9,11 @@ from crawlplatform.cluster.health import HealthScore, proxy_health
 from crawlplatform.proxies.checks import NO_CONNECTION, check_connection, check_url
 from crawlplatform.rules.proxy import Proxy
 from scheduler.config import Config
+from scheduler.loops.bad_rows import describe_bug
 from scheduler.store.cluster import proxies
 from scheduler.store.database import Database
+
+logger = logging.getLogger(__name__)
 
 MAX_CONCURRENT_CHECKS = 50
 HEALTHY_INTERVAL_SECONDS = 60
@@ -17,8 +21,8 @@ FAILING_INTERVAL_SECONDS = 5
 
 
 class ProxyChecks:
-    def __init__(self, db: Database, config: Config, ledger: RedisBackend) -> None:
-        self._db, self._config, self._ledger = db, config, ledger
+    def __init__(self, db: Database, config: Config, redis: RedisBackend) -> None:
+        self._db, self._config, self._redis = db, config, redis
         self._checked_at: dict[str, float] = {}
 
     def run_once(self) -> None:
@@ -28,19 +32,23 @@ class ProxyChecks:
             return
         self._checked_at = {each.id: self._checked_at.get(each.id, -1e9) for each in pool}
         pool.sort(key=lambda proxy: self._checked_at[proxy.id])
-        standings = self._ledger.health.of_proxies([proxy.id for proxy in pool])
-        due = [pair for pair in zip(pool, standings, strict=True) if self._is_due(*pair)]
+        scores = self._redis.health.of_proxies([proxy.id for proxy in pool])
+        due = [pair for pair in zip(pool, scores, strict=True) if self._is_due(*pair)]
         with ThreadPoolExecutor(MAX_CONCURRENT_CHECKS, "proxy-check") as threads:
             list(threads.map(lambda pair: self._check(*pair), due[:MAX_CONCURRENT_CHECKS]))
 
-    def _is_due(self, proxy: Proxy, standing: HealthScore) -> bool:
-        every = FAILING_INTERVAL_SECONDS if standing.fault else HEALTHY_INTERVAL_SECONDS
+    def _is_due(self, proxy: Proxy, score: HealthScore) -> bool:
+        every = FAILING_INTERVAL_SECONDS if score.fault else HEALTHY_INTERVAL_SECONDS
         return time.monotonic() - self._checked_at[proxy.id] >= every
 
-    def _check(self, proxy: Proxy, standing: HealthScore) -> None:
+    def _check(self, proxy: Proxy, score: HealthScore) -> None:
         url = self._config.proxy_check_url
-        fault = check_url(proxy, url) if url else check_connection(proxy)
+        try:
+            fault = check_url(proxy, url) if url else check_connection(proxy)
+        except Exception as error:
+            logger.exception("Could not check the proxy %s", proxy)
+            fault = f"it cannot be checked ({describe_bug(error)})"
         self._checked_at[proxy.id] = time.monotonic()
         # A bare connection does not show that a refused login works again.
-        if fault or url or not standing.fault or standing.fault.startswith(NO_CONNECTION):
-            self._ledger.health.record(proxy_health(proxy.id, fault))
+        if fault or url or not score.fault or score.fault.startswith(NO_CONNECTION):
+            self._redis.health.record(proxy_health(proxy.id, fault))

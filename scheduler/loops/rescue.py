@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from scheduler.config import Config
+from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.policy import liveness
 from scheduler.policy.states import Reason, State
@@ -18,29 +19,34 @@ from scheduler.store.tasks import task_claims
 
 class RescueLoop:
     def __init__(self, leader: Leadership, config: Config) -> None:
-        self._leader = leader
+        self._leader, self._guard = leader, RowGuard(leader)
         self._lost_after, self._task_timeout = config.lost_after, config.task_timeout
         self._jobs: dict[int, Job] = {}
         """Read once each: what is needed of them never changes, and a spec is slow to read."""
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
-            if (clock := self._watch(tx)) is None:
+            if (clock := self._clock(tx)) is None:
                 return
             suspects = self._suspects(tx, clock)
             # Silence counts only while somebody has been listening.
             listening = clock.now - clock.since > self._task_timeout
             hung = task_claims.attempts_with_overdue(tx, self._task_timeout) if listening else []
-        self._leader.for_each(suspects, self._rescue)
-        self._leader.for_each(hung, self._take_back)
+        self._guard.write_each(suspects, self._rescue, on_failure=_abort)
+        self._guard.write_each(hung, self._take_back, on_failure=_abort)
 
-    def _suspects(self, tx: Transaction, clock: liveness.LivenessClock) -> list[Attempt]:
+    def _suspects(self, tx: Transaction, clock: liveness.LivenessClock) -> list[str]:
+        """Return the ids of the attempts that seem to need a remedy."""
         active = attempts.list_active(tx)
         numbers = {each.job_number for each in active}
         self._jobs = {number: self._jobs[number] for number in numbers & self._jobs.keys()}
         self._jobs |= jobs.by_number(tx, numbers - self._jobs.keys())
-        pairs = ((self._jobs.get(each.job_number), each) for each in active)
-        return [each for job, each in pairs if job and _remedy(job, each, clock)]
+        suspects = []
+        for attempt in active:
+            with self._guard.isolating(attempt.id):
+                if (job := self._jobs.get(attempt.job_number)) and _remedy(job, attempt, clock):
+                    suspects.append(attempt.id)
+        return suspects
 
     def _take_back(self, tx: Transaction, attempt_id: str) -> None:
         """The attempt is replaced too, since nothing else can end what hangs in it."""
@@ -49,14 +55,14 @@ class RescueLoop:
         if found and task_claims.release_overdue(tx, *found, self._task_timeout, why):
             lifecycle.request_stop(tx, found[1], Verdict(Reason.STALLED, why))
 
-    def _rescue(self, tx: Transaction, suspect: Attempt) -> None:
-        nodes.lock(tx, suspect.node_id)
+    def _rescue(self, tx: Transaction, attempt_id: str) -> None:
+        nodes.lock_node_of(tx, attempt_id)
         # Judged again under its lock, since a heartbeat may have come in meanwhile.
-        found, clock = attempts.lock(tx, suspect.id), self._watch(tx)
+        found, clock = attempts.lock(tx, attempt_id), self._clock(tx)
         if found and clock and (remedy := _remedy(*found, clock)):
             remedy(tx)
 
-    def _watch(self, tx: Transaction) -> liveness.LivenessClock | None:
+    def _clock(self, tx: Transaction) -> liveness.LivenessClock | None:
         current = lease.current(tx)
         if current is None or not lease.is_uninterrupted(tx, current):
             return None
@@ -90,3 +96,9 @@ def _remedy(
 def _expire(tx: Transaction, attempt: Attempt) -> None:
     queue.withdraw(tx, attempt.id, attempt.node_id)
     nodes.suspend(tx, attempt.node_id, "was sent a job and did not start it")
+
+
+def _abort(tx: Transaction, attempt_id: str, cause: str) -> None:
+    """Without a verdict, the attempt would hold its slot and its job would stay active."""
+    why = Verdict(Reason.LOST, f"An overdue attempt could not be judged ({cause}).")
+    lifecycle.abort(tx, attempts.job_id_of(attempt_id), why)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
+from crawlplatform.errors import UnavailableError
 from scheduler.archive import Archive
 from scheduler.config import Config
+from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.store import retention
 from scheduler.store.cluster import replicas
@@ -18,28 +20,37 @@ PAUSE_SECONDS = 0.02  # lets other writers in between two batches
 
 class RetentionLoop:
     def __init__(self, leader: Leadership, config: Config, archive: Archive | None) -> None:
-        self._leader = leader
-        self._config = config
-        self._archive = archive
+        self._leader, self._config, self._archive = leader, config, archive
+        self._guard = RowGuard(leader)
 
     def run_once(self) -> None:
-        for step in self._steps():
-            for _ in range(BATCHES_PER_RUN):
-                with self._leader.write() as tx:
-                    if not step(tx):
-                        break
-                time.sleep(PAUSE_SECONDS)
-        self._expire_archives()  # last, since it may be unreachable
-
-    def _expire_archives(self) -> None:
-        """The files go first, so that none is ever left that no job knows of."""
+        for number, step in enumerate(self._steps(), 1):
+            with self._guard.isolating(f"retention step {number}"):
+                self._repeat(step)
+        # The archive comes last, because it may be unreachable.
         with self._leader.db.read() as tx:
             expired = retention.old_archives(tx, tx.now - self._config.keep_archives)
-        for job in expired:
-            if self._archive:
-                self._archive.storage.clear(job.folder)
+        folders = {job.folder: job.number for job in expired}
+        self._guard.for_each(folders, lambda folder: self._delete_archive(folder, folders[folder]))
+
+    def _repeat(self, step: Callable[[Transaction], int]) -> None:
+        for _ in range(BATCHES_PER_RUN):
             with self._leader.write() as tx:
-                retention.mark_archive_deleted(tx, job.number)
+                if not step(tx):
+                    return
+            time.sleep(PAUSE_SECONDS)
+
+    def _delete_archive(self, folder: str, job_number: int) -> None:
+        """The files are deleted first, so that no file is ever left without a job that owns it."""
+        try:
+            if self._archive:
+                self._archive.storage.clear(folder)
+        except UnavailableError:
+            # It may be only this folder that cannot be deleted, so the next run starts after it.
+            self._guard.skip(folder)
+            raise
+        with self._leader.write() as tx:
+            retention.mark_archive_deleted(tx, job_number)
 
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config

@@ -38,19 +38,19 @@ class Loop:
         run_once: Callable[[], None],
         when: Callable[[], bool],
         *,
-        apart_from: "Loop | None" = None,
+        never_with: "Loop | None" = None,
     ) -> None:
         self.name = name
         self._run_once = run_once
         self._when = when
         self._failing = False
-        self._alone: threading.RLock = apart_from._alone if apart_from else threading.RLock()
+        self._lock: threading.RLock = never_with._lock if never_with else threading.RLock()
 
     def __call__(self) -> None:
         if not self._when():
             return
         try:
-            with self._alone:
+            with self._lock:
                 self._run_once()
         except CrawlError as error:
             if not self._failing:  # once for an outage, not four times a second
@@ -64,21 +64,21 @@ class Loop:
 def running_loops(
     leader: Leadership, config: Config, archive: Archive | None, vault: Vault, folder: Path
 ) -> Iterator[None]:
-    presence = ReplicaHeartbeat(leader, config, vault, folder)
-    clock = _clock(leader, presence, config, archive, vault)
-    clock.start()
+    replica = ReplicaHeartbeat(leader, config, vault, folder)
+    timer = _build_scheduler(leader, replica, config, archive, vault)
+    timer.start()
     try:
         yield
     finally:
-        clock.shutdown()
+        timer.shutdown()
         with suppress(CrawlError):
             leader.resign()
-            presence.leave()
+            replica.leave()
 
 
-def _clock(
+def _build_scheduler(
     leader: Leadership,
-    presence: ReplicaHeartbeat,
+    replica: ReplicaHeartbeat,
     config: Config,
     archive: Archive | None,
     vault: Vault,
@@ -87,19 +87,19 @@ def _clock(
         return leader.epoch is not None
 
     # What is due is read from the database, so a run that APScheduler skips loses nothing.
-    clock = BackgroundScheduler(
+    timer = BackgroundScheduler(
         timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
     )
     renew = Loop("lease", leader.run_once, lambda: True)
-    check_in = Loop("presence", presence.run_once, lambda: True)
+    check_in = Loop("replica heartbeat", replica.run_once, lambda: True)
     renew()
     check_in()
     redis = Connection(config.redis_url) if config.redis_url else None
-    survey = HealthChecks(leader, config, RedisBackend(redis) if redis else None)
+    health = HealthChecks(leader, config, RedisBackend(redis) if redis else None)
     second = datetime.now(UTC).replace(microsecond=0)
     dispatch = Loop("dispatch", DispatchLoop(leader).run_once, leads)
     # Jobs that start would take the CPU from the ticks still to come, so cron says when they do.
-    cron = Loop("cron", CronLoop(leader, dispatch).run_once, leads, apart_from=dispatch)
+    cron = Loop("cron", CronLoop(leader, dispatch).run_once, leads, never_with=dispatch)
     # Ticks fall on whole seconds, and the offset puts cron just after that.
     loops = [
         (renew, lease.RENEW_EVERY.total_seconds(), 0.7),
@@ -112,15 +112,17 @@ def _clock(
             1,
             0.3,
         ),
-        (Loop("survey", survey.run_once, leads), 2, 0.2),
-        (Loop("notices", AlertDelivery(leader, config).run_once, leads), 1, 0.35),
+        (Loop("health checks", health.run_once, leads), 2, 0.2),
+        (Loop("alerts", AlertDelivery(leader, config).run_once, leads), 1, 0.35),
         (Loop("retention", RetentionLoop(leader, config, archive).run_once, leads), 30, 5.6),
     ]
     if redis:
         checks = ProxyChecks(leader.db, config, RedisBackend(redis))
-        loops.append((Loop("sweep", FrontierCleanup(leader, redis).run_once, leads), 1, 0.8))
+        loops.append(
+            (Loop("frontier cleanup", FrontierCleanup(leader, redis).run_once, leads), 1, 0.8)
+        )
         loops.append((Loop("proxies", checks.run_once, leads), 2.5, 0.9))
     for loop, every, offset in loops:
         start = second + timedelta(seconds=offset)
-        clock.add_job(loop, "interval", seconds=every, start_date=start, name=loop.name)
-    return clock
+        timer.add_job(loop, "interval", seconds=every, start_date=start, name=loop.name)
+    return timer

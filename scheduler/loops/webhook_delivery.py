@@ -3,65 +3,46 @@
 import base64
 import hmac
 import json
-import logging
-import threading
 import time
+from collections.abc import Collection, Sequence
 
-import urllib3
-from urllib3.exceptions import HTTPError
-
-from crawlplatform.client import root_cause
-from crawlplatform.errors import CrawlError, InvalidError
+from crawlplatform.errors import InvalidError
+from scheduler.channels import post_json
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.outbox import OutboxLoop
 from scheduler.store.auth import secrets
+from scheduler.store.database import Transaction
 from scheduler.store.results import webhooks
 from scheduler.store.tables import Webhook
 from scheduler.vault import Vault
-
-logger = logging.getLogger(__name__)
 
 MAX_CONCURRENT_URLS = 32
 TIMEOUT_SECONDS = 10
 
 
-class WebhookDelivery:
-    """A thread for each URL, so that a receiver that never answers holds up only its own."""
-
+class WebhookDelivery(OutboxLoop[Webhook]):
     def __init__(self, leader: Leadership, vault: Vault, own_url: str) -> None:
-        self._leader, self._vault, self._own_url = leader, vault, own_url
-        self._busy: set[str] = set()
+        super().__init__(leader)
+        self._vault, self._own_url = vault, own_url
 
-    def run_once(self) -> None:
-        busy = self._busy.copy()
-        with self._leader.db.read() as tx:
-            urls = webhooks.urls_due(tx, busy, MAX_CONCURRENT_URLS - len(busy))
-        for url in urls:
-            self._busy.add(url)
-            threading.Thread(target=self._serve, args=(url,), daemon=True).start()
+    def _due(self, tx: Transaction, busy: Collection[str]) -> Sequence[str]:
+        return webhooks.urls_due(tx, busy, MAX_CONCURRENT_URLS - len(busy))
 
-    def _serve(self, url: str) -> None:
-        try:
-            while self._send_one(url):
-                pass
-        except CrawlError as error:
-            logger.warning("Webhooks are held up: %s", error)
-        finally:
-            self._busy.discard(url)
+    def _claim(self, tx: Transaction, destination: str) -> Webhook | None:
+        return webhooks.claim(tx, destination)
 
-    def _send_one(self, url: str) -> bool:
-        """Return whether there was one, and it was taken."""
-        with self._leader.write() as tx:
-            if (webhook := webhooks.claim(tx, url)) is None:
-                return False
+    def _send(self, destination: str, message: Webhook) -> str:
         try:
             with self._leader.write() as tx:
-                key = secrets.webhook_key(tx, self._vault, webhook.project)
-            error = _post(webhook, self._body(webhook), key)
+                key = secrets.webhook_key(tx, self._vault, message.project)
         except InvalidError as unreadable:
-            error = str(unreadable)
-        with self._leader.db.write() as tx:  # true whoever leads by now
-            webhooks.record_delivery(tx, webhook.id, error)
-        return not error
+            return str(unreadable)
+        body = self._body(message)
+        headers = _signature_headers(message, body, key)
+        return post_json(destination, body, headers, timeout=TIMEOUT_SECONDS)
+
+    def _record(self, tx: Transaction, message: Webhook, error: str) -> None:
+        webhooks.record_delivery(tx, message.id, error)
 
     def _body(self, webhook: Webhook) -> bytes:
         head = {"id": webhook.id, "type": "job.finished", "job": webhook.job_id}
@@ -69,21 +50,12 @@ class WebhookDelivery:
         return json.dumps(head | json.loads(webhook.payload) | link).encode()
 
 
-def _post(webhook: Webhook, body: bytes, key: str) -> str:
-    """Return why it was not taken, or nothing."""
+def _signature_headers(webhook: Webhook, body: bytes, key: str) -> dict[str, str]:
     now = str(int(time.time()))
     secret = base64.b64decode(key.removeprefix("whsec_"))
     digest = hmac.digest(secret, f"{webhook.id}.{now}.".encode() + body, "sha256")
-    headers = {
-        "Content-Type": "application/json",
+    return {
         "webhook-id": webhook.id,
         "webhook-timestamp": now,
         "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
     }
-    try:
-        with urllib3.PoolManager(retries=False, timeout=TIMEOUT_SECONDS) as pool:
-            reply = pool.request("POST", webhook.url, body, headers=headers, preload_content=False)
-            reply.close()
-    except (HTTPError, ValueError) as error:
-        return f"no answer ({root_cause(error)[:200]})"
-    return "" if 200 <= reply.status < 300 else f"HTTP {reply.status}"

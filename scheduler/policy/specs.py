@@ -15,14 +15,17 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from crawlplatform.domains import normal_host
+from crawlplatform.errors import InvalidError
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.task_files.entries import entry_of
+from scheduler.policy import documents
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
 from scheduler.policy.units import parse_duration, parse_size
@@ -135,7 +138,9 @@ class StrictModel(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys_only(cls, data: Any) -> Any:
+    def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
+        if info.context == documents.STORED:
+            return data
         known = list(cls.model_fields)
         for key in data if isinstance(data, dict) else ():
             if key not in known:
@@ -213,24 +218,21 @@ class JobSpec(StrictModel):
         return sorted(set(labels))
 
     @model_validator(mode="after")
-    def _workers_share_a_frontier(self) -> Self:
-        if self.needs_frontier and self.resume is False:
-            raise ValueError("workers share a frontier, which resume = false forbids; remove one")
+    def _consistent(self) -> Self:
+        # A partly read spec lacks values, and is validated again whenever a view includes it.
+        if not documents.unknown_keys(self):
+            self._check_combinations()
         return self
 
-    @model_validator(mode="after")
-    def _engine_fits(self) -> Self:
+    def _check_combinations(self) -> None:
+        if self.needs_frontier and self.resume is False:
+            raise ValueError("workers share a frontier, which resume = false forbids; remove one")
         if self.screenshot and self.engine not in (None, AUTO, BROWSER):
             raise ValueError("screenshot needs the browser; remove it, or engine")
         if self.project == DEFAULT_PROJECT and self.engine not in (None, AUTO, BROWSER, HTTP):
             raise ValueError(f"engine: there is no {self.engine!r}; use auto, http or browser")
-        return self
-
-    @model_validator(mode="after")
-    def _volatile_needs_a_key(self) -> Self:
         if self.volatile and not self.key:
             raise ValueError("volatile has no effect without a key; add one, or remove it")
-        return self
 
     @property
     def key_fields(self) -> list[str]:
@@ -242,9 +244,7 @@ class JobSpec(StrictModel):
 
     def job_spec(self) -> "JobSpec":
         """Without whatever a subclass adds."""
-        return JobSpec.model_construct(
-            **{name: getattr(self, name) for name in JobSpec.model_fields}
-        )
+        return documents.convert(self, JobSpec)
 
 
 class ScheduleSpec(JobSpec):
@@ -262,8 +262,8 @@ class ScheduleSpec(JobSpec):
     alert_gaps: bool = Field(default=True, description="Alert on missed and skipped windows.")
     paused: bool | None = Field(default=None, description="Left out, it stays as it is.")
 
-    @model_validator(mode="after")
-    def _one_timing(self) -> Self:
+    def _check_combinations(self) -> None:
+        super()._check_combinations()
         if [self.cron, self.every, self.after].count(None) != 2:
             raise ValueError(
                 'give one of cron, such as "0 * * * *", every, such as "15m", and after'
@@ -271,7 +271,6 @@ class ScheduleSpec(JobSpec):
         if not self.cron and self.timezone != "UTC":
             other = "every" if self.every else "after"
             raise ValueError(f"timezone has no effect on {other}; remove it, or use cron")
-        return self
 
     @property
     def freshness(self) -> timedelta | None:
@@ -280,7 +279,10 @@ class ScheduleSpec(JobSpec):
     @property
     def timing(self) -> str:
         """In words."""
-        return trigger.description if (trigger := self.trigger()) else f"After {self.after}"
+        try:
+            return trigger.description if (trigger := self.trigger()) else f"After {self.after}"
+        except InvalidError:  # a newer scheduler, or one that knows other time zones, stored it
+            return "At times that this scheduler cannot work out"
 
     def trigger(self) -> Trigger | None:
         if self.after:

@@ -1,13 +1,19 @@
 """Column types that behave alike on SQLite, PostgreSQL and MySQL."""
 
+import logging
 from datetime import UTC, datetime
-from enum import Enum
+from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, String, Text
 from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeDecorator
+
+from scheduler.policy import documents
+
+logger = logging.getLogger(__name__)
 
 MYSQL = ("mysql", "mariadb")
 
@@ -38,25 +44,34 @@ class UTCDateTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class EnumText(TypeDecorator[Enum]):
-    """An enum as plain text, so that a new member needs no migration."""
+class EnumText(TypeDecorator[StrEnum]):
+    """An enum as plain text, so that a new member needs no migration.
+
+    A value that a newer version wrote is read as an extra member, which equals none of the known
+    ones and is written back unchanged.
+    """
 
     impl = String(24)
     cache_ok = True
 
-    def __init__(self, enum: type[Enum]) -> None:
+    def __init__(self, enum: type[StrEnum]) -> None:
         super().__init__()
         self.enum = enum
 
-    def process_bind_param(self, value: Enum | None, dialect: Dialect) -> str | None:
+    def process_bind_param(self, value: StrEnum | None, dialect: Dialect) -> str | None:
         return None if value is None else str(value.value)
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Enum | None:
-        return None if value is None else self.enum(value)
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        if value is None:
+            return None
+        try:
+            return self.enum(value)
+        except ValueError:
+            return _unknown_member(self.enum, value)
 
 
 class PydanticJSON(TypeDecorator[BaseModel]):
-    """A pydantic model as JSON text."""
+    """A pydantic model as JSON text that older and newer versions can share."""
 
     impl = LongText
     cache_ok = True
@@ -66,10 +81,28 @@ class PydanticJSON(TypeDecorator[BaseModel]):
         self.model = model
 
     def process_bind_param(self, value: BaseModel | None, dialect: Dialect) -> str | None:
-        return None if value is None else value.model_dump_json()
+        return None if value is None else documents.dump(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> BaseModel | None:
-        return None if value is None else self.model.model_validate_json(value)
+        if value is None:
+            return None
+        document = documents.load(self.model, value)
+        if keys := documents.unknown_keys(document):
+            _warn_once(self.model.__name__, ", ".join(keys))
+        return document
+
+
+def _unknown_member(enum: type[StrEnum], value: str) -> StrEnum:
+    _warn_once(enum.__name__, value)
+    # This is how an enum creates its members. Not registering it keeps user input strict.
+    member = str.__new__(enum, value)
+    member._name_ = member._value_ = value
+    return member
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(kind: str, unknown: str) -> None:
+    logger.warning("A stored %s has what this version does not understand: %s", kind, unknown)
 
 
 def format_timestamp(moment: datetime) -> str:

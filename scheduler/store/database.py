@@ -1,5 +1,7 @@
 """Connections, transactions and the database's clock."""
 
+import logging
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -27,6 +29,8 @@ from sqlalchemy.orm import Session
 from crawlplatform.errors import InvalidError, UnavailableError
 from scheduler.store.columns import MYSQL, UTCDateTime
 from scheduler.store.tables import Row
+
+logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Row)
 
@@ -63,6 +67,17 @@ DEAD_PEER_TIMEOUTS = {
     "mysql": {"read_timeout": 60, "write_timeout": 60},
 }
 
+# Two transactions may insert the same key into one of these tables, because there is no row to
+# lock beforehand. Every other table is written under a lock, so a duplicate there is a bug.
+RACED_TABLES = re.compile(
+    r"INSERT INTO (alerts|jobs|nodes|projects|replicas|schedule_records|schedules|secrets"
+    r"|successes|tokens) |UPDATE task_lists "
+)
+POSTGRESQL_DUPLICATE_KEY, MYSQL_DUPLICATE_KEY = "23505", 1062
+# Drivers raise OperationalError for some mistakes in a statement. These are their SQLSTATE classes:
+# too many rows, bad data, a broken constraint, an unknown name and an exceeded limit.
+STATEMENT_FAULTS = ("21", "22", "23", "42", "54")
+
 
 class Transaction(Session):
     # Not a cached_property. In Python 3.11 that has one lock for all instances, so a transaction
@@ -83,6 +98,17 @@ class Transaction(Session):
     def size(self) -> int:
         """Of the whole database, in bytes."""
         return int(self.execute(text(SIZE_SQL[self.dialect])).scalar() or 0)
+
+    @contextmanager
+    def isolated(self, what: str) -> Iterator[None]:
+        """If a bug makes the block fail, log it and undo only the block."""
+        try:
+            with translate_errors(), self.begin_nested():
+                yield
+        except UnavailableError:
+            raise
+        except Exception:
+            logger.exception("Could not %s", what)
 
     def find(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
         return self.scalar(select(table).where(*conditions).limit(1))
@@ -128,19 +154,44 @@ def _time_query(dialect: str) -> Select[datetime]:
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
-    """Turn the errors that trying again may cure into one, free of SQL and its parameters."""
+    """Raise UnavailableError for an outage or a lost race, which callers retry.
+
+    Any other error is a bug that a retry would only repeat, and is raised as it is.
+    """
     try:
         yield
-    except exc.IntegrityError as error:
-        raise UnavailableError("another call changed the same thing just then; repeat") from error
     except exc.TimeoutError as error:
         raise UnavailableError("all connections to the database are busy") from error
     except exc.DBAPIError as error:
-        passing = isinstance(error, exc.OperationalError | exc.InterfaceError)
-        if not (passing or error.connection_invalidated):
+        if _is_lost_race(error):
+            raise UnavailableError("another call changed the same thing; try again") from error
+        if not _is_outage(error):
             raise
-        cause = str(error.orig).partition("\n")[0]
+        cause = str(error.orig).partition("\n")[0]  # without the SQL and its parameters
         raise UnavailableError(f"the database is unavailable: {cause}") from error
+
+
+def _is_lost_race(error: exc.DBAPIError) -> bool:
+    """SQLite has one writer at a time, so it never has a race."""
+    cause: Any = error.orig
+    is_duplicate = isinstance(error, exc.IntegrityError) and (
+        getattr(cause, "sqlstate", None) == POSTGRESQL_DUPLICATE_KEY
+        or cause.args[0] == MYSQL_DUPLICATE_KEY
+    )
+    return is_duplicate and RACED_TABLES.match(error.statement or "") is not None
+
+
+def _is_outage(error: exc.DBAPIError) -> bool:
+    """Deadlocks and lock timeouts count too, since they pass as an outage does."""
+    if error.connection_invalidated:
+        return True
+    if not isinstance(error, exc.OperationalError | exc.InterfaceError):
+        return False
+    if error.statement is None:  # it failed to connect or to commit
+        return True
+    if isinstance(error.orig, sqlite3.Error):
+        return getattr(error.orig, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR
+    return (getattr(error.orig, "sqlstate", None) or "")[:2] not in STATEMENT_FAULTS
 
 
 def _parse(given: str) -> URL:

@@ -39,43 +39,35 @@ MAX_NOTICE_AGE = timedelta(days=3)
 
 
 def expire_logs(tx: Transaction, cutoff: datetime) -> int:
-    jobs = _finished_jobs(tx, cutoff, Job.has_log.is_(True))
-    for job in jobs:
-        _delete_log(tx, job)
-    return len(jobs)
+    count = 0
+    for job in _finished_jobs(tx, cutoff, Job.has_log.is_(True)):
+        with tx.isolated(f"delete the log of job {job.id}"):
+            _delete_log(tx, job)
+            count += 1
+    return count
 
 
 def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
     owns_nothing = Job.has_redis_keys.is_(False) & Job.has_archive.is_(False)
-    jobs = _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing)
-    for job in jobs:
-        if _delete_some(tx, TaskRow.position, TaskRow.job_number == job.number):
-            break
-        job.list_number = None
-        _delete_log(tx, job)
-        tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
-        unit_outcomes.delete_all(tx, job)
-        webhooks.delete_all(tx, job)
-        job.expired = True
-        if not job.items:
-            tx.delete(job)
-    return len(jobs)
+    count = 0
+    for job in _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing):
+        with tx.isolated(f"delete job {job.id}"):
+            if _delete_some(tx, TaskRow.position, TaskRow.job_number == job.number):
+                return count + 1  # its tasks are enough for one batch
+            _expire_job(tx, job)
+            count += 1
+    return count
 
 
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
-    room = ROWS_PER_BATCH
+    count = 0
     for job in _finished_jobs(tx, cutoff, Job.items > 0):
-        before = job.items
-        items.delete_oldest(tx, job, room)
-        job.complete, room = False, room - (before - job.items)
-        if not job.items:
-            job.message += " Its items have expired."
-            if job.expired:
-                tx.delete(job)
-        if not room:
+        with tx.isolated(f"delete the items of job {job.id}"):
+            count += _expire_items(tx, job, ROWS_PER_BATCH - count)
+        if count >= ROWS_PER_BATCH:
             break
-    return ROWS_PER_BATCH - room
+    return count
 
 
 def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
@@ -157,6 +149,29 @@ def expire_list(tx: Transaction) -> int:
     if not _delete_some(tx, TaskListEntry.position, TaskListEntry.list_number == found.number):
         tx.delete(found)
     return 1
+
+
+def _expire_job(tx: Transaction, job: Job) -> None:
+    _delete_log(tx, job)
+    tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
+    unit_outcomes.delete_all(tx, job)
+    webhooks.delete_all(tx, job)
+    job.list_number, job.expired = None, True
+    if not job.items:
+        tx.delete(job)
+    tx.flush()
+
+
+def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
+    before = job.items
+    items.delete_oldest(tx, job, limit)
+    job.complete = False
+    if not job.items:
+        job.message += " Its items have expired."
+        if job.expired:
+            tx.delete(job)
+    tx.flush()
+    return before - job.items
 
 
 def _delete_some(

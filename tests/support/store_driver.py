@@ -1,10 +1,13 @@
 """Drives the store as the API and the loops do, on a clock that the test moves."""
 
+import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from threading import Barrier
+
+from sqlalchemy import Text, select, type_coerce, update
 
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import AttemptClaim, Exit, Inspection, NodeStatus, Report
@@ -53,6 +56,23 @@ class StoreDriver:
         with self.write() as tx:
             return step(tx, *args, **kwargs)
 
+    def overwrite(self, column, value, **row):
+        """Store a raw value, as another version or a bug might."""
+        with self.write() as tx:
+            statement = update(column.class_).filter_by(**row)
+            tx.execute(statement.values({column: type_coerce(value, Text)}))
+
+    def raw(self, column, **row):
+        with self.write() as tx:
+            text = tx.scalar(
+                select(type_coerce(column, Text)).select_from(column.class_).filter_by(**row)
+            )
+        return json.loads(text)
+
+    def edit(self, column, changes, **row):
+        """Change keys of a stored JSON document."""
+        self.overwrite(column, json.dumps(self.raw(column, **row) | changes), **row)
+
     def deploy(self, version, spiders=("shop",), egg=b"egg"):
         staged = self.do(releases.stage, "crawlplatform", version, egg)
         return self.do(
@@ -76,7 +96,9 @@ class StoreDriver:
         return self.do(jobs.get, job_id)
 
     def assign(self):
-        return self.do(lambda tx: queue.assign(tx, nodes.capacities(tx)))
+        with self.write() as tx:
+            capacities = nodes.capacities(tx)
+            return queue.assign(tx, capacities, queue.candidates(tx, capacities))
 
     def claim(self, attempt_id, *, node="n", token=None):
         token = token or secrets.token_hex(8)

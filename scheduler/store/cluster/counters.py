@@ -60,6 +60,8 @@ def read(tx: Transaction) -> defaultdict[str, dict[str, float]]:
 
 @event.listens_for(Transaction, "before_commit")
 def _add(tx: Transaction) -> None:
+    if tx.in_nested_transaction():
+        return
     if tx.info:
         tx.flush()
     for name, began in tx.info.pop(HistogramName, ()):

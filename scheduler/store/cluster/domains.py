@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 
 from crawlplatform.masking import MASK
 from crawlplatform.rules.domain_rules import Rule, Rules
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, LeaseRow
 
@@ -35,6 +36,7 @@ def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:
 def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
     """The rule as it would be stored. A pause that it does not mention stays as it is, and so does
     a header that it gives in the masked form in which it was shown."""
+    replicas.require_readable(tx, rule)
     old = lock_rule(tx, name)
     paused = old.paused if rule.paused is None else rule.paused
     headers = {

@@ -24,6 +24,11 @@ def lock(tx: Transaction, node_id: str) -> Node | None:
     return tx.lock(Node, Node.id == node_id)
 
 
+def lock_node_of(tx: Transaction, attempt_id: str) -> None:
+    if node_id := tx.scalar(select(Attempt.node_id).where(Attempt.id == attempt_id)):
+        lock(tx, node_id)
+
+
 def check_in(
     tx: Transaction, node_id: str, status: NodeStatus, active: Sequence[Release] = ()
 ) -> None:

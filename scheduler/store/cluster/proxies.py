@@ -6,6 +6,7 @@ from sqlalchemy import delete, insert, select
 
 from crawlplatform.errors import NotFoundError, TooLargeError
 from crawlplatform.rules.proxy import MAX_PROXIES, Proxy
+from scheduler.policy import documents
 from scheduler.store.cluster import domains
 from scheduler.store.database import Transaction
 from scheduler.store.tables import ProxyRow
@@ -13,7 +14,8 @@ from scheduler.store.tables import ProxyRow
 
 def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
     """By id: the stored ones, and those of CRAWL_PROXIES."""
-    stored = tx.scalars(select(ProxyRow.proxy))
+    # A proxy whose tier or limit cannot be read is left out, and not used with the default one.
+    stored = (each for each in tx.scalars(select(ProxyRow.proxy)) if not _has_unknown_value(each))
     by_id = {proxy.id: proxy for proxy in (*stored, *configured)}
     return [by_id[id_] for id_ in sorted(by_id)]
 
@@ -27,7 +29,7 @@ def add(tx: Transaction, given: Sequence[Proxy], *, replace: bool) -> tuple[int,
     after = kept | {proxy.id: proxy for proxy in given}
     if len(after) > MAX_PROXIES:
         raise TooLargeError(f"the pool would have over {MAX_PROXIES:,} proxies; remove some")
-    tx.execute(delete(ProxyRow))
+    tx.execute(delete(ProxyRow).where(ProxyRow.id.in_(before.keys() | after.keys())))
     rows = [{"id": id_, "proxy": proxy} for id_, proxy in after.items()]
     tx.connection().execute(insert(ProxyRow), rows)
     return len(after.keys() - before.keys()), len(before.keys() - after.keys())
@@ -37,3 +39,7 @@ def remove(tx: Transaction, proxy_id: str) -> None:
     domains.bump_revision(tx)
     if not tx.connection().execute(delete(ProxyRow).where(ProxyRow.id == proxy_id)).rowcount:
         raise NotFoundError("there is no proxy with that id; `crawlctl proxies` lists them")
+
+
+def _has_unknown_value(proxy: Proxy) -> bool:
+    return not Proxy.model_fields.keys().isdisjoint(documents.unknown_keys(proxy))

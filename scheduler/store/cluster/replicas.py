@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from packaging.version import Version
+from pydantic import BaseModel
 from sqlalchemy import delete, select
 
+from crawlplatform.errors import InvalidError
+from scheduler.policy import documents
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Replica
 
@@ -28,6 +32,22 @@ def list_all(tx: Transaction) -> Sequence[Replica]:
 
 def list_alive(tx: Transaction) -> list[Replica]:
     return [replica for replica in list_all(tx) if tx.now - replica.seen_at <= MAX_SILENCE]
+
+
+def require_readable(tx: Transaction, spec: BaseModel) -> None:
+    """Refuse a spec that uses a key which is newer than one of the live replicas."""
+    for field in documents.new_fields(spec):
+        if field.is_used:
+            require_version(tx, field.version, field.name)
+
+
+def require_version(tx: Transaction, version: str, feature: str) -> None:
+    for replica in list_alive(tx):
+        if Version(replica.version) < Version(version):
+            raise InvalidError(
+                f"{feature}: this needs version {version} on every scheduler, and {replica.name} "
+                f"has {replica.version}; upgrade or stop that scheduler first"
+            )
 
 
 def delete_dead(tx: Transaction) -> int:

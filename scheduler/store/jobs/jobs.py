@@ -7,13 +7,14 @@ from secrets import token_hex
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.policy import documents
 from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Completeness, Reason, State, TickState
 from scheduler.policy.verdict import Verdict
 from scheduler.store.auth import secrets
-from scheduler.store.cluster import counters
+from scheduler.store.cluster import counters, replicas
 from scheduler.store.cluster.counters import CounterName, HistogramName
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
@@ -32,12 +33,14 @@ def submit(
         if earlier.spec != _as_stored(spec):
             raise ConflictError(f"id: {job_id!r} belongs to a different job; choose another")
         return earlier
+    replicas.require_readable(tx, spec)
     job = _queue(tx, spec, releases.get_with_spider(tx, spec.project, spec.spider, version), job_id)
     tx.flush()
     return job
 
 
 def require_runnable(tx: Transaction, spec: JobSpec, release: Release) -> None:
+    documents.require_supported(spec)
     if spec.tasks and spec.spider not in release.take_tasks:
         raise InvalidError(f"tasks: {spec.spider} takes none; make it a crawlplatform.TaskSpider")
     secrets.require_all(tx, spec)
@@ -152,9 +155,12 @@ def exists_with(tx: Transaction, column: str, value: str) -> bool:
     return bool(tx.scalar(query) == value)
 
 
-def ended_with_redis_keys(tx: Transaction) -> Sequence[Job]:
-    query = select(Job).where(Job.has_redis_keys.is_(True), Job.finished_at.is_not(None))
-    return tx.scalars(query.limit(100)).all()
+def ended_with_redis_keys(tx: Transaction, skip: Collection[object]) -> dict[str, int]:
+    """The last generation of each such job, by its id."""
+    query = select(Job.id, Job.generation).where(
+        Job.has_redis_keys.is_(True), Job.finished_at.is_not(None), Job.id.not_in(skip)
+    )
+    return dict(tx.execute(query.limit(100)).all())
 
 
 def mark_keys_freed(tx: Transaction, job_id: str) -> None:

@@ -56,6 +56,18 @@ def cancel(tx: Transaction, job: Job, why: Verdict) -> None:
     _apply(tx, job, policy.give_up(_snapshot(job), why, stop_reason=why))
 
 
+def abort(tx: Transaction, job_id: str, why: Verdict) -> None:
+    """End a job and its attempts now, because the scheduler cannot run it or judge it."""
+    job = jobs.get(tx, job_id, lock=True)
+    for attempt in active_attempts(tx, job):
+        if attempt.state == State.RUNNING:
+            _store_verdict(tx, job, attempt, why)
+        else:
+            tx.delete(attempt)
+    if job.state.active:
+        jobs.end(tx, job, why)
+
+
 def resize(tx: Transaction, job: Job, workers: int) -> None:
     if workers != job.workers and not job.is_resumable:
         raise ConflictError(

@@ -1,12 +1,14 @@
 """Handing queued jobs to nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, bindparam, func, select
 
+from scheduler.policy import documents
 from scheduler.policy.placement import NodeCapacity, choose_node
-from scheduler.policy.states import ACTIVE, State
+from scheduler.policy.states import ACTIVE, Reason, State
+from scheduler.policy.verdict import Verdict
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts, lifecycle
 from scheduler.store.tables import Attempt, Job
@@ -32,35 +34,48 @@ def count_unfilled_slots(tx: Transaction) -> int:
     return int(tx.scalar(select(func.sum(_vacancies())).where(*_ready(tx.now))) or 0)
 
 
-def candidates(tx: Transaction, nodes: Sequence[NodeCapacity]) -> list[Job]:
-    """The jobs that could start now, best first.
+def candidates(
+    tx: Transaction, nodes: Sequence[NodeCapacity], skip: Collection[object] = ()
+) -> list[str]:
+    """The ids of the jobs that could start now, best first.
 
     Each set of labels is read on its own, so jobs that no node can take never hide the rest.
     """
-    found: list[Job] = []
-    most = min(BATCH, sum(node.free for node in nodes))
+    found: list[tuple[int, int, str]] = []
+    limit = min(BATCH, sum(node.free for node in nodes))
     for labels in tx.scalars(select(Job.labels).where(Job.state.in_(ACTIVE)).distinct()).all():
         if choose_node(nodes, labels.split(",") if labels else []):
-            query = select(Job).where(*_ready(tx.now), Job.labels == labels)
-            found += tx.scalars(query.order_by(Job.priority.desc(), Job.number).limit(most))
-    return sorted(found, key=lambda job: (-job.priority, job.number))[:BATCH]
+            query = select(-Job.priority, Job.number, Job.id).where(
+                *_ready(tx.now), Job.labels == labels, Job.id.not_in(skip)
+            )
+            found += tx.execute(query.order_by(Job.priority.desc(), Job.number).limit(limit)).all()
+    return [job_id for *_, job_id in sorted(found)[:BATCH]]
 
 
-def assign(tx: Transaction, nodes: Sequence[NodeCapacity]) -> list[Assignment]:
-    """Reserve a slot for each job that can have one."""
+def assign(
+    tx: Transaction, nodes: Sequence[NodeCapacity], job_ids: Sequence[str]
+) -> list[Assignment]:
+    """Reserve a slot for each attempt that the jobs need, as far as the nodes have room."""
     assignments = []
-    for job in candidates(tx, nodes):
-        # Read again under its lock, since it may have been cancelled just now.
-        if not tx.lock(Job, Job.number == job.number) or job.drained or not job.state.active:
+    for job_id in job_ids:
+        job = tx.lock(Job, Job.id == job_id)
+        # It may have been cancelled, or have begun to wait for a retry, since it was chosen.
+        if job is None or job.drained or not job.state.active or job.not_before > tx.now:
             continue
-        lacking = (job.workers if job.attempts_wanted is None else job.attempts_wanted) - len(
-            lifecycle.active_attempts(tx, job)
-        )
-        while lacking > 0 and (node := choose_node(nodes, job.required_labels)):
+        if problem := documents.unsupported(job.spec):
+            fail_to_start(tx, job.id, problem)
+            continue
+        wanted = job.workers if job.attempts_wanted is None else job.attempts_wanted
+        vacancies = wanted - len(lifecycle.active_attempts(tx, job))
+        while vacancies > 0 and (node := choose_node(nodes, job.required_labels)):
             node.take(job.required_labels)
-            lacking -= 1
+            vacancies -= 1
             assignments.append(_reserve(tx, job, node))
     return assignments
+
+
+def fail_to_start(tx: Transaction, job_id: str, cause: str) -> None:
+    lifecycle.abort(tx, job_id, Verdict(Reason.CANNOT_START, f"The job cannot start ({cause})."))
 
 
 def withdraw(tx: Transaction, attempt_id: str, node_id: str) -> bool:
@@ -96,8 +111,8 @@ def _ready(now: object) -> list[ColumnElement[bool]]:
 
 
 def _vacancies() -> ColumnElement[int]:
-    crew = select(func.count()).where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
-    return func.coalesce(Job.attempts_wanted, Job.workers) - crew.scalar_subquery()
+    active = select(func.count()).where(Attempt.job_number == Job.number, Attempt.state.in_(ACTIVE))
+    return func.coalesce(Job.attempts_wanted, Job.workers) - active.scalar_subquery()
 
 
 # Built once, since that is most of what asking costs.

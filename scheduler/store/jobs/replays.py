@@ -6,8 +6,10 @@ from datetime import datetime
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError
+from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import ACTIVE, State
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
@@ -93,7 +95,9 @@ def verification_jobs(tx: Transaction, release: Release) -> Sequence[Job]:
 
 
 def _add(tx: Transaction, original: Job, release: Release) -> Job:
-    replay = jobs.add(tx, _spec_for(tx, original), release, None)
+    spec = _spec_for(tx, original)
+    replicas.require_readable(tx, spec)
+    replay = jobs.add(tx, spec, release, None)
     replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
     replay.labels = jobs.required_labels(replay.spec, release, replays=True)
     # Each worker would read the whole archive, and live jobs have a window to meet.
@@ -112,5 +116,7 @@ def _spec_for(tx: Transaction, original: Job) -> JobSpec:
         original.spider,
     )
     today = schedule.spec if schedule and same else original.spec
+    for spec in (original.spec, today):
+        documents.require_supported(spec)
     mended = {name: getattr(today, name) for name in FROM_SCHEDULE}
     return original.spec.model_copy(update=mended | {"archive": False})

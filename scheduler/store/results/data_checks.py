@@ -1,11 +1,12 @@
 """The last step of a verdict: a crawl that went well is held to its checks and to its past."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import ColumnElement, select
 
 from crawlplatform.errors import ConflictError
-from scheduler.policy import checks
+from scheduler.policy import checks, documents
 from scheduler.policy.checks import RECENT_RUNS, RunSample
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict
@@ -23,6 +24,9 @@ COMPARABLE_FIELDS = {"project", "spider", "args", "tasks"}
 def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if verdict.state != State.SUCCEEDED:
         return verdict
+    if problem := documents.unsupported(job.spec):  # a newer scheduler started the job
+        message = f"{verdict.message} Part of its spec was not applied ({problem})."
+        verdict = replace(verdict, message=message, complete=False)
     job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
     if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
         short = f"The job that it replays was complete, and this is not. {verdict.message}"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import delete, exists, select
 
 from scheduler.policy import schedule_health
-from scheduler.policy.alerts import SCHEDULE_KINDS, AlertKind
+from scheduler.policy.alerts import SCHEDULE_KINDS, AlertKind, Incident
 from scheduler.policy.schedule_health import JobResult, ScheduleHealth
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Reason, State, TickState
@@ -71,6 +71,13 @@ def record_gaps(
         _keep(tx, row, row.record.after_gaps(state, count, tx.now), schedule.spec)
         if schedule.spec.alert_gaps:
             alerts.report(tx, schedule_health.gaps_incident(schedule.name, state, count, why))
+
+
+def report_unrunnable(tx: Transaction, name: str, why: str) -> None:
+    """Open an alert, which the schedule's next success closes."""
+    alerts.report(
+        tx, Incident(AlertKind.FAILING, name, f"{name} cannot run", why, f"/schedules/{name}")
+    )
 
 
 def newly_stale(tx: Transaction) -> Sequence[str]:

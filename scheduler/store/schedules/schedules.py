@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.policy.specs import JobSpec, ScheduleSpec
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
@@ -37,6 +38,7 @@ def list_by_name(
 def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
     """Check a spec, and return it as it would be stored."""
     spec.trigger()
+    replicas.require_readable(tx, spec)
     jobs.require_runnable(tx, spec, releases.get_with_spider(tx, spec.project, spec.spider))
     if spec.tasks:
         task_lists.for_job(tx, spec.tasks)
@@ -55,8 +57,8 @@ def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
         schedule = Schedule(name=name)
     # Later than any tick there is, even if the database's clock has been set back.
     after = max(tx.now, ticks.latest_time(tx, name) or tx.now)
-    schedule.spec, trigger = spec, spec.trigger()
-    schedule.next_at = trigger.next_after(after) if trigger and not spec.paused else None
+    schedule.spec, trigger = spec, None if spec.paused else spec.trigger()
+    schedule.next_at = trigger.next_after(after) if trigger else None
     if (followed := None if spec.paused else spec.after) != schedule.after:
         schedule.after, schedule.after_position = followed, feeds.last_position(tx, followed or "")
     tx.add(schedule)

@@ -7,7 +7,8 @@ from functools import cache, partial
 
 from sqlalchemy import Executable, bindparam, exists, func, select, union_all, update
 
-from scheduler.policy import catch_up
+from crawlplatform.errors import InvalidError
+from scheduler.policy import catch_up, documents
 from scheduler.policy.catch_up import TickDecision
 from scheduler.policy.states import Completeness, State, TickState
 from scheduler.store.database import Transaction
@@ -19,6 +20,7 @@ from scheduler.store.tables import FeedEntry, Job, Schedule, Tick
 
 BATCH = 500
 MAX_SCHEDULES = 10_000
+UNRUNNABLE = "The schedule cannot run ({})."
 SUPERSEDED = "Newer windows fell due before its turn came."
 
 
@@ -45,17 +47,31 @@ def advance(tx: Transaction, names: Collection[str]) -> None:
     release_of = cache(partial(releases.get_with_spider, tx))
     for open_ticks in _load_open_ticks(tx, locked):
         # Until the last overdue tick is recorded, it is not known which of them should run.
-        if _record_due(tx, open_ticks) and open_ticks.pending and not open_ticks.active_job:
-            jobs.submit_for_tick(
-                tx, open_ticks.pending[0], open_ticks.schedule.spec.job_spec(), release_of
+        if not (_record_due(tx, open_ticks) and open_ticks.pending) or open_ticks.active_job:
+            continue
+        spec = open_ticks.schedule.spec
+        if problem := documents.unsupported(spec):
+            miss_due(tx, open_ticks.schedule.name, problem)
+        else:
+            jobs.submit_for_tick(tx, open_ticks.pending[0], spec.job_spec(), release_of)
+
+
+def miss_due(tx: Transaction, name: str, cause: str) -> None:
+    """Record the due ticks of a schedule that cannot be run as missed, and open an alert."""
+    if schedule := tx.lock(Schedule, Schedule.name == name):
+        with tx.isolated(f"record the ticks of {name}"):
+            _mark_missed(
+                tx, schedule, record_all_due(tx, schedule).pending, UNRUNNABLE.format(cause)
             )
+        health_records.report_unrunnable(tx, name, UNRUNNABLE.format(cause))
 
 
-def record_all_due(tx: Transaction, schedule: Schedule) -> None:
+def record_all_due(tx: Transaction, schedule: Schedule) -> OpenTicks:
     """Record all of a locked schedule's due ticks, and start none."""
     [open_ticks] = _load_open_ticks(tx, [schedule])
     while not _record_due(tx, open_ticks):
         tx.flush()
+    return open_ticks
 
 
 def drop_pending(tx: Transaction, name: str, why: str) -> None:
@@ -106,10 +122,16 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
     schedule = open_ticks.schedule
     if schedule.after:
         return _record_successes(tx, open_ticks, schedule.after)
-    if not (
-        schedule.next_at and schedule.next_at <= tx.now and (trigger := schedule.spec.trigger())
-    ):
+    if not (schedule.next_at and schedule.next_at <= tx.now):
         return True
+    try:
+        trigger = schedule.spec.trigger()
+    except InvalidError as error:
+        # next_at stays, so a scheduler that can read the timing will account for every tick.
+        cause = documents.unsupported(schedule.spec) or str(error)
+        health_records.report_unrunnable(tx, schedule.name, UNRUNNABLE.format(cause))
+        return True
+    assert trigger is not None
     decisions: list[TickDecision] = []
     while schedule.next_at <= tx.now and len(decisions) < BATCH:
         planned, schedule.next_at = schedule.next_at, trigger.next_after(schedule.next_at)
@@ -156,12 +178,14 @@ def _add(
 def _drop_overtaken(tx: Transaction, open_ticks: OpenTicks) -> None:
     keep = catch_up.max_pending(open_ticks.schedule.spec.catch_up)
     overtaken, open_ticks.pending = open_ticks.pending[:-keep], open_ticks.pending[-keep:]
-    for tick in overtaken:
-        tick.state, tick.message = TickState.MISSED, SUPERSEDED
-    if overtaken:
-        health_records.record_gaps(
-            tx, open_ticks.schedule, TickState.MISSED, len(overtaken), SUPERSEDED
-        )
+    _mark_missed(tx, open_ticks.schedule, overtaken, SUPERSEDED)
+
+
+def _mark_missed(tx: Transaction, schedule: Schedule, ticks: Sequence[Tick], why: str) -> None:
+    for tick in ticks:
+        tick.state, tick.message = TickState.MISSED, why
+    if ticks:
+        health_records.record_gaps(tx, schedule, TickState.MISSED, len(ticks), why)
 
 
 @cache

@@ -20,7 +20,7 @@ class Keys:
     def exists(self):
         return self.asked in self.generations
 
-    def found(self):
+    def create(self):
         self.generations.add(self.asked)
 
 

@@ -3,8 +3,9 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from sqlalchemy.exc import IntegrityError
 
-from crawlplatform.errors import ConflictError, UnavailableError
+from crawlplatform.errors import ConflictError
 from scheduler.policy.specs import JobSpec
 from scheduler.store.jobs import jobs
 from scheduler.store.schedules import schedules, ticks
@@ -42,7 +43,7 @@ def test_a_schedule_never_has_two_active_jobs(driver):
     assert sum(isinstance(each, ConflictError) for each in outcomes) == 3
     assert states(driver) == ["skipped"]
     # Even for code that forgets to check.
-    with pytest.raises(UnavailableError), driver.write() as tx:
+    with pytest.raises(IntegrityError), driver.write() as tx:
         jobs.submit(tx, SPEC).active_schedule = "s"
 
 

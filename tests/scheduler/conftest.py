@@ -1,4 +1,4 @@
-"""Every test in this folder runs on all three databases."""
+"""A test that asks for ``db`` or ``driver`` runs on all three databases."""
 
 import pytest
 from sqlalchemy import delete, insert, select
