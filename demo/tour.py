@@ -14,7 +14,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
 from demo import cinema, county, shop
 from demo.practice import PracticeSite
-from scheduler.local.address_book import DEFAULT_FOLDER, Access, find_cluster
+from scheduler.local.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
 
@@ -53,7 +53,9 @@ def main() -> int:
     return 1
 
 
-def guide(access: Access, sites: dict[str, PracticeSite], up: subprocess.Popen[bytes]) -> None:
+def guide(
+    access: ClusterAccess, sites: dict[str, PracticeSite], up: subprocess.Popen[bytes]
+) -> None:
     """The sites are by the address that crawl.toml has for them, whose port may be taken."""
     client = Client(access.urls, access.token)
     env = os.environ | {"CRAWL_URL": access.urls[0], "CRAWL_TOKEN": access.token}

@@ -1,10 +1,10 @@
-"""Installs the programs that pip cannot, through the system's package manager.
+"""Installs the programs that pip cannot, with the system's package manager.
 
     python deploy/install.py redis chromium
 
-What that lacks, or would start as a service, goes into the virtual environment: from Debian's
-package, merely unpacked, or from conda-forge if micromamba, mamba or conda is there.
-It asks first at a terminal. What it cannot install it skips, and says what that costs.
+A program that the system lacks, or would start as a service, goes into the virtual environment. It
+is unpacked from Debian's package, or comes from conda-forge if micromamba, mamba or conda is there.
+At a terminal the script asks first. It skips what it cannot install, and says what will not work.
 """
 
 import glob
@@ -16,12 +16,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-# With a folder for each program, so that one never replaces or holds back another.
-OWN_FOLDER = f"{sys.prefix}/programs"
+# Each program gets its own subfolder, so that their dependencies cannot conflict.
+PROGRAMS_FOLDER = f"{sys.prefix}/programs"
 # Where packages put programs that are not on an ordinary user's PATH.
 OFF_PATH = (
-    f"{OWN_FOLDER}/*/bin",
-    f"{OWN_FOLDER}/*/usr/bin",
+    f"{PROGRAMS_FOLDER}/*/bin",
+    f"{PROGRAMS_FOLDER}/*/usr/bin",
     "/usr/sbin",
     "/usr/libexec",
     "/usr/lib/postgresql/*/bin",
@@ -43,11 +43,9 @@ SKIPPED = "are skipped, or fail where CI is set; it needs micromamba, mamba or c
 @dataclass(frozen=True)
 class Program:
     commands: tuple[str, ...]
-    packages: dict[str, str]
-    """By package manager. "*" is for those that are not named."""
-    cost: str
-    folder: str = ""
-    """For a package that has no command."""
+    packages: dict[str, str]  # by package manager; "*" is the default
+    without_it: str  # what does not work if the program is missing
+    folder: str = ""  # what to look for if the package has no command
 
     def find(self) -> str | None:
         if self.folder:
@@ -136,33 +134,33 @@ def main(names: list[str]) -> None:
     _from_conda_forge([name for name in missing if not PROGRAMS[name].find()])
     for name in missing:
         if not PROGRAMS[name].find():
-            print(f"Going on without {name}: {PROGRAMS[name].cost}.")
+            print(f"Going on without {name}: {PROGRAMS[name].without_it}.")
 
 
 def _from_system(missing: list[str]) -> None:
     manager = next((name for name in INSTALL if shutil.which(name)), "")
     packages = _packages(missing, manager, "*")
-    if manager and packages and _agreed(list(packages), manager):
+    if manager and packages and _confirm(list(packages), manager):
         if manager == "apt-get":
             _run("apt-get update -qq", as_root=True)
-        for each in packages.values():  # one by one, so that a missing package costs only itself
+        for each in packages.values():  # one by one, so that a missing package stops no other
             _run(f"{INSTALL[manager]} {each}", as_root=manager != "brew")
 
 
 def _unpack_debs(missing: list[str]) -> None:
     packages = _packages(missing, "dpkg-deb")
-    if shutil.which("apt-get") and packages and _agreed(list(packages), "dpkg-deb"):
+    if shutil.which("apt-get") and packages and _confirm(list(packages), "dpkg-deb"):
         _run("apt-get update -qq", as_root=True)
-        Path(OWN_FOLDER).mkdir(exist_ok=True)
+        Path(PROGRAMS_FOLDER).mkdir(exist_ok=True)
         for name, package in packages.items():
             if not PROGRAMS[name].find():  # an earlier package may have brought it
-                _unpack_deb(package, f"{OWN_FOLDER}/{name}")
+                _unpack_deb(package, f"{PROGRAMS_FOLDER}/{name}")
 
 
 def _unpack_deb(package: str, folder: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if os.geteuid() == 0:
-            shutil.chown(scratch, "_apt")  # as whom root's apt downloads
+            shutil.chown(scratch, "_apt")  # apt downloads as this user when root runs it
         subprocess.run(["apt-get", "download", "-qq", package], cwd=scratch, check=False)
         for file in Path(scratch).glob(f"{package}_*.deb"):
             _run("dpkg-deb -x", str(file), folder, as_root=False)
@@ -171,14 +169,14 @@ def _unpack_deb(package: str, folder: str) -> None:
 def _from_conda_forge(missing: list[str]) -> None:
     conda = next((name for name in CONDAS if shutil.which(name)), "")
     packages = _packages(missing, "conda-forge")
-    if conda and packages and _agreed(list(packages), conda):
+    if conda and packages and _confirm(list(packages), conda):
         create = f"{conda} create -y -q --override-channels -c conda-forge -p"
         for name, package in packages.items():
-            _run(create, f"{OWN_FOLDER}/{name}", package, as_root=False)
+            _run(create, f"{PROGRAMS_FOLDER}/{name}", package, as_root=False)
 
 
 def _packages(names: list[str], *managers: str) -> dict[str, str]:
-    """By program, the package of the first of the managers that has one."""
+    """Map each program to its package in the first of these managers that has one."""
     return {
         name: found[0]
         for name in names
@@ -186,7 +184,7 @@ def _packages(names: list[str], *managers: str) -> dict[str, str]:
     }
 
 
-def _agreed(missing: list[str], manager: str) -> bool:
+def _confirm(missing: list[str], manager: str) -> bool:
     offer = f"{' and '.join(missing)} with {manager}"
     if not sys.stdin.isatty():
         print(f"Installing {offer}...", flush=True)
@@ -200,7 +198,7 @@ def _agreed(missing: list[str], manager: str) -> bool:
 def _run(command: str, *arguments: str, as_root: bool) -> None:
     words = [*command.split(), *arguments]
     if as_root and os.geteuid() != 0:
-        # Away from a terminal, sudo must fail rather than wait for a password.
+        # Without a terminal, sudo must fail rather than wait for a password.
         words = ["sudo", *([] if sys.stdin.isatty() else ["-n"]), *words]
     if shutil.which(words[0]):
         subprocess.run(words, stdout=subprocess.DEVNULL, check=False)

@@ -1,4 +1,4 @@
-"""Reading the credentials of an HTTP call, for the scheduler and the nodes alike."""
+"""Reads the token of an HTTP request, for both the scheduler and the nodes."""
 
 import base64
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def _password(encoded: str) -> str:
 
 
 def is_cross_site(header: Callable[[str], str | None]) -> bool:
-    """A browser that has logged in sends the password with any site's forms."""
+    """Detect a CSRF: a logged-in browser sends the Basic password with any site's forms."""
     if site := header("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = header("origin")

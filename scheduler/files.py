@@ -1,4 +1,4 @@
-"""The folder that a part keeps its state in."""
+"""Creates, locks and writes the private folder in which a scheduler or node keeps its state."""
 
 import os
 import tempfile
@@ -22,9 +22,9 @@ def make_private_folder(folder: Path) -> Path:
     return folder.resolve()
 
 
-def occupy(folder: Path, what: str, file: str = "lock") -> "BaseFileLock":
-    """Keep others out of the folder for as long as the returned lock is referred to."""
-    from filelock import FileLock, Timeout  # here, so that other commands start sooner
+def lock_folder(folder: Path, what: str, file: str = "lock") -> "BaseFileLock":
+    """Keep other processes out of the folder. Hold on to the result, or the lock is released."""
+    from filelock import FileLock, Timeout  # imported late, so that other commands start sooner
 
     lock = FileLock(folder / file, thread_local=False)
     try:
@@ -35,7 +35,7 @@ def occupy(folder: Path, what: str, file: str = "lock") -> "BaseFileLock":
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step, with one that only its owner can read."""
+    """Replace a file atomically with one that only its owner can read."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as file:
         file.write(text)
         file.flush()

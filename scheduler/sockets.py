@@ -1,4 +1,4 @@
-"""Listening, with errors that a person can act on."""
+"""Opens listening sockets, with clear errors, and works out the addresses that reach them."""
 
 import os
 import socket
@@ -8,12 +8,12 @@ from crawlplatform.errors import ConflictError
 
 MAX_OPEN_FILES = 65_536
 WILDCARD_HOSTS = ("0.0.0.0", "::")
-# Set aside for documentation, so that the way there is the default route.
+# These addresses are reserved for documentation, so they are reached by the default route.
 PROBE_ADDRESSES = {socket.AF_INET: "192.0.2.1", socket.AF_INET6: "2001:db8::1"}
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free."""
+    """Open a listening socket. Port 0 chooses any free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -28,7 +28,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def allow_many_sockets() -> None:
-    """Children inherit it. The usual 1,024 are too few for a broad crawl, or for a fleet."""
+    """Raise the limit on open files, for this process and its children.
+
+    The usual 1,024 are too few for a broad crawl, or for a scheduler with many nodes.
+    """
     with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
         import resource
 
@@ -48,15 +51,14 @@ def free_port(host: str, preferred: int = 0) -> int:
 
 
 def public_host(host: str, towards: str = "") -> str:
-    """The address under which another machine finds a server that listens on ``host``."""
+    """Return the address at which other machines reach a server that listens on ``host``."""
     if host not in WILDCARD_HOSTS:
         return host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
-            probe.connect(
-                (towards or PROBE_ADDRESSES[family], 9)
-            )  # picks a route, and sends nothing
+            # Connecting a UDP socket chooses a route, and sends nothing.
+            probe.connect((towards or PROBE_ADDRESSES[family], 9))
             return str(probe.getsockname()[0])
     except OSError:
         return socket.gethostname()

@@ -1,4 +1,4 @@
-"""How busy and how full this machine is."""
+"""Measures this machine's use of CPU, memory and disk."""
 
 import shutil
 from contextlib import suppress
@@ -9,8 +9,8 @@ import psutil
 from crawlplatform.protocol import Usage
 
 
-class Gauge:
-    """CPU is the mean since the last reading."""
+class UsageMeter:
+    """Each reading gives the mean CPU use since the previous reading."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -32,6 +32,6 @@ class Gauge:
 
 
 def _cpu_times() -> tuple[float, float]:
-    """In all, and idle. psutil's own percentage is kept for each thread, and ours change."""
+    """Return total and idle CPU time. psutil's percentage is per thread, and our callers vary."""
     times = psutil.cpu_times()
     return sum(times), times.idle + getattr(times, "iowait", 0)

@@ -46,7 +46,7 @@ def test_at_a_terminal_it_asks_first(machine, brew, monkeypatch, capsys, answer,
 
 
 def test_a_second_program_from_conda_leaves_the_first_in_place(machine, monkeypatch):
-    monkeypatch.setattr(install, "OWN_FOLDER", str(machine / "own"))
+    monkeypatch.setattr(install, "PROGRAMS_FOLDER", str(machine / "own"))
     monkeypatch.setattr(install, "OFF_PATH", (f"{machine}/own/*/bin",))
     monkeypatch.setattr("sys.stdin", io.StringIO())
     # As the real one does, it empties the prefix.

@@ -11,7 +11,7 @@ FROM python:3.11-slim-bookworm
 RUN apt-get update \
  && apt-get install -y --no-install-recommends chromium curl fonts-liberation tini \
  && rm -rf /var/lib/apt/lists/*
-# A new volume takes its owner from the folder that it covers.
+# A new volume gets the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home crawl \
  && install -d -o crawl -g crawl /data /archive
 COPY --from=build /opt/crawlplatform /opt/crawlplatform
@@ -19,6 +19,6 @@ ENV PATH=/opt/crawlplatform/bin:$PATH
 USER 10001
 WORKDIR /data
 EXPOSE 6800 6801
-# tini reaps what a killed job leaves behind.
+# tini reaps the orphaned processes of a killed job.
 ENTRYPOINT ["tini", "--"]
 CMD ["crawlctl", "--help"]

@@ -12,7 +12,7 @@ x-service: &service
 
 x-platform: &platform
   <<: *service
-  # Without a name, so that Compose builds it and never pulls it.
+  # The image has no name, so Compose builds it and never pulls it.
   build: { context: ../.., dockerfile: deploy/docker/Dockerfile }
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -37,7 +37,7 @@ x-scheduler: &scheduler
     CRAWL_TOKEN: ${CRAWL_ADMIN_TOKEN:?run make_secrets.py}
     CRAWL_NODE_TOKEN: ${CRAWL_NODE_TOKEN:?run make_secrets.py}
     CRAWL_READ_TOKEN: ${CRAWL_READ_TOKEN:?run make_secrets.py}
-    # Believe X-Forwarded-Proto from a proxy on the host, which arrives from the bridge's address.
+    # Trust X-Forwarded-Proto from a proxy on the host, which connects from the bridge's address.
     FORWARDED_ALLOW_IPS: "*"
   volumes: ["archive:/archive"]
   depends_on:
@@ -97,20 +97,21 @@ services:
     environment:
       CRAWL_URL: http://scheduler-1:6800,http://scheduler-2:6800
       CRAWL_TOKEN: ${CRAWL_NODE_TOKEN:?run make_secrets.py}
-    # /data has no name, so each replica gets a volume, and with it an id, of its own.
+    # /data is an anonymous volume, so each replica gets its own, and with it its own node id.
     volumes: ["/data", "archive:/archive"]
     deploy:
       replicas: ${NODES:-2}
-    # Not on their health, which needs a node. This way round, nodes stop first and can report.
+    # Nodes stop before the schedulers, so they can report their jobs. They do not wait for the
+    # schedulers to be healthy, because that needs a node.
     depends_on: [scheduler-1, scheduler-2]
     stop_grace_period: 30s
     shm_size: 1gb
     healthcheck:
       <<: *checks
-      # Any answer will do: without a token it is a 401.
+      # Any reply counts as healthy, since without a token the node answers 401.
       test: [CMD, curl, -sS, -o, /dev/null, "http://127.0.0.1:6801/"]
 
-  # Deploys the built-in spiders, unless they are there or have been deployed over, and ends.
+  # Deploys the built-in spiders, unless they are deployed or a user has replaced them, and exits.
   built-in:
     <<: *platform
     restart: on-failure
@@ -121,14 +122,14 @@ services:
     depends_on:
       scheduler-1: { condition: service_healthy }
 
-  # For the outages that a scheduler cannot report: the database's, and its own.
+  # Reports what a scheduler cannot: that the database or the schedulers are down.
   watchdog:
     <<: *platform
     command: [sh, -c, "while :; do crawlctl watchdog; sleep 60; done"]
     env_file: [{ path: scheduler.env, required: false }]
     environment:
       CRAWL_DIR: /data
-      # Its alerts link to the first.
+      # Links in its alerts use the first URL.
       CRAWL_URL: ${CRAWL_PUBLIC_URL:-http://127.0.0.1:6800},http://scheduler-1:6800,http://scheduler-2:6800
       CRAWL_TOKEN: ${CRAWL_READ_TOKEN:?run make_secrets.py}
     volumes: ["watchdog:/data"]
@@ -136,10 +137,10 @@ services:
       scheduler-1: { condition: service_healthy }
     healthcheck:
       <<: *checks
-      # Each look rewrites this file. Without CRAWL_ALERT_URLS there is none.
+      # Each run rewrites this file. Without CRAWL_ALERT_URLS the file is never written.
       test: [CMD, sh, -c, 'find "$$CRAWL_DIR/watchdog.json" -mmin -3 | grep -q .']
 
-  # It has no login, and so no published port.
+  # Prometheus has no login, so its port is not published.
   prometheus:
     <<: *service
     image: prom/prometheus:v3.5.0

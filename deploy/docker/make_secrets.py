@@ -1,6 +1,6 @@
 """Writes the passwords and tokens that compose.yaml needs to the .env beside it.
 
-One that is there already stays, since the database and the stored secrets depend on it.
+Existing values are kept, since the database and the stored secrets depend on them.
 """
 
 import secrets
@@ -27,7 +27,7 @@ def main(path: Path) -> None:
     with path.open("a", encoding="utf-8") as file:
         if text and not text.endswith("\n"):
             file.write("\n")
-        # In hex, which needs no escaping in a URL.
+        # Hex needs no escaping in a URL.
         file.writelines(f"{name}={secrets.token_hex(24)}\n" for name in missing)
     print(f"{path} has its {len(NAMES)} secrets, {len(missing)} of them new. Back it up.")
 

@@ -1,10 +1,10 @@
 # promtool test rules alerts.test.yml
-# Each test lists all that fires. Where a series comes from two replicas, its alert must not.
+# Each test lists every alert that fires. A series from two replicas must give only one alert.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: one scheduler goes, and then the other
+  - name: one scheduler goes down, and then the other
     interval: 1m
     input_series:
       - { series: 'up{job="crawlplatform", instance="a"}', values: 1x4 0x30 }
@@ -75,7 +75,7 @@ tests:
     alert_rule_test:
       - { eval_time: 40m, alertname: CrawlWindowsLost }
 
-  - name: a domain blocks and a tier runs out, beside others that do not
+  - name: one domain blocks and one proxy tier is down, while others are fine
     interval: 1m
     input_series:
       - *up

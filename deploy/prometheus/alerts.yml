@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: No scheduler can be scraped. Look at the schedulers, the database and the read token.
+          summary: No scheduler can be scraped. Check the schedulers, the database and the read token.
 
       - alert: CrawlSchedulerDown
         expr: up{job="crawlplatform"} == 0 and on (job) up == 1
@@ -37,7 +37,7 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: The node {{ $labels.node }} is silent. Start it, or take it off with crawlctl nodes rm.
+          summary: The node {{ $labels.node }} is silent. Start it, or remove it with crawlctl nodes rm.
 
       - alert: CrawlQueueStuck
         expr: max without (instance) (crawl_queue_oldest_seconds) > 15 * 60

@@ -1,4 +1,4 @@
-# How the scripts beside this file change the machine. It reads their $DryRun.
+# Functions through which the other scripts change the machine. They obey the caller's $DryRun.
 
 Set-StrictMode -Version 3
 $ErrorActionPreference = 'Stop'
@@ -12,7 +12,7 @@ function Invoke-Change([string] $What, [scriptblock] $Change) {
     }
 }
 
-# PowerShell itself goes on after a program has failed.
+# Throws if the program fails, which PowerShell by itself would ignore.
 function Invoke-Program([string] $Program, [string[]] $Words) {
     Invoke-Change "$Program $Words" {
         $printed = & $Program @Words

@@ -24,7 +24,7 @@ function Set-PowerPlan {
         Invoke-Program powercfg '/setactive', $HighPerformance
     }
     foreach ($supply in 'ac', 'dc') {
-        # With Modern Standby, a dark screen is the start of sleep.
+        # With Modern Standby, turning the screen off puts the machine to sleep.
         foreach ($timeout in 'standby', 'hibernate', 'disk', 'monitor') {
             Invoke-Program powercfg '/change', "$timeout-timeout-$supply", '0'
         }
@@ -34,7 +34,7 @@ function Set-PowerPlan {
     try {
         Invoke-Program powercfg '/hibernate', 'off'
     } catch {
-        Write-Warning "$_ A machine that cannot hibernate, as many virtual ones, needs nothing more."
+        Write-Warning "$_ A machine that cannot hibernate, like many virtual ones, needs nothing more."
     }
 }
 
@@ -43,7 +43,7 @@ function Set-Adapters {
     foreach ($adapter in @($adapters | Where-Object { $_.AllowComputerToTurnOffDevice -eq 'Enabled' })) {
         Invoke-Change "keep $($adapter.Name) powered" {
             $adapter.AllowComputerToTurnOffDevice = 'Disabled'
-            # From the next boot, since restarting the adapter would cut a remote session.
+            # This takes effect at the next boot, since restarting the adapter would cut a remote session.
             $adapter | Set-NetAdapterPowerManagement -NoRestart
         }
     }

@@ -18,7 +18,7 @@ param(
     [ValidateSet('tunnel', 'scheduler', 'node', 'watchdog')]
     [string[]] $Parts,
     [string] $Root = 'C:\crawlplatform',
-    # Without quotes, which Windows PowerShell would drop on their way to NSSM.
+    # Quotes are refused, because Windows PowerShell would drop them when it calls NSSM.
     [ValidatePattern('^[^"]*$')] [string] $NodeOptions = '--host 0.0.0.0 --port 6801',
     [ValidatePattern('^[^"]*$')] [string] $SchedulerOptions = '--host 0.0.0.0',
     [string] $Nssm = 'nssm',
@@ -34,7 +34,7 @@ $Data = Join-Path $Root 'data'
 $Logs = Join-Path $Root 'logs'
 $Python = Join-Path $Root 'venv\Scripts\python.exe'
 $Task = 'crawl-watchdog'
-# By SID, since the accounts' names are translated.
+# Accounts are given by SID, since their names depend on the system's language.
 $System, $LocalService, $Administrators = '*S-1-5-18', '*S-1-5-19', '*S-1-5-32-544'
 
 # Paths are relative to the config folder, so that none needs quotes.
@@ -143,7 +143,7 @@ function Remove-Watchdog {
     }
 }
 
-# Each needs those before it, so removal goes backwards.
+# Each part needs those before it, so they are removed in reverse order.
 $ordered = @('tunnel', 'scheduler', 'node', 'watchdog' | Where-Object { $Parts -contains $_ })
 if (($ordered -ne 'watchdog') -and -not (Get-Command $Nssm -ErrorAction SilentlyContinue)) {
     throw "$Nssm was not found. Install NSSM 2.24 or newer, and give its path as -Nssm."

@@ -1,1 +1,1 @@
-"""crawlctl. Whatever is slow to import is imported by the command that needs it."""
+"""The crawlctl command. Slow imports happen inside the commands that need them."""

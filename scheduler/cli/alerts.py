@@ -13,36 +13,39 @@ import typer
 from crawlplatform.client import parse_urls
 from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
-from scheduler.cli.output import remark, show_table, when
-from scheduler.files import make_private_folder, occupy
-from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
+from scheduler.cli.output import local_time, show_note, show_table
+from scheduler.files import lock_folder, make_private_folder
+from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
 from scheduler.policy.units import parse_duration
 
 if TYPE_CHECKING:
     from scheduler.channels import Channel
 
-app = typer.Typer(cls=ListsByDefault, help="List alerts, or test where they go.")
+app = typer.Typer(cls=ListsByDefault, help="List alerts, or test the alert channels.")
 
-SENT_WITHIN_SECONDS = 60
+SEND_TIMEOUT_SECONDS = 60
 
 
 @app.command("list")
 def list_alerts(
-    everything: Annotated[bool, typer.Option("--all", help="Also those that are over.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Include closed alerts.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """List the open alerts, newest first."""
     found = connect(folder).get(api("alerts"), is_open=None if everything else True, limit=limit)
-    rows = ((when(a["opened_at"]), when(a["closed_at"]), _words(a)) for a in found["results"])
+    rows = (
+        (local_time(a["opened_at"]), local_time(a["closed_at"]), _describe(a))
+        for a in found["results"]
+    )
     show_table(found["results"], ("since", "until", "alert"), rows, as_json=as_json)
 
 
 @app.command("test")
 def try_channels(
     local: Annotated[
-        bool, typer.Option("--local", help="From here, as this machine's watchdog would.")
+        bool, typer.Option("--local", help="Send from this machine, as its watchdog would.")
     ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
@@ -54,7 +57,7 @@ def try_channels(
         message = sample_message(socket.gethostname(), "", datetime.now(UTC))
         found = [{"channel": each.name, "error": each.send(message)} for each in _channels()]
     else:
-        client = connect(folder, timeout=SENT_WITHIN_SECONDS)
+        client = connect(folder, timeout=SEND_TIMEOUT_SECONDS)
         found = client.call("POST", api("alerts", "test"), once=True)["results"]
     rows = ((each["channel"], each["error"] or "sent") for each in found)
     show_table(found, ("channel", "result"), rows, as_json=as_json)
@@ -64,37 +67,42 @@ def try_channels(
 def watchdog(
     folder: Annotated[
         Path,
-        typer.Option("--dir", envvar="CRAWL_DIR", help="That of this machine's node or nodes."),
+        typer.Option("--dir", envvar="CRAWL_DIR", help="The folder of this machine's nodes."),
     ] = DEFAULT_FOLDER,
     patience: Annotated[
-        str, typer.Option(help="Before a second look at new trouble, or 0.")
+        str, typer.Option(help="How long to wait before rechecking a new failure, or 0.")
     ] = "15s",
     as_json: AsJson = False,
 ) -> None:
-    """From a timer: look at this machine's nodes, Redis and the leader, and alert."""
-    from scheduler.watchdog.journal import Journal
-    from scheduler.watchdog.probes import Target, look
+    """Check this machine's nodes, Redis and the leader, and send alerts. Run it from a timer."""
+    from scheduler.watchdog.probes import ProbeTarget, run_probes
+    from scheduler.watchdog.state import WatchdogState
 
     channels, seconds, access = _channels(), _seconds(patience), _access(folder)
     folder = make_private_folder(folder)
-    lock = occupy(folder, "a watchdog", "watchdog.lock")
-    journal, redis_url = Journal.read(folder), os.environ.get("CRAWL_REDIS_URL", "")
-    found = look(target := Target(folder, *access, redis_url))
-    if any(map(journal.is_new, found)):  # a failover or a restart is over in seconds
+    lock = lock_folder(folder, "a watchdog", "watchdog.lock")
+    state, redis_url = WatchdogState.read(folder), os.environ.get("CRAWL_REDIS_URL", "")
+    found = run_probes(target := ProbeTarget(folder, *access, redis_url))
+    if any(map(state.is_new, found)):  # a failover or a restart is over in seconds
         time.sleep(seconds)
-        found = look(target := Target(folder, *_access(folder), redis_url))
+        found = run_probes(target := ProbeTarget(folder, *_access(folder), redis_url))
     url = next(iter(target.urls or ()), "")
-    journal.note(found, channels, url, datetime.now(UTC))
-    journal.save(folder)
-    errors = journal.deliver(channels, url)
-    journal.save(folder)
+    state.record(found, channels, url, datetime.now(UTC))
+    state.save(folder)
+    errors = state.deliver(channels, url)
+    state.save(folder)
     lock.release()
 
     results = [{"check": each.subject, "trouble": each.cause} for each in found]
-    rows = (("failed", f"{e.bad}. {e.cause}") if e.cause else ("ok", f"{e.good}.") for e in found)
+    rows = (
+        ("failed", f"{each.failed_title}. {each.cause}")
+        if each.cause
+        else ("ok", f"{each.ok_title}.")
+        for each in found
+    )
     show_table(results, ("state", "check"), rows, as_json=as_json)
     for channel, error in errors.items():
-        remark(f"{channel} did not take its alert, which the next run sends again: {error}")
+        show_note(f"Sending to {channel} failed, so the next run tries again: {error}")
     raise typer.Exit(bool(errors or any(each.cause for each in found)))
 
 
@@ -106,7 +114,7 @@ def _access(folder: Path) -> tuple[list[str] | None, str]:
     with suppress(NotFoundError):
         access = find_cluster(folder)
         return access.urls, access.token
-    if (folder / "tokens.json").exists():  # of a `crawlctl up` that has stopped
+    if (folder / "tokens.json").exists():  # left by a `crawlctl up` that has stopped
         return [], ""
     if not local_nodes(folder):
         raise InvalidError(f"{folder} has no node; name another --dir, or set CRAWL_URL")
@@ -132,6 +140,6 @@ def _channels() -> "list[Channel]":
     return channels
 
 
-def _words(alert: dict[str, Any]) -> str:
+def _describe(alert: dict[str, Any]) -> str:
     unsent = (f"Not yet sent to {name}: {why}." for name, why in alert["undelivered"].items())
     return " ".join([f"{alert['title']}.", alert["cause"], *unsent])

@@ -7,19 +7,12 @@ import typer
 
 from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
-from scheduler.cli.connection import (
-    AsJson,
-    Folder,
-    JobOrSchedule,
-    api,
-    connect,
-    job_of,
-)
+from scheduler.cli.connection import AsJson, Folder, JobOrSchedule, api, connect, resolve_job
 from scheduler.cli.jobs import Wait, headline, report, wait_for
-from scheduler.cli.output import remark, save, show, when
-from scheduler.cli.repro import local_command, remind
+from scheduler.cli.output import local_time, save, show, show_note
+from scheduler.cli.repro import local_command, show_reminders
 from scheduler.cli.tasks import save_tasks
-from scheduler.cli.times import Since, Until, span
+from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.states import State
 from scheduler.policy.units import show_size
 
@@ -28,8 +21,10 @@ TASKS_FILE = "tasks.jsonl"
 
 def replay(
     job: Annotated[str | None, typer.Argument()] = None,
-    schedule: Annotated[str | None, typer.Option(help="Replay its windows instead.")] = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Only those without data.")] = False,
+    schedule: Annotated[str | None, typer.Option(help="Replay this schedule's windows.")] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only windows that have no data.")
+    ] = False,
     since: Since = None,
     until: Until = None,
     wait: Wait = False,
@@ -42,8 +37,8 @@ def replay(
         new = client.call("POST", api("jobs", job, "replay"), once=True)
         report(client, new, wait=wait, as_json=as_json)
     elif schedule and since and not job:
-        windows = span(since, until) | {"failed": failed}
-        _refill(connect(folder), schedule, windows, wait=wait, as_json=as_json)
+        windows = time_range(since, until) | {"failed": failed}
+        _replay_windows(connect(folder), schedule, windows, wait=wait, as_json=as_json)
     else:
         raise InvalidError("give either a job, or --schedule and --since")
 
@@ -56,9 +51,9 @@ def pull(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fetch a job's archive, and print the `scrapy crawl` that runs on it."""
+    """Download a job's archive, and print the `scrapy crawl` command that replays it."""
     client = connect(folder)
-    job = job_of(client, source)
+    job = resolve_job(client, source)
     files = client.get(api("jobs", job["id"], "archive"))["results"]
     target = _folder_for(output or Path(f"archive-{job['id']}"), {each["name"] for each in files})
     for each in files:
@@ -69,18 +64,18 @@ def pull(
     size = show_size(sum(each["size"] for each in files))
     text = f"{size} of pages are in {target}. In the project's folder, run:\n{command}"
     show({"folder": str(target), "files": files, "command": command}, text, as_json=as_json)
-    remind(job)
+    show_reminders(job)
 
 
-def _refill(
+def _replay_windows(
     client: Client, schedule: str, windows: dict[str, Any], *, wait: bool, as_json: bool
 ) -> None:
     reply = client.call("POST", api("schedules", schedule, "replay"), windows, once=True)
     if wait and reply["results"]:
-        remark(f"Replays to wait for: {len(reply['results']):,}.")
+        show_note(f"Replays to wait for: {len(reply['results']):,}.")
         reply["results"] = [wait_for(client, job, quietly=True) for job in reply["results"]]
-    lines = [f"{when(job['as_of'])}  {headline(job)}" for job in reply["results"]]
-    lines += [f"{when(each['as_of'])}  Skipped: {each['why']}." for each in reply["skipped"]]
+    lines = [f"{local_time(job['as_of'])}  {headline(job)}" for job in reply["results"]]
+    lines += [f"{local_time(each['as_of'])}  Skipped: {each['why']}." for each in reply["skipped"]]
     show(reply, "\n".join(lines) or "There is no such window to replay.", as_json=as_json)
     if wait and (reply["skipped"] or any(j["state"] != State.SUCCEEDED for j in reply["results"])):
         raise typer.Exit(1)
@@ -92,5 +87,5 @@ def _folder_for(path: Path, names: set[str]) -> Path:
     except OSError as error:
         raise InvalidError(f"{path} cannot be made: {error.strerror}") from None
     if any(each.name not in names for each in path.glob("*.warc.gz")):
-        raise InvalidError(f"{path} has another job's pages, which would mix in; name a new folder")
+        raise InvalidError(f"{path} already holds another job's pages; name a new folder")
     return path.resolve()

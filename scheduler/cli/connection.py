@@ -1,4 +1,4 @@
-"""How commands reach the cluster, and the options that they all have."""
+"""Connects commands to the cluster, and defines the options that they share."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from crawlplatform.client import Client
 from crawlplatform.errors import NotFoundError
-from scheduler.local.address_book import find_cluster
+from scheduler.local.cluster_file import find_cluster
 
 Folder = Annotated[
     Path | None,
@@ -28,7 +28,7 @@ def connect(folder: Path | None, *, timeout: float = 30) -> Client:
 
 
 def api(*parts: str) -> str:
-    """A path under /api. Whatever the user typed stays one segment of it."""
+    """Build a path under /api. Each part is quoted, so that user input stays one segment."""
     return "/".join(["/api", *(quote(part, safe="", errors="replace") for part in parts)])
 
 
@@ -41,8 +41,8 @@ def every_result(client: Client, path: str, **query: object) -> Iterator[Any]:
             return
 
 
-def kind_of(client: Client, name: str) -> str:
-    """Whether a name is one of the "jobs", or else is taken for one of the "schedules"."""
+def collection_of(client: Client, name: str) -> str:
+    """Return "jobs" if a job has this id, and otherwise "schedules"."""
     try:
         client.get(api("jobs", name))
     except NotFoundError:
@@ -50,14 +50,13 @@ def kind_of(client: Client, name: str) -> str:
     return "jobs"
 
 
-def job_of(client: Client, name: str) -> Any:
-    """A schedule stands for its latest good job."""
-    is_job = kind_of(client, name) == "jobs"
+def resolve_job(client: Client, name: str) -> Any:
+    """Return the job with this id, or the latest good job of the schedule with this name."""
+    is_job = collection_of(client, name) == "jobs"
     return client.get(api("jobs", name) if is_job else api("schedules", name, "latest"))
 
 
-def objects_in(pieces: Iterable[bytes]) -> Iterator[Any]:
-    """Of a stream of JSON lines."""
+def parse_json_lines(pieces: Iterable[bytes]) -> Iterator[Any]:
     rest = b""
     for piece in pieces:
         *lines, rest = (rest + piece).split(b"\n")

@@ -1,4 +1,4 @@
-"""crawlctl coverage"""
+"""The command that shows which of a schedule's windows have data."""
 
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -8,21 +8,23 @@ import typer
 
 from crawlplatform.client import Client
 from scheduler.cli.connection import AsJson, Folder, api, connect, every_result
-from scheduler.cli.output import show, show_table, when
-from scheduler.cli.times import Since, span
+from scheduler.cli.output import local_time, show, show_table
+from scheduler.cli.times import Since, time_range
 
-MOST_WINDOWS = 5000
+MAX_WINDOWS = 5000
 GAPS_IN_OVERVIEW = 5
 
 
 def coverage(
-    schedule: Annotated[str | None, typer.Argument(help="Show all of its windows.")] = None,
+    schedule: Annotated[
+        str | None, typer.Argument(help="Show all windows of this schedule.")
+    ] = None,
     since: Since = "24h",
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """Show which windows have data, which are partial, and why the others have none."""
-    client, start = connect(folder), span(since)["since"]
+    client, start = connect(folder), time_range(since)["since"]
     if schedule:
         windows = _windows(client, schedule, start)
         headers = ("planned", "windows", "outcome", "items", "job", "why")
@@ -53,17 +55,19 @@ def _overview(client: Client, summary: dict[str, Any], start: str) -> Iterator[s
 
 def _windows(client: Client, schedule: str, start: str) -> list[Any]:
     found = every_result(client, api("coverage", schedule), since=start, limit=1000)
-    return list(islice(found, MOST_WINDOWS))
+    return list(islice(found, MAX_WINDOWS))
 
 
 def _runs(windows: list[Any]) -> list[list[Any]]:
-    """Neighbours that have no job, for the same reason, are shown as one."""
+    """Group consecutive windows that have no job for the same reason."""
     alike = groupby(windows, key=lambda each: (each["job"], each["outcome"], each["message"]))
     return [list(run) for _, run in alike]
 
 
 def _row(run: list[Any]) -> tuple[object, ...]:
     last, first = run[0], run[-1]
-    times = when(first["planned_at"]) + (f" to {when(last['planned_at'])}" if len(run) > 1 else "")
+    times = local_time(first["planned_at"]) + (
+        f" to {local_time(last['planned_at'])}" if len(run) > 1 else ""
+    )
     why = "" if last["outcome"] == "complete" else last["message"]
     return times, len(run), last["outcome"], last["items"], last["job"], why

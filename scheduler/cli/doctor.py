@@ -1,4 +1,4 @@
-"""`crawlctl doctor`: this machine, its way to the cluster, and what a scheduler sees."""
+"""`crawlctl doctor`, which checks this machine, its connection and the cluster."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from crawlplatform.engines.browser.executable import system_chromium
 from crawlplatform.errors import CrawlError, ForbiddenError, ServerError, UnavailableError
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show_table
-from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
+from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
 from scheduler.policy.units import show_duration, show_size
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ LOW_DISK_BYTES = 2**30
 
 
 def doctor(folder: Folder = None, as_json: AsJson = False) -> None:
-    """Check this machine and the cluster, and say how to mend what is wrong."""
+    """Check this machine and the cluster, and say how to fix what is wrong."""
     checks = [*_machine(folder or DEFAULT_FOLDER), *_cluster(folder)]
     rows = ((each.level, each.name, f"{each.finding}\n{each.mend}".strip()) for each in checks)
     results = [each.model_dump() for each in checks]
@@ -43,24 +43,25 @@ def _machine(folder: Path) -> Iterator["Check"]:
 
     try:
         Config.from_environment()
-        yield ok("settings", f"crawlplatform {__version__} accepts those of this shell.")
+        yield ok("settings", f"crawlplatform {__version__} accepts this shell's settings.")
     except CrawlError as fault:
-        yield error("settings", str(fault), "Mend or unset that variable.")
+        yield error("settings", str(fault), "Correct or unset that variable.")
     if path := system_chromium():
-        yield ok("browser", f"It is {path}.")
+        yield ok("browser", f"Chromium is at {path}.")
     else:
-        finding = f"{socket.gethostname()} has no Chromium of its own, which only a node needs."
+        finding = f"{socket.gethostname()} has no system Chromium. Only a node needs one."
         yield warning("browser", finding, "Install chromium, or run `playwright install chromium`.")
     if not folder.is_dir():
         return
     if (free := shutil.disk_usage(folder).free) < LOW_DISK_BYTES:
-        yield warning("folder", f"{folder} has {show_size(free)} free.", "Make room, or keep less.")
+        fix = "Free some disk space, or keep less data."
+        yield warning("folder", f"{folder} has {show_size(free)} free.", fix)
     if os.name == "posix" and folder.stat().st_mode & (stat.S_IROTH | stat.S_IXOTH):
         finding = f"Any user of this machine may enter {folder}."
         yield warning("folder", finding, f"Run `chmod o-rwx {folder}`.")
-    for node, trouble in local_nodes(folder):
-        if trouble:
-            yield error("folder", f"{node.name} is down. {trouble}", "Start it again.")
+    for node, problem in local_nodes(folder):
+        if problem:
+            yield error("folder", f"{node.name} is down. {problem}", "Start it again.")
 
 
 def _cluster(folder: Path | None) -> Iterator["Check"]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
-from scheduler.cli.output import remark, show, show_table
+from scheduler.cli.output import show, show_note, show_table
 from scheduler.policy.units import show_duration
 
 app = typer.Typer(cls=ListsByDefault, help="List domains, or set, pause or resume their limits.")
@@ -33,7 +33,7 @@ def list_domains(folder: Folder = None, as_json: AsJson = False) -> None:
     found = list(every_result(connect(folder), api("domains"), limit=1000))
     show_table(found, HEADERS, map(_row, found), as_json=as_json)
     if not found[0]["shared"]:
-        remark("There is no Redis, so each process has the whole limit and nothing is counted.")
+        show_note("There is no Redis, so each process has the whole limit and nothing is counted.")
 
 
 @app.command("set")
@@ -44,7 +44,7 @@ def set_rule(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set a domain's limit. What is not given stays as it is."""
+    """Set a domain's limit. Options that are left out keep their values."""
     client, path = connect(folder), api("domains", name)
     now = client.get(path)
     given = {k: v for k, v in {"rate": rate, "concurrency": concurrency}.items() if v is not None}
@@ -54,13 +54,13 @@ def set_rule(
 
 @app.command()
 def pause(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Hold every job's requests to a domain."""
+    """Make every job's requests to a domain wait."""
     _show(connect(folder).call("POST", api("domains", name, "pause")), as_json)
 
 
 @app.command()
 def resume(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Let requests to a paused domain go on."""
+    """Let requests to a paused domain continue."""
     _show(connect(folder).call("POST", api("domains", name, "resume")), as_json)
 
 
@@ -82,9 +82,9 @@ def _row(domain: dict[str, Any]) -> list[object]:
         counts = [f"{traffic[name]:,}" for name in ("requests", "successes", "blocks")]
         counts.append(f"{traffic['latency_seconds'] * 1000:.0f}ms")
         counts.append(show_duration(timedelta(seconds=traffic["waited_seconds"])))
-    lesson = domain["needs"] or {}
-    needs = ", ".join(each for key in ("engine", "tier") if (each := lesson.get(key)))
-    remarks = _condition(domain) or lesson.get("reason")
+    method = domain["needs"] or {}
+    needs = ", ".join(each for key in ("engine", "tier") if (each := method.get(key)))
+    remarks = _condition(domain) or method.get("reason")
     return [domain["name"], domain["rate"], domain["concurrency"], *counts, needs, remarks]
 
 

@@ -1,4 +1,4 @@
-"""crawlctl feed"""
+"""The command that prints a schedule's items incrementally, from a cursor."""
 
 import json
 import mmap
@@ -26,13 +26,15 @@ CURSOR = re.compile(rb'\{"cursor": "([\w.]+)"')
 
 def feed(
     schedule: str,
-    cursor: Annotated[str | None, typer.Option(help="That of the last line that you have.")] = None,
+    cursor: Annotated[
+        str | None, typer.Option(help="Start after the line with this cursor.")
+    ] = None,
     output: Output = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
     folder: Folder = None,
     as_json: AsJson = True,
 ) -> None:
-    """Print a schedule's items as its jobs succeed. With -o, carry on where that file ends."""
+    """Print a schedule's items as its jobs succeed. With -o, resume where that file ends."""
     client = connect(folder)
     if output is None:
         for page in _pages(client, schedule, cursor, follow=follow):
@@ -65,7 +67,7 @@ def _pages(client: Client, schedule: str, cursor: str | None, *, follow: bool) -
 
 
 def _resume(file: IO[bytes], path: Path) -> str | None:
-    """The last whole line's cursor, once any half line that a kill left after it is cut off."""
+    """Cut off any partial line that a kill left, and return the last complete line's cursor."""
     if not file.seek(0, os.SEEK_END):
         return None
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -11,9 +11,9 @@ import typer
 
 from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.cli.connection import AsJson, Folder
-from scheduler.cli.output import show, when
+from scheduler.cli.output import local_time, show
 from scheduler.files import DATABASE_FILE, KEY_FILE
-from scheduler.local.address_book import DEFAULT_FOLDER, FILE_NAME, nearest_folder
+from scheduler.local.cluster_file import DEFAULT_FOLDER, FILE_NAME, nearest_folder
 from scheduler.policy.units import show_size
 
 db_app = typer.Typer(help="Move to another database.", no_args_is_help=True)
@@ -23,11 +23,11 @@ def backup(
     file: Annotated[
         Path | None, typer.Argument(dir_okay=False, show_default="crawl-backup-TIME.zip")
     ] = None,
-    archive: Annotated[bool, typer.Option(help="With the archived pages.")] = True,
+    archive: Annotated[bool, typer.Option(help="Include the archived pages.")] = True,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save the installation of `crawlctl up` in one file, even while it runs."""
+    """Back up the data of `crawlctl up` to one file, even while it runs."""
     from scheduler.local.backups import back_up
 
     folder = _installation(folder)
@@ -41,7 +41,7 @@ def backup(
     back_up(folder, file, with_archive=archive)
     size = file.stat().st_size
     text = (
-        f"Saved {show_size(size)} in {file}. Guard it: it has the tokens, and the secrets' key.\n"
+        f"Saved {show_size(size)} in {file}. Keep it safe: it has tokens and the secrets' key.\n"
         "If that key is in CRAWL_SECRET_KEY instead, keep a copy yourself."
     )
     show({"file": str(file), "size": size}, text, as_json=as_json)
@@ -58,7 +58,7 @@ def restore(
     from scheduler.local import backups
 
     made_at = backups.restore(file, folder)
-    text = f"{folder} has the installation as of {when(made_at)}. `crawlctl up` starts it."
+    text = f"{folder} has the installation as of {local_time(made_at)}. `crawlctl up` starts it."
     show({"dir": str(folder), "made_at": made_at}, text, as_json=as_json)
 
 
@@ -68,7 +68,7 @@ def copy(
         str,
         typer.Argument(
             envvar="CRAWL_DATABASE_URL",
-            help="An empty database. A URL with a password belongs in the variable.",
+            help="The URL of an empty database. If it has a password, use the variable.",
         ),
     ],
     folder: Folder = None,

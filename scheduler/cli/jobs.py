@@ -21,7 +21,7 @@ from scheduler.cli.connection import (
     connect,
     every_result,
 )
-from scheduler.cli.output import remark, show, show_table, when
+from scheduler.cli.output import local_time, show, show_note, show_table
 from scheduler.cli.repro import repro
 from scheduler.policy.states import State, WaitReason
 from scheduler.policy.units import show_size
@@ -32,7 +32,7 @@ app.command()(repro)
 
 POLL_SECONDS = 0.25
 
-WAIT_HELP = "Wait for the end. Exit 1 unless it succeeds."
+WAIT_HELP = "Wait for the job to end. Exit 1 unless it succeeds."
 Wait = Annotated[bool, typer.Option("--wait", help=WAIT_HELP)]
 
 
@@ -41,28 +41,38 @@ def run(
     project: Project = "crawlplatform",
     arg: Annotated[list[str] | None, typer.Option("--arg", "-a", metavar="NAME=VALUE")] = None,
     setting: Annotated[list[str] | None, typer.Option("--set", "-s", metavar="NAME=VALUE")] = None,
-    label: Annotated[list[str] | None, typer.Option(help="One that the node must have.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="A label that the node must have.")
+    ] = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Attempts at once.")] = None,
-    resume: Annotated[bool | None, typer.Option(help="Whether a retry carries on.")] = None,
+    workers: Annotated[int | None, typer.Option(help="How many attempts run at once.")] = None,
+    resume: Annotated[bool | None, typer.Option(help="Whether a retry resumes the crawl.")] = None,
     retries: Annotated[int | None, typer.Option(show_default="2")] = None,
-    timeout: Annotated[str | None, typer.Option(help="For each attempt, such as 15m.")] = None,
+    timeout: Annotated[
+        str | None, typer.Option(help="The limit for each attempt, such as 15m.")
+    ] = None,
     stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
     memory: Annotated[str | None, typer.Option(show_default="1.5GB")] = None,
     tasks: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Of ids, URLs or domains.")
+        str | None, typer.Option(metavar="FILE", help="A file of ids, URLs or domains.")
     ] = None,
     column: lists.Column = None,
     saved: Annotated[str | None, typer.Option("--list", help="A saved list of tasks.")] = None,
     batch_size: Annotated[int | None, typer.Option(show_default="15")] = None,
     engine: Annotated[str | None, typer.Option(help="http, browser or auto.")] = None,
     proxy: Annotated[str | None, typer.Option(help="auto, none, or a tier.")] = None,
-    screenshot: Annotated[bool, typer.Option("--screenshot", help="Of each page.")] = False,
+    screenshot: Annotated[
+        bool, typer.Option("--screenshot", help="Take a screenshot of each page.")
+    ] = False,
     min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
-    key: Annotated[list[str] | None, typer.Option(help="A field that tells items apart.")] = None,
+    key: Annotated[list[str] | None, typer.Option(help="A field that identifies an item.")] = None,
     archive: Annotated[bool, typer.Option("--archive", help="Keep the responses.")] = False,
-    secret: Annotated[list[str] | None, typer.Option(help="The name of one that it needs.")] = None,
-    on_finish: Annotated[str | None, typer.Option(metavar="URL", help="For a webhook.")] = None,
+    secret: Annotated[
+        list[str] | None, typer.Option(help="The name of a secret that the job needs.")
+    ] = None,
+    on_finish: Annotated[
+        str | None, typer.Option(metavar="URL", help="A webhook to call when the job ends.")
+    ] = None,
     wait: Annotated[
         bool | None, typer.Option(help=WAIT_HELP, show_default="with --tasks at a terminal")
     ] = None,
@@ -71,7 +81,7 @@ def run(
 ) -> None:
     """Run a spider once."""
     spec = {
-        "id": secrets.token_hex(8),  # so that trying a second replica cannot make a second job
+        "id": secrets.token_hex(8),  # so that a retry on another replica cannot create a second job
         "project": project,
         "spider": spider,
         "args": _pairs("-a", arg),
@@ -100,7 +110,7 @@ def run(
         raise InvalidError("give either --tasks or --list")
     if tasks:
         name = spec["tasks"] = f"file-{spec['id']}"
-        remark(lists.summary(lists.upload(client, name, tasks, column=column, temporary=True)))
+        show_note(lists.summary(lists.upload(client, name, tasks, column=column, temporary=True)))
     job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
     wait = bool(tasks and sys.stderr.isatty()) if wait is None else wait
     report(client, job, wait=wait, as_json=as_json)
@@ -137,7 +147,7 @@ def list_jobs(
         (
             job["id"],
             job["schedule"] or job["spider"],
-            when(job["created_at"]),
+            local_time(job["created_at"]),
             job["state"],
             job["message"],
         )
@@ -176,14 +186,14 @@ def change_job(
 
 @app.command()
 def failures(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """List the URLs of a job that failed for good."""
+    """List a job's URLs that failed after all retries."""
     found = list(every_result(connect(folder), api("jobs", job, "failures"), limit=1000))
     rows = ((each["url"], each["cause"]) for each in found)
     show_table(found, ("url", "cause"), rows, as_json=as_json)
 
 
 def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:
-    """Show a job that has just been made, after waiting for its end if that is wanted."""
+    """Show a new job, after waiting for it to end if ``wait`` is set."""
     if wait:
         job = wait_for(client, job)
     show(job, headline(job), as_json=as_json)
@@ -192,18 +202,18 @@ def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) ->
 
 
 def wait_for(client: Client, job: dict[str, Any], *, quietly: bool = False) -> dict[str, Any]:
-    """``quietly``, it says only why the job has to wait."""
-    path, said = api("jobs", job["id"]), None
+    """Wait for a job to end. With ``quietly``, print only the reasons why it is waiting."""
+    path, shown = api("jobs", job["id"]), None
     with progress.following(job) as show_progress:
         while State(job["state"]).active:
-            news = (job["state"], job["reason"], len(job["attempts"]))
+            status = (job["state"], job["reason"], len(job["attempts"]))
             if (
-                news != said
+                status != shown
                 and job["reason"] != WaitReason.START
                 and (not quietly or job["reason"])
             ):
-                remark(headline(job))
-                said = news
+                show_note(headline(job))
+                shown = status
             show_progress(job)
             time.sleep(POLL_SECONDS)
             job = persist(lambda: client.get(path))
@@ -226,11 +236,11 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "arguments": " ".join(f"{name}={value}" for name, value in job["spec"]["args"].items()),
         "schedule": job["schedule"],
         "replay of": job["replay_of"],
-        "planned": when(job["planned_at"]),
-        "started": when(job["started_at"]),
-        "finished": when(job["finished_at"]),
+        "planned": local_time(job["planned_at"]),
+        "started": local_time(job["started_at"]),
+        "finished": local_time(job["finished_at"]),
         "robots.txt": "ignored" if job["ignores_robots"] else "",
-        "tasks": progress.in_words(job),
+        "tasks": progress.describe_tasks(job),
         "items": f"{job['items']:,}",
     }
     yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)
@@ -244,8 +254,8 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
 
 
 def _webhook(hook: dict[str, Any]) -> str:
-    owed = f"next try {when(hook['next_at'])}. {hook['error']}".strip()
-    return f"  webhook    {owed if hook['next_at'] else 'taken'}"
+    pending = f"next try {local_time(hook['next_at'])}. {hook['error']}".strip()
+    return f"  webhook    {pending if hook['next_at'] else 'delivered'}"
 
 
 def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:

@@ -13,13 +13,13 @@ from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import show, show_table
 
-app = typer.Typer(cls=ListsByDefault, help="Save lists of tasks, for schedules to name.")
+app = typer.Typer(cls=ListsByDefault, help="Save lists of tasks, for schedules to use.")
 
 UPLOAD_SECONDS = 3600
 
 Column = Annotated[
     str | None,
-    typer.Option(help="Which has the tasks: a heading, a number if there are none, or 'line'."),
+    typer.Option(help="The tasks' column: a heading, a number if there are none, or 'line'."),
 ]
 
 
@@ -41,14 +41,14 @@ def save(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a file of tasks under a name, in place of any list that has it."""
+    """Save a file of tasks under a name, replacing any list with that name."""
     saved = upload(connect(folder), name, file, column=column)
     show(saved, summary(saved), as_json=as_json)
 
 
 @app.command("rm")
 def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Remove a list. Jobs that have it keep it."""
+    """Remove a list. Jobs that use it keep their tasks."""
     connect(folder).call("DELETE", api("lists", name), once=True)
     show({"name": name}, f"Removed {name}.", as_json=as_json)
 

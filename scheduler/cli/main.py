@@ -1,4 +1,4 @@
-"""The list of commands."""
+"""The entry point of crawlctl, and its list of commands."""
 
 import sys
 from collections.abc import Callable
@@ -62,7 +62,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "Cluster": [doctor.doctor, alerts.watchdog],
 }
-app.command(rich_help_panel="Services", cls=services.ListensEverywhere)(services.up)
+app.command(rich_help_panel="Services", cls=services.OptionalListenAddress)(services.up)
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -10,8 +10,8 @@ import typer
 
 from crawlplatform.client import parse_urls, persist
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
-from scheduler.cli.output import remark, show, show_table, when
-from scheduler.local.address_book import find_cluster
+from scheduler.cli.output import local_time, show, show_note, show_table
+from scheduler.local.cluster_file import find_cluster
 
 app = typer.Typer(cls=ListsByDefault, help="List, add, drain, resume or forget nodes.")
 
@@ -41,7 +41,7 @@ def list_nodes(folder: Folder = None, as_json: AsJson = False) -> None:
 @app.command()
 def add(
     name: Annotated[str, typer.Argument(show_default="that machine's name")] = "",
-    url: Annotated[str, typer.Option(help="Where that machine finds the schedulers.")] = "",
+    url: Annotated[str, typer.Option(help="The schedulers' URLs, as seen from there.")] = "",
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -53,24 +53,24 @@ def add(
     host = "::" if "[" in urls[0] else "0.0.0.0"
     words = ["crawlctl", "node", "--host", host, *(["--name", name] if name else [])]
     command = " ".join([*(f"{k}={shlex.quote(v)}" for k, v in env.items()), shlex.join(words)])
-    remark(f"Install crawlplatform there, and run this. Its token is called {token['name']}.")
+    show_note(f"Install crawlplatform there, and run this. Its token is called {token['name']}.")
     show({"command": command, "env": env, "token_name": token["name"]}, command, as_json=as_json)
     if urlsplit(urls[0]).hostname in ("127.0.0.1", "localhost", "::1"):
-        remark("That address works only on this machine: use `crawlctl up --listen`, or --url.")
+        show_note("That address works only on this machine: use `crawlctl up --listen`, or --url.")
 
 
 @app.command()
 def drain(
     name: str,
-    wait: Annotated[bool, typer.Option("--wait", help="Return once it is empty.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until it runs no jobs.")] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send a node no more jobs, and let it finish those that it has."""
+    """Send a node no more jobs, and let it finish its current ones."""
     client = connect(folder)
     node = client.call("POST", api("nodes", name, "drain"))
     if wait and node["busy"]:
-        remark(f"{name} is draining. Attempts still running: {node['busy']}.")
+        show_note(f"{name} is draining. Attempts still running: {node['busy']}.")
     while wait and node["busy"]:
         time.sleep(POLL_SECONDS)
         fleet = persist(lambda: client.get(api("nodes")))["results"]
@@ -89,14 +89,14 @@ def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 
 @app.command("rm")
 def forget(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Take a dead node off the list."""
+    """Remove a dead node from the list."""
     connect(folder).call("DELETE", api("nodes", name), once=True)
     show({"name": name}, f"{name} is forgotten.", as_json=as_json)
 
 
 def _condition(node: dict[str, Any]) -> str:
     if not node["alive"]:
-        return f"dead since {when(node['seen_at'])}"
+        return f"dead since {local_time(node['seen_at'])}"
     lacks = [f"lacks a release's libraries, and {why}" for why in node["lacking"].values()]
-    buts = "; ".join(filter(None, [node["archive_problem"], *lacks]))
-    return str(node["problem"] or (f"ready, but {buts}" if buts else "ready"))
+    caveats = "; ".join(filter(None, [node["archive_problem"], *lacks]))
+    return str(node["problem"] or (f"ready, but {caveats}" if caveats else "ready"))

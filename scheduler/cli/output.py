@@ -1,4 +1,4 @@
-"""Printing for people and for programs. Scraped text never acts as markup or a terminal code."""
+"""Prints results as text, tables or JSON. Scraped text never acts as markup or a terminal code."""
 
 import json
 import re
@@ -31,8 +31,8 @@ def show(data: Any, text: str, *, as_json: bool) -> None:
     print(json.dumps(data, indent=2) if as_json else printable(text), flush=True)
 
 
-def remark(text: str) -> None:
-    """For a person, apart from the command's result."""
+def show_note(text: str) -> None:
+    """Print a note for the user on standard error, apart from the command's result."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -47,7 +47,7 @@ def show_table(
     from rich.table import Column, Table
     from rich.text import Text
 
-    # Only the last column gives way, so that an id can always be copied whole.
+    # Only the last column wraps, so that an id can always be copied whole.
     columns = [Column(header, no_wrap=True) for header in headers[:-1]]
     table = Table(*columns, Column(headers[-1], overflow="fold"), box=None, pad_edge=False)
     for row in rows:
@@ -57,8 +57,7 @@ def show_table(
 
 
 def save(pieces: Iterable[bytes], path: Path | None) -> None:
-    """To standard output, or to a file. A broken download never passes for the whole file, nor
-    destroys the one that was there."""
+    """Write to standard output, or to a file. A broken download leaves the file as it was."""
     if path is None:
         sys.stdout.buffer.writelines(pieces)
         sys.stdout.buffer.flush()
@@ -74,6 +73,6 @@ def save(pieces: Iterable[bytes], path: Path | None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def when(moment: str | None) -> str:
-    """An API time, in the reader's own zone."""
+def local_time(moment: str | None) -> str:
+    """Format a time from the API in the user's own time zone."""
     return f"{datetime.fromisoformat(moment).astimezone():%b %d %H:%M:%S}" if moment else ""

@@ -1,4 +1,4 @@
-"""Shows how far a job's tasks have got."""
+"""Shows the progress of a job's tasks."""
 
 import sys
 import time
@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from scheduler.cli.output import remark
+from scheduler.cli.output import show_note
 from scheduler.policy.units import show_duration
 
 LINE_EVERY_SECONDS = 10
 
 
-def in_words(job: dict[str, Any]) -> str:
+def describe_tasks(job: dict[str, Any]) -> str:
     counts = ", ".join(f"{count:,} {state}" for state, count in job["tasks"].items() if count)
     if not (progress := job["progress"]):
         return counts
@@ -23,7 +23,7 @@ def in_words(job: dict[str, Any]) -> str:
 
 @contextmanager
 def following(job: dict[str, Any]) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A bar at a terminal, and otherwise a line now and then."""
+    """Show a progress bar at a terminal, and otherwise print a line at intervals."""
     if not (job["tasks"] and sys.stderr.isatty()):
         yield _Lines()
         return
@@ -38,7 +38,7 @@ def following(job: dict[str, Any]) -> Iterator[Callable[[dict[str, Any]], None]]
         def update(job: dict[str, Any]) -> None:
             total = sum(job["tasks"].values())
             ended = total - job["tasks"]["queued"] - job["tasks"]["running"]
-            display.update(bar, total=total, completed=ended, description=in_words(job))
+            display.update(bar, total=total, completed=ended, description=describe_tasks(job))
 
         yield update
 
@@ -49,5 +49,5 @@ class _Lines:
 
     def __call__(self, job: dict[str, Any]) -> None:
         if job["tasks"] and time.monotonic() >= self._due:
-            remark(in_words(job))
+            show_note(describe_tasks(job))
             self._due = time.monotonic() + LINE_EVERY_SECONDS

@@ -1,4 +1,4 @@
-"""Commands for the pool of proxies. None takes a proxy as an argument, where ps would show it."""
+"""Commands for the proxy pool. A proxy is never an argument, since ps would show its password."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ HEADERS = ("proxy", "address", "tier", "cap", "requests", "score", "")
 
 @app.command("list")
 def list_proxies(folder: Folder = None, as_json: AsJson = False) -> None:
-    """List the proxies, and how each is doing."""
+    """List the proxies and their health."""
     found = list(every_result(connect(folder), api("proxies"), limit=1000))
     show_table(found, HEADERS, map(_row, found), as_json=as_json)
 
@@ -27,16 +27,20 @@ def list_proxies(folder: Folder = None, as_json: AsJson = False) -> None:
 def add(
     file: Annotated[str, typer.Argument(help="A proxy on each line. - is standard input.")],
     tier: Annotated[str, typer.Option(help="datacenter or residential.")] = "datacenter",
-    rate: Annotated[str | None, typer.Option(help="A cap for each, such as 5/s.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Remove the tier's others.")] = False,
+    rate: Annotated[
+        str | None, typer.Option(help="A rate limit for each proxy, such as 5/s.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Remove the tier's other proxies.")
+    ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add the proxies of a list."""
+    """Add the proxies that a file lists."""
     given = {"text": _read(file), "tier": tier, "rate": rate, "replace": replace}
-    tally = connect(folder).call("POST", api("proxies"), given)
-    text = "Read {read:,}: added {added:,}, removed {removed:,}.".format(**tally)
-    show(tally, text, as_json=as_json)
+    counts = connect(folder).call("POST", api("proxies"), given)
+    text = "Read {read:,}: added {added:,}, removed {removed:,}.".format(**counts)
+    show(counts, text, as_json=as_json)
 
 
 @app.command("rm")
@@ -58,6 +62,6 @@ def _read(file: str) -> str:
 
 def _row(proxy: dict[str, Any]) -> list[object]:
     scores: list[object] = [None] * 3
-    if standing := proxy["standing"]:
-        scores = [f"{standing['requests']:,}", f"{standing['score']:.0%}", standing["fault"]]
+    if health := proxy["standing"]:
+        scores = [f"{health['requests']:,}", f"{health['score']:.0%}", health["fault"]]
     return [proxy["id"], proxy["address"], proxy["tier"], proxy["rate"], *scores]

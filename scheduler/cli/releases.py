@@ -10,7 +10,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect
 from scheduler.cli.jobs import headline, wait_for
-from scheduler.cli.output import remark, show, show_table, when
+from scheduler.cli.output import local_time, show, show_note, show_table
 from scheduler.local import eggs
 
 
@@ -21,12 +21,14 @@ def deploy(
     project: Annotated[
         str | None, typer.Option("--project", "-p", show_default="the one in scrapy.cfg")
     ] = None,
-    version: Annotated[str | None, typer.Option("--version", "-v", show_default="the time")] = None,
+    version: Annotated[
+        str | None, typer.Option("--version", "-v", show_default="the current time")
+    ] = None,
     verify: Annotated[
-        bool, typer.Option("--verify", help="Only if it passes on each schedule's archive.")
+        bool, typer.Option("--verify", help="First test it on each schedule's archive.")
     ] = False,
     built_in: Annotated[
-        bool, typer.Option("--built-in", help="The installed spiders, as `crawlctl up` does.")
+        bool, typer.Option("--built-in", help="Deploy the built-in spiders, as `crawlctl up` does.")
     ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
@@ -64,7 +66,7 @@ def releases(
             each["project"],
             each["version"],
             "active" if each["active"] else "",
-            when(each["created_at"]),
+            local_time(each["created_at"]),
             each["runtime"] + " (older)" * each["has_older_runtime"] or "the node's",
             ", ".join(each["spiders"]),
         )
@@ -78,26 +80,26 @@ def releases(
 def rollback(
     project: Annotated[str, typer.Argument()] = eggs.BUILT_IN,
     to: Annotated[
-        str | None, typer.Option(help="A version.", show_default="the one before")
+        str | None, typer.Option(help="A version.", show_default="the previous version")
     ] = None,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make an earlier release active. Jobs that exist keep the release that they have."""
+    """Make an earlier release active. Existing jobs keep their release."""
     path = api("projects", project, "rollback")
     release = connect(folder).call("POST", path, {"version": to}, once=True)
     show(release, f"{project} {release['version']} is active.", as_json=as_json)
 
 
 def _verify(client: Client, release: str) -> list[Any]:
-    trials: list[Any] = client.call("POST", api("releases", release, "verify"))["results"]
-    for trial in trials:
-        if trial["job"]:
-            trial["job"] = wait_for(client, trial["job"], quietly=True)
-            remark(f"{trial['schedule']}: {headline(trial['job'])}")
+    checks: list[Any] = client.call("POST", api("releases", release, "verify"))["results"]
+    for check in checks:
+        if check["job"]:
+            check["job"] = wait_for(client, check["job"], quietly=True)
+            show_note(f"{check['schedule']}: {headline(check['job'])}")
         else:
-            remark(f"{trial['schedule']}: not verified, because {trial['obstacle']}.")
-    if not trials:
-        remark("Nothing was verified, because the project has no schedule.")
+            show_note(f"{check['schedule']}: not verified, because {check['obstacle']}.")
+    if not checks:
+        show_note("Nothing was verified, because the project has no schedule.")
     client.call("POST", api("releases", release, "activate"), once=True)
-    return trials
+    return checks

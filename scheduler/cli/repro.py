@@ -1,4 +1,4 @@
-"""The `scrapy crawl` that does on this machine what a job did."""
+"""Builds the `scrapy crawl` command that repeats a job on this machine."""
 
 import json
 import shlex
@@ -7,11 +7,11 @@ from typing import Any
 
 from crawlplatform.client import Client
 from scheduler.cli.connection import AsJson, Folder, api, connect
-from scheduler.cli.output import remark, show
+from scheduler.cli.output import show, show_note
 
 ADDON = "crawlplatform.Addon"
-# They would write to the project's real systems.
-LEFT_OUT = ("FEEDS", "FEED_URI")
+# These are left out, because they would write to the project's real systems.
+FEED_SETTINGS = ("FEEDS", "FEED_URI")
 
 
 def repro(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
@@ -24,14 +24,14 @@ def repro(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
         where = ["--dir", str(folder.resolve())] if folder else []
         saving = shlex.join(["crawlctl", "tasks", "save", found["id"], str(tasks), *where])
         command = f"{saving} && {command}"
-    remark(f"In the folder of {found['project']}, at version {found['version']}:")
+    show_note(f"In the folder of {found['project']}, at version {found['version']}:")
     show({"command": command, "secrets": found["spec"]["secrets"]}, command, as_json=as_json)
-    remind(found)
+    show_reminders(found)
 
 
 def local_command(client: Client, job: dict[str, Any], tasks: Path, **more: str) -> str:
     spec = job["spec"]
-    own = {name: value for name, value in spec["settings"].items() if name not in LEFT_OUT}
+    own = {name: value for name, value in spec["settings"].items() if name not in FEED_SETTINGS}
     chosen = {f"CRAWL_{key.upper()}": spec[key] for key in ("engine", "proxy", "screenshot")}
     chosen |= {"CRAWL_PLANNED_AT": job["planned_at"], "ADDONS": _addons(client, job)}
     settings = own | {name: value for name, value in chosen.items() if value} | more
@@ -43,17 +43,16 @@ def local_command(client: Client, job: dict[str, Any], tasks: Path, **more: str)
     return shlex.join(words)
 
 
-def remind(job: dict[str, Any]) -> None:
+def show_reminders(job: dict[str, Any]) -> None:
     if names := job["spec"]["secrets"]:
-        remark(f"First put these in your environment: {', '.join(names)}.")
-    if job["spec"]["settings"].keys() & LEFT_OUT:
-        remark("The job's feeds are left out; add -O FILE to keep the items.")
+        show_note(f"First put these in your environment: {', '.join(names)}.")
+    if job["spec"]["settings"].keys() & FEED_SETTINGS:
+        show_note("The job's feeds are left out; add -O FILE to keep the items.")
 
 
 def _addons(client: Client, job: dict[str, Any]) -> dict[str, int] | None:
-    """The project's own with the platform's, since -s replaces them. None if it has that."""
+    """Return the project's add-ons plus ours, since -s replaces them. None if it has ours."""
     releases = client.get(api("projects", job["project"], "releases"))["results"]
-    own = next((each for each in releases if each["version"] == job["version"]), releases[0])[
-        "addons"
-    ]
+    release = next((each for each in releases if each["version"] == job["version"]), releases[0])
+    own = release["addons"]
     return None if own.keys() & {ADDON, "crawlplatform.addon.Addon"} else own | {ADDON: 0}

@@ -13,18 +13,20 @@ import typer
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import InvalidError, UnavailableError
-from scheduler.cli.connection import AsJson, Folder, JobOrSchedule, api, connect, kind_of
-from scheduler.cli.output import printable, remark, save
-from scheduler.cli.times import Since, Until, span
+from scheduler.cli.connection import AsJson, Folder, JobOrSchedule, api, collection_of, connect
+from scheduler.cli.output import printable, save, show_note
+from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.states import State
 
 POLL_SECONDS = 0.5
-SURVEY_SECONDS = 3600  # for a table, the scheduler reads every item before it sends the first
+EXPORT_TIMEOUT_SECONDS = (
+    3600  # For CSV and Parquet, the scheduler reads every item before it sends the first.
+)
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False)]
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
     PARQUET = "parquet"
@@ -32,7 +34,9 @@ class Format(StrEnum):
 
 def logs(
     job: str,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")
+    ] = False,
     folder: Folder = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each line as JSON.")] = False,
 ) -> None:
@@ -60,7 +64,7 @@ def export(
     source: JobOrSchedule,
     output: Output = None,
     kind: Annotated[
-        Format | None, typer.Option("--format", show_default="by the file's name, or jsonl")
+        ExportFormat | None, typer.Option("--format", show_default="by the file's name, or jsonl")
     ] = None,
     since: Since = None,
     until: Until = None,
@@ -69,11 +73,11 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format jsonl.")] = False,
 ) -> None:
     """Write a job's items, or those of a schedule's good jobs, as JSON lines, CSV or Parquet."""
-    kind = kind or (_format_of(output) if output and not as_json else Format.JSONL)
-    if kind == Format.PARQUET and not output and sys.stdout.isatty():
+    kind = kind or (_format_of(output) if output and not as_json else ExportFormat.JSONL)
+    if kind == ExportFormat.PARQUET and not output and sys.stdout.isatty():
         raise InvalidError("Parquet is not text; name a file with -o")
-    client, times = connect(folder, timeout=SURVEY_SECONDS), span(since, until)
-    job = client.get(api("jobs", source)) if kind_of(client, source) == "jobs" else None
+    client, times = connect(folder, timeout=EXPORT_TIMEOUT_SECONDS), time_range(since, until)
+    job = client.get(api("jobs", source)) if collection_of(client, source) == "jobs" else None
     if job and times:
         raise InvalidError(f"--since and --until are for a schedule, and {source} is a job")
     path = api("jobs" if job else "schedules", source, "export")
@@ -82,20 +86,20 @@ def export(
         _warn_if_partial(job)
 
 
-def _format_of(path: Path) -> Format:
+def _format_of(path: Path) -> ExportFormat:
     suffix = path.suffix.lower().removeprefix(".")
-    if suffix not in (*Format, "jl", "ndjson"):
+    if suffix not in (*ExportFormat, "jl", "ndjson"):
         raise InvalidError(f"{path.name} does not end in .jsonl, .csv or .parquet; add --format")
-    return Format(suffix) if suffix in list(Format) else Format.JSONL
+    return ExportFormat(suffix) if suffix in list(ExportFormat) else ExportFormat.JSONL
 
 
 def _warn_if_partial(job: dict[str, Any]) -> None:
     if not job["complete"]:
-        remark(f"These may not be all: the job is {job['state']}. {job['message']}")
+        show_note(f"Some items may be missing: the job is {job['state']}. {job['message']}")
 
 
 def _follow(client: Client, job: str) -> Iterator[bytes]:
-    """Carries on from the same byte after any outage."""
+    """Yield the log until the job ends. After an outage, resume from the same byte."""
     offset, state = 0, State(client.get(api("jobs", job))["state"])
     while True:
         try:

@@ -10,7 +10,7 @@ from crawlplatform.client import Client
 from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
-from scheduler.cli.output import show, show_table, when
+from scheduler.cli.output import local_time, show, show_table
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
@@ -20,11 +20,13 @@ SIGNS = {"add": "+", "change": "~", "remove": "-"}
 def apply(
     file: Annotated[Path, typer.Argument()] = Path("crawl.toml"),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the difference.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Remove what the file lacks.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove whatever is not in the file.")
+    ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how a crawl.toml differs from the cluster, and write it there."""
+    """Show how a crawl.toml differs from the cluster, and apply it."""
     contents = read_crawl_file(file)
     show(*apply_contents(connect(folder), contents, dry_run=dry_run, prune=prune), as_json=as_json)
 
@@ -32,7 +34,7 @@ def apply(
 def apply_contents(
     client: Client, contents: dict[str, Any], *, dry_run: bool = False, prune: bool = False
 ) -> tuple[Any, str]:
-    """Return the difference, as data and in words."""
+    """Apply a crawl.toml's contents, and return the difference as data and as text."""
     reply = client.call("POST", f"/api/apply?dry_run={dry_run}&prune={prune}", contents)
     changed = [change for change in reply["changes"] if change["action"] in SIGNS]
     lines = [line for change in changed for line in _describe(change)]
@@ -60,7 +62,7 @@ def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
         (
             each["name"],
             f"{each['project']}/{each['spider']}",
-            "paused" if each["paused"] else when(each["next_at"]),
+            "paused" if each["paused"] else local_time(each["next_at"]),
             each["description"],
         )
         for each in found
@@ -70,18 +72,17 @@ def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Plan no more runs. An active job goes on."""
+    """Stop starting new jobs. An active job continues."""
     schedule = connect(folder).call("POST", api("schedules", name, "pause"))
     show(schedule, f"{name} is paused.", as_json=as_json)
 
 
 @app.command()
 def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Plan runs again, from now on."""
+    """Start jobs again, from now on."""
     schedule = connect(folder).call("POST", api("schedules", name, "resume"))
-    moment = (
-        f"after {schedule['after']}" if schedule["after"] else f"at {when(schedule['next_at'])}"
-    )
+    after = schedule["after"]
+    moment = f"after {after}" if after else f"at {local_time(schedule['next_at'])}"
     show(schedule, f"{name} runs next {moment}.", as_json=as_json)
 
 

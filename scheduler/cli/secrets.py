@@ -9,7 +9,7 @@ import typer
 from crawlplatform.errors import InvalidError
 from crawlplatform.text_files import MAX_FILE_BYTES, decode_text
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, Project, api, connect
-from scheduler.cli.output import remark, show, show_table, when
+from scheduler.cli.output import local_time, show, show_note, show_table
 from scheduler.local.eggs import BUILT_IN
 
 app = typer.Typer(cls=ListsByDefault, help="List, set or remove a project's secrets.")
@@ -19,16 +19,20 @@ app = typer.Typer(cls=ListsByDefault, help="List, set or remove a project's secr
 def list_secrets(
     project: Project = BUILT_IN, folder: Folder = None, as_json: AsJson = False
 ) -> None:
-    """List their names."""
+    """List the names of a project's secrets."""
     found = connect(folder).get(api("projects", project, "secrets"))["results"]
     rows = (
-        (each["name"], when(each["set_at"]), "" if each["readable"] else "sealed with another key")
+        (
+            each["name"],
+            local_time(each["set_at"]),
+            "" if each["readable"] else "encrypted with another key",
+        )
         for each in found
     )
     show_table(found, ("name", "set", ""), rows, as_json=as_json)
 
 
-# Or the usage error for a value after the name would repeat that value.
+# Extra arguments are allowed because Typer's usage error would print them, and one may be a secret.
 @app.command("set", context_settings={"allow_extra_args": True})
 def set_secret(
     context: typer.Context,
@@ -45,14 +49,14 @@ def set_secret(
     text = f'{project} has {name}. A job gets it with secrets = ["{name}"].'
     show(stored, text, as_json=as_json)
     if project not in (each["project"] for each in client.get(api("projects"))["results"]):
-        remark(f"No project {project} is deployed yet.")
+        show_note(f"No project {project} is deployed yet.")
 
 
 @app.command("rm")
 def remove(
     name: str, project: Project = BUILT_IN, folder: Folder = None, as_json: AsJson = False
 ) -> None:
-    """Remove one that no schedule names."""
+    """Remove a secret that no schedule uses."""
     connect(folder).call("DELETE", api("projects", project, "secrets", name), once=True)
     show({"name": name}, f"{name} is removed.", as_json=as_json)
 
@@ -60,7 +64,7 @@ def remove(
 @app.command("webhook-key")
 def webhook_key(
     project: Project = BUILT_IN,
-    renew: Annotated[bool, typer.Option("--renew", help="Replace it with a new one.")] = False,
+    renew: Annotated[bool, typer.Option("--renew", help="Replace the key with a new one.")] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
@@ -71,7 +75,7 @@ def webhook_key(
 
 
 def _read(name: str) -> str:
-    """Without the newline that echo or an editor adds."""
+    """Read a secret's value, without the final newline that echo or an editor adds."""
     if sys.stdin.isatty():
         return getpass.getpass(f"{name}: ")
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)

@@ -1,4 +1,4 @@
-"""Commands that run the platform's parts in the foreground."""
+"""Commands that run the platform's services in the foreground."""
 
 import gc
 import logging
@@ -17,21 +17,23 @@ from typer.core import TyperCommand
 from crawlplatform.client import Client
 from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, api
-from scheduler.cli.output import remark, show
+from scheduler.cli.output import show, show_note
 from scheduler.cli.schedules import apply_contents
-from scheduler.local.address_book import DEFAULT_FOLDER, find_cluster
-from scheduler.local.parts import SUPERVISED, end_with_supervisor
+from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
+from scheduler.local.supervisor import NAME_VARIABLE, end_with_supervisor
 from scheduler.sockets import free_port
 
 NODE_PORT = 6801
-EXPOSED = "Tokens and secrets travel unencrypted, so keep this on a private network."
+EXPOSURE_WARNING = "Tokens and secrets travel unencrypted, so keep this on a private network."
 
-Home = Annotated[Path, typer.Option("--dir", help="Where it keeps its data.")]
+DataFolder = Annotated[Path, typer.Option("--dir", help="The folder for its data.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 chooses any free port.")]
 Slots = Annotated[
     int | None,
-    typer.Option(min=1, max=10_000, help="Attempts at once on a node.", show_default="4 a core"),
+    typer.Option(
+        min=1, max=10_000, help="How many attempts a node runs at once.", show_default="4 per core"
+    ),
 ]
 Reserve = Annotated[
     list[str] | None,
@@ -39,8 +41,8 @@ Reserve = Annotated[
 ]
 
 
-class ListensEverywhere(TyperCommand):
-    """A command whose --listen may go without its address."""
+class OptionalListenAddress(TyperCommand):
+    """A command on which --listen without an address means every address."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         bare = [
@@ -52,11 +54,14 @@ class ListensEverywhere(TyperCommand):
 
 def up(
     folder: Annotated[
-        Path, typer.Option("--dir", envvar="CRAWL_DIR", help="Where it keeps its data.")
+        Path, typer.Option("--dir", envvar="CRAWL_DIR", help="The folder for its data.")
     ] = DEFAULT_FOLDER,
     port: Port = 6800,
     listen: Annotated[
-        str, typer.Option(metavar="[ADDRESS]", help="Accept other machines; alone, on any address.")
+        str,
+        typer.Option(
+            metavar="[ADDRESS]", help="Accept other machines, on any address if none is given."
+        ),
     ] = "127.0.0.1",
     nodes: Annotated[int, typer.Option(min=1, max=64)] = 1,
     schedulers: Annotated[int, typer.Option(min=1, max=16)] = 1,
@@ -66,20 +71,22 @@ def up(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole platform on this machine, until Ctrl-C."""
-    from scheduler.local.cluster import Cluster, Plan
+    from scheduler.local.cluster import LocalCluster, LocalOptions
 
     contents = read_crawl_file(config) if config else None
     _log_as("up")
-    cluster = Cluster(Plan(folder, port, nodes, schedulers, slots, reserve or [], listen))
+    cluster = LocalCluster(
+        LocalOptions(folder, port, nodes, schedulers, slots, reserve or [], listen)
+    )
 
     def prepare() -> None:
         if contents is not None:
-            remark(apply_contents(cluster.client, contents)[1])
+            show_note(apply_contents(cluster.client, contents)[1])
 
     def announce() -> None:
         where = "" if folder == DEFAULT_FOLDER else f" --dir {shlex.quote(str(folder))}"
         address = cluster.public_urls[0]
-        # Anything but a terminal may be a log, which is no place for a way in.
+        # Output that is not a terminal may be a log, which must not hold a login link.
         if sys.stdout.isatty() and not as_json:
             link = address + _login_link(cluster.client)["path"]
         else:
@@ -92,15 +99,15 @@ def up(
             f"  try     crawlctl run site -a url=https://example.com --wait{where}"
         )
         if listen != "127.0.0.1":
-            text += f"\n  grow    crawlctl nodes add{where}\n{EXPOSED}"
+            text += f"\n  grow    crawlctl nodes add{where}\n{EXPOSURE_WARNING}"
         show({"urls": cluster.urls, "dir": str(cluster.folder)}, text, as_json=as_json)
 
     cluster.run(prepare=prepare, announce=announce)
 
 
-def serve(folder: Home = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 6800) -> None:
+def serve(folder: DataFolder = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 6800) -> None:
     """Run one scheduler, on CRAWL_DATABASE_URL or else SQLite."""
-    with _quick_import():
+    with _without_gc():
         from scheduler import server
 
     _log_as("scheduler")
@@ -109,7 +116,7 @@ def serve(folder: Home = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: Port = 
 
 
 def node(
-    folder: Home = DEFAULT_FOLDER / "node",
+    folder: DataFolder = DEFAULT_FOLDER / "node",
     host: Host = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, show_default=f"{NODE_PORT}, if it is free")
@@ -117,12 +124,14 @@ def node(
     name: Annotated[str, typer.Option(show_default="the host's name")] = "",
     slots: Slots = None,
     reserve: Reserve = None,
-    label: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
-    public_url: Annotated[str, typer.Option(help="Where the scheduler can reach it.")] = "",
-    min_free_disk: Annotated[str, typer.Option(help="With less, it takes no jobs.")] = "200MB",
+    label: Annotated[list[str] | None, typer.Option(help="A label. May be repeated.")] = None,
+    public_url: Annotated[str, typer.Option(help="The node's URL, as the scheduler sees it.")] = "",
+    min_free_disk: Annotated[
+        str, typer.Option(help="With less free disk, the node takes no jobs.")
+    ] = "200MB",
 ) -> None:
     """Run one scrapyd node, which joins the scheduler at CRAWL_URL with CRAWL_TOKEN."""
-    with _quick_import():
+    with _without_gc():
         from scheduler.node import app
 
     _log_as("node")
@@ -163,20 +172,20 @@ def _login_link(client: Client) -> Any:
 
 
 @contextmanager
-def _quick_import() -> Iterator[None]:
-    """What is imported stays for good, so the collector need not look at it, now or later."""
+def _without_gc() -> Iterator[None]:
+    """Hide imported modules from the garbage collector, since they are never freed."""
     gc.disable()
     yield
     gc.freeze()
     gc.enable()
 
 
-def _log_as(part: str) -> None:
-    # Under `crawlctl up`, which announces the cluster itself, a part speaks only of trouble.
-    name = os.environ.get(SUPERVISED)
+def _log_as(service: str) -> None:
+    # `crawlctl up` announces the cluster itself, so its children log only warnings and errors.
+    name = os.environ.get(NAME_VARIABLE)
     logging.basicConfig(
         level=logging.WARNING if name else logging.INFO,
-        format=f"%(asctime)s {name or part} %(levelname)s: %(message)s",
+        format=f"%(asctime)s {name or service} %(levelname)s: %(message)s",
         datefmt="%Y-%m-%d %H:%M:%S",
     )
     logging.getLogger("alembic").setLevel(logging.WARNING)

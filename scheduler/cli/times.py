@@ -1,4 +1,4 @@
-"""Times as people type them."""
+"""Parses the options --since and --until."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -8,13 +8,15 @@ import typer
 from crawlplatform.errors import InvalidError
 from scheduler.policy.units import parse_duration
 
-HELP = "So long ago, such as 7d, or a date and time in your own zone."
+HELP = "A time ago, such as 7d, or a date and time in your own time zone."
 Since = Annotated[str | None, typer.Option(help=HELP)]
-Until = Annotated[str | None, typer.Option(help="Like --since, and not included.")]
+Until = Annotated[
+    str | None, typer.Option(help="The end, which is excluded. Written like --since.")
+]
 
 
-def span(since: str | None, until: str | None = None) -> dict[str, str]:
-    """As the API takes them."""
+def time_range(since: str | None, until: str | None = None) -> dict[str, str]:
+    """Return the given options as the API's query parameters."""
     given = {"since": since, "until": until}
     moments = {name: _moment(name, text) for name, text in given.items() if text is not None}
     if len(moments) == len(given) and moments["since"] >= moments["until"]:

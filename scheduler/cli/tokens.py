@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
-from scheduler.cli.output import remark, show, show_table, when
+from scheduler.cli.output import local_time, show, show_note, show_table
 
 app = typer.Typer(cls=ListsByDefault, help="List, create or revoke tokens.")
 
@@ -14,7 +14,10 @@ app = typer.Typer(cls=ListsByDefault, help="List, create or revoke tokens.")
 def list_tokens(folder: Folder = None, as_json: AsJson = False) -> None:
     """List the tokens, by name."""
     found = connect(folder).get(api("tokens"))["results"]
-    rows = ((t["name"], t["role"], when(t["created_at"]), when(t["revoked_at"])) for t in found)
+    rows = (
+        (t["name"], t["role"], local_time(t["created_at"]), local_time(t["revoked_at"]))
+        for t in found
+    )
     show_table(found, ("name", "role", "created", "revoked"), rows, as_json=as_json)
 
 
@@ -25,10 +28,10 @@ def create(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a token and print it."""
+    """Create a token and print it."""
     token = connect(folder).call("POST", api("tokens"), {"name": name, "role": role}, once=True)
     show(token, token["token"], as_json=as_json)
-    remark("Keep it now: only its hash is stored.")
+    show_note("Save it now: only its hash is stored.")
 
 
 @app.command()

@@ -1,1 +1,1 @@
-"""The whole platform on one machine, as `crawlctl up` runs it."""
+"""Runs the whole platform on one machine, for `crawlctl up`."""

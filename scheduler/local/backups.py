@@ -1,4 +1,4 @@
-"""The installation of `crawlctl up` as one ZIP file, with the files under their own names."""
+"""Backs up the data of `crawlctl up` to a ZIP file with the same file names, and restores it."""
 
 import json
 import shutil
@@ -22,9 +22,9 @@ SMALL_FILES = (KEY_FILE, "tokens.json", "node-*/node-id")
 
 
 def back_up(folder: Path, file: Path, *, with_archive: bool) -> None:
-    """Safe while the cluster runs. The file appears whole, and only its owner can read it."""
+    """Write a backup atomically, readable only by its owner. The cluster may be running."""
     if file.exists() and not _is_backup(file):
-        raise ConflictError(f"{file} is there, and is no backup; name another file")
+        raise ConflictError(f"{file} exists and is not a backup; name another file")
     try:
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".backup-") as name:
             snapshot, draft = Path(name, DATABASE_FILE), Path(name, "backup.zip")
@@ -35,7 +35,8 @@ def back_up(folder: Path, file: Path, *, with_archive: bool) -> None:
                 out.write(snapshot, DATABASE_FILE)
                 for path in (path for pattern in SMALL_FILES for path in folder.glob(pattern)):
                     out.write(path, path.relative_to(folder))
-                # After the database, since pages are stored before their items.
+                # The archive comes after the database: pages are stored before their items, so
+                # every item in the snapshot then has its page.
                 for pages in sorted(folder.glob("archive/[!.]*")) if with_archive else ():
                     _add_pages(out, pages, folder)
             draft.chmod(0o600)
@@ -45,7 +46,7 @@ def back_up(folder: Path, file: Path, *, with_archive: bool) -> None:
 
 
 def restore(file: Path, folder: Path) -> str:
-    """Return when the backup was made."""
+    """Unpack a backup into an empty folder, and return the time at which it was made."""
     if folder.is_dir() and any(folder.iterdir()):
         raise ConflictError(f"{folder} is not empty; move it away, or name a new --dir")
     parent = make_private_folder(folder).parent
@@ -58,7 +59,7 @@ def restore(file: Path, folder: Path) -> str:
             backup.extractall(scratch, set(backup.namelist()) - {MANIFEST})
             with closing(Database(f"sqlite:///{scratch}/{DATABASE_FILE}")) as db:
                 migrate(db)
-            # The database last, so that half of a restore never passes for an installation.
+            # The database is moved last, so that a half-done restore never looks complete.
             for path in sorted(
                 Path(scratch).iterdir(), key=lambda each: each.name == DATABASE_FILE
             ):
@@ -66,7 +67,7 @@ def restore(file: Path, folder: Path) -> str:
                 shutil.move(path, folder)
             return str(manifest["made_at"])
     except (BadZipFile, KeyError, ValueError, EOFError, zlib.error):
-        raise InvalidError(f"{file} is not a whole backup from `crawlctl backup`") from None
+        raise InvalidError(f"{file} is not a complete backup from `crawlctl backup`") from None
     except OSError as error:
         raise InvalidError(f"{file} cannot be restored: {error}") from None
 
@@ -78,13 +79,13 @@ def _is_backup(file: Path) -> bool:
 
 
 def _snapshot(database: Path, copy: Path) -> None:
-    """One moment's state, taken without holding up a writer."""
+    """Copy a consistent snapshot of the database, without blocking writers."""
     with closing(sqlite3.connect(database)) as connection:
         connection.execute("VACUUM INTO ?", [str(copy)])
 
 
 def _add_pages(out: ZipFile, pages: Path, root: Path) -> None:
-    """A running job replaces small files by a larger one, so one that goes calls for a new look."""
+    """Add a job's archive. A running job merges small files, so list again if one vanishes."""
     added: set[Path] = set()
     while True:
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Starts Redis, schedulers and nodes on one machine, keeps them up, and stops them in order."""
+"""Starts Redis, schedulers and nodes on one machine, restarts them, and stops them in order."""
 
 import json
 import logging
@@ -14,11 +14,11 @@ from crawlplatform.client import Client
 from crawlplatform.errors import ServerError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
-from scheduler.files import make_private_folder, occupy, write_private
+from scheduler.files import lock_folder, make_private_folder, write_private
 from scheduler.local import private_redis
-from scheduler.local.address_book import FILE_NAME
+from scheduler.local.cluster_file import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
-from scheduler.local.parts import CRAWLCTL, Part, stop_all
+from scheduler.local.supervisor import CRAWLCTL, SupervisedProcess, stop_all
 from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.sockets import free_port, listen, public_host, url_of
 from scheduler.store.auth import tokens
@@ -31,52 +31,49 @@ LOOPBACK = {"0.0.0.0": HOST, "::": "::1"}
 START_SECONDS = 60
 NODE_STOP_SECONDS = 20
 SCHEDULER_STOP_SECONDS = 8
-NOT_FOR_NODES = ("CRAWL_DATABASE_URL", "CRAWL_SECRET_KEY", "CRAWL_ALERT_URLS")
+HIDDEN_FROM_NODES = ("CRAWL_DATABASE_URL", "CRAWL_SECRET_KEY", "CRAWL_ALERT_URLS")
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 @dataclass(frozen=True)
-class Plan:
+class LocalOptions:
     folder: Path
     port: int
     nodes: int
     schedulers: int
     slots: int | None
     reserve: list[str]
-    listen: str = HOST
-    """For the schedulers and Redis. Its own nodes stay on loopback."""
+    listen: str = HOST  # for the schedulers and Redis; the local nodes stay on loopback
 
 
-class Cluster:
-    def __init__(self, plan: Plan) -> None:
+class LocalCluster:
+    def __init__(self, options: LocalOptions) -> None:
         config = Config.from_environment()
-        self.folder = make_private_folder(plan.folder)
-        self._lock = occupy(self.folder, "`crawlctl up`")
+        self.folder = make_private_folder(options.folder)
+        self._lock = lock_folder(self.folder, "`crawlctl up`")
         (self.folder / FILE_NAME).unlink(missing_ok=True)
-        self._listen, self._is_embedded = plan.listen, not config.database_url
-        ports = _ports(plan.listen, plan.port, plan.schedulers + plan.nodes)
-        own = ports[: plan.schedulers]
-        nearby = LOOPBACK.get(plan.listen, plan.listen)
+        self._listen, self._is_embedded = options.listen, not config.database_url
+        ports = _ports(options.listen, options.port, options.schedulers + options.nodes)
+        own = ports[: options.schedulers]
+        nearby = LOOPBACK.get(options.listen, options.listen)
         self.urls = [url_of(nearby, port) for port in own]
-        self.public_urls = [url_of(public_host(plan.listen), port) for port in own]
+        self.public_urls = [url_of(public_host(options.listen), port) for port in own]
         self._tokens = _own_tokens(config, self.folder)
         self.client = Client(self.urls, self._tokens[Role.ADMIN])
         self._stopping, self._hurry = threading.Event(), threading.Event()
-        self._redis: list[Part] = []
+        self._redis: list[SupervisedProcess] = []
         self._redis_url = config.redis_url or ""
         if not self._redis_url:
             self._add_redis(ports)
-        self._schedulers = [
-            self._scheduler(number, port) for number, port in enumerate(ports[: plan.schedulers], 1)
-        ]
+        self._schedulers = [self._scheduler(number, port) for number, port in enumerate(own, 1)]
         self._nodes = [
-            self._node(number, port, plan)
-            for number, port in enumerate(ports[plan.schedulers :], 1)
+            self._node(number, port, options)
+            for number, port in enumerate(ports[options.schedulers :], 1)
         ]
-        self._node_urls = {url_of(HOST, port) for port in ports[plan.schedulers :]}
+        self._node_urls = {url_of(HOST, port) for port in ports[options.schedulers :]}
 
     def run(self, *, prepare: Callable[[], object], announce: Callable[[], object]) -> None:
-        """Return after Ctrl-C. ``prepare`` runs before the cluster is made known."""
+        """Run until Ctrl-C. ``prepare`` is called before cluster.json is written."""
         for name in STOP_SIGNALS:
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), self._on_signal)
@@ -87,56 +84,56 @@ class Cluster:
                 self._publish()
                 announce()
             while not self._stopping.wait(0.1):
-                if any([part.tend() for part in self._parts]):  # noqa: C419 - tend every one
+                if any([child.poll() for child in self._children]):  # noqa: C419 - no short circuit
                     self._publish()
         finally:
             self._stop()
 
     @property
-    def _parts(self) -> list[Part]:
+    def _children(self) -> list[SupervisedProcess]:
         return [*self._redis, *self._schedulers, *self._nodes]
 
     def _add_redis(self, taken: list[int]) -> None:
         if prepared := private_redis.prepare(self.folder / "redis", self._listen, taken):
             command, self._redis_url = prepared
-            self._redis.append(Part("redis", "redis", command, dict(os.environ)))
+            self._redis.append(SupervisedProcess("redis", "redis", command, dict(os.environ)))
         else:
-            logger.warning(private_redis.MISSING)
+            logger.warning(private_redis.NOT_INSTALLED)
 
-    def _scheduler(self, number: int, port: int) -> Part:
+    def _scheduler(self, number: int, port: int) -> SupervisedProcess:
         command = [*CRAWLCTL, "serve", "--dir", str(self.folder), "--port", str(port)]
         command += ["--host", self._listen]
         env = {name: value for name, value in os.environ.items() if name != "CRAWL_TOKEN"}
         env["CRAWL_URL"] = ",".join(self.public_urls)
         archive = env.get("CRAWL_ARCHIVE_URL") or str(self.folder.resolve() / "archive")
         env |= {"CRAWL_REDIS_URL": self._redis_url, "CRAWL_ARCHIVE_URL": archive}
-        return Part("scheduler", f"scheduler-{number}", command, env)
+        return SupervisedProcess("scheduler", f"scheduler-{number}", command, env)
 
-    def _node(self, number: int, port: int, plan: Plan) -> Part:
+    def _node(self, number: int, port: int, options: LocalOptions) -> SupervisedProcess:
         name = f"node-{number}"
         arguments = ["node", "--dir", str(self.folder / name), "--port", str(port), "--name", name]
-        arguments += ["--slots", str(plan.slots)] if plan.slots else []
-        arguments += [f"--reserve={each}" for each in plan.reserve]
-        env = {name: value for name, value in os.environ.items() if name not in NOT_FOR_NODES}
+        arguments += ["--slots", str(options.slots)] if options.slots else []
+        arguments += [f"--reserve={each}" for each in options.reserve]
+        env = {name: value for name, value in os.environ.items() if name not in HIDDEN_FROM_NODES}
         env |= {"CRAWL_URL": ",".join(self.urls), "CRAWL_TOKEN": self._tokens[Role.NODE]}
-        return Part("node", name, [*CRAWLCTL, *arguments], env)
+        return SupervisedProcess("node", name, [*CRAWLCTL, *arguments], env)
 
     def _start(self) -> bool:
-        for part in self._parts:
-            part.tend()
-        deadline, began, lack = time.monotonic() + START_SECONDS, None, "a node has not joined"
+        for child in self._children:
+            child.poll()
+        deadline, began, problem = time.monotonic() + START_SECONDS, None, "a node has not joined"
         while not self._stopping.wait(0.1):
-            if dead := [part.name for part in self._parts if part.tend()]:
-                raise UnavailableError(f"{dead[0]} ended as it started; its message is above")
+            if dead := [child.name for child in self._children if child.poll()]:
+                raise UnavailableError(f"{dead[0]} exited during startup; its error is above")
             if time.monotonic() > deadline:
-                raise UnavailableError(f"the cluster was not ready in {START_SECONDS}s: {lack}")
+                raise UnavailableError(f"the cluster was not ready in {START_SECONDS}s: {problem}")
             try:
                 seen = self._nodes_seen()
             except (UnavailableError, ServerError) as error:
-                lack = str(error)
+                problem = str(error)
                 continue
             began = seen if began is None else began
-            # A node of the last run may still pass for alive, so wait for a fresh report.
+            # A node of the previous run may still be listed as alive, so wait for a new report.
             if all(seen.get(url, "") > began.get(url, "") for url in self._node_urls):
                 return True
         return False
@@ -149,9 +146,9 @@ class Cluster:
 
     def _publish(self) -> None:
         processes = [
-            {"role": part.role, "name": part.name, "pid": part.process.pid}
-            for part in self._parts
-            if part.process
+            {"role": child.role, "name": child.name, "pid": child.process.pid}
+            for child in self._children
+            if child.process
         ]
         entry: dict[str, object] = {
             "urls": self.urls,
@@ -166,7 +163,7 @@ class Cluster:
 
     def _stop(self) -> None:
         (self.folder / FILE_NAME).unlink(missing_ok=True)
-        # Nodes first, so that they can still report their attempts.
+        # Nodes stop first, so that they can still report their attempts' exits.
         stop_all(self._nodes, seconds=NODE_STOP_SECONDS, hurry=self._hurry)
         for node in self._nodes:
             kill_tagged(tag_prefix(self.folder / node.name))
@@ -175,7 +172,7 @@ class Cluster:
 
 
 def _ports(host: str, first: int, count: int) -> list[int]:
-    """The first must be the one asked for. The others follow it where they can."""
+    """Choose the ports. The first is the one asked for, and the rest follow it if free."""
     with listen(host, first) as probe:
         ports = [probe.getsockname()[1]]
     while len(ports) < count:
@@ -185,7 +182,7 @@ def _ports(host: str, first: int, count: int) -> list[int]:
 
 
 def _own_tokens(config: Config, folder: Path) -> dict[Role, str]:
-    """An admin's and the nodes'. They are kept from start to start, unless they are revoked."""
+    """Return the admin's and the nodes' tokens, which are reused unless they were revoked."""
     path = folder / "tokens.json"
     kept = json.loads(path.read_bytes()) if path.exists() else {}
     db, own = open_database(config, folder), {}

@@ -1,4 +1,4 @@
-"""Building eggs and sending them to the scheduler."""
+"""Builds eggs and uploads them to the scheduler."""
 
 import configparser
 import hashlib
@@ -36,22 +36,22 @@ def upload(
 
 
 def ensure_built_in(client: Client) -> None:
-    """Deploy the installed package, unless it is there already or the user has deployed over it."""
+    """Deploy the installed package, unless it is deployed or a user's release is active."""
     egg = built_in_egg()
     version = BUILT_IN_PREFIX + hashlib.sha256(egg).hexdigest()[:10]
     try:
         releases = client.get(f"/api/projects/{BUILT_IN}/releases")["results"]
     except NotFoundError:
         releases = []
-    users = any(
+    replaced = any(
         each["active"] and not each["version"].startswith(BUILT_IN_PREFIX) for each in releases
     )
-    if not users and version not in (each["version"] for each in releases):
+    if not replaced and version not in (each["version"] for each in releases):
         upload(client, BUILT_IN, version, egg)
 
 
 def built_in_egg() -> bytes:
-    """The same files always give the same bytes."""
+    """Pack the installed package as an egg. The same files always give the same bytes."""
     package = Path(crawlplatform.__file__).parent
     files = {
         path.relative_to(package.parent).as_posix(): path.read_bytes()

@@ -1,4 +1,4 @@
-"""The Redis server of `crawlctl up`: with a password, and saved to disk."""
+"""Configures the Redis server of `crawlctl up`, which has a password and saves to disk."""
 
 import json
 import secrets
@@ -16,12 +16,12 @@ from scheduler.files import make_private_folder, write_private
 from scheduler.sockets import free_port, url_of
 
 COMMANDS = ("redis-server", "valkey-server")
-MISSING = (
+NOT_INSTALLED = (
     "redis-server is not installed, so each job has a domain's whole limit to itself, and none can "
     "resume or have several workers. Install it, or set CRAWL_REDIS_URL."
 )
 
-# The password is in this file because a command line is there for all to see.
+# The password goes in this file, because any user can read a command line.
 CONFIG = """\
 bind {host}
 port {port}
@@ -35,14 +35,14 @@ logfile redis.log
 
 
 def prepare(folder: Path, host: str, taken: list[int]) -> tuple[list[str], str] | None:
-    """The command that starts it and its URL, or None if it is not installed."""
+    """Write the configuration. Return Redis's command and URL, or None if it is not installed."""
     if not (program := next(filter(None, map(shutil.which, COMMANDS)), None)):
         return None
     folder = make_private_folder(folder)
-    # The same as last time, for the attempts on other machines that have outlived a restart.
+    # Reuse the port and password, because attempts on other machines may outlive a restart.
     last = urlsplit(_stop_leftover(folder / "url"))
     port, password = free_port(host, last.port or 0), last.password or secrets.token_hex(24)
-    while port in taken:  # by a part that is yet to listen
+    while port in taken:  # reserved for a process that is not listening yet
         port = free_port(host)
     quoted = json.dumps(str(folder), ensure_ascii=False)
     config = CONFIG.format(host=host, port=port, password=password, folder=quoted)
@@ -53,7 +53,7 @@ def prepare(folder: Path, host: str, taken: list[int]) -> tuple[list[str], str] 
 
 
 def _stop_leftover(url_file: Path) -> str:
-    """Return the last run's URL. Its server may be left, and no other has that password."""
+    """Stop the last run's server, and return its URL. No other server has that password."""
     url = ""
     with suppress(OSError, ValueError, redis.RedisError):
         url, once = url_file.read_text(), Retry(NoBackoff(), 0)

@@ -8,13 +8,13 @@ from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.store.cluster import replicas
 from scheduler.store.tables import Replica
-from scheduler.usage import Gauge
+from scheduler.usage import UsageMeter
 from scheduler.vault import Vault
 
 
 class ReplicaHeartbeat:
     def __init__(self, leader: Leadership, config: Config, vault: Vault, folder: Path) -> None:
-        self._leader, self._gauge = leader, Gauge(folder)
+        self._leader, self._gauge = leader, UsageMeter(folder)
         shared = {
             "CRAWL_SECRET_KEY": vault.fingerprint,
             "CRAWL_ALERT_URLS": sorted(channel.name for channel in config.alert_urls),

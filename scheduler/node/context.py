@@ -6,7 +6,7 @@ import threading
 
 from crawlplatform.client import Client
 from crawlplatform.protocol import SHUTTING_DOWN
-from scheduler.files import occupy
+from scheduler.files import lock_folder
 from scheduler.node.eggs import EggCache
 from scheduler.node.options import NodeOptions, node_id
 from scheduler.node.processes import kill_tagged, tag_prefix
@@ -21,7 +21,7 @@ SCHEDULER_TIMEOUT_SECONDS = 5
 class NodeContext:
     def __init__(self, options: NodeOptions) -> None:
         self.options = options
-        self._lock = occupy(options.folder, "a node")
+        self._lock = lock_folder(options.folder, "a node")
         self.id = node_id(options.folder)
         self.scheduler = Client(
             options.scheduler_urls, options.token, timeout=SCHEDULER_TIMEOUT_SECONDS

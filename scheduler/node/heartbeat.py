@@ -18,7 +18,7 @@ from scheduler.node.launcher import NodeLauncher
 from scheduler.node.pidfile import NodeIdentity, PidFile
 from scheduler.node.prefetch import ReleasePrefetcher
 from scheduler.replies import parse_reply
-from scheduler.usage import Gauge
+from scheduler.usage import UsageMeter
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class NodeHeartbeat(Service):
         self._quiet_until = time.monotonic() + QUIET_START_SECONDS
         self._failures = FailureLog("Cannot report to the scheduler")
         self._archive = ArchiveChecker()
-        self._gauge = Gauge(node.options.folder)
+        self._usage = UsageMeter(node.options.folder)
         self._prefetcher = ReleasePrefetcher(node.eggs, self._releases_in_use, on_fetched)
         identity = NodeIdentity(id=node.id, name=node.options.name, pid=os.getpid())
         self._pid_file = PidFile(node.options.folder, identity)
@@ -81,7 +81,7 @@ class NodeHeartbeat(Service):
             problem=node.problem(),
             archive_problem=self._archive.problem,
             version=__version__,
-            usage=self._gauge.read(),
+            usage=self._usage.read(),
             stock=self._prefetcher.install_errors(),
         )
         reply = node.scheduler.call("PUT", f"{PREFIX}/nodes/{node.id}", status)

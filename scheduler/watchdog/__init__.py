@@ -1,1 +1,1 @@
-"""Watches a cluster from one machine, and alerts without its schedulers or its database."""
+"""Watches a cluster from one machine, and sends alerts without using its schedulers or database."""

@@ -1,4 +1,4 @@
-"""One look at the local nodes, Redis, the schedulers and their heartbeats."""
+"""The watchdog's checks of the local nodes, Redis, the schedulers and their heartbeats."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,31 +20,29 @@ from scheduler.policy.units import show_duration
 from scheduler.replies import parse_reply
 
 ANSWER_WITHIN_SECONDS = 6
-LONGEST_CRON_LAG = timedelta(minutes=1)
+MAX_CRON_LAG = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbeTarget:
     folder: Path
-    urls: Sequence[str] | None
-    """None if the schedulers are not to be looked at."""
+    urls: Sequence[str] | None  # None if the schedulers are not to be checked
     token: str = field(repr=False)
     redis_url: str = field(repr=False)
 
 
 @dataclass(frozen=True)
-class Observation:
-    """What could not be looked at has none, and so stays as it was last known."""
+class ProbeResult:
+    """A subject that could not be checked gets no result, and so keeps its last known state."""
 
     subject: str
-    good: str
-    bad: str
-    cause: str = ""
-    """Empty if all is well."""
+    ok_title: str
+    failed_title: str
+    cause: str = ""  # empty if the check passed
     page: str = "/"
 
 
-def look(target: Target) -> list[Observation]:
+def run_probes(target: ProbeTarget) -> list[ProbeResult]:
     urls = target.urls or ()
     with ThreadPoolExecutor(len(urls) + 1) as threads:
         own_redis = threads.submit(_ping, target.redis_url) if target.redis_url else None
@@ -55,16 +53,16 @@ def look(target: Target) -> list[Observation]:
     if target.urls is not None:
         cause = "" if answers else f"Nothing is being scheduled ({silent or 'none is running'})."
         found.insert(
-            0, Observation("schedulers", "A scheduler answers", "No scheduler answers", cause)
+            0, ProbeResult("schedulers", "A scheduler answers", "No scheduler answers", cause)
         )
     if own_redis:
-        found.append(Observation("redis", "Redis answers", "Redis is down", own_redis.result()))
+        found.append(ProbeResult("redis", "Redis answers", "Redis is down", own_redis.result()))
     working = [url for url, checks in answers.items() if checks["database"]]
     return [*found, *_heartbeats(target, working)]
 
 
 def _health(url: str) -> dict[str, bool] | str:
-    """Its checks, or why there are none."""
+    """Return a scheduler's health checks, or the reason why they could not be read."""
     try:
         reply = urllib3.request(
             "GET", f"{url}/health", retries=False, timeout=ANSWER_WITHIN_SECONDS
@@ -76,8 +74,8 @@ def _health(url: str) -> dict[str, bool] | str:
     return f"HTTP {reply.status}"
 
 
-def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterator[Observation]:
-    for name, good, bad, cause in (
+def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterator[ProbeResult]:
+    for name, ok_title, failed_title, cause in (
         ("database", "The database answers", "The database is down", "No scheduler can reach it."),
         (
             "leader",
@@ -94,7 +92,7 @@ def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterato
     ):
         known = [checks[name] for checks in answers if name in checks]
         if known and not (skip_redis and name == "redis"):
-            yield Observation(name, good, bad, "" if any(known) else cause)
+            yield ProbeResult(name, ok_title, failed_title, "" if any(known) else cause)
 
 
 def _ping(url: str) -> str:
@@ -105,37 +103,38 @@ def _ping(url: str) -> str:
     return ""
 
 
-def _heartbeats(target: Target, working: Sequence[str]) -> Iterator[Observation]:
-    pulse = None
+def _heartbeats(target: ProbeTarget, working: Sequence[str]) -> Iterator[ProbeResult]:
+    liveness = None
     if working:
-        refusal = ""
+        failure = ""
         try:
             client = Client(working, target.token, timeout=ANSWER_WITHIN_SECONDS)
-            pulse = parse_reply(ClusterLiveness, client.get("/api/pulse"))
+            liveness = parse_reply(ClusterLiveness, client.get("/api/pulse"))
         except CrawlError as error:
-            refusal = f"It asked a scheduler, and was told: {error}"
-        yield Observation("pulse", "Heartbeats can be read", "Heartbeats cannot be read", refusal)
-    if pulse:
-        yield Observation(
-            "loops", "The leader keeps up", "The leader does not keep up", _lag(pulse)
+            failure = f"The request to a scheduler failed: {error}"
+        yield ProbeResult("pulse", "Heartbeats can be read", "Heartbeats cannot be read", failure)
+    if liveness:
+        yield ProbeResult(
+            "loops", "The leader keeps up", "The leader does not keep up", _lag(liveness)
         )
-    for node, trouble in local_nodes(target.folder):
-        if not (pulse or trouble or target.urls is None):  # whether it is heard is not known
+    for node, problem in local_nodes(target.folder):
+        # it is not known whether the schedulers hear from it
+        if not (liveness or problem or target.urls is None):
             continue
-        seen = pulse.nodes.get(node.id) if pulse else None
+        seen = liveness.nodes.get(node.id) if liveness else None
         if seen and seen.draining:
-            trouble = ""
-        elif pulse and not (seen and seen.alive):
-            trouble = trouble or "It is running, but the schedulers do not hear from it."
+            problem = ""
+        elif liveness and not (seen and seen.alive):
+            problem = problem or "It is running, but the schedulers do not hear from it."
         name = f"Node {node.name}"
-        yield Observation(
-            f"node {node.name}", f"{name} is up", f"{name} is down", trouble, "/nodes"
+        yield ProbeResult(
+            f"node {node.name}", f"{name} is up", f"{name} is down", problem, "/nodes"
         )
 
 
-def _lag(pulse: ClusterLiveness) -> str:
-    if (lag := timedelta(seconds=pulse.cron_lag_seconds)) > LONGEST_CRON_LAG:
+def _lag(liveness: ClusterLiveness) -> str:
+    if (lag := timedelta(seconds=liveness.cron_lag_seconds)) > MAX_CRON_LAG:
         return f"A schedule fell due {show_duration(lag)} ago, and has not fired."
-    if pulse.unrescued_attempts:
-        return f"The heartbeats of {pulse.unrescued_attempts:,} attempts are stale, and they stay."
+    if liveness.unrescued_attempts:
+        return f"{liveness.unrescued_attempts:,} silent attempts have not been rescued."
     return ""

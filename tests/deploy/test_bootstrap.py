@@ -1,4 +1,4 @@
-"""What lets a service start with no one at a terminal: --env-file, given tokens, --built-in."""
+"""Starting a service unattended: --env-file, tokens from the environment, and --built-in."""
 
 import os
 
@@ -22,14 +22,14 @@ def test_an_env_file_is_read_literally_whichever_editor_wrote_it(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("data", "complaint"),
-    [(b"A=1\nhunter2", "write line 2 as NAME=value"), (b"A=\xe9", "not text"), (None, "be read")],
+    ("data", "message"),
+    [(b"A=1\nhunter2", "write line 2 as NAME=value"), (b"A=\xe9", "not UTF-8"), (None, "be read")],
 )
-def test_a_bad_env_file_is_refused_without_being_quoted(tmp_path, data, complaint):
+def test_a_bad_env_file_is_refused_without_being_quoted(tmp_path, data, message):
     if data:
         (tmp_path / "env").write_bytes(data)
 
-    with pytest.raises(InvalidError, match=complaint) as refusal:
+    with pytest.raises(InvalidError, match=message) as refusal:
         env_file.load(tmp_path / "env")
     assert "hunter2" not in str(refusal.value).replace(str(tmp_path), "")
 
@@ -37,15 +37,15 @@ def test_a_bad_env_file_is_refused_without_being_quoted(tmp_path, data, complain
 @pytest.mark.servers
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("token", "complaint"), [("short", "must have at least 16"), ("a" * 20, "repeats another")]
+    ("token", "message"), [("short", "must have at least 16"), ("a" * 20, "repeats another")]
 )
-def test_a_scheduler_refuses_a_weak_or_shared_token(tmp_path, env, token, complaint):
+def test_a_scheduler_refuses_a_weak_or_shared_token(tmp_path, env, token, message):
     env |= {"CRAWL_TOKEN": "a" * 20, "CRAWL_NODE_TOKEN": token}
 
     done = run("crawlctl", "serve", "--dir", tmp_path, "--port", 0, env=env)
 
     assert done.returncode == 1
-    assert f"CRAWL_NODE_TOKEN {complaint}" in done.stderr
+    assert f"CRAWL_NODE_TOKEN {message}" in done.stderr
 
 
 def test_built_in_is_not_mixed_with_a_project():

@@ -1,4 +1,4 @@
-"""deploy/docker. There is no engine, so the services' own commands run as plain processes."""
+"""deploy/docker. Without a Docker engine, the services' own commands run as plain processes."""
 
 import json
 import os
@@ -76,7 +76,7 @@ def test_without_any_one_secret_it_refuses_to_start(folder, name):
     assert re.search(f"{name}.*run make_secrets.py", done.stderr)
 
 
-def test_services_are_watched_and_kept_private(folder):
+def test_services_have_health_checks_and_are_not_exposed(folder):
     services, secrets = services_of(folder), secrets_in(folder)
 
     for name, service in services.items():

@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 class Upstream(BaseHTTPRequestHandler):
-    """Says what reached it. The reply to a GET ends only when the test lets it."""
+    """Echoes the request. The reply to a GET ends only when the test lets it."""
 
     protocol_version = "HTTP/1.1"
 

@@ -44,7 +44,7 @@ def command_of(path, options=""):
     return shlex.split(section["ExecStart"].replace("$OPTIONS", f"{own} {options}"))
 
 
-def test_systemd_has_nothing_to_say_of_the_units(units):
+def test_systemd_finds_no_fault_in_the_units(units):
     files = sorted(units.glob("crawl-*"))
 
     done = subprocess.run([program("systemd"), "verify", *files], capture_output=True, text=True)

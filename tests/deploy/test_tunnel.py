@@ -60,7 +60,7 @@ class Gateway(Server):
 
 @pytest.fixture(scope="module")
 def user():
-    """As root, sshd would need setting up system-wide. So root makes an account, for a while."""
+    """An sshd run by root needs system-wide setup, so root creates a temporary account."""
     conda_program("sshd")
     if os.geteuid() != 0:
         yield getpass.getuser()

@@ -85,7 +85,7 @@ def machine(tmp_path):
     return Machine(tmp_path)
 
 
-def test_the_scripts_keep_to_what_windows_powershell_reads(tmp_path):
+def test_the_scripts_use_only_the_syntax_of_windows_powershell(tmp_path):
     (tmp_path / "new.ps1").write_text("$a ?? $b")
 
     assert pwsh("-Command", NEWER_SYNTAX, cwd=tmp_path).stdout.split() == ["??"]
@@ -105,7 +105,7 @@ def test_a_dry_run_names_what_a_real_run_does_and_does_none_of_it(machine):
         assert machine.calls
 
 
-def test_services_start_at_boot_restart_and_rotate_with_no_secret_in_sight(machine):
+def test_services_start_at_boot_restart_rotate_logs_and_expose_no_secret(machine):
     printed = machine.services(EVERYTHING)
 
     services = machine.state["services"]
@@ -211,7 +211,7 @@ def test_keeping_awake_sets_the_same_values_each_time(machine):
     assert machine.calls == first
 
 
-def test_keeping_awake_does_without_the_plan_hibernation_or_an_adapter(machine):
+def test_keeping_awake_works_without_the_power_plan_hibernation_or_an_adapter(machine):
     machine.state |= {"plans": ["Balanced"], "failing": "powercfg /hibernate*", "adapters": []}
 
     assert "cannot hibernate" in machine.run("KeepAwake.ps1")

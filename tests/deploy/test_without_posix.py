@@ -1,4 +1,4 @@
-"""A real node and real jobs, on the paths that they take on Windows."""
+"""A real node and real jobs, on the code paths that they take on Windows."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def cluster(tmp_path_factory, redis):
 
 
 @pytest.mark.parametrize("use", ["os.fork", "os.wait4", "signal.SIGKILL", "__import__('fcntl')"])
-def test_the_calls_are_gone(use):
+def test_the_posix_calls_are_really_missing(use):
     command = [sys.executable, "-c", f"import os, signal; {use}"]
     done = subprocess.run(command, env=WITHOUT_POSIX, capture_output=True, text=True)
 
@@ -65,7 +65,7 @@ def test_a_cancelled_job_closes_its_spider(cluster, api, site):
     assert not list(cluster.folder.glob("node-1/work/*/.stop-*"))
 
 
-def test_a_job_that_does_not_listen_is_killed_with_its_tree(api):
+def test_a_job_that_ignores_the_stop_request_is_killed_with_its_tree(api):
     job_id = api.submit("blocks_reactor")
     pid = api.running(job_id, items=1)["pid"]
     [item] = api.items(job_id)
@@ -107,7 +107,7 @@ def test_ctrl_c_from_nssm_stops_the_node_and_costs_its_job_nothing(cluster, api,
     assert "Spider closed (shutdown)" in api.log(job_id)
 
 
-def test_an_older_process_that_names_a_members_id_as_its_parent_is_spared(monkeypatch, tmp_path):
+def test_a_process_whose_parents_pid_was_reused_is_not_counted_in_the_tree(monkeypatch, tmp_path):
     with subprocess.Popen(["sleep", "60"]) as member:
         older = psutil.Process(os.getpid())
         monkeypatch.setattr(processes, "POSIX", False)

@@ -40,7 +40,7 @@ def test_run_waits_and_the_results_can_be_read(cluster, site, tmp_path):
     assert cluster.crawlctl("retry", job_id, "--wait").returncode == 0
 
 
-def test_a_failed_job_fails_the_command_and_its_text_stays_text(cluster):
+def test_a_failed_job_fails_the_command_and_control_codes_are_escaped(cluster):
     code = "[red]\x1b]0;title\x07"
     done = cluster.crawlctl(
         "run", "exits", "-p", "testbed", "-a", f"code={code}", "--retries=0", "--wait"

@@ -1,4 +1,4 @@
-"""What a newcomer meets: `make run`, `crawlctl up`, and the installed package."""
+"""A newcomer's first steps: `make run`, `crawlctl up`, and the installed package."""
 
 import os
 import re
@@ -101,7 +101,7 @@ def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(check
     press_ctrl_c(make)
 
 
-def test_up_restarts_what_dies_and_takes_everything_along_when_it_is_killed(tmp_path, env):
+def test_up_restarts_its_children_and_they_end_when_it_is_killed(tmp_path, env):
     (tmp_path / "mine.toml").write_text('[schedules.mine]\nspider = "site"\ncron = "@yearly"')
     service = up(tmp_path, env, "--nodes", "2", "--schedulers", "2", "--config", "mine.toml")
     api, before = connect(tmp_path), read_cluster_file(tmp_path)

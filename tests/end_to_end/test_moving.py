@@ -20,7 +20,9 @@ def contents(api):
     return jobs, [(api.items(j["id"]), api.log(j["id"])) for j in jobs], list(map(api.all, paths))
 
 
-def test_an_installation_grows_restarts_and_moves_and_stays_whole(tmp_path, env, site, postgresql):
+def test_no_data_is_lost_as_an_installation_grows_restarts_and_moves(
+    tmp_path, env, site, postgresql
+):
     def crawlctl(*words, cwd=tmp_path, **more):
         return run("crawlctl", *words, env=env | more, cwd=cwd)
 

@@ -1,4 +1,4 @@
-"""A node is still scrapyd, and where jobs go."""
+"""A node still behaves as scrapyd does, and jobs are placed on the right node."""
 
 import json
 import shutil
@@ -38,7 +38,7 @@ def test_scrapyds_pages_need_a_token_that_can_read(cluster, api, node_url, path)
     assert visit(node_url + path, api.new_token("read")).status == 200
 
 
-def test_a_revoked_token_is_turned_away(api, node_url):
+def test_a_revoked_token_is_refused(api, node_url):
     token = api.call("POST", "/api/tokens", {"name": "leaver", "role": "read"})["token"]
     assert visit(node_url, token).status == 200
 
@@ -63,7 +63,7 @@ def test_scrapyds_pages_show_a_job_and_its_log_and_can_cancel_it(cluster, api, n
     assert b"Spider opened" in visit(node_url + finished["log_url"], cluster.token).data
 
 
-def test_an_egg_and_a_job_sent_to_a_node_become_the_clusters(cluster, api, node_url):
+def test_a_node_forwards_an_egg_and_a_job_to_the_scheduler(cluster, api, node_url):
     admin, submitter = Api([node_url], cluster.token), Api([node_url], api.new_token("submit"))
     with pytest.raises(ForbiddenError, match="role admin"):
         submitter.deploy("direct", tiny_egg())

@@ -1,4 +1,4 @@
-"""Attempts that hang, grow or outstay their time, and the trees that they leave."""
+"""Attempts that hang, use too much memory or time out, and the processes that they leave."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ def test_a_stalled_attempt_is_killed_with_its_tree_and_frees_its_slot(api):
     assert api.node("node-1")["busy"] == 0
 
 
-def test_waiting_for_a_sites_turn_is_no_stall(api, site):
+def test_waiting_for_a_rate_limit_is_not_a_stall(api, site):
     job = api.finish(
         "slow", args={"url": site.chain(2)}, settings={"DOWNLOAD_DELAY": 12}, stall_after="7s"
     )
@@ -60,7 +60,7 @@ def test_no_part_of_a_browser_outlives_its_attempt(api):
     tree = psutil.Process(pid).children(recursive=True)
     assert any(os.getpgid(each.pid) != pid for each in tree), "Chromium has its own group"
 
-    # Frozen, the driver cannot tidy up, so only the node can.
+    # Playwright's driver is frozen, so that only the node can kill the browser.
     for process in tree:
         if process.ppid() == pid:
             process.suspend()

@@ -1,4 +1,4 @@
-"""The watchdog, and what the doctor makes of a broken installation."""
+"""What the watchdog and the doctor report about a broken installation."""
 
 import json
 import signal
@@ -12,7 +12,7 @@ from tests.support.waiting import until
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
-def test_it_alerts_once_for_each_outage_without_a_scheduler_or_a_database(
+def test_the_watchdog_alerts_once_for_each_outage_even_without_a_scheduler_or_database(
     tmp_path, receiver, redis
 ):
     def watch(patience="0"):
@@ -40,7 +40,7 @@ def test_it_alerts_once_for_each_outage_without_a_scheduler_or_a_database(
         node.signal(signal.SIGSTOP)
         until(lambda: not cluster.api.node("node-1")["alive"])
         assert watch() == (["node node-1"], ["Node node-1 is down"])
-        database.kill()  # which says nothing of whether the node is heard again
+        database.kill()  # so it is no longer known whether the node is heard
         assert watch() == (["database"], ["The database is down"])
         assert watch() == (["database"], [])
         database.start()
@@ -81,7 +81,7 @@ def test_the_doctor_finds_replicas_that_disagree_a_hidden_node_and_a_full_disk(t
     assert "Install redis-server" in done.stdout
 
 
-def test_without_a_cluster_both_say_what_to_set(tmp_path):
+def test_without_a_cluster_the_doctor_and_the_watchdog_say_what_to_set(tmp_path):
     doctor = run("crawlctl", "doctor", cwd=tmp_path, env=clean_environment(CRAWL_LOST_AFTER="soon"))
     watchdog = run("crawlctl", "watchdog", cwd=tmp_path)
 
@@ -91,9 +91,7 @@ def test_without_a_cluster_both_say_what_to_set(tmp_path):
     assert "CRAWL_ALERT_URLS" in watchdog.stderr
 
 
-def test_it_watches_a_node_with_no_scheduler_to_ask_and_makes_no_folder_of_a_typo(
-    tmp_path, receiver
-):
+def test_the_watchdog_checks_a_lone_node_and_does_not_create_a_mistyped_folder(tmp_path, receiver):
     (tmp_path / "node.json").write_text(json.dumps({"id": "n", "name": "lone", "pid": 2**22 + 1}))
     env = clean_environment(CRAWL_ALERT_URLS=receiver.hook)
 

@@ -14,7 +14,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import UnavailableError
-from scheduler.cli.connection import objects_in
+from scheduler.cli.connection import parse_json_lines
 from scheduler.local.eggs import upload
 from tests.support.eggs import project_egg
 from tests.support.ports import spare_port
@@ -155,7 +155,7 @@ class Api(Client):
         return self.wait(job_id, ready)["attempts"][-1]
 
     def lines(self, path, **query):
-        return list(objects_in(self.stream(path, **query)))
+        return list(parse_json_lines(self.stream(path, **query)))
 
     def items(self, job_id):
         return self.lines(f"/api/jobs/{job_id}/items")

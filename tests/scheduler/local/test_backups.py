@@ -21,16 +21,16 @@ def backup(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("corrupt", "words"),
     [
-        (lambda data: data[:-30], "is not a whole backup"),
-        (lambda data: data.replace(b"kept", b"lost"), "is not a whole backup"),
-        (lambda _: zipped({"other": ""}), "is not a whole backup"),
+        (lambda data: data[:-30], "is not a complete backup"),
+        (lambda data: data.replace(b"kept", b"lost"), "is not a complete backup"),
+        (lambda _: zipped({"other": ""}), "is not a complete backup"),
         (lambda _: zipped({"backup.json": json.dumps({"format": 2, "version": "9"})}), "upgrade"),
     ],
 )
-def test_a_spoilt_or_newer_backup_is_refused_and_leaves_nothing(backup, tmp_path, spoil, words):
-    backup.write_bytes(spoil(backup.read_bytes()))
+def test_a_corrupt_or_newer_backup_is_refused_and_leaves_no_files(backup, tmp_path, corrupt, words):
+    backup.write_bytes(corrupt(backup.read_bytes()))
 
     with pytest.raises(CrawlError, match=words):
         restore(backup, tmp_path / "new")
@@ -38,8 +38,8 @@ def test_a_spoilt_or_newer_backup_is_refused_and_leaves_nothing(backup, tmp_path
     assert list((tmp_path / "new").iterdir()) == []
 
 
-def test_a_backup_replaces_only_another(backup, tmp_path):
+def test_a_backup_overwrites_only_another_backup(backup, tmp_path):
     back_up(tmp_path, backup, with_archive=False)
 
-    with pytest.raises(CrawlError, match="is no backup"):
+    with pytest.raises(CrawlError, match="is not a backup"):
         back_up(tmp_path, tmp_path / "crawl.db", with_archive=False)

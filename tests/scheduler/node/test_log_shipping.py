@@ -11,7 +11,7 @@ LIMIT = 1000
 
 
 @given(st.lists(st.tuples(st.integers(0, 400), st.booleans()), max_size=8))
-def test_the_copy_is_whole_or_else_has_the_beginning_and_the_end(steps):
+def test_the_uploaded_log_is_complete_or_keeps_its_beginning_and_end(steps):
     file, copy, written = io.BytesIO(), bytearray(), b""
     reply_lost = False
 

@@ -1,4 +1,4 @@
-"""The child processes of `crawlctl up`, each started again whenever it dies."""
+"""Supervises the child processes of `crawlctl up`, and restarts any that dies."""
 
 import ctypes
 import logging
@@ -11,57 +11,58 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from crawlplatform.backoff import exponential
+
 logger = logging.getLogger(__name__)
 
 CRAWLCTL = (sys.executable, "-P", "-m", "scheduler.cli")
 PR_SET_PDEATHSIG = 1
-SUPERVISED = "CRAWL_SUPERVISED"
-FIRST_PAUSE_SECONDS = 1.0
-LONGEST_PAUSE_SECONDS = 10.0
-SETTLED_SECONDS = 5.0
+NAME_VARIABLE = "CRAWL_SUPERVISED"
+MAX_PAUSE_SECONDS = 10.0
+STABLE_AFTER_SECONDS = 5.0
 
 
-class Part:
+class SupervisedProcess:
     def __init__(self, role: str, name: str, command: list[str], env: dict[str, str]) -> None:
         self.role = role
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
         self._command = command
-        self._env = {**env, SUPERVISED: name}
-        self._needs_tether = role == "redis" and sys.platform == "linux"
-        self._pause = FIRST_PAUSE_SECONDS
+        self._env = {**env, NAME_VARIABLE: name}
+        self._needs_death_signal = role == "redis" and sys.platform == "linux"
+        self._failures = 0
         self._started_at = self._start_at = 0.0
 
-    def tend(self) -> bool:
-        """Start it if it is due, notice if it has died, and return whether anything changed."""
+    def poll(self) -> bool:
+        """Start the process if that is due, or notice its death. Return whether either happened."""
         now = time.monotonic()
         if self.process is None:
             if now >= self._start_at:
-                # In its own session, so that Ctrl-C reaches only the parent, which keeps order.
+                # With its own session it gets no Ctrl-C, so the parent can stop things in order.
                 self.process = subprocess.Popen(
                     self._command,
                     env=self._env,
                     stdin=subprocess.PIPE,
                     start_new_session=True,
-                    preexec_fn=_end_with_parent if self._needs_tether else None,
+                    preexec_fn=_end_with_parent if self._needs_death_signal else None,
                 )
                 self._started_at = now
             return self.process is not None
         if (code := self.process.poll()) is None:
             return False
         self.process.communicate()  # closes the pipe
-        if now - self._started_at > SETTLED_SECONDS:
-            self._pause = FIRST_PAUSE_SECONDS
-        logger.warning(
-            "%s ended with status %s; it starts again in %gs", self.name, code, self._pause
-        )
-        self.process, self._start_at = None, now + self._pause
-        self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
+        was_stable = now - self._started_at > STABLE_AFTER_SECONDS
+        self._failures = 1 if was_stable else self._failures + 1
+        pause = exponential(self._failures, first=1, maximum=MAX_PAUSE_SECONDS)
+        logger.warning("%s ended with status %s; it starts again in %gs", self.name, code, pause)
+        self.process, self._start_at = None, now + pause
         return True
 
 
-def stop_all(parts: Sequence[Part], *, seconds: float, hurry: threading.Event) -> None:
-    processes = [part.process for part in parts if part.process]
+def stop_all(
+    children: Sequence[SupervisedProcess], *, seconds: float, hurry: threading.Event
+) -> None:
+    processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()
     deadline = time.monotonic() + seconds
@@ -74,17 +75,17 @@ def stop_all(parts: Sequence[Part], *, seconds: float, hurry: threading.Event) -
 
 
 def _end_with_parent() -> None:
-    """For Redis, which cannot be told to watch its input as our own parts do."""
+    """Have Linux stop Redis when its parent dies, since Redis cannot watch standard input."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def end_with_supervisor() -> None:
-    """In a part: stop when `crawlctl up` is gone, even if that was killed outright."""
+    """Make a scheduler or node stop when its `crawlctl up` ends, even by SIGKILL."""
 
     def wait_for_end_of_input() -> None:
         with suppress(OSError):
             os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    if SUPERVISED in os.environ:
+    if NAME_VARIABLE in os.environ:
         threading.Thread(target=wait_for_end_of_input, daemon=True).start()

@@ -1,4 +1,4 @@
-"""watchdog.json: the open incidents, and what each channel has yet to be told."""
+"""watchdog.json, which holds the open incidents and each channel's undelivered alerts."""
 
 import logging
 import socket
@@ -14,18 +14,18 @@ from pydantic import BaseModel, ValidationError
 from scheduler.channels import Channel
 from scheduler.files import write_private
 from scheduler.policy.messages import AlertEvent, compose
-from scheduler.watchdog.probes import Observation
+from scheduler.watchdog.probes import ProbeResult
 
 logger = logging.getLogger(__name__)
 
 FILE_NAME = "watchdog.json"
-MOST_OWED = 200
+MAX_UNDELIVERED = 200
 
 
-class Journal(BaseModel):
+class WatchdogState(BaseModel):
     format: int = 1
     open: dict[str, AlertEvent] = {}
-    owed: dict[str, list[AlertEvent]] = {}
+    owed: dict[str, list[AlertEvent]] = {}  # undelivered alerts, by channel
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -36,34 +36,35 @@ class Journal(BaseModel):
     def save(self, folder: Path) -> None:
         try:
             write_private(folder / FILE_NAME, self.model_dump_json())
-        except OSError as error:  # a full disk is no reason to stay silent
+        except OSError as error:  # alerts must still go out when the disk is full
             logger.warning("%s cannot be written, so alerts may be repeated: %s", FILE_NAME, error)
 
-    def is_new(self, observation: Observation) -> bool:
-        return bool(observation.cause) and observation.subject not in self.open
+    def is_new(self, result: ProbeResult) -> bool:
+        return bool(result.cause) and result.subject not in self.open
 
-    def note(
-        self, found: Sequence[Observation], channels: Sequence[Channel], url: str, now: datetime
+    def record(
+        self, found: Sequence[ProbeResult], channels: Sequence[Channel], url: str, now: datetime
     ) -> None:
-        news = []
+        events = []
         for each in found:
             if self.is_new(each):
-                news.append(self.open.setdefault(each.subject, _opening(each, url, now)))
+                events.append(self.open.setdefault(each.subject, _open_event(each, url, now)))
             elif not each.cause and (opening := self.open.pop(each.subject, None)):
-                news.append(opening.recovered(f"{each.good} again", now))
-        # With the pulse at hand every node is looked at, so one that is not has been removed.
+                events.append(opening.recovered(f"{each.ok_title} again", now))
+        # If the schedulers' heartbeats were read, every node was probed. So a node without a result
+        # has been removed.
         if "loops" in (seen := {each.subject for each in found}):
             gone = {each for each in self.open.keys() - seen if each.startswith("node ")}
             self.open = {
                 subject: each for subject, each in self.open.items() if subject not in gone
             }
         self.owed = {
-            channel.name: [*self.owed.get(channel.name, []), *news][-MOST_OWED:]
+            channel.name: [*self.owed.get(channel.name, []), *events][-MAX_UNDELIVERED:]
             for channel in channels
         }
 
     def deliver(self, channels: Sequence[Channel], url: str) -> dict[str, str]:
-        """Return, by channel, why it did not take its message."""
+        """Send each channel its undelivered alerts. Return the errors, by channel."""
 
         def send(channel: Channel) -> str:
             if not (error := channel.send(compose(self.owed[channel.name], url))):
@@ -76,15 +77,15 @@ class Journal(BaseModel):
             return {channel.name: error for channel, error in outcomes if error}
 
 
-def _opening(observation: Observation, url: str, now: datetime) -> AlertEvent:
+def _open_event(result: ProbeResult, url: str, now: datetime) -> AlertEvent:
     host = socket.gethostname()
     return AlertEvent(
-        id=f"watchdog-{host}-{observation.subject}-{now:%Y%m%d%H%M%S}".replace(" ", "-"),
+        id=f"watchdog-{host}-{result.subject}-{now:%Y%m%d%H%M%S}".replace(" ", "-"),
         state="open",
         kind="watchdog",
-        subject=observation.subject,
-        title=observation.bad,
-        cause=f"The watchdog on {host} says: {observation.cause}",
+        subject=result.subject,
+        title=result.failed_title,
+        cause=f"The watchdog on {host} says: {result.cause}",
         at=now,
-        link=url and url + observation.page,
+        link=url and url + result.page,
     )

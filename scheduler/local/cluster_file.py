@@ -1,4 +1,4 @@
-"""cluster.json, through which commands find the cluster that `crawlctl up` is running."""
+"""Reads cluster.json, which tells commands how to reach the cluster that `crawlctl up` runs."""
 
 import json
 import os
@@ -13,35 +13,34 @@ FILE_NAME = "cluster.json"
 
 
 @dataclass(frozen=True)
-class Access:
+class ClusterAccess:
     urls: list[str]
     token: str = field(repr=False)
-    public_urls: list[str]
-    """For other machines."""
+    public_urls: list[str]  # the schedulers' addresses as other machines see them
 
 
-def find_cluster(folder: Path | None) -> Access:
-    """In the given folder; else by CRAWL_URL; else in the nearest .crawl, here or above."""
+def find_cluster(folder: Path | None) -> ClusterAccess:
+    """Use the given folder, or else CRAWL_URL, or else the nearest .crawl here or above."""
     url, token = os.environ.get("CRAWL_URL"), os.environ.get("CRAWL_TOKEN", "").strip()
     if folder is not None:
         return _read(folder / FILE_NAME)
     if url:
         if not token:
             raise InvalidError("CRAWL_URL is set but CRAWL_TOKEN is not; set it to your token")
-        return Access(parse_urls(url), token, parse_urls(url))
+        return ClusterAccess(parse_urls(url), token, parse_urls(url))
     found = _read(nearest_folder(FILE_NAME) / FILE_NAME)
     return replace(found, token=token or found.token)
 
 
-def nearest_folder(holding: str) -> Path:
+def nearest_folder(containing: str) -> Path:
     places = [place / DEFAULT_FOLDER for place in (Path.cwd(), *Path.cwd().parents)]
-    return next((place for place in places if (place / holding).exists()), places[0])
+    return next((place for place in places if (place / containing).exists()), places[0])
 
 
-def _read(path: Path) -> Access:
+def _read(path: Path) -> ClusterAccess:
     try:
         entry = json.loads(path.read_bytes())
-        return Access(entry["urls"], entry["token"], entry["public_urls"])
+        return ClusterAccess(entry["urls"], entry["token"], entry["public_urls"])
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(
             f"no cluster is running in {path.parent}; start one with `crawlctl up`, "
