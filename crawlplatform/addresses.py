@@ -1,4 +1,4 @@
-"""Which addresses a stranger's URL may lead to."""
+"""Decides which IP addresses an untrusted URL may reach."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 NAT64 = IPv6Network("64:ff9b::/96")
-# Outside this, Python takes some reserved and site-local ranges for global ones.
+# Outside this range, Python takes some reserved and site-local addresses for global ones.
 GLOBAL_UNICAST = IPv6Network("2000::/3")
 
 
@@ -31,8 +31,8 @@ def literal_address(host: str) -> Address | None:
 
 
 def is_open(address: Address, allowed: Iterable[Network] = ()) -> bool:
-    """Whether it is on the public internet, or on a network that the operator has listed."""
-    address = _carried(address)
+    """Whether the address is on the public internet, or on a network that the operator allows."""
+    address = _embedded_ipv4(address)
     if any(address in network for network in allowed):
         return True
     if isinstance(address, IPv6Address) and address not in GLOBAL_UNICAST:
@@ -44,8 +44,8 @@ def refusal(host: str) -> str:
     return f"{host} has a private address; to crawl it, add that to CRAWL_ALLOW_NETWORKS"
 
 
-def _carried(address: Address) -> Address:
-    """The IPv4 address that an IPv6 one stands for, if it does."""
+def _embedded_ipv4(address: Address) -> Address:
+    """Return the IPv4 address inside a NAT64, mapped or 6to4 address. Others stay as they are."""
     if isinstance(address, IPv4Address):
         return address
     if address in NAT64:
@@ -54,6 +54,6 @@ def _carried(address: Address) -> Address:
 
 
 def at_host(url: str, host: str) -> str:
-    """A URL with the address 0.0.0.0 or :: means the scheduler's machine, which ``host`` is."""
+    """Replace 0.0.0.0 or :: in a URL with ``host``, the name of the scheduler's machine."""
     name = f"[{host}]" if ":" in host else host
     return re.sub(r"(?<=[@/])(0\.0\.0\.0|\[::\])(?=:\d+(/\d*)?$)", name, url)

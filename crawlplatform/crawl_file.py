@@ -7,8 +7,8 @@ from typing import Any
 from crawlplatform.errors import InvalidError
 from crawlplatform.text_files import read_text
 
-# Word processors and chat programs put these in.
-STRAYS = {
+# Text that is pasted from a word processor or a chat often has these.
+PASTED_CHARACTERS = {
     "\u201c": "a curly quote",
     "\u201d": "a curly quote",
     "\xa0": "a no-break space",
@@ -38,7 +38,7 @@ def _table(contents: dict[str, Any], name: str, path: Path) -> dict[str, Any]:
 
 def _hint(text: str) -> str:
     for number, line in enumerate(text.split("\n"), 1):
-        for stray, name in STRAYS.items():
-            if stray in line.partition("#")[0]:
+        for characters, name in PASTED_CHARACTERS.items():
+            if characters in line.partition("#")[0]:
                 return f"; line {number} has {name}, which TOML does not allow"
     return ""

@@ -1,4 +1,4 @@
-"""What counts as one site."""
+"""Finds a URL's host and its registrable domain, which is what counts as one site."""
 
 import ipaddress
 import re
@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 import tldextract
 
-# The bundled suffix list: by default tldextract would download one, blocking, past any proxy.
-# A node's fork server has it ready.
+# Use the bundled suffix list: by default tldextract downloads one, blocking, past any proxy. A
+# node's fork server preloads the extractor as `crawl_bundled`.
 split_host: tldextract.TLDExtract = vars(tldextract).get("crawl_bundled") or tldextract.TLDExtract(
     suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True
 )
 
 
-@lru_cache(maxsize=2048)  # each middleware asks about each request
+@lru_cache(maxsize=2048)  # every middleware calls this for every request
 def host_of(url: str) -> str:
     return (urlsplit(url).hostname or "").rstrip(".")
 
@@ -26,7 +26,7 @@ def domain_of(url: str) -> str:
 
 
 def normal_host(name: str) -> str:
-    """A host name or address as a person wrote it, in the form that it has in a request's URL."""
+    """Convert a host name or address, as a person typed it, to the form that it has in a URL."""
     with suppress(ValueError):
         return str(ipaddress.ip_address(name.strip("[]")))
     with suppress(UnicodeError):

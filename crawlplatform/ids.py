@@ -1,9 +1,9 @@
-"""Ids for requests and units, the same in every process."""
+"""Short ids for requests and units of work, which come out the same in every process."""
 
 import base64
 import hashlib
 
-LENGTH = 14  # which is 83 bits, and the most that Redis keeps in 16 bytes
+LENGTH = 14  # 83 bits, and the longest string that Redis stores in 16 bytes
 
 
 def short_id(*parts: object) -> str:

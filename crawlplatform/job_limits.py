@@ -1,15 +1,13 @@
-"""The Scrapy settings that a job may make stricter than its project has them, but never looser."""
+"""The Scrapy settings that a job may make stricter than its project's, but never looser."""
 
 import math
 from enum import Enum, auto
 
 
 class LimitKind(Enum):
-    FLOOR = auto()
-    CEILING = auto()
-    """Scrapy reads 0 as no ceiling at all."""
-    SWITCH = auto()
-    """On is the stricter."""
+    MINIMUM = auto()
+    MAXIMUM = auto()  # Scrapy reads 0 as unlimited
+    SWITCH = auto()  # on is stricter than off
 
     def parse(self, value: object) -> float:
         if self is LimitKind.SWITCH:
@@ -17,25 +15,25 @@ class LimitKind(Enum):
         number = float(str(value))
         return int(number) if number.is_integer() else number
 
-    def loosens(self, asked: float, own: float) -> bool:
-        if self is LimitKind.CEILING:
-            return (asked or math.inf) > (own or math.inf)
-        return asked < own
+    def loosens(self, requested: float, current: float) -> bool:
+        if self is LimitKind.MAXIMUM:
+            return (requested or math.inf) > (current or math.inf)
+        return requested < current
 
 
 LIMITS = {
     "AUTOTHROTTLE_ENABLED": LimitKind.SWITCH,
-    "CLOSESPIDER_ERRORCOUNT": LimitKind.CEILING,
-    "CLOSESPIDER_ITEMCOUNT": LimitKind.CEILING,
-    "CLOSESPIDER_PAGECOUNT": LimitKind.CEILING,
-    "CLOSESPIDER_TIMEOUT": LimitKind.CEILING,
-    "CONCURRENT_REQUESTS": LimitKind.CEILING,
-    "CONCURRENT_REQUESTS_PER_DOMAIN": LimitKind.CEILING,
-    "CRAWL_MAX_PAGES": LimitKind.CEILING,
-    "DEPTH_LIMIT": LimitKind.CEILING,
-    "DOWNLOAD_DELAY": LimitKind.FLOOR,
-    "DOWNLOAD_MAXSIZE": LimitKind.CEILING,
+    "CLOSESPIDER_ERRORCOUNT": LimitKind.MAXIMUM,
+    "CLOSESPIDER_ITEMCOUNT": LimitKind.MAXIMUM,
+    "CLOSESPIDER_PAGECOUNT": LimitKind.MAXIMUM,
+    "CLOSESPIDER_TIMEOUT": LimitKind.MAXIMUM,
+    "CONCURRENT_REQUESTS": LimitKind.MAXIMUM,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": LimitKind.MAXIMUM,
+    "CRAWL_MAX_PAGES": LimitKind.MAXIMUM,
+    "DEPTH_LIMIT": LimitKind.MAXIMUM,
+    "DOWNLOAD_DELAY": LimitKind.MINIMUM,
+    "DOWNLOAD_MAXSIZE": LimitKind.MAXIMUM,
     "DOWNLOAD_VERIFY_CERTIFICATES": LimitKind.SWITCH,
-    "MEMUSAGE_LIMIT_MB": LimitKind.CEILING,
-    "URLLENGTH_LIMIT": LimitKind.CEILING,
+    "MEMUSAGE_LIMIT_MB": LimitKind.MAXIMUM,
+    "URLLENGTH_LIMIT": LimitKind.MAXIMUM,
 }

@@ -1,7 +1,7 @@
-"""Link-following that spends next to nothing on the links that a crawl has already seen.
+"""Extracts a page's links, spending almost no CPU on those that the crawl has already seen.
 
-Those are nearly all of them, and Scrapy would build a Link, a Request and a fingerprint for each.
-Here one is dropped as the bare text of its attribute, before it is even made absolute.
+Nearly all links have been seen, and Scrapy would build a Link, a Request and a fingerprint for
+each. This module drops one by the raw text of its href, before even making it absolute.
 """
 
 import re
@@ -22,74 +22,75 @@ from w3lib.url import safe_url_string
 
 from crawlplatform.meta import TASK
 
-GENERATION = 100_000
+GENERATION_SIZE = 100_000
 ANCHORS = Page().field_all("links", "a::attr(href), area::attr(href)")
 SCHEMES = ("http://", "https://", "file://", "ftp://")
 NOT_PAGES = tuple(f".{extension}" for extension in IGNORED_EXTENSIONS)
-# What a link of each form leads to depends on only so much of the base URL.
+# Links of these two forms depend only on the base URL's origin, or only on its folder.
 NEEDS_ORIGIN = re.compile(r"(https?:/)?//?\w|/$", re.ASCII).match
 NEEDS_FOLDER = re.compile(r"[\w.][^:]*$", re.ASCII).match
 
 _digest: Any = hash if sys.hash_info.width >= 64 else tuple
 
 
-class Memory:
-    """The latest of what it has been shown. A link that it forgets is merely filtered later."""
+class SeenLinks:
+    """The most recently seen links. A forgotten link is just left to the duplicate filter."""
 
     def __init__(self) -> None:
-        self._young: set[Hashable] = set()
-        self._old: set[Hashable] = set()
+        self._recent: set[Hashable] = set()
+        self._older: set[Hashable] = set()
 
     def is_new(self, *parts: str) -> bool:
-        if (key := _digest(parts)) in self._young:
+        if (key := _digest(parts)) in self._recent:
             return False
-        if len(self._young) >= GENERATION:
-            self._young, self._old = set(), self._young
-        self._young.add(key)
-        return key not in self._old
+        if len(self._recent) >= GENERATION_SIZE:
+            self._recent, self._older = set(), self._recent
+        self._recent.add(key)
+        return key not in self._older
 
 
-_memories: WeakKeyDictionary[object, Memory] = WeakKeyDictionary()
+_seen_links: WeakKeyDictionary[object, SeenLinks] = WeakKeyDictionary()
 
 
 def new_links(spider: Spider, response: Response) -> Iterator[str]:
-    """The URLs that ``LinkExtractor()`` finds, without their fragments, and without most of those
-    that this crawl, or this task, has been given for an earlier page of the same site."""
+    """Yield the URLs that ``LinkExtractor()`` would find, without their fragments. Most of those
+    that this crawl, or this task, already got from a page of the same site are left out.
+    """
     if not isinstance(response, HtmlResponse):
         return
-    memory, base = _memory_for(spider.crawler, response), get_base_url(response)
-    origin, folder, whole = _contexts(response, base)
+    seen, base = _seen_links_for(spider.crawler, response), get_base_url(response)
+    origin, folder, whole = _cache_scopes(response, base)
     for href in dict.fromkeys(ANCHORS.extract(response.text).to_dict()["links"]):
         href = href.strip(HTML5_WHITESPACE)
         head = href[: href.find("#") + 1] or href
-        context = origin if NEEDS_ORIGIN(head) else folder if NEEDS_FOLDER(head) else whole
-        url = memory.is_new(context, head) and _resolve(href, base, response)
-        if url and memory.is_new(origin, "", url):
+        scope = origin if NEEDS_ORIGIN(head) else folder if NEEDS_FOLDER(head) else whole
+        url = seen.is_new(scope, head) and _resolve(href, base, response)
+        if url and seen.is_new(origin, "", url):
             yield url
 
 
 def forget_links(crawler: Crawler) -> None:
-    """For when the requests that were made of them may have been lost."""
-    _memories.pop(crawler, None)
+    """Call this when the requests that were made from the links may have been lost."""
+    _seen_links.pop(crawler, None)
 
 
-def _memory_for(crawler: Crawler, response: Response) -> Memory:
+def _seen_links_for(crawler: Crawler, response: Response) -> SeenLinks:
     meta = response.request.meta if response.request else {}
     if 0 < crawler.settings.getint("DEPTH_LIMIT") <= meta.get("depth", 0):
-        return Memory()  # these will be dropped, and may yet be found less deep
+        return SeenLinks()  # these links are too deep, but may be found at a lower depth later
     owner = meta.get(TASK) or crawler
-    if owner not in _memories:
-        _memories[owner] = Memory()
-    return _memories[owner]
+    if owner not in _seen_links:
+        _seen_links[owner] = SeenLinks()
+    return _seen_links[owner]
 
 
-def _contexts(response: HtmlResponse, base: str) -> tuple[str, str, str]:
-    """Each has the page's host: a spider may follow on one site what it leaves on another."""
-    own, parts = urlsplit(response.url).netloc, urlsplit(base)
-    whole = f"{own} {response.encoding} {base} {response.url}"
+def _cache_scopes(response: HtmlResponse, base: str) -> tuple[str, str, str]:
+    """Each scope has the page's host: a spider may follow on one site what it skips on another."""
+    host, parts = urlsplit(response.url).netloc, urlsplit(base)
+    whole = f"{host} {response.encoding} {base} {response.url}"
     if not (parts.scheme in ("http", "https") and parts.netloc):
         return whole, whole, whole
-    origin = f"{own} {response.encoding} {parts.scheme}://{parts.netloc}"
+    origin = f"{host} {response.encoding} {parts.scheme}://{parts.netloc}"
     return origin, f"{origin}{parts.path.rpartition('/')[0]}/", whole
 
 

@@ -1,4 +1,4 @@
-"""Takes the secrets out of what is to be logged or shown."""
+"""Removes secrets from text that will be logged or shown."""
 
 import base64
 import re
@@ -8,10 +8,10 @@ MASK = "***"
 SECRET_NAME = "auth|cookie|credential|key|pass|pwd|secret|session|sig|token"
 LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 SECRET_PARAMETER = re.compile(rf"([?&;#][^=&;#]*(?:{SECRET_NAME})[^=&;#]*=)[^&;#]*", re.IGNORECASE)
-SHORTEST_SECRET = 4  # a shorter one would turn up all over a log
-SHORTEST_PART = 8
-SHORTEST_WORD = 12
-# Bounded, or a long run of them would take for ever.
+MIN_SECRET_LENGTH = 4  # a shorter secret would match all over a log
+MIN_PART_LENGTH = 8
+MIN_WORD_LENGTH = 12
+# The count is bounded, or a long run of backslashes would make matching very slow.
 BACKSLASHES = r"\\{1,4}"
 HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot"}
 
@@ -25,7 +25,7 @@ class Mask:
 
     def watch_for(self, values: Iterable[str]) -> None:
         parts = sorted({part for value in values for part in _parts(value)}, key=len, reverse=True)
-        patterns = ("".join(map(_spellings, part)) for part in parts)
+        patterns = ("".join(map(_char_pattern, part)) for part in parts)
         self._pattern = re.compile("|".join(patterns)) if parts else None
 
     def __call__(self, text: str) -> str:
@@ -48,17 +48,17 @@ def mask_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
 
 
 def _parts(value: str) -> Iterator[str]:
-    """The value, and what gives it away: its lines and long words, and base64 at any alignment."""
+    """Yield the value and the parts that reveal it: lines, long words, base64 at any alignment."""
     yield from filter(None, (value, value.strip()))
-    yield from (word for word in value.split() if len(word) >= SHORTEST_WORD)
+    yield from (word for word in value.split() if len(word) >= MIN_WORD_LENGTH)
     data = value.encode()
     aligned = (data[skip : len(data) - (len(data) - skip) % 3] for skip in range(3))
     parts = [*value.splitlines(), *(base64.b64encode(each).decode() for each in aligned)]
-    yield from (part for part in parts if len(part) >= SHORTEST_PART)
+    yield from (part for part in parts if len(part) >= MIN_PART_LENGTH)
 
 
-def _spellings(char: str) -> str:
-    """A pattern for one character in plain text, a URL, Python, JSON or HTML."""
+def _char_pattern(char: str) -> str:
+    """Build a pattern for one character, plain or escaped for a URL, Python, JSON or HTML."""
     if char.isascii() and char.isalnum():
         return char
     data, wide = char.encode(), char.encode("utf-16-be")

@@ -1,7 +1,7 @@
 """The messages that attempts and nodes exchange with the scheduler.
 
-Deployed eggs carry their own copy of this file, so within a version a message may gain a field
-with a default and nothing else may change. Every call is idempotent, because replies get lost.
+Deployed eggs carry their own copy of this file. So within a protocol version, the only allowed
+change is a new field with a default. Every call is idempotent, because replies can get lost.
 """
 
 import sys
@@ -34,26 +34,26 @@ MAX_SEEDS = 200
 MAX_TASKS_HELD = 10_000
 MAX_LOSSES_PER_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
-INSTALL_SECONDS = 420  # for a release's libraries
+INSTALL_SECONDS = 420  # the time limit for installing a release's dependencies
 
-MAX_CRASHES = 3  # of workers that held a request, before it is given up
+MAX_CRASHES = 3  # a request is given up after this many workers have crashed holding it
 FRONTIER_LOST = "frontier_lost"  # a close reason
-SHUTTING_DOWN = "is shutting down"  # a node's problem
-BLOCKED = "blocked"  # how the cause of a request that met a block page begins
-NOT_ARCHIVED = "not in the archive"  # the cause of a request that a replay cannot answer
+SHUTTING_DOWN = "is shutting down"  # a value of NodeStatus.problem
+BLOCKED = "blocked"  # the start of the cause, for a request that got a block page
+NOT_ARCHIVED = "not in the archive"  # the cause, for a request that a replay cannot answer
 
 
 # Patterns here avoid \w, since compiling its Unicode ranges would slow each attempt's start.
 
 
-def _storable(text: object, most: int = MAX_TEXT_LENGTH) -> object:
+def _storable(text: object, max_length: int = MAX_TEXT_LENGTH) -> object:
     if not isinstance(text, str):
         return text
     clean = mask_own(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-    return clean if len(clean) <= most else clean[: most - 1] + "…"
+    return clean if len(clean) <= max_length else clean[: max_length - 1] + "…"
 
 
-# Text from a spider or a site, cut to size and cleared of what a database would refuse.
+# Text from a spider or a site, truncated, without secrets or characters that a database rejects.
 ShortText = Annotated[str, BeforeValidator(lambda text: _storable(text))]
 Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -64,7 +64,7 @@ Binary = Annotated[
 ]
 
 
-# An attempt needs few of these. A server's threads would race to build them.
+# An attempt uses few of the models, so it builds them lazily. A server's threads would race to.
 class ProtocolModel(BaseModel, defer_build="crawlplatform.attempt" in sys.modules):
     pass
 
@@ -80,9 +80,9 @@ class Role(StrEnum):
 
 
 class Launch(ProtocolModel):
-    """What an attempt's process is told, through a pipe, when it starts."""
+    """The configuration that an attempt's process reads from a pipe when it starts."""
 
-    urls: list[str] = []
+    urls: list[str] = []  # of the schedulers
     token: str = Field(default="", repr=False)
     attempt_id: str
     attempt_number: int
@@ -97,21 +97,18 @@ class Launch(ProtocolModel):
     redis_url: str | None = Field(repr=False)
     rules: Rules
     bot_name: str
-    on_frontier: bool
+    on_frontier: bool  # the job's requests are queued in Redis
     user_agents: list[str]
     engine: str | None
     proxy: str | None
     screenshot: bool
     allow_networks: list[Network]
-    batch_size: int
-    """0 unless the job works from tasks."""
-    idle_seconds: float
-    """How long to wait for more tasks once there are none."""
+    batch_size: int  # how many tasks to work on at once; 0 for a job without tasks
+    idle_seconds: float  # how long to wait for more tasks once there are none
     archive_url: str | None = Field(repr=False)
-    record_to: str | None
-    replay_from: str | None
-    """These two are folders in the archive."""
-    is_trial: bool
+    record_to: str | None  # a folder in the archive
+    replay_from: str | None  # a folder in the archive
+    is_trial: bool  # the job verifies a new release
     secrets: dict[str, str] = Field(repr=False)
 
     @property
@@ -121,25 +118,24 @@ class Launch(ProtocolModel):
 
 class Heartbeat(ProtocolModel):
     progress: Count
-    """A number above 0 that changes for as long as the crawl is getting somewhere."""
+    """A positive number that keeps changing while the crawl makes progress."""
     waiting: ShortText = ""
-    """What holds the crawl up, if that is more than the ordinary wait for a domain's turn."""
+    """Why the crawl is stalled, unless it is only waiting for a domain's rate limit."""
     rules_revision: int = 0
     ignores_robots: bool = False
 
 
 class HeartbeatReply(ProtocolModel):
-    rules: Rules | None
-    """None if the attempt's are current."""
+    rules: Rules | None  # None if the attempt already has the current rules
 
 
 class Outcome(StrEnum):
-    """What became of one request."""
+    """The result of one request."""
 
     USABLE = "usable"
-    UNCOUNTED = "uncounted"
-    DEAD_END = "dead_end"
-    LOST = "lost"
+    UNCOUNTED = "uncounted"  # neither a success nor a failure
+    DEAD_END = "dead_end"  # no page, but no failure: a 404, or forbidden by robots.txt
+    LOST = "lost"  # the page could not be fetched
     CALLBACK_ERROR = "callback_error"
     ITEM_ERROR = "item_error"
 
@@ -149,15 +145,15 @@ class Outcome(StrEnum):
 
 
 class WorkUnit(ProtocolModel):
-    """A piece of work and its items, or one part of them if they are many."""
+    """The outcome and items of a request or a task. Many items are sent in several parts."""
 
     id: str = Field(pattern=r"^[A-Za-z0-9_]{1,64}$")
     url: Url
     outcome: Outcome
     cause: ShortText = ""
-    first: Count = 0
+    first: Count = 0  # the index of this part's first item
     items: list[str] = Field(default=[], max_length=MAX_BATCH_ITEMS)
-    last: bool = True
+    last: bool = True  # this is the final part
 
 
 class WorkUnits(ProtocolModel):
@@ -168,30 +164,28 @@ class Seeds(ProtocolModel):
     """Entries of a scrapy-redis list of start URLs."""
 
     entries: list[Binary] = Field(max_length=MAX_SEEDS)
-    last: str = ""
-    """In a reply, what to ask for the next page after."""
+    last: str = ""  # in a reply, the cursor for the next page
 
 
 class TaskAssignment(ProtocolModel):
     position: Count
     key: str
     data: dict[str, Any] = {}
-    domain: str = ""
-    """Known beforehand only for a caller's URL."""
+    domain: str = ""  # known in advance only for a URL from POST /crawl
     turn: Count = 0
-    """Counts the task's claims, so that a repeated result is not taken for that of the next."""
+    """The task's claim count, which keeps a resent result from being applied to a later try."""
     suspect: bool = False
-    """It may be what kills processes, so it is done alone."""
+    """The task may have crashed earlier attempts, so it must be run by itself."""
 
 
 class TaskResult(ProtocolModel):
     position: Count
     turn: Count
     unit: WorkUnit
-    """For one that has succeeded, its cause says what it lacks, if anything."""
-    final: bool = False
-    """Another try would fail in the same way."""
+    """If the task succeeded only in part, the unit's cause says what is missing."""
+    final: bool = False  # a retry would fail in the same way
     losses: list[WorkUnit] = Field(default=[], max_length=MAX_LOSSES_PER_TASK)
+    """The requests that failed, in a task that succeeded without them."""
 
 
 Positions = Annotated[list[Count], Field(max_length=MAX_TASKS_HELD)]
@@ -200,63 +194,59 @@ Positions = Annotated[list[Count], Field(max_length=MAX_TASKS_HELD)]
 class TaskExchange(ProtocolModel):
     results: list[TaskResult] = Field(default=[], max_length=MAX_BATCH_ITEMS)
     holding: Positions = []
-    """Whatever else is claimed by the attempt was in a reply that got lost, and is sent again."""
-    moving: Positions = []
-    want: int = Field(default=0, ge=0, le=MAX_TASKS_HELD)
+    """The attempt's tasks. Any other that it has claimed was in a lost reply, and is resent."""
+    moving: Positions = []  # the tasks that are making progress, whose timeouts start again
+    want: int = Field(default=0, ge=0, le=MAX_TASKS_HELD)  # how many more tasks to claim
     avoid: list[ShortText] = Field(default=[], max_length=MAX_TASKS_HELD)
-    """Domains of which it has enough."""
-    idle: bool = False
+    """The domains for which the attempt already has enough tasks."""
+    idle: bool = False  # none of its tasks is active, so the attempt may be given a suspect
     has_suspect: bool = False
-    leaving: bool = False
+    leaving: bool = False  # the attempt is about to exit, and gives its tasks back
 
 
 class TaskReply(ProtocolModel):
-    orders: list[TaskAssignment] = []
-    withdrawn: list[int] = []
+    orders: list[TaskAssignment] = []  # the newly claimed tasks
+    withdrawn: list[int] = []  # the positions of tasks that are no longer the attempt's
     queued: int = 0
     superseded: bool = False
-    """New URLs go to another job, which may need this slot."""
+    """New URLs from POST /crawl go to a newer job, which may need this attempt's slot."""
 
 
 class ErrorSummary(ProtocolModel):
-    """How often one kind of thing went wrong, and its commonest cause."""
+    """How often one kind of error happened, and its commonest cause."""
 
     count: Count = 0
     cause: ShortText = ""
 
 
 class Report(ProtocolModel):
-    """What a crawl saw. These are facts only: the scheduler draws the verdict."""
+    """The facts about a finished crawl. The scheduler decides the verdict from them."""
 
     close_reason: ShortText = ""
-    boot_error: ShortText = ""
-    start_error: ShortText = ""
-    output_error: ShortText = ""
-    budget: ShortText = ""
+    boot_error: ShortText = ""  # the crawl could not be set up
+    start_error: ShortText = ""  # start() or a spider_opened handler raised
+    output_error: ShortText = ""  # a feed could not be written, or closing the crawl failed
+    budget: ShortText = ""  # the limit that ended the crawl, such as "max_pages = 100"
     ignores_robots: bool = False
     items: Count = 0
     usable_responses: Count = 0
     callbacks: Count = 0
     lost_requests: ErrorSummary = ErrorSummary()
-    dead_ends: ErrorSummary = ErrorSummary()
-    """Requests that gave no page without being a loss: a 404, or one that robots.txt forbids."""
+    dead_ends: ErrorSummary = ErrorSummary()  # see Outcome.DEAD_END
     callback_errors: ErrorSummary = ErrorSummary()
     item_errors: ErrorSummary = ErrorSummary()
 
 
 class Inspection(ProtocolModel):
-    """What an egg turned out to hold, or the traceback of why it cannot be used."""
+    """What an egg contains, or the traceback that explains why it cannot be used."""
 
     protocol: int = VERSION
     spiders: list[str] = []
-    resumable: list[str] = []
-    """Those that work on a frontier unless their job says otherwise."""
-    take_tasks: list[str] = []
+    resumable: list[str] = []  # the spiders that use a frontier by default
+    take_tasks: list[str] = []  # the spiders that accept tasks
     addons: dict[str, int] = {}
-    runtime: str = ""
-    """The version of its own copy of crawlplatform, if it has one."""
-    pins: list[str] = []
-    """What had to be installed for it, as name==version."""
+    runtime: str = ""  # the version of the egg's own copy of crawlplatform, if it has one
+    pins: list[str] = []  # the dependencies that were installed for the egg, as name==version
     error: str = ""
 
 
@@ -271,12 +261,12 @@ class ReleaseRef(ProtocolModel):
 class EggCheck(ProtocolModel):
     release: ReleaseRef
     secrets: dict[str, str] = Field(default={}, repr=False)
-    """All of the project's, since its modules may read them as they are imported."""
+    """All of the project's secrets, since its modules may read them on import."""
     timeout_seconds: float
 
 
 class Usage(ProtocolModel):
-    """Of a whole machine. Sizes are in bytes, and the disk is that of the part's folder."""
+    """A whole machine's resource usage, in bytes. The disk is the one with the service's folder."""
 
     cpu_ratio: float = Field(ge=0, le=1)
     memory: Count
@@ -289,31 +279,29 @@ class NodeStatus(ProtocolModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     url: str = Field(pattern=r"^https?://[!-~]{1,240}$")
     key: str = Field(pattern=r"^[A-Za-z0-9_-]{16,64}$", repr=False)
-    """New at each start of the node. The scheduler presents it when it calls the node."""
-    joining: bool
+    """A secret that is new at each start of the node. The scheduler sends it to call the node."""
+    joining: bool  # the scheduler has not yet accepted this node since it started
     slots: int = Field(ge=1, le=10_000)
     labels: list[str] = Field(max_length=100)
     reserved: dict[str, Count] = Field(default={}, max_length=100)
-    """By label, the slots that only jobs with it may use."""
+    """For each label, the number of slots that only jobs with that label may use."""
     attempts: list[str] = Field(max_length=10_000)
     problem: ShortText = ""
     archive_problem: ShortText = ""
     version: str = Field(default="", max_length=32)
     usage: Usage | None = None
     stock: dict[str, ShortText] = Field(default={}, max_length=10_000)
-    """By release, why its libraries could not be installed, or nothing if they are."""
+    """For each release, why its dependencies could not be installed; empty once they are."""
 
 
 class ArchiveRef(ProtocolModel):
     url: str = Field(repr=False)
-    mark: str
+    mark: str  # the content of the archive folder's marker file; empty for a bucket
 
 
 class NodeOrders(ProtocolModel):
-    releases: list[ReleaseRef]
-    """The active release of each project."""
-    stop: list[str]
-    """Those of the node's attempts that should no longer be running."""
+    releases: list[ReleaseRef]  # the active release of each project
+    stop: list[str]  # the node's attempts that should no longer be running
     archive: ArchiveRef | None = None
 
 
@@ -321,15 +309,14 @@ class AttemptClaim(ProtocolModel):
     node_id: str = Field(pattern=r"^[A-Za-z0-9_]{1,32}$")
     node_key: str = Field(repr=False)
     token: str = Field(min_length=16, repr=False)
-    """Chosen by the node, so that a repeated claim can be told from a rival one."""
+    """The node chooses it, so that the scheduler can tell a repeated claim from a competing one."""
 
 
 class ClaimReply(ProtocolModel):
     launch: Launch
     release: ReleaseRef
     memory_bytes: int
-    obstacle: str = ""
-    """Why the attempt cannot start."""
+    obstacle: str = ""  # why the attempt cannot start, if it cannot
 
 
 class ProcessInfo(ProtocolModel):
@@ -338,7 +325,7 @@ class ProcessInfo(ProtocolModel):
 
 
 class StopReason(StrEnum):
-    """Why a node ended an attempt of its own accord."""
+    """Why a node stopped an attempt without being told to."""
 
     CANNOT_START = "cannot_start"
     MEMORY = "memory"
@@ -351,5 +338,5 @@ class Exit(ProtocolModel):
     signal: Annotated[str, Field(pattern=r"^[A-Za-z0-9_+]{1,16}$")] | None = None
     cpu_seconds: float = Field(default=0, ge=0, allow_inf_nan=False)
     peak_memory: Count = 0
-    intervention: StopReason | None = None
+    intervention: StopReason | None = None  # set if the node itself stopped the attempt
     detail: ShortText = ""

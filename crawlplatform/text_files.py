@@ -1,15 +1,25 @@
-"""Reads the text files that operators hand over, however an editor saved them."""
+"""Decodes the text files that users provide, however an editor saved them."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from w3lib.encoding import read_bom
+
 from crawlplatform.errors import InvalidError, TooLargeError
 
 MAX_FILE_BYTES = 8 * 2**20
 COMMENT = re.compile(r"(^|\s)#.*")
+
+
+def encoding_of(data: bytes) -> str:
+    """Text is UTF-8 unless a byte order mark says otherwise, as in PowerShell's UTF-16 files."""
+    return read_bom(data)[0] or "utf-8"
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    return data.decode(encoding_of(data), errors).removeprefix("\ufeff")
 
 
 def read_text(path: Path) -> str:
@@ -23,9 +33,8 @@ def read_text(path: Path) -> str:
 def decode_text(data: bytes, source: str) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise TooLargeError(f"{source} is over {MAX_FILE_BYTES // 2**20}MB; split it")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidError(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
@@ -33,13 +42,13 @@ def decode_text(data: bytes, source: str) -> str:
 
 
 def text_or_file(value: str) -> str:
-    """For a variable that holds either a list or the path of one."""
+    """Return the text of a variable that holds either a list or the path of a file with one."""
     is_path = re.fullmatch(r"[./~].*|[^\s:@]*\.(txt|csv|list)", value) or os.path.isfile(value)  # noqa: PTH113
     return read_text(Path(value).expanduser()) if is_path else value
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Those that have more than a comment."""
+    """Yield each line with its number, without comments and blank lines."""
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if entry := COMMENT.sub("", line.replace("\ufeff", "")).strip():
             yield number, entry

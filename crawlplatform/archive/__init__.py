@@ -1,1 +1,1 @@
-"""Keeping a job's responses as WARC files, and answering a spider from them."""
+"""Stores a job's responses as WARC files, and reads them back for a replay."""

@@ -1,4 +1,4 @@
-"""An archive on S3, or on anything that speaks its protocol."""
+"""Archive storage on S3 or a compatible server."""
 
 import logging
 import re
@@ -13,10 +13,10 @@ from botocore.session import Session
 
 from crawlplatform.errors import InvalidError, NotFoundError, UnavailableError
 
-# By hand, since people paste secrets that hold a slash.
+# urlsplit would fail on the slashes in the secrets that people paste.
 URL = re.compile(r"s3://(?:([^:@/]+):([^@]+)@)?([\w.-]+)(?:/([^?@]*))?(?:\?([^@]*))?")
 OPTIONS = {"endpoint": "endpoint_url", "region": "region_name"}
-DELETIONS_AT_ONCE = 8
+MAX_PARALLEL_DELETES = 8
 CONFIG = Config(
     connect_timeout=5,
     read_timeout=30,
@@ -26,7 +26,7 @@ CONFIG = Config(
     response_checksum_validation="when_required",
 )
 
-logging.getLogger("botocore").setLevel(logging.WARNING)  # or a job's log has every signed request
+logging.getLogger("botocore").setLevel(logging.WARNING)  # keeps signed requests out of job logs
 
 
 class Bucket:
@@ -55,12 +55,12 @@ class Bucket:
         return f"s3://{self._bucket}/{self._prefix}"
 
     def write(self, name: str, data: bytes) -> None:
-        with self._errors_explained(name):
+        with self._translate_errors(name):
             self._s3.put_object(**self._address(name), Body=data)
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         part = {"Range": f"bytes={start}-{start + length - 1}"} if length else {}
-        with self._errors_explained(name):
+        with self._translate_errors(name):
             return bytes(self._s3.get_object(**self._address(name), **part)["Body"].read())
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -68,27 +68,27 @@ class Bucket:
         pages = self._s3.get_paginator("list_objects_v2").paginate(
             Bucket=self._bucket, Prefix=prefix
         )
-        with self._errors_explained(folder):
+        with self._translate_errors(folder):
             files = [file for page in pages for file in page.get("Contents", ())]
         return {file["Key"].removeprefix(prefix): file["Size"] for file in files}
 
     def delete(self, names: list[str]) -> None:
-        """One by one, because the call for many needs a checksum that servers disagree about."""
-        with ThreadPoolExecutor(DELETIONS_AT_ONCE) as pool:
+        """Delete files singly, because the bulk call needs a checksum that servers disagree on."""
+        with ThreadPoolExecutor(MAX_PARALLEL_DELETES) as pool:
             list(pool.map(self._delete, names))
 
     def clear(self, folder: str) -> None:
         self.delete([f"{folder}/{name}" for name in self.sizes(folder)])
 
     def _delete(self, name: str) -> None:
-        with self._errors_explained(name):
+        with self._translate_errors(name):
             self._s3.delete_object(**self._address(name))
 
     def _address(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
 
     @contextmanager
-    def _errors_explained(self, name: str) -> Iterator[None]:
+    def _translate_errors(self, name: str) -> Iterator[None]:
         try:
             yield
         except ClientError as error:
@@ -96,5 +96,5 @@ class Bucket:
                 raise NotFoundError(f"the archive has no file {name}") from None
             raise UnavailableError(f"the archive {self} cannot be used: {code}") from None
         except BotoCoreError as error:
-            cause = str(error).partition(":")[0]  # the rest names one file
+            cause = str(error).partition(":")[0]  # the rest has one file's URL
             raise UnavailableError(f"the archive {self} cannot be used: {cause}") from None

@@ -1,7 +1,7 @@
-"""The names of a job's files.
+"""The names of a job's archive files.
 
 S3 cannot append, and a kill in mid-append would leave a broken file. So each flush is a small,
-whole file, a *part*, and a run of parts is then written once more as one *volume*, and deleted.
+complete file, a *part*. A series of parts is later merged into one *volume*, and then deleted.
 
     attempt 2, volume 1, part 7:  000002-00001.007.warc.gz
     the volume that replaces it:  000002-00001.warc.gz
@@ -21,7 +21,7 @@ def part_name(attempt: int, volume: int, part: int) -> str:
 
 
 def current(names: Iterable[str]) -> list[str]:
-    """The WARC files in order, without the parts that a kill has left beside their volume."""
+    """Sort the WARC files, skipping any parts that a crash left behind after their merge."""
     files = {name for name in names if name.endswith(SUFFIX)}
     return sorted(
         name for name in files if _volume_of(name) == name or _volume_of(name) not in files

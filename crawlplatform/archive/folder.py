@@ -1,4 +1,4 @@
-"""An archive on a file system."""
+"""Archive storage in a folder."""
 
 import os
 import secrets
@@ -19,24 +19,24 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         path = self.root / name
-        draft = path.with_name(f".{secrets.token_hex(8)}")
-        with self._errors_explained():
-            # Never the root, which may be missing because a disk is not mounted.
+        temporary = path.with_name(f".{secrets.token_hex(8)}")
+        with self._translate_errors():
+            # Never create the root, which may be missing because a disk is not mounted.
             if path.parent != self.root and not path.parent.is_dir():
                 path.parent.mkdir(exist_ok=True)
-                _sync(self.root)
+                _fsync_folder(self.root)
             try:
-                with draft.open("wb") as file:
+                with temporary.open("wb") as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-                draft.replace(path)
+                temporary.replace(path)
             finally:
-                draft.unlink(missing_ok=True)
-            _sync(path.parent)
+                temporary.unlink(missing_ok=True)
+            _fsync_folder(path.parent)
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
-        with self._errors_explained():
+        with self._translate_errors():
             try:
                 with (self.root / name).open("rb") as file:
                     file.seek(start)
@@ -46,7 +46,7 @@ class Folder:
 
     def sizes(self, folder: str) -> dict[str, int]:
         found = {}
-        with self._errors_explained():
+        with self._translate_errors():
             self.root.stat()
             for path in (self.root / folder).glob("[!.]*"):
                 with suppress(FileNotFoundError):
@@ -54,18 +54,18 @@ class Folder:
         return found
 
     def delete(self, names: list[str]) -> None:
-        with self._errors_explained():
+        with self._translate_errors():
             for name in names:
                 (self.root / name).unlink(missing_ok=True)
 
     def clear(self, folder: str) -> None:
-        with self._errors_explained():
+        with self._translate_errors():
             self.root.stat()
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.root / folder)
 
     @contextmanager
-    def _errors_explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -74,8 +74,8 @@ class Folder:
             ) from error
 
 
-def _sync(folder: Path) -> None:
-    """A new name is durable only once its folder is. Not every system can be asked for that."""
+def _fsync_folder(folder: Path) -> None:
+    """A new file name is durable only once its folder is synced. Some systems cannot do that."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -1,6 +1,7 @@
-"""Whether a node can use the archive that the scheduler does.
+"""Checks that a node can use the same archive as the scheduler.
 
-Two machines can have different folders at one path, so the scheduler leaves a mark in its own.
+Two machines can have different folders at one path, so the scheduler writes a random marker into
+its folder, and each node compares it.
 """
 
 import secrets
@@ -10,27 +11,27 @@ from crawlplatform.archive.folder import Folder
 from crawlplatform.archive.storage import Storage, open_storage
 from crawlplatform.errors import CrawlError, InvalidError, NotFoundError
 
-MARK = ".crawlplatform"
+MARKER_FILE = ".crawlplatform"
 
 
 def prepare(storage: Storage) -> str:
-    """Return the archive's mark, after making the folder if it is new. A bucket needs none."""
+    """Create the folder if it is new, and return its marker. A bucket needs no marker."""
     if not isinstance(storage, Folder):
         return ""
     try:
         storage.root.mkdir(parents=True, exist_ok=True)
-        # Of replicas that start together, one makes the file.
-        with suppress(FileExistsError), (storage.root / MARK).open("x") as file:
+        # If several replicas start together, only one creates the file.
+        with suppress(FileExistsError), (storage.root / MARKER_FILE).open("x") as file:
             file.write(secrets.token_hex(8))
     except OSError as error:
         raise InvalidError(f"CRAWL_ARCHIVE_URL: {storage}: {error.strerror}") from None
-    return _mark_of(storage)
+    return _read_marker(storage)
 
 
-def problem_with(url: str, mark: str) -> str:
+def problem_with(url: str, marker: str) -> str:
     try:
         storage = open_storage(url)
-        if mark and _mark_of(storage) != mark:
+        if marker and _read_marker(storage) != marker:
             return (
                 f"the archive {storage} is a folder that this machine does not share with the "
                 "scheduler; mount it at that path, or use S3"
@@ -42,7 +43,7 @@ def problem_with(url: str, mark: str) -> str:
     return ""
 
 
-def _mark_of(storage: Storage) -> str:
+def _read_marker(storage: Storage) -> str:
     with suppress(NotFoundError):
-        return storage.read(MARK).decode(errors="replace")
+        return storage.read(MARKER_FILE).decode(errors="replace")
     return ""

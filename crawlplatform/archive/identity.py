@@ -1,4 +1,4 @@
-"""What makes a request in a replay the same as one in the job that is replayed."""
+"""Identifies a request, so that a replay can match it to one in the original job."""
 
 import re
 from dataclasses import dataclass, replace
@@ -11,35 +11,42 @@ from crawlplatform.archive.redaction import conceal_url, is_secret, without_pass
 from crawlplatform.ids import short_id
 from crawlplatform.meta import TASK
 
-INCIDENTAL = ("referer", "user-agent", "accept-encoding", "connection", "cache-control", "pragma")
-# Their values may be new in each run, and still ask for the same page.
-FLEETING = re.compile(r"date|time|nonce|trace|correlation|request-?id|^sec-")
+IGNORED_HEADERS = (
+    "referer",
+    "user-agent",
+    "accept-encoding",
+    "connection",
+    "cache-control",
+    "pragma",
+)
+# Headers and cookies with these names may change between runs and still get the same page.
+VOLATILE = re.compile(r"date|time|nonce|trace|correlation|request-?id|^sec-")
 
 
 @dataclass(frozen=True)
 class Identity:
     key: str
-    """This must match. One URL may give each shop branch's prices, by the session that asks."""
+    """Must match. It covers the session too, since one URL may give each session other prices."""
     variant: str
-    """Of its tokens and the like. It must match only where they tell requests apart."""
+    """A digest of the tokens and the like. It must match only if one key has several variants."""
     context: str = ""
     """The part of the key that a redirect keeps."""
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        """Before any downloader middleware has changed it."""
+        """Call this before any downloader middleware has changed the request."""
         pairs = [*_headers(request), *_cookies(request)]
-        steady = [pair for pair in pairs if not (is_secret(pair[0]) or FLEETING.search(pair[0]))]
+        stable = [pair for pair in pairs if not (is_secret(pair[0]) or VOLATILE.search(pair[0]))]
         # A password could be guessed from a digest.
         tokens = [pair for pair in pairs if not pair[1].startswith("Basic ")]
-        context = short_id(steady)
-        return cls(short_id(_place(request), context), short_id(tokens), context)
+        context = short_id(stable)
+        return cls(short_id(_target(request), context), short_id(tokens), context)
 
     def redirected(self, request: Request) -> Self:
-        return replace(self, key=short_id(_place(request), self.context))
+        return replace(self, key=short_id(_target(request), self.context))
 
 
-def _place(request: Request) -> str:
+def _target(request: Request) -> str:
     url, body = canonicalize_url(conceal_url(request.url)), without_passwords(request.body)
     task = getattr(request.meta.get(TASK), "key", None)
     return short_id(request.method, url, body, request.meta.get("cookiejar"), task)
@@ -50,7 +57,7 @@ def _headers(request: Request) -> list[tuple[str, str]]:
         (name.decode("latin-1").lower(), b",".join(values).decode("latin-1"))
         for name, values in request.headers.items()
     )
-    return sorted(pair for pair in pairs if pair[0] not in INCIDENTAL)
+    return sorted(pair for pair in pairs if pair[0] not in IGNORED_HEADERS)
 
 
 def _cookies(request: Request) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Finds the answer to a request among a job's files."""
+"""Finds the archived response to a request in a job's files."""
 
 import logging
 from collections.abc import Callable
@@ -16,24 +16,24 @@ from crawlplatform.cluster.domain_backoff import is_server_failure
 
 logger = logging.getLogger(__name__)
 
-Place = tuple[str, int, int]  # a file, an offset and a length
+Location = tuple[str, int, int]  # a file, an offset and a length
 
 
 @dataclass(slots=True)
-class Answers:
-    """To one request, which the spider may have made several times."""
+class IndexEntry:
+    """Where the responses to one request are. The spider may have made it several times."""
 
     run: str
     is_server_failure: bool
-    places: list[Place]
+    locations: list[Location]
 
 
 class Reader:
     def __init__(self, storage: Storage, folder: str, on_file: Callable[[], object] = int) -> None:
-        """Reads every file once, and keeps where each answer is."""
+        """Read every file once, to index where each response is."""
         self._storage = storage
-        self._index: dict[str, dict[str, Answers]] = {}
-        self._askers: dict[str, str] = {}
+        self._index: dict[str, dict[str, IndexEntry]] = {}
+        self._first_variants: dict[str, str] = {}
         for name in filenames.current(persist(partial(storage.sizes, folder))):
             self._scan(f"{folder}/{name}")
             on_file()
@@ -41,36 +41,36 @@ class Reader:
     def __len__(self) -> int:
         return len(self._index)
 
-    def find(self, identity: Identity) -> Place | None:
-        """Repeats of a request get their answers in order, and then the last again."""
+    def find(self, identity: Identity) -> Location | None:
+        """A repeated request gets its responses in order, and then the last one again."""
         variants = self._index.get(identity.key, {})
-        answers = variants.get(identity.variant)
-        # A new token stands for the old one, but two never stand for one.
-        first = self._askers.setdefault(identity.key, identity.variant)
+        entry = variants.get(identity.variant)
+        # A new token may replace the archived one, but two new tokens never share one response.
+        first = self._first_variants.setdefault(identity.key, identity.variant)
         if len(variants) == 1 and first == identity.variant:
-            [answers] = variants.values()
-        if answers is None:
+            [entry] = variants.values()
+        if entry is None:
             return None
-        return answers.places.pop(0) if len(answers.places) > 1 else answers.places[0]
+        return entry.locations.pop(0) if len(entry.locations) > 1 else entry.locations[0]
 
-    def read(self, place: Place) -> Answer:
-        """Blocks."""
-        return records.decode(persist(partial(self._storage.read, *place)))
+    def read(self, location: Location) -> Answer:
+        """This call blocks."""
+        return records.decode(persist(partial(self._storage.read, *location)))
 
     def _scan(self, name: str) -> None:
         data = persist(partial(self._storage.read, name))
         try:
-            for note, status, *place in records.scan(data):
-                self._enter(note, is_server_failure(status), (name, place[0], place[1]))
+            for note, status, *location in records.scan(data):
+                self._add(note, is_server_failure(status), (name, location[0], location[1]))
         except (*records.DAMAGE, ArchiveLoadFailed, ValueError):
             logger.error("%s is damaged, so the rest of its pages are missing", name)
 
-    def _enter(self, note: Note, trouble: bool, place: Place) -> None:
+    def _add(self, note: Note, failed: bool, location: Location) -> None:
         variants = self._index.setdefault(note.key, {})
         known = variants.get(note.variant)
-        if known and trouble and not known.is_server_failure:
+        if known and failed and not known.is_server_failure:
             return
-        if known and (known.run, known.is_server_failure) == (note.run, trouble):
-            known.places.append(place)
+        if known and (known.run, known.is_server_failure) == (note.run, failed):
+            known.locations.append(location)
         else:
-            variants[note.variant] = Answers(note.run, trouble, [place])
+            variants[note.variant] = IndexEntry(note.run, failed, [location])

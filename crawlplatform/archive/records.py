@@ -1,7 +1,7 @@
-"""One answer to one request, and the WARC record that holds it.
+"""Encodes the result of one request as a WARC record, and decodes it.
 
-An answer is a ``response`` record or, if the request was turned down unsent, a ``metadata`` one.
-What only a replay needs is in the header Crawl-Replay, as JSON.
+The record's type is ``response``, or ``metadata`` if the request was dropped before it was sent.
+Data that only a replay needs is in the header Crawl-Replay, as JSON.
 """
 
 import gzip
@@ -20,7 +20,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 HEADER = "Crawl-Replay"
-# They describe the bytes on the wire, and these are not those.
+# These describe the body as it was sent, and the archive stores it decoded.
 STALE_HEADERS = ("content-length", "transfer-encoding")
 DAMAGE = (OSError, EOFError, zlib.error)
 
@@ -29,13 +29,13 @@ class Note(BaseModel):
     key: str
     variant: str
     run: str
-    """The attempt and, for a task, the try. A later one's answers replace an earlier one's."""
+    """The attempt and, for a task, the try. A later run's records replace an earlier run's."""
     encoding: str | None = None
     flags: list[str] = []
     screenshot: str | None = None
     redirect: tuple[str, str] | None = None
     """The method and the URL of the request that followed."""
-    refusal: str | None = None
+    refusal: str | None = None  # why the request was dropped before it was sent
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Answer:
 
 
 def encode(answer: Answer) -> bytes:
-    """A gzip member of its own, so that files can be joined, and read from any record on."""
-    own = {
+    """Each record is its own gzip member, so files can be joined, and read from any record."""
+    warc_headers = {
         "WARC-Date": f"{answer.time:%Y-%m-%dT%H:%M:%S.%fZ}",
         HEADER: answer.note.model_dump_json(exclude_defaults=True, ensure_ascii=True),
     }
@@ -61,7 +61,7 @@ def encode(answer: Answer) -> bytes:
             "response" if answer.status else "metadata",
             payload=io.BytesIO(answer.body) if answer.status else None,
             length=len(answer.body),
-            warc_headers_dict=own,
+            warc_headers_dict=warc_headers,
             http_headers=_http_headers(answer) if answer.status else None,
         )
     )
@@ -81,12 +81,12 @@ def decode(data: bytes) -> Answer:
 
 
 def scan(data: bytes) -> Iterator[tuple[Note, int, int, int]]:
-    """Each answer's note, status, offset and length."""
+    """Yield each record's replay data, status, offset and length."""
     records = ArchiveIterator(io.BytesIO(data))
     for record in records:
         if record.rec_headers.get_header(HEADER):
-            place = records.get_record_offset(), records.get_record_length()
-            yield _note(record), _status(record), *place
+            span = records.get_record_offset(), records.get_record_length()
+            yield _note(record), _status(record), *span
 
 
 def _note(record: Any) -> Note:

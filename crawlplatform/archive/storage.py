@@ -1,4 +1,4 @@
-"""Where the archive is: a folder, or a bucket on S3."""
+"""The interface to the archive's storage, which is a folder or an S3 bucket."""
 
 from pathlib import Path
 from typing import Protocol
@@ -13,19 +13,19 @@ class Storage(Protocol):
     """Every call blocks, and raises UnavailableError if trying again may help."""
 
     def write(self, name: str, data: bytes) -> None:
-        """The file appears whole or not at all, and is safe from a power cut on return."""
+        """Write the file atomically. On return it is safe from a power cut."""
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes: ...
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """Of the files in a folder, by their names within it."""
+        """Return the size of each file in a folder, by its name within the folder."""
 
     def delete(self, names: list[str]) -> None: ...
 
     def clear(self, folder: str) -> None: ...
 
     def __str__(self) -> str:
-        """Without credentials."""
+        """The storage's location, without credentials."""
 
 
 def open_storage(url: str) -> Storage:

@@ -1,4 +1,4 @@
-"""Writes an attempt's answers to the archive. It is flushed before any item is stored."""
+"""Writes an attempt's responses to the archive. The writer is flushed before any item is stored."""
 
 import logging
 import threading
@@ -15,12 +15,12 @@ from crawlplatform.protocol import MB
 logger = logging.getLogger(__name__)
 
 VOLUME_BYTES = 16 * MB
-MOST_PARTS = 250
-MOST_HELD_BYTES = 4 * MB
+MAX_PARTS = 250
+MAX_BUFFER_BYTES = 4 * MB
 
 
 class Writer:
-    """Any thread may add or flush. A flush outlasts any outage, or ends with ``give_up``."""
+    """Any thread may add or flush. A flush retries through an outage until ``give_up`` is set."""
 
     def __init__(
         self, storage: Storage, folder: str, attempt: int, give_up: threading.Event
@@ -28,47 +28,47 @@ class Writer:
         self.attempt = attempt
         self.outage = ""
         self._storage, self._folder, self._give_up = storage, folder, give_up
-        self._held: deque[Answer] = deque()
+        self._buffer: deque[Answer] = deque()
         self._added_bytes = self._written_bytes = 0
         self._volume = 1
         self._parts: list[bytes] = []
-        self._one_flush = threading.Lock()
+        self._flush_lock = threading.Lock()
 
     @property
     def is_full(self) -> bool:
-        return self._added_bytes - self._written_bytes > MOST_HELD_BYTES
+        return self._added_bytes - self._written_bytes > MAX_BUFFER_BYTES
 
     def add(self, answer: Answer) -> None:
-        self._added_bytes += _weight(answer)
-        self._held.append(answer)
+        self._added_bytes += _size(answer)
+        self._buffer.append(answer)
 
     def flush(self, *, last: bool = False) -> None:
-        """Return once all that had been added is stored."""
-        with self._one_flush:
-            answers = [self._held.popleft() for _ in range(len(self._held))]
+        """Return once everything that was added before the call is stored."""
+        with self._flush_lock:
+            answers = [self._buffer.popleft() for _ in range(len(self._buffer))]
             stored = [self._part(number) for number in range(len(self._parts))]
             if answers:
                 self._parts.append(b"".join(map(encode, answers)))
-            if last or len(self._parts) > MOST_PARTS or sum(map(len, self._parts)) > VOLUME_BYTES:
-                self._bind(stored)
+            if last or len(self._parts) > MAX_PARTS or sum(map(len, self._parts)) > VOLUME_BYTES:
+                self._merge_parts(stored)
             elif answers:
-                self._insist(lambda: self._storage.write(self._part(len(stored)), self._parts[-1]))
-            self._written_bytes += sum(map(_weight, answers))
+                self._retry(lambda: self._storage.write(self._part(len(stored)), self._parts[-1]))
+            self._written_bytes += sum(map(_size, answers))
 
-    def _bind(self, stored: list[str]) -> None:
+    def _merge_parts(self, stored: list[str]) -> None:
         if self._parts:
             name = f"{self._folder}/{volume_name(self.attempt, self._volume)}"
-            self._insist(lambda: self._storage.write(name, b"".join(self._parts)))
+            self._retry(lambda: self._storage.write(name, b"".join(self._parts)))
             self._parts, self._volume = [], self._volume + 1
             try:
                 self._storage.delete(stored)
-            except UnavailableError as error:  # readers pass over them
-                logger.warning("Spare files stay until the job's archive expires: %s", error)
+            except UnavailableError as error:  # readers skip them
+                logger.warning("Leftover files stay until the job's archive expires: %s", error)
 
     def _part(self, index: int) -> str:
         return f"{self._folder}/{part_name(self.attempt, self._volume, index + 1)}"
 
-    def _insist(self, write: Callable[[], None]) -> None:
+    def _retry(self, write: Callable[[], None]) -> None:
         def attempt() -> None:
             try:
                 write()
@@ -82,5 +82,5 @@ class Writer:
         persist(attempt, self._give_up)
 
 
-def _weight(answer: Answer) -> int:
-    return len(answer.body) + 1000  # with its headers
+def _size(answer: Answer) -> int:
+    return len(answer.body) + 1000  # an allowance for the headers

@@ -15,10 +15,10 @@ from crawlplatform.addresses import at_host
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import VERSION
 
-# Eggs of different ages use the keys side by side, so their layout changes only with the protocol.
+# Old and new eggs share the keys, so their layout changes only with the protocol's version.
 PREFIX = f"crawl:v{VERSION}"
 TIMEOUT_SECONDS = 2
-# Mistakes in what was asked. Any other refusal, such as a full or a read-only server's, may pass.
+# These errors are bugs in the command. Any other, such as a full server's, may be temporary.
 PERMANENT = re.compile(r"WRONGTYPE|unknown command|user_script:\d+: (?!.*(OOM|READONLY|MISCONF))")
 
 LuaCall = tuple[str, Sequence[str], Sequence[object]]  # a Lua file's name, keys and arguments
@@ -33,7 +33,7 @@ class Connection:
                 socket_connect_timeout=TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 0),
             )
-        except ValueError:  # whose text may hold a part of the password
+        except ValueError:  # its message may contain a part of the password
             raise InvalidError("CRAWL_REDIS_URL must look like redis://:password@host") from None
         self.lua: dict[str, Any] = {
             file.name.removesuffix(".lua"): self.redis.register_script(file.read_text())
@@ -41,7 +41,7 @@ class Connection:
         }
 
     def run_all(self, calls: Sequence[LuaCall]) -> list[Any]:
-        """In one round trip. redis-py's own pipeline would first ask whether it has the scripts."""
+        """Run scripts in one round trip. redis-py's pipeline would first check that they exist."""
         with translate_outages():
             try:
                 return self._send(calls)

@@ -1,4 +1,4 @@
-"""How a domain's answers change the pace at which it is asked."""
+"""Decides how a domain's responses slow down or pause the requests to it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ FIRST_FAILURE_PAUSE = 10.0
 MAX_PAUSE = 300.0
 FAILURES_BEFORE_PAUSE = 10
 MAX_SLOWDOWN = 16.0
-RECOVERY = 0.85
+RECOVERY_FACTOR = 0.85
 
 
 @dataclass(frozen=True)
 class BackoffState:
     strikes: int = 0
-    """Pauses since the last good answer."""
+    """The number of pauses since the last successful response."""
     slowdown: float = 1.0
     """The domain's rate and concurrency are divided by this."""
 
@@ -31,7 +31,7 @@ class BackoffStep:
     pause: float = 0.0
     cause: str = ""
     in_a_row: int = 1
-    """It applies only to the last of so many like it. The ledger counts, since requests overlap."""
+    """The step applies only after this many in a row. The rate limiter counts them, across jobs."""
 
 
 def is_server_failure(status: int | None) -> bool:
@@ -43,7 +43,7 @@ def next_step(
     state: BackoffState, status: int | None, retry_after: float | None = None
 ) -> BackoffStep:
     if not is_server_failure(status):
-        return BackoffStep(BackoffState(slowdown=max(1.0, state.slowdown * RECOVERY)))
+        return BackoffStep(BackoffState(slowdown=max(1.0, state.slowdown * RECOVERY_FACTOR)))
     worse = BackoffState(state.strikes + 1, slowdown=min(2 * state.slowdown, MAX_SLOWDOWN))
     first = FIRST_REFUSAL_PAUSE if status in REFUSALS else FIRST_FAILURE_PAUSE
     pause = exponential(worse.strikes, first=first, maximum=MAX_PAUSE)
@@ -55,7 +55,7 @@ def next_step(
 
 
 def parse_retry_after(value: str, *, date: str, now: datetime) -> float | None:
-    """In seconds. A date is measured against the response's own Date, since clocks differ."""
+    """Return seconds. A date is compared with the response's own Date, since clocks differ."""
     with suppress(ValueError):
         return seconds if (seconds := float(value)) > 0 else None
     if (until := _parse_date(value)) is None:

@@ -1,16 +1,16 @@
 """A job's shared queue of requests, in Redis. Each generation of a job has these keys:
 
-meta          exists for as long as the frontier does; holds its counters
+meta          the frontier's counters; the frontier exists for as long as this key does
 seen          the id of every request that was ever added
-queue:DOMAIN  the priorities at which it has requests waiting
+queue:DOMAIN  the priorities at which the domain has requests waiting
 queue:DOMAIN PRIORITY
-              a list of those, oldest first, each an id and a deflated payload. A list costs next to
-              nothing for each entry. One that has been given back has its payload in ``entries``
+              those requests, oldest first, each an id and a deflated payload. A list has almost no
+              overhead for each entry. A request that was given back has its payload in ``entries``
 entries       by id, each request that has been leased and is not done
-ready         the domains that have a queue, by when their turn comes
-leases        the ids that workers hold, by when the lease ends
-tries         by id, how many workers have died holding it
-suspects      the ids that are on their last try, waiting to be tried alone
+ready         the domains that have a queue, sorted by when each may be served next
+leases        the ids that workers hold, sorted by when the lease expires
+tries         by id, how many workers have crashed while holding the request
+suspects      the ids that are on their last try, each waiting to be run by itself
 """
 
 import json
@@ -21,10 +21,10 @@ from typing import NamedTuple
 from crawlplatform.cluster.connection import PREFIX, Connection, translate_outages
 from crawlplatform.protocol import MAX_CRASHES
 
-START = "start"  # the id of running the spider's start()
+START = "start"  # the id of the entry that stands for running the spider's start()
 LEASE_SECONDS = 10.0
 KEYS = ("meta", "seen", "entries", "leases", "tries", "suspects")
-# What most payloads have. It is part of the layout, and so changes only with the protocol.
+# Text that most payloads contain. Stored payloads need it, so it changes only with the protocol.
 ZLIB_DICTIONARY = (
     b'"method":"POST","body":{"$":["bytes","cookiejar":"playwright":true,"dont_filter":true,'
     b'"rule":0,"link_text":"","callback":"_callback","errback":"_errback","callback":"parse",'
@@ -40,7 +40,7 @@ class FrontierEntry(NamedTuple):
     priority: int
     payload: str
     budget: str = ""
-    """It is dropped if ``most`` entries have been added under this name."""
+    """The entry is dropped if ``most`` entries have already been added under this name."""
     most: int = 0
 
 
@@ -53,30 +53,30 @@ class RequestLease:
 
 @dataclass
 class FrontierExchange:
-    """All of it is safe to repeat."""
+    """One worker's message to exchange.lua, which reads these field names. It is safe to repeat."""
 
     add: list[FrontierEntry] = field(default_factory=list)
     seeding: tuple[str, int] | None = None
-    """Which run of start() this carries a part of, and which part, from 1."""
+    """The id of a run of start(), and the number (from 1) of this batch of its requests."""
     done: list[str] = field(default_factory=list)
     give_back: list[str] = field(default_factory=list)
     renew: list[str] = field(default_factory=list)
     want: int = 0
     per_domain: int = 0
     held: dict[str, int] = field(default_factory=dict)
-    """By domain, what counts against ``per_domain``. It may be below 0."""
+    """For each domain, how many requests count against ``per_domain``. It may be negative."""
     idle: bool = False
-    """Nothing that the worker holds is moving, so it may be given a suspect."""
+    """None of the worker's requests is making progress, so it may be given a suspect."""
     has_suspect: bool = False
     turn: tuple[str, int] | None = None
-    """Which worker this is from, and which of its exchanges, from 1."""
+    """The worker's id, and the number (from 1) of this exchange."""
 
 
 @dataclass(frozen=True)
 class FrontierReply:
     leases: list[RequestLease]
     remaining: int
-    """Queued, snoozed or leased, by anyone."""
+    """The number of requests that are queued, or leased by any worker."""
     budget: str
     """The budget that has cut the crawl short, if one has."""
     forgot: bool = False
@@ -87,10 +87,10 @@ class Frontier:
     def __init__(
         self, connection: Connection, job_id: str, generation: int, *, live: bool = True
     ) -> None:
-        """Unless it is ``live`` it reaches no site, and so passes over a domain's pauses."""
+        """A frontier that is not ``live`` is a replay's, and ignores the domains' pauses."""
         self._redis, self._lua = connection.redis, connection.lua
         self._prefix = f"{PREFIX}:job:{job_id}:{generation}:"
-        self._accounts = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
+        self._domain_prefix = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
 
     def exists(self) -> bool:
         with translate_outages():
@@ -101,7 +101,7 @@ class Frontier:
             self._lua["create_frontier"](args=[self._prefix])
 
     def exchange(self, exchange: FrontierExchange) -> FrontierReply | None:
-        """None if Redis has lost the frontier."""
+        """Return None if Redis has lost the frontier."""
         extras = {
             "domains_held": len(exchange.held),
             "lease_seconds": LEASE_SECONDS,
@@ -111,7 +111,9 @@ class Frontier:
         message = json.dumps(vars(exchange) | extras | {"add": added})
         payloads = [_deflate(entry.payload) for entry in exchange.add]
         with translate_outages():
-            reply = self._lua["exchange"](args=[self._prefix, self._accounts, message, *payloads])
+            reply = self._lua["exchange"](
+                args=[self._prefix, self._domain_prefix, message, *payloads]
+            )
         if not reply:
             return None
         remaining, budget, taken, forgot = reply
@@ -121,7 +123,7 @@ class Frontier:
 
     def free(self) -> None:
         with translate_outages():
-            # With meta gone no worker can write, so nothing is added behind this.
+            # Once meta is gone no worker can write, so no key is added during the cleanup.
             self._redis.unlink(*(self._prefix + name for name in KEYS))
             ready = f"{self._prefix}ready"
             while domains := self._redis.zrange(ready, 0, 999):

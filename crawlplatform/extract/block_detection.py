@@ -1,7 +1,7 @@
-"""Tells a page from what is served in its place: an empty shell, a block page or a CAPTCHA.
+"""Detects a block page, a CAPTCHA, or a page that is empty until its JavaScript has run.
 
-All three have few words and few links, which keeps the check cheap for a real page, and keeps an
-article about CAPTCHAs from being taken for one.
+All three have few words and few links. Checking that first is cheap for a real page, and keeps an
+article about CAPTCHAs from being mistaken for one.
 """
 
 import re
@@ -9,8 +9,8 @@ from enum import Enum
 
 from lxml import etree, html
 
-MOST_LINKS = 40
-MOST_WORDS = 150
+MAX_LINKS = 40
+MAX_WORDS = 150
 FEW_WORDS = 25
 
 
@@ -26,7 +26,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-WALL_WORDS = _any_of(
+BLOCK_WORDS = _any_of(
     r"checking (your browser|if the site connection is secure)",
     r"enable javascript and cookies to continue",
     r"pardon our interruption",
@@ -34,13 +34,13 @@ WALL_WORDS = _any_of(
     r"the requested url was rejected",
     r"(you have|you've|your (ip|request|access)( address)? (has|have)) been blocked",
 )
-WALL_MARKUP = _any_of(r"_cf_chl_opt", r"_Incapsula_Resource\?SWUDNSAI", r"window\.gokuProps")
+BLOCK_MARKUP = _any_of(r"_cf_chl_opt", r"_Incapsula_Resource\?SWUDNSAI", r"window\.gokuProps")
 CAPTCHA_MARKUP = _any_of(r"captcha", r"cf-turnstile")
 CAPTCHA_WIDGET = _any_of(
     r"<(div|form|iframe|img)\b[^<>]{0,500}(captcha|cf-turnstile)", r"captcha-delivery\.com"
 )
-# Apart, since a search is ten times as fast for a pattern that begins with plain text.
-EMPTY_MOUNTS = [
+# These are two patterns because a search is ten times as fast if it starts with literal text.
+EMPTY_ROOT_MARKUP = [
     re.compile(start + rb"[^<>]{0,200}>\s*(Loading|</)")
     for start in (rb"""id=["']?(root|app|__next|__nuxt)\b""", rb"<app-root")
 ]
@@ -52,8 +52,8 @@ CAPTCHA_WORDS = _any_of(
     r"(complete|solve) (the|this) (captcha|security check)",
     r"press (&|and) hold",
 )
-EXCUSE = _any_of(r"\bloading\b", r"went wrong", r"\berror\b", r"failed to", r"try again")
-PLEA = _any_of(
+ERROR_WORDS = _any_of(r"\bloading\b", r"went wrong", r"\berror\b", r"failed to", r"try again")
+ENABLE_JAVASCRIPT = _any_of(
     r"(enable|requires?|needs?|turn on) javascript", r"javascript is (required|disabled)"
 )
 
@@ -67,27 +67,29 @@ FORM_FIELDS = etree.XPath(
     "//textarea[not(contains(@name, 'captcha'))] | //input[@type='password' or @type='email']"
 )
 EMPTY = "[not(*) and (not(normalize-space()) or starts-with(normalize-space(), 'Loading'))]"
-MOUNTS = etree.XPath(
+EMPTY_ROOTS = etree.XPath(
     f"(//app-root | //*[@id='root' or @id='app' or @id='__next' or @id='__nuxt']){EMPTY}"
 )
-SLOTS = etree.XPath(f"(//div | //main | //section | //ul | //ol | //table | //tbody)[@id]{EMPTY}")
+EMPTY_CONTAINERS = etree.XPath(
+    f"(//div | //main | //section | //ul | //ol | //table | //tbody)[@id]{EMPTY}"
+)
 
 
 def symptom_of(status: int, body: bytes, *, rendered: bool = False) -> Symptom | None:
-    """The body is HTML, or is left empty."""
-    plain = Symptom.REFUSAL if status == 403 else None
-    mounts = status == 200 and any(pattern.search(body) for pattern in EMPTY_MOUNTS)
-    if status in (404, 410, 429) or (body.count(b"<a ") > MOST_LINKS and not mounts):
-        return plain
+    """Pass an empty body for a response that is not HTML."""
+    from_status = Symptom.REFUSAL if status == 403 else None
+    has_empty_root = status == 200 and any(pattern.search(body) for pattern in EMPTY_ROOT_MARKUP)
+    if status in (404, 410, 429) or (body.count(b"<a ") > MAX_LINKS and not has_empty_root):
+        return from_status
     try:
         page = html.document_fromstring(body)
     except etree.ParserError:
-        return plain
+        return from_status
     words = " ".join(TEXT(page)).split()
-    if len(words) <= MOST_WORDS and (block := _block(status, page, " ".join(words), body)):
+    if len(words) <= MAX_WORDS and (block := _detect_block(status, page, " ".join(words), body)):
         return block
-    empty = _is_still_empty(page) if rendered else _is_shell(page, words, body)
-    return Symptom.SHELL if status == 200 and empty else plain
+    empty = _is_still_empty(page) if rendered else _needs_javascript(page, words, body)
+    return Symptom.SHELL if status == 200 and empty else from_status
 
 
 def visible_text(body: bytes) -> list[str]:
@@ -97,28 +99,30 @@ def visible_text(body: bytes) -> list[str]:
         return []
 
 
-def _block(status: int, page: html.HtmlElement, text: str, body: bytes) -> Symptom | None:
+def _detect_block(status: int, page: html.HtmlElement, text: str, body: bytes) -> Symptom | None:
     markup = body.decode("latin-1")
-    if WALL_MARKUP.search(markup) or WALL_WORDS.search(text):
+    if BLOCK_MARKUP.search(markup) or BLOCK_WORDS.search(text):
         return Symptom.WALL
-    shown = status in (403, 405, 503) and CAPTCHA_WIDGET.search(markup)
-    asked = CAPTCHA_WORDS.search(text) and CAPTCHA_MARKUP.search(markup)
-    # A login or contact form may have one too, and is still the page that was asked for.
-    return Symptom.CAPTCHA if (shown or asked) and not FORM_FIELDS(page) else None
+    has_widget = status in (403, 405, 503) and CAPTCHA_WIDGET.search(markup)
+    has_prompt = CAPTCHA_WORDS.search(text) and CAPTCHA_MARKUP.search(markup)
+    # A login or contact form may have a CAPTCHA, and is still the page that was asked for.
+    return Symptom.CAPTCHA if (has_widget or has_prompt) and not FORM_FIELDS(page) else None
 
 
-def _is_shell(page: html.HtmlElement, words: list[str], body: bytes) -> bool:
+def _needs_javascript(page: html.HtmlElement, words: list[str], body: bytes) -> bool:
     if not SCRIPTS(page):
         return False
-    if MOUNTS(page):
-        return len(" ".join(PROSE(page)).split()) <= MOST_WORDS
+    if EMPTY_ROOTS(page):
+        return len(" ".join(PROSE(page)).split()) <= MAX_WORDS
     if len(words) < 5 and page.find(".//a") is None and page.find(".//img") is None:
         return True
+    if len(words) >= FEW_WORDS:
+        return False
     writes = b"document.write(" in body
-    return len(words) < FEW_WORDS and bool(writes or SLOTS(page) or PLEA.search(" ".join(words)))
+    return bool(writes or EMPTY_CONTAINERS(page) or ENABLE_JAVASCRIPT.search(" ".join(words)))
 
 
 def _is_still_empty(page: html.HtmlElement) -> bool:
     prose = " ".join(PROSE(page)).split()
-    excuse = len(prose) < FEW_WORDS and EXCUSE.search(" ".join(prose))
-    return bool(SCRIPTS(page)) and bool(not prose or excuse or MOUNTS(page))
+    has_error = len(prose) < FEW_WORDS and ERROR_WORDS.search(" ".join(prose))
+    return bool(SCRIPTS(page)) and bool(not prose or has_error or EMPTY_ROOTS(page))

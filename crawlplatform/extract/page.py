@@ -1,4 +1,4 @@
-"""What a page says of itself, and what it loads."""
+"""Extracts a page's title, description and favicon, and the URLs of the resources that it loads."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,20 +7,20 @@ from urllib.parse import urljoin
 
 from lxml import html
 
-from crawlplatform.extract.document import holds_html, media_type, parse_html
+from crawlplatform.extract.document import is_html_body, media_type, parse_html
 
-MOST_URLS = 1000  # of each kind
-LONGEST_URL = 2048
-LONGEST_TEXT = 2000
-LAZY = ("data-src", "data-lazy-src", "data-original", "data-lazy")
-SETS = ("srcset", "data-srcset", "data-lazy-srcset")
-# A URL may hold commas, so only one at its end, or after its size, ends a candidate.
+MAX_URLS = 1000  # of each kind
+MAX_URL_LENGTH = 2048
+MAX_TEXT_LENGTH = 2000
+LAZY_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
+SRCSET_ATTRIBUTES = ("srcset", "data-srcset", "data-lazy-srcset")
+# A URL in a srcset may contain commas, so only a comma at its end or after its size ends it.
 CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,+(?:\s|$)|\s[^,]*|$)")
 
 
 def describe_page(url: str, content_type: str, body: bytes) -> dict[str, Any]:
-    """``url`` is the one after redirects."""
-    is_html = holds_html(content_type, body)
+    """``url`` is the final URL, after any redirects."""
+    is_html = is_html_body(content_type, body)
     page = parse_html(content_type, body if is_html else b"")
     bases = _absolute(url, page.xpath("//base/@href")[:1])
     base = bases[0] if bases else url
@@ -38,7 +38,7 @@ def describe_page(url: str, content_type: str, body: bytes) -> dict[str, Any]:
 
 
 def _text(text: str) -> str | None:
-    return " ".join(text.split())[:LONGEST_TEXT] or None
+    return " ".join(text.split())[:MAX_TEXT_LENGTH] or None
 
 
 def _meta(page: html.HtmlElement, name: str) -> str | None:
@@ -48,17 +48,16 @@ def _meta(page: html.HtmlElement, name: str) -> str | None:
 
 
 def _linked(page: html.HtmlElement, relation: str) -> Iterator[str]:
-    links = page.iter("link")
-    return (
-        each.get("href", "") for each in links if relation in each.get("rel", "").lower().split()
-    )
+    for link in page.iter("link"):
+        if relation in link.get("rel", "").lower().split():
+            yield link.get("href", "")
 
 
 def _images(page: html.HtmlElement) -> Iterator[str]:
     for tag in page.xpath("//img | //picture//source"):
-        yield from (tag.get(name, "") for name in ("src", *LAZY))
-        for name in SETS:
-            yield from CANDIDATE.findall(tag.get(name, "")[: 50 * LONGEST_URL])
+        yield from (tag.get(name, "") for name in ("src", *LAZY_ATTRIBUTES))
+        for name in SRCSET_ATTRIBUTES:
+            yield from CANDIDATE.findall(tag.get(name, "")[: 50 * MAX_URL_LENGTH])
 
 
 def _absolute(base: str, references: Iterable[str]) -> list[str]:
@@ -68,6 +67,6 @@ def _absolute(base: str, references: Iterable[str]) -> list[str]:
             url = urljoin(base, reference)
         except ValueError:
             continue
-        if url.lower().startswith(("http://", "https://")) and len(url) <= LONGEST_URL:
+        if url.lower().startswith(("http://", "https://")) and len(url) <= MAX_URL_LENGTH:
             found[url] = None
-    return list(found)[:MOST_URLS]
+    return list(found)[:MAX_URLS]

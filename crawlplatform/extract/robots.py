@@ -1,15 +1,15 @@
-"""Reads robots.txt as RFC 9309 has it."""
-
-import codecs
+"""Parses robots.txt as RFC 9309 specifies."""
 
 from protego import Protego
 
+from crawlplatform.text_files import decode
+
 MAX_ROBOTS_BYTES = 500 * 1024
-LONGEST_CRAWL_DELAY = 3600.0
+MAX_CRAWL_DELAY = 3600.0
 
 
 def within_limit(body: bytes) -> bytes:
-    """Cut at the end of a line, since half of a rule would be a different rule."""
+    """Truncate at the end of a line, since half of a rule would be a different rule."""
     if len(body) <= MAX_ROBOTS_BYTES:
         return body
     head = body[: MAX_ROBOTS_BYTES + 1]
@@ -18,12 +18,11 @@ def within_limit(body: bytes) -> bytes:
 
 class Robots:
     def __init__(self, body: bytes, bot_name: str) -> None:
-        # Protego takes a BOM for part of the first line, and so misses the first group.
-        wide = body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        self._rules = Protego.parse(body.decode("utf-16" if wide else "utf-8-sig", "replace"))
+        # decode() strips a BOM, which would make Protego miss the first group.
+        self._rules = Protego.parse(decode(body, errors="replace"))
         self._bot_name = bot_name
         delay = self._rules.crawl_delay(bot_name) or 0
-        self.crawl_delay = min(delay, LONGEST_CRAWL_DELAY) if delay > 0 else 0.0
+        self.crawl_delay = min(delay, MAX_CRAWL_DELAY) if delay > 0 else 0.0
 
     def allows(self, url: str) -> bool:
         return bool(self._rules.can_fetch(url, self._bot_name))

@@ -12,26 +12,26 @@ GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
-class Listing:
+class SitemapUrls:
     pages: list[str] = field(default_factory=list)
     sitemaps: list[str] = field(default_factory=list)
 
 
-def read_sitemap(body: bytes) -> Listing:
-    """XML, an index or plain text, gzipped or not. Anything else lists nothing."""
+def read_sitemap(body: bytes) -> SitemapUrls:
+    """Read an XML sitemap, an index or a text list, gzipped or not. Anything else has no URLs."""
     if body.startswith(GZIP_MAGIC):
         body = _gunzip(body)
     body = body.removeprefix(codecs.BOM_UTF8).lstrip()
     if body.startswith((b"http://", b"https://")):
-        return Listing(pages=body.decode(errors="replace").split())
+        return SitemapUrls(pages=body.decode(errors="replace").split())
     try:
         sitemap = Sitemap(body)
         urls = [entry["loc"] for entry in sitemap if entry["loc"]]
     except (XMLSyntaxError, StopIteration, UnicodeDecodeError):
-        return Listing()
+        return SitemapUrls()
     if sitemap.type == "sitemapindex":
-        return Listing(sitemaps=urls)
-    return Listing(pages=urls if sitemap.type == "urlset" else [])
+        return SitemapUrls(sitemaps=urls)
+    return SitemapUrls(pages=urls if sitemap.type == "urlset" else [])
 
 
 def _gunzip(body: bytes) -> bytes:

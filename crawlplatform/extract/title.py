@@ -1,4 +1,4 @@
-"""A page's title, without the cost of a tree for the whole page."""
+"""Extracts a page's title without the cost of parsing the whole page."""
 
 import re
 
@@ -10,7 +10,7 @@ PARSER = etree.HTMLParser(encoding="utf-8", huge_tree=True)
 
 
 def title_of(text: str) -> str | None:
-    """The first end tag may be a picture's, or in a script. Only then is the rest read."""
+    """Parse up to the first </title>, and further only if that one is in an SVG or a script."""
     end = END.search(text)
     return (end and _title(text[: end.end()])) or _title(text) or None
 

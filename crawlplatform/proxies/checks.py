@@ -1,4 +1,4 @@
-"""Asks a proxy whether it works. Each check blocks, and returns what is wrong or nothing."""
+"""Checks whether a proxy works. Each check blocks, and returns the problem or an empty string."""
 
 import http.client
 import socket
@@ -21,23 +21,29 @@ def check_connection(proxy: Proxy) -> str:
 
 
 def check_answer(proxy: Proxy) -> str:
-    """With a request that is for the proxy itself, so that no site sees it. Any answer will do."""
-    return check_connection(proxy) or _complaint(_ask(proxy, "OPTIONS", "*"), worst=599)
+    """Send a request to the proxy itself, so that no site sees it. Any status but a login error
+    passes.
+    """
+    return check_connection(proxy) or _describe_status(
+        _status_of(proxy, "OPTIONS", "*"), max_status=599
+    )
 
 
 def check_url(proxy: Proxy, url: str) -> str:
-    return check_connection(proxy) or _complaint(_ask(proxy, "GET", url), worst=399)
+    return check_connection(proxy) or _describe_status(
+        _status_of(proxy, "GET", url), max_status=399
+    )
 
 
-def _complaint(status: int | None, *, worst: int) -> str:
+def _describe_status(status: int | None, *, max_status: int) -> str:
     if status is None:
         return "it does not answer"
-    if status in (401, 407):  # tinyproxy answers a wrong password with the former
+    if status in (401, 407):  # tinyproxy answers a wrong password with 401
         return BAD_LOGIN
-    return f"the check's URL gives HTTP {status} through it" if status > worst else ""
+    return f"the check's URL gives HTTP {status} through it" if status > max_status else ""
 
 
-def _ask(proxy: Proxy, method: str, target: str) -> int | None:
+def _status_of(proxy: Proxy, method: str, target: str) -> int | None:
     headers = {"Proxy-Authorization": proxy.authorization} if proxy.login else {}
     url = urlsplit(target)
     kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection

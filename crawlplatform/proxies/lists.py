@@ -1,4 +1,4 @@
-"""Reads lists of proxies as providers hand them out. No error repeats a line: it has a password."""
+"""Parses proxy lists in providers' formats. Errors never quote a line: it may have a password."""
 
 import re
 from urllib.parse import unquote
@@ -9,14 +9,14 @@ from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Tier
 from crawlplatform.rules.rates import interval_of
 from crawlplatform.text_files import numbered_lines, text_or_file
 
-LONGEST_LINE = 1000
-MOST_COMPLAINTS = 5
+MAX_LINE_LENGTH = 1000
+MAX_ERRORS = 5
 
 ADDRESS = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[0-9]{1,5})"
 LOGIN = r"(?P<login>[^:]+:.*)"
-SHAPES = [
-    re.compile(shape)
-    for shape in (
+FORMATS = [
+    re.compile(pattern)
+    for pattern in (
         rf"{ADDRESS}/?",
         rf"{ADDRESS}[:@]{LOGIN}",
         rf"{LOGIN}@{ADDRESS}/?",
@@ -26,31 +26,31 @@ SHAPES = [
 ]
 REAL_HOST = re.compile(r"localhost|\[.*|(\d+\.){3}\d+|.+\.[A-Za-z]{2,}")
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]{1,9})://")
-WRITE_IT = "write host:port, host:port:user:password or user:password@host:port"
+FORMAT_HINT = "write host:port, host:port:user:password or user:password@host:port"
 
 
 def parse_proxies(
     text: str, *, tier: Tier = Tier.DATACENTER, rate: str | None = None
 ) -> list[Proxy]:
-    """The tier and the rate are for lines that do not have their own."""
-    found, complaints = {}, []
+    """``tier`` and ``rate`` are the defaults for lines that do not set their own."""
+    found, errors = {}, []
     for number, line in numbered_lines(text):
         try:
             proxy = _parse_line(line, tier, rate)
             found[proxy.id] = proxy
         except ValueError as error:
-            complaints.append(f"line {number}: {error}")
+            errors.append(f"line {number}: {error}")
         if len(found) > MAX_PROXIES:
             raise TooLargeError(f"there are over {MAX_PROXIES:,} proxies; use fewer")
-        if len(complaints) == MOST_COMPLAINTS:
+        if len(errors) == MAX_ERRORS:
             break
-    if complaints:
-        raise InvalidError(". ".join(complaints))
+    if errors:
+        raise InvalidError(". ".join(errors))
     return list(found.values())
 
 
 def proxies_in_variable(value: str) -> list[Proxy]:
-    """CRAWL_PROXIES: a file's path, or proxies on a line each, or separated by commas."""
+    """Parse CRAWL_PROXIES: a file's path, or proxies separated by newlines or commas."""
     try:
         text = text_or_file(value)
         return parse_proxies(text if text != value or "\n" in text else text.replace(",", "\n"))
@@ -59,9 +59,9 @@ def proxies_in_variable(value: str) -> list[Proxy]:
 
 
 def _parse_line(line: str, tier: Tier, rate: str | None) -> Proxy:
-    if len(line) > LONGEST_LINE or not "".join(line.split()).isprintable():
-        raise ValueError(f"it is over {LONGEST_LINE:,} characters, or is not text")
-    if line[0] == line[-1] == '"':  # as a spreadsheet saves it
+    if len(line) > MAX_LINE_LENGTH or not "".join(line.split()).isprintable():
+        raise ValueError(f"it is over {MAX_LINE_LENGTH:,} characters, or is not text")
+    if line[0] == line[-1] == '"':  # a spreadsheet quotes the line
         line = line[1:-1].replace('""', '"')
     entry, *options = line.split() or [""]
     for option in options:
@@ -86,7 +86,7 @@ def _split(entry: str) -> tuple[str, int, str]:
                 "take the provider's http:// address, which carries HTTPS too"
             )
         entry = entry[scheme.end() :]
-    found = _likeliest(entry, is_url=bool(scheme))
+    found = _best_match(entry, is_url=bool(scheme))
     login = found.groupdict().get("login", "")
     if scheme and found.start("host"):  # only a URL has percent escapes
         login = unquote(login)
@@ -95,14 +95,14 @@ def _split(entry: str) -> tuple[str, int, str]:
     try:
         host = normal_host(found["host"])
     except ValueError:
-        raise ValueError(f"its host is not a name or an address; {WRITE_IT}") from None
+        raise ValueError(f"its host is not a name or an address; {FORMAT_HINT}") from None
     return host, int(found["port"]), login if ":" in login or not login else f"{login}:"
 
 
-def _likeliest(entry: str, *, is_url: bool) -> re.Match[str]:
-    matches = [found for shape in SHAPES if (found := shape.fullmatch(entry))]
+def _best_match(entry: str, *, is_url: bool) -> re.Match[str]:
+    matches = [found for pattern in FORMATS if (found := pattern.fullmatch(entry))]
     if not matches:
-        raise ValueError(f"it is not a proxy; {WRITE_IT}")
+        raise ValueError(f"it is not a proxy; {FORMAT_HINT}")
     # In "user:1234:..." the first two parts also look like an address, but not like a real one.
     real = [found for found in matches if REAL_HOST.fullmatch(found["host"])] or matches
     if is_url and (

@@ -11,13 +11,13 @@ from crawlplatform.rules.proxy import Proxy
 from crawlplatform.rules.rates import Rate, interval_of
 
 DEFAULT = "*"
-# They describe one connection or one body, so a fixed value would break requests.
+# These describe one connection or one body, so a fixed value would break requests.
 RESERVED_HEADERS = re.compile(
     r"host|connection|content-length|transfer-encoding|upgrade|proxy-.*", re.IGNORECASE
 )
 
 
-def _sendable(headers: dict[str, str]) -> dict[str, str]:
+def _validate_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) or RESERVED_HEADERS.fullmatch(name):
             raise ValueError(f"{name[:64]!r} is not a header that a rule can set")
@@ -26,19 +26,19 @@ def _sendable(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
-Headers = Annotated[dict[str, str], Field(max_length=32), AfterValidator(_sendable)]
+Headers = Annotated[dict[str, str], Field(max_length=32), AfterValidator(_validate_headers)]
 EscalationStep = Literal["browser", "residential"]
 
 
 class Rule(BaseModel):
-    """What it leaves out comes from its parent domain's rule, and then from the rule ``*``."""
+    """A domain's rule. Unset keys come from its parent domain's rule, then from the rule ``*``."""
 
     rate: Rate | None = None
     concurrency: int | None = Field(default=None, ge=1, le=10_000)
     paused: bool | None = None
     headers: Headers | None = Field(default=None, repr=False)
     ladder: list[EscalationStep] | None = Field(
-        default=None, description="What a block may lead to."
+        default=None, description="The steps to try, in order, when a request is blocked."
     )
 
 
@@ -55,7 +55,7 @@ class DomainLimit:
 
 
 class Rules(BaseModel):
-    """All that an operator can change under a running job."""
+    """The configuration that an operator can change while a job is running."""
 
     revision: int = 0
     domains: dict[str, Rule] = {}
@@ -71,7 +71,7 @@ class Rules(BaseModel):
         return registrable
 
     def limit_of(self, domain: str) -> DomainLimit:
-        rules = self._lineage(domain)
+        rules = self._matching_rules(domain)
         return DomainLimit(
             domain,
             rate=next((rule.rate for rule in rules if rule.rate), "1/s"),
@@ -80,14 +80,14 @@ class Rules(BaseModel):
         )
 
     def headers_of(self, domain: str) -> dict[str, str]:
-        nearest_last = (rule.headers or {} for rule in reversed(self._lineage(domain)))
+        nearest_last = (rule.headers or {} for rule in reversed(self._matching_rules(domain)))
         return {name.title(): value for each in nearest_last for name, value in each.items()}
 
     def ladder_of(self, domain: str) -> list[EscalationStep]:
-        stated = (rule.ladder for rule in self._lineage(domain) if rule.ladder is not None)
+        stated = (rule.ladder for rule in self._matching_rules(domain) if rule.ladder is not None)
         return next(stated, ["browser"])
 
-    def _lineage(self, domain: str) -> list[Rule]:
+    def _matching_rules(self, domain: str) -> list[Rule]:
         labels = domain.split(".")
         names = [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
         return [self.domains[name] for name in names if name in self.domains]

@@ -1,4 +1,4 @@
-"""What a proxy is."""
+"""The model of a proxy."""
 
 import base64
 from enum import StrEnum
@@ -13,7 +13,7 @@ MAX_PROXIES = 10_000
 
 
 class Tier(StrEnum):
-    """The cheapest first."""
+    """The kinds of proxy, cheapest first."""
 
     DATACENTER = "datacenter"
     RESIDENTIAL = "residential"
@@ -29,7 +29,7 @@ class Proxy(BaseModel, frozen=True):
 
     @cached_property
     def id(self) -> str:
-        """Of the whole login, since providers choose the exit by a part of the name or password."""
+        """The id covers the login, since providers pick the exit node by a part of it."""
         return sha256(f"{self.login}@{self.address}".encode()).hexdigest()[:12]
 
     @property

@@ -14,7 +14,7 @@ ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,{}*/*;q=0.8"
 
 @dataclass(frozen=True)
 class ClientHints:
-    """What a browser of the Chromium family says about itself beside its user agent."""
+    """The values of the Sec-CH-UA headers that a Chromium-based browser sends."""
 
     brands: dict[str, str]
     platform: str
@@ -26,7 +26,7 @@ def default_agent(bot_name: str) -> str:
 
 
 def agents_in_variable(value: str) -> list[str]:
-    """CRAWL_USER_AGENTS: a file's path, or agents separated by "|" or newlines."""
+    """Parse CRAWL_USER_AGENTS: a file's path, or agents separated by "|" or newlines."""
     agents: list[str] = []
     for number, line in numbered_lines(text_or_file(value).replace("|", "\n")):
         if not re.fullmatch(r"[ -~]{1,512}", line) or len(agents) == MAX_AGENTS:
@@ -42,10 +42,10 @@ def hints_of(agent: str) -> ClientHints | None:
     if not (chrome := re.search(r"Chrome/(\d+)", agent)):
         return None
     edge = re.search(r"EdgA?/(\d+)", agent)
-    own = {"Microsoft Edge": edge[1]} if edge else {"Google Chrome": chrome[1]}
+    brand = {"Microsoft Edge": edge[1]} if edge else {"Google Chrome": chrome[1]}
     platform = next((name for sign, name in PLATFORMS.items() if sign in agent), "Linux")
     return ClientHints(
-        {"Chromium": chrome[1], **own, "Not_A Brand": "24"}, platform, "Mobile" in agent
+        {"Chromium": chrome[1], **brand, "Not_A Brand": "24"}, platform, "Mobile" in agent
     )
 
 

@@ -1,4 +1,4 @@
-"""Listings from the practice cinema, which draws them with JavaScript."""
+"""Listings from the practice cinema, which renders them with JavaScript."""
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scrapy import Request, Spider
 from scrapy.http import Response
 
 SHOWING = "article.showing"
-# Nothing here mentions a browser. A page that lacks what is expected is fetched again with one.
+# If a page has no match for this selector, the platform fetches it again with a browser.
 EXPECTING = {"crawl_expect": SHOWING}
 
 
@@ -17,13 +17,13 @@ EXPECTING = {"crawl_expect": SHOWING}
 class Showing:
     film: str
     starts: datetime
-    """On the cinema's own clock."""
+    """In the cinema's local time."""
     screen: int
 
 
 class CinemaSpider(Spider):
     name = "cinema"
-    # The practice cinema is ours to hurry. This is for `scrapy crawl`; a cluster has its own rules.
+    # The practice site can take a high rate. Only `scrapy crawl` uses this, not a cluster.
     custom_settings = {"CRAWL_DOMAINS": {"localhost": {"rate": "10/s"}}}
 
     def __init__(self, url: str = "http://localhost:8802", **kwargs: Any) -> None:
@@ -34,7 +34,7 @@ class CinemaSpider(Spider):
         yield Request(self.url, self.parse_day, meta=EXPECTING)
 
     def parse_day(self, response: Response) -> Iterator[Showing | Request]:
-        # Indexing raises where get() would return nothing, so changed markup turns the job red.
+        # Unlike get(), indexing raises if nothing matches, so changed markup fails the job.
         day = response.css("h1 time::text")[0].get()
         for card in response.css(SHOWING):
             yield Showing(

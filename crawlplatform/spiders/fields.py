@@ -8,8 +8,8 @@ from scrapy.http import Response
 EXTRACTS = ("page", "product")
 
 
-def checked_extract(name: object) -> str:
-    """Empty if there is nothing to extract."""
+def check_extract(name: object) -> str:
+    """Return the extractor's name, or "" if there is nothing to extract."""
     if name and name not in EXTRACTS:
         raise ValueError(f"extract must be {' or '.join(EXTRACTS)}, not {name!r}")
     return str(name or "")

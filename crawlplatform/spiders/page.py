@@ -1,4 +1,4 @@
-"""Describes any one page. It is what answers POST /crawl."""
+"""Fetches and describes any one page. POST /crawl runs this spider."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from scrapy.http import Response
 from crawlplatform import Task, TaskSpider
 from crawlplatform.meta import ENGINE
 from crawlplatform.request_state import trip_of
-from crawlplatform.spiders.fields import checked_extract, extracted_fields
+from crawlplatform.spiders.fields import check_extract, extracted_fields
 
 
 class PageSpider(TaskSpider):
@@ -17,8 +17,8 @@ class PageSpider(TaskSpider):
 
     name = "page"
     custom_settings = {
-        "CRAWL_PUBLIC_ONLY": True,  # its URLs come from strangers
-        # Somebody is waiting for the answer.
+        "CRAWL_PUBLIC_ONLY": True,  # its URLs are untrusted
+        # The caller is waiting for the result, so give up early.
         "CRAWL_ROBOTS_PATIENCE": 0,
         "DOWNLOAD_TIMEOUT": 30,
         "RETRY_TIMES": 1,
@@ -28,7 +28,7 @@ class PageSpider(TaskSpider):
 
     def requests_for(self, task: Task) -> Iterator[Request]:
         extracts = ["page"]
-        if checked_extract(task.data.get("extract")) == "product":
+        if check_extract(task.data.get("extract")) == "product":
             extracts.append("product")
         meta = {ENGINE: task.data.get("engine")}
         yield Request(task.key, meta=meta, cb_kwargs={"extracts": extracts})

@@ -17,15 +17,14 @@ class Parcel:
     id: str
     address: str
     acres: Decimal
-    taxes: dict[str, Decimal]
-    """By year."""
+    taxes: dict[str, Decimal]  # by year
 
 
 class ParcelsSpider(TaskSpider):
     """``scrapy crawl parcels -a tasks=demo/parcels.csv -O parcels.jsonl``"""
 
     name = "parcels"
-    # The practice county is ours to hurry. This is for `scrapy crawl`; a cluster has its own rules.
+    # The practice site can take a high rate. Only `scrapy crawl` uses this, not a cluster.
     custom_settings = {"CRAWL_DOMAINS": {"127.0.0.1": {"rate": "10/s"}}}
 
     def __init__(self, url: str = "http://127.0.0.1:8803", **kwargs: Any) -> None:
@@ -33,24 +32,20 @@ class ParcelsSpider(TaskSpider):
         self.url = url
 
     def requests_for(self, task: Task) -> Iterator[Request]:
-        """A 404 is an answer: the task succeeds, with no item."""
-        yield Request(
-            urljoin(self.url, "/parcel?" + urlencode({"id": task.key})), self.parse_parcel
-        )
+        """If the site answers 404, the task succeeds with no item."""
+        query = urlencode({"id": task.key})
+        yield Request(urljoin(self.url, f"/parcel?{query}"), self.parse_parcel)
 
     def parse_parcel(self, response: Response) -> Iterator[Request]:
-        # Indexing raises where get() would return nothing, so changed markup fails the task.
+        # Unlike get(), indexing raises if nothing matches, so changed markup fails the task.
         parcel = Parcel(
             id=response.meta["crawl_task"].key,
             address=response.css(".address::text")[0].get(),
             acres=Decimal(response.css(".acres::text")[0].get()),
             taxes={},
         )
-        yield response.follow(
-            response.css("a.taxes::attr(href)")[0].get(),
-            self.parse_taxes,
-            cb_kwargs={"parcel": parcel},
-        )
+        link = response.css("a.taxes::attr(href)")[0].get()
+        yield response.follow(link, self.parse_taxes, cb_kwargs={"parcel": parcel})
 
     def parse_taxes(self, response: Response, parcel: Parcel) -> Iterator[Parcel]:
         for row in response.css("tr"):

@@ -34,7 +34,7 @@ class ShopSpider(Spider):
     """Every product in the catalogue or, with ``-a search=kettle``, the results of a search."""
 
     name = "shop"
-    # The practice shop is ours to hurry. This is for `scrapy crawl`; a cluster has its own rules.
+    # The practice site can take a high rate. Only `scrapy crawl` uses this, not a cluster.
     custom_settings = {"CRAWL_DOMAINS": {"127.0.0.1": {"rate": "10/s"}}}
 
     def __init__(self, url: str = "http://127.0.0.1:8801", search: str = "", **kwargs: Any) -> None:
@@ -44,9 +44,8 @@ class ShopSpider(Spider):
 
     async def start(self) -> AsyncIterator[Request]:
         if self.search:
-            yield Request(
-                urljoin(self.url, "/search?" + urlencode({"q": self.search})), self.parse_results
-            )
+            query = urlencode({"q": self.search})
+            yield Request(urljoin(self.url, f"/search?{query}"), self.parse_results)
         else:
             yield Request(self.url, self.parse_home)
 
@@ -80,7 +79,7 @@ class ShopSpider(Spider):
 
 
 def _read_card(card: Selector, response: Response) -> dict[str, Any]:
-    """What is not found stays empty, and raises nothing.
+    """A field that is not found stays empty, and does not raise.
 
     The job's checks then name the field, and the crawl still reaches every page for the archive.
     """

@@ -21,7 +21,7 @@ from crawlplatform.extract.sitemap import read_sitemap
 from crawlplatform.extract.title import title_of
 from crawlplatform.masking import mask_url
 from crawlplatform.meta import BUDGET, BUDGET_STAT, ENGINE, GONE, OPTIONAL, TASK
-from crawlplatform.spiders.fields import checked_extract, extracted_fields
+from crawlplatform.spiders.fields import check_extract, extracted_fields
 
 MAX_SITEMAPS = 1000
 SITE = "site"  # a meta key: the domain to stay on
@@ -37,7 +37,7 @@ class SiteSpider(TaskSpider):
     partial_tasks = True
     custom_settings = {
         "CRAWL_RESUME": True,
-        # Neither has anything to do here, and each would look at every link.
+        # These two middlewares are not needed here, and would slow down every link.
         "DOWNLOADER_MIDDLEWARES": {"scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None},
         "SPIDER_MIDDLEWARES": {
             "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None
@@ -56,13 +56,13 @@ class SiteSpider(TaskSpider):
         _job: str = "",
     ) -> None:
         super().__init__(tasks=tasks, column=column, _job=_job)
-        self.url = url and _web_address(url)
-        self.depth = _whole_number("depth", depth, least=0)
-        self.max_pages = _whole_number("max_pages", max_pages, least=1)
-        self.extract = checked_extract(extract)
-        # Without a worker, which would keep these for the frontier or for each task.
-        self._spent: dict[str, set[str]] = defaultdict(set)
-        self._home = ""
+        self.url = url and _check_url(url)
+        self.depth = _whole_number("depth", depth, minimum=0)
+        self.max_pages = _whole_number("max_pages", max_pages, minimum=1)
+        self.extract = check_extract(extract)
+        # These are for a plain crawl. On a node, the frontier or the task keeps this state.
+        self._counted: dict[str, set[str]] = defaultdict(set)
+        self._start_url = ""
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
@@ -71,36 +71,36 @@ class SiteSpider(TaskSpider):
         return spider
 
     async def start(self) -> AsyncIterator[Request]:
-        # With no site, because it may redirect to another domain. Scrapy's own duplicate filter
-        # would drop it if it redirected to itself, as it may to set a cookie.
-        for request in self._pages([_web_address(self.url)], "", 0, self.max_pages):
+        # The start URL is tied to no site, since it may redirect to another domain. It also skips
+        # Scrapy's duplicate filter, since it may redirect to itself to set a cookie.
+        for request in self._pages([_check_url(self.url)], "", 0, self.max_pages):
             yield self._unfiltered(request)
 
     def requests_for(self, task: Task) -> Iterator[Request]:
-        """Its key is a URL or a domain. Its columns may stand in for the other arguments."""
-        self._extract(task)  # a wrong one fails the task before anything is fetched
+        """The task's key is a URL or a domain. Its columns override the spider's arguments."""
+        self._extract(task)  # a bad value fails the task before anything is fetched
         url = task.key if "://" in task.key else f"https://{task.key}"
-        return self._pages([_web_address(url)], "", 0, self._bounds(task)[1])
+        return self._pages([_check_url(url)], "", 0, self._limits(task)[1])
 
-    def _bounds(self, task: Task | None) -> tuple[int, int]:
-        own = task.data if task else {}
+    def _limits(self, task: Task | None) -> tuple[int, int]:
+        overrides = task.data if task else {}
         return (
-            _whole_number("depth", own.get("depth", self.depth), least=0),
-            _whole_number("max_pages", own.get("max_pages", self.max_pages), least=1),
+            _whole_number("depth", overrides.get("depth", self.depth), minimum=0),
+            _whole_number("max_pages", overrides.get("max_pages", self.max_pages), minimum=1),
         )
 
     def _extract(self, task: Task | None) -> str:
-        return checked_extract(task and task.data.get("extract")) or self.extract
+        return check_extract(task and task.data.get("extract")) or self.extract
 
     def parse_page(self, response: Response, depth: int) -> Iterator[dict[str, Any] | Request]:
-        deepest, max_pages = self._bounds(response.meta.get(TASK))
-        plain = not self.settings.getbool("CRAWL_HAS_WORKER")
-        if plain and response.request and response.request.dont_filter and depth == 0:
-            self._home = canonicalize_url(response.url)
-        elif self._home and canonicalize_url(response.url) == self._home:
+        max_depth, max_pages = self._limits(response.meta.get(TASK))
+        has_no_worker = not self.settings.getbool("CRAWL_HAS_WORKER")
+        if has_no_worker and response.request and response.request.dont_filter and depth == 0:
+            self._start_url = canonicalize_url(response.url)
+        elif self._start_url and canonicalize_url(response.url) == self._start_url:
             return  # the one page that the duplicate filter has not seen
         yield _item(response, depth, self._extract(response.meta.get(TASK)))
-        if depth >= deepest:
+        if depth >= max_depth:
             return
         site = domain_of(response.url)
         yield from self._pages(new_links(self, response), site, depth + 1, max_pages)
@@ -117,7 +117,7 @@ class SiteSpider(TaskSpider):
     def parse_sitemap(self, response: Response) -> Iterator[Request]:
         listing, site = read_sitemap(response.body), response.meta[SITE]
         yield from self._sitemaps(listing.sitemaps, site, guessed=False)
-        yield from self._pages(listing.pages, site, 1, self._bounds(response.meta.get(TASK))[1])
+        yield from self._pages(listing.pages, site, 1, self._limits(response.meta.get(TASK))[1])
 
     def _page_failed(self, failure: Failure) -> Iterator[dict[str, Any]]:
         request: Request = failure.request  # type: ignore[attr-defined]
@@ -140,50 +140,50 @@ class SiteSpider(TaskSpider):
             yield self._unfiltered(Request(url, self.parse_sitemap, meta=meta))
 
     def _unfiltered(self, request: Request) -> Request:
-        """Past Scrapy's duplicate filter, which may have seen the URL as a page's link."""
+        """Skip Scrapy's duplicate filter, which may have seen the URL as a page's link."""
         return request.replace(dont_filter=not self.settings.getbool("CRAWL_HAS_WORKER"))
 
-    def _pages(self, urls: Iterable[str], site: str, depth: int, most: int) -> Iterator[Request]:
-        for url in self._allowed(urls, site, "max_pages", most):
+    def _pages(self, urls: Iterable[str], site: str, depth: int, limit: int) -> Iterator[Request]:
+        for url in self._allowed(urls, site, "max_pages", limit):
             yield Request(
                 url,
                 self.parse_page,
                 errback=self._page_failed,
                 cb_kwargs={"depth": depth},
-                meta={SITE: site, BUDGET: ["max_pages", most]},
+                meta={SITE: site, BUDGET: ["max_pages", limit]},
                 priority=-depth,
             )
 
-    def _allowed(self, urls: Iterable[str], site: str, budget: str, most: int) -> Iterator[str]:
-        """Those of the URLs that are on the site and, without a worker, new and within budget."""
-        found = (url.partition("#")[0] for url in urls if _is_on(site, url))
+    def _allowed(self, urls: Iterable[str], site: str, budget: str, limit: int) -> Iterator[str]:
+        """Yield the URLs that are on the site and, in a plain crawl, new and within budget."""
+        found = (url.partition("#")[0] for url in urls if _is_on_site(site, url))
         if self.settings.getbool("CRAWL_HAS_WORKER"):
             yield from found
             return
-        spent = self._spent[budget]
+        counted = self._counted[budget]
         for url in found:
-            if (key := canonicalize_url(url)) in spent or key == self._home:
+            if (key := canonicalize_url(url)) in counted or key == self._start_url:
                 continue
-            if len(spent) >= most:
-                self.crawler.stats.set_value(BUDGET_STAT, f"{budget} = {most}")
+            if len(counted) >= limit:
+                self.crawler.stats.set_value(BUDGET_STAT, f"{budget} = {limit}")
                 return
-            spent.add(key)
+            counted.add(key)
             yield url
 
     def _keep_on_site(self, request: Request) -> None:
-        """For redirects."""
-        if not _is_on(request.meta.get(SITE, ""), request.url):
+        """Drop redirects that leave the site."""
+        if not _is_on_site(request.meta.get(SITE, ""), request.url):
             raise IgnoreRequest("it leads off the site")
 
 
-def _is_on(site: str, url: str) -> bool:
-    own = _site_of(url[: url.find("/", len("https://")) + 1] or url)
-    return bool(own) and site in ("", own)
+def _is_on_site(site: str, url: str) -> bool:
+    url_site = _site_of(url[: url.find("/", len("https://")) + 1] or url)
+    return bool(url_site) and site in ("", url_site)
 
 
 @lru_cache(maxsize=4096)
 def _site_of(origin: str) -> str:
-    return domain_of(origin) if _is_web_address(origin) else ""
+    return domain_of(origin) if _is_http_url(origin) else ""
 
 
 def _item(response: Response, depth: int, extract: str) -> dict[str, Any]:
@@ -192,7 +192,7 @@ def _item(response: Response, depth: int, extract: str) -> dict[str, Any]:
     return item | extracted_fields(extract, response)
 
 
-def _is_web_address(url: str) -> bool:
+def _is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -200,13 +200,13 @@ def _is_web_address(url: str) -> bool:
         return False
 
 
-def _web_address(url: str) -> str:
-    if not _is_web_address(url.strip()):
+def _check_url(url: str) -> str:
+    if not _is_http_url(url.strip()):
         raise ValueError(f"url must be an address such as https://example.com, not {url!r}")
     return urldefrag(url.strip()).url
 
 
-def _whole_number(name: str, text: object, *, least: int) -> int:
-    if not (str(text).isdecimal() and int(str(text)) >= least):
-        raise ValueError(f"{name} must be a whole number from {least} up, not {text!r}")
+def _whole_number(name: str, text: object, *, minimum: int) -> int:
+    if not (str(text).isdecimal() and int(str(text)) >= minimum):
+        raise ValueError(f"{name} must be a whole number from {minimum} up, not {text!r}")
     return int(str(text))

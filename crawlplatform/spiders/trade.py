@@ -14,7 +14,7 @@ class TradeSpider(Spider):
     """``SHOP_PASSWORD="open sesame" scrapy crawl trade``, or a job with that secret."""
 
     name = "trade"
-    # The practice shop is ours to hurry. This is for `scrapy crawl`; a cluster has its own rules.
+    # The practice site can take a high rate. Only `scrapy crawl` uses this, not a cluster.
     custom_settings = {"CRAWL_DOMAINS": {"127.0.0.1": {"rate": "10/s"}}}
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Reads a file of tasks as people save it, in flat memory. It never guesses a column."""
+"""Reads a file of tasks as people save it, in constant memory. An ambiguous column is an error."""
 
 import json
 import re
@@ -21,8 +21,8 @@ KEY_NAME = re.compile(
     r"|parcels?[ _-]?(ids?|no\.?|num|number|#)?",
     re.IGNORECASE,
 )
-# These count only for the first column: further on, "Owner ID" is no task's key.
-FIRST_NAME = re.compile(
+# These name the key only in the first column. Further right, "Owner ID" is just data.
+FIRST_COLUMN_NAME = re.compile(
     r"[^\W\d]+[ _-](id|url|domain|name)s?|keywords?|name|no\.?|number", re.IGNORECASE
 )
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
@@ -39,45 +39,47 @@ def read_tasks(file: IO[bytes], column: str = "") -> Iterator[Entry]:
         raise InvalidError("this is an old or a locked Excel file; save it as .xlsx or CSV")
     lines = text_lines(file)
     sample = list(islice(lines, SAMPLE_ROWS))
-    first = next((line.strip() for line in sample if _says_something(line)), "")
+    first = next((line.strip() for line in sample if _has_content(line)), "")
     lines = chain(sample, lines)
     if column == WHOLE_LINE:
         return _from_rows(((n, [line.strip()]) for n, line in enumerate(lines, 1)), "1")
     if first.startswith(("{", "[")):
         return _from_json(lines, column)
-    return _from_rows(text_rows(lines, sample, lambda cell: bool(_named([cell], column))), column)
+    return _from_rows(
+        text_rows(lines, sample, lambda cell: bool(_key_candidates([cell], column))), column
+    )
 
 
-def checked(key: object, data: dict[str, Any], place: str) -> Entry:
+def _validate(key: object, data: dict[str, Any], where: str) -> Entry:
     if isinstance(key, bool) or not isinstance(key, str | int):
-        raise InvalidError(f"{place}: its key must be text or a whole number")
+        raise InvalidError(f"{where}: its key must be text or a whole number")
     if not (text := str(key).strip()):
-        raise InvalidError(f"{place}: it has no key; fill that in, or remove the row")
+        raise InvalidError(f"{where}: it has no key; fill that in, or remove the row")
     if len(text) > MAX_KEY_LENGTH or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
-        raise InvalidError(f"{place}: a key is one line of up to {MAX_KEY_LENGTH:,} characters")
+        raise InvalidError(f"{where}: a key is one line of up to {MAX_KEY_LENGTH:,} characters")
     others = json.dumps(data, ensure_ascii=False)
     if re.search(r"[\ud800-\udfff]", others):
-        raise InvalidError(f"{place}: it holds half of a surrogate pair; send valid Unicode")
+        raise InvalidError(f"{where}: it holds half of a surrogate pair; send valid Unicode")
     if len(others.encode()) > MAX_DATA_BYTES:
-        raise InvalidError(f"{place}: its other columns are over {MAX_DATA_BYTES // 1024}KB")
+        raise InvalidError(f"{where}: its other columns are over {MAX_DATA_BYTES // 1024}KB")
     return text, data
 
 
-def entry_of(value: object, column: str, place: str) -> Entry:
-    """From JSON: a key, or an object that has one."""
+def entry_of(value: object, column: str, where: str) -> Entry:
+    """Read a task from JSON: either a key, or an object that has one."""
     if not isinstance(value, dict):
-        return checked(value, {}, place)
-    name = list(value)[_key_column(list(value), column, place)]
-    return checked(value[name], {key: each for key, each in value.items() if key != name}, place)
+        return _validate(value, {}, where)
+    name = list(value)[_key_column(list(value), column, where)]
+    return _validate(value[name], {key: each for key, each in value.items() if key != name}, where)
 
 
-def _says_something(line: str) -> bool:
+def _has_content(line: str) -> bool:
     return bool(line.strip()) and not line.startswith(("# ", "// "))
 
 
 def _from_json(lines: Iterable[str], column: str) -> Iterator[Entry]:
     for number, line in enumerate(lines, 1):
-        if _says_something(line):
+        if _has_content(line):
             try:
                 value = json.loads(line, parse_constant=lambda _: None)
             except (ValueError, RecursionError):
@@ -89,26 +91,26 @@ def _from_json(lines: Iterable[str], column: str) -> Iterator[Entry]:
 
 
 def _from_rows(rows: Iterable[Row], column: str) -> Iterator[Entry]:
-    filled = (row for row in rows if any(row[1][1:]) or _says_something("".join(row[1])))
+    filled = (row for row in rows if any(row[1][1:]) or _has_content("".join(row[1])))
     if not (sample := list(islice(filled, SAMPLE_ROWS))):
         return
-    skipped, names, at = _layout(sample, column)
-    place = key = ""
+    skipped, names, at = _find_header(sample, column)
+    where = key = ""
     for number, cells in chain(sample[skipped:], filled):
-        if cells[: len(names)] == names and names:  # where two files were joined
+        if cells[: len(names)] == names and names:  # a repeated header, from joining files
             continue
-        place, key = f"line {number}", cells[at] if at < len(cells) else ""
+        where, key = f"line {number}", cells[at] if at < len(cells) else ""
         if any(cells[len(names) :]) and names:
-            raise InvalidError(f"{place}: it has more cells than headings; check its quotes")
+            raise InvalidError(f"{where}: it has more cells than headings; check its quotes")
         if ROUNDED.fullmatch(key):
-            raise InvalidError(f"{place}: a spreadsheet has rounded {key}; format the ids as text")
+            raise InvalidError(f"{where}: a spreadsheet has rounded {key}; format the ids as text")
         labels = names or [""] * len(cells)
         others = {labels[n] or str(n + 1): cell for n, cell in enumerate(cells) if n != at and cell}
-        yield checked(key, others, place)
+        yield _validate(key, others, where)
     earlier = [cells[at] for _, cells in sample[skipped:-1] if at < len(cells)]
     if not column and _is_footer(key, earlier):
         raise InvalidError(
-            f"{place}: {key[:40]!r} looks like a total or a footer; remove it, or set column"
+            f"{where}: {key[:40]!r} looks like a total or a footer; remove it, or set column"
         )
 
 
@@ -117,17 +119,18 @@ def _is_footer(last: str, earlier: list[str]) -> bool:
     return bool(only_sentence or TOTAL.fullmatch(last))
 
 
-def _layout(sample: list[Row], column: str) -> tuple[int, list[str], int]:
-    """How many rows come before the first task, the headings if any, and the key's place."""
+def _find_header(sample: list[Row], column: str) -> tuple[int, list[str], int]:
+    """Return the number of rows before the first task, the headings, and the key's column."""
     if re.fullmatch(r"[1-9][0-9]{0,3}", column):
         return 0, [], int(column) - 1
     width = Counter(sum(map(bool, cells)) for _, cells in sample[::-1]).most_common(1)[0][0]
-    usual = _shape(next(filter(None, sample[-1][1])))
+    task_shape = _shape(next(filter(None, sample[-1][1])))
     for index, (number, cells) in enumerate(sample[:TITLE_ROWS]):
         filled = [cell for cell in cells if cell]
-        if _named(cells, column) and (len(filled) > 1 or width == 1):
+        if _key_candidates(cells, column) and (len(filled) > 1 or width == 1):
             return index + 1, cells, _key_column(cells, column, f"line {number}")
-        if len(filled) >= width and _shape(filled[0]) == usual:  # a task, and so no title
+        # this row is a task, not a title
+        if len(filled) >= width and _shape(filled[0]) == task_shape:
             break
     if column:
         raise InvalidError(f"no column is headed {column[:40]!r}")
@@ -135,14 +138,14 @@ def _layout(sample: list[Row], column: str) -> tuple[int, list[str], int]:
 
 
 def _only_column(sample: list[Row]) -> int:
-    places = {at for _, cells in sample for at, cell in enumerate(cells) if cell}
+    columns = {at for _, cells in sample for at, cell in enumerate(cells) if cell}
     (number, first), rest = sample[0], sample[1:]
-    if len(places) > 1:
+    if len(columns) > 1:
         raise InvalidError(
             f"line {number}: it is not clear which of the columns has the tasks; set column to its "
             f'heading, to its number if there are no headings, or to "{WHOLE_LINE}" for whole lines'
         )
-    [at] = places
+    [at] = columns
     if rest and _shape(first[at]) not in {_shape(cells[at]) for _, cells in rest}:
         raise InvalidError(
             f"line {number}: {first[at][:40]!r} may be a heading or a task; set column to that "
@@ -155,21 +158,21 @@ def _shape(cell: str) -> tuple[bool, bool]:
     return " " in cell, bool(re.search(r"[\d.]", cell))
 
 
-def _named(names: list[str], column: str) -> list[int]:
-    """The places of the headings that may be the key's."""
+def _key_candidates(names: list[str], column: str) -> list[int]:
+    """Return the indexes of the headings that may name the key's column."""
     if column:
         return [at for at, name in enumerate(names) if name.casefold() == column.casefold()]
     first = next((at for at, name in enumerate(names) if name), 0)
-    sure = [at for at, name in enumerate(names) if KEY_NAME.fullmatch(name)]
-    return sure or ([first] if names and FIRST_NAME.fullmatch(names[first]) else [])
+    certain = [at for at, name in enumerate(names) if KEY_NAME.fullmatch(name)]
+    return certain or ([first] if names and FIRST_COLUMN_NAME.fullmatch(names[first]) else [])
 
 
-def _key_column(names: list[str], column: str, place: str) -> int:
-    if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-        raise InvalidError(f"{place}: two columns are headed {twice[0][:40]!r}; rename one")
+def _key_column(names: list[str], column: str, where: str) -> int:
+    if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise InvalidError(f"{where}: two columns are headed {repeated[0][:40]!r}; rename one")
     exact = [at for at, name in enumerate(names) if name.lower() == "key" and not column]
-    found = exact or _named(names, column)
+    found = exact or _key_candidates(names, column)
     if len(found) != 1:
         listed = ", ".join(name[:40] for name in names[:12] if name)
-        raise InvalidError(f"{place}: set column to whichever of these has the tasks: {listed}")
+        raise InvalidError(f"{where}: set column to whichever of these has the tasks: {listed}")
     return found[0]

@@ -1,4 +1,4 @@
-"""The rows of a text file or a workbook, each with its line number and its cells as text."""
+"""Reads the rows of a text file or a workbook, each with its line number and its cells as text."""
 
 import codecs
 import csv
@@ -11,43 +11,47 @@ from itertools import islice
 from typing import IO, Any
 
 from crawlplatform.errors import InvalidError
+from crawlplatform.text_files import encoding_of
 
 Row = tuple[int, list[str]]
 
-LONGEST_LINE = 2**20
+MAX_LINE_LENGTH = 2**20
 SEPARATORS = "\t;,|"
-NO_SEPARATOR = "\x1f"  # for one column, in which a comma is part of a URL
+NO_SEPARATOR = "\x1f"  # for a file with one column, where a comma is part of a URL
 TITLE_ROWS = 20
-AS_TEXT = re.compile(r'="(.*)"')  # how an export keeps Excel from dropping zeros
+TEXT_FORMULA = re.compile(r'="(.*)"')  # exports write this so that Excel keeps leading zeros
 INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a"))
 
 
 def text_lines(file: IO[bytes]) -> Iterator[str]:
-    text = io.TextIOWrapper(file, _encoding(file), newline=None)
+    encoding = encoding_of(file.read(4))
+    file.seek(0)
+    if encoding == "utf-8" and _is_from_excel(file):
+        encoding = "cp1252"
+    text = io.TextIOWrapper(file, encoding, newline=None)
     try:
-        while line := text.readline(LONGEST_LINE):
-            if "\0" in line or len(line) == LONGEST_LINE:
+        while line := text.readline(MAX_LINE_LENGTH):
+            if "\0" in line or len(line) == MAX_LINE_LENGTH:
                 raise InvalidError("this is not a text file with a task on each line")
-            yield (
-                "\n" if line.startswith("```") else line.translate(INVISIBLE)
-            )  # pasted from a chat
+            line = line.translate(INVISIBLE)
+            yield "\n" if line.startswith("```") else line  # a fence, pasted from a chat
     except UnicodeError:
         raise InvalidError("its encoding cannot be read; save it as UTF-8") from None
 
 
-def _encoding(file: IO[bytes]) -> str:
-    if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        file.seek(0)
-        return "utf-16"
-    file.seek(0)
-    good = bad = 0
+def _is_from_excel(file: IO[bytes]) -> bool:
+    """Excel saves "CSV" as Windows-1252 in western Europe and the Americas.
+
+    If most non-ASCII characters are valid UTF-8, the file is damaged UTF-8 instead. Reading that as
+    Windows-1252 would silently garble its keys.
+    """
+    valid = invalid = 0
     for text in codecs.iterdecode(iter(lambda: file.read(2**16), b""), "utf-8", "surrogateescape"):
-        wide = "" if text.isascii() else re.sub(r"[\x00-\x7f]+", "", text)
-        bad += (broken := len(re.findall(r"[\udc80-\udcff]", wide)))
-        good += len(wide) - broken
+        if not text.isascii():
+            valid += len(re.findall(r"[^\x00-\x7f\udc80-\udcff]", text))
+            invalid += len(re.findall(r"[\udc80-\udcff]", text))
     file.seek(0)
-    # The latter is what Excel calls CSV, in western Europe and the Americas.
-    return "utf-8" if good >= bad else "cp1252"
+    return invalid > valid
 
 
 def text_rows(
@@ -58,7 +62,7 @@ def text_rows(
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in islice(reader, bool(stated), None):
-            yield reader.line_num, [AS_TEXT.sub(r"\1", cell.strip()).strip() for cell in cells]
+            yield reader.line_num, [TEXT_FORMULA.sub(r"\1", cell.strip()).strip() for cell in cells]
     except csv.Error:
         raise InvalidError(
             f"line {reader.line_num}: a quote is out of place, or is not closed"
@@ -66,18 +70,18 @@ def text_rows(
 
 
 def _separator(sample: list[str], is_heading: Callable[[str], bool]) -> str:
-    """The one that sets the key's heading apart or, failing that, cuts the lines most evenly."""
+    """Prefer the separator that splits off the key's heading, and then the most even one."""
 
-    def frees_heading(separator: str) -> bool:
+    def splits_off_heading(separator: str) -> bool:
         cut = (line.split(separator) for line in sample[:TITLE_ROWS] if separator in line)
         return any(is_heading(cell.strip().strip('"')) for cells in cut for cell in cells)
 
-    best = max(SEPARATORS, key=lambda each: (frees_heading(each), _fit(each, sample)))
-    return best if frees_heading(best) or _fit(best, sample)[0] else NO_SEPARATOR
+    best = max(SEPARATORS, key=lambda each: (splits_off_heading(each), _fit(each, sample)))
+    return best if splits_off_heading(best) or _fit(best, sample)[0] else NO_SEPARATOR
 
 
 def _fit(separator: str, sample: list[str]) -> tuple[int, int]:
-    """How many lines it cuts into the commonest number of cells, and that number."""
+    """Return how many lines split into the commonest number of cells, and that number."""
     lines = [line for line in sample if line.strip()]
     try:
         widths = Counter(map(len, csv.reader(lines, delimiter=separator)))
@@ -105,26 +109,26 @@ def sheet_rows(file: IO[bytes]) -> Iterator[Row]:
             names = ", ".join(sheet.title for sheet in filled)
             raise InvalidError(f"it has several sheets, {names}; keep the one with the tasks")
         for sheet in filled:
-            yield from enumerate(([*map(_shown, row)] for row in sheet.iter_rows()), 1)
+            yield from enumerate(([*map(_cell_text, row)] for row in sheet.iter_rows()), 1)
     except InvalidError:
         raise
-    except Exception as error:  # zipfile's, the XML parser's, and many of openpyxl's own
+    except Exception as error:  # zipfile, the XML parser and openpyxl raise many kinds
         raise InvalidError("it is not a workbook that can be read; save it as CSV") from error
 
 
 def _has_rows(sheet: Any) -> bool:
-    sheet.reset_dimensions()  # which some programs state wrongly
+    sheet.reset_dimensions()  # some programs record them wrongly
     return any(any(each is not None for each in row) for row in sheet.iter_rows(values_only=True))
 
 
-def _shown(cell: Any) -> str:
-    """As the sheet shows it, where that is what makes an id: 42 in the format 00-000 is 00-042."""
+def _cell_text(cell: Any) -> str:
+    """Apply the number format where it is part of an id: 42 in the format 00-000 is 00-042."""
     value = cell.value
     if isinstance(value, datetime.datetime):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bool) or not isinstance(value, int | float) or value % 1:
         return "" if value is None else str(value).translate(INVISIBLE).strip()
-    if value >= 1e15:  # beyond which Excel has dropped digits
+    if value >= 1e15:  # Excel has dropped digits from a number this large
         return f"{value:.14E}"
     form, digits = re.sub(r'[\\"]', "", cell.number_format or ""), str(int(value))
     if not re.fullmatch(r"0[0 -]*", form) or len(digits) > form.count("0") or value < 0:

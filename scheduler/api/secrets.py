@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
-from crawlplatform.masking import SHORTEST_SECRET
+from crawlplatform.masking import MIN_SECRET_LENGTH
 from scheduler.api.dependencies import ADMIN, READ, Db, TheVault
 from scheduler.api.paging import Page
 from scheduler.policy.specs import Name, SecretName, StrictModel
@@ -21,8 +21,8 @@ MAX_SECRET_BYTES = 16_384
 
 
 def _usable(value: str) -> str:
-    if len(value.strip()) < SHORTEST_SECRET:
-        raise ValueError(f"under {SHORTEST_SECRET} characters cannot be masked; use an argument")
+    if len(value.strip()) < MIN_SECRET_LENGTH:
+        raise ValueError(f"under {MIN_SECRET_LENGTH} characters cannot be masked; use an argument")
     if len(value.encode(errors="replace")) > MAX_SECRET_BYTES or "\0" in value:
         raise ValueError("a variable holds up to 16KB of text, with no NUL")
     return value

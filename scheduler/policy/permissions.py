@@ -10,7 +10,7 @@ from scheduler.policy.specs import JobSpec
 SWITCH = ("[Tt]rue|[Ff]alse|0|1", "true or false")
 NUMBER = (r"[0-9]{1,15}(\.[0-9]{1,15})?", "a number from 0 up")
 WHOLE = (r"[0-9]{1,15}", "a whole number from 0 up")
-FORMS = {LimitKind.SWITCH: SWITCH, LimitKind.FLOOR: NUMBER, LimitKind.CEILING: WHOLE}
+FORMS = {LimitKind.SWITCH: SWITCH, LimitKind.MINIMUM: NUMBER, LimitKind.MAXIMUM: WHOLE}
 
 # None of these can load code, name a file or reach another host. The limits only ever tighten.
 SUBMIT_SETTINGS = {

@@ -15,16 +15,16 @@ PRIVATE = """
 
 
 @pytest.mark.parametrize("address", PRIVATE.split())
-def test_what_is_not_the_public_internet_is_closed(address):
+def test_non_public_addresses_are_refused(address):
     assert not is_open(ip_address(address))
 
 
 @pytest.mark.parametrize("address", ["93.184.216.34", "172.32.0.1", "2606:2800:220:1::1"])
-def test_the_public_internet_is_open(address):
+def test_public_addresses_are_allowed(address):
     assert is_open(ip_address(address))
 
 
-def test_a_listed_network_is_open_and_its_neighbours_are_not():
+def test_a_listed_network_is_allowed_and_its_neighbours_are_not():
     allowed = networks_in_variable("10.1.0.0/16, 127.0.0.1 ::1")
     found = ("10.1.9.9", "127.0.0.1", "::1", "::ffff:10.1.0.1", "10.2.0.1", "127.0.0.2")
 

@@ -17,7 +17,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_it_reads_the_same_however_it_was_saved(read, encoding, newline):
+def test_the_file_reads_the_same_however_it_was_saved(read, encoding, newline):
     contents = read(TEXT.replace("\n", newline).encode(encoding))
 
     assert contents == {"schedules": {"cafe": {"spider": "shop", "args": {"search": "crème"}}}}

@@ -100,7 +100,7 @@ SPIDER = spider()
 @settings(max_examples=500)
 @given(crawls())
 @example([page('<a href="b"><a href="?x"><a href="">', f"http://a.com{at}") for at in PLACES])
-def test_page_by_page_it_has_found_what_scrapys_extractor_has(pages):
+def test_after_each_page_the_links_so_far_equal_scrapys(pages):
     links.forget_links(SPIDER.crawler)
     ours, theirs = set(), set()
 
@@ -125,7 +125,7 @@ def test_a_link_is_given_once_however_it_is_written():
     assert list(new_links(crawl, TextResponse("http://a.com/", body=b'<a href="/s">'))) == []
 
 
-def test_it_is_given_again_for_another_site_or_task_and_if_it_was_too_deep():
+def test_a_link_is_given_again_for_another_site_or_task_or_if_it_was_too_deep():
     crawl, html = spider(DEPTH_LIMIT=2), '<a href="http://b.com/">'
     pages = [
         page(html, depth=2),
@@ -139,9 +139,9 @@ def test_it_is_given_again_for_another_site_or_task_and_if_it_was_too_deep():
     assert [len(list(new_links(crawl, each))) for each in pages] == [1, 1, 1, 1, 1, 0]
 
 
-def test_only_the_latest_are_remembered(monkeypatch):
-    monkeypatch.setattr(links, "GENERATION", 10)
-    memory = links.Memory()
+def test_only_the_latest_links_are_remembered(monkeypatch):
+    monkeypatch.setattr(links, "GENERATION_SIZE", 10)
+    memory = links.SeenLinks()
 
     menu_is_new = [memory.is_new(str(number)) and memory.is_new("menu") for number in range(100)]
 
@@ -162,7 +162,7 @@ TITLES = [
 
 
 @given(st.lists(st.sampled_from([*TITLES, " a\n", "é&amp;", "<b>"]), max_size=9).map("".join))
-def test_the_title_is_the_one_that_the_whole_tree_has(html):
+def test_the_title_equals_the_one_from_parsing_the_whole_page(html):
     response = page(html)
 
     expected = response.xpath("normalize-space((//title[not(ancestor::svg)])[1])").get()

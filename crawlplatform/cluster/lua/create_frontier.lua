@@ -1,4 +1,4 @@
--- Create a frontier that holds one piece of work: running the spider's start().
+-- Create a frontier that holds one entry, which stands for running the spider's start().
 local prefix = ARGV[1]
 if redis.call('HSETNX', prefix .. 'meta', 'fresh', 0) == 1 then
   redis.call('HSET', prefix .. 'entries', 'start', ' 0 ')

@@ -1,4 +1,4 @@
--- Take or extend a lock for so many milliseconds. For none, let go of it.
+-- Acquire or extend a lock for the holder ARGV[1], for ARGV[2] milliseconds. With 0, release it.
 local holder = redis.call('GET', KEYS[1])
 if holder and holder ~= ARGV[1] then return 0 end
 if ARGV[2] == '0' then

@@ -1,2 +1,2 @@
--- A sorted set's members as one string, which a client reads far faster than thousands of replies.
+-- Return a sorted set's members as one string, which a client parses much faster than a long array.
 return table.concat(redis.call('ZRANGE', KEYS[1], 0, -1), ' ')

@@ -1,39 +1,39 @@
--- Take permits back whose requests all went alike, apply what that showed of the domain's health,
--- and count them. The last arguments are pairs: when a request arrived, and its permit.
-local account, permits, window, counts, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+-- Release permits whose requests had the same outcome, and update the domain's back-off and counts.
+-- The last arguments are pairs: when a request reached the site, and its permit's id.
+local state, permits, window, counts, recent = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local domain, epoch, strikes, slowdown, cause = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local pause, in_a_row = tonumber(ARGV[6]), tonumber(ARGV[7])
 local outcome, latency, waited = ARGV[8], ARGV[9], ARGV[10]
-local forget, keep_counts = tonumber(ARGV[11]), tonumber(ARGV[12])
+local state_ttl, counts_ttl = tonumber(ARGV[11]), tonumber(ARGV[12])
 local ids = {}
 for index = 14, #ARGV, 2 do table.insert(ids, ARGV[index]) end
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 
-local function live_at_least(key, seconds)
+local function extend_ttl(key, seconds)
   if redis.call('TTL', key) < seconds then redis.call('EXPIRE', key, math.ceil(seconds)) end
 end
 
 redis.call('ZREM', permits, unpack(ids))
 redis.call('ZADD', window, unpack(ARGV, 13))
-live_at_least(window, forget)
+extend_ttl(window, state_ttl)
 
-local current = epoch == (tonumber(redis.call('HGET', account, 'epoch')) or 0)
-if (current and redis.call('HINCRBY', account, 'streak', 1) or 1) < in_a_row then
+local is_current_epoch = epoch == (tonumber(redis.call('HGET', state, 'epoch')) or 0)
+if (is_current_epoch and redis.call('HINCRBY', state, 'streak', 1) or 1) < in_a_row then
   pause = 0
-elseif current then
-  redis.call('HSET', account, 'strikes', strikes, 'slowdown', slowdown, 'streak', 0)
-  if pause > 0 then redis.call('HINCRBY', account, 'epoch', 1) end
+elseif is_current_epoch then
+  redis.call('HSET', state, 'strikes', strikes, 'slowdown', slowdown, 'streak', 0)
+  if pause > 0 then redis.call('HINCRBY', state, 'epoch', 1) end
 end
-if pause > 0 and now + pause > (tonumber(redis.call('HGET', account, 'paused_until')) or 0) then
-  redis.call('HSET', account, 'paused_until', now + pause, 'cause', cause)
+if pause > 0 and now + pause > (tonumber(redis.call('HGET', state, 'paused_until')) or 0) then
+  redis.call('HSET', state, 'paused_until', now + pause, 'cause', cause)
 end
-live_at_least(account, pause + forget)
+extend_ttl(state, pause + state_ttl)
 
 redis.call('HINCRBY', counts, outcome, #ids)
 redis.call('HINCRBYFLOAT', counts, 'latency', latency)
 redis.call('HINCRBYFLOAT', counts, 'waited', waited)
-redis.call('EXPIRE', counts, keep_counts)
+redis.call('EXPIRE', counts, counts_ttl)
 redis.call('ZADD', recent, now, domain)
-redis.call('ZREMRANGEBYSCORE', recent, '-inf', now - keep_counts)
+redis.call('ZREMRANGEBYSCORE', recent, '-inf', now - counts_ttl)

@@ -1,4 +1,4 @@
-"""Finds every sum of money in a page's text."""
+"""Finds every amount of money in a page's text."""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from itertools import islice
 
 from crawlplatform.extract.product.layout import Box, Layout
 from crawlplatform.extract.product.model import Money
-from crawlplatform.extract.product.money import CURRENCIES, currency_of, is_code, written_money
+from crawlplatform.extract.product.money import CURRENCIES, currency_of, is_code, parse_price
 from crawlplatform.extract.product.vocabulary import LETTER, PRICE_HINT, PRICE_LABEL
 
-MOST_NUMBERS = 20_000
-MOST_AMOUNTS = 2000
-REACH = 8  # of a sign from its number
-LABEL_REACH = 20
+MAX_NUMBERS = 20_000
+MAX_AMOUNTS = 2000
+SIGN_DISTANCE = 8  # characters between a currency sign and its number
+LABEL_DISTANCE = 20
 NUMBER = re.compile(
     r"""
     (?<!\d)(?<!\d[.,])
@@ -39,55 +39,56 @@ RANGE = re.compile(r" ?[-\u2013] ?\d[\d., ]{0,12}(?<! )")
 class Amount:
     money: Money
     box: Box
-    start: int  # with its sign
+    start: int  # the span includes the currency sign
     end: int
-    labelled: bool  # as a price, by a class or by the word before it
+    labelled: bool  # a class or the preceding word marks it as a price
 
 
 def find_amounts(layout: Layout) -> list[Amount]:
-    return list(islice(_amounts(layout), MOST_AMOUNTS))
+    return list(islice(_amounts(layout), MAX_AMOUNTS))
 
 
 def _amounts(layout: Layout) -> Iterator[Amount]:
-    taken = 0  # a sign between two numbers belongs to one of them
-    for number in islice(NUMBER.finditer(layout.text), MOST_NUMBERS):
-        if amount := _amount(layout, number, taken):
-            taken = amount.end
+    previous_end = 0  # a sign between two numbers belongs to only one of them
+    for number in islice(NUMBER.finditer(layout.text), MAX_NUMBERS):
+        if amount := _amount(layout, number, previous_end):
+            previous_end = amount.end
             yield amount
 
 
-def _amount(layout: Layout, number: re.Match[str], taken: int) -> Amount | None:
+def _amount(layout: Layout, number: re.Match[str], previous_end: int) -> Amount | None:
     box = layout.box_at(number.start())
-    labelled = any(PRICE_HINT.search(each.hints) for each in box.lineage(4) if each.size < 200)
-    sign, start, end = _sign(layout, number, taken, across_lines=labelled)
-    is_named = bool(PRICE_LABEL.search(layout.text, max(start - LABEL_REACH, taken), start))
-    opens_line = is_named or (labelled and not layout.before(start).strip())
-    alone = opens_line and len(number[0]) > 2 and _ends_line(layout, end)
+    labelled = any(PRICE_HINT.search(each.hints) for each in box.ancestry(4) if each.size < 200)
+    sign, start, end = _sign(layout, number, previous_end, across_lines=labelled)
+    label_start = max(start - LABEL_DISTANCE, previous_end)
+    is_named = bool(PRICE_LABEL.search(layout.text, label_start, start))
+    starts_line = is_named or (labelled and not layout.before(start).strip())
+    alone = starts_line and len(number[0]) > 2 and _ends_line(layout, end)
     if not (sign or number["round"] or alone):
         return None
-    money = written_money(re.sub(r" ?([.,]) ?", r"\1", number[0]), currency_of(sign))
+    money = parse_price(re.sub(r" ?([.,]) ?", r"\1", number[0]), currency_of(sign))
     return Amount(money, box, start, end, labelled or is_named) if money else None
 
 
 def _ends_line(layout: Layout, end: int) -> bool:
-    """But for a letter, which the shop's own font may draw as a currency's sign."""
+    """One more letter may follow, since a shop's font can draw it as a currency sign."""
     rest = layout.after(end).strip(" *")
     return not rest or (len(rest) == 1 and layout.box_at(end + 1) is not layout.box_at(end - 1))
 
 
 def _sign(
-    layout: Layout, number: re.Match[str], taken: int, *, across_lines: bool
+    layout: Layout, number: re.Match[str], previous_end: int, *, across_lines: bool
 ) -> tuple[str, int, int]:
-    """The currency's sign, if any, and the span of the two together."""
+    """Return the currency sign, if any, and the span of the number with its sign."""
     start, end = number.span()
     if "€" in number[0]:
         return "€", start, end
-    before = SIGN_BEFORE.search(layout.text, max(start - REACH, taken), start)
+    before = SIGN_BEFORE.search(layout.text, max(start - SIGN_DISTANCE, previous_end), start)
     after = SIGN_AFTER.match(layout.text, end)
     if before and "\n" not in before[2]:
         is_named = after and before[1] == "$" and is_code(after[2])
         return after[2] if after and is_named else before[1], before.start(), end
-    if after and "\n" not in after[1] and not _opens_next(layout.after(after.end()), after[2]):
+    if after and "\n" not in after[1] and not _is_next_sign(layout.after(after.end()), after[2]):
         return after[2], start, after.end()
     if (upper := RANGE.match(layout.text, end)) and len(number[0]) > 2:
         shared = SIGN_AFTER.match(layout.text, upper.end())
@@ -99,7 +100,7 @@ def _sign(
     return "", start, end
 
 
-def _opens_next(rest: str, sign: str) -> bool:
-    """As in "size 42 € 19.99", where the number that follows has no other sign."""
+def _is_next_sign(rest: str, sign: str) -> bool:
+    """In "size 42 € 19.99", the sign belongs to 19.99, which has no other sign."""
     number = re.match(r" ?\d[\d., ]*+", rest)
     return number is not None and not rest.startswith((sign, "%"), number.end())

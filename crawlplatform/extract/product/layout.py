@@ -1,6 +1,6 @@
-"""Lays a page out as one text, with a box for each element that says which part is its own.
+"""Flattens a page into one text, with a box for each element that records its span in that text.
 
-Whatever looks for words or numbers can then search a single string, and ask for the box at a match.
+Other modules search that one string for words or numbers, and then look up the box at a match.
 """
 
 import re
@@ -12,16 +12,16 @@ from itertools import islice
 from lxml import etree
 from lxml.html import HtmlElement
 
-MOST_BOXES = 40_000
-LONGEST_TEXT = 500_000
-LONGEST_LINE = 300
-UNSEEN = {"head", "script", "style", "template", "noscript", "svg", "textarea", "iframe", "title"}
+MAX_BOXES = 40_000
+MAX_TEXT_LENGTH = 500_000
+MAX_LINE_LENGTH = 300
+NO_TEXT = {"head", "script", "style", "template", "noscript", "svg", "textarea", "iframe", "title"}
 INLINE = {
     *("a", "abbr", "b", "bdi", "em", "font", "i", "link"),
     *("meta", "small", "span", "strong", "sup", "u"),
 }
-# Where classes are generated, the names that a shop's own tests use may still say what a box is.
-NAMING = ("class", "id", "data-testid", "data-test", "data-qa")
+# If class names are generated, a shop's test ids may still say what an element is.
+HINT_ATTRIBUTES = ("class", "id", "data-testid", "data-test", "data-qa")
 HINT = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden", re.I)
 HIDING_CLASSES = {"hidden", "hide", "d-none", "is-hidden"}
@@ -29,10 +29,10 @@ SHOWN_WHEN_WIDE = re.compile(r"\b(d-)?(sm|md|lg|xl)[-:](block|flex|inline|grid)"
 CENTS_HINT = re.compile(r"\bcent|decimal|fraction|penn|\bsup\b")
 CENTS = re.compile(r"(?P<point>[.,]?)\d\d ?(?P<rest>[^\d%]{0,3})")
 LAST_NUMBER = re.compile(r"(?P<digits>\d(?:[\d.,]*\d)?)(?P<point>[.,]?)(?P<gap>\s*)\Z")
-# Marks of direction and the like are dropped, and wide or Arabic punctuation is made plain.
-UNPRINTED = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-WIDE_MARK = re.compile(r"(?<=\d)[\uff0c\uff0e\u066b\u066c](?=\d)|[\uff04\uffe1\uffe5\uffe6]")
-PLAIN_MARKS = dict(zip("\uff0c\uff0e\u066b\u066c\uff04\uffe1\uffe5\uffe6", ",..,$£¥₩", strict=True))
+# Direction marks and the like are dropped. Wide and Arabic punctuation is normalized.
+INVISIBLE_CHARS = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+WIDE_SYMBOL = re.compile(r"(?<=\d)[\uff0c\uff0e\u066b\u066c](?=\d)|[\uff04\uffe1\uffe5\uffe6]")
+PLAIN_FORMS = dict(zip("\uff0c\uff0e\u066b\u066c\uff04\uffe1\uffe5\uffe6", ",..,$£¥₩", strict=True))
 HAS_CENTS = re.compile(r"[.,]\d\d?\Z")
 
 
@@ -51,10 +51,10 @@ class Box:
     def size(self) -> int:
         return self.end - self.start
 
-    def lineage(self, most: int) -> Iterator["Box"]:
-        """Itself, and then its ancestors."""
+    def ancestry(self, limit: int) -> Iterator["Box"]:
+        """Yield this box and then its ancestors, up to ``limit`` boxes in all."""
         box: Box | None = self
-        for _ in range(most):
+        for _ in range(limit):
             if box is None:
                 return
             yield box
@@ -63,7 +63,7 @@ class Box:
 
 class Layout:
     def __init__(self, page: HtmlElement) -> None:
-        self.boxes: list[Box] = []  # in the order of the document
+        self.boxes: list[Box] = []  # in document order
         self._pieces: list[str] = []
         self._starts: list[int] = []
         self._owners: list[Box] = []
@@ -71,27 +71,27 @@ class Layout:
         self._lay_out(page)
         self.text = "".join(self._pieces)
 
-    def text_of(self, box: Box, longest: int = LONGEST_LINE) -> str:
-        """On one line, and empty if it is too long to be a value."""
-        return " ".join(self.text[box.start : box.end].split()) if box.size <= longest else ""
+    def text_of(self, box: Box, max_length: int = MAX_LINE_LENGTH) -> str:
+        """Return the box's text on one line, or "" if it is too long to be a value."""
+        return " ".join(self.text[box.start : box.end].split()) if box.size <= max_length else ""
 
     def box_at(self, position: int) -> Box:
         return self._owners[bisect_right(self._starts, position) - 1]
 
     def before(self, position: int) -> str:
-        """The line up to there."""
-        return self.text[max(position - LONGEST_LINE, 0) : position].rpartition("\n")[2]
+        """Return the text from the start of the line to this position."""
+        return self.text[max(position - MAX_LINE_LENGTH, 0) : position].rpartition("\n")[2]
 
     def after(self, position: int) -> str:
-        return self.text[position : position + LONGEST_LINE].partition("\n")[0]
+        return self.text[position : position + MAX_LINE_LENGTH].partition("\n")[0]
 
     def _lay_out(self, page: HtmlElement) -> None:
         open_boxes: list[Box] = []
         walk = etree.iterwalk(page, events=("start", "end"))
-        for event, element in islice(walk, 2 * MOST_BOXES):
+        for event, element in islice(walk, 2 * MAX_BOXES):
             if event == "start":
                 open_boxes.append(self._open(element, open_boxes[-1] if open_boxes else None))
-                if element.tag in UNSEEN and element.tag != "head":
+                if element.tag in NO_TEXT and element.tag != "head":
                     walk.skip_subtree()
                 continue
             self._close(open_boxes.pop())
@@ -111,9 +111,8 @@ class Layout:
             self._append("\n", box)
         box.start = self._length
         is_button = tag == "input" and element.get("type") in ("submit", "button", "image")
-        self._write(
-            (element.get("value") or element.get("alt")) if is_button else element.text, box
-        )
+        text = (element.get("value") or element.get("alt")) if is_button else element.text
+        self._write(text, box)
         return box
 
     def _close(self, box: Box) -> None:
@@ -122,9 +121,9 @@ class Layout:
             self._append("\n", box)
 
     def _write(self, text: str | None, box: Box) -> None:
-        if not text or box.tag in UNSEEN or self._length >= LONGEST_TEXT:
+        if not text or box.tag in NO_TEXT or self._length >= MAX_TEXT_LENGTH:
             return
-        if not (text := _plain(text[:LONGEST_TEXT])):
+        if not (text := _normalize(text[:MAX_TEXT_LENGTH])):
             return
         words = " ".join(text.split())
         if words.lstrip(".,")[:1].isdigit() and self._join_numbers(words, box):
@@ -136,14 +135,14 @@ class Layout:
             self._append(" ", box)
 
     def _join_numbers(self, words: str, box: Box) -> bool:
-        """Digits that follow those of another element are its cents, or else a new number."""
+        """Join digits to the previous element's number if they are its cents; True if so."""
         last = LAST_NUMBER.search("".join(piece[-12:] for piece in self._pieces[-4:]))
         if not last:
             return False
         cents = None if HAS_CENTS.search(last["digits"]) else CENTS.fullmatch(words)
         is_marked = box.tag == "sup" or CENTS_HINT.search(box.hints)
         if cents and (is_marked or cents["point"] or not (last["gap"] or cents["rest"])):
-            self._take_back_gap()
+            self._remove_trailing_space()
             if not (last["point"] or cents["point"]):
                 self._append("," if "." in last["digits"] else ".", box)
             return True
@@ -151,7 +150,7 @@ class Layout:
             self._append("\n", box)
         return False
 
-    def _take_back_gap(self) -> None:
+    def _remove_trailing_space(self) -> None:
         while self._pieces[-1].isspace():
             self._length -= len(self._pieces.pop())
             del self._starts[-1], self._owners[-1]
@@ -166,14 +165,14 @@ class Layout:
         self._length += len(piece)
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     if text.isascii():
         return text
-    return WIDE_MARK.sub(lambda mark: PLAIN_MARKS[mark[0]], UNPRINTED.sub("", text))
+    return WIDE_SYMBOL.sub(lambda mark: PLAIN_FORMS[mark[0]], INVISIBLE_CHARS.sub("", text))
 
 
 def _hints(element: HtmlElement) -> str:
-    names = " ".join(element.get(name, "")[:200] for name in NAMING)
+    names = " ".join(element.get(name, "")[:200] for name in HINT_ATTRIBUTES)
     return " ".join(HINT.findall(names)).lower()
 
 

@@ -1,18 +1,18 @@
-"""Reads microdata, and its twin RDFa Lite, into the shape that JSON-LD has."""
+"""Reads microdata and RDFa Lite into the same shape as JSON-LD."""
 
 from typing import Any
 
 from crawlplatform.extract.product.layout import Box
-from crawlplatform.extract.product.view import View
+from crawlplatform.extract.product.view import VisiblePage
 
 Item = dict[str, Any]
-LINKED = {"availability", "url"}
+URL_PROPERTIES = {"availability", "url"}
 PRICES = {"price", "lowPrice"}
-STRUCK = {"del", "s", "strike"}
+STRIKE_TAGS = {"del", "s", "strike"}
 
 
-def read_microdata(view: View) -> list[Item]:
-    """The first item holds the properties that are in no scope. Other products are left out."""
+def read_microdata(view: VisiblePage) -> list[Item]:
+    """The first item holds the properties outside any scope. Related products are skipped."""
     items: list[Item] = [{}]
     scopes: dict[Box | None, Item] = {None: items[0]}
     for box in view.layout.boxes:
@@ -44,10 +44,10 @@ def _item(box: Box) -> Item | None:
     return {"@type": (kinds or "")[:500].split()}
 
 
-def _value(view: View, box: Box, name: str) -> str:
+def _value(view: VisiblePage, box: Box, name: str) -> str:
     element = box.element
-    if name in PRICES and any(each.tag in STRUCK for each in box.lineage(3)):
+    if name in PRICES and any(each.tag in STRIKE_TAGS for each in box.ancestry(3)):
         return ""
-    if content := element.get("content") or (name in LINKED and element.get("href")):
+    if content := element.get("content") or (name in URL_PROPERTIES and element.get("href")):
         return str(content)
     return view.layout.text_of(box) or str(element.get("value", ""))

@@ -1,4 +1,4 @@
-"""What the sources say, and the answer that is drawn from them."""
+"""The data that each source gives, and the product that is built from it."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,7 +17,7 @@ class Money:
 
 
 @dataclass(frozen=True)
-class Claim:
+class ProductData:
     """What one source says of one product. It has several prices if it has several offers."""
 
     name: str | None = None
@@ -31,14 +31,14 @@ class Claim:
     is_range: bool = False  # its price is the lowest of several
 
     @property
-    def is_concrete(self) -> bool:
-        """Shops also mark up a category, or themselves, as a product, to get rating stars."""
+    def has_details(self) -> bool:
+        """False for a category or a shop that is marked up as a product to get rating stars."""
         return bool(self.prices or self.availability or self.sku or self.gtin)
 
 
 @dataclass(frozen=True)
-class Product:
-    """Plain strings, because any exporter must be able to write them."""
+class ExtractedProduct:
+    """The fields are plain strings, so that any feed exporter can write them."""
 
     name: str | None = None
     price: str | None = None

@@ -1,4 +1,4 @@
-"""Amounts and currencies, as machines and as people write them."""
+"""Parses amounts and currencies, from metadata and from visible text."""
 
 import re
 from decimal import Decimal
@@ -7,7 +7,7 @@ from price_parser import Price
 
 from crawlplatform.extract.product.model import Money
 
-LONGEST_PRICE = 80
+MAX_PRICE_LENGTH = 80
 CENT = Decimal("0.01")
 CODES = """
     AED ARS AUD AZN BAM BDT BGN BHD BRL BYN CAD CHF CLP CNY COP CZK DKK DZD EGP EUR GBP GEL HKD HRK
@@ -28,17 +28,17 @@ SHARED_SIGNS = """
     $ ¥ 元 kr kr. Kr Kr. KR Rs Rs. ₨ R Fr. DH Dhs FCFA руб руб. Руб РУБ рублей рубля р. р
     ريال ریال درهم دينار جنيه تومان
 """  # noqa: RUF001
-# A sign that several currencies share stands for itself.
+# A sign that several currencies share maps to itself, not to a code.
 CURRENCIES = {sign: sign for sign in (*CODES.split(), *SHARED_SIGNS.split())} | {
     sign: code for code, *signs in map(str.split, SIGNS_BY_CODE.split("|")) for sign in signs
 }
 THREE_DECIMALS = {"BHD", "JOD", "KWD", "OMR", "TND"}
-UNDER_ONE = re.compile(r"\D*0([.,])\d")  # so what follows the mark is not thousands
+UNDER_ONE = re.compile(r"\D*0([.,])\d")  # the separator after a lone 0 is a decimal point
 MACHINE_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]+)?([eE]\+?[0-9])?")
 
 
 def currency_of(text: str) -> str | None:
-    text = "".join(text[:LONGEST_PRICE].split())
+    text = "".join(text[:MAX_PRICE_LENGTH].split())
     if text in CURRENCIES:
         return CURRENCIES[text]
     return text.upper() if re.fullmatch("[A-Za-z]{3}", text) else None
@@ -48,15 +48,15 @@ def is_code(currency: str) -> bool:
     return len(currency) == 3 and currency.isupper()
 
 
-def stated_money(text: str, currency: str | None) -> Money | None:
-    """From metadata, where a point should mark the decimals, and often anything goes."""
-    text = text.strip()[:LONGEST_PRICE]
+def parse_metadata_price(text: str, currency: str | None) -> Money | None:
+    """Metadata should use a decimal point, but often has a price in any format."""
+    text = text.strip()[:MAX_PRICE_LENGTH]
     if MACHINE_NUMBER.fullmatch(text):
         return _money(Decimal(text), currency)
-    return None if text.startswith("-") else written_money(text, currency)
+    return None if text.startswith("-") else parse_price(text, currency)
 
 
-def written_money(text: str, currency: str | None) -> Money | None:
+def parse_price(text: str, currency: str | None) -> Money | None:
     point = "." if currency in THREE_DECIMALS and "." in text else None
     if small := UNDER_ONE.match(text):
         point = small[1]
@@ -65,7 +65,7 @@ def written_money(text: str, currency: str | None) -> Money | None:
 
 
 def decimal_string(amount: Decimal) -> str:
-    """Without the zeros that a database pads with, as in 19.900000."""
+    """Format an amount without the zeros that a database pads with, as in 19.900000."""
     padded = -int(amount.as_tuple().exponent) > 2
     if padded and amount == amount.quantize(CENT):
         return f"{amount:.2f}"
@@ -73,7 +73,7 @@ def decimal_string(amount: Decimal) -> str:
 
 
 def _money(amount: Decimal | None, currency: str | None) -> Money | None:
-    """Zero is what a template gives when it has no price."""
+    """Zero counts as no price, because templates write it when they have none."""
     if amount is None or amount >= 10**12:
         return None
     if amount != round(amount, 4):  # a float's noise, or tax that was never rounded

@@ -5,17 +5,17 @@ from itertools import islice
 from lxml.html import HtmlElement
 
 from crawlplatform.extract.product import values
-from crawlplatform.extract.product.model import Claim
-from crawlplatform.extract.product.money import currency_of, stated_money
+from crawlplatform.extract.product.model import ProductData
+from crawlplatform.extract.product.money import currency_of, parse_metadata_price
 from crawlplatform.extract.product.values import first
 
-MOST_TAGS = 2000
+MAX_TAGS = 2000
 
 
 class OpenGraph:
     def __init__(self, page: HtmlElement) -> None:
         self._tags: dict[str, str] = {}
-        for tag in islice(page.iter("meta"), MOST_TAGS):
+        for tag in islice(page.iter("meta"), MAX_TAGS):
             name = (tag.get("property") or tag.get("name") or "").strip().lower()
             if name.startswith(("og:", "product:")) and (content := tag.get("content", "").strip()):
                 self._tags.setdefault(name.removeprefix("og:").removeprefix("product:"), content)
@@ -23,16 +23,17 @@ class OpenGraph:
         self.kind = self._tag("type").lower().removeprefix("og:")
 
     @property
-    def says_product(self) -> bool:
-        """Shopify gives product.group to a collection."""
+    def is_product_type(self) -> bool:
+        """The type product.group does not count, since Shopify uses it for collections."""
         return self.kind.rpartition(":")[2] in ("product", "product.item", "item")
 
-    def claim(self) -> Claim:
-        """Without a name: the title often has the shop's in it, so the heading is better."""
+    def product_data(self) -> ProductData:
+        """The name is left out: the title often includes the shop's, so the heading is better."""
         currency = currency_of(self._tag("price:currency", "sale_price:currency"))
         amounts = map(self._tag, ("sale_price:amount", "price:amount", "price"))
-        return Claim(
-            prices=tuple(filter(None, (stated_money(amount, currency) for amount in amounts))),
+        prices = (parse_metadata_price(amount, currency) for amount in amounts)
+        return ProductData(
+            prices=tuple(filter(None, prices)),
             currency=currency,
             availability=values.clean_availability(self._tag("availability")),
             sku=values.clean_sku(self._tag("sku", "retailer_item_id")),

@@ -7,58 +7,59 @@ from itertools import islice
 from typing import Any
 
 from crawlplatform.extract.product import values
-from crawlplatform.extract.product.model import Availability, Claim, Money
-from crawlplatform.extract.product.money import currency_of, stated_money
-from crawlplatform.extract.product.values import agreed, first
+from crawlplatform.extract.product.model import Availability, Money, ProductData
+from crawlplatform.extract.product.money import currency_of, parse_metadata_price
+from crawlplatform.extract.product.values import first, only_value
 
 Node = dict[str, Any]
 
-MOST_VALUES = 50_000
-LONGEST_LIST = 500
-MOST_PRODUCTS = 100
-MOST_OFFERS = 100  # of one product, and values of one property
+MAX_VALUES = 50_000
+MAX_LIST_LENGTH = 500
+MAX_PRODUCTS = 100
+MAX_OFFERS = 100  # of one product, and values of one property
 PRODUCTS = {"product", "productgroup", "productmodel", "individualproduct", "someproducts"}
-ALSO_SOLD = {"book", "car", "vehicle", "softwareapplication", "videogame"}  # if they have an offer
+PRODUCTS_IF_OFFERED = {"book", "car", "vehicle", "softwareapplication", "videogame"}
 OFFERS = {"offer", "aggregateoffer"}
-# Properties that may lead to the page's subject. Others lead to its reviews, or to other products.
-TOWARDS_SUBJECT = ("@graph", "mainentity", "mainentityofpage", "maincontentofpage", "product")
+# These may lead to the page's main product. Other properties lead to reviews or other products.
+MAIN_ENTITY_KEYS = ("@graph", "mainentity", "mainentityofpage", "maincontentofpage", "product")
 GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "ean", "isbn")
 NOT_CHARGED = ("listprice", "strikethroughprice", "msrp", "srp", "installment")
 
 
 class Graph:
     def __init__(self, roots: Iterable[object]) -> None:
-        self._left = MOST_VALUES  # references can make a small graph a huge tree
+        self._nodes_left = MAX_VALUES  # references can expand a small graph into a huge tree
         self._by_id: dict[str, Node] = {}
-        self._tops = list(self._subjects(self._copy(list(roots))))
-        self.kinds = {kind for node in self._tops for kind in _kinds(node)}
+        self._top_nodes = list(self._find_top_nodes(self._normalize(list(roots))))
+        self.types = {kind for node in self._top_nodes for kind in _types(node)}
 
-    def products(self) -> list[Claim]:
-        nodes = [node for node in self._tops if _is_product(node)]
-        claims = [self._claim(node) for node in nodes[:MOST_PRODUCTS]]
-        offers = [node for node in self._tops if _kinds(node) & OFFERS][:MOST_PRODUCTS]
+    def products(self) -> list[ProductData]:
+        nodes = [node for node in self._top_nodes if _is_product(node)]
+        products = [self._read_product(node) for node in nodes[:MAX_PRODUCTS]]
+        offers = [node for node in self._top_nodes if _types(node) & OFFERS][:MAX_PRODUCTS]
         for offer in offers:
             offered = self._nodes(offer, "itemoffered")
-            claims += [self._claim(node | {"offers": [offer]}) for node in offered[:1]]
-        return claims
+            products += [self._read_product(node | {"offers": [offer]}) for node in offered[:1]]
+        return products
 
-    def loose_claim(self) -> Claim:
-        """From offers and prices that the markup ties to no product."""
-        offers = [node for node in self._tops if not _is_product(node) and "price" in node]
-        inner = [each for node in self._tops if not _kinds(node) for each in node.get("offers", [])]
-        skus = [sku for node in self._tops if not _kinds(node) for sku in node.get("sku", [])]
-        return self._claim({"offers": offers + inner, "sku": skus})
+    def loose_offers(self) -> ProductData:
+        """Read the offers and prices that the markup ties to no product."""
+        offers = [node for node in self._top_nodes if not _is_product(node) and "price" in node]
+        untyped = [node for node in self._top_nodes if not _types(node)]
+        inner = [each for node in untyped for each in node.get("offers", [])]
+        skus = [sku for node in untyped for sku in node.get("sku", [])]
+        return self._read_product({"offers": offers + inner, "sku": skus})
 
-    def _copy(self, roots: list[object]) -> list[Any]:
-        """With keys in lower case, and every value a flat list of strings and nodes."""
+    def _normalize(self, roots: list[object]) -> list[Any]:
+        """Copy the data with lower-case keys, and each value a flat list of strings and nodes."""
         copied: list[Any] = []
         pending: deque[tuple[object, list[Any]]] = deque([(roots, copied)])
-        for _ in range(MOST_VALUES):
-            if not 0 < len(pending) <= MOST_VALUES:
+        for _ in range(MAX_VALUES):
+            if not 0 < len(pending) <= MAX_VALUES:
                 break
             value, into = pending.popleft()
             if isinstance(value, list):
-                pending.extend((each, into) for each in value[:LONGEST_LIST])
+                pending.extend((each, into) for each in value[:MAX_LIST_LENGTH])
             elif isinstance(value, dict):
                 node: Node = {}
                 into.append(node)
@@ -71,28 +72,29 @@ class Graph:
                 into.append(value)
         return copied
 
-    def _subjects(self, roots: list[Any]) -> Iterator[Node]:
+    def _find_top_nodes(self, roots: list[Any]) -> Iterator[Node]:
         pending = deque(roots)
         while pending:
             if isinstance(node := pending.popleft(), dict):
                 yield node
-                keys = (*TOWARDS_SUBJECT, "offers") if not _is_product(node) else ("@graph",)
+                keys = (*MAIN_ENTITY_KEYS, "offers") if not _is_product(node) else ("@graph",)
                 pending.extend(each for key in keys for each in node.get(key, []))
 
     def _nodes(self, node: Node, *keys: str) -> list[Node]:
-        found = [each for key in keys for each in node.get(key, [])[:MOST_OFFERS]]
-        found = found[: max(self._left, 0)]
-        self._left -= len(found)
+        found = [each for key in keys for each in node.get(key, [])[:MAX_OFFERS]]
+        found = found[: max(self._nodes_left, 0)]
+        self._nodes_left -= len(found)
         return [self._resolved(each) for each in found if isinstance(each, dict)]
 
     def _resolved(self, node: Node) -> Node:
         is_reference = node.keys() <= {"@id", "@type"}
         return self._by_id.get(first(_texts(node, "@id")) or "", node) if is_reference else node
 
-    def _claim(self, node: Node) -> Claim:
+    def _read_product(self, node: Node) -> ProductData:
         variants = self._nodes(node, "hasvariant")
-        offers = list(islice(self._offers([node, *variants]), MOST_OFFERS))
-        offered = merged([_offer(each, self._nodes(each, "pricespecification")) for each in offers])
+        offers = list(islice(self._offers([node, *variants]), MAX_OFFERS))
+        parsed = [_offer(each, self._nodes(each, "pricespecification")) for each in offers]
+        offered = merge_variants(parsed)
         brands = [*self._names(node, "brand"), *self._names(node, "manufacturer")]
         ids = _texts(node, "productid", "productgroupid")
         return replace(
@@ -117,28 +119,27 @@ class Graph:
         return named or _texts(node, key)
 
 
-def merged(variants: list[Claim]) -> Claim:
-    """One product from its offers or variants. It is in stock if any of them is."""
+def merge_variants(variants: list[ProductData]) -> ProductData:
+    """Merge offers or variants into one product, which is in stock if any of them is."""
     ordered = sorted(variants, key=lambda each: each.availability == Availability.OUT_OF_STOCK)
-    return Claim(
+    prices = dict.fromkeys(price for each in ordered for price in each.prices)
+    return ProductData(
         name=first(each.name for each in variants),
-        prices=tuple(dict.fromkeys(price for each in ordered for price in each.prices))[
-            :MOST_OFFERS
-        ],
+        prices=tuple(prices)[:MAX_OFFERS],
         currency=first(each.currency for each in ordered),
         availability=first(each.availability for each in ordered),
-        sku=agreed(each.sku for each in variants),
-        gtin=agreed(each.gtin for each in variants),
+        sku=only_value(each.sku for each in variants),
+        gtin=only_value(each.gtin for each in variants),
         brand=first(each.brand for each in variants),
         url=first(each.url for each in variants),
         is_range=any(each.is_range for each in variants),
     )
 
 
-def _offer(offer: Node, specifications: list[Node]) -> Claim:
+def _offer(offer: Node, specifications: list[Node]) -> ProductData:
     parts = [offer, *filter(_is_charged, specifications)]
     currency = first(currency_of(text) for part in parts for text in _texts(part, "pricecurrency"))
-    return Claim(
+    return ProductData(
         prices=tuple(price for part in parts for price in _prices(part, currency)),
         currency=currency,
         availability=first(map(values.clean_availability, _texts(offer, "availability"))),
@@ -150,13 +151,13 @@ def _offer(offer: Node, specifications: list[Node]) -> Claim:
 
 def _prices(node: Node, currency: str | None) -> Iterator[Money]:
     texts = _texts(node, "price", "lowprice")[:5]
-    return filter(None, (stated_money(text, currency) for text in texts))
+    return filter(None, (parse_metadata_price(text, currency) for text in texts))
 
 
 def _is_charged(specification: Node) -> bool:
-    kinds = map(_term, _texts(specification, "pricetype"))
-    is_delivery = "deliverychargespecification" in _kinds(specification)
-    return not is_delivery and not any(kind in NOT_CHARGED for kind in kinds)
+    types = map(_term, _texts(specification, "pricetype"))
+    is_delivery = "deliverychargespecification" in _types(specification)
+    return not is_delivery and not any(kind in NOT_CHARGED for kind in types)
 
 
 def _sku(node: Node) -> str | None:
@@ -168,21 +169,21 @@ def _gtin(node: Node) -> str | None:
 
 
 def _is_product(node: Node) -> bool:
-    kinds = _kinds(node)
-    return bool(kinds & PRODUCTS or (kinds & ALSO_SOLD and "offers" in node))
+    types = _types(node)
+    return bool(types & PRODUCTS or (types & PRODUCTS_IF_OFFERED and "offers" in node))
 
 
-def _kinds(node: Node) -> set[str]:
+def _types(node: Node) -> set[str]:
     return set(map(_term, _texts(node, "@type")))
 
 
 def _texts(node: Node, *keys: str) -> list[str]:
-    """A value may be wrapped, to give it a language."""
+    """Return the properties' strings, including those wrapped in @value to give them a language."""
     found = (each for key in keys for each in node.get(key, [])[:10])
     plain = (first(each.get("@value", [])) if isinstance(each, dict) else each for each in found)
     return [each for each in plain if isinstance(each, str)]
 
 
 def _term(name: str) -> str:
-    """Without its vocabulary, as in http://schema.org/Product or schema:name."""
+    """Strip the vocabulary from a name such as http://schema.org/Product or schema:name."""
     return name[-100:].strip().rstrip("/").rpartition("/")[2].rpartition(":")[2].lower()

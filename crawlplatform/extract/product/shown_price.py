@@ -1,4 +1,4 @@
-"""Ranks the sums on a page by how likely each is to be what the product costs now."""
+"""Ranks the amounts on a page by how likely each is to be the product's current price."""
 
 import math
 import re
@@ -10,11 +10,11 @@ from crawlplatform.extract.product import vocabulary as words
 from crawlplatform.extract.product.amounts import Amount
 from crawlplatform.extract.product.layout import Box
 from crawlplatform.extract.product.values import first
-from crawlplatform.extract.product.view import View
+from crawlplatform.extract.product.view import VisiblePage
 
-LEAST_SCORE = 0.0
-LABEL_REACH = 28
-HIGHEST_TAX = Decimal("1.28")
+MIN_SCORE = 0.0
+LABEL_DISTANCE = 28
+MAX_TAX_FACTOR = Decimal("1.28")
 CLAUSE_END = re.compile(r"[!|;]|\. (?=[A-Z])")
 
 
@@ -22,46 +22,48 @@ CLAUSE_END = re.compile(r"[!|;]|\. (?=[A-Z])")
 class ShownPrices:
     ranked: list[Amount]  # best first
     best: Amount | None
-    former: set[Decimal]  # struck out, or called the old price
+    old: set[Decimal]  # struck out, or called the old price
 
 
-def read_prices(view: View) -> ShownPrices:
-    judge = _Judge(view)
-    own = [amount for amount in view.amounts if view.regions.is_own(amount.box)]
-    former = set(filter(judge.is_former, own))
-    scores = {amount: judge.score(amount) for amount in own if amount not in former}
+def read_prices(view: VisiblePage) -> ShownPrices:
+    scorer = _PriceScorer(view)
+    main = [amount for amount in view.amounts if view.regions.is_main(amount.box)]
+    old = set(filter(scorer.is_old, main))
+    scores = {amount: scorer.score(amount) for amount in main if amount not in old}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-    is_clear = ranked and view.heading and scores[ranked[0]] >= LEAST_SCORE
-    best = ranked[0] if is_clear else first(each for each in ranked if judge.is_offered(each))
-    return ShownPrices(ranked, best, {each.money.amount for each in former if not each.box.hidden})
+    is_clear = ranked and view.heading and scores[ranked[0]] >= MIN_SCORE
+    best = ranked[0] if is_clear else first(each for each in ranked if scorer.is_offered(each))
+    return ShownPrices(ranked, best, {each.money.amount for each in old if not each.box.hidden})
 
 
-class _Judge:
-    def __init__(self, view: View) -> None:
+class _PriceScorer:
+    def __init__(self, view: VisiblePage) -> None:
         self._view = view
         self._starts = [amount.start for amount in view.amounts]
         self._buttons = [button.start for button in view.buy_buttons]
 
-    def is_former(self, amount: Amount) -> bool:
-        if any(map(_is_struck, amount.box.lineage(5))):
+    def is_old(self, amount: Amount) -> bool:
+        if any(map(_is_struck, amount.box.ancestry(5))):
             return True
-        if words.FORMER_HINT.search(self._hints(amount)) and self._cuts(amount, reach=150):
+        if words.OLD_PRICE_HINT.search(self._hints(amount)) and self._reductions(
+            amount, within=150
+        ):
             return True
-        is_replaced = any(map(self._is_current, self._cuts(amount, reach=20)))
+        is_replaced = any(map(self._is_current, self._reductions(amount, within=20)))
         if is_replaced and not self._is_current(amount):
             return True
-        return bool(words.FORMER_PRICE.search(self._label(amount)))
+        return bool(words.OLD_PRICE.search(self._label(amount)))
 
     def is_offered(self, amount: Amount) -> bool:
-        """Plainly a price, with the page's buy button, however far that is from any heading."""
-        is_plain = self._for_markup(amount) > 0 and self._for_wording(amount) == 0
+        """Whether it is clearly a price and next to the buy button, wherever the heading is."""
+        is_plain = self._markup_score(amount) > 0 and self._wording_score(amount) == 0
         return is_plain and amount.labelled and len(self._buttons) <= 2 and self._has_button(amount)
 
     def score(self, amount: Amount) -> float:
-        """The weights are judgments, not fitted: 1 is as good as half the distance."""
-        return self._for_place(amount) + self._for_markup(amount) + self._for_wording(amount)
+        """The weights are estimates, not fitted. One point equals halving the distance."""
+        return self._place_score(amount) + self._markup_score(amount) + self._wording_score(amount)
 
-    def _for_place(self, amount: Amount) -> float:
+    def _place_score(self, amount: Amount) -> float:
         score = 3 - math.log2(1 + self._view.distance(amount.start) / 100)
         score -= 0.3 * min(self._view.levels_apart(amount.box), 6)
         return score + 1.5 * self._has_button(amount)
@@ -70,22 +72,22 @@ class _Judge:
         following = bisect_left(self._buttons, amount.start - 50)
         return any(each - amount.start < 400 for each in self._buttons[following : following + 1])
 
-    def _for_markup(self, amount: Amount) -> float:
-        hints, tags = self._hints(amount), {box.tag for box in amount.box.lineage(4)}
+    def _markup_score(self, amount: Amount) -> float:
+        hints, tags = self._hints(amount), {box.tag for box in amount.box.ancestry(4)}
         return (
             2 * amount.labelled
             + 1.5 * bool(words.CURRENT_HINT.search(hints) or "ins" in tags)
-            - 1 * bool(words.REGULAR_HINT.search(hints) or words.FORMER_HINT.search(hints))
-            - 0.7 * bool(self._cuts(amount, reach=12))
-            - 4 * bool(words.OTHER_SUM_HINT.search(hints))
+            - 1 * bool(words.REGULAR_HINT.search(hints) or words.OLD_PRICE_HINT.search(hints))
+            - 0.7 * bool(self._reductions(amount, within=12))
+            - 4 * bool(words.OTHER_AMOUNT_HINT.search(hints))
             - 3 * amount.box.hidden
             - 2 * ("option" in tags)
             - 1.5 * ("a" in tags)
         )
 
-    def _for_wording(self, amount: Amount) -> float:
+    def _wording_score(self, amount: Amount) -> float:
         return (
-            -6 * self._is_other_sum(amount)
+            -6 * self._is_other_amount(amount)
             - 2.5 * self._is_net(amount)
             - 2.5 * self._view.in_prose(amount)
             - 2 * (amount.money.currency is None)
@@ -94,64 +96,65 @@ class _Judge:
     def _is_current(self, amount: Amount) -> bool:
         return not amount.box.hidden and bool(words.CURRENT_HINT.search(self._hints(amount)))
 
-    def _cuts(self, amount: Amount, *, reach: int) -> list[Amount]:
-        """Neighbours that could be its reduced price. A style sheet may be what strikes it out."""
+    def _reductions(self, amount: Amount, *, within: int) -> list[Amount]:
+        """Find lower prices nearby. They mark an old price that only a style sheet strikes out."""
         full = amount.money.amount
         return [
             other
             for other in self._neighbours(amount)
             if full / 5 < other.money.amount < full
             and other.money.currency == amount.money.currency
-            and max(other.start - amount.end, amount.start - other.end) <= reach
-            and not self._is_other_sum(other)
+            and max(other.start - amount.end, amount.start - other.end) <= within
+            and not self._is_other_amount(other)
             and not self._is_net(other)
         ]
 
-    def _is_other_sum(self, amount: Amount) -> bool:
-        """Such as postage, a saving, an instalment or a surcharge."""
+    def _is_other_amount(self, amount: Amount) -> bool:
+        """Whether it is postage, a saving, an instalment, a surcharge or the like."""
         layout = self._view.layout
         is_signed = layout.before(amount.start).endswith(("-", "+", "+ "))
         if is_signed and not self._follows_amount(amount):
             return True
-        named = words.OTHER_SUM.search(words.NO_OTHER_SUM.sub("", self._label(amount)))
-        return bool(named or words.NOT_THE_WHOLE.match(layout.after(amount.end)))
+        named = words.OTHER_AMOUNT.search(words.NOT_OTHER_AMOUNT.sub("", self._label(amount)))
+        return bool(named or words.OTHER_AMOUNT_SUFFIX.match(layout.after(amount.end)))
 
     def _is_net(self, amount: Amount) -> bool:
-        """Of two prices, the lower one that is marked with tax is the one without it."""
-        if words.WITHOUT_TAX.search(
-            f"{self._label(amount)} {self._view.layout.after(amount.end)[:12]}"
-        ):
+        """Whether it is labelled as before tax, or has a tax hint and is the lower of two."""
+        after = self._view.layout.after(amount.end)[:12]
+        if words.WITHOUT_TAX.search(f"{self._label(amount)} {after}"):
             return True
-        return any(words.TAX_HINT.search(box.hints) for box in amount.box.lineage(2)) and any(
-            1 < other.money.amount / amount.money.amount <= HIGHEST_TAX
+        return any(words.TAX_HINT.search(box.hints) for box in amount.box.ancestry(2)) and any(
+            1 < other.money.amount / amount.money.amount <= MAX_TAX_FACTOR
             for other in self._neighbours(amount)
         )
 
     def _neighbours(self, amount: Amount) -> list[Amount]:
         index = bisect_left(self._starts, amount.start)
         near = self._view.amounts[max(index - 2, 0) : index + 3]
-        return [each for each in near if self._view.regions.is_own(each.box)]
+        return [each for each in near if self._view.regions.is_main(each.box)]
 
     def _hints(self, amount: Amount) -> str:
-        """Of the small boxes that hold this sum and no other."""
-        boxes = amount.box.lineage(5)
-        return " | ".join(box.hints for box in boxes if box.size < 80 and self._count(box) <= 1)
+        """Return the hints of the small boxes that contain this amount and no other."""
+        boxes = amount.box.ancestry(5)
+        return " | ".join(
+            box.hints for box in boxes if box.size < 80 and self._amounts_in(box) <= 1
+        )
 
-    def _count(self, box: Box) -> int:
+    def _amounts_in(self, box: Box) -> int:
         return bisect_left(self._starts, box.end) - bisect_left(self._starts, box.start)
 
     def _previous_end(self, amount: Amount) -> int:
         index = bisect_left(self._starts, amount.start)
-        return self._view.amounts[index - 1].end if index else -LABEL_REACH
+        return self._view.amounts[index - 1].end if index else -LABEL_DISTANCE
 
     def _follows_amount(self, amount: Amount) -> bool:
         return amount.start - self._previous_end(amount) <= 3
 
     def _label(self, amount: Amount) -> str:
-        """The words before it on its line, or else the line above if that ends with a colon."""
+        """Return the words before the amount, or the line above if that ends with a colon."""
         heading = self._view.heading
         named = heading.end if heading and heading.end <= amount.start else 0
-        start = max(amount.start - LABEL_REACH, self._previous_end(amount), named)
+        start = max(amount.start - LABEL_DISTANCE, self._previous_end(amount), named)
         above, _, line = self._view.layout.text[start : amount.start].rpartition("\n")
         if not line.strip() and above.rstrip().endswith(":"):
             line = above.rpartition("\n")[2]

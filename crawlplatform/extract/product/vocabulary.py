@@ -8,7 +8,7 @@ LETTER = rf"[^\W\d_{UNSPACED}]"
 
 
 def _any_of(terms: str) -> str:
-    """Whole words. The terms are patterns, parted by a bar between spaces."""
+    """Build a pattern for whole words. The terms are patterns, separated by " | "."""
     choices = "|".join(" ".join(terms.split()).split(" | "))
     return rf"(?<!{LETTER})(?:{choices})(?!{LETTER})"
 
@@ -51,20 +51,20 @@ IN_STOCK = _words(r"""
     | (в наличии|в наявності|в наличност) | άμεσα διαθέσιμο | متوفر | còn hàng | 在庫あり
     | [有现現][货貨]
 """)
-# Before an amount.
+# These words come before an amount.
 PRICE = _any_of(r"""
     price | preis | prix | pre[cç]i?o | prezzo | prijs | pris | c(ij)?ena | kaina | hinta? | ár
     | pre[tțţ] | fiyat[ıi]? | ц[еі]на | стоимость | τιμή | מחיר | السعر | قیمت | giá | harga | ราคา
     | 価格 | [价價]格 | 售[价價] | 판매가 | 가격
 """)
 PRICE_LABEL = re.compile(rf"{PRICE} ?[:\uff1a]?\s{{0,3}}\Z", re.IGNORECASE)
-FORMER_PRICE = _words(r"""
+OLD_PRICE = _words(r"""
     was | rrp | msrp | srp | mrp | uvp | pvpr | pvc | (list|old|original|previous|retail) price
     | compare at | statt | vorher | avant | au lieu de | prix (conseillé|public|initial) | antes
     | precio (anterior|normal) | prezzo di listino | anziché | adviesprijs | (stara|původní) cena
     | старая цена | 原[价價] | 定[价價] | 정가
 """)
-OTHER_SUM = _words(r"""
+OTHER_AMOUNT = _words(r"""
     save | savings? | discount | shipping | delivery | postage | over | above | deposit | coupon
     | voucher | subtotal | approximately | estimate | versand(kosten)? | sparen | ersparnis | rabatt
     | livraison | économi\w{1,4} | environ | circa | dont | envío | ahorr\w{1,3} | descuento | frete
@@ -72,14 +72,14 @@ OTHER_SUM = _words(r"""
     | doprava | ušetříte | frakt | доставка | экономия | скидка | \d\d? ?x( de)? | cuotas de
     | payments of | 送料 | [运運][费費] | 배송비
 """)
-# These have a word of OTHER_SUM in them, and yet what follows is the price.
-NO_OTHER_SUM = _words(rf"""
+# These phrases contain a word of OTHER_AMOUNT, but what follows them is the price.
+NOT_OTHER_AMOUNT = _words(rf"""
     free (shipping|delivery|postage) | discount {PRICE} | {PRICE} (with|after|con|mit|met) \w+
     | kostenloser versand | livraison (gratuite|offerte) | (envío|frete|spedizione) gr[aá]t\w+
     | бесплатная доставка | 送料(無料|込み?)
 """)
-# After an amount.
-NOT_THE_WHOLE = re.compile(
+# These words come after an amount that is a unit price, an instalment, a discount or a fee.
+OTHER_AMOUNT_SUFFIX = re.compile(
     r" ?(?:(?:/|per |a |pro |par |al |por ) ?(?:100 ?|1 ?)?"
     r"(?:mo|month|monat|mois|mes|mês|mese|мес|week|kg|g|l|ml|litre|liter)"
     r"|off|discount|(?:shipping|delivery|postage)(?! incl| free)|cashback|or more"
@@ -121,7 +121,7 @@ RELATED_TITLE = _words(r"""
     | prodotti (correlati|simili) | gerelateerde producten | podobne produkty | похожие товары
 """)
 
-# In the names of classes and ids.
+# These words appear in class names and ids.
 PRICE_HINT = re.compile(
     r"pri[cj][es]|preis|pri[xs]\b|prec[i]?o|prezzo|\bcena|fiyat|\bcost\b|amount"
 )
@@ -129,12 +129,12 @@ CURRENT_HINT = _words(r"""
     (sales?|special|final|current|now|new|our|offer|actual|main|promo|discounted|sell|selling)(price)?
     | price(new|now)
 """)
-FORMER_HINT = _words(r"""
+OLD_PRICE_HINT = _words(r"""
     (old|was|list|original|retail)(price)? | price(old|was) | compare | strike\w{0,7} | crossed
     | through | before | previous | prev | former | rrp | msrp | uvp | streichpreis | barre | antes
 """)
 REGULAR_HINT = _words("regular | normal | standard | base | net | excl | excluding | notax | ex")
-OTHER_SUM_HINT = _words(r"""
+OTHER_AMOUNT_HINT = _words(r"""
     shipping | delivery | save | savings? | saved | installments? | monthly | financ\w{1,3} | credit
     | per | eco(tax)? | coupon | tier | filter | subtotal | converted | points
 """)
@@ -142,7 +142,7 @@ RELATED_HINT = _words(r"""
     related\w{0,8} | (up|cross|x) ?sell(s|ing)? | recommend\w{0,6} | recos? | similar | recently
     | also | suggest\w{0,4} | sponsored
 """)
-CHROME_HINT = _words(r"""
+BOILERPLATE_HINT = _words(r"""
     (?<!with\s)(?<!has\s)(?<!\bno\s)(footer|nav|navbar|menu|megamenu)
     | mini ?(cart|basket) | cookies?
 """)

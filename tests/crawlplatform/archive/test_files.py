@@ -30,11 +30,11 @@ def answer(key, body="", status=200, run="1"):
 
 
 def write(storage, *answers, attempt=1):
-    pen = writer.Writer(storage, "job", attempt, threading.Event())
+    archive = writer.Writer(storage, "job", attempt, threading.Event())
     for each in answers:
-        pen.add(each)
-        pen.flush()
-    return pen
+        archive.add(each)
+        archive.flush()
+    return archive
 
 
 def bodies(storage, keys):
@@ -43,11 +43,11 @@ def bodies(storage, keys):
     return [place and reader.read(place).body.decode() for place in places]
 
 
-def test_what_was_flushed_is_there_without_a_close_and_a_close_leaves_one_file(storage):
-    pen = write(storage, answer("a", "1"), answer("b", "2"))
+def test_flushed_records_are_readable_and_the_last_flush_merges_the_files(storage):
+    archive = write(storage, answer("a", "1"), answer("b", "2"))
     assert bodies(storage, "abc") == ["1", "2", None]
 
-    pen.flush(last=True)
+    archive.flush(last=True)
 
     assert bodies(storage, "abc") == ["1", "2", None]
     [name] = storage.sizes("job")
@@ -55,8 +55,8 @@ def test_what_was_flushed_is_there_without_a_close_and_a_close_leaves_one_file(s
     assert [each.content_stream().read() for each in found] == [b"1", b"2"]
 
 
-def test_a_kill_between_binding_and_tidying_doubles_nothing(storage, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_PARTS", 2)
+def test_a_crash_between_merging_and_deleting_parts_duplicates_nothing(storage, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_PARTS", 2)
     monkeypatch.setattr(storage, "delete", lambda names: None)
 
     write(storage, *(answer("a", str(number)) for number in range(4)))
@@ -65,7 +65,7 @@ def test_a_kill_between_binding_and_tidying_doubles_nothing(storage, monkeypatch
     assert bodies(storage, "aaaaa") == [*"01233"]
 
 
-def test_one_answer_never_serves_two_tokens(storage):
+def test_two_new_tokens_never_share_one_response(storage):
     write(storage, answer("a", "1"))
     reader = Reader(storage, "job")
 
@@ -74,21 +74,21 @@ def test_one_answer_never_serves_two_tokens(storage):
     assert list(map(bool, found)) == [True, False, True]
 
 
-def test_a_later_attempt_wins_unless_it_met_only_trouble(storage):
+def test_a_later_attempt_wins_unless_it_got_only_server_errors(storage):
     write(storage, answer("a", "old"), answer("b", "good"))
     write(storage, answer("a", "new", run="2"), answer("b", "busy", 503, run="2"), attempt=2)
 
     assert bodies(storage, "ab") == ["new", "good"]
 
 
-def test_a_damaged_file_costs_only_its_own_pages(storage):
+def test_a_damaged_file_loses_only_its_own_pages(storage):
     write(storage, answer("a", "1"), answer("b", "2"))
     storage.write(f"job/{filenames.part_name(1, 1, 1)}", b"\x1f\x8b rubbish")
 
     assert bodies(storage, "ab") == [None, "2"]
 
 
-def test_clearing_a_folder_spares_its_neighbours(storage):
+def test_clearing_a_folder_leaves_other_folders_alone(storage):
     for name in ("job/a", "job2/a"):
         storage.write(name, b"x")
 
@@ -100,30 +100,30 @@ def test_clearing_a_folder_spares_its_neighbours(storage):
 
 
 @pytest.mark.servers
-def test_a_flush_waits_out_an_outage_and_says_so(minio):
-    pen = write(storage := open_storage(minio.new_bucket()))
-    pen.add(answer("a", "1"))
+def test_a_flush_retries_through_an_outage_and_reports_it(minio):
+    archive = write(storage := open_storage(minio.new_bucket()))
+    archive.add(answer("a", "1"))
     minio.kill()
     with ThreadPoolExecutor() as pool:
-        flush = pool.submit(pen.flush)
+        flush = pool.submit(archive.flush)
         try:
-            assert "cannot be used" in until(lambda: pen.outage)
+            assert "cannot be used" in until(lambda: archive.outage)
         finally:
             minio.start()
         flush.result()
 
-    assert (pen.outage, bodies(storage, "a")) == ("", ["1"])
+    assert (archive.outage, bodies(storage, "a")) == ("", ["1"])
 
 
 @pytest.mark.servers
-def test_a_wrong_secret_is_named_and_never_shown(minio):
+def test_a_wrong_secret_is_reported_without_being_shown(minio):
     problem = healthcheck.problem_with(minio.new_bucket().replace("secret", "hunter2"), "")
 
     assert "SignatureDoesNotMatch" in problem
     assert "hunter2" not in problem
 
 
-def test_another_folder_at_the_same_path_is_told_apart(tmp_path):
+def test_a_different_folder_at_the_same_path_is_detected(tmp_path):
     mark = healthcheck.prepare(open_storage(str(tmp_path)))
 
     assert healthcheck.problem_with(str(tmp_path), mark) == ""
@@ -131,7 +131,7 @@ def test_another_folder_at_the_same_path_is_told_apart(tmp_path):
 
 
 @pytest.mark.parametrize("url", ["archive", "gs://bucket", "s3://", "s3://k:hunter2@b?colour=red"])
-def test_a_bad_url_is_refused_without_being_repeated(url):
+def test_a_bad_url_is_rejected_without_being_quoted(url):
     with pytest.raises(InvalidError, match="CRAWL_ARCHIVE_URL must") as refusal:
         open_storage(url)
 
@@ -139,7 +139,7 @@ def test_a_bad_url_is_refused_without_being_repeated(url):
 
 
 @given(st.binary(), st.integers(200, 599), st.text())
-def test_any_body_comes_back_the_same_and_no_header_can_end_the_headers(body, status, value):
+def test_any_body_round_trips_and_no_header_value_can_inject_a_line(body, status, value):
     sent = Answer("http://shop.test/", answer("a").note, status, [("X-Odd", value)], body)
 
     read = records.decode(records.encode(sent))

@@ -19,7 +19,7 @@ URL = "https://shop.test/p"
         f"{URL}?next=%2Fx%3Faccess_token%3Dhunter2",
     ],
 )
-def test_credentials_leave_a_url(url):
+def test_credentials_are_removed_from_a_url(url):
     assert "hunter2" not in conceal_url(url)
 
 
@@ -33,7 +33,7 @@ def test_ordinary_parameters_and_headers_stay():
 
 
 @given(st.lists(st.sampled_from([*"?&=;#a", "token", "password", "key"])).map("".join))
-def test_concealing_twice_changes_nothing(rest):
+def test_redacting_twice_changes_nothing(rest):
     assert conceal_url(conceal_url(URL + rest)) == conceal_url(URL + rest)
 
 
@@ -51,7 +51,7 @@ def test_concealing_twice_changes_nothing(rest):
         ({"meta": {"cookiejar": 1}}, {"meta": {"cookiejar": 2}}, False),
     ],
 )
-def test_what_tells_requests_apart(one, other, same):
+def test_only_differences_that_can_change_the_page_change_the_key(one, other, same):
     first, second = (Identity.of(Request(**{"url": URL} | each)) for each in (one, other))
 
     assert (first.key == second.key) == same

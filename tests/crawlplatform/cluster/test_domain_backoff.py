@@ -17,7 +17,7 @@ def reactions(*statuses):
     return found
 
 
-def test_refusals_bring_a_growing_pause_until_a_good_answer():
+def test_refusals_lengthen_the_pause_until_a_request_succeeds():
     assert [each.pause for each in reactions(429, 503, 429, 404, 429)] == [1, 2, 4, 0, 1]
 
 
@@ -25,7 +25,7 @@ def test_retry_after_is_obeyed_up_to_an_hour():
     assert [next_step(BackoffState(), 429, seconds).pause for seconds in (5, 10**9)] == [5, 3600]
 
 
-def test_the_pace_comes_back_step_by_step():
+def test_the_rate_recovers_gradually():
     slowdowns = [each.state.slowdown for each in reactions(429, 429, *[200] * 10)]
 
     assert slowdowns[1] == 4
@@ -34,7 +34,7 @@ def test_the_pace_comes_back_step_by_step():
     assert slowdowns[-1] == 1
 
 
-def test_rests_grow():
+def test_pauses_after_server_failures_grow():
     assert [each.pause for each in reactions(None, 500)] == [10, 20]
 
 
@@ -58,7 +58,7 @@ def test_retry_after_may_be_seconds_or_a_date(value, date, seconds):
 @given(
     st.lists(st.tuples(st.sampled_from([200, 429, 500, None]), st.text("0123456789.einf:, GMTJa")))
 )
-def test_no_run_of_answers_leaves_the_bounds(answers):
+def test_pause_and_slowdown_stay_in_bounds_for_any_responses(answers):
     health = BackoffState()
     for status, header in answers:
         reaction = next_step(health, status, parse_retry_after(header, date=header, now=NOW))

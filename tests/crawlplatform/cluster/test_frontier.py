@@ -41,14 +41,14 @@ def test_requests_come_out_once_by_priority_and_then_by_age(frontier):
     assert take(frontier, add=added) == []
 
 
-def test_it_is_empty_only_when_nothing_is_leased(frontier):
+def test_the_frontier_is_empty_only_when_nothing_is_leased(frontier):
     take(frontier, add=[entry("a")], done=[START])
 
     assert frontier.exchange(FrontierExchange()).remaining == 1
     assert frontier.exchange(FrontierExchange(done=["a"])).remaining == 0
 
 
-def test_a_full_or_paused_domain_is_passed_over(frontier, connection):
+def test_a_full_or_paused_domain_is_skipped(frontier, connection):
     connection.redis.hset(f"{PREFIX}:domain:paused.com:account", "paused_until", 2**40)
     added = [
         entry(f"{domain}{n}", f"{domain}.com") for domain in ("full", "paused", "ok") for n in "123"
@@ -57,7 +57,7 @@ def test_a_full_or_paused_domain_is_passed_over(frontier, connection):
     assert take(frontier, add=added, per_domain=2, held={"full.com": 2}) == ["ok1", "ok2"]
 
 
-def test_a_budget_counts_new_requests_and_says_when_it_has_cut(frontier):
+def test_a_budget_counts_new_requests_and_reports_when_it_drops_one(frontier):
     def add(*ids):
         return frontier.exchange(
             FrontierExchange(add=[entry(id_, "a.com", 0, "pages", 2) for id_ in ids])
@@ -67,7 +67,7 @@ def test_a_budget_counts_new_requests_and_says_when_it_has_cut(frontier):
     assert (add("c").budget, take(frontier)) == ("pages = 2", ["a", "b"])
 
 
-def test_a_dead_workers_leases_come_back_and_those_given_back_are_blameless(frontier, monkeypatch):
+def test_expired_leases_count_as_crashes_and_returned_ones_do_not(frontier, monkeypatch):
     monkeypatch.setattr(module, "LEASE_SECONDS", -1)
     take(frontier, add=[entry(id_) for id_ in "abc"], done=[START])
     monkeypatch.setattr(module, "LEASE_SECONDS", 600)
@@ -78,7 +78,7 @@ def test_a_dead_workers_leases_come_back_and_those_given_back_are_blameless(fron
     assert [(lease.id, lease.deaths) for lease in reply.leases] == [("c", 0), ("a", 1)]
 
 
-def test_after_two_deaths_they_come_one_at_a_time_and_before_other_work(frontier, monkeypatch):
+def test_after_two_crashes_requests_are_leased_singly_and_first(frontier, monkeypatch):
     monkeypatch.setattr(module, "LEASE_SECONDS", -1)
     assert take(frontier, add=[entry("a"), entry("b")], done=[START]) == take(frontier)
     monkeypatch.setattr(module, "LEASE_SECONDS", 600)
@@ -96,7 +96,7 @@ def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):
     assert frontier.exchange(FrontierExchange(seeding=("again", 1), done=[START])).remaining == 0
 
 
-def test_a_freed_frontier_leaves_no_key_and_takes_no_write(frontier, redis):
+def test_a_freed_frontier_has_no_keys_and_ignores_writes(frontier, redis):
     frontier.exchange(FrontierExchange(add=[entry("a"), entry("b", "b.com")]))
 
     frontier.free()

@@ -46,7 +46,7 @@ WIDGET = '<div class="g-recaptcha"></div>'
         (200, f"<h1>Are you a robot? A history of the CAPTCHA</h1>{PROSE}", None),
     ],
 )
-def test_what_stands_in_for_a_page_is_told_from_a_page(status, body, symptom):
+def test_block_pages_and_empty_pages_are_told_from_real_ones(status, body, symptom):
     assert symptom_of(status, body.encode()) == symptom
 
 
@@ -56,7 +56,7 @@ def test_what_stands_in_for_a_page_is_told_from_a_page(status, body, symptom):
         b"".join
     )
 )
-def test_no_bytes_raise_or_pass_for_a_block(body):
+def test_random_bytes_never_raise_or_count_as_a_block_page(body):
     assert symptom_of(200, body) is None
 
 
@@ -68,7 +68,7 @@ def test_no_bytes_raise_or_pass_for_a_block(body):
         ("<p>Sold out</p>", None),
     ],
 )
-def test_a_rendered_page_is_empty_only_if_it_shows_nothing_or_an_excuse(content, symptom):
+def test_a_rendered_page_is_empty_only_if_it_shows_nothing_or_an_error(content, symptom):
     body = f'{MENU}<noscript>Enable JavaScript</noscript><div id="app">{content}</div>{SCRIPT}'
 
     assert symptom_of(200, body.encode(), rendered=True) == symptom

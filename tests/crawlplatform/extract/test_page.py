@@ -11,7 +11,7 @@ def describe(body, content_type="text/html"):
     return describe_page(URL, content_type, body.encode() if isinstance(body, str) else body)
 
 
-def test_urls_are_absolute_against_the_base_and_given_once():
+def test_urls_are_resolved_against_the_base_and_deduplicated():
     found = describe("""
         <base href="/static/"><svg><title>No</title></svg><title> A\n title </title>
         <meta NAME="Description" content="About it"><link rel="Shortcut Icon" href="i.png">
@@ -36,7 +36,7 @@ def test_urls_are_absolute_against_the_base_and_given_once():
     }
 
 
-def test_the_favicon_falls_back_to_the_sites_own_whatever_the_base():
+def test_the_default_favicon_ignores_the_base_url():
     found = describe('<base href="https://cdn.example.com/"><link rel="apple-touch-icon" href="a">')
 
     assert found["favicon"] == "https://example.com/favicon.ico"
@@ -59,7 +59,7 @@ def test_legacy_encodings_come_out_intact(title, encoding, header, meta):
     assert describe(body, f"text/html{header}")["title"] == title
 
 
-def test_a_body_that_is_not_html_is_said_to_be_so():
+def test_a_body_that_is_not_html_is_reported_as_such():
     found = describe("%PDF <title>No</title>", "application/pdf")
 
     assert (found["is_html"], found["content_type"]) == (False, "application/pdf")
@@ -74,5 +74,5 @@ def test_a_body_that_is_not_html_is_said_to_be_so():
         )
     )
 )
-def test_any_markup_gives_only_web_addresses(pieces):
+def test_any_markup_gives_only_http_urls(pieces):
     assert all(url.startswith("https://") for url in describe(b"".join(pieces))["images"])

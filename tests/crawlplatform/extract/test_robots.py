@@ -35,7 +35,7 @@ def test_junk_neither_raises_nor_hides_the_rules_before_it(junk, delay):
     assert 0 <= robots.crawl_delay <= 3600
 
 
-def test_the_last_copy_stands_while_the_file_cannot_be_read_again():
+def test_the_cached_copy_is_used_while_the_file_cannot_be_fetched():
     origin = Origin()
 
     for now, note in [(1, FOUND + b"User-agent: *\nDisallow: /a"), (9999, FAILED + b"HTTP 500")]:

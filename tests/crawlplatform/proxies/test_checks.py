@@ -42,7 +42,7 @@ def test_the_leader_only_connects_unless_it_is_given_a_url(faults, site):
     assert site.paths() == ["/ok", "/gone"]
 
 
-def test_a_proxy_can_be_asked_about_itself(lines):
+def test_a_proxy_can_be_checked_without_contacting_a_site(lines):
     found = [check_answer(proxy) for proxy in parse_proxies(lines.replace(",", "\n"))]
 
     assert found[:2] == ["", "it refuses the login"]

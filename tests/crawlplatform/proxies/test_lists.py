@@ -34,12 +34,12 @@ def read(line):
         ('"example.com:80:me:a,b"', "example.com:80", "me:a,b"),
     ],
 )
-def test_each_form_that_providers_use(line, address, login):
+def test_every_format_that_providers_use_is_parsed(line, address, login):
     assert read(line) == (address, login)
 
 
 @given(st.text("ab1:@#%/.,", min_size=1), st.sampled_from(["me", "zone-a", "first.last"]))
-def test_any_password_survives_each_form(password, user):
+def test_any_password_survives_every_format(password, user):
     lines = [
         f"10.0.0.1:80:{user}:{password}",
         f"{user}:{password}@10.0.0.1:80",
@@ -53,7 +53,7 @@ def test_any_password_survives_each_form(password, user):
 
 
 @given(st.text('a1:@#/. =\n[]"hunter'))
-def test_any_text_gives_proxies_or_a_complaint(text):
+def test_any_text_gives_proxies_or_an_error_message(text):
     try:
         assert all(0 < proxy.port < 2**16 for proxy in parse_proxies(text))
     except InvalidError as error:
@@ -85,14 +85,14 @@ def test_two_logins_on_one_gateway_are_two_proxies_and_a_repeat_is_one():
         ("a.com:80:me:hunter2@b.com:80", "in two ways"),
     ],
 )
-def test_a_bad_line_is_named_by_its_number_and_never_repeated(line, words):
+def test_an_error_gives_the_line_number_and_never_quotes_the_line(line, words):
     with pytest.raises(InvalidError, match=f"^line 3: .*{words}") as raised:
         parse_proxies(f"g.com:1\n\n{line}")
 
     assert "hunter2" not in str(raised.value)
 
 
-def test_a_list_has_a_limit():
+def test_a_list_with_too_many_proxies_is_rejected():
     with pytest.raises(TooLargeError, match="10,000"):
         parse_proxies("\n".join(f"10.0.0.1:{port}" for port in range(1, 10_002)))
 

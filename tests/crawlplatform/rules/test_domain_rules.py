@@ -21,7 +21,7 @@ def test_rates_read_as_people_write_them(rate, seconds):
 
 
 @pytest.mark.parametrize("rate", ["", "10", "0/s", "-1/s", "1/0s", "1/day", "1/2h"])
-def test_anything_else_is_no_rate(rate):
+def test_malformed_rates_are_rejected(rate):
     with pytest.raises(ValueError, match=r"not a rate|slower than"):
         interval_of(rate)
 
@@ -43,7 +43,7 @@ def test_a_rule_inherits_from_its_parent_and_then_the_default():
     assert Rules().limit_of("other.org").concurrency == 2
 
 
-def test_a_rules_name_is_put_in_the_form_that_urls_have():
+def test_a_rules_domain_is_normalized_as_in_urls():
     names = ["Example.COM.", "bücher.de", "[::1]", "localhost"]
 
     assert list(map(normal_host, names)) == ["example.com", "xn--bcher-kva.de", "::1", "localhost"]

@@ -74,7 +74,7 @@ def test_shop_ranks_sponsored_and_organic_results_apart(crawl, shop):
 
 
 @pytest.mark.servers
-def test_site_gives_one_item_a_page_and_stays_where_it_may(crawl, site):
+def test_site_gives_one_item_per_page_and_stays_on_allowed_urls(crawl, site):
     other = Site()
     away = other.url.replace("127.0.0.1", "localhost")
     site.pages = {

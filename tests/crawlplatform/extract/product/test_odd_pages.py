@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from crawlplatform.extract.product import Product, extract_product
+from crawlplatform.extract.product import ExtractedProduct, extract_product
 from tests.support.products import BUY, HEADING, KETTLE, URL, cards, extract, ld
 
 
@@ -21,11 +21,11 @@ from tests.support.products import BUY, HEADING, KETTLE, URL, cards, extract, ld
 def test_the_encoding_of_the_page_is_honoured(content_type, head, encoding):
     body = f"{head}<h1>Чайник</h1><p class=price>990 грн".encode(encoding)
 
-    assert extract_product(URL, content_type, body) == Product("Чайник", "990", "UAH")
+    assert extract_product(URL, content_type, body) == ExtractedProduct("Чайник", "990", "UAH")
 
 
 def test_a_body_that_is_not_html_gives_nothing():
-    assert extract_product(URL, "application/json", ld(KETTLE).encode()) == Product()
+    assert extract_product(URL, "application/json", ld(KETTLE).encode()) == ExtractedProduct()
 
 
 MONSTERS = {
@@ -39,14 +39,14 @@ MONSTERS = {
 
 
 @pytest.mark.parametrize("name", MONSTERS)
-def test_a_monstrous_part_does_not_cost_the_rest(name):
+def test_a_huge_part_does_not_prevent_reading_the_rest(name):
     assert extract(ld(KETTLE), HEADING, MONSTERS[name]).price == "24.50"
 
 
-def test_a_tag_that_is_too_slow_to_build_forfeits_the_page():
+def test_a_page_with_a_tag_that_is_too_slow_to_parse_gives_nothing():
     attributes = " ".join(f"a{number}=1" for number in range(50_000))
 
-    assert extract(ld(KETTLE), f"<p {attributes}>") == Product()
+    assert extract(ld(KETTLE), f"<p {attributes}>") == ExtractedProduct()
 
 
 KEYS = "@type @id @graph @value name offers price priceCurrency sku gtin brand url hasVariant"

@@ -1,13 +1,13 @@
 import pytest
 
-from crawlplatform.extract.product import Product
+from crawlplatform.extract.product import ExtractedProduct
 from tests.support.products import GTIN, HEADING, KETTLE, OFFER, TOASTER, WRITTEN, extract, ld, og
 
 
 def test_json_ld_gives_all_seven_fields():
     product = KETTLE | {"gtin13": GTIN, "brand": {"@type": "Brand", "name": "Potts &amp; Co"}}
 
-    assert extract(ld(product)) == Product(
+    assert extract(ld(product)) == ExtractedProduct(
         "Copper kettle", "24.50", "EUR", "InStock", "K-17", GTIN, "Potts & Co"
     )
 
@@ -23,7 +23,9 @@ def test_microdata_gives_all_seven_fields():
             <del itemprop=price>1.499,00 €</del><span itemprop=price>1.299,00 €</span>
             <link itemprop=availability href="https://schema.org/SoldOut"></div></div>""")
 
-    assert found == Product("Kettle", "1299.00", "EUR", "OutOfStock", "K-17", GTIN, "Potts")
+    assert found == ExtractedProduct(
+        "Kettle", "1299.00", "EUR", "OutOfStock", "K-17", GTIN, "Potts"
+    )
 
 
 def test_opengraph_gives_all_seven_fields():
@@ -31,7 +33,9 @@ def test_opengraph_gives_all_seven_fields():
     tags += og(product__availability="out of stock", product__retailer_item_id="K-17")
     tags += og(product__ean=GTIN, product__brand="Potts")
 
-    assert extract(tags) == Product("Kettle", "24.50", "USD", "OutOfStock", "K-17", GTIN, "Potts")
+    assert extract(tags) == ExtractedProduct(
+        "Kettle", "24.50", "USD", "OutOfStock", "K-17", GTIN, "Potts"
+    )
 
 
 def test_the_visible_page_gives_all_seven_fields():
@@ -40,7 +44,9 @@ def test_the_visible_page_gives_all_seven_fields():
         {HEADING}<p>Free delivery over £50</p><p class=price>£24.50</p><p>In stock</p>
         <table><tr><th>Brand<td>Potts<tr><th>Item no.<td>K-17<tr><th>EAN<td>{GTIN}</table>""")
 
-    assert found == Product("Copper kettle", "24.50", "GBP", "InStock", "K-17", GTIN, "Potts")
+    assert found == ExtractedProduct(
+        "Copper kettle", "24.50", "GBP", "InStock", "K-17", GTIN, "Potts"
+    )
 
 
 def test_each_field_comes_from_the_first_source_that_has_it():
@@ -70,7 +76,9 @@ def test_each_field_comes_from_the_first_source_that_has_it():
     ],
 )
 def test_json_ld_is_read_however_it_is_wrapped_or_broken(blocks):
-    assert extract(*map(ld, blocks)) == Product("Copper kettle", "24.50", "EUR", "InStock", "K-17")
+    assert extract(*map(ld, blocks)) == ExtractedProduct(
+        "Copper kettle", "24.50", "EUR", "InStock", "K-17"
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,7 +143,7 @@ def test_the_page_corrects_metadata_only_for_a_known_fault(stated, shown, price)
         ld(TOASTER | {"url": "/p/toaster"}) + "<p class=price>€24.50<p>SKU: K-17</p>",
     ],
 )
-def test_related_products_in_the_metadata_are_passed_over(metadata):
+def test_related_products_in_the_metadata_are_ignored(metadata):
     found = extract(HEADING, metadata)
 
     assert (found.name, found.price, found.sku) == ("Copper kettle", "24.50", "K-17")

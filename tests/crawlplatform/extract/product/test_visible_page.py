@@ -1,17 +1,17 @@
 import pytest
 
-from crawlplatform.extract.product import Product
+from crawlplatform.extract.product import ExtractedProduct
 from tests.support.products import BUY, HEADING, KETTLE, PROSE, TOASTER, cards, extract, ld, og
 
 
-def test_related_products_lend_nothing_to_a_product_that_lacks_it():
+def test_missing_fields_are_not_taken_from_related_products():
     related = (
         f"<section><h2>You may also like</h2><p class=price>€9.00<p>SKU: T-2</p>{BUY}</section>"
     )
 
     found = extract(og(og__type="product"), HEADING, related, f"<div id=upsell>{cards()}</div>")
 
-    assert found == Product(name="Copper kettle")
+    assert found == ExtractedProduct(name="Copper kettle")
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_related_products_lend_nothing_to_a_product_that_lacks_it():
         "<p class=price>€24.50</p><p>Shipping: <b class=price>€4.90</b></p>",
     ],
 )
-def test_old_prices_and_other_sums_are_passed_over(markup):
+def test_old_prices_and_other_amounts_are_ignored(markup):
     assert extract(HEADING, f"<div>{markup}</div>", BUY, cards()).price == "24.50"
 
 
@@ -131,10 +131,10 @@ def test_placeholders_and_a_wrong_check_digit_are_left_empty():
     ],
 )
 def test_a_page_that_is_not_about_one_product_gives_nothing(page):
-    assert extract(page) == Product()
+    assert extract(page) == ExtractedProduct()
 
 
 def test_an_advert_on_the_home_page_is_not_its_product():
     page = "<h1>Summer sale</h1><p class=price>€24.50</p><a href=/p/kettle>Buy now</a>"
 
-    assert extract(page, url="https://shop.example/en/") == Product()
+    assert extract(page, url="https://shop.example/en/") == ExtractedProduct()
