@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from crawlplatform.rules.proxy import Proxy
 
 TIMEOUT_SECONDS = 5.0
+# Health scores in Redis store these texts, and every version recognises a fault by them.
 NO_CONNECTION = "it takes no connection"
 BAD_LOGIN = "it refuses the login"
 

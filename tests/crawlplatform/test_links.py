@@ -141,11 +141,11 @@ def test_a_link_is_given_again_for_another_site_or_task_or_if_it_was_too_deep():
 
 def test_only_the_latest_links_are_remembered(monkeypatch):
     monkeypatch.setattr(links, "GENERATION_SIZE", 10)
-    memory = links.SeenLinks()
+    seen = links.SeenLinks()
 
-    menu_is_new = [memory.is_new(str(number)) and memory.is_new("menu") for number in range(100)]
+    menu_is_new = [seen.is_new(str(number)) and seen.is_new("menu") for number in range(100)]
 
-    assert (sum(menu_is_new), memory.is_new("99"), memory.is_new("0")) == (1, False, True)
+    assert (sum(menu_is_new), seen.is_new("99"), seen.is_new("0")) == (1, False, True)
 
 
 TITLES = [

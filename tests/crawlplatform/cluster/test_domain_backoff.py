@@ -9,16 +9,16 @@ from crawlplatform.cluster.domain_backoff import BackoffState, next_step, parse_
 NOW = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
 
-def reactions(*statuses):
-    health, found = BackoffState(), []
+def steps(*statuses):
+    state, found = BackoffState(), []
     for status in statuses:
-        found.append(next_step(health, status))
-        health = found[-1].state
+        found.append(next_step(state, status))
+        state = found[-1].state
     return found
 
 
 def test_refusals_lengthen_the_pause_until_a_request_succeeds():
-    assert [each.pause for each in reactions(429, 503, 429, 404, 429)] == [1, 2, 4, 0, 1]
+    assert [each.pause for each in steps(429, 503, 429, 404, 429)] == [1, 2, 4, 0, 1]
 
 
 def test_retry_after_is_obeyed_up_to_an_hour():
@@ -26,7 +26,7 @@ def test_retry_after_is_obeyed_up_to_an_hour():
 
 
 def test_the_rate_recovers_gradually():
-    slowdowns = [each.state.slowdown for each in reactions(429, 429, *[200] * 10)]
+    slowdowns = [each.state.slowdown for each in steps(429, 429, *[200] * 10)]
 
     assert slowdowns[1] == 4
     assert slowdowns[1:] == sorted(slowdowns[1:], reverse=True)
@@ -35,7 +35,7 @@ def test_the_rate_recovers_gradually():
 
 
 def test_pauses_after_server_failures_grow():
-    assert [each.pause for each in reactions(None, 500)] == [10, 20]
+    assert [each.pause for each in steps(None, 500)] == [10, 20]
 
 
 @pytest.mark.parametrize(
@@ -58,10 +58,10 @@ def test_retry_after_may_be_seconds_or_a_date(value, date, seconds):
 @given(
     st.lists(st.tuples(st.sampled_from([200, 429, 500, None]), st.text("0123456789.einf:, GMTJa")))
 )
-def test_pause_and_slowdown_stay_in_bounds_for_any_responses(answers):
-    health = BackoffState()
-    for status, header in answers:
-        reaction = next_step(health, status, parse_retry_after(header, date=header, now=NOW))
-        health = reaction.state
-        assert 0 <= reaction.pause <= 3600
-        assert 1 <= health.slowdown <= 16
+def test_pause_and_slowdown_stay_in_bounds_for_any_responses(responses):
+    state = BackoffState()
+    for status, header in responses:
+        step = next_step(state, status, parse_retry_after(header, date=header, now=NOW))
+        state = step.state
+        assert 0 <= step.pause <= 3600
+        assert 1 <= state.slowdown <= 16

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.servers
 
 @pytest.fixture
 def frontier(connection):
-    """With start() leased."""
+    """A new frontier, whose start() entry is already leased."""
     frontier = Frontier(connection, "job", 1)
     frontier.create()
     assert take(frontier) == [START]
@@ -107,7 +107,7 @@ def test_a_freed_frontier_has_no_keys_and_ignores_writes(frontier, redis):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed):
-    chance, done = random.Random(seed), set()
+    rng, done = random.Random(seed), set()
     monkeypatch.setattr(module, "LEASE_SECONDS", -1)
 
     def links(number):
@@ -119,11 +119,11 @@ def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed)
         FrontierExchange(add=[entry("0")], done=[START], seeding=(secrets.token_hex(), 1))
     )
     while reply.remaining:
-        leased = take(frontier, want=chance.randint(1, 5), idle=chance.random() < 0.5)
-        finished = [id_ for id_ in leased if chance.random() < 0.7]
+        leased = take(frontier, want=rng.randint(1, 5), idle=rng.random() < 0.5)
+        finished = [id_ for id_ in leased if rng.random() < 0.7]
         done.update(map(int, finished))
         children = [child for id_ in finished for child in links(int(id_))]
-        for _ in range(chance.randint(1, 2)):  # a reply may be lost
+        for _ in range(rng.randint(1, 2)):  # a reply may be lost
             reply = frontier.exchange(FrontierExchange(add=children, done=finished))
 
     assert done == set(range(60))

@@ -25,9 +25,9 @@ def faults(tmp_path, redis, lines):
     def faults(**env):
         redis.wipe()
         config = Config.from_environment({"CRAWL_PROXIES": lines, **env})
-        ledger = RedisBackend(Connection(redis.url))
-        ProxyChecks(open_database(config, tmp_path), config, ledger).run_once()
-        found = ledger.health.of_proxies([proxy.id for proxy in config.proxies])
+        backend = RedisBackend(Connection(redis.url))
+        ProxyChecks(open_database(config, tmp_path), config, backend).run_once()
+        found = backend.health.of_proxies([proxy.id for proxy in config.proxies])
         return [each.fault.partition(" (")[0] for each in found]
 
     return faults

@@ -29,6 +29,8 @@ def keys(content, column=""):
         "\ufeffParcel ID;Town\r\n\r\n007;Köln\r\n;\r\n010;Bonn\r\n",
         "Parcels of the county\n\nTown\tid\nKöln\t007\nBonn\t010\n".encode("utf-16"),
         "Export, December;\nkey;Town\n007;Köln\nkey;Town\n010;Bonn".encode("cp1252"),
+        "\ufeffid,Town\r\n007,Köln\r\n010,Bonn".encode("utf-16-be"),
+        "```csv\nid,Town\n007,Köln\n010,Bonn\n```".encode("utf-16"),
         'sep=|\rAPN|Town\r="007"| Köln \r"010"|Bonn',
         '{"key": "007", "Town": "Köln"}\n\n{"Town": "Bonn", "id": "010"}\n',
         '[{"key": "007", "Town": "Köln"}, {"key": "010", "Town": "Bonn"}]',
@@ -95,6 +97,12 @@ def test_a_list_has_a_task_on_each_line(content, column, found):
 def test_an_ambiguous_or_broken_file_names_its_cause(content, words):
     with pytest.raises(InvalidError, match=words):
         read(content)
+
+
+def test_an_excel_csv_is_recognised_by_an_accent_on_its_last_line():
+    content = ("id\r\n" + "12345678\r\n" * 10_000 + "Köln-1").encode("cp1252")
+
+    assert keys(content)[-1] == "Köln-1"
 
 
 def test_a_workbook_keeps_the_zeros_that_it_shows():

@@ -28,7 +28,7 @@ def test_a_body_that_is_not_html_gives_nothing():
     assert extract_product(URL, "application/json", ld(KETTLE).encode()) == ExtractedProduct()
 
 
-MONSTERS = {
+HUGE_PARTS = {
     "deep markup": "<div>" * 50_000,
     "stray end tags": "<div>" * 90_000 + "</b>" * 90_000,
     "deep JSON": ld("[" * 100_000),
@@ -38,9 +38,9 @@ MONSTERS = {
 }
 
 
-@pytest.mark.parametrize("name", MONSTERS)
+@pytest.mark.parametrize("name", HUGE_PARTS)
 def test_a_huge_part_does_not_prevent_reading_the_rest(name):
-    assert extract(ld(KETTLE), HEADING, MONSTERS[name]).price == "24.50"
+    assert extract(ld(KETTLE), HEADING, HUGE_PARTS[name]).price == "24.50"
 
 
 def test_a_page_with_a_tag_that_is_too_slow_to_parse_gives_nothing():
