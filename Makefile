@@ -8,7 +8,7 @@ PYTEST = $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-long servers unit lint chaos bench clean
 
-# The practice sites and a cluster, until Ctrl-C. PORT and CRAWL_DIR move it.
+# Runs the practice sites and a cluster until Ctrl-C. PORT and CRAWL_DIR set its port and folder.
 run: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium
 	@exec $(BIN)/python -m demo.tour
@@ -16,7 +16,7 @@ run: $(INSTALLED)
 test: servers
 	$(PYTEST) -m "not long"
 
-# Whole installations and their parts: started, killed, restarted and moved.
+# The slow tests. Most of them start, kill, restart or move servers, or wait for a timeout.
 test-long: servers
 	@$(BIN)/python deploy/install.py prometheus promtool compose powershell sshd systemd
 	$(PYTEST) -m long
@@ -24,7 +24,7 @@ test-long: servers
 servers: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb minio nginx
 
-# The quick part, which starts no server.
+# The tests that start no server.
 unit: $(INSTALLED)
 	$(BIN)/pytest -q -m "not servers"
 
@@ -40,7 +40,7 @@ chaos: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium postgresql
 	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
 
-# About an hour, on Linux. PARTS="speed job_cost" picks some.
+# Needs Linux, and takes about an hour. PARTS="speed job_cost" runs only those benchmarks.
 bench: $(INSTALLED) .venv/crawlee/installed
 	@$(BIN)/python deploy/install.py redis postgresql nginx python-docs
 	$(BIN)/python -m benchmarks $(PARTS)

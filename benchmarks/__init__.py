@@ -1,1 +1,1 @@
-"""Measurements. They use the tests' real servers, and time what the tests do not."""
+"""Benchmarks. They use the same real servers as the tests."""

@@ -12,7 +12,7 @@ PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory")
 def main(names):
     if unknown := set(names) - set(PARTS):
         sys.exit(f"There is no benchmark {min(unknown)}; use {', '.join(PARTS)}.")
-    # Each in a process of its own, so that none inherits another's memory.
+    # Each benchmark runs in its own process, so that it does not affect the next one's memory.
     codes = [subprocess.call([sys.executable, "-u", "-m", f"benchmarks.{each}"]) for each in names]
     sys.exit(any(codes))
 

@@ -9,8 +9,8 @@ import sys
 import time
 from ipaddress import ip_address
 
-from benchmarks.endless_web import EndlessWeb
-from benchmarks.measuring import MB, cpu_seconds, platform, verdict, wait_quietly
+from benchmarks.generated_sites import GeneratedSites
+from benchmarks.measuring import MB, cpu_seconds, met_or_missed, platform, wait_for_success
 
 PAGES = 10
 SPEC = {"project": "crawlplatform", "tasks": "domains", "workers": 2, "batch_size": 400}
@@ -18,23 +18,23 @@ SPEC = {"project": "crawlplatform", "tasks": "domains", "workers": 2, "batch_siz
 
 def main(domains=25_000):
     allowed = {"CRAWL_ALLOW_NETWORKS": "127.0.0.0/8"}
-    with EndlessWeb(PAGES, 0.1) as web, platform(postgresql=True, **allowed) as cluster:
+    with GeneratedSites(PAGES, 0.1) as web, platform(postgresql=True, **allowed) as cluster:
         api, first = cluster.api, ip_address("127.1.0.1")
         api.call("DELETE", "/api/domains/*")
         urls = "".join(f"http://{first + number}:{web.port}/\n" for number in range(domains))
         before, began = cpu_seconds(*cluster.servers), time.monotonic()
         api.send("PUT", "/api/lists/domains", body=urls.encode(), content_type="text/plain")
-        job = wait_quietly(api, api.submit("site", **SPEC))
+        job = wait_for_success(api, api.submit("site", **SPEC))
         hours = (time.monotonic() - began) / 3600
         spent = cpu_seconds(*cluster.servers) - before
     assert (job["items"], job["complete"]) == (domains * PAGES, True), job["message"]
     spent += sum(each["cpu_seconds"] for each in job["attempts"])
     peak = max(each["peak_memory"] for each in job["attempts"])
-    urls_an_hour, domains_an_hour = job["items"] / hours, domains / hours
+    urls_per_hour, domains_per_hour = job["items"] / hours, domains / hours
     print(f"""
 A broad crawl of {domains:,} domains, in {hours * 3600:.0f} s on {spent / hours / 3600:.2f} cores
-  {urls_an_hour:,.0f} URLs an hour; 1,000,000 is {verdict(urls_an_hour >= 1_000_000)}
-  {domains_an_hour:,.0f} domains an hour; 100,000 is {verdict(domains_an_hour >= 100_000)}
+  {urls_per_hour:,.0f} URLs an hour; 1,000,000 is {met_or_missed(urls_per_hour >= 1_000_000)}
+  {domains_per_hour:,.0f} domains an hour; 100,000 is {met_or_missed(domains_per_hour >= 100_000)}
   {len(job["attempts"])} attempts, of at most {peak / MB:.0f} MiB""")
 
 

@@ -20,7 +20,7 @@ from tests.support.store_driver import StoreDriver
 
 
 def fill(folder: Path, count: int) -> str:
-    """Two jobs, of which the second has another price for every hundredth item."""
+    """Store two jobs, and return the second's id. Every hundredth price differs between them."""
     with closing(Database(f"sqlite:///{folder}/crawl.db")) as db:
         migrate(db)
         driver = StoreDriver(db)
@@ -38,8 +38,8 @@ def fill(folder: Path, count: int) -> str:
 
 def item(number: int, run: int) -> str:
     price = f"{number % 997 + run * (number % 100 == 0)}.99"
-    facts = {"name": f"Product {number} " * 5, "stock": number % 50, "tags": ["a", "b"]}
-    return json.dumps({"sku": f"P{number:08}", "price": price, **facts})
+    fields = {"name": f"Product {number} " * 5, "stock": number % 50, "tags": ["a", "b"]}
+    return json.dumps({"sku": f"P{number:08}", "price": price, **fields})
 
 
 def main(count: int) -> None:

@@ -1,4 +1,4 @@
-"""How long after kill -9 or SIGSTOP of the leader another scheduler leads.
+"""The time until another scheduler leads, after kill -9 or SIGSTOP of the leader.
 
 python -m benchmarks.failover
 """
@@ -20,11 +20,11 @@ ROUNDS = 5
 
 def fail_over(cluster: Cluster, number: signal.Signals, phase: float) -> float:
     leader = cluster.leader()
-    time.sleep(phase)  # so that the rounds strike at different points between two renewals
+    time.sleep(phase)  # so each round hits a different point between lease renewals
     leader.signal(number)
-    struck = time.monotonic()
+    began = time.monotonic()
     until(lambda: cluster.leader() is not leader)
-    seconds = time.monotonic() - struck
+    seconds = time.monotonic() - began
     leader.kill()
     leader.start()
     for url in cluster.urls:
@@ -41,7 +41,7 @@ def main() -> None:
                 for number in (signal.SIGKILL, signal.SIGSTOP)
             }
     for number, times in results.items():
-        print(f"{number.name}: median {statistics.median(times):.1f} s, most {max(times):.1f} s")
+        print(f"{number.name}: median {statistics.median(times):.1f} s, max {max(times):.1f} s")
 
 
 if __name__ == "__main__":

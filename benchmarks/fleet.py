@@ -1,4 +1,4 @@
-"""A fleet's load on one scheduler with PostgreSQL: a minute's schedules, jobs, and heartbeats.
+"""A large fleet's load on one scheduler with PostgreSQL: due schedules, jobs and heartbeats.
 
 python -m benchmarks.fleet [schedules] [jobs] [heartbeats]
 """
@@ -15,7 +15,7 @@ from statistics import median
 import aiohttp
 import psycopg
 
-from benchmarks.measuring import MB, cpu_seconds, percentile, platform, pss, tree, verdict
+from benchmarks.measuring import MB, cpu_seconds, met_or_missed, percentile, platform, pss, tree
 from crawlplatform.protocol import PREFIX
 from scheduler.cli.connection import every_result
 from tests.support.sites import Reply, Site, page
@@ -23,8 +23,8 @@ from tests.support.waiting import until
 
 SCHEDULES = 1000
 JOBS = 250
-HOLD_SECONDS = 90  # half as long again as an attempt may be silent
-HEARTBEATS_A_SECOND = 250
+HOLD_SECONDS = 90  # 1.5 times the silence after which an attempt is lost
+HEARTBEATS_PER_SECOND = 250
 BEAT_FOR_SECONDS = 30
 
 
@@ -36,17 +36,17 @@ def schedules():
         specs = {f"s{n}": spec | {"args": {"url": site.url, "n": n}} for n in range(SCHEDULES)}
         api.call("POST", "/api/apply", {"schedules": specs})
         time.sleep((due - datetime.now(UTC)).total_seconds())
-        last = _moment_of_all_queued(cluster) - due.timestamp()
+        last = _time_when_all_queued(cluster) - due.timestamp()
         assert (
             len({job["schedule"] for job in every_result(api, "/api/jobs", limit=1000)})
             == SCHEDULES
         )
-    took = f"all queued after {last:.2f} s; 2 s is {verdict(last <= 2)}"
+    took = f"all queued after {last:.2f} s; 2 s is {met_or_missed(last <= 2)}"
     print(f"{SCHEDULES:,} schedules due at once: {took}")
 
 
-def _moment_of_all_queued(cluster):
-    """As another connection sees it, since a job's own time is from before its commit."""
+def _time_when_all_queued(cluster):
+    """Poll from another connection, because a job's own timestamp is taken before its commit."""
     with psycopg.connect(cluster.env["CRAWL_DATABASE_URL"], autocommit=True) as connection:
         while connection.execute("SELECT count(*) FROM jobs").fetchone()[0] < SCHEDULES:
             time.sleep(0.02)
@@ -54,7 +54,7 @@ def _moment_of_all_queued(cluster):
 
 
 def jobs():
-    """Each fetches a page every few seconds, until all have been running together for a while."""
+    """Run many jobs at once for a while, each fetching a page every few seconds."""
     with platform(postgresql=True, nodes=2, slots=JOBS // 2) as cluster, closing(Site()) as site:
         api, began = cluster.api, time.monotonic()
         site.chain(1000)
@@ -78,12 +78,12 @@ def jobs():
     print(
         f"{running} jobs at once, all started after {started:.0f} s, for {HOLD_SECONDS} s on "
         f"{cores:.2f} cores and {memory / MB / 1024:.1f} GiB: {dict(endings)}; "
-        f"none lost is {verdict(endings == {'finished': JOBS} and running == JOBS)}"
+        f"none lost is {met_or_missed(endings == {'finished': JOBS} and running == JOBS)}"
     )
 
 
 def heartbeats():
-    """From attempts that have no process. Each is sent on time, however slow the answers are."""
+    """Send heartbeats for simulated attempts at a fixed rate, however slow the replies are."""
     with platform(postgresql=True) as cluster, closing(Site()) as node:
         tokens = _claim_attempts(cluster.api, node)
         before = cpu_seconds(*cluster.servers[1:3])
@@ -91,9 +91,9 @@ def heartbeats():
         cores = (cpu_seconds(*cluster.servers[1:3]) - before) / BEAT_FOR_SECONDS
     slow = percentile(times, 0.99)
     print(
-        f"{HEARTBEATS_A_SECOND} heartbeats a second, on {cores:.2f} cores: median "
+        f"{HEARTBEATS_PER_SECOND} heartbeats a second, on {cores:.2f} cores: median "
         f"{median(times) * 1000:.1f} ms, 99% within {slow * 1000:.0f} ms; "
-        f"100 ms is {verdict(slow <= 0.1)}"
+        f"100 ms is {met_or_missed(slow <= 0.1)}"
     )
 
 
@@ -123,8 +123,8 @@ async def _beat(url, tokens):
 
     pairs, revision, beats, began = list(tokens.items()), {}, [], time.monotonic()
     async with aiohttp.ClientSession() as session:
-        for number in range(HEARTBEATS_A_SECOND * BEAT_FOR_SECONDS):
-            due = began + number / HEARTBEATS_A_SECOND
+        for number in range(HEARTBEATS_PER_SECOND * BEAT_FOR_SECONDS):
+            due = began + number / HEARTBEATS_PER_SECOND
             await asyncio.sleep(due - time.monotonic())
             beats.append(asyncio.create_task(beat(number, due)))
         return await asyncio.gather(*beats)

@@ -1,11 +1,11 @@
-"""What a job of one page costs, and how soon it begins, here and on bare scrapyd.
+"""The cost and start delay of a one-page job, on the platform and on plain scrapyd.
 
     python -m benchmarks.job_cost [JOBS]
 
-CPU is that of everything: the job's process, and the servers beyond what they use when idle.
-Our jobs share one copy of robots.txt, and those of scrapyd each fetch it.
-Memory is the PSS of a node's worth of jobs that wait for their page, with all that the node has
-started for them, such as the fork server, divided by their number.
+CPU time includes the job's process, and what the servers use beyond their idle load.
+The platform's jobs share one copy of robots.txt, while scrapyd's jobs each fetch it.
+Memory is measured on a node that is full of jobs waiting for their page. It is the PSS of the jobs
+and their helper processes, such as the fork server, divided by the number of jobs.
 """
 
 import socket
@@ -19,13 +19,13 @@ from statistics import mean, median
 import psutil
 import urllib3
 
-from benchmarks.measuring import MB, cpu_seconds, peer_egg, percentile, platform, pss, verdict
+from benchmarks.measuring import MB, cpu_seconds, met_or_missed, peer_egg, percentile, platform, pss
 from tests.support.cluster import BIN, clean_environment
 from tests.support.servers import Server
 from tests.support.sites import Site, page
 from tests.support.waiting import until
 
-QUIET_SECONDS = 10
+IDLE_SECONDS = 10
 AT_ONCE = 8
 
 
@@ -51,64 +51,64 @@ class Scrapyd(Server):
         return reply
 
 
-class Page(Site):
-    """It notes when it is asked for, by the wall clock, and with ``hold`` makes the job wait."""
+class TimedSite(Site):
+    """Records the wall-clock time of each request for /. A request for /hold hangs."""
 
     def __init__(self):
         super().__init__()
-        self.asked = []
-        self.pages["/"] = lambda: self.asked.append(time.time()) or page("One")
+        self.request_times = []
+        self.pages["/"] = lambda: self.request_times.append(time.time()) or page("One")
         self.pages["/hold"] = lambda: self.opened.wait() and page("One")
 
-    def await_held(self):
+    def wait_until_all_hang(self):
         until(lambda: self.paths().count("/hold") == AT_ONCE)
 
 
-def memory_a_job(node):
+def memory_per_job(node):
     return pss(psutil.Process(node).children(recursive=True)) / AT_ONCE
 
 
 def idle_share(pids):
     before = cpu_seconds(*pids)
-    time.sleep(QUIET_SECONDS)
-    return (cpu_seconds(*pids) - before) / QUIET_SECONDS
+    time.sleep(IDLE_SECONDS)
+    return (cpu_seconds(*pids) - before) / IDLE_SECONDS
 
 
 def on_scrapyd(count):
-    with Scrapyd() as scrapyd, closing(Page()) as site:
+    with Scrapyd() as scrapyd, closing(TimedSite()) as site:
         pid = scrapyd.process.pid
         scrapyd.call("POST", "addversion", project="peer", version="1", egg=("e", peer_egg()))
 
         def run(path):
             scrapyd.call("POST", "schedule", project="peer", spider="one", url=site.url + path)
 
-        def await_end(pages):
-            until(lambda: len(site.asked) == pages and not psutil.Process(pid).children())
+        def wait_for_end(pages):
+            until(lambda: len(site.request_times) == pages and not psutil.Process(pid).children())
 
         for _ in range(AT_ONCE):
             run("/hold")
-        site.await_held()
-        memory = memory_a_job(pid)
+        site.wait_until_all_hang()
+        memory = memory_per_job(pid)
         site.opened.set()
-        await_end(0)
+        wait_for_end(0)
         idle = idle_share([pid])
         before, began, delays = cpu_seconds(pid), time.monotonic(), []
         for number in range(count):
-            time.sleep(number * 5 / count)  # to anywhere in its poll's interval
+            time.sleep(number * 5 / count)  # spreads the jobs over scrapyd's poll interval
             due = time.time()
             run("/")
-            await_end(number + 1)
-            delays.append(site.asked[-1] - due)
+            wait_for_end(number + 1)
+            delays.append(site.request_times[-1] - due)
         spent = cpu_seconds(pid) - before - idle * (time.monotonic() - began)
         return spent / count, memory, delays
 
 
 def on_platform(count):
-    with platform() as cluster, closing(Page()) as site:
+    with platform() as cluster, closing(TimedSite()) as site:
         api, spec = cluster.api, {"project": "peer", "spider": "one"}
         held = [api.submit(**spec, args={"url": f"{site.url}/hold"}) for _ in range(AT_ONCE)]
-        site.await_held()
-        memory = memory_a_job(cluster.nodes["node-0"].process.pid)
+        site.wait_until_all_hang()
+        memory = memory_per_job(cluster.nodes["node-0"].process.pid)
         site.opened.set()
         for job_id in held:
             api.wait(job_id)
@@ -116,7 +116,7 @@ def on_platform(count):
 
         before, began = cpu_seconds(*cluster.servers), time.monotonic()
         api.call("PUT", "/api/schedules/one", spec | {"every": "2s", "args": {"url": site.url}})
-        until(lambda: len(site.asked) >= count, seconds=10 * count)
+        until(lambda: len(site.request_times) >= count, seconds=10 * count)
         time.sleep(1)
         api.call("POST", "/api/schedules/one/pause")
         servers = cpu_seconds(*cluster.servers) - before - idle * (time.monotonic() - began)
@@ -125,7 +125,7 @@ def on_platform(count):
         assert [job["items"] for job in jobs] == [1] * count, jobs
         own = mean(job["attempts"][0]["cpu_seconds"] for job in jobs)
         planned = (datetime.fromisoformat(job["planned_at"]).timestamp() for job in jobs)
-        delays = [asked - due for asked, due in zip(site.asked, planned, strict=True)]
+        delays = [asked - due for asked, due in zip(site.request_times, planned, strict=True)]
         return own, servers / count, idle, memory, delays
 
 
@@ -143,13 +143,13 @@ def main(count=40):
     print(f"""
 A job of one page: {count} here, and {len(their_delays)} on bare scrapyd
   CPU seconds    {cpu:.2f} ({own:.2f} its own), against {their_cpu:.2f}: {cpu / their_cpu:.0%}; \
-a quarter is {verdict(cpu <= their_cpu / 4)}
+a quarter is {met_or_missed(cpu <= their_cpu / 4)}
   PSS            {memory / MB:.0f} MiB, against {their_memory / MB:.0f}: \
-{memory / their_memory:.0%}; two thirds is {verdict(memory <= their_memory * 2 / 3)}
+{memory / their_memory:.0%}; two thirds is {met_or_missed(memory <= their_memory * 2 / 3)}
   first request  median {median(delays):.2f} s, 95% within {late:.2f} s, against \
-{min(their_delays):.1f} to {max(their_delays):.1f} s; 0.5 s is {verdict(late <= 0.5)}
+{min(their_delays):.1f} to {max(their_delays):.1f} s; 0.5 s is {met_or_missed(late <= 0.5)}
   idle           {idle:.1%} of a core for the scheduler, a node and Redis
-  crawlctl --help  {answer:.2f} s; 0.3 s is {verdict(answer <= 0.3)}""")
+  crawlctl --help  {answer:.2f} s; 0.3 s is {met_or_missed(answer <= 0.3)}""")
 
 
 if __name__ == "__main__":

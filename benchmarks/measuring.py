@@ -24,7 +24,7 @@ def tree(pid):
 
 
 def cpu_seconds(*pids):
-    """Of these, their descendants, and the children that those have waited for."""
+    """Return the CPU time of these processes and their descendants, including reaped ones."""
     total = 0
     for process in (each for pid in pids for each in tree(pid)):
         with suppress(psutil.Error):
@@ -44,7 +44,7 @@ def percentile(values, share):
     return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
-def verdict(holds):
+def met_or_missed(holds):
     return "met" if holds else "MISSED"
 
 
@@ -56,7 +56,10 @@ def peer_egg():
 
 @contextmanager
 def platform(*, slots=8, nodes=1, postgresql=False, **env):
-    """With Redis, the built-in project and the peer's. ``servers`` has its parts' pids."""
+    """Yield a cluster with Redis, the built-in project and the peer project.
+
+    Its ``servers`` attribute lists the pids of all its servers.
+    """
     with ExitStack() as stack:
         servers = [redis := stack.enter_context(Redis())]
         if postgresql:
@@ -76,8 +79,8 @@ def platform(*, slots=8, nodes=1, postgresql=False, **env):
         yield cluster
 
 
-def wait_quietly(api, job_id):
-    """Seldom, since the scheduler's answers are on its bill."""
+def wait_for_success(api, job_id):
+    """Poll rarely, because answering counts towards the scheduler's CPU time."""
     while not (job := api.job(job_id))["finished_at"]:
         time.sleep(0.5)
     assert job["state"] == "succeeded", f"{job['message']}\n{api.log(job_id)[-3000:]}"

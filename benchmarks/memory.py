@@ -1,4 +1,4 @@
-"""Redis's memory for each queued URL, and an attempt's own over a long crawl.
+"""Redis's memory per queued URL, and an attempt's memory over a long crawl.
 
 python -m benchmarks.memory [URLS] [PAGES]
 """
@@ -14,8 +14,8 @@ from scrapy.crawler import Crawler
 from scrapy.utils.request import RequestFingerprinter
 from scrapy_redis.scheduler import Scheduler
 
-from benchmarks.endless_web import EndlessWeb
-from benchmarks.measuring import MB, platform, verdict
+from benchmarks.generated_sites import GeneratedSites
+from benchmarks.measuring import MB, met_or_missed, platform
 from benchmarks.sites import WORDS
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.frontier import Frontier, FrontierExchange
@@ -25,15 +25,15 @@ from crawlplatform.workers.frontier.intake import entry_for
 from tests.support.servers import Redis
 
 HOME = "https://www.example-shop.com"
-FLAT = 1.15
+MAX_GROWTH = 1.15
 
 
 def requests(crawler, count):
-    """As `site` makes them, with what Scrapy's middlewares and ours add."""
-    chance = random.Random(1)
+    """Yield requests like those of the `site` spider after they have passed the middlewares."""
+    rng = random.Random(1)
 
     def url(number):
-        return f"{HOME}/products/{'-'.join(chance.sample(WORDS, 3))}-{number}.html"
+        return f"{HOME}/products/{'-'.join(rng.sample(WORDS, 3))}-{number}.html"
 
     for number in range(count):
         [request] = crawler.spider._pages([url(number)], "example-shop.com", 3, 10 * count)
@@ -42,14 +42,14 @@ def requests(crawler, count):
         yield request
 
 
-def bytes_each(count, fill):
+def bytes_per_url(count, fill):
     settings = {"CRAWL_HAS_WORKER": True, "CRAWL_MAX_PAGES": 0, "TWISTED_REACTOR_ENABLED": False}
     with Redis() as redis:
         crawler = Crawler(SiteSpider, settings | {"REDIS_URL": redis.url})
         crawler.spider = SiteSpider.from_crawler(crawler, url=HOME)
         crawler.request_fingerprinter = RequestFingerprinter()
         connection = Connection(redis.url)
-        connection.redis.config_set("appendonly", "no")  # whose buffer would be counted
+        connection.redis.config_set("appendonly", "no")  # its buffer would count as used memory
         before = connection.info()["used_memory"]
         fill(connection, crawler, requests(crawler, count))
         return (connection.info()["used_memory"] - before) / count
@@ -70,8 +70,8 @@ def fill_theirs(connection, crawler, requests):
 
 
 def attempt_memory(pages):
-    """RSS by the number of pages done. PSS would move with what other processes share."""
-    with EndlessWeb(pages, 0) as web, platform() as cluster:
+    """Return the attempt's RSS by pages done. PSS would vary with what other processes share."""
+    with GeneratedSites(pages, 0) as web, platform() as cluster:
         api, samples = cluster.api, {}
         api.limit("*", rate="10000/s", concurrency=32)
         args = {"url": f"http://127.0.0.1:{web.port}/", "max_pages": pages}
@@ -86,11 +86,11 @@ def attempt_memory(pages):
 
 
 def main(urls=1_000_000, pages=100_000):
-    ours, theirs = bytes_each(urls, fill_ours), bytes_each(urls // 20, fill_theirs)
+    ours, theirs = bytes_per_url(urls, fill_ours), bytes_per_url(urls // 20, fill_theirs)
     print(f"\nThe frontier, with {urls:,} URLs queued")
     print(
         f"  {ours:.0f} B of Redis each, against {theirs:.0f} on scrapy-redis; "
-        f"250 is {verdict(ours < 250)}"
+        f"250 is {met_or_missed(ours < 250)}"
     )
     samples = attempt_memory(pages)
     fifths = [
@@ -98,10 +98,10 @@ def main(urls=1_000_000, pages=100_000):
         for number in range(1, 6)
     ]
     peaks = ", ".join(f"{each / MB:.0f}" for each in fifths)
-    is_flat = fifths[-1] <= FLAT * fifths[0]
+    is_flat = fifths[-1] <= MAX_GROWTH * fifths[0]
     print(
         f"  An attempt's peak RSS after each fifth of {pages:,} pages: {peaks} MiB; "
-        f"flat is {verdict(is_flat)}"
+        f"flat is {met_or_missed(is_flat)}"
     )
 
 

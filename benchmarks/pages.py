@@ -1,8 +1,8 @@
-"""Each dashboard page, each API list and a job's steps, in a large installation on PostgreSQL.
+"""Times each dashboard page, API list and job step in a large installation on PostgreSQL.
 
 python -m benchmarks.pages [SCHEDULES]
 
-Each schedule brings 100 jobs and ticks, 1,000 items and 2.5 domains. Nothing crawls meanwhile.
+For each schedule there are 100 jobs and ticks, 1,000 items and 2.5 domains. No crawl is running.
 """
 
 import io
@@ -19,7 +19,7 @@ import psycopg
 import redis
 import urllib3
 
-from benchmarks.measuring import verdict
+from benchmarks.measuring import met_or_missed
 from crawlplatform.cluster.connection import PREFIX
 from crawlplatform.cluster.traffic import RECENT
 from scheduler.store.database import Database
@@ -46,8 +46,8 @@ PATHS = """
 """
 
 
-def make_patterns(url: str) -> None:
-    """One real row of each table, for `multiply` to copy."""
+def make_template_rows(url: str) -> None:
+    """Create one real row in each table, for `multiply` to copy."""
     with closing(Database(url)) as db:
         migrate(db)
         driver = StoreDriver(db)
@@ -59,7 +59,10 @@ def make_patterns(url: str) -> None:
 
 
 def multiply(sql: psycopg.Connection, table: str, count: int, **varied: str) -> None:
-    """The expressions may use n, which runs from 1."""
+    """Copy the table's first row ``count`` times.
+
+    ``varied`` gives SQL expressions for some columns. They may use the copy's number, n, from 1.
+    """
     names = [column.name for column in Row.metadata.tables[table].columns]
     columns = ", ".join(f'"{name}"' for name in names)
     values = ", ".join(varied.get(name, f'pattern."{name}"') for name in names)
@@ -122,7 +125,7 @@ def fill_database(url: str, schedules: int) -> None:
 
 
 def fill_items(sql: psycopg.Connection, jobs: int, large: int, schedules: int) -> None:
-    """The last two jobs of s-1 have a tenth of them each, and the rest are spread thinly."""
+    """Give each of the last two jobs of s-1 a tenth of the items, and other jobs ten each."""
     data = """'{"sku": "' || n || '", "price": ' || n % 997 || '}'"""
     for number in (jobs + 1, jobs + 1 - schedules):
         multiply(
@@ -151,7 +154,7 @@ def fill_items(sql: psycopg.Connection, jobs: int, large: int, schedules: int) -
 
 
 def drop_indexes(sql: psycopg.Connection) -> list[str]:
-    """Return what makes them again, which is far quicker than keeping them up row by row."""
+    """Return the SQL that recreates them, which is much quicker than updating them per row."""
     tables = "('jobs', 'attempts', 'ticks', 'items')"
     query = f"SELECT indexname, indexdef FROM pg_indexes WHERE tablename IN {tables}"
     found = sql.execute(f"{query} AND starts_with(indexname, 'ix_')").fetchall()
@@ -182,7 +185,7 @@ def median_ms(cluster: Cluster, http: urllib3.PoolManager, path: str) -> float:
 def measure(cluster: Cluster, schedules: int) -> list[str]:
     for number in range(200):
         cluster.api.limit(f"site-{number}.com", rate="5/s")
-    # They must lead somewhere, since the leader connects to each now and then.
+    # The proxies need a real address, because the leader checks each one periodically.
     cluster.api.use_proxies(
         *(f"http://user-{n}:x@127.0.0.1:{cluster.ports[0]}" for n in range(1000))
     )
@@ -191,11 +194,11 @@ def measure(cluster: Cluster, schedules: int) -> list[str]:
     times = {path: median_ms(cluster, http, path) for path in paths}
     slowest = max(ms for path, ms in times.items() if path != "/metrics")
     lines = [f"{ms:7.0f} ms  {path}" for path, ms in times.items()]
-    return [*lines, f"Each page and list under 200 ms is {verdict(slowest < 200)}"]
+    return [*lines, f"Each page and list under 200 ms is {met_or_missed(slowest < 200)}"]
 
 
 def steps_ms(url: str) -> dict[str, float]:
-    """The store's work for a scheduled job, step by step."""
+    """Return the store's median time for each step of a scheduled job."""
     times = defaultdict(list)
 
     def timed(name, step, *arguments):
@@ -222,7 +225,7 @@ def steps_ms(url: str) -> dict[str, float]:
 def main(schedules: int) -> None:
     with PostgreSQL() as postgresql, Redis() as cache, tempfile.TemporaryDirectory() as folder:
         began, url = time.monotonic(), postgresql.new_database()
-        make_patterns(url)
+        make_template_rows(url)
         fill_database(url, schedules)
         fill_redis(cache.url, domains := schedules * 5 // 2)
         print(

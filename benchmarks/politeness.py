@@ -1,8 +1,8 @@
-"""How much of a domain's allowance jobs use, and what one slow domain costs the others.
+"""How much of a domain's rate limit jobs use, and how much one slow domain delays the others.
 
 python -m benchmarks.politeness
 
-It needs loopback addresses besides 127.0.0.1, so Linux.
+It runs only on Linux, because it needs loopback addresses besides 127.0.0.1.
 """
 
 import io
@@ -18,7 +18,7 @@ from tests.support.sites import Site, page
 from tests.support.waiting import until
 
 
-def taking(seconds: float):
+def slow_page(seconds: float):
     def reply():
         time.sleep(seconds)
         return page("page")
@@ -26,10 +26,10 @@ def taking(seconds: float):
     return reply
 
 
-def allowance(api: Api) -> str:
+def rate_limit_use(api: Api) -> str:
     """Four jobs on two nodes, 75 pages each, at 10 requests a second."""
     with closing(Site()) as site:
-        site.fill(75, taking(0.05))
+        site.fill(75, slow_page(0.05))
         api.limit("127.0.0.1", rate="10/s", concurrency=4, paused=True)
         args = {"sites": site.url, "count": 75}
         jobs = [api.submit("many", args=args, settings={"USER_AGENT": str(n)}) for n in range(4)]
@@ -41,7 +41,7 @@ def allowance(api: Api) -> str:
     share = (len(times) - 1) / (times[-1] - times[0]) / 10
     middle = Counter(headers["User-Agent"] for _, headers, _ in site.hits[100:200])
     return (
-        f"Allowance used: {share:.1%}. Most in any second: {site.busiest_second()}. "
+        f"Rate limit used: {share:.1%}. Busiest second: {site.busiest_second()}. "
         f"Each job's share of the middle 100 requests: {sorted(middle.values())}."
     )
 
@@ -52,7 +52,7 @@ def fast_domains_seconds(api: Api, first_address: int, *, with_slow: bool) -> fl
         slow, *fast = (
             stack.enter_context(closing(Site(f"127.0.1.{first_address + n}"))) for n in range(21)
         )
-        slow.fill(50, taking(2))
+        slow.fill(50, slow_page(2))
         api.limit(slow.server_address[0], rate="1/s")
         for site in fast:
             site.fill(50)
@@ -85,7 +85,7 @@ def main() -> None:
             for name in "ab":
                 cluster.add_node(name, slots=2)
             cluster.api.deploy("testbed")
-            results = [allowance(cluster.api), isolation(cluster.api)]
+            results = [rate_limit_use(cluster.api), isolation(cluster.api)]
     print(*results, sep="\n")
 
 

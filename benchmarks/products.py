@@ -25,7 +25,7 @@ WRITTEN_AS_DOLLAR = {"ARS", "AUD", "CAD", "CLP", "COP", "HKD", "MXN", "NZD", "SG
 
 
 def without_metadata(body):
-    """Leaves only the visible page to go by."""
+    """Strip structured data and scripts, so that only the visible page is left."""
     page = parse_html(HTML, body)
     etree.strip_elements(page, "script", "meta", "link", with_tail=False)
     etree.strip_attributes(page, "itemscope", "itemtype", "itemprop", "typeof", "property")
@@ -41,7 +41,10 @@ def is_right(field, found, labels):
 
 
 def score(field, pages):
-    """A value where the label has none counts as wrong."""
+    """Return the number of labelled pages, precision, recall and F1.
+
+    A value found on a page that has no label for the field counts as wrong.
+    """
     given = [(found[field], truth.get(field, [])) for found, truth in pages if found[field]]
     right = sum(is_right(field, value, labels) for value, labels in given)
     labelled = sum(bool(truth.get(field)) for _, truth in pages)
@@ -77,7 +80,7 @@ def main():
     for field in FIELDS:
         print("{:<14}{:>8}{:>11.2f}{:>8.2f}{:>6.2f}".format(field, *score(field, pages)))
     median = statistics.median(times)
-    print(f"{len(pages)} pages; CPU a page: median {median:.0f} ms, most {max(times):.0f} ms")
+    print(f"{len(pages)} pages; CPU per page: median {median:.0f} ms, max {max(times):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The sites that are crawled, behind nginx."""
+"""Static sites for the speed benchmark, served by nginx."""
 
 import random
 import socket
@@ -20,8 +20,8 @@ http {{
 """
 
 
-class Folder(Server):
-    """Serves a folder as it is."""
+class StaticSite(Server):
+    """Serves the files in a folder."""
 
     account = {}
 
@@ -43,8 +43,8 @@ class Folder(Server):
         socket.create_connection(("127.0.0.1", self.port)).close()
 
 
-class Shop(Folder):
-    """Pages of about 20 KB with 60 links each: 20 of a menu, and 40 to other products."""
+class Shop(StaticSite):
+    """Pages of about 20 KB with 60 links each: 20 in a menu, and 40 to other products."""
 
     def __init__(self, pages):
         super().__init__(None)
@@ -54,14 +54,12 @@ class Shop(Folder):
         super().initialise()
         (self.folder / "p").mkdir()
         (self.folder / "robots.txt").write_text("User-agent: *\nDisallow: /cart\n")
-        chance = random.Random(1)
-        prose = [f"<p>{' '.join(chance.choices(WORDS, k=38))}</p>" for _ in range(200)]
+        rng = random.Random(1)
+        prose = [f"<p>{' '.join(rng.choices(WORDS, k=38))}</p>" for _ in range(200)]
         for number in range(self.pages):
             children = range(4 * number + 1, min(4 * number + 5, self.pages))
-            others = [*children, *chance.choices(range(self.pages), k=40 - len(children))]
-            (self.folder / _path(number)).write_text(
-                _page(number, others, chance.sample(prose, 55))
-            )
+            others = [*children, *rng.choices(range(self.pages), k=40 - len(children))]
+            (self.folder / _path(number)).write_text(_page(number, others, rng.sample(prose, 55)))
 
 
 def _path(number):

@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [ROUNDS]
 
-Our scheduler, its SQLite, the node and Redis are counted. Each peer pays about a second to import
-its libraries, which our node's fork server has done beforehand.
+The platform's figure includes the scheduler with SQLite, the node and Redis. Each other crawler
+spends about a second importing its libraries, which the node's fork server has done beforehand.
 """
 
 import json
@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import urldefrag
 
-from benchmarks.measuring import PEERS, cpu_seconds, platform, verdict, wait_quietly
-from benchmarks.sites import Folder, Shop
+from benchmarks.measuring import PEERS, cpu_seconds, met_or_missed, platform, wait_for_success
+from benchmarks.sites import Shop, StaticSite
 from deploy.install import PROGRAMS
 from tests.support.cluster import BIN, clean_environment
 from tests.support.servers import Redis
@@ -26,7 +26,7 @@ CRAWLEE = Path(sys.prefix, "crawlee/bin/python")
 OURS, UNCHANGED, SCRAPY = "crawlplatform's site", "CrawlSpider, deployed", "CrawlSpider"
 ON_REDIS, PARSEL, AIOHTTP = "CrawlSpider on scrapy-redis", "Crawlee's ParselCrawler", "aiohttp loop"
 TARGETS = {SCRAPY: 5, ON_REDIS: 7, PARSEL: 2}
-MOST_OVERHEAD = 1.15
+MAX_OVERHEAD = 1.15
 
 
 def on_platform(project, spider, url):
@@ -34,13 +34,13 @@ def on_platform(project, spider, url):
         cluster.api.limit("*", rate="10000/s", concurrency=32)
         before = cpu_seconds(*cluster.servers)
         job_id = cluster.api.submit(spider, project=project, args={"url": url})
-        [attempt] = wait_quietly(cluster.api, job_id)["attempts"]
+        [attempt] = wait_for_success(cluster.api, job_id)["attempts"]
         # The attempt is no longer in the node's tree, nor counted as a child of anything in it.
         spent = cpu_seconds(*cluster.servers) - before + attempt["cpu_seconds"]
         return cluster.api.items(job_id), spent
 
 
-def alone(command, url):
+def standalone(command, url):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "items.jsonl")
         words = [str(word).format(url=url, out=out) for word in command]
@@ -53,7 +53,7 @@ def alone(command, url):
 
 def scrapy(url, **settings):
     options = [f"-s{name}={value}" for name, value in settings.items()]
-    return alone([BIN / "scrapy", "crawl", "links", "-aurl={url}", "-O{out}", *options], url)
+    return standalone([BIN / "scrapy", "crawl", "links", "-aurl={url}", "-O{out}", *options], url)
 
 
 def scrapy_on_redis(url):
@@ -67,12 +67,12 @@ def scrapy_on_redis(url):
         return items, spent + cpu_seconds(redis.process.pid)
 
 
-CONTENDERS = {
+CRAWLERS = {
     OURS: partial(on_platform, "crawlplatform", "site"),
     SCRAPY: scrapy,
     ON_REDIS: scrapy_on_redis,
-    PARSEL: partial(alone, [CRAWLEE, "with_crawlee.py", "{url}", "{out}"]),
-    AIOHTTP: partial(alone, [sys.executable, "with_aiohttp.py", "{url}", "{out}"]),
+    PARSEL: partial(standalone, [CRAWLEE, "with_crawlee.py", "{url}", "{out}"]),
+    AIOHTTP: partial(standalone, [sys.executable, "with_aiohttp.py", "{url}", "{out}"]),
     UNCHANGED: partial(on_platform, "peer", "links"),
 }
 
@@ -83,14 +83,14 @@ def pages_in(items):
 
 
 def compare(title, url, rounds):
-    """In turn, so that a slow spell of the machine is shared out."""
-    expected, seconds = None, {name: [] for name in CONTENDERS}
+    """Run the crawlers in turn, so that a slow period on the machine affects them all alike."""
+    expected, seconds = None, {name: [] for name in CRAWLERS}
     for _ in range(rounds):
-        for name, crawl in CONTENDERS.items():
+        for name, crawl in CRAWLERS.items():
             items, spent = crawl(url)
             expected = expected or pages_in(items)
-            odd = sorted(pages_in(items) ^ expected)
-            assert not odd, f"{name} and {OURS} differ in {len(odd)} pages, such as {odd[:3]}"
+            diff = sorted(pages_in(items) ^ expected)
+            assert not diff, f"{name} and {OURS} differ in {len(diff)} pages, such as {diff[:3]}"
             assert name != OURS or len(items) == len({each["url"] for each in items}), (
                 "a doubled page"
             )
@@ -98,16 +98,21 @@ def compare(title, url, rounds):
     rates = {name: len(expected) / median(each) for name, each in seconds.items()}
     print(f"\n{title}: {len(expected):,} pages, the same for all; the median of {rounds}")
     for name, rate in rates.items():
-        print(f"  {name:<30}{rate:7.0f} pages per CPU second  {_remark(name, rates)}", flush=True)
+        print(
+            f"  {name:<30}{rate:7.0f} pages per CPU second  {_comparison(name, rates)}", flush=True
+        )
 
 
-def _remark(name, rates):
+def _comparison(name, rates):
     ratio = rates[OURS] / rates[name]
     if name in TARGETS:
-        return f"we do {ratio:.1f} times that; {TARGETS[name]} is {verdict(ratio >= TARGETS[name])}"
+        target = TARGETS[name]
+        return f"we do {ratio:.1f} times that; {target} is {met_or_missed(ratio >= target)}"
     if name == UNCHANGED:
         cost = rates[SCRAPY] / rates[name]
-        return f"{cost:.2f} times its own CPU; {MOST_OVERHEAD} is {verdict(cost <= MOST_OVERHEAD)}"
+        return (
+            f"{cost:.2f} times its own CPU; {MAX_OVERHEAD} is {met_or_missed(cost <= MAX_OVERHEAD)}"
+        )
     return f"we do {ratio:.0%} of that" if name == AIOHTTP else ""
 
 
@@ -115,7 +120,7 @@ def main(rounds=3):
     with Shop(3000) as shop:
         compare("The shop", shop.url, rounds)
     if folder := PROGRAMS["python-docs"].find():
-        with Folder(folder) as docs:
+        with StaticSite(folder) as docs:
             compare("Python's documentation", docs.url, rounds)
     else:
         print("\nPython's documentation is left out, since Debian's python3.11-doc is missing.")

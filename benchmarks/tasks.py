@@ -50,16 +50,16 @@ def killed_bulk_job(cluster, site):
         with suppress(ProcessLookupError):
             os.kill(random.choice(alive), signal.SIGKILL)
     job = api.wait(job_id, seconds=600)
-    seconds, deaths = (
+    seconds, crashes = (
         time.monotonic() - began,
         sum(each["reason"] == "crashed" for each in job["attempts"]),
     )
     assert api.titles(job_id) == keys, job["message"]
     assert job["tasks"]["failed"] == 1
-    return f"{TASKS:,} tasks, 8 attempts, {deaths} deaths: {seconds:.0f} s, each item once"
+    return f"{TASKS:,} tasks, 8 attempts, {crashes} crashes: {seconds:.0f} s, each item once"
 
 
-def million(cluster):
+def large_task_lists(cluster):
     scheduler, found = psutil.Process(cluster.schedulers[0].process.pid), []
     for count in (100_000, 1_000_000):
         file = cluster.folder / "ids.csv"
@@ -99,7 +99,11 @@ def main():
             cluster.add_node("a", slots=9)
             cluster.api.deploy("testbed")
             cluster.api.deploy("crawlplatform", built_in_egg())
-            results = [warm_crawl(cluster, site), killed_bulk_job(cluster, site), *million(cluster)]
+            results = [
+                warm_crawl(cluster, site),
+                killed_bulk_job(cluster, site),
+                *large_task_lists(cluster),
+            ]
     print(*results, sep="\n")
 
 

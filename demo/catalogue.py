@@ -1,4 +1,4 @@
-"""What the practice shop sells, and for how much at any moment."""
+"""The practice shop's products, and their prices and stock at each minute."""
 
 import random
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Product:
         return random.Random(f"stock {self.sku} {minute // 5}").random() > 0.1
 
 
-def _stock() -> list[Product]:
+def _products() -> list[Product]:
     goods = [(category, *good) for category, kinds in GOODS.items() for good in kinds.items()]
     return [
         Product(f"P{number:04}", f"{style} {kind}", category, base + number % 7 - Decimal("0.01"))
@@ -37,7 +37,7 @@ def _stock() -> list[Product]:
     ]
 
 
-PRODUCTS = _stock()
+PRODUCTS = _products()
 
 
 def search(query: str) -> list[Product]:
@@ -46,5 +46,5 @@ def search(query: str) -> list[Product]:
 
 
 def adverts(query: str, page: int, minute: int) -> list[Product]:
-    """The two products that have paid to head a page of results."""
+    """Return the two sponsored products at the top of a page of search results."""
     return random.Random(f"adverts {query} {page} {minute}").sample(PRODUCTS, 2)

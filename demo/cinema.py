@@ -1,4 +1,4 @@
-"""A practice cinema, whose listings are drawn by JavaScript.
+"""A practice cinema, whose listings are rendered by JavaScript.
 
 Run it alone with `python -m demo.cinema`.
 """
@@ -46,7 +46,7 @@ def showings(day: date) -> list[dict[str, object]]:
 class Cinema(PracticeSite):
     def __init__(self, port: int = PORT) -> None:
         super().__init__(port)
-        # By name, so that it is not the same domain as the shop.
+        # "localhost" makes the cinema a different domain from the shop.
         self.url = self.url.replace("127.0.0.1", "localhost")
 
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:

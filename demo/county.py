@@ -1,4 +1,4 @@
-"""A practice county assessor, as slow and uneven as a real one.
+"""A practice county assessor's site, with slow and uneven response times like a real one.
 
 Run it alone with `python -m demo.county`.
 """
@@ -15,7 +15,7 @@ YEARS = (2024, 2025, 2026)
 
 
 def exists(parcel_id: str) -> bool:
-    """Ids read 00-0001 to 99-9999, and every thirteenth has been merged away."""
+    """Ids run from 00-0001 to 99-9999. Every thirteenth is missing, like a merged parcel."""
     return bool(re.fullmatch(r"\d\d-\d{4}", parcel_id, re.ASCII)) and int(parcel_id[3:]) % 13 != 0
 
 

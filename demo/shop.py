@@ -1,4 +1,4 @@
-"""A practice shop: categories, paging, search with sponsored results, and prices that move.
+"""A practice shop: categories, paging, search with sponsored results, and changing prices.
 
 Run it alone with `python -m demo.shop`. Opening /staff/new-look changes its markup, as real shops
 do without warning, and /staff/old-look changes it back.
@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 
 from demo import catalogue
 from demo.catalogue import GOODS, PRODUCTS, Product
-from demo.practice import HTML, PracticeSite, Reply, Visit
-from demo.trade import TradeDesk
+from demo.practice import HTML, PracticeSite, Reply, Request
+from demo.trade import TradePages
 
 PORT = 8801
 PAGE_SIZE = 10
@@ -34,11 +34,13 @@ class Shop(PracticeSite):
         super().__init__(port)
         self.clock = clock
         self.has_new_look = False
-        self.trade = TradeDesk()
+        self.trade = TradePages()
 
-    def answer(self, visit: Visit) -> Reply:
+    def respond(self, request: Request) -> Reply:
         return (
-            self.trade.answer(visit) if visit.path.startswith("/trade") else super().answer(visit)
+            self.trade.respond(request)
+            if request.path.startswith("/trade")
+            else super().respond(request)
         )
 
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:

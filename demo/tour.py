@@ -1,4 +1,4 @@
-"""What `make run` runs: the practice sites and a cluster, with the egg and schedules in place."""
+"""`make run`: starts the practice sites and a cluster, deploys the egg and adds schedules."""
 
 import os
 import re
@@ -36,13 +36,14 @@ def main() -> int:
         site.open()
     port = free_port("127.0.0.1", SCHEDULER_PORT)
     command = [str(BIN / "crawlctl"), "up", "--dir", str(FOLDER), "--port", str(port), "--json"]
-    # In its own session, or it would get Ctrl-C twice: from the terminal, and from below.
+    # `up` gets its own session. Otherwise Ctrl-C would reach it from the terminal as well as from
+    # stop_cluster, and it would skip the grace period.
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as up:
         try:
             assert up.stdout is not None
             say("Starting a scheduler and a scrapyd node...")
             if up.stdout.readline():
-                guide(find_cluster(FOLDER), sites, up)
+                run_tour(find_cluster(FOLDER), sites, up)
         except KeyboardInterrupt:
             say("\nStopping. `make run` carries on with the same data.")
             return 0
@@ -53,18 +54,22 @@ def main() -> int:
     return 1
 
 
-def guide(
+def run_tour(
     access: ClusterAccess, sites: dict[str, PracticeSite], up: subprocess.Popen[bytes]
 ) -> None:
-    """The sites are by the address that crawl.toml has for them, whose port may be taken."""
+    """Deploy, apply the schedules, print the addresses, and then print jobs as they finish.
+
+    The keys of ``sites`` are the URLs in crawl.toml. A site's real URL differs if that port was
+    taken.
+    """
     client = Client(access.urls, access.token)
     env = os.environ | {"CRAWL_URL": access.urls[0], "CRAWL_TOKEN": access.token}
     subprocess.run([BIN / "scrapyd-deploy", "cluster"], cwd=ROOT, env=env, check=True)
     with tempfile.TemporaryDirectory() as scratch:
         schedules = (ROOT / "demo" / "crawl.toml").read_text(encoding="utf-8")
         file = Path(scratch) / "crawl.toml"
-        usual = re.compile("|".join(sites))
-        file.write_text(usual.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
+        default_url = re.compile("|".join(sites))
+        file.write_text(default_url.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
         subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
     node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
     shop_url, cinema_url, county_url = (site.url for site in sites.values())
@@ -78,16 +83,16 @@ def guide(
   scrapyd node    {node["url"]}  (any user name; the password is the token)
 
 In another terminal, after `. .venv/bin/activate`:
-  crawlctl dashboard  prints a new link, since each logs in once
+  crawlctl dashboard  prints a new link, since each link works only once
   crawlctl env        prints the token
   crawlctl jobs       then: crawlctl items JOB, crawlctl logs JOB, crawlctl coverage
 
 Jobs appear below as they finish; cron fires at the top of the minute. Ctrl-C stops everything.
 """)
-    watch(client, up)
+    print_finished_jobs(client, up)
 
 
-def watch(client: Client, up: subprocess.Popen[bytes]) -> None:
+def print_finished_jobs(client: Client, up: subprocess.Popen[bytes]) -> None:
     def finished() -> dict[str, dict[str, str]]:
         jobs = reversed(client.get("/api/jobs", limit=50)["results"])
         return {job["id"]: job for job in jobs if not State(job["state"]).active}
@@ -108,7 +113,7 @@ def watch(client: Client, up: subprocess.Popen[bytes]) -> None:
 
 
 def stop_cluster(up: subprocess.Popen[bytes]) -> None:
-    """A second Ctrl-C is passed on, and makes it skip the grace time."""
+    """Stop `crawlctl up`. A second Ctrl-C is forwarded, and makes it skip the grace period."""
     signal.signal(signal.SIGINT, lambda *_: up.terminate())
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.SIG_IGN)

@@ -3,7 +3,7 @@
 import secrets
 
 from demo.catalogue import PRODUCTS
-from demo.practice import Reply, Visit
+from demo.practice import Reply, Request
 
 USER, PASSWORD = "buyer", "open sesame"
 FORM = """<!doctype html><title>Log in</title><form method="post" action="/trade/login">
@@ -11,18 +11,18 @@ FORM = """<!doctype html><title>Log in</title><form method="post" action="/trade
 <button>Log in</button></form>"""
 
 
-class TradeDesk:
+class TradePages:
     def __init__(self) -> None:
         self.password = PASSWORD
         self.sessions: set[str] = set()
 
-    def answer(self, visit: Visit) -> Reply:
-        if visit.path == "/trade/login":
-            return self._log_in(visit.form)
-        if self.sessions.isdisjoint(visit.cookie.split("; ")):
+    def respond(self, request: Request) -> Reply:
+        if request.path == "/trade/login":
+            return self._log_in(request.form)
+        if self.sessions.isdisjoint(request.cookie.split("; ")):
             return Reply(FORM, 401)
         for each in PRODUCTS:
-            if visit.path == f"/trade/{each.sku}":
+            if request.path == f"/trade/{each.sku}":
                 price = f'<b class="price">{each.list_price * 7 / 10:.2f}</b>'
                 return Reply(f"<!doctype html><title>Trade price</title><h1>{each.sku}</h1>{price}")
         links = (f'<li><a href="/trade/{each.sku}">{each.sku}</a>' for each in PRODUCTS)

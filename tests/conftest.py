@@ -31,7 +31,7 @@ def receiver():
 
 @pytest.fixture
 def env():
-    """Whatever is started with it is killed afterwards."""
+    """An environment for subprocesses. Any process started with it is killed after the test."""
     owner = secrets.token_hex(8)
     yield clean_environment(**{OWNER: owner})
     kill_owned_by(owner)
@@ -52,7 +52,7 @@ def mariadb():
 @pytest.fixture(scope="module")
 def minio():
     if not (PROGRAMS["minio"].find() or os.environ.get("CI")):
-        pytest.skip("no S3 server: most systems' own package managers have none")
+        pytest.skip("MinIO is not installed, and most package managers do not have it")
     with Minio() as server:
         yield server
 
@@ -65,7 +65,7 @@ def redis():
 
 @pytest.fixture
 def connection(redis):
-    """To an empty Redis."""
+    """A connection to an empty Redis."""
     redis.wipe()
     return Connection(redis.url)
 

@@ -27,7 +27,7 @@ def brew(machine):
     script.chmod(0o755)
 
 
-def test_without_a_package_manager_it_goes_on_and_says_what_that_costs(machine, capsys):
+def test_without_a_package_manager_it_continues_and_says_what_will_not_work(machine, capsys):
     install.main(["chromium"])
 
     assert "Going on without chromium: pages that need" in capsys.readouterr().out
@@ -49,7 +49,7 @@ def test_a_second_program_from_conda_leaves_the_first_in_place(machine, monkeypa
     monkeypatch.setattr(install, "PROGRAMS_FOLDER", str(machine / "own"))
     monkeypatch.setattr(install, "OFF_PATH", (f"{machine}/own/*/bin",))
     monkeypatch.setattr("sys.stdin", io.StringIO())
-    # As the real one does, it empties the prefix.
+    # Like the real micromamba, this script empties the prefix.
     (machine / "micromamba").write_text(
         '#!/bin/sh\nPATH=/bin\nrm -rf "$8"; mkdir -p "$8/bin"; cp "$0" "$8/bin/$9"\n'
     )

@@ -1,6 +1,6 @@
 """python with_aiohttp.py URL FILE
 
-No limits, robots.txt, retries or HTML parser: what Python can do at best.
+An upper bound for Python: this has no rate limit, robots.txt, retries or HTML parser.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ async def crawl(start, out):
     home, queue, seen, read = urljoin(start, "/"), asyncio.Queue(), {start}, set()
     queue.put_nowait(start)
 
-    def take_in(url, text):
+    def process_page(url, text):
         title = html.unescape(match[1]) if (match := TITLE.search(text)) else None
         print(json.dumps({"url": url, "title": title}), file=out)
         folder = url.rpartition("/")[0]
@@ -35,7 +35,7 @@ async def crawl(start, out):
         while url := await queue.get():
             async with session.get(url) as response:
                 if response.ok and response.content_type == "text/html":
-                    take_in(url, await response.text("utf-8"))
+                    process_page(url, await response.text("utf-8"))
             queue.task_done()
 
     async with aiohttp.ClientSession() as session:

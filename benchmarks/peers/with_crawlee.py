@@ -10,7 +10,7 @@ from crawlee.storage_clients import MemoryStorageClient
 
 
 async def crawl(url, out):
-    # In memory, which is its fastest.
+    # In-memory storage is Crawlee's fastest.
     crawler = ParselCrawler(
         storage_client=MemoryStorageClient(),
         concurrency_settings=ConcurrencySettings(desired_concurrency=32, max_concurrency=32),

@@ -1,4 +1,4 @@
-"""`make chaos`. It exits 1 if a promise was broken, and then keeps the logs."""
+"""`make chaos`. If a guarantee was broken, it exits with 1 and keeps the logs."""
 
 import argparse
 import io
@@ -8,7 +8,7 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from tests.chaos.storm import run_storm
+from tests.chaos.run import run_chaos
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--faults", type=int, default=200)
@@ -18,9 +18,9 @@ options = parser.parse_args()
 folder = Path(tempfile.mkdtemp(prefix="crawl-chaos-"))
 print(f"{options.faults} faults with seed {options.seed}. The logs are in {folder}.", flush=True)
 with redirect_stdout(io.StringIO()):
-    result = run_storm(folder, faults=options.faults, seed=options.seed)
+    result = run_chaos(folder, faults=options.faults, seed=options.seed)
 
-for heading, counts in (("Faults", result.faults), ("Checked", result.seen)):
+for heading, counts in (("Faults", result.faults), ("Checked", result.checked)):
     print(f"{heading}:", ", ".join(f"{count} {name}" for name, count in counts.most_common()))
 print(*result.violations, f"{len(result.violations)} violations", sep="\n")
 if result.violations:

@@ -1,4 +1,4 @@
-"""The promises, checked from outside: through the API, the site's truth and the process table."""
+"""Checks the guarantees from outside the cluster, using the API and the process table."""
 
 from collections import Counter
 from contextlib import suppress
@@ -11,33 +11,33 @@ from scheduler.cli.connection import every_result
 from tests.support.cluster import is_fork_server, owned_by
 
 
-def audit(storm):
-    """Return the violations, and a count of what there was to check."""
-    api = storm.cluster.api
+def audit(run):
+    """Return the violations, and counts of the windows, jobs and attempts that were checked."""
+    api = run.cluster.api
     jobs = list(every_result(api, "/api/jobs", limit=1000))[::-1]
-    violations, seen = [], Counter()
-    for name, plan in storm.plans.items():
+    violations, checked = [], Counter()
+    for name, plan in run.plans.items():
         windows = list(every_result(api, f"/api/coverage/{name}", limit=1000))[::-1]
         own = [job for job in jobs if job["schedule"] == name]
         violations += (f"{name}: {text}" for text in check_schedule(plan, windows, own))
         violations += (f"{name}: {text}" for text in check_feed(api, name, own))
-        seen.update(f"{window['outcome']} windows" for window in windows)
+        checked.update(f"{window['outcome']} windows" for window in windows)
     for job in jobs:
-        violations += (f"job {job['id']}: {text}" for text in check_job(storm, job))
+        violations += (f"job {job['id']}: {text}" for text in check_job(run, job))
         why = f" ({job['reason']})" if job["state"] == "failed" else ""
-        seen[f"{job['state']} jobs of the schedule {job['schedule']}{why}"] += 1
-        seen.update(f"{each['reason']} attempts" for each in job["attempts"])
+        checked[f"{job['state']} jobs of the schedule {job['schedule']}{why}"] += 1
+        checked.update(f"{each['reason']} attempts" for each in job["attempts"])
     if not any(job["state"] == "succeeded" for job in jobs):
         violations.append("no job succeeded, so no items were checked")
-    violations += leftovers(storm.cluster)
-    violations += (f"{key} is left in Redis" for key in storm.redis.keys("crawl:*:job:*"))
-    return violations, +seen
+    violations += leftovers(run.cluster)
+    violations += (f"{key} is left in Redis" for key in run.redis.keys("crawl:*:job:*"))
+    return violations, +checked
 
 
 def check_schedule(plan, windows, jobs):
-    times = [moment(window["planned_at"]) for window in windows]
+    times = [datetime.fromisoformat(window["planned_at"]) for window in windows]
     step = timedelta(seconds=plan.seconds)
-    # It was paused at some instant between the two times that the plan holds.
+    # The schedule was paused at some time between `paused_after` and `paused_by`.
     grid = [plan.first + step * n for n in range((plan.paused_by - plan.first) // step + 1)]
     certain = [time for time in grid if time <= plan.paused_after]
     if times != grid[: len(times)] or len(times) < len(certain):
@@ -52,85 +52,85 @@ def check_schedule(plan, windows, jobs):
         if (window["outcome"] in ("complete", "partial")) != (window["job"] in good):
             yield f"{window['planned_at']} disagrees with its job"
     for earlier, later in pairwise(job for job in jobs if job["started_at"]):
-        if not earlier["finished_at"] or moment(later["started_at"]) < moment(
-            earlier["finished_at"]
-        ):
+        ended, started = earlier["finished_at"], datetime.fromisoformat(later["started_at"])
+        if not ended or started < datetime.fromisoformat(ended):
             yield f"jobs {earlier['id']} and {later['id']} were active together"
 
 
 def check_feed(api, name, jobs):
-    fed, path = [], f"/api/schedules/{name}/feed"
-    while page := api.all(path, cursor=fed[-1]["cursor"] if fed else None):
-        fed += page
+    entries, path = [], f"/api/schedules/{name}/feed"
+    while page := api.all(path, cursor=entries[-1]["cursor"] if entries else None):
+        entries += page
     good = [job["id"] for job in jobs if job["state"] == "succeeded"]
-    if [(each["job"], each["item"]) for each in fed] != [
+    if [(each["job"], each["item"]) for each in entries] != [
         (j, i) for j in good for i in api.items(j)
     ]:
         yield "its feed is not the items of its good jobs"
 
 
-def check_job(storm, job):
+def check_job(run, job):
     if not job["finished_at"] or any(not each["finished_at"] for each in job["attempts"]):
         yield f"it is left active: {job['message']}"
-    items = storm.cluster.api.items(job["id"])
-    yield from check_outlets(storm, job, items)
+    items = run.cluster.api.items(job["id"])
+    yield from check_webhook_and_archive(run, job, items)
     if job["state"] != "succeeded":
         return
     if job["tasks"]:
-        yield from check_tasks(storm, job, items)
+        yield from check_tasks(run, job, items)
         return
     if job["spec"]["workers"] > 1:
         titles = Counter(item["title"] for item in items)
-        if titles != Counter(storm.web_truth) or not job["complete"]:
-            wrong = {title: titles[title] for title in storm.web_truth if titles[title] != 1}
+        if titles != Counter(run.frontier_titles) or not job["complete"]:
+            wrong = {title: titles[title] for title in run.frontier_titles if titles[title] != 1}
             yield f"its items are not the site's: {wrong}. {job['message']}"
         return
-    truth = storm.browser_truth if job["spec"]["engine"] else storm.truth
-    if [item["title"] for item in items] != truth or job["items"] != len(items):
+    expected = run.browser_titles if job["spec"]["engine"] else run.titles
+    if [item["title"] for item in items] != expected or job["items"] != len(items):
         yield f"its items are not the site's: {[item['title'] for item in items]}"
     if (writers := {item["attempt"] for item in items}) != {str(len(job["attempts"]))}:
         yield f"it has items from attempts {sorted(writers)}, of {len(job['attempts'])}"
-    if {moment(item["planned_at"]) for item in items} != {moment(job["planned_at"])}:
+    if {datetime.fromisoformat(item["planned_at"]) for item in items} != {
+        datetime.fromisoformat(job["planned_at"])
+    }:
         yield "its items were made for another window"
 
 
-def check_outlets(storm, job, items):
-    events = {(each["id"], each["state"]) for each in storm.events if each["job"] == job["id"]}
+def check_webhook_and_archive(run, job, items):
+    events = {(each["id"], each["state"]) for each in run.events if each["job"] == job["id"]}
     if [state for _, state in events] != [job["state"]]:
         yield f"its webhooks were {events}"
     if job["spec"]["archive"] and items:
-        archived = {url.rpartition("/")[2] for url in storm.cluster.api.pages(job["id"])}
+        archived = {url.rpartition("/")[2] for url in run.cluster.api.pages(job["id"])}
         if missing := {item["title"] for item in items} - archived:
             yield f"its archive lacks the pages of {sorted(missing)[:5]}"
 
 
-def check_tasks(storm, job, items):
-    """A task may be unlucky three times over. Then it must say so, and have no item."""
-    found = storm.cluster.api.all(f"/api/jobs/{job['id']}/tasks", limit=1000)
+def check_tasks(run, job, items):
+    """Faults can use up a good task's three tries. It must then be failed, and have no item."""
+    found = run.cluster.api.all(f"/api/jobs/{job['id']}/tasks", limit=1000)
     done = sorted(each["key"] for each in found if each["state"] == "succeeded")
     failed = {each["key"] for each in found if (each["state"], each["tries"]) == ("failed", 3)}
     if sorted(item["title"] for item in items) != done or len(done) != job["tasks"]["succeeded"]:
         yield "its items are not those of the tasks that succeeded"
-    if sorted([*done, *failed]) != [*storm.keys, "poison"] or job["complete"]:
+    if sorted([*done, *failed]) != [*run.keys, "poison"] or job["complete"]:
         yield f"its tasks are not accounted for: {job['tasks']}"
     if "poison" not in failed or len(failed) > 2:
         yield f"the task that kills its process did not fail alone: {sorted(failed)}"
 
 
 def leftovers(cluster):
+    """Describe each process that should have ended, and each service that should not have."""
     services = {each.process.pid for each in (*cluster.schedulers, *cluster.nodes.values())}
-    running = {each.pid for each in owned_by(cluster.owner) if not serves(each, services)}
+    running = {
+        each.pid for each in owned_by(cluster.owner) if not is_nodes_fork_server(each, services)
+    }
     return [
         *(f"process {pid} is left over" for pid in running - services),
         *(f"service {pid} ended by itself" for pid in services - running),
     ]
 
 
-def serves(process, nodes):
+def is_nodes_fork_server(process, nodes):
     with suppress(psutil.Error):
         return is_fork_server(process) and process.ppid() in nodes
     return False
-
-
-def moment(text):
-    return datetime.fromisoformat(text)

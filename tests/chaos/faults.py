@@ -1,6 +1,7 @@
-"""The faults of a storm. Each does its damage and returns a Cure, or None if it found no victim.
+"""The faults that a chaos run injects.
 
-To add one, write the function and give it a weight in FAULTS.
+Each is a function that returns a Recovery, or None if it found no target. To add a fault, write the
+function and give it a weight in FAULTS.
 """
 
 import signal
@@ -14,13 +15,15 @@ import psutil
 from crawlplatform.errors import CrawlError
 from tests.support.cluster import browser_parts, is_fork_server, owned_by
 
-LONGEST_FREEZE_SECONDS = 25
+MAX_FREEZE_SECONDS = 25
 
 
 @dataclass
-class Cure:
-    victims: list
-    """No other fault touches these until the cure has been applied."""
+class Recovery:
+    """How and when to undo a fault."""
+
+    targets: list
+    """No other fault picks these until the recovery has been applied."""
     apply: Callable[[], object] = lambda: None
     after: float = 0
     """Seconds from now."""
@@ -35,84 +38,84 @@ class Cure:
         return False
 
 
-def kill_attempt(storm):
-    if attempt := storm.pick(attempts(storm)):
+def kill_attempt(run):
+    if attempt := run.pick(attempts(run)):
         send(signal.SIGKILL, attempt)
-        return Cure([attempt])
+        return Recovery([attempt])
     return None
 
 
-def freeze_attempt(storm):
-    attempt = storm.pick(attempts(storm))
-    return attempt and freeze(storm, [attempt], [attempt], watch=attempt)
+def freeze_attempt(run):
+    attempt = run.pick(attempts(run))
+    return attempt and freeze(run, [attempt], [attempt], watch=attempt)
 
 
-def freeze_machine(storm):
-    """A node and all its attempts, as when a virtual machine is suspended."""
-    if not (node := storm.pick(storm.cluster.nodes.values())):
+def freeze_machine(run):
+    """Freeze a node and all its attempts, as when a virtual machine is suspended."""
+    if not (node := run.pick(run.cluster.nodes.values())):
         return None
-    own = [each for each in attempts(storm) if belongs(each, node) and storm.is_well(each)]
-    return freeze(storm, [node, *own], [node.process, *own], watch=storm.pick(own))
+    own = [each for each in attempts(run) if runs_on(each, node) and run.is_available(each)]
+    return freeze(run, [node, *own], [node.process, *own], watch=run.pick(own))
 
 
-def power_cut(storm):
-    if node := storm.pick(storm.cluster.nodes.values()):
-        send(signal.SIGKILL, *[each for each in attempts(storm) if belongs(each, node)])
-    return kill(storm, node)
+def power_cut(run):
+    if node := run.pick(run.cluster.nodes.values()):
+        send(signal.SIGKILL, *[each for each in attempts(run) if runs_on(each, node)])
+    return kill(run, node)
 
 
-def kill_node(storm):
-    return kill(storm, storm.pick(storm.cluster.nodes.values()))
+def kill_node(run):
+    return kill(run, run.pick(run.cluster.nodes.values()))
 
 
-def freeze_node(storm):
-    node = storm.pick(storm.cluster.nodes.values())
-    return node and freeze(storm, [node], [node.process])
+def freeze_node(run):
+    node = run.pick(run.cluster.nodes.values())
+    return node and freeze(run, [node], [node.process])
 
 
-def kill_scheduler(storm):
-    return kill(storm, storm.pick(storm.cluster.schedulers))
+def kill_scheduler(run):
+    return kill(run, run.pick(run.cluster.schedulers))
 
 
-def freeze_leader(storm):
-    leader = storm.pick([storm.cluster.leader()])
-    return leader and freeze(storm, [leader], [leader.process])
+def freeze_leader(run):
+    leader = run.pick([run.cluster.leader()])
+    return leader and freeze(run, [leader], [leader.process])
 
 
-def crash_database(storm):
-    return kill(storm, storm.pick([storm.database]))
+def crash_database(run):
+    return kill(run, run.pick([run.database]))
 
 
-def crash_redis(storm):
-    return kill(storm, storm.pick([storm.redis]))
+def crash_redis(run):
+    return kill(run, run.pick([run.redis]))
 
 
-def wipe_redis(storm):
-    if storm.is_well(storm.redis):
-        storm.redis.wipe()
-        return Cure([])
+def wipe_redis(run):
+    if run.is_available(run.redis):
+        run.redis.wipe()
+        return Recovery([])
     return None
 
 
-def kill_fork_server(storm):
-    victim = storm.pick(
-        sorted(filter(is_fork_server, owned_by(storm.cluster.owner)), key=lambda each: each.pid)
+def kill_fork_server(run):
+    target = run.pick(
+        sorted(filter(is_fork_server, owned_by(run.cluster.owner)), key=lambda each: each.pid)
     )
-    return victim and (send(signal.SIGKILL, victim) or Cure([victim]))
+    return target and (send(signal.SIGKILL, target) or Recovery([target]))
 
 
-def kill_chromium(storm):
-    return kill_browser_part(storm, "chromium")
+def kill_chromium(run):
+    return kill_browser_part(run, "chromium")
 
 
-def kill_driver(storm):
-    return kill_browser_part(storm, "driver")
+def kill_driver(run):
+    return kill_browser_part(run, "driver")
 
 
-def kill_browser_part(storm, kind):
-    if victim := storm.pick(browser_parts(storm.cluster.owner)[kind]):
-        send(signal.SIGKILL, victim)
-        return Cure([victim])
+def kill_browser_part(run, kind):
+    if target := run.pick(browser_parts(run.cluster.owner)[kind]):
+        send(signal.SIGKILL, target)
+        return Recovery([target])
     return None
 
 
@@ -134,31 +137,37 @@ FAULTS = {
 }
 
 
-def kill(storm, service):
+def kill(run, service):
     if service is None:
         return None
     service.kill()
-    return Cure([service], service.start, after=storm.chance.uniform(0, 5))
+    return Recovery([service], service.start, after=run.random.uniform(0, 5))
 
 
-def freeze(storm, victims, processes, watch=None):
-    """An attempt is thawed at the worst moment: as its replacement reaches the same item."""
+def freeze(run, targets, processes, watch=None):
+    """Freeze the processes for a while.
+
+    A watched attempt usually resumes at the worst time: as its replacement reaches the same item.
+    """
     send(signal.SIGSTOP, *processes)
-    cure = Cure(victims, lambda: send(signal.SIGCONT, *processes), storm.chance.uniform(1, 10))
-    if watch and storm.chance.random() < 0.7:
-        cure.deadline += LONGEST_FREEZE_SECONDS
-        cure.or_when = overtaken(storm, watch)
-    return cure
+    recovery = Recovery(
+        targets, lambda: send(signal.SIGCONT, *processes), run.random.uniform(1, 10)
+    )
+    if watch and run.random.random() < 0.7:
+        recovery.deadline += MAX_FREEZE_SECONDS
+        recovery.or_when = overtaken_check(run, watch)
+    return recovery
 
 
-def overtaken(storm, attempt):
+def overtaken_check(run, attempt):
+    """Return a function that says whether the attempt's replacement has caught up with it."""
     job_id, reached = None, 0
 
     def check():
         nonlocal job_id, reached
-        if not (job_id := job_id or job_of(storm, attempt)):
+        if not (job_id := job_id or job_of(run, attempt)):
             return True  # its attempt has ended, or it was frozen before its pid was reported
-        job = storm.quick.job(job_id)
+        job = run.impatient_api.job(job_id)
         if job["spec"]["workers"] > 1:
             return all(
                 each["finished_at"] for each in job["attempts"] if each["pid"] == attempt.pid
@@ -171,15 +180,15 @@ def overtaken(storm, attempt):
     return check
 
 
-def job_of(storm, attempt):
-    for job in storm.quick.all("/api/jobs", state="running"):
+def job_of(run, attempt):
+    for job in run.impatient_api.all("/api/jobs", state="running"):
         if any(each["pid"] == attempt.pid for each in job["attempts"]):
             return job["id"]
     return None
 
 
-def attempts(storm):
-    found = [each for each in owned_by(storm.cluster.owner) if mark(each) and is_runner(each)]
+def attempts(run):
+    found = [each for each in owned_by(run.cluster.owner) if process_tag(each) and is_runner(each)]
     return sorted(found, key=lambda each: each.pid)
 
 
@@ -189,12 +198,12 @@ def is_runner(process):
     return False
 
 
-def mark(process):
+def process_tag(process):
     return process.info["environ"].get("CRAWL_PROCESS_TREE", "")
 
 
-def belongs(attempt, node):
-    return mark(attempt).split("|")[0].endswith(f"/{node.name}")
+def runs_on(attempt, node):
+    return process_tag(attempt).split("|")[0].endswith(f"/{node.name}")
 
 
 def send(number, *processes):

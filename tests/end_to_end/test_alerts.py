@@ -51,20 +51,20 @@ def run(api, schedule):
     return api.wait(api.call("POST", f"/api/schedules/{schedule}/run")["id"])
 
 
-def test_a_healthy_cluster_is_quiet_and_its_channel_can_be_tried(cluster, receiver):
+def test_a_healthy_cluster_sends_no_alert_and_its_channel_can_be_tested(cluster, receiver):
     errors = findings(cluster, "error")
-    tried = cluster.crawlctl("alerts", "test")
+    accepted = cluster.crawlctl("alerts", "test")
     receiver.status = 403
     refused = cluster.crawlctl("alerts", "test")
     receiver.status = 200
 
-    assert (errors, tried.returncode, [each["kind"] for each in receiver.alerts()]) == (
+    assert (errors, accepted.returncode, [each["kind"] for each in receiver.alerts()]) == (
         [],
         0,
         ["test"],
     )
     assert (refused.returncode, "HTTP 403" in refused.stdout) == (1, True)
-    assert "s3cret" not in tried.stdout + refused.stdout
+    assert "s3cret" not in accepted.stdout + refused.stdout
 
 
 def test_every_replica_has_the_clusters_metrics(cluster, api, site):
@@ -108,7 +108,7 @@ def test_killing_a_node_sends_one_alert_and_one_recovery(cluster, receiver):
     node.kill()
     alert = receiver.wait("open", subject="node-2")
     listed, errors = cluster.crawlctl("alerts").stdout, findings(cluster, "error")
-    cluster.leader().stop()  # its successor knows what has been said
+    cluster.leader().stop()  # the next leader must not repeat the alert
     node.start()
     recovery = receiver.wait("recovered", subject="node-2")
 
@@ -119,7 +119,7 @@ def test_killing_a_node_sends_one_alert_and_one_recovery(cluster, receiver):
     assert ["nodes rm node-2" in each for each in errors] == [True]
 
 
-def test_an_alert_outlasts_its_channels_outage_and_scraped_text_pings_nobody(api, receiver):
+def test_an_alert_survives_a_channel_outage_and_scraped_text_mentions_nobody(api, receiver):
     spec = {"project": "testbed", "spider": "counting", "retries": 0, "alert_after": 1}
     spec["args"] = {"count": "@everyone"}
     api.call("PUT", "/api/schedules/hostile", spec | {"cron": "0 0 1 1 *"})
@@ -152,7 +152,7 @@ def test_a_blocked_domain_and_dead_proxies_are_reported(cluster, api, receiver, 
     assert (blocked["subject"], "429" in blocked["cause"]) == ("127.0.0.1", True)
 
 
-def test_redis_going_down_is_reported_and_metrics_go_on(cluster, api, redis, receiver):
+def test_redis_going_down_is_reported_and_metrics_still_work(cluster, api, redis, receiver):
     replica = next(n for n, each in enumerate(cluster.schedulers) if each.process.poll() is None)
 
     redis.kill()

@@ -27,7 +27,7 @@ def cluster(tmp_path_factory, redis, minio):
         yield cluster
 
 
-def assert_replays_alike(api, site, job):
+def assert_replay_matches(api, site, job):
     hits, replay = len(site.hits), api.replay(job["id"])
 
     assert (replay["state"], replay["complete"]) == ("succeeded", True), replay["message"]
@@ -57,7 +57,7 @@ def test_redirects_retries_gzip_and_refusals_replay_and_no_secret_is_kept(api, s
     stored = gzip.decompress(api.warc(job["id"]))
     assert stored.count(b"hunter2") == 1  # the link in the page itself
     assert minio.secret not in api.log(job["id"])
-    assert_replays_alike(api, site, job)
+    assert_replay_matches(api, site, job)
 
 
 def test_every_stored_item_has_its_page_after_kills_and_a_paused_domain_replays(api, site):
@@ -75,12 +75,12 @@ def test_every_stored_item_has_its_page_after_kills_and_a_paused_domain_replays(
     assert {url.rpartition("/")[2] for url in api.pages(job["id"])} == {*truth, "robots.txt"}
     api.call("POST", "/api/domains/127.0.0.1/pause")
     try:
-        assert_replays_alike(api, site, job)
+        assert_replay_matches(api, site, job)
     finally:
         api.call("POST", "/api/domains/127.0.0.1/resume")
 
 
-def test_what_a_killed_job_lacks_is_counted_and_listed(api, site):
+def test_pages_missing_from_a_killed_jobs_archive_are_counted_and_listed(api, site):
     job_id = api.submit("follow", args={"url": site.chain(5, gate_at=3)}, archive=True)
     os.kill(api.running(job_id, items=3)["pid"], signal.SIGKILL)
     assert api.wait(job_id)["state"] == "failed"
@@ -95,23 +95,23 @@ def test_what_a_killed_job_lacks_is_counted_and_listed(api, site):
     assert api.wait(again["id"])["replay_of"] == job_id
 
 
-def test_tasks_replay_each_with_its_own_answers(api, site):
+def test_tasks_replay_each_with_its_own_responses(api, site):
     site.pages = {"/shared": page("shared"), "/detail": page("detail")}
 
     job = api.finish(
         "lookup", args={"url": site.url}, tasks=["a", {"key": "b", "n": 1}], archive=True
     )
 
-    assert_replays_alike(api, site, job)
+    assert_replay_matches(api, site, job)
 
 
-def test_a_scrapy_redis_list_is_replayed_from_what_the_job_took(api, redis, site):
+def test_a_scrapy_redis_list_is_replayed_from_the_urls_that_the_job_popped(api, redis, site):
     with redis_py.Redis.from_url(redis.url) as client:
         client.lpush("redis_list:start_urls", site.chain(2))
         job = api.finish("redis_list", archive=True)
         client.lpush("redis_list:start_urls", f"{site.url}/next")
 
-        assert_replays_alike(api, site, job)
+        assert_replay_matches(api, site, job)
         assert client.llen("redis_list:start_urls") == 1
 
 
@@ -123,26 +123,26 @@ def test_the_rendered_page_and_its_screenshot_are_archived(api, site):
 
     assert b"<h1>Rendered</h1>" in api.pages(job["id"])[f"{site.url}/"]
     assert api.send("GET", api.items(job["id"])[0]["screenshot"]).data.startswith(b"\x89PNG")
-    assert_replays_alike(api, site, job)
+    assert_replay_matches(api, site, job)
 
 
-def test_feeds_are_off_in_a_replay_and_a_trial_runs_only_safe_pipelines(cluster, api, site):
+def test_feeds_are_off_in_a_replay_and_verification_runs_only_safe_pipelines(cluster, api, site):
     site.pages["/"] = page("Emma")
     api.deploy("bookshop")
     spec = {"project": "bookshop", "spider": "books", "args": {"url": f"{site.url}/"}}
     api.call("PUT", "/api/schedules/books", spec | {"archive": True, "cron": "0 0 29 2 *"})
     job = api.wait(api.call("POST", "/api/schedules/books/run")["id"])
 
-    def trial(more_settings):
+    def verify(more_settings):
         files = unzipped(project_egg("bookshop"))
         files["bookshop/settings.py"] += more_settings.encode()
         release = upload(api, "bookshop", "2", zipped(files), candidate=True)["release"]
-        [begun] = api.call("POST", f"/api/releases/{release}/verify")["results"]
-        return api.titles(api.wait(begun["job"]["id"])["id"])
+        [started] = api.call("POST", f"/api/releases/{release}/verify")["results"]
+        return api.titles(api.wait(started["job"]["id"])["id"])
 
     assert api.titles(api.replay(job["id"])["id"]) == ["EMMA"]
-    assert trial("") == ["Emma"]
-    assert trial("CRAWL_SAFE_PIPELINES = ['bookshop.components.Shouting']") == ["EMMA"]
+    assert verify("") == ["Emma"]
+    assert verify("CRAWL_SAFE_PIPELINES = ['bookshop.components.UppercaseTitle']") == ["EMMA"]
     assert [path.name for path in cluster.folder.rglob("books-*.jsonl")] == [
         f"books-{job['id']}.jsonl"
     ]
@@ -155,7 +155,7 @@ def test_a_job_without_an_archive_cannot_be_replayed(api, site):
         api.replay(job["id"])
 
 
-def test_a_node_that_cannot_see_the_folder_is_told_and_old_archives_go(tmp_path, site):
+def test_a_node_without_the_archive_folder_reports_it_and_old_archives_are_deleted(tmp_path, site):
     folder = tmp_path / "archive"
     with Cluster(tmp_path, CRAWL_KEEP_ARCHIVES="1s") as cluster:
         api = cluster.api

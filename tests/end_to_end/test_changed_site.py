@@ -1,4 +1,4 @@
-"""The story in docs/changed-site.md, told through crawlctl."""
+"""Follows the guide to a site that has changed its markup, using crawlctl."""
 
 import csv
 import io
@@ -23,7 +23,9 @@ PRODUCT = next(each for each in PRODUCTS if len({each.price(minute) for minute i
 PRICES = [str(PRODUCT.price(minute)) for minute in range(4)]
 
 
-class WatchedShop(Shop):
+class CountingShop(Shop):
+    """A shop that counts its requests, and whose clock the test sets."""
+
     def __init__(self):
         super().__init__(0, lambda: 60 * self.minute)
         self.minute = self.hits = 0
@@ -35,7 +37,7 @@ class WatchedShop(Shop):
 
 @pytest.fixture
 def shop():
-    with WatchedShop() as shop:
+    with CountingShop() as shop:
         shop.open()
         yield shop
         shop.shutdown()
@@ -49,7 +51,7 @@ def cluster(tmp_path):
         yield cluster
 
 
-def egg_reading(selector, folder):
+def egg_with_price_selector(selector, folder):
     files = unzipped(built_in_egg())
     files[SPIDER] = files[SPIDER].replace(b'".price"', f'"{selector}"'.encode())
     (path := folder / "shop.egg").write_bytes(zipped(files))
@@ -57,7 +59,7 @@ def egg_reading(selector, folder):
 
 
 def next_window(api, shop, minute):
-    """Let the schedule run, with the shop's clock standing at that minute."""
+    """Set the shop's clock to ``minute``, let the schedule run, and return the new job."""
     shop.minute, before = minute, len(api.all("/api/jobs", schedule="prices"))
     api.call("POST", "/api/schedules/prices/resume")
     until(lambda: len(api.all("/api/jobs", schedule="prices")) > before)
@@ -94,12 +96,14 @@ def test_a_shop_changes_its_markup_and_no_hour_is_lost(cluster, shop, tmp_path):
         assert job["message"].startswith("price is filled in 0% of items, usually 100%.")
     hits = shop.hits
 
-    # A wrong mend is turned away, and the right one is deployed.
+    # A wrong fix is refused, and the right one is deployed.
     deploy = ("deploy", "--verify", "-p", "crawlplatform", "-v")
-    refusal = crawlctl(*deploy, "wrong", egg_reading(".cost", tmp_path), code=1)
+    refusal = crawlctl(*deploy, "wrong", egg_with_price_selector(".cost", tmp_path), code=1)
     assert "price is filled in 0%" in refusal
     assert [each["version"] for each in api.all("/api/projects")] == ["1"]
-    assert "is active" in crawlctl(*deploy, "fixed", egg_reading(".price, .amount", tmp_path))
+    assert "is active" in crawlctl(
+        *deploy, "fixed", egg_with_price_selector(".price, .amount", tmp_path)
+    )
 
     # The lost windows are refilled.
     crawlctl("replay", "--schedule", "prices", "--failed", "--since", "1h", "--wait")
@@ -111,7 +115,7 @@ def test_a_shop_changes_its_markup_and_no_hour_is_lost(cluster, shop, tmp_path):
     history = crawlctl("history", "prices", PRODUCT.sku, "-f", "price").splitlines()[1:]
     assert distinct(line.split()[-1] for line in history) == distinct(PRICES)
 
-    # The whole series can be taken away.
+    # The items can be exported.
     since = second["planned_at"]
     rows = csv.DictReader(
         io.StringIO(crawlctl("export", "prices", "--format", "csv", "--since", since))
@@ -122,7 +126,7 @@ def test_a_shop_changes_its_markup_and_no_hour_is_lost(cluster, shop, tmp_path):
     crawlctl("export", second["id"], "-o", tmp_path / "prices.parquet")
     assert read_table(tmp_path / "prices.parquet").to_pylist() == api.items(second["id"])
 
-    # So can the pages, for a laptop.
+    # The archived pages can be downloaded and replayed locally.
     _, *command = shlex.split(crawlctl("pull", second["id"]).splitlines()[-1])
     run("scrapy", *command, "-O", tmp_path / "local.json", cwd=ROOT)
     local = json.loads((tmp_path / "local.json").read_text())

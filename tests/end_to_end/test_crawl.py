@@ -1,4 +1,7 @@
-"""POST /crawl and the address guard. 127.0.0.1 is listed, so it stands for the public internet."""
+"""POST /crawl and the address guard.
+
+127.0.0.1 is in CRAWL_ALLOW_NETWORKS, so here it stands for the public internet.
+"""
 
 from contextlib import closing
 
@@ -35,18 +38,21 @@ def post(api, url, **options):
     return api.call("POST", "/crawl", {"url": url, **options})["id"]
 
 
-def reach(api, crawl_id, *states):
+def wait_for_state(api, crawl_id, *states):
     return until(lambda: (found := api.get(f"/status/{crawl_id}"))["state"] in states and found)
 
 
-def cool_down(api):
-    """A new job has the newest rules, which a running one would get only with its heartbeat."""
+def wait_for_page_jobs(api):
+    """Wait for the `page` jobs to end, so that the next one starts with the newest rules.
+
+    A running job would only get them with its next heartbeat.
+    """
     for job in api.all("/api/jobs", spider="page"):
         api.wait(job["id"])
 
 
 def crawl(api, url, **options):
-    return reach(api, post(api, url, **options), "succeeded", "failed")
+    return wait_for_state(api, post(api, url, **options), "succeeded", "failed")
 
 
 def test_a_warm_job_answers_beside_bulk_work_and_ends_when_idle(api, site):
@@ -59,7 +65,9 @@ def test_a_warm_job_answers_beside_bulk_work_and_ends_when_idle(api, site):
     }
 
     ids = [post(api, site.url + path) for path in ("/old", "/old", "/file", "/gone", "/down")]
-    first, second, file, gone, down = (reach(api, each, "succeeded", "failed") for each in ids)
+    first, second, file, gone, down = (
+        wait_for_state(api, each, "succeeded", "failed") for each in ids
+    )
 
     wanted = {"url": f"{site.url}/new/", "status": 200, "engine": "http", "title": "New"}
     assert first["result"] == second["result"] == first["result"] | wanted
@@ -89,10 +97,10 @@ def test_a_product_is_extracted_when_the_caller_asks(api, site):
 def test_cancel_depends_on_the_state_and_a_paused_domain_holds_up_no_other(api, site):
     site.fill(1)
     api.call("POST", "/api/domains/localhost/pause")
-    cool_down(api)
+    wait_for_page_jobs(api)
     stuck = site.url.replace("127.0.0.1", "localhost")
     running = [post(api, f"{stuck}/0") for _ in range(4)]
-    reach(api, running[-1], "running")
+    wait_for_state(api, running[-1], "running")
     queued = post(api, f"{stuck}/0")
     finished = crawl(api, f"{site.url}/0")["id"]
 
@@ -112,7 +120,7 @@ def test_cancel_depends_on_the_state_and_a_paused_domain_holds_up_no_other(api, 
 
 
 @pytest.mark.parametrize("proxied", [False, True])
-def test_a_callers_url_reaches_no_private_address_by_any_road(api, site, private, proxied):
+def test_a_callers_url_reaches_no_private_address_by_any_route(api, site, private, proxied):
     by_number = private.url.replace("127.0.0.2", str(0x7F000002))
     script = f"""new WebSocket("{private.url.replace("http", "ws")}");
         fetch("{private.url}").catch(() => show("kept out"))"""
@@ -121,17 +129,17 @@ def test_a_callers_url_reaches_no_private_address_by_any_road(api, site, private
 
     with Tinyproxy(1) as proxy:
         api.use_proxies(*[proxy.line] * proxied)
-        cool_down(api)
+        wait_for_page_jobs(api)
         refused = [crawl(api, url) for url in (by_number, f"{site.url}/hop", f"{site.url}/script")]
-        drawn = crawl(api, site.url, engine="browser")["result"]
+        rendered = crawl(api, site.url, engine="browser")["result"]
         api.use_proxies()
 
     assert ["has a private address" in each["error"] for each in refused] == [True] * 3
-    assert (drawn["title"], drawn["engine"], private.hits) == ("kept out", "browser", [])
+    assert (rendered["title"], rendered["engine"], private.hits) == ("kept out", "browser", [])
     assert (proxy.exit in site.peers) == proxied
 
 
-def test_in_any_job_a_public_site_cannot_steer_the_crawl_inwards(api, site, private, tmp_path):
+def test_a_public_site_cannot_lead_any_job_to_a_private_address(api, site, private, tmp_path):
     (secret := tmp_path / "secret.html").write_text("<title>secret</title>")
     site.pages = {"/": page("public", f"{private.url}/linked", "/hop", secret.as_uri())}
     site.pages["/hop"] = redirect(f"{private.url}/redirected")
@@ -163,11 +171,11 @@ def test_a_url_that_can_never_be_fetched_is_refused_at_once(api, url, words):
 
 
 def test_each_token_has_its_own_rate(api):
-    hasty = api.with_token(api.new_token("submit"))
+    submitter = api.with_token(api.new_token("submit"))
 
     def refused():
         try:
-            hasty.call("POST", "/crawl", {"url": ""})
+            submitter.call("POST", "/crawl", {"url": ""})
         except InvalidError:
             return False
         except TooFastError as error:

@@ -1,4 +1,4 @@
-"""The ladder and the browser, with real Chromium, judged by what arrives at the site."""
+"""Engine escalation and the browser, with real Chromium. The tests check what reaches the site."""
 
 import signal
 import threading
@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
 
-HERE = "127.0.0.1"
+DOMAIN = "127.0.0.1"
 CHROME = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36"
 )
@@ -35,17 +35,17 @@ def cluster(tmp_path_factory, redis):
 
 
 @pytest.fixture(autouse=True)
-def _clean_slate(api, redis):
+def _reset_cluster(api, redis):
     redis.wipe()
-    api.limit(HERE)
+    api.limit(DOMAIN)
     api.use_proxies()
 
 
-def by_name(site):
-    return site.url.replace(HERE, "localhost")
+def localhost_url(site):
+    return site.url.replace(DOMAIN, "localhost")
 
 
-def typed(body, kind):
+def content(body, kind):
     return Reply(body, headers={"Content-Type": kind})
 
 
@@ -66,13 +66,13 @@ def test_only_the_javascript_site_gets_the_browser_and_a_second_job_goes_straigh
     with closing(Site(https=True)) as app, Tinyproxy(1) as proxy, Tinyproxy(2) as dead:
         app.pages = {
             "/": scripted('fetch("/api").then(r => r.text()).then(title => show(title, "/more"))'),
-            "/api": Reply("drawn"),
+            "/api": Reply("rendered"),
             "/more": scripted("show(navigator.userAgent + navigator.userAgentData.platform)"),
         }
         api.use_proxies(proxy.line, dead.line)
         dead.kill()
-        spec = {"args": {"urls": f"{site.url}/0,{by_name(app)}/"}, "engine": "auto"}
-        wanted = {"0": "http", "1": "http", "drawn": "browser", f"{CHROME}Windows": "browser"}
+        spec = {"args": {"urls": f"{site.url}/0,{localhost_url(app)}/"}, "engine": "auto"}
+        wanted = {"0": "http", "1": "http", "rendered": "browser", f"{CHROME}Windows": "browser"}
 
         assert engines(api, api.finish("reporter", **spec)) == wanted
         assert engines(api, api.finish("reporter", **spec)) == wanted
@@ -87,7 +87,7 @@ def test_only_the_javascript_site_gets_the_browser_and_a_second_job_goes_straigh
             "the page is empty without JavaScript",
         )
 
-        # An hour on, the site has come to need no script.
+        # Simulate an hour passing, after which the site no longer needs JavaScript.
         Connection(redis.url).redis.delete(f"{PREFIX}:trial:localhost")
         app.pages["/"] = page("plain again")
         job = api.finish("reporter", **spec)
@@ -96,10 +96,11 @@ def test_only_the_javascript_site_gets_the_browser_and_a_second_job_goes_straigh
     assert api.get("/api/domains/localhost")["needs"] is None
 
 
-def test_all_that_a_page_asks_for_obeys_robots_txt_and_the_limit(api, site):
+def test_every_subrequest_of_a_page_obeys_robots_txt_and_the_limit(api, site):
     script = f"""
         document.body.insertAdjacentHTML("beforeend", `<img src="/picture">
-            <iframe src="/secret/frame"></iframe><iframe src="{by_name(site)}/advert"></iframe>`);
+            <iframe src="/secret/frame"></iframe>
+            <iframe src="{localhost_url(site)}/advert"></iframe>`);
         window.open("/secret/popup");
         new Worker(URL.createObjectURL(new Blob([`fetch("{site.url}/secret/worker")`])));
         navigator.serviceWorker.register("/secret/service.js");
@@ -114,15 +115,15 @@ def test_all_that_a_page_asks_for_obeys_robots_txt_and_the_limit(api, site):
     site.pages |= {
         "/robots.txt": Reply("User-agent: *\nDisallow: /secret"),
         "/": Reply(library + scripted(script).body),
-        "/library.js": typed("", "text/javascript"),
+        "/library.js": content("", "text/javascript"),
         "/bounce": redirect("/secret/bounced"),
         "/moved": redirect("/secret/moved"),
         "/sneaking": scripted('location = "/secret/sneaked"'),
         "/leaving": scripted('location = "/arrived"'),
         "/arrived": Reply(library + page("arrived").body),
-        "/notes": typed('{"as": "sent"}', "application/json"),
+        "/notes": content('{"as": "sent"}', "application/json"),
     }
-    api.limit(HERE, rate="5/s", concurrency=2, headers={"X-Ours": "yes"})
+    api.limit(DOMAIN, rate="5/s", concurrency=2, headers={"X-Ours": "yes"})
 
     job = api.finish("reporter", args={"urls": f"{site.url}/"}, engine="browser")
 
@@ -144,7 +145,7 @@ def test_a_screenshot_has_the_pictures_and_its_item_links_to_it(api, site):
     assert "/picture" in site.paths()
 
 
-def test_what_the_spider_expects_is_waited_for_and_refused_data_is_asked_for_again(api, site):
+def test_the_browser_waits_for_the_expected_element_and_retries_refused_data(api, site):
     script = 'setTimeout(() => fetch("/api").then(r => r.text()).then(show), 1000)'
     site.pages["/"] = Reply(f"<p>{'Many words. ' * 100}</p>{scripted(script).body}")
     replies = iter([Reply("slow down", 429, {"Retry-After": 1}), Reply("late")])
@@ -155,8 +156,8 @@ def test_what_the_spider_expects_is_waited_for_and_refused_data_is_asked_for_aga
     assert engines(api, job) == {"late": "browser"}
 
 
-def test_a_page_is_whole_or_is_reported_whatever_its_requests_do(api, site):
-    def drawn_from(url):
+def test_a_page_is_complete_or_reported_whatever_its_subrequests_do(api, site):
+    def rendered_from(url):
         return scripted(f'fetch("{url}").then(r => r.ok && r.text()).then(t => t && show(t))')
 
     open_to_all = {"Access-Control-Allow-Origin": "*"}
@@ -168,20 +169,20 @@ def test_a_page_is_whole_or_is_reported_whatever_its_requests_do(api, site):
     }
     fetch("/data").then(() => show("after aborts"))"""
     pages = {
-        "/hosted": drawn_from(f"{by_name(site)}/hosted.json"),
-        "/forbidden": drawn_from("/secret"),
+        "/hosted": rendered_from(f"{localhost_url(site)}/hosted.json"),
+        "/forbidden": rendered_from("/secret"),
         "/polling": scripted(
             'show("polling"); setInterval(() => fetch("/poll?" + Date.now()), 50)'
         ),
         "/dropping": scripted(dropping),
         "/tracked": scripted(
-            f'fetch("http://{HERE}:{spare_port()}/").catch(() => show("tracked"))'
+            f'fetch("http://{DOMAIN}:{spare_port()}/").catch(() => show("tracked"))'
         ),
         "/language": scripted("show(navigator.language)"),
     }
     site.pages = pages | {"/hosted.json": lambda: next(hosted)}
     site.pages["/robots.txt"] = Reply("User-agent: *\nDisallow: /secret")
-    api.limit(HERE, rate="5/s", concurrency=2)
+    api.limit(DOMAIN, rate="5/s", concurrency=2)
     urls = ",".join(site.url + path for path in pages)
     settings = {"DEFAULT_REQUEST_HEADERS": {"Accept-Language": "de"}}
 
@@ -206,7 +207,7 @@ def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site
         "/login": Reply(headers={"Set-Cookie": "member=yes"}),
         "/form": lambda: page(site.current.body.decode() + site.current.headers["X-Own"], "/"),
         "/": guarded,
-        "/notes.txt": lambda: typed(site.current.headers["Cookie"], "text/plain"),
+        "/notes.txt": lambda: content(site.current.headers["Cookie"], "text/plain"),
     }
 
     job = api.finish("posts_form", args={"urls": site.url}, engine="auto")
@@ -219,7 +220,7 @@ def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site
     assert site.headers_of("/form")[0]["Cookie"] == "member=yes"
 
 
-def test_a_captcha_is_reported_and_backed_off_from(api, site):
+def test_a_captcha_is_reported_and_causes_a_back_off(api, site):
     site.pages["/"] = Reply(CAPTCHA)
 
     job = api.finish("site", project="crawlplatform", args={"url": site.url})
@@ -228,21 +229,21 @@ def test_a_captcha_is_reported_and_backed_off_from(api, site):
     assert "blocked by a CAPTCHA" in job["message"]
     assert list(map(from_browser, site.headers_of("/"))) == [False, False]
     assert site.times()[-1] - site.times()[-2] >= 5
-    assert api.get(f"/api/domains/{HERE}")["traffic"]["blocks"] == 2
+    assert api.get(f"/api/domains/{DOMAIN}")["traffic"]["blocks"] == 2
 
 
 @pytest.mark.long
-def test_a_killed_or_hung_chromium_or_driver_costs_no_page(cluster, api, site):
-    harms = {1: ("chromium", signal.SIGKILL), 3: ("driver", signal.SIGKILL)}
-    harms |= {4: ("renderer", signal.SIGKILL), 5: ("chromium", signal.SIGSTOP)}
+def test_a_killed_or_hung_chromium_or_driver_loses_no_page(cluster, api, site):
+    faults = {1: ("chromium", signal.SIGKILL), 3: ("driver", signal.SIGKILL)}
+    faults |= {4: ("renderer", signal.SIGKILL), 5: ("chromium", signal.SIGSTOP)}
     victims, lock = [], threading.Lock()
 
     def data(number):
         with lock:
-            if harm := harms.pop(number, None):
-                for victim in browser_parts(cluster.owner)[harm[0]]:
+            if fault := faults.pop(number, None):
+                for victim in browser_parts(cluster.owner)[fault[0]]:
                     victims.append(victim)
-                    victim.send_signal(harm[1])
+                    victim.send_signal(fault[1])
         return Reply(str(number))
 
     for number in range(7):
@@ -271,19 +272,19 @@ def test_without_a_browser_the_message_says_how_to_get_one(api, site):
     assert "playwright install --with-deps chromium" in job["message"]
 
 
-def test_a_projects_own_engine_takes_its_place_on_the_ladder(api, site):
-    def door(reply):
-        return lambda: reply if site.current.headers["X-Knock"] else Reply("no", 403)
+def test_a_projects_own_engine_is_used_in_escalation(api, site):
+    def needs_header(reply):
+        return lambda: reply if site.current.headers["X-Engine"] else Reply("no", 403)
 
-    site.pages = {"/": door(page("first", "/next")), "/next": door(page("next"))}
+    site.pages = {"/": needs_header(page("first", "/next")), "/next": needs_header(page("next"))}
 
     job = api.finish("custom_engine", args={"urls": site.url})
 
-    assert engines(api, job) == {"first": "knocker", "next": "knocker"}
+    assert engines(api, job) == {"first": "header", "next": "header"}
     assert site.paths() == ["/robots.txt", "/", "/", "/next"]
 
 
-def test_a_project_made_for_scrapy_playwright_works_unchanged_and_is_held_to_the_rules(api, site):
+def test_a_scrapy_playwright_project_works_unchanged_and_obeys_the_rules(api, site):
     site.pages = {
         "/robots.txt": Reply("User-agent: *\nDisallow: /secret"),
         "/app": scripted('fetch("/secret").catch(() => show("app", "/hop"))'),
@@ -299,4 +300,4 @@ def test_a_project_made_for_scrapy_playwright_works_unchanged_and_is_held_to_the
     assert (items[0]["children"], set(site.peers)) == (0, {proxy.exit})
     asked = [path for path in site.paths() if path != "/favicon.ico"]
     assert asked == ["/robots.txt", "/plain", "/app", "/hop", "/clicked", "/last"]
-    assert api.get(f"/api/domains/{HERE}")["traffic"]["requests"] == len(asked)
+    assert api.get(f"/api/domains/{DOMAIN}")["traffic"]["requests"] == len(asked)

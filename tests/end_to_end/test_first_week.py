@@ -1,4 +1,4 @@
-"""What a team needs beyond a first job: secrets, libraries, and its data elsewhere."""
+"""Secrets, a project's libraries, webhooks, feeds, and reproducing a job locally."""
 
 import base64
 import gzip
@@ -31,7 +31,7 @@ def wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
     build_sdist(folder, "gadget", "1.0")
     build_wheel(folder, "gadget", "2.0")
-    build_wheel(folder, "antique", "1.0", requires=["scrapy<2"])
+    build_wheel(folder, "outdated", "1.0", requires=["scrapy<2"])
     return folder
 
 
@@ -53,7 +53,7 @@ def shop():
         shop.shutdown()
 
 
-def assert_nowhere(cluster, redis, word, *jobs):
+def assert_not_leaked(cluster, redis, word, *jobs):
     paths = [f"/api/jobs/{job['id']}{part}" for job in jobs for part in ("", "/log", "/failures")]
     paths += [f"/api/projects/{job['project']}/secrets" for job in jobs]
     assert [path for path in paths if word in cluster.api.send("GET", path).data] == []
@@ -64,7 +64,7 @@ def assert_nowhere(cluster, redis, word, *jobs):
     assert [each for each, data in stored.items() if word in data] == []
 
 
-def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, shop):
+def test_workers_log_in_with_a_secret_that_is_never_shown_or_stored(cluster, api, redis, shop):
     shop.trade.password = "c0rrect hørse"
     cluster.crawlctl("secrets", "set", "SHOP_PASSWORD", stdin=f"{shop.trade.password}\r\n")
     api.call("POST", "/api/domains/127.0.0.1/pause")
@@ -79,7 +79,7 @@ def test_workers_log_in_with_a_secret_that_shows_nowhere(cluster, api, redis, sh
     assert sorted(item["sku"] for item in api.items(job_id)) == [each.sku for each in PRODUCTS]
     assert (job["complete"], len(shop.trade.sessions)) == (True, 2)
     assert "c0rrect" not in str(listed)
-    assert_nowhere(cluster, redis, b"c0rrect", job)
+    assert_not_leaked(cluster, redis, b"c0rrect", job)
 
 
 def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, redis, site):
@@ -92,7 +92,7 @@ def test_a_leaked_secret_is_masked_and_only_named_ones_are_given(cluster, api, r
     assert api.items(job["id"]) == [{"others": False}]
     for words in ("logged b'***'", "written ***", "ValueError: raised ***"):
         assert words in api.log(job["id"])
-    assert_nowhere(cluster, redis, b"hunter2", job)
+    assert_not_leaked(cluster, redis, b"hunter2", job)
 
 
 def test_a_secret_must_exist_and_only_an_admin_may_name_one(api):
@@ -108,12 +108,12 @@ def test_a_secret_must_exist_and_only_an_admin_may_name_one(api):
     ("requires", "words"),
     [
         ("Scrapy==1.8", "requires Scrapy==1.8, and the platform runs on Scrapy 2."),
-        ("antique", "antique 1.0 depends on scrapy<2"),
+        ("outdated", "outdated 1.0 depends on scrapy<2"),
         ("gadget>9", "pip could not install its requirements: .*gadget>9"),
         ("--index-url=x", "requirements cannot be read"),
     ],
 )
-def test_a_release_whose_libraries_cannot_be_had_is_refused(api, requires, words):
+def test_a_release_whose_libraries_cannot_be_installed_is_refused(api, requires, words):
     with pytest.raises(InvalidError, match=words):
         api.deploy("refused", tiny_egg(requires=requires))
 
@@ -154,12 +154,12 @@ def test_a_release_with_an_older_runtime_is_listed_as_such(cluster, api):
     ]
 
 
-def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, site, tmp_path):
-    heard = []
+def test_a_webhook_is_signed_and_repeated_until_accepted_and_a_follower_runs(api, site, tmp_path):
+    deliveries = []
 
     def hook():
-        heard.append((site.current.headers, site.current.body))
-        return Reply(status=500 if len(heard) == 1 else 204)
+        deliveries.append((site.current.headers, site.current.body))
+        return Reply(status=500 if len(deliveries) == 1 else 204)
 
     site.pages["/hook"] = hook
     feeds = {
@@ -173,10 +173,10 @@ def test_a_webhook_is_signed_and_repeated_until_taken_and_a_follower_runs(api, s
 
     api.call("POST", "/api/schedules/first/run")
 
-    until(lambda: len(heard) == 2)
-    [job], (headers, body) = api.all("/api/jobs", schedule="a-second"), heard[1]
+    until(lambda: len(deliveries) == 2)
+    [job], (headers, body) = api.all("/api/jobs", schedule="a-second"), deliveries[1]
     event = json.loads(body)
-    assert (body, headers["webhook-id"]) == (heard[0][1], event["id"])
+    assert (body, headers["webhook-id"]) == (deliveries[0][1], event["id"])
     assert event == event | {name: job[name] for name in ("state", "reason", "planned_at", "items")}
     assert event["items_url"] == f"{api.urls[0]}/api/jobs/{job['id']}/items"
     key = api.call("POST", "/api/projects/testbed/webhook-key")["key"].removeprefix("whsec_")
@@ -197,7 +197,7 @@ def test_a_loader_that_is_killed_and_resumed_gets_every_item_once(cluster, api, 
     until(lambda: file.exists() and file.read_text().count("\n") == 3)
     loader.send_signal(signal.SIGKILL)
     loader.wait()
-    os.truncate(file, file.stat().st_size - 20)  # as if in mid-line
+    os.truncate(file, file.stat().st_size - 20)  # as if killed in the middle of a line
     later = [api.wait(api.call("POST", "/api/schedules/loaded/run")["id"]), api.replay(first["id"])]
 
     assert cluster.crawlctl(*command).returncode == 0

@@ -1,4 +1,4 @@
-"""Jobs that share a frontier: whatever dies, each page's item is stored exactly once."""
+"""Jobs that share a frontier. Whichever process dies, each page's item is stored exactly once."""
 
 import json
 import os
@@ -78,11 +78,11 @@ def test_links_that_redis_has_forgotten_are_followed_again(api, redis, site):
     first.set()
     until(lambda: "/0" in site.paths())
 
-    with client.pipeline() as as_after_a_restart:
-        as_after_a_restart.delete(*redis.keys(f"*:job:{job_id}:*"))
+    with client.pipeline() as rollback:  # as if a restart had lost the latest writes
+        rollback.delete(*redis.keys(f"*:job:{job_id}:*"))
         for key, value in earlier.items():
-            as_after_a_restart.restore(key, 0, value)
-        as_after_a_restart.execute()
+            rollback.restore(key, 0, value)
+        rollback.execute()
     site.opened.set()
 
     job = api.wait(job_id)
@@ -130,11 +130,12 @@ def test_workers_and_priority_can_be_changed_mid_crawl(cluster, api, site):
         api.call("PATCH", f"/api/jobs/{job_id}", {"workers": 2})
 
 
-def test_what_fails_for_good_is_listed_by_name_and_takes_nothing_else_along(cluster, api, site):
+def test_requests_that_fail_permanently_are_listed_and_affect_no_others(cluster, api, site):
     site.pages = {
-        "/": page("home", "/poison", "/broken", "/odd", "/raise", "/a", "/b"),
+        "/": page("home", "/poison", "/broken", "/unserializable", "/raise", "/a", "/b"),
         "/broken": Reply(status=500),
-        **{f"/{name}": page(name) for name in ("poison", "odd", "raise", "a", "b")},
+        "/unserializable": page("lambda"),
+        **{f"/{name}": page(name) for name in ("poison", "raise", "a", "b")},
     }
 
     job = api.wait(
@@ -142,7 +143,7 @@ def test_what_fails_for_good_is_listed_by_name_and_takes_nothing_else_along(clus
     )
 
     assert (job["state"], job["complete"]) == ("succeeded", False)
-    assert api.titles(job["id"]) == ["a", "b", "home", "odd"]
+    assert api.titles(job["id"]) == ["a", "b", "home", "lambda"]
     failures = failures_of(api, job, site)
     assert failures.keys() == {"/poison", "/broken", "/lambda", "/raise"}
     assert failures["/poison"] == "3 workers died while they had it"
@@ -206,16 +207,16 @@ def test_a_start_url_list_of_the_wrong_type_fails_the_job(api, redis):
     assert "WRONGTYPE" in job["message"]
 
 
-def test_scrapys_own_kinds_of_spider_work_and_a_redirect_back_erases_nothing(api, site):
+def test_crawl_and_sitemap_spiders_work_and_a_redirect_back_erases_nothing(api, site):
     site.chain(3)
     site.pages |= {"/2": page(2, "/back"), "/back": redirect("/1")}
     site.pages["/map.xml"] = sitemap(f"{site.url}/0", f"{site.url}/2")
 
-    ruled = api.submit("crawl_rules", args={"url": f"{site.url}/0"}, resume=True)
-    mapped = api.submit("sitemap_pages", args={"url": f"{site.url}/map.xml"}, resume=True)
+    by_rules = api.submit("crawl_rules", args={"url": f"{site.url}/0"}, resume=True)
+    by_sitemap = api.submit("sitemap_pages", args={"url": f"{site.url}/map.xml"}, resume=True)
 
-    assert (api.wait(ruled)["complete"], api.titles(ruled)) == (True, ["1", "2"])
-    assert (api.wait(mapped)["complete"], api.titles(mapped)) == (True, ["0", "2"])
+    assert (api.wait(by_rules)["complete"], api.titles(by_rules)) == (True, ["1", "2"])
+    assert (api.wait(by_sitemap)["complete"], api.titles(by_sitemap)) == (True, ["0", "2"])
 
 
 @contextmanager
@@ -227,7 +228,7 @@ def paused(api, domain):
         api.call("POST", f"/api/domains/{domain}/resume")
 
 
-def test_a_worker_that_is_stopped_gives_back_the_pages_whose_files_it_lacks(api, site):
+def test_a_stopped_worker_releases_the_pages_whose_files_it_has_not_downloaded(api, site):
     site.fill(3)
     site.pages |= {f"/{number}.png": Reply("picture") for number in range(3)}
     with paused(api, "localhost"):
@@ -241,7 +242,7 @@ def test_a_worker_that_is_stopped_gives_back_the_pages_whose_files_it_lacks(api,
     assert [len(item["files"]) for item in api.items(job_id)] == [1, 1, 1]
 
 
-def test_a_paused_domain_holds_up_no_other_through_redirects_or_a_death(api, site):
+def test_a_paused_domain_holds_up_no_other_through_redirects_or_a_crash(api, site):
     away = site.url.replace("127.0.0.1", "localhost")
     site.chain(30, gate_at=20)
     site.pages |= {f"/out/{n}": redirect(f"{away}/away/{n}") for n in range(40)}
@@ -256,9 +257,9 @@ def test_a_paused_domain_holds_up_no_other_through_redirects_or_a_death(api, sit
     assert (api.wait(job_id)["items"], api.job(job_id)["complete"]) == (72, True)
 
 
-def test_over_its_memory_ceiling_a_worker_is_replaced_at_no_cost(api, site):
+def test_a_worker_over_its_memory_limit_is_replaced_without_using_a_retry(api, site):
     start = site.chain(12)
-    site.pages["/2"] = page("heavy", "/3")
+    site.pages["/2"] = page("large", "/3")
 
     job = api.finish(
         "faulty_pages",

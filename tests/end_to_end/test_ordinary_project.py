@@ -1,4 +1,4 @@
-"""The main job: somebody's unchanged project, shipped by scrapyd-deploy and run on cron."""
+"""The main use case: an unchanged Scrapy project, deployed by scrapyd-deploy and run on cron."""
 
 import json
 import shutil

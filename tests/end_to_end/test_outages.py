@@ -1,4 +1,4 @@
-"""Schedulers, databases and Redis that go away."""
+"""Outages of schedulers, databases and Redis."""
 
 import json
 import signal
@@ -16,11 +16,11 @@ from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
-# Never dispatched, so these ticks cost no process.
+# No node has this label, so the schedule's ticks start no process.
 IDLE = {"project": "testbed", "spider": "counting", "labels": ["nowhere"], "every": "1s"}
 
 
-def equip(cluster):
+def add_node_and_project(cluster):
     cluster.add_node("a")
     cluster.api.deploy("testbed")
     return cluster.api
@@ -39,8 +39,8 @@ def wait_for_a_new_tick(api, name):
     until(lambda: any(planned(each) > now for each in windows(api, name)), "a new tick")
 
 
-def let_pass(seconds):
-    """For an outage, whose length is the point."""
+def wait_seconds(seconds):
+    """Wait for a fixed time. Only for an outage whose length matters to the test."""
     end = datetime.now(UTC) + timedelta(seconds=seconds)
     until(lambda: datetime.now(UTC) > end)
 
@@ -54,7 +54,7 @@ def health(cluster):
 def test_no_tick_is_doubled_or_lost_as_leaders_freeze_and_die(request, tmp_path, backend):
     url = request.getfixturevalue(backend).new_database()
     with Cluster(tmp_path, schedulers=2, CRAWL_DATABASE_URL=url) as cluster:
-        api = equip(cluster)
+        api = add_node_and_project(cluster)
         first = api.call("PUT", "/api/schedules/s", IDLE)["next_at"]
         wait_for_a_new_tick(api, "s")
 
@@ -73,9 +73,9 @@ def test_no_tick_is_doubled_or_lost_as_leaders_freeze_and_die(request, tmp_path,
         assert len(api.all("/api/jobs", schedule="s")) == 1
 
 
-def test_attempts_ride_out_a_scheduler_outage_and_missed_windows_are_caught_up(tmp_path, site):
+def test_attempts_survive_a_scheduler_outage_and_missed_windows_are_caught_up(tmp_path, site):
     with Cluster(tmp_path, CRAWL_LOST_AFTER="6s") as cluster:
-        api = equip(cluster)
+        api = add_node_and_project(cluster)
         url = site.chain(6, gate_at=2)
         job_id = api.submit("follow", args={"url": url})
         api.running(job_id, items=2)
@@ -86,7 +86,7 @@ def test_attempts_ride_out_a_scheduler_outage_and_missed_windows_are_caught_up(t
         cluster.schedulers[0].kill()
         down = datetime.now(UTC)
         site.opened.set()
-        let_pass(10)
+        wait_seconds(10)
         cluster.schedulers[0].start()
 
         job = api.wait(job_id)
@@ -106,11 +106,11 @@ def test_attempts_ride_out_a_scheduler_outage_and_missed_windows_are_caught_up(t
 
 
 @pytest.mark.parametrize("kind", [PostgreSQL, MariaDB])
-def test_nobody_is_declared_lost_because_the_database_was_away(tmp_path, site, kind):
+def test_a_database_outage_does_not_make_an_attempt_lost(tmp_path, site, kind):
     with kind() as server:
         env = {"CRAWL_DATABASE_URL": server.new_database(), "CRAWL_LOST_AFTER": "6s"}
         with Cluster(tmp_path, **env) as cluster:
-            api = equip(cluster)
+            api = add_node_and_project(cluster)
             job_id = api.submit("follow", args={"url": site.chain(6, gate_at=2)})
             api.running(job_id, items=2)
 
@@ -120,7 +120,7 @@ def test_nobody_is_declared_lost_because_the_database_was_away(tmp_path, site, k
             if kind is MariaDB:  # and a scheduler that starts meanwhile waits for it
                 cluster.schedulers[0].kill()
                 cluster.schedulers[0].start()
-            let_pass(8)
+            wait_seconds(8)
             server.start()
 
             job = api.wait(job_id)
@@ -152,7 +152,7 @@ def test_health_names_what_is_missing(tmp_path):
 
 def test_the_leader_applies_the_retention_that_is_configured(tmp_path):
     with Cluster(tmp_path, CRAWL_KEEP_JOBS="1s", CRAWL_KEEP_RELEASES="1") as cluster:
-        api = equip(cluster)
+        api = add_node_and_project(cluster)
         job_id = api.finish("counting")["id"]
         api.deploy("testbed", version="2")
 

@@ -1,4 +1,4 @@
-"""Limits and robots.txt across jobs and nodes, judged by what arrives at the site."""
+"""Rate limits and robots.txt across jobs and nodes. The tests check what reaches the site."""
 
 import json
 import threading
@@ -14,7 +14,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
 
-HERE = "127.0.0.1"
+DOMAIN = "127.0.0.1"
 
 
 @pytest.fixture(scope="module")
@@ -28,28 +28,28 @@ def cluster(tmp_path_factory, redis):
 
 
 @pytest.fixture(autouse=True)
-def _clean_slate(api, redis):
+def _reset_cluster(api, redis):
     redis.wipe()
-    api.limit(HERE, paused=False)
+    api.limit(DOMAIN, paused=False)
 
 
 def start_together(api, site, *, jobs, pages, **spec):
-    """Paused until all of them wait at the limit, so that they really overlap."""
-    api.call("POST", f"/api/domains/{HERE}/pause")
+    """Start jobs while the domain is paused and resume it once all are open, so they overlap."""
+    api.call("POST", f"/api/domains/{DOMAIN}/pause")
     args = {"sites": site.url, "count": pages}
     job_ids = [api.submit("many", args=args, **spec) for _ in range(jobs)]
     until(lambda: any("an operator has paused it" in api.job(each)["message"] for each in job_ids))
     for job_id in job_ids:
         until(lambda job_id=job_id: "Spider opened" in api.log(job_id))
     assert site.hits == []
-    api.call("POST", f"/api/domains/{HERE}/resume")
+    api.call("POST", f"/api/domains/{DOMAIN}/resume")
     return job_ids
 
 
 def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, site):
     site.fill(15)
     site.pages |= {"/0": redirect("/new"), "/new": page("new"), "/1": Reply(status=500)}
-    api.limit(HERE, rate="10/s", concurrency=4)
+    api.limit(DOMAIN, rate="10/s", concurrency=4)
 
     jobs = [api.wait(job_id) for job_id in start_together(api, site, jobs=4, pages=15)]
 
@@ -57,14 +57,16 @@ def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, 
     assert {job["attempts"][0]["node"] for job in jobs} == {"a", "b"}
     assert site.busiest_second() <= 11
     assert site.paths().count("/robots.txt") == 1
-    traffic = api.get(f"/api/domains/{HERE}")["traffic"]
+    traffic = api.get(f"/api/domains/{DOMAIN}")["traffic"]
     assert (traffic["requests"], traffic["errors"]) == (len(site.hits), 8)
-    assert f"{HERE} 10/s 4 {len(site.hits)}" in " ".join(cluster.crawlctl("domains").stdout.split())
+    assert f"{DOMAIN} 10/s 4 {len(site.hits)}" in " ".join(
+        cluster.crawlctl("domains").stdout.split()
+    )
 
 
-def test_one_request_object_that_is_yielded_again_and_again_keeps_to_the_rate(api, site):
+def test_one_request_object_that_is_yielded_repeatedly_keeps_to_the_rate(api, site):
     site.fill(1)
-    api.limit(HERE, rate="2/s", concurrency=4)
+    api.limit(DOMAIN, rate="2/s", concurrency=4)
 
     api.finish("repeats_request", args={"url": f"{site.url}/0"})
 
@@ -94,7 +96,7 @@ def test_concurrency_is_capped_for_all_jobs_together(api, site):
         return page("slow")
 
     site.fill(8, slow)
-    api.limit(HERE, concurrency=3)
+    api.limit(DOMAIN, concurrency=3)
 
     for job_id in start_together(api, site, jobs=2, pages=8):
         api.wait(job_id)
@@ -107,7 +109,7 @@ def test_retry_after_pauses_every_job(api, site):
         return Reply(status=429, headers={"Retry-After": 5}) if len(site.hits) == 8 else page("ok")
 
     site.fill(8, once_refusing)
-    api.limit(HERE, rate="20/s", concurrency=1)  # so that nothing else is in flight
+    api.limit(DOMAIN, rate="20/s", concurrency=1)  # so that nothing else is in flight
 
     jobs = [api.wait(job_id) for job_id in start_together(api, site, jobs=2, pages=8)]
 
@@ -115,14 +117,14 @@ def test_retry_after_pauses_every_job(api, site):
     assert [(job["items"], job["complete"]) for job in jobs] == [(8, True)] * 2
 
 
-def test_a_rule_changes_live_and_waiting_is_no_stall(api, site):
+def test_a_rule_changes_live_and_waiting_for_the_limit_is_not_a_stall(api, site):
     site.fill(20)
-    api.limit(HERE, rate="1/h")
+    api.limit(DOMAIN, rate="1/h")
     job_id = api.submit("many", args={"sites": site.url, "count": 20}, stall_after="7s")
     until(lambda: site.hits and time.monotonic() > site.times()[0] + 10)
     assert site.paths() == ["/robots.txt"]
 
-    api.limit(HERE, rate="100/s")
+    api.limit(DOMAIN, rate="100/s")
 
     assert api.wait(job_id)["items"] == 20
 
@@ -131,8 +133,8 @@ def test_a_paused_domain_holds_up_no_other_and_its_job_can_be_cancelled(api, sit
     site.fill(100)
     other = Site()
     other.fill(100)
-    api.call("POST", f"/api/domains/{HERE}/pause")
-    sites = f"{site.url},{other.url.replace(HERE, 'localhost')}"
+    api.call("POST", f"/api/domains/{DOMAIN}/pause")
+    sites = f"{site.url},{other.url.replace(DOMAIN, 'localhost')}"
 
     job_id = api.submit("many", args={"sites": sites, "count": 100})
     api.running(job_id, items=100)
@@ -143,7 +145,7 @@ def test_a_paused_domain_holds_up_no_other_and_its_job_can_be_cancelled(api, sit
     other.close()
 
 
-def test_nothing_is_sent_while_redis_is_away(api, redis, site):
+def test_nothing_is_sent_while_redis_is_down(api, redis, site):
     site.fill(3)
     redis.kill()
     try:
@@ -163,15 +165,15 @@ def test_no_forbidden_url_is_fetched_however_slow_robots_txt_is(api, site):
 
     site.fill(20)
     site.pages |= {"/robots.txt": redirect("/rules"), "/rules": slowly}
-    disguise = {"USER_AGENT": "Mozilla/5.0"}
+    other_agent = {"USER_AGENT": "Mozilla/5.0"}
 
-    jobs = [api.wait(j) for j in start_together(api, site, jobs=2, pages=20, settings=disguise)]
+    jobs = [api.wait(j) for j in start_together(api, site, jobs=2, pages=20, settings=other_agent)]
 
     assert [(job["items"], job["complete"]) for job in jobs] == [(9, True)] * 2
     assert not [path for path in site.paths() if path.startswith("/1")]
 
 
-def test_a_missing_robots_txt_allows_whatever_its_body_says(api, site):
+def test_a_missing_robots_txt_allows_everything_whatever_its_body_says(api, site):
     site.pages["/robots.txt"] = Reply("User-agent: *\nDisallow: /", 403)
 
     assert api.finish("follow", args={"url": site.chain(2)})["items"] == 2
@@ -198,7 +200,7 @@ def test_a_robots_txt_that_keeps_failing_fails_the_job_with_that_cause(api, site
     assert set(site.paths()) == {"/robots.txt"}
 
 
-def test_a_middleware_that_robots_txt_waits_for_and_that_waits_for_it_is_a_stall(api, site):
+def test_a_deadlock_between_a_middleware_and_robots_txt_is_a_stall(api, site):
     job = api.finish("robots_deadlock", args={"url": site.chain(1)}, stall_after="3s")
 
     assert (job["reason"], site.hits) == ("stalled", [])
@@ -230,7 +232,7 @@ def test_a_projects_own_delay_still_holds_on_the_old_reactor(api, site):
     assert site.times()[-1] - site.times()[0] >= 3
 
 
-def test_rules_come_from_crawl_toml_or_crawlctl_and_a_pause_outlasts_both(cluster, api):
+def test_rules_come_from_crawl_toml_or_crawlctl_and_neither_ends_a_pause(cluster, api):
     (cluster.folder / "crawl.toml").write_text('[domains."Example.com"]\nrate = "30/min"')
     assert "+ domain example.com" in cluster.crawlctl("apply").stdout
     cluster.crawlctl("domains", "pause", "example.com")

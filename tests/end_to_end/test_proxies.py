@@ -1,4 +1,4 @@
-"""The pool and the headers, judged by what arrives at the site, and from where."""
+"""The proxy pool and request headers. The tests check what reaches the site, and from where."""
 
 import signal
 from collections import Counter
@@ -15,7 +15,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
 
-HERE = "127.0.0.1"
+DOMAIN = "127.0.0.1"
 CHROME = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36"
 )
@@ -34,12 +34,12 @@ def cluster(tmp_path_factory, redis):
 @pytest.fixture
 def proxies(api, redis):
     redis.wipe()
-    api.limit(HERE)
+    api.limit(DOMAIN)
     with ExitStack() as stack:
         yield [stack.enter_context(Tinyproxy(number)) for number in range(1, 5)]
 
 
-def standing_of(api, proxy):
+def health_of(api, proxy):
     listed = api.all("/api/proxies")
     return next(each for each in listed if each["address"].endswith(f":{proxy.port}"))["standing"]
 
@@ -60,7 +60,7 @@ def test_with_half_the_proxies_dead_nothing_is_lost_or_goes_direct_and_a_revived
 
         assert (job["items"], job["complete"]) == (40, True)
         assert set(site.peers) == set(secure.peers) == {a.exit, b.exit}
-    assert api.get(f"/api/domains/{HERE}")["traffic"]["errors"] == 0
+    assert api.get(f"/api/domains/{DOMAIN}")["traffic"]["errors"] == 0
     listing = cluster.crawlctl("proxies").stdout
     assert "it takes no connection" in listing
     assert "it refuses the login" in listing
@@ -68,13 +68,13 @@ def test_with_half_the_proxies_dead_nothing_is_lost_or_goes_direct_and_a_revived
     assert [word for word in ("hunter2", "customer", "Y3VzdG9t") if word in shown] == []
 
     dead.start()
-    until(lambda: not standing_of(api, dead)["fault"])
+    until(lambda: not health_of(api, dead)["fault"])
     api.finish("many", args={"sites": site.url, "count": 20})
     assert dead.exit in site.peers
 
 
 def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxies):
-    url, (cheap, dear, *_) = site.chain(2), proxies
+    url, (cheap, costly, *_) = site.chain(2), proxies
     api.use_proxies(cheap.line)
     cheap.kill()
 
@@ -86,12 +86,12 @@ def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxie
 
     cheap.start()
     assert api.wait(auto)["complete"], api.log(auto)
-    api.call("POST", "/api/proxies", {"text": dear.line, "tier": "residential"})
+    api.call("POST", "/api/proxies", {"text": costly.line, "tier": "residential"})
     assert api.wait(tiered)["complete"]
     assert api.finish("reporter", args={"urls": url}, proxy="none")["complete"]
     hits = zip(site.paths(), site.peers, strict=True)
-    assert [peer for path, peer in hits if path == "/1"] == [cheap.exit, dear.exit, HERE]
-    assert site.peers.count(HERE) == 2
+    assert [peer for path, peer in hits if path == "/1"] == [cheap.exit, costly.exit, DOMAIN]
+    assert site.peers.count(DOMAIN) == 2
     assert "Proxy-Authorization" not in api.items(auto)[0]["seen"]
 
 
@@ -104,40 +104,42 @@ def test_a_proxy_that_hangs_costs_no_retry(api, site, proxies):
 
     job = api.finish("many", args={"sites": site.url, "count": 4}, settings=settings)
 
-    assert (job["items"], standing_of(api, frozen)["fault"]) == (4, "it does not answer")
+    assert (job["items"], health_of(api, frozen)["fault"]) == (4, "it does not answer")
 
 
-def test_a_gateway_with_no_way_out_costs_no_retry(api, site, proxies):
+def test_a_gateway_whose_upstream_is_down_costs_no_retry(api, site, proxies):
     site.fill(10)
-    with Tinyproxy(9, f"Upstream http {HERE}:{spare_port()}") as gateway:
+    with Tinyproxy(9, f"Upstream http {DOMAIN}:{spare_port()}") as gateway:
         api.use_proxies(proxies[0].line, gateway.line)
 
         args = {"sites": site.url, "count": 10}
         job = api.finish("many", args=args, settings={"RETRY_ENABLED": False})
 
-        assert (job["items"], standing_of(api, gateway)["strikes"] > 0) == (10, True)
-    assert api.get(f"/api/domains/{HERE}")["traffic"]["errors"] == 0
+        assert (job["items"], health_of(api, gateway)["strikes"] > 0) == (10, True)
+    assert api.get(f"/api/domains/{DOMAIN}")["traffic"]["errors"] == 0
 
 
 def test_a_dead_site_is_not_blamed_on_the_proxies(api, proxies):
     api.use_proxies(proxies[0].line)
 
     job = api.finish(
-        "follow", args={"url": f"https://{HERE}:{spare_port()}"}, settings={"ROBOTSTXT_OBEY": False}
+        "follow",
+        args={"url": f"https://{DOMAIN}:{spare_port()}"},
+        settings={"ROBOTSTXT_OBEY": False},
     )
 
-    assert (job["reason"], standing_of(api, proxies[0])["strikes"]) == ("no_response", 0)
+    assert (job["reason"], health_of(api, proxies[0])["strikes"]) == ("no_response", 0)
 
 
 def test_proxies_and_agents_rotate_within_caps_and_a_domains_headers_stay_with_it(
     api, site, proxies
 ):
     api.use_proxies(*(f"{proxy.line} rate=4/s" for proxy in proxies[:2]))
-    shown = api.limit(HERE, headers={"X-Api-Key": "open sesame", "Accept-Language": "de"})
-    api.limit(HERE, **shown["rule"])
+    shown = api.limit(DOMAIN, headers={"X-Api-Key": "open sesame", "Accept-Language": "de"})
+    api.limit(DOMAIN, **shown["rule"])
     site.fill(11)
     site.pages |= {
-        "/0": redirect(f"{site.url.replace(HERE, 'localhost')}/away"),
+        "/0": redirect(f"{site.url.replace(DOMAIN, 'localhost')}/away"),
         "/away": page("x"),
     }
 
@@ -145,14 +147,14 @@ def test_proxies_and_agents_rotate_within_caps_and_a_domains_headers_stay_with_i
 
     assert shown["rule"]["headers"] == {"X-Api-Key": "***", "Accept-Language": "de"}
     assert set(Counter(site.peers).values()) == {7}
-    assert site.times()[-1] - site.times()[0] >= 1.25  # of the 1.5 s that the caps make it
+    assert site.times()[-1] - site.times()[0] >= 1.25  # the caps make it 1.5 s
     sent = [headers for _, headers, _ in site.hits]
     assert {(each["User-Agent"], each["Sec-Ch-Ua-Platform"]) for each in sent} == {
         (CHROME, '"Windows"'),
         (FIREFOX, None),
     }
     assert {(each["Host"].partition(":")[0], each["X-Api-Key"]) for each in sent} == {
-        (HERE, "open sesame"),
+        (DOMAIN, "open sesame"),
         ("localhost", None),
     }
 
@@ -165,18 +167,18 @@ def test_a_session_keeps_its_proxy_its_cookies_and_its_agent(api, site, proxies)
 
     api.finish("sessions", args={"url": site.url})
 
-    visitors = {
+    sessions = {
         (path[1], peer, headers["User-Agent"], headers["Cookie"] or f"who={path[1]}")
         for (path, headers, _), peer in zip(site.hits, site.peers, strict=True)
         if path != "/robots.txt"
     }
-    assert sorted(cookie for *_, cookie in visitors) == ["who=a", "who=b"]
+    assert sorted(cookie for *_, cookie in sessions) == ["who=a", "who=b"]
     assert site.headers_of("/a/5")[0]["Cookie"] == "who=a"
 
 
 def test_a_429_is_waited_out_at_the_same_address(api, site, proxies):
     api.use_proxies(proxies[0].line, proxies[1].line, f"{proxies[2].line} tier=residential")
-    api.limit(HERE, ladder=["browser", "residential"])
+    api.limit(DOMAIN, ladder=["browser", "residential"])
     replies = iter([Reply(status=429, headers={"Retry-After": 1})] * 2 + [page("at last")])
     site.pages["/"] = lambda: next(replies)
 
@@ -187,20 +189,22 @@ def test_a_429_is_waited_out_at_the_same_address(api, site, proxies):
     assert all(later - earlier >= 1 for earlier, later in pairwise(site.times()[1:]))
 
 
-def test_a_block_leads_to_a_dearer_tier_only_if_the_operator_allows_it(cluster, api, site, proxies):
-    *cheap, dear = proxies
-    api.use_proxies(*(each.line for each in cheap), f"{dear.line} tier=residential")
-    site.pages["/"] = lambda: page("in") if site.current.peer == dear.exit else Reply("no", 403)
+def test_a_block_leads_to_a_more_expensive_tier_only_if_the_operator_allows_it(
+    cluster, api, site, proxies
+):
+    *cheap, costly = proxies
+    api.use_proxies(*(each.line for each in cheap), f"{costly.line} tier=residential")
+    site.pages["/"] = lambda: page("in") if site.current.peer == costly.exit else Reply("no", 403)
 
     refused = api.finish("follow", args={"url": site.url})
-    assert (refused["reason"], dear.exit in site.peers) == ("no_response", False)
+    assert (refused["reason"], costly.exit in site.peers) == ("no_response", False)
     assert len(set(site.peers[1:])) == len(site.peers[1:]) == 2
 
-    api.limit(HERE, ladder=["residential"])
+    api.limit(DOMAIN, ladder=["residential"])
     assert api.finish("follow", args={"url": site.url})["complete"]
     site.peers.clear()
     assert api.finish("follow", args={"url": site.url})["complete"]
-    assert site.peers == [dear.exit]
+    assert site.peers == [costly.exit]
     assert "http, residential HTTP 403" in " ".join(cluster.crawlctl("domains").stdout.split())
 
 

@@ -1,4 +1,4 @@
-"""Eggs: which code runs, and what is refused."""
+"""Which egg's code a job runs, and which eggs are refused."""
 
 import io
 import zipfile
@@ -36,7 +36,7 @@ def test_the_newest_deploy_is_active_whatever_its_version_and_rollback_goes_back
     assert "no release older than 1.9.0" in cluster.crawlctl("rollback", "labels").stderr
 
 
-def test_a_job_keeps_its_release_and_a_later_joiner_fetches_it(cluster, api):
+def test_a_job_keeps_its_release_and_a_node_that_joins_later_fetches_it(cluster, api):
     api.deploy("kept", tiny_egg(yields="first"), "same")
     job_id = api.submit("one", project="kept", labels=["late"])
     api.deploy("kept", tiny_egg(yields="second"), "same")
@@ -105,7 +105,7 @@ def test_a_bad_egg_is_refused_and_changes_nothing(api, egg, error, words):
     assert api.all("/api/projects/testbed/releases") == before
 
 
-def test_an_egg_that_hangs_is_refused_with_the_place_and_leaves_no_process(tmp_path):
+def test_an_egg_that_hangs_is_refused_with_a_traceback_and_leaves_no_process(tmp_path):
     hang = "import subprocess, time; subprocess.Popen(['sleep', '600']); time.sleep(600)"
     with Cluster(tmp_path, CRAWL_DEPLOY_TIMEOUT="12s") as cluster:
         cluster.add_node("node-1")

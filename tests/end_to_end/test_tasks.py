@@ -1,4 +1,4 @@
-"""Bulk jobs, on PostgreSQL and with no Redis, which they do not need."""
+"""Jobs with tasks. They run on PostgreSQL here, and without Redis, which they do not need."""
 
 import json
 import os
@@ -38,7 +38,7 @@ def tasks_of(api, job_id, state):
     return {each["key"]: each for each in api.all(f"/api/jobs/{job_id}/tasks", state=state)}
 
 
-def test_each_tasks_items_are_stored_once_through_kills_and_a_poison_fails_alone(api, args):
+def test_items_are_stored_once_despite_kills_and_a_crashing_task_fails_alone(api, args):
     keys = [f"{number:04}" for number in range(400)]
     job_id = api.submit("lookup", args=args, tasks=[*keys[:300], "poison", *keys[300:]], workers=3)
 
@@ -94,7 +94,7 @@ def test_a_file_is_run_and_its_failed_tasks_are_listed_and_retried(cluster, api,
     assert f"HTTP 400 at {site.url}/broken" in listing
     assert "requests_for raised ValueError: no such county" in listing
 
-    site.pages["/broken"] = page("mended")
+    site.pages["/broken"] = page("fixed")
     again = json.loads(cluster.crawlctl("tasks", "retry", job["id"], "--json").stdout)
     assert api.running(again["id"], items=1)
     assert (api.titles(again["id"]), sum(again["tasks"].values())) == (["broken"], 2)

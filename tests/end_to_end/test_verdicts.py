@@ -1,4 +1,4 @@
-"""Each way for a job to fail, on a real node."""
+"""Every way in which a job can fail, on a real node."""
 
 import gzip
 import os
@@ -39,7 +39,7 @@ def test_a_process_that_exits_mid_crawl_has_crashed_whatever_its_code(api, code)
     assert "last words" in api.log(job["id"])
 
 
-def test_a_segfault_leaves_its_signal_and_its_place(api):
+def test_a_segfault_reports_its_signal_and_a_traceback(api):
     job = api.finish("segfaults")
 
     assert_failed(job, "crashed", "SIGSEGV")
@@ -150,7 +150,7 @@ def test_a_discarded_response_and_a_pipelines_failed_download_are_losses(api, si
     assert failed == {f"{site.url}/a": "banned", f"{site.url}/file": "HTTP 500"}
 
 
-def test_dead_links_redirects_and_cured_errors_are_no_loss(api, site):
+def test_dead_links_redirects_and_successful_retries_are_not_losses(api, site):
     flaky = iter([Reply(status=503), page("flaky")])
     site.pages = {
         "/": page("home", "/dead", "/moved", "/flaky"),
@@ -164,7 +164,7 @@ def test_dead_links_redirects_and_cured_errors_are_no_loss(api, site):
     assert (job["complete"], job["items"]) == (True, 3)
 
 
-def test_a_page_that_the_spider_retries_by_itself_is_no_loss(api, site):
+def test_a_page_that_the_spider_retries_by_itself_is_not_a_loss(api, site):
     replies = iter([Reply(status=500), page("at last")])
     site.pages["/"] = lambda: next(replies)
 
@@ -174,7 +174,7 @@ def test_a_page_that_the_spider_retries_by_itself_is_no_loss(api, site):
     assert api.all(f"/api/jobs/{job['id']}/failures") == []
 
 
-def test_an_oversized_item_does_not_sink_the_others(api):
+def test_an_oversized_item_does_not_lose_the_others(api):
     job = api.finish("one_huge_item")
 
     assert api.items(job["id"]) == [{"text": "x"}, {"text": "xx"}]
@@ -196,7 +196,7 @@ def test_a_retry_waits_and_then_replaces_the_earlier_items(api, site):
     assert api.log(job_id).count("Spider opened") == 2
 
 
-def test_what_a_spider_leaves_to_the_interpreters_exit_still_happens(api, tmp_path):
+def test_exit_handlers_run_and_unclosed_files_are_flushed(api, tmp_path):
     job = api.finish("unclosed_files", args={"folder": str(tmp_path)})
 
     assert job["state"] == "succeeded"

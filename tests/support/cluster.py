@@ -23,11 +23,11 @@ from tests.support.waiting import until
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parent.parent.parent
-OWNER = "TEST_CLUSTER"
+OWNER = "TEST_CLUSTER"  # an environment variable that marks the processes of one test cluster
 
 
 def clean_environment(**extra):
-    # Without its bytecode, each of hundreds of processes would compile the source again.
+    # Bytecode is cached, or each of hundreds of processes would compile the source again.
     dropped = ("CRAWL_", "SCRAPY", "MAKE", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return kept | {name: str(value) for name, value in extra.items()}
@@ -46,7 +46,7 @@ def run(program, *arguments, env=None, cwd=None, stdin=None):
 
 
 def owned_by(owner):
-    """The live processes that descend from those started with OWNER set to this value."""
+    """Return the live processes whose OWNER variable has this value. Children inherit it."""
     everything = psutil.process_iter(["environ"])
     return [p for p in everything if (p.info["environ"] or {}).get(OWNER) == owner and is_alive(p)]
 
@@ -60,7 +60,7 @@ def is_fork_server(process):
 
 
 def browser_parts(owner):
-    """Each Playwright driver, the Chromium that it has started, and that one's renderers."""
+    """Return the Playwright drivers, their Chromium processes and the renderers, by kind."""
     parts = {"driver": [], "chromium": [], "renderer": []}
     for process in owned_by(owner):
         with suppress(psutil.Error):
@@ -84,6 +84,8 @@ def kill_owned_by(owner):
 
 
 class Service:
+    """A server process that a test can signal, kill and start again."""
+
     def __init__(self, name, command, env, folder):
         self.name, self.command, self.env, self.folder = name, command, env, folder
         self.log = folder / f"{name}.log"
@@ -109,7 +111,7 @@ class Service:
 
 
 class Api(Client):
-    """The client, with shorthands for what tests keep doing."""
+    """The API client, with shortcuts for the calls that tests make most often."""
 
     def deploy(self, project, egg=None, version="1"):
         return upload(self, project, version, egg or project_egg(project))
@@ -131,22 +133,23 @@ class Api(Client):
     def job(self, job_id):
         return self.get(f"/api/jobs/{job_id}")
 
-    def wait(self, job_id, condition=lambda job: job["finished_at"], **patience):
+    def wait(self, job_id, condition=lambda job: job["finished_at"], **options):
         def reached():
             with suppress(UnavailableError):
                 return condition(job := self.job(job_id)) and job
             return None
 
         try:
-            return until(reached, **patience)
+            return until(reached, **options)
         except AssertionError:
             raise AssertionError(f"stuck at {self.job(job_id)}\n{self.log(job_id)}") from None
 
     def finish(self, spider, **spec):
+        """Submit a job, and return it once it has ended."""
         return self.wait(self.submit(spider, **spec))
 
     def running(self, job_id, *, items=0):
-        """The job's running attempt, once its pid is known and the job has so many items."""
+        """Wait until the job is running and has at least ``items`` items. Return its attempt."""
 
         def ready(job):
             last = job["attempts"][-1] if job["attempts"] else {}
@@ -165,7 +168,7 @@ class Api(Client):
         return b"".join(self.send("GET", f"{path}/{each['name']}").data for each in self.all(path))
 
     def pages(self, job_id):
-        """The archived bodies, by URL."""
+        """Return the job's archived response bodies, by URL."""
         found = ArchiveIterator(io.BytesIO(self.warc(job_id)), check_digests="raise")
         return {each.rec_headers["WARC-Target-URI"]: each.content_stream().read() for each in found}
 
@@ -195,6 +198,8 @@ class Api(Client):
 
 
 class Cluster:
+    """Schedulers and nodes in one folder. Keyword arguments become environment variables."""
+
     def __init__(self, folder, *, schedulers=1, **env):
         self.folder = folder
         self.token = secrets.token_hex(16)
@@ -247,7 +252,7 @@ class Cluster:
         return self.nodes[name]
 
     def leader(self):
-        """The scheduler whose log says that it leads the newest epoch."""
+        """Return the scheduler whose log shows the newest leadership epoch."""
 
         def epoch(service):
             lines = service.log.read_text().splitlines()

@@ -1,4 +1,4 @@
-"""A visitor of the dashboard who has no browser, and so no script and no safeguards."""
+"""Uses the dashboard over plain HTTP, without a browser's scripts or security checks."""
 
 import re
 from http.cookies import SimpleCookie
@@ -48,6 +48,6 @@ class DashboardClient:
 
 
 def logged_in(url, token):
-    visitor = DashboardClient(url)
-    assert visitor.log_in(token).status == 303
-    return visitor
+    client = DashboardClient(url)
+    assert client.log_in(token).status == 303
+    return client

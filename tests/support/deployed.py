@@ -1,4 +1,4 @@
-"""Real nginx and Prometheus on the files in deploy/, with only addresses and paths replaced."""
+"""Runs nginx and Prometheus with the files in deploy/, replacing only addresses and paths."""
 
 import grp
 import ipaddress
@@ -23,7 +23,7 @@ DEPLOY = ROOT / "deploy"
 
 
 def conda_program(name):
-    """Outside CI, a test is skipped for want of a program that may need conda."""
+    """Return the path of a program from conda-forge. Outside CI, skip the test if it is missing."""
     if not (PROGRAMS[name].find() or os.environ.get("CI")):
         pytest.skip(f"{name} is not installed; `make test-long` takes it from conda-forge")
     return program(name)
@@ -37,7 +37,7 @@ def replaced(text, replacements):
 
 
 class Nginx(Server):
-    """Serves the schedulers at these ports at ``url``, with a self-signed ``certificate``."""
+    """A proxy at ``url`` for the schedulers on the given ports. ``certificate`` is self-signed."""
 
     account = {}
 
@@ -66,7 +66,7 @@ class Nginx(Server):
         )
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         scratch = "".join(f"{kind}_temp_path {self.folder}/{kind};\n" for kind in kinds)
-        # Debian lacks the default group, which only root would switch to.
+        # As root, nginx switches to a default group that Debian does not have, so name another.
         user = f"user root {grp.getgrgid(0).gr_name};" if os.geteuid() == 0 else ""
         (self.folder / "nginx.conf").write_text(
             f"{user} daemon off; master_process off; pid {self.folder}/pid;\n"
@@ -82,7 +82,7 @@ class Nginx(Server):
 
 
 class Prometheus(Server):
-    """It scrapes the schedulers at these ports every second."""
+    """Scrapes the schedulers on the given ports every second."""
 
     account = {}
 

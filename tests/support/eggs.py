@@ -1,3 +1,5 @@
+"""Builds eggs and Python packages for tests to deploy."""
+
 import io
 import zipfile
 from pathlib import Path
@@ -26,14 +28,14 @@ def entry_points(package):
 
 
 def project_egg(name):
-    """One of tests/projects, without the cost of setuptools."""
+    """Build the egg of a project in tests/projects. This is much quicker than setuptools."""
     root = PROJECTS / name
     files = {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*.py")}
     return zipped(files | entry_points(name))
 
 
 def tiny_egg(*, yields=1, preamble="", package="tiny", requires=None):
-    """A project whose one spider, "one", yields one item."""
+    """Build the egg of a project with a single spider, "one", which yields one item."""
     spider = f"""
 import scrapy
 {preamble}
@@ -53,7 +55,7 @@ class One(scrapy.Spider):
 
 
 def build_wheel(folder, name, version, *, requires=()):
-    """Its package has ``VERSION``, and a C extension that is borrowed from MarkupSafe."""
+    """Build a wheel whose package has ``VERSION`` and a C extension copied from MarkupSafe."""
     about = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
     extension = Path(markupsafe._speedups.__file__)
@@ -70,7 +72,7 @@ def build_wheel(folder, name, version, *, requires=()):
 
 
 def build_sdist(folder, name, version):
-    """Its own backend needs nothing from an index."""
+    """Build a source distribution. It includes its build backend, so pip needs no index."""
     wheel = build_wheel(folder, name, version)
     files = {
         "pyproject.toml": '[build-system]\nrequires=[]\nbuild-backend="own"\nbackend-path=["."]',

@@ -1,4 +1,4 @@
-"""`crawlctl up`, as a user starts it."""
+"""Starts `crawlctl up` as a user would, and connects to it."""
 
 import json
 from contextlib import suppress

@@ -4,8 +4,8 @@ import os
 import socket
 from itertools import cycle
 
-# Below the range that the system hands out, and a different stretch for each test process, so
-# that nothing takes a port while its server is down.
+# These ports are below the system's ephemeral range, and each test process has its own block. So
+# nothing else takes a port while its server is down.
 _worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw9").removeprefix("gw"))
 _candidates = cycle(range(20_000 + _worker * 500, 20_500 + _worker * 500))
 

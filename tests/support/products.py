@@ -1,4 +1,4 @@
-"""The parts that made-up product pages are built from."""
+"""HTML fragments for building test product pages."""
 
 import json
 

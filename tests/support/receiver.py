@@ -1,4 +1,4 @@
-"""A channel that alerts are posted to."""
+"""A webhook endpoint that records the alerts posted to it."""
 
 import json
 
@@ -7,7 +7,7 @@ from tests.support.waiting import until
 
 
 class Receiver(Site):
-    """``status`` is what it answers. Only what it has answered 200 to counts as taken."""
+    """Answers with ``status``, and adds a message to ``received`` only if that is 200."""
 
     def __init__(self):
         super().__init__()

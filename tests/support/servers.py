@@ -1,4 +1,4 @@
-"""Real databases, Redis and proxies, on loopback, with their data in a scratch folder."""
+"""Real databases, Redis and proxies on loopback, with their data in a temporary folder."""
 
 import os
 import secrets
@@ -68,7 +68,7 @@ class Server:
         until(self._ready, f"{type(self).__name__} to answer")
 
     def kill(self):
-        """As a power cut would."""
+        """Kill the server and its children with no chance to clean up, like a power cut."""
         if self.process is None or self.process.poll() is not None:
             return
         self.process.send_signal(signal.SIGSTOP)  # so that it starts no more children
@@ -113,7 +113,7 @@ class PostgreSQL(DatabaseServer):
         self._run(program("postgresql"), "-D", "data", "-U", "crawl", "-E", "UTF8", "--no-sync")
 
     def command(self):
-        # A zone other than UTC, which the product must not depend on.
+        # The time zone is not UTC, to show that the product does not depend on it.
         options = ["-k", "", "-c", "timezone=Asia/Tokyo", "-c", "shared_buffers=32MB"]
         server = program("postgresql").with_name("postgres")
         return [server, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), *options]
@@ -127,7 +127,7 @@ class PostgreSQL(DatabaseServer):
 
     def __exit__(self, *_):
         if self.process and self.process.poll() is None:
-            self.process.send_signal(signal.SIGQUIT)  # frees its shared memory, as a kill would not
+            self.process.send_signal(signal.SIGQUIT)  # unlike SIGKILL, this frees shared memory
             self.process.wait()
         super().__exit__()
 
@@ -143,7 +143,7 @@ class MariaDB(DatabaseServer):
         return [server, *self._options(), *network, f"--socket={self.folder}/socket"]
 
     def _options(self):
-        # A server that starts deletes the temporary tables that it finds in its tmpdir.
+        # Each server has its own tmpdir, because at start-up it deletes the temporary tables there.
         folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
         return ["--no-defaults", *folders, "--innodb-log-file-size=16M"]
 
@@ -214,12 +214,12 @@ class Minio(Server):
 
 
 class Tinyproxy(Server):
-    """It goes out from an address of its own, so that a site can tell who is asking."""
+    """A proxy that connects from its own address, ``exit``, so a site can tell which was used."""
 
     password = "hunter2secret"
 
-    def __init__(self, number, *more):
-        self.exit, self.more = f"127.0.1.{number}", more
+    def __init__(self, number, *extra_config):
+        self.exit, self.extra_config = f"127.0.1.{number}", extra_config
 
     @property
     def line(self):
@@ -227,7 +227,7 @@ class Tinyproxy(Server):
 
     def initialise(self):
         lines = [f"Port {self.port}", "Listen 127.0.0.1", f"Bind {self.exit}", "LogLevel Error"]
-        lines += [f"BasicAuth customer {self.password}", *self.more]
+        lines += [f"BasicAuth customer {self.password}", *self.extra_config]
         (self.folder / "conf").write_text("\n".join(lines) + "\n")
 
     def command(self):
@@ -238,7 +238,7 @@ class Tinyproxy(Server):
 
 
 def is_alive(process):
-    """Takes a psutil process or an id."""
+    """Return whether a process, given as a psutil object or a pid, is running and not a zombie."""
     try:
         process = psutil.Process(process) if isinstance(process, int) else process
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

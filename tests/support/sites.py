@@ -1,4 +1,4 @@
-"""A web site whose pages a test makes up."""
+"""A web site whose pages each test defines."""
 
 import ssl
 import tempfile
@@ -33,7 +33,7 @@ def redirect(to):
 
 
 def scripted(script, *, status=200):
-    """A page that is empty until its script has run. ``show`` takes what ``page`` does."""
+    """Return a page that is empty until ``script`` calls ``show(title, ...links)``."""
     show = """function show(title, ...links) {
         document.title = title;
         app.innerHTML = `<h1>${title}</h1>` + links.map(to => `<a href="${to}">link</a>`).join("");
@@ -71,12 +71,14 @@ class Site(ThreadingHTTPServer):
                 self.socket, server_side=True, do_handshake_on_connect=False
             )
         self.peers = []
-        """The address that each hit came from."""
+        """The client address of each request."""
         self.current = threading.local()
-        """For a page's function: the ``headers``, ``body`` and ``peer`` of its request."""
+        """A page's function reads its request's ``headers``, ``body`` and ``peer`` from here."""
         self.pages = {}
         self.hits = []
+        """The path, headers and arrival time of each request."""
         self.opened = threading.Event()
+        """Pages that should hang wait for this event. It is set when the site closes."""
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def paths(self):
@@ -86,7 +88,7 @@ class Site(ThreadingHTTPServer):
         return [headers for each, headers, _ in self.hits if each == path]
 
     def handle_error(self, *_):
-        """A browser drops the connections that it has opened in advance."""
+        """Ignore errors, because a browser drops connections that it opened in advance."""
 
     def times(self):
         return sorted(time for _, _, time in self.hits)
@@ -96,11 +98,11 @@ class Site(ThreadingHTTPServer):
         return max(bisect_right(times, time + 1) - index for index, time in enumerate(times))
 
     def fill(self, count, reply=None):
-        """Pages /0, /1... without links."""
+        """Add pages /0, /1... that have no links."""
         self.pages |= {f"/{number}": reply or page(number) for number in range(count)}
 
     def web(self, count, *, seconds=0):
-        """Pages /0, /1... as a tree, with links across it and back. Returns their titles."""
+        """Add pages /0, /1... as a tree with cross links and back links. Return their titles."""
         for number in range(count):
             links = [*range(4 * number + 1, min(4 * number + 5, count)), number * 7 % count, 0]
             reply = page(number, *(f"/{link}" for link in links))
@@ -108,7 +110,10 @@ class Site(ThreadingHTTPServer):
         return sorted(map(str, range(count)))
 
     def chain(self, length, *, gate_at=None):
-        """Pages /0, /1... that link each to the next. The gate's hangs until ``opened`` is set."""
+        """Add pages /0, /1... that each link to the next, and return the first URL.
+
+        Page number ``gate_at`` hangs until ``opened`` is set.
+        """
         for number in range(length):
             following = [f"/{number + 1}"] if number + 1 < length else []
             self.pages[f"/{number}"] = page(number, *following)

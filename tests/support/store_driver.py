@@ -1,4 +1,4 @@
-"""Drives the store as the API and the loops do, on a clock that the test moves."""
+"""Calls the store as the API and the loops do, with a clock that the test controls."""
 
 import json
 import secrets
@@ -23,7 +23,7 @@ START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
 
 
 def race(*calls):
-    """Make the calls at once, and return each one's result or error."""
+    """Make the calls concurrently, and return each one's result or error."""
     barrier = Barrier(len(calls))
 
     def make(call):
@@ -53,6 +53,7 @@ class StoreDriver:
             yield tx
 
     def do(self, step, *args, **kwargs):
+        """Call a store function in its own write transaction."""
         with self.write() as tx:
             return step(tx, *args, **kwargs)
 
@@ -107,7 +108,7 @@ class StoreDriver:
         return RunningAttempt(self, attempt_id, token)
 
     def start(self):
-        """Start the one job that is ready."""
+        """Assign and claim the only job that is ready."""
         self.check_in()
         [assignment] = self.assign()
         return self.claim(assignment.attempt_id)
@@ -127,7 +128,7 @@ class StoreDriver:
         self.do(ticks.advance, self.do(ticks.schedules_with_work))
 
     def ticks(self, name="s"):
-        """Oldest first."""
+        """Return a schedule's ticks, oldest first."""
         return self.do(ticks.list_newest, name, since=None, before=None, limit=10_000)[::-1]
 
 

@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, Python lacks what it lacks on Windows."""
+"""With this folder on PYTHONPATH, Python loses the features that it does not have on Windows."""
 
 import asyncio
 import os
@@ -24,14 +24,14 @@ for owner, names in MISSING.items():
             delattr(owner, name)
 sys.modules["resource"] = sys.modules["uvloop"] = None
 
-# Windows has one way to end another process, and that runs no handler.
+# On Windows, ending another process always kills it without running its signal handlers.
 send = os.kill
 os.kill = lambda pid, number: send(pid, number and KILL)
 for kind in (psutil.Process, subprocess.Popen):
     kind.kill = kind.terminate
 psutil.LINUX = False
 
-# Locks and Twisted have their own Windows code, which cannot run here, so they keep their copy.
+# filelock and Twisted have Windows code that cannot run here, so they import fcntl before it goes.
 import filelock  # noqa: E402, F401
 
 sys.modules["fcntl"] = None

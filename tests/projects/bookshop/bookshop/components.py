@@ -1,17 +1,17 @@
 from scrapy.exceptions import DropItem
 
 
-class Branding:
+class UserAgentAddon:
     def update_settings(self, settings):
         settings.set("USER_AGENT", "bookshop-bot", "addon")
 
 
-class Signature:
+class SignatureHeader:
     def process_request(self, request):
         request.headers["X-Signature"] = "bookshop"
 
 
-class Shouting:
+class UppercaseTitle:
     def process_item(self, item):
         if item["title"] == "Index":
             raise DropItem("not a book")

@@ -6,7 +6,7 @@ from scrapy.exceptions import CloseSpider, IgnoreRequest
 
 
 class Follow(scrapy.Spider):
-    """An item for each page. A page's title can ask for a mishap."""
+    """Yields an item for each page. The title "raise" makes it raise, and "close" makes it stop."""
 
     name = "follow"
 
@@ -85,7 +85,7 @@ class BanDetector:
 
 
 class BansAndFiles(Follow):
-    """Has a ban detector, and saves /file with the first page's item."""
+    """Discards CAPTCHA pages in a middleware, and downloads /file in a pipeline."""
 
     name = "bans_and_files"
     custom_settings = {
@@ -136,5 +136,7 @@ class TokenFetcher:
 
 
 class RobotsDeadlock(Follow):
+    """Its middleware makes robots.txt wait for a request that itself waits for robots.txt."""
+
     name = "robots_deadlock"
     custom_settings = {"DOWNLOADER_MIDDLEWARES": {TokenFetcher: 500}}

@@ -9,7 +9,7 @@ HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
 
 
 class Reporter(scrapy.Spider):
-    """Follows links from the comma-separated URLs, and says how each page came."""
+    """Follows links from the comma-separated URLs, and reports how each page was fetched."""
 
     name = "reporter"
     expect = None
@@ -53,10 +53,10 @@ class PostsForm(Reporter):
         yield scrapy.Request(url, method="POST", body="q=1", headers={"X-Own": "yes"}, meta=meta)
 
 
-class Knocker:
-    """An engine that knows the secret knock."""
+class HeaderEngine:
+    """A custom engine that adds a header to each request."""
 
-    name = "knocker"
+    name = "header"
 
     def __init__(self, crawler):
         self.crawler = crawler
@@ -66,17 +66,17 @@ class Knocker:
         return cls(crawler)
 
     async def fetch(self, request):
-        request.headers["X-Knock"] = "yes"
+        request.headers["X-Engine"] = "yes"
         return await self.crawler.engine.downloader.handlers.download_request_async(request)
 
 
 class CustomEngine(Reporter):
     name = "custom_engine"
-    custom_settings = {"CRAWL_ENGINE": "auto", "CRAWL_ENGINES": {Knocker: 50}}
+    custom_settings = {"CRAWL_ENGINE": "auto", "CRAWL_ENGINES": {HeaderEngine: 50}}
 
 
 class UsesPlaywright(Reporter):
-    """Written for scrapy-playwright, by its own manual."""
+    """Uses scrapy-playwright directly, as its documentation describes."""
 
     name = "uses_playwright"
     custom_settings = {"DOWNLOAD_HANDLERS": {"http": HANDLER, "https": HANDLER}}

@@ -1,4 +1,4 @@
-"""Spiders that fail without any site's help."""
+"""Spiders that make no requests. Most of them fail."""
 
 import atexit
 import ctypes
@@ -67,24 +67,24 @@ class MissingPipeline(Counting):
     custom_settings = {"ITEM_PIPELINES": {"testbed.nowhere.Pipeline": 1}}
 
 
-class Warehouse:
+class FailingPipeline:
     def process_item(self, item):
         raise ConnectionError("the warehouse is down")
 
 
 class BadPipeline(Counting):
     name = "bad_pipeline"
-    custom_settings = {"ITEM_PIPELINES": {Warehouse: 1}}
+    custom_settings = {"ITEM_PIPELINES": {FailingPipeline: 1}}
 
 
-class Flusher:
+class FailingFlushPipeline:
     def close_spider(self):
         raise ConnectionError("the last batch was not written")
 
 
 class BadFlush(Counting):
     name = "bad_flush"
-    custom_settings = {"ITEM_PIPELINES": {Flusher: 1}}
+    custom_settings = {"ITEM_PIPELINES": {FailingFlushPipeline: 1}}
 
 
 class BadFeed(Counting):
@@ -101,7 +101,7 @@ class OneHugeItem(scrapy.Spider):
 
 
 class DescribesProcess(scrapy.Spider):
-    """Yields what it can see of its process."""
+    """Yields its process's environment, command line, open ports and some settings."""
 
     name = "describes_process"
     custom_settings = {"ADDONS": {}, "TELNETCONSOLE_ENABLED": True, "JOBDIR": "state"}
@@ -134,7 +134,7 @@ class BadClosing(Counting):
 
 
 class UnclosedFiles(Counting):
-    """It never closes its files, and still writes to one while the interpreter exits."""
+    """Leaves open files, an atexit handler, a thread and a finalizer for the interpreter's exit."""
 
     name = "unclosed_files"
 

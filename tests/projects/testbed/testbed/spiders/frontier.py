@@ -1,4 +1,4 @@
-"""Spiders for the frontier."""
+"""Spiders for jobs that use a shared frontier."""
 
 import os
 from decimal import Decimal
@@ -12,24 +12,24 @@ from testbed.spiders import crawling
 
 
 class FaultyPages(crawling.Follow):
-    """A page's title can ask it to die, to grow, or to make a request that cannot be queued."""
+    """Crashes, allocates 200 MB or yields an unserializable request, depending on the title."""
 
     name = "faulty_pages"
-    hoard = []
+    allocated = []
 
     def parse(self, response):
         title = response.css("title::text").get()
         if title == "poison":
             os._exit(1)
-        if title == "heavy":
-            self.hoard.append(bytearray(b"x") * 200 * 2**20)
-        if title == "odd":
+        if title == "large":
+            self.allocated.append(bytearray(b"x") * 200 * 2**20)
+        if title == "lambda":
             yield response.follow("/lambda", lambda response: None)
         yield from super().parse(response)
 
 
 class LogsIn(scrapy.Spider):
-    """Logs in, and asks for each of ``count`` pages twice on purpose."""
+    """Logs in, and deliberately requests each of ``count`` pages twice."""
 
     name = "logs_in"
 
@@ -56,7 +56,7 @@ class RedisList(RedisSpider):
     parse = crawling.Follow.parse
 
 
-class Unique:
+class DropDuplicates:
     def open_spider(self):
         self.seen = set()
 
@@ -69,7 +69,7 @@ class Unique:
 
 class CrawlRules(CrawlSpider):
     name = "crawl_rules"
-    custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
+    custom_settings = {"ITEM_PIPELINES": {DropDuplicates: 1}}
     rules = [Rule(callback="parse_page", follow=True)]
 
     async def start(self):
@@ -88,7 +88,7 @@ class SitemapPages(SitemapSpider):
 
 
 class SavesFiles(scrapy.Spider):
-    """Saves the file that each of /0, /1... has on another site."""
+    """For each of the pages /0, /1..., downloads a file from another domain."""
 
     name = "saves_files"
     custom_settings = {

@@ -1,4 +1,4 @@
-"""Spiders that have to be stopped."""
+"""Spiders that hang or use up resources."""
 
 import asyncio
 import subprocess
@@ -8,7 +8,7 @@ import time
 
 import scrapy
 
-HOG = "import time; held = bytearray(b'x') * ({} * 2**20); time.sleep(600)"
+ALLOCATE = "import time; held = bytearray(b'x') * ({} * 2**20); time.sleep(600)"
 
 
 class BlocksReactor(scrapy.Spider):
@@ -38,12 +38,12 @@ class OpensBrowser(scrapy.Spider):
 
 
 class UsesMemory(scrapy.Spider):
-    """Has a child take so many megabytes, and ends once the page at ``url`` answers."""
+    """Starts a child that allocates ``megabytes``, and ends once the page at ``url`` answers."""
 
     name = "uses_memory"
 
     async def start(self):
-        subprocess.Popen([sys.executable, "-c", HOG.format(self.megabytes)])
+        subprocess.Popen([sys.executable, "-c", ALLOCATE.format(self.megabytes)])
         yield scrapy.Request(self.url)
 
     def parse(self, response):
@@ -51,7 +51,7 @@ class UsesMemory(scrapy.Spider):
 
 
 class UsesCpu(scrapy.Spider):
-    """Has a child use a second of CPU."""
+    """Runs a child that uses one second of CPU."""
 
     name = "uses_cpu"
 

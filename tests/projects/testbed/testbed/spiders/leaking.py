@@ -1,4 +1,4 @@
-"""A spider that is careless with its secret."""
+"""A spider that puts its secret in the log, on stdout, in a URL and in an exception."""
 
 import os
 from urllib.parse import quote

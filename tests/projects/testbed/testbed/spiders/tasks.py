@@ -1,4 +1,4 @@
-"""Spiders that are handed their work."""
+"""Spiders that take tasks."""
 
 import asyncio
 import os
@@ -6,11 +6,14 @@ import os
 import scrapy
 
 from crawlplatform import TaskSpider
-from testbed.spiders.frontier import Unique
+from testbed.spiders.frontier import DropDuplicates
 
 
 class Lookup(TaskSpider):
-    """Two requests and an item for each task. A task's key can ask for a mishap."""
+    """Makes two requests and one item for each task.
+
+    The keys "unusable", "broken", "poison" (which kills the process) and "hang" make it fail.
+    """
 
     name = "lookup"
 
@@ -34,11 +37,11 @@ class Lookup(TaskSpider):
 
 
 class EarlyItem(TaskSpider):
-    """Yields its item before its last request, through a pipeline that drops what it has seen."""
+    """Yields its item before its last request, through a pipeline that drops duplicates."""
 
     name = "early_item"
     allowed_domains = ["127.0.0.1"]
-    custom_settings = {"ITEM_PIPELINES": {Unique: 1}}
+    custom_settings = {"ITEM_PIPELINES": {DropDuplicates: 1}}
 
     def requests_for(self, task):
         return scrapy.Request(task.key)

@@ -1,6 +1,6 @@
-"""A site at every loopback address, each a tree of pages that take a while.
+"""Serves a site at every loopback address: a tree of PAGES pages that each take SECONDS.
 
-python -m benchmarks.endless_web PORT PAGES SECONDS
+python -m benchmarks.generated_sites PORT PAGES SECONDS
 """
 
 import asyncio
@@ -14,11 +14,11 @@ import uvloop
 from tests.support.cluster import ROOT, clean_environment
 from tests.support.servers import Server
 
-IDLE_SECONDS = 75  # as nginx has it
+IDLE_SECONDS = 75  # nginx's default keep-alive timeout
 FILLER = "<p>" + "Some words about this page. " * 10 + "</p>"
 
 
-class EndlessWeb(Server):
+class GeneratedSites(Server):
     account = {}
     env = clean_environment(PYTHONPATH=ROOT)
 
@@ -32,7 +32,7 @@ class EndlessWeb(Server):
         socket.create_connection(("127.0.0.1", self.port)).close()
 
 
-class Visit(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     def __init__(self, pages, seconds):
         self.pages, self.seconds, self.loop = pages, seconds, asyncio.get_running_loop()
 
@@ -63,14 +63,14 @@ class Visit(asyncio.Protocol):
 
 
 async def serve(port, pages, seconds):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     listener = socket.socket()
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # all of its addresses
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")  # every loopback address
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("", int(port)))
-    visit = partial(Visit, int(pages), float(seconds))
-    server = await asyncio.get_running_loop().create_server(visit, sock=listener, backlog=4096)
+    protocol = partial(HttpConnection, int(pages), float(seconds))
+    server = await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=4096)
     await server.serve_forever()
 
 

@@ -3,12 +3,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.chaos.audit import check_schedule
-from tests.chaos.storm import Plan, run_storm
+from tests.chaos.run import Plan, run_chaos
 
 
 @pytest.mark.servers
-def test_a_short_storm_breaks_no_promise(tmp_path):
-    result = run_storm(tmp_path, faults=12, seed=1)
+def test_a_short_chaos_run_breaks_no_guarantee(tmp_path):
+    result = run_chaos(tmp_path, faults=12, seed=1)
 
     assert result.violations == []
     assert result.faults.total() == 12
