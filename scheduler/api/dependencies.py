@@ -1,31 +1,26 @@
-"""What a route can ask for: the database, the configuration, and who is calling."""
+"""What a route can ask for: the scheduler's resources, the caller, and common parameters."""
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import AfterValidator
 
+from crawlplatform.archive.storage import Storage
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.errors import ForbiddenError, TooFastError, UnauthorizedError
+from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Role
-from scheduler.archive import Archive
+from scheduler.archive import NO_ARCHIVE, Archive
 from scheduler.config import Config
 from scheduler.credentials import token_of
-from scheduler.store.auth import tokens
+from scheduler.services.auth import Caller, identify
+from scheduler.services.exports import FileFormat
 from scheduler.store.database import Database
 from scheduler.vault import Vault
-
-# In the scope of a call that the dashboard passes on. Nothing from the network can set it.
-VOUCHED_FOR = "crawl.caller"
-
-
-class Caller(BaseModel):
-    name: str
-    role: Role
 
 
 async def _database(request: Request) -> Database:
@@ -56,63 +51,69 @@ async def _redis(request: Request) -> Connection | None:
 Redis = Annotated[Connection | None, Depends(_redis)]
 
 
-async def _ledger(redis: Redis) -> RedisBackend | None:
+async def _backend(redis: Redis) -> RedisBackend | None:
     return RedisBackend(redis) if redis else None
 
 
-# HTTPBearer is there for the Authorize button in /docs.
-async def _secret(
+async def _storage(archive: Annotated[Archive | None, Depends(_archive)]) -> Storage:
+    if archive is None:
+        raise ConflictError(NO_ARCHIVE)
+    return archive.storage
+
+
+# HTTPBearer only adds the Authorize button to /docs.
+async def _token(
     request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
 ) -> str:
-    return "" if VOUCHED_FOR in request.scope else token_of(request.method, request.headers.get)
+    return token_of(request.method, request.headers.get)
 
 
 Db = Annotated[Database, Depends(_database)]
 Settings = Annotated[Config, Depends(_config)]
-AnyArchive = Annotated[Archive | None, Depends(_archive)]
-TheVault = Annotated[Vault, Depends(_vault)]
-Ledger = Annotated[RedisBackend | None, Depends(_ledger)]
-Secret = Annotated[str, Depends(_secret)]
+OptionalArchive = Annotated[Archive | None, Depends(_archive)]
+ArchiveStorage = Annotated[Storage, Depends(_storage)]
+SecretVault = Annotated[Vault, Depends(_vault)]
+OptionalBackend = Annotated[RedisBackend | None, Depends(_backend)]
+BearerToken = Annotated[str, Depends(_token)]
 
 
-def identify(db: Database, secret: str) -> Caller:
-    with db.read() as tx:
-        token = tokens.authenticate(tx, secret)
-    if token is None:
-        raise UnauthorizedError("the token is unknown or revoked; ask an admin for a new one")
-    return Caller(name=token.name, role=token.role)
+def _caller(db: Db, token: BearerToken) -> Caller:
+    return identify(db, token)
 
 
-def _caller(request: Request, db: Db, secret: Secret) -> Caller:
-    return request.scope.get(VOUCHED_FOR) or identify(db, secret)
+AnyCaller = Annotated[Caller, Depends(_caller)]
 
 
-Anyone = Annotated[Caller, Depends(_caller)]
-
-
-def _needs(role: Role) -> Callable[[Caller], Caller]:
-    def check(caller: Anyone) -> Caller:
-        if not caller.role.covers(role):
-            raise ForbiddenError(
-                f"this needs a token with the role {role}, and {caller.name} has {caller.role}"
-            )
+def _require(role: Role) -> Callable[[Caller], Caller]:
+    def check(caller: AnyCaller) -> Caller:
+        caller.require(role)
         return caller
 
     return check
 
 
 READ, SUBMIT, ADMIN, NODE = (
-    Depends(_needs(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
+    Depends(_require(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
 )
-
-
-async def _within_allowance(
-    request: Request, config: Settings, caller: Annotated[Caller, SUBMIT]
-) -> Caller:
-    if not request.app.state.rate_limiter.try_acquire(caller.name, time.monotonic()):
-        raise TooFastError(f"{caller.name} may submit {config.submit_rate}; send this again later")
-    return caller
-
-
 Submitter = Annotated[Caller, SUBMIT]
-NEW_WORK = Depends(_within_allowance)
+
+
+async def _check_submit_rate(request: Request, caller: Submitter) -> None:
+    request.app.state.rate_limiter.acquire(caller.name, time.monotonic())
+
+
+RATE_LIMITED_SUBMIT = Depends(_check_submit_rate)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 9000:
+        raise ValueError("use a year from 1970 to 9000")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, lt=2**63)]
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+FileName = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")]
+Format = Annotated[FileFormat, Query(alias="format")]
+Bom = Annotated[bool, Query(description="Start a CSV with the mark that tells Excel it is UTF-8.")]

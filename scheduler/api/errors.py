@@ -1,4 +1,4 @@
-"""How the API says no: a true status code, and a body that scrapyd's clients can read too."""
+"""Error responses. They have a real status code, and a body that scrapyd's clients can read."""
 
 import json
 import re
@@ -29,40 +29,46 @@ LARGER_BODIES = {
     re.compile(rf"{PREFIX}/attempts/[^/]+/screenshots/.*"): MAX_SCREENSHOT_BYTES,
 }
 
+HANDLED_ERRORS = (
+    CrawlError,
+    RequestValidationError,
+    ValidationError,
+    HTTPException,
+    ClientDisconnect,
+    Exception,
+)
+
 
 def install(app: FastAPI) -> None:
     app.add_middleware(RequestLimits)
-    for kind in (
-        CrawlError,
-        RequestValidationError,
-        ValidationError,
-        HTTPException,
-        ClientDisconnect,
-        Exception,
-    ):
-        app.add_exception_handler(kind, _explain)
+    for error_type in HANDLED_ERRORS:
+        app.add_exception_handler(error_type, handle_error)
 
 
-def refusal(status: int, message: str) -> Response:
+async def handle_error(request: Request, error: Exception) -> Response:
+    return error_response(*status_and_message(request, error))
+
+
+def status_and_message(request: Request, error: Exception) -> tuple[int, str]:
+    match error:
+        case CrawlError():
+            return error.status, str(error)
+        case RequestValidationError() | ValidationError():
+            return 422, format_errors(error.errors())
+        case HTTPException(status_code=404 | 405):
+            route = f"{request.method} {request.url.path}"
+            return error.status_code, f"there is no route {route}; /docs lists them"
+        case HTTPException():
+            return error.status_code, f"body: {error.detail}"
+        case ClientDisconnect():
+            return 400, "body: it was cut short"
+    return 500, "the scheduler had an internal error; its log has the traceback"
+
+
+def error_response(status: int, message: str) -> Response:
     headers = {401: {"WWW-Authenticate": CHALLENGE}, 429: {"Retry-After": "1"}}.get(status)
     body = json.dumps({"status": "error", "message": message})
     return Response(body, status, headers, "application/json")
-
-
-async def _explain(request: Request, error: Exception) -> Response:
-    match error:
-        case CrawlError():
-            return refusal(error.status, str(error))
-        case RequestValidationError() | ValidationError():
-            return refusal(422, format_errors(error.errors()))
-        case HTTPException(status_code=404 | 405):
-            route = f"{request.method} {request.url.path}"
-            return refusal(error.status_code, f"there is no route {route}; /docs lists them")
-        case HTTPException():
-            return refusal(error.status_code, f"body: {error.detail}")
-        case ClientDisconnect():
-            return refusal(400, "body: it was cut short")
-    return refusal(500, "the scheduler has a fault; its log has the traceback")
 
 
 class RequestLimits:
@@ -85,12 +91,14 @@ class RequestLimits:
             message = await receive()
             received += len(message.get("body", b""))
             if received > limit:
-                raise HTTPException(413, too_large)  # the one kind that FastAPI lets through
+                raise HTTPException(413, too_large)  # FastAPI turns any other error into a 400
             return message
 
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
-            await refusal(413, f"body: {too_large}")(scope, receive, send)
+            await error_response(413, f"body: {too_large}")(scope, receive, send)
         elif "\0" in scope["path"] or b"%00" in scope["query_string"]:
-            await refusal(422, "the address holds a NUL character; remove it")(scope, receive, send)
+            await error_response(422, "the address holds a NUL character; remove it")(
+                scope, receive, send
+            )
         else:
             await self._app(scope, receive_within_limit, send)

@@ -1,1 +1,1 @@
-"""The pages at `/`. They read through the API's functions, and act through its routes."""
+"""The web pages at `/`. They call the same services as the API's routes."""

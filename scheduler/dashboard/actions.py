@@ -1,216 +1,301 @@
-"""Buttons that make one API call each, and their routes: GET confirms, and POST acts."""
+"""The buttons that change something. Each has a path, where GET confirms and POST acts."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import Role
-from scheduler.api.crawl import status
 from scheduler.api.dependencies import Db, Settings
 from scheduler.config import Config
-from scheduler.dashboard.api_client import relay
-from scheduler.dashboard.formats import counted, segment
-from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.session import Visiting
-from scheduler.store.cluster import nodes, proxies
+from scheduler.dashboard.formats import pluralize, url_segment
+from scheduler.dashboard.forms import validate
+from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.session import CurrentVisitor, authorize
+from scheduler.policy.specs import DomainName
+from scheduler.services import (
+    domains,
+    jobs,
+    nodes,
+    proxies,
+    releases,
+    replays,
+    schedules,
+    tasks,
+    url_crawls,
+)
+from scheduler.services.auth import Caller
 from scheduler.store.database import Database
-from scheduler.store.releases import releases
 
 router = APIRouter()
 
-REPLAY_BACK = timedelta(days=7)
+REPLAY_PERIOD = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Click:
+    """What an action's handler is given."""
+
+    db: Database
+    config: Config
+    caller: Caller
+    name: str
+    """The name or id of the thing to act on."""
+    project: str = ""
+
+
+@dataclass(frozen=True)
+class Done:
+    message: str
+    next_page: str = ""
+    """Where the browser goes next, if not back to the page that it came from."""
+
+
+Handler = Callable[[Click], Done]
 
 
 @dataclass(frozen=True)
 class Action:
+    path: str
     label: str
     role: Role
-    """Who is shown the button. The API's route decides who may press it."""
-    path: str
-    route: str
-    back: str
-    """The page of the thing that it acts on."""
-    done: str | Callable[[Any], str]
-    """The news, perhaps from the route's answer."""
+    """The role that is shown the button, and that may press it."""
     warning: str = ""
-    """With one, it asks first."""
-    then: str = ""
-    """Where it leads, if not back. It may name fields of the answer."""
-    body: Callable[[dict[str, str]], object] = lambda _: None
+    """If there is one, the button leads to a page that shows it and asks for confirmation."""
+    back: str = ""
+    """The page that has the button, if that is not the page of the thing that it acts on."""
+    is_rate_limited: bool = False
 
-    def address(self, **names: str) -> str:
-        return fill(self.path, names)
+    def __call__(self, handler: Handler) -> Handler:
+        """Register the decorated function as this action's handler."""
+        ACTIONS[handler.__name__] = self
+        _add_routes(self, handler)
+        return handler
 
+    def url(self, **names: str) -> str:
+        return _fill(self.path, names)
 
-def fill(path: str, names: dict[str, Any]) -> str:
-    return path.format_map({key: segment(str(name)) for key, name in names.items()})
-
-
-def _of(kind: str, verb: str, label: str, role: Role, done: Any, **more: Any) -> Action:
-    """For a route that is the page's own path under /api."""
-    path = f"/{kind}/{{name}}/{verb}"
-    usual: dict[str, Any] = {"route": f"POST /api{path}", "back": f"/{kind}/{{name}}"}
-    return Action(label, role, path, done=done, **usual | more)
+    def back_url(self, **names: str) -> str:
+        return _fill(self.back or self.path.partition("{name}")[0] + "{name}", names)
 
 
-def _replayed(answer: Any) -> str:
-    made, skipped = len(answer["results"]), len(answer["skipped"])
-    lacking = f" {counted(skipped, 'window')} had no archive." if skipped else ""
-    return f"Replaying {counted(made, 'window')}.{lacking}"
+ACTIONS: dict[str, Action] = {}
 
 
-SUBMIT, ADMIN, NEW_JOB = Role.SUBMIT, Role.ADMIN, "/jobs/{id}"
-
-ACTIONS = {
-    "cancel job": _of(
-        "jobs",
-        "cancel",
-        "Cancel job",
-        SUBMIT,
-        "The job has been told to stop.",
-        warning="It stops for good. The items that it has stored stay.",
-    ),
-    "retry job": _of("jobs", "retry", "Retry", SUBMIT, "This is the retry.", then=NEW_JOB),
-    "replay job": _of("jobs", "replay", "Replay", SUBMIT, "This is the replay.", then=NEW_JOB),
-    "accept job": _of(
-        "jobs",
-        "accept",
-        "Accept as normal",
-        SUBMIT,
-        lambda answer: f"Accepted {counted(len(answer['results']), 'job')}.",
-        warning="It succeeds, with the unusual jobs that are like it, and later jobs are compared "
-        "with it. This cannot be undone.",
-    ),
-    "retry tasks": _of(
-        "jobs", "tasks/retry", "Retry failed tasks", SUBMIT, "The tasks are queued.", then=NEW_JOB
-    ),
-    "run schedule": _of("schedules", "run", "Run now", SUBMIT, "It is queued.", then=NEW_JOB),
-    "pause schedule": _of("schedules", "pause", "Pause", ADMIN, "The schedule is paused."),
-    "resume schedule": _of("schedules", "resume", "Resume", ADMIN, "The schedule is resumed."),
-    "replay schedule": _of(
-        "schedules",
-        "replay",
-        "Replay failed windows",
-        SUBMIT,
-        _replayed,
-        warning=f"Each window of the past {REPLAY_BACK.days} days that has no good job is rebuilt "
-        "from its archived pages, with the active release.",
-        body=lambda _: {"since": (datetime.now(UTC) - REPLAY_BACK).isoformat(), "failed": True},
-    ),
-    "remove schedule": _of(
-        "schedules",
-        "remove",
-        "Remove schedule",
-        ADMIN,
-        "The schedule is removed.",
-        route="DELETE /api/schedules/{name}",
-        warning="It never runs again. Its jobs, items and windows stay.",
-        then="/schedules",
-    ),
-    "pause domain": _of("domains", "pause", "Pause", ADMIN, "Its requests now wait."),
-    "resume domain": _of("domains", "resume", "Resume", ADMIN, "Its own pause is lifted."),
-    "remove rule": _of(
-        "domains",
-        "remove",
-        "Remove rule",
-        ADMIN,
-        "The rule is removed.",
-        route="DELETE /api/domains/{name}",
-        warning="Its limit, pause, headers and ladder go, and it follows the default.",
-    ),
-    "drain node": _of("nodes", "drain", "Drain", ADMIN, "It takes no new jobs.", back="/nodes"),
-    "resume node": _of("nodes", "resume", "Resume", ADMIN, "It takes jobs again.", back="/nodes"),
-    "forget node": _of(
-        "nodes",
-        "forget",
-        "Forget node",
-        ADMIN,
-        "The node is forgotten.",
-        route="DELETE /api/nodes/{name}",
-        back="/nodes",
-        warning="It leaves the list, and its alert closes. If it starts again, it joins again.",
-    ),
-    "remove proxy": _of(
-        "proxies",
-        "remove",
-        "Remove proxy",
-        ADMIN,
-        "The proxy is removed.",
-        route="DELETE /api/proxies/{name}",
-        back="/proxies",
-        warning="Running jobs stop using it. To add it again, you need its login.",
-    ),
-    "activate release": Action(
-        "Activate release",
-        ADMIN,
-        "/releases/{project}/{name}/activate",
-        "POST /api/projects/{project}/rollback",
-        "/releases?project={project}",
-        lambda answer: f"Version {answer['version']} is active.",
-        warning="New jobs of the project use it. Jobs that have begun keep their release.",
-        body=lambda names: {"version": names["name"]},
-    ),
-    "cancel crawl": _of(
-        "urls",
-        "cancel",
-        "Cancel crawl",
-        SUBMIT,
-        "The crawl is cancelled.",
-        route="DELETE /cancel/{name}",
-        warning="The page is not fetched.",
-        then="/urls",
-    ),
-}
-
-
-def _add(action: Action) -> None:
+def _add_routes(action: Action, handler: Handler) -> None:
     @router.get(action.path)
-    def ask(request: Request, visitor: Visiting, db: Db, config: Settings) -> Response:
-        visitor.insist_on(action.role)
-        return _question(request, action, _subject(action, request.path_params, db, config))
+    def confirm(request: Request, visitor: CurrentVisitor, db: Db, config: Settings) -> Response:
+        visitor.caller.require(action.role)
+        click = Click(db, config, visitor.caller, **request.path_params)
+        return _page(request, action, _display_name(action, click))
 
     @router.post(action.path)
-    async def act(request: Request, db: Db, config: Settings) -> Response:
-        names, (method, path) = request.path_params, action.route.split()
+    def act(request: Request, visitor: CurrentVisitor, db: Db, config: Settings) -> Response:
+        click = Click(db, config, visitor.caller, **request.path_params)
         try:
-            answer = await relay(request, method, path.format_map(names), action.body(names))
+            authorize(request, action.role, is_rate_limited=action.is_rate_limited)
+            done = handler(click)
         except CrawlError as error:
-            subject = names["name"]
-            with suppress(CrawlError):  # which must not hide the refusal
-                subject = await run_in_threadpool(_subject, action, names, db, config)
-            return _question(request, action, subject, error)
-        news = action.done if isinstance(action.done, str) else action.done(answer)
-        return go_to(request, fill(action.then or action.back, (answer or {}) | names), news)
+            subject = click.name
+            with suppress(CrawlError):  # a failed look-up must not hide the first error
+                subject = _display_name(action, click)
+            return _page(request, action, subject, error)
+        return redirect(
+            request, done.next_page or action.back_url(**request.path_params), done.message
+        )
 
 
-def _question(
-    request: Request, action: Action, subject: str, refusal: CrawlError | None = None
+def _page(
+    request: Request, action: Action, subject: str, error: CrawlError | None = None
 ) -> Response:
-    back = fill(action.back, request.path_params)
-    return render(request, "action", refusal=refusal, action=action, subject=subject, back=back)
+    back = action.back_url(**request.path_params)
+    return render(request, "action", error=error, action=action, subject=subject, back=back)
 
 
-def _subject(action: Action, names: dict[str, str], db: Database, config: Config) -> str:
-    """What a person knows the thing as, where the address has only its id."""
-    kind, name = action.path.split("/")[1], names["name"]
-    if kind == "urls":
-        return status(name, db).url
-    with db.read() as tx:
-        if kind == "releases":
-            return f"{names['project']} {releases.get(tx, names['project'], name).version}"
-        if kind == "nodes":
-            return next((node.name for node in nodes.list_all(tx) if node.id == name), name)
-        if kind == "proxies":
-            pool = proxies.pool(tx, config.proxies)
-            return next((str(proxy) for proxy in pool if proxy.id == name), name)
-    return name
+def _display_name(action: Action, click: Click) -> str:
+    """Return the name that a person knows the thing by, where its URL has only an id."""
+    names = {}
+    match action.path.split("/")[1]:
+        case "urls":
+            return url_crawls.get(click.db, click.name).url
+        case "releases":
+            history = releases.history(click.db, click.project)
+            names = {release.id: f"{release.project} {release.version}" for release in history}
+        case "nodes":
+            names = {node.id: node.name for node in nodes.list_all(click.db)}
+        case "proxies":
+            names = {proxy.id: str(proxy) for proxy in proxies.pool(click.db, click.config)}
+    return names.get(click.name, click.name)
 
 
-for each in ACTIONS.values():
-    _add(each)
+def _fill(path: str, names: dict[str, str]) -> str:
+    return path.format_map({key: url_segment(name) for key, name in names.items()})
+
+
+def _domain_name(click: Click) -> str:
+    return validate(DomainName, click.name)
+
+
+@Action(
+    "/jobs/{name}/cancel",
+    "Cancel job",
+    Role.SUBMIT,
+    "The job stops permanently. The items that it has stored are kept.",
+)
+def cancel_job(click: Click) -> Done:
+    jobs.cancel(click.db, click.caller, click.name)
+    return Done("The job has been told to stop.")
+
+
+@Action("/jobs/{name}/retry", "Retry", Role.SUBMIT, is_rate_limited=True)
+def retry_job(click: Click) -> Done:
+    job = jobs.retry(click.db, click.caller.role, click.name)
+    return Done("This is the retry.", f"/jobs/{job.id}")
+
+
+@Action("/jobs/{name}/replay", "Replay", Role.SUBMIT, is_rate_limited=True)
+def replay_job(click: Click) -> Done:
+    job = replays.replay_job(click.db, click.caller.role, click.name)
+    return Done("This is the replay.", f"/jobs/{job.id}")
+
+
+@Action(
+    "/jobs/{name}/accept",
+    "Accept as normal",
+    Role.SUBMIT,
+    "This job and the unusual jobs that are like it count as succeeded, and later jobs are "
+    "compared with it. This cannot be undone.",
+)
+def accept_job(click: Click) -> Done:
+    return Done(f"Accepted {pluralize(len(jobs.accept(click.db, click.name)), 'job')}.")
+
+
+@Action("/jobs/{name}/tasks/retry", "Retry failed tasks", Role.SUBMIT, is_rate_limited=True)
+def retry_tasks(click: Click) -> Done:
+    job = tasks.retry_failed(click.db, click.caller.role, click.name)
+    return Done("The tasks are queued.", f"/jobs/{job.id}")
+
+
+@Action("/schedules/{name}/run", "Run now", Role.SUBMIT)
+def run_schedule(click: Click) -> Done:
+    return Done("The job is queued.", f"/jobs/{schedules.run_now(click.db, click.name).id}")
+
+
+@Action("/schedules/{name}/pause", "Pause", Role.ADMIN)
+def pause_schedule(click: Click) -> Done:
+    schedules.set_paused(click.db, click.name, paused=True)
+    return Done("The schedule is paused.")
+
+
+@Action("/schedules/{name}/resume", "Resume", Role.ADMIN)
+def resume_schedule(click: Click) -> Done:
+    schedules.set_paused(click.db, click.name, paused=False)
+    return Done("The schedule is resumed.")
+
+
+@Action(
+    "/schedules/{name}/replay",
+    "Replay failed windows",
+    Role.SUBMIT,
+    f"Each window of the past {REPLAY_PERIOD.days} days that has no good job is rebuilt from its "
+    "archived pages, with the active release.",
+    is_rate_limited=True,
+)
+def replay_schedule(click: Click) -> Done:
+    since = datetime.now(UTC) - REPLAY_PERIOD
+    replay = replays.replay_schedule(click.db, click.caller.role, click.name, since, failed=True)
+    message = f"Replaying {pluralize(len(replay.results), 'window')}."
+    if replay.skipped:
+        message += f" {pluralize(len(replay.skipped), 'window')} had no archive."
+    return Done(message)
+
+
+@Action(
+    "/schedules/{name}/remove",
+    "Remove schedule",
+    Role.ADMIN,
+    "The schedule never runs again. Its jobs, items and windows are kept.",
+)
+def remove_schedule(click: Click) -> Done:
+    schedules.remove(click.db, click.name)
+    return Done("The schedule is removed.", "/schedules")
+
+
+@Action("/domains/{name}/pause", "Pause", Role.ADMIN)
+def pause_domain(click: Click) -> Done:
+    domains.set_paused(click.db, _domain_name(click), paused=True)
+    return Done("The domain is paused, so its requests wait.")
+
+
+@Action("/domains/{name}/resume", "Resume", Role.ADMIN)
+def resume_domain(click: Click) -> Done:
+    domains.set_paused(click.db, _domain_name(click), paused=False)
+    return Done("The domain's own rule no longer pauses it.")
+
+
+@Action(
+    "/domains/{name}/remove",
+    "Remove rule",
+    Role.ADMIN,
+    "The domain loses its own limit, pause, headers and ladder, and follows the default.",
+)
+def remove_rule(click: Click) -> Done:
+    domains.remove_rule(click.db, _domain_name(click))
+    return Done("The rule is removed.")
+
+
+@Action("/nodes/{name}/drain", "Drain", Role.ADMIN, back="/nodes")
+def drain_node(click: Click) -> Done:
+    nodes.set_draining(click.db, click.name, draining=True)
+    return Done("The node takes no new jobs.")
+
+
+@Action("/nodes/{name}/resume", "Resume", Role.ADMIN, back="/nodes")
+def resume_node(click: Click) -> Done:
+    nodes.set_draining(click.db, click.name, draining=False)
+    return Done("The node takes jobs again.")
+
+
+@Action(
+    "/nodes/{name}/forget",
+    "Forget node",
+    Role.ADMIN,
+    "The node leaves the list, and its alert closes. If it starts again, it rejoins.",
+    back="/nodes",
+)
+def forget_node(click: Click) -> Done:
+    nodes.remove(click.db, click.name)
+    return Done("The node is forgotten.")
+
+
+@Action(
+    "/proxies/{name}/remove",
+    "Remove proxy",
+    Role.ADMIN,
+    "Running jobs stop using the proxy. To add it again, you need its login.",
+    back="/proxies",
+)
+def remove_proxy(click: Click) -> Done:
+    proxies.remove(click.db, click.config, click.name)
+    return Done("The proxy is removed.")
+
+
+@Action(
+    "/releases/{project}/{name}/activate",
+    "Activate release",
+    Role.ADMIN,
+    "The project's new jobs use this release. Jobs that have started keep theirs.",
+    back="/releases?project={project}",
+)
+def activate_release(click: Click) -> Done:
+    release = releases.roll_back(click.db, click.project, click.name)
+    return Done(f"Version {release.version} is active.")
+
+
+@Action("/urls/{name}/cancel", "Cancel crawl", Role.SUBMIT, "The page will not be fetched.")
+def cancel_crawl(click: Click) -> Done:
+    url_crawls.cancel(click.db, click.name)
+    return Done("The crawl is cancelled.", "/urls")

@@ -1,21 +1,20 @@
 """/alerts"""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import ConflictError, CrawlError
-from scheduler.api.alerts import list_alerts
-from scheduler.api.dependencies import Db, Settings
-from scheduler.api.jobs import Offset
+from crawlplatform.protocol import Role
+from scheduler.api.dependencies import Db, Offset, Settings
 from scheduler.config import Config
-from scheduler.dashboard.api_client import relay
-from scheduler.dashboard.overview import WARNINGS
-from scheduler.dashboard.rendering import go_to, render
+from scheduler.dashboard.overview import WARNING_KINDS
+from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.session import authorize
+from scheduler.services import alerts
 from scheduler.store.database import Database
 
 router = APIRouter()
 
-ROWS_A_PAGE = 30
+PAGE_SIZE = 30
 
 
 @router.get("/alerts")
@@ -30,14 +29,15 @@ def show_alerts(
 
 
 @router.post("/alerts")
-async def send_test(request: Request, db: Db, config: Settings) -> Response:
+def send_test(request: Request, db: Db, config: Settings) -> Response:
     try:
-        trials = (await relay(request, "POST", "/api/alerts/test"))["results"]
-        if faults := [f"{each['channel']}: {each['error']}" for each in trials if each["error"]]:
-            raise ConflictError(f"the test did not reach {'; nor '.join(faults)}")
+        authorize(request, Role.ADMIN)
+        results = alerts.send_test(config)
+        if failures := [f"{each.channel}: {each.error}" for each in results if each.error]:
+            raise ConflictError(f"the test did not reach {'; nor '.join(failures)}")
     except CrawlError as error:
-        return await run_in_threadpool(_page, request, db, config, refusal=error)
-    return go_to(request, "/alerts", "Every channel took the test.")
+        return _page(request, db, config, error=error)
+    return redirect(request, "/alerts", "Every channel accepted the test message.")
 
 
 def _page(
@@ -47,14 +47,14 @@ def _page(
     *,
     cursor: int | None = None,
     closed: int | None = None,
-    refusal: CrawlError | None = None,
+    error: CrawlError | None = None,
 ) -> Response:
     return render(
         request,
         "alerts",
-        refusal=refusal,
-        opened=list_alerts(db, is_open=True, limit=ROWS_A_PAGE, cursor=cursor),
-        closed=list_alerts(db, is_open=False, limit=ROWS_A_PAGE, cursor=closed),
+        error=error,
+        opened=alerts.list_newest(db, PAGE_SIZE, cursor, is_open=True),
+        closed=alerts.list_newest(db, PAGE_SIZE, closed, is_open=False),
         channels=[channel.name for channel in config.alert_urls],
-        warnings=WARNINGS,
+        warnings=WARNING_KINDS,
     )

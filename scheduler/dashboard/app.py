@@ -5,59 +5,69 @@ from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import MutableHeaders, State
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.routing import Match, Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from crawlplatform.errors import CrawlError
-from scheduler.api.errors import refusal
-from scheduler.dashboard.rendering import go_to, render, templates
-from scheduler.dashboard.session import NotLoggedInError, admit
-from scheduler.policy.validation_errors import format_errors
+from scheduler.api import errors
+from scheduler.dashboard.rendering import redirect, render, templates
+from scheduler.dashboard.session import NotLoggedInError, require_login
 
-POLICY = (
+CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 HEADERS = {
-    "Content-Security-Policy": POLICY,
+    "Content-Security-Policy": CONTENT_SECURITY_POLICY,
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
-    # With no-referrer, a browser would give a form's origin as null.
+    # With no-referrer, a browser would send a form's Origin header as null.
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 API_PREFIXES = ("/api/", "/protocol/")
 
 
-def with_dashboard(api: FastAPI) -> FastAPI:
-    not_found = api.router.default
+class FallbackMount(Mount):
+    """A mount at `/` that leaves the API its own 404s, 405s and trailing-slash redirects."""
 
+    def __init__(self, app: ASGIApp, api: FastAPI) -> None:
+        super().__init__("/", app)
+        self._api_routes = list(api.routes)
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        trimmed = {**scope, "path": scope["path"].rstrip("/")}
+        if (
+            scope["type"] != "http"
+            or scope["path"].startswith(API_PREFIXES)
+            or any(route.matches(trimmed)[0] != Match.NONE for route in self._api_routes)
+        ):
+            return Match.NONE, {}
+        return super().matches(scope)
+
+
+def with_dashboard(api: FastAPI) -> FastAPI:
     @cache
     def pages() -> ASGIApp:
-        return create_pages(api)
+        return _create_pages(api.state)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
-        if scope["type"] != "http" or scope["path"].startswith(API_PREFIXES):
-            await not_found(scope, receive, send)
-        else:
-            await pages()(dict(scope), receive, send_guarded)
+        await pages()(dict(scope), receive, send_with_headers)
 
-    api.router.default = serve
+    api.routes.append(FallbackMount(serve, api))
     return api
 
 
-def create_pages(api: FastAPI) -> FastAPI:
-    # Imported at the first visit, so that the scheduler starts sooner.
+def _create_pages(state: State) -> FastAPI:
+    # The pages are imported at the first visit, so that the scheduler starts sooner.
     from scheduler.dashboard import (
         actions,
         alerts,
@@ -77,42 +87,32 @@ def create_pages(api: FastAPI) -> FastAPI:
 
     templates.globals["actions"] = actions.ACTIONS
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.state = api.state
-    app.state.api = api
+    app.state = state
     app.include_router(assets.router)
     app.include_router(login.router)
     pages = (overview, schedules, schedule_editor, jobs, downloads, domains, proxies, nodes)
     for module in (*pages, releases, alerts, crawls, actions):
-        app.include_router(module.router, dependencies=[Depends(admit)])
+        app.include_router(module.router, dependencies=[Depends(require_login)])
     app.add_exception_handler(NotLoggedInError, _send_to_login)
-    for kind in (CrawlError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _explain)
+    for error_type in errors.HANDLED_ERRORS:
+        app.add_exception_handler(error_type, _show_error)
     return app
 
 
 async def _send_to_login(request: Request, _: Exception) -> Response:
-    asked = request.scope["raw_path"].decode("latin-1")
+    next_path = request.scope["raw_path"].decode("latin-1")
     if query := request.scope["query_string"].decode("latin-1"):
-        asked += f"?{query}"
-    return go_to(request, "/login" if asked == "/" else f"/login?{urlencode({'next': asked})}")
+        next_path += f"?{query}"
+    return redirect(
+        request, "/login" if next_path == "/" else f"/login?{urlencode({'next': next_path})}"
+    )
 
 
-async def _explain(request: Request, error: Exception) -> Response:
-    match error:
-        case CrawlError():
-            status, message = error.status, str(error)
-        case RequestValidationError():
-            status, message = 422, format_errors(error.errors())
-        case HTTPException(status_code=404 | 405):
-            if "text/html" not in request.headers.get("accept", ""):
-                route = f"{request.method} {request.url.path}"
-                return refusal(error.status_code, f"there is no route {route}; /docs lists them")
-            status, message = error.status_code, "there is no page at this address"
-        case HTTPException():
-            status, message = error.status_code, error.detail
-        case ClientDisconnect():
-            status, message = 400, "the form was cut short"
-        case _:
-            status, message = 500, "the scheduler has a fault; its log has the traceback"
+async def _show_error(request: Request, error: Exception) -> Response:
+    status, message = errors.status_and_message(request, error)
+    if isinstance(error, HTTPException) and status in (404, 405):
+        if "text/html" not in request.headers.get("accept", ""):
+            return errors.error_response(status, message)
+        message = "there is no page at this address"
     heading = HTTPStatus(status).phrase.capitalize()
     return render(request, "error", status=status, heading=heading, message=message, code=status)

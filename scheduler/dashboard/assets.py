@@ -1,4 +1,4 @@
-"""The stylesheet, the script and the icon, at addresses that change when they do."""
+"""Serves the stylesheet, the script and the icon, at URLs that change with their content."""
 
 from functools import cache
 from hashlib import sha256
@@ -19,12 +19,15 @@ TYPES = {
 async def get_asset(name: str, v: str = "") -> Response:
     if name not in TYPES:
         raise HTTPException(404)
-    # During an upgrade, a page from one replica may ask another for its files.
-    lasting = {"Cache-Control": "max-age=31536000, immutable"} if v == _version(name) else None
-    return Response(_content(name), media_type=TYPES[name], headers=lasting)
+    # During an upgrade, a page from one replica may ask another replica for its files, so only the
+    # matching version is cached.
+    cache_forever = (
+        {"Cache-Control": "max-age=31536000, immutable"} if v == _version(name) else None
+    )
+    return Response(_content(name), media_type=TYPES[name], headers=cache_forever)
 
 
-def address_of(name: str) -> str:
+def url_of(name: str) -> str:
     return f"/static/{name}?v={_version(name)}"
 
 

@@ -1,4 +1,4 @@
-"""The numbers behind the small drawings. All are drawn in a box of 100 by 100."""
+"""Computes the dashboard's bar chart and sparklines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from scheduler.policy.states import State
 
 BARS = 40
-SHORTEST_SPAN = timedelta(minutes=10)
+MIN_SPAN = timedelta(minutes=10)
 
 
 @dataclass
@@ -29,11 +29,14 @@ class Throughput:
 
 
 def throughput(
-    ended: Sequence[tuple[datetime, State, int]], now: datetime, *, is_all: bool
+    ended: Sequence[tuple[datetime, State, int]], now: datetime, *, is_complete: bool
 ) -> Throughput:
-    """Given the newest first. Unless they are all, it reaches back no further than they do."""
+    """Count ended jobs, given newest first, in bars of equal time.
+
+    If the list is not complete, the chart starts at its oldest job.
+    """
     span = now - ended[-1][0] if ended else timedelta()
-    span = max(span, SHORTEST_SPAN if is_all else timedelta(seconds=1))
+    span = max(span, MIN_SPAN if is_complete else timedelta(seconds=1))
     bars, since = [Bar() for _ in range(BARS)], now - span
     for at, state, _ in ended:
         bar = bars[min(BARS - 1, int((at - since) / span * BARS))]
@@ -44,7 +47,10 @@ def throughput(
 
 
 def sparkline(values: Sequence[float]) -> str:
-    """A polyline's points. The scale starts at zero, so that noise looks like noise."""
+    """Return a polyline's points in a box of 100 by 100.
+
+    The scale starts at zero, so that small changes look small.
+    """
     top, last = max(values) or 1, max(1, len(values) - 1)
     points = (f"{100 * n / last:.0f},{92 - 84 * value / top:.0f}" for n, value in enumerate(values))
     return " ".join(points)

@@ -1,37 +1,38 @@
-"""/urls: crawling one URL. /crawl and /crawls are the API's."""
+"""/urls, which crawls single URLs. The paths /crawl and /crawls belong to the API."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import CrawlError
-from scheduler.api.crawl import list_crawls, status
-from scheduler.api.dependencies import Db
-from scheduler.dashboard.api_client import relay
-from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.session import Typed
+from crawlplatform.protocol import Role
+from scheduler.api.dependencies import Db, Settings
+from scheduler.dashboard.forms import Form, validate
+from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.session import authorize
+from scheduler.services import url_crawls
+from scheduler.services.url_crawls import CrawlRequest
 
 router = APIRouter()
 
-ROWS_A_PAGE = 30
+PAGE_SIZE = 30
 
 
 @router.get("/urls")
 def show_crawls(request: Request, db: Db, cursor: str = "") -> Response:
-    page = list_crawls(db, limit=ROWS_A_PAGE, cursor=cursor)
-    return render(request, "crawls", page=page, typed={})
+    return render(request, "crawls", page=url_crawls.list_newest(db, PAGE_SIZE, cursor), form={})
 
 
 @router.post("/urls")
-async def crawl(request: Request, typed: Typed, db: Db) -> Response:
-    order = {name: typed[name] for name in ("url", "engine", "extract") if typed.get(name)}
+def submit_crawl(request: Request, form: Form, db: Db, config: Settings) -> Response:
+    fields = {name: form[name] for name in ("url", "engine", "extract") if form.get(name)}
     try:
-        answer = await relay(request, "POST", "/crawl", order)
+        authorize(request, Role.SUBMIT, is_rate_limited=True)
+        crawl = url_crawls.submit(db, config, validate(CrawlRequest, fields))
     except CrawlError as error:
-        page = await run_in_threadpool(list_crawls, db, limit=ROWS_A_PAGE)
-        return render(request, "crawls", refusal=error, page=page, typed=typed)
-    return go_to(request, f"/urls/{answer['id']}")
+        page = url_crawls.list_newest(db, PAGE_SIZE)
+        return render(request, "crawls", error=error, page=page, form=form)
+    return redirect(request, f"/urls/{crawl.id}")
 
 
 @router.get("/urls/{crawl_id}")
 def show_crawl(request: Request, crawl_id: str, db: Db) -> Response:
-    return render(request, "crawl", crawl=status(crawl_id, db))
+    return render(request, "crawl", crawl=url_crawls.get(db, crawl_id))

@@ -5,48 +5,48 @@ from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.domains import normal_host
-from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
+from crawlplatform.errors import CrawlError, UnavailableError
+from crawlplatform.protocol import Role
 from crawlplatform.rules.domain_rules import DEFAULT, Rule
 from crawlplatform.rules.rates import interval_of
-from scheduler.api.dependencies import Db, Ledger
-from scheduler.api.domains import DomainView, get_domain, list_domains, view_domains
-from scheduler.api.paging import Page
-from scheduler.dashboard.api_client import number_or_text, relay
-from scheduler.dashboard.formats import segment
-from scheduler.dashboard.redis_state import Probed, RedisState, probe
-from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.session import Typed
-from scheduler.policy.specs import DomainName
-from scheduler.store.cluster import domains
+from scheduler.api.dependencies import Db, OptionalBackend
+from scheduler.dashboard.formats import url_segment
+from scheduler.dashboard.forms import Form, parse_cursor, validate
+from scheduler.dashboard.redis_state import ProbedRedis, RedisState, probe
+from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.session import authorize
+from scheduler.policy.specs import DomainName, DomainSpec
+from scheduler.services import domains
+from scheduler.services.domains import DomainView
+from scheduler.services.paging import Page
 from scheduler.store.database import Database
 
 router = APIRouter()
 
-ROWS_A_PAGE = 50
+PAGE_SIZE = 50
 
 
 @router.get("/domains")
 def show_domains(
     request: Request,
     db: Db,
-    redis: Probed,
+    redis: ProbedRedis,
     search: str = "",
     show: Literal["recent", "rules"] = "recent",
     cursor: str = "",
 ) -> Response:
     if search := search.strip().lower():
-        page = list_domains(db, redis.ledger, ROWS_A_PAGE, cursor, search)
+        page = domains.list_by_name(db, redis.backend, PAGE_SIZE, cursor, search)
     else:
-        show = show if redis.ledger else "rules"
-        page = _page(db, redis, show, cursor)
+        show = show if redis.backend else "rules"
+        page = _list_domains(db, redis, show, cursor)
     return render(
         request,
         "domains",
         page=page,
-        paces=_paces(redis, page.results),
+        rates=_current_rates(redis, page.results),
         redis=redis,
         search=search,
         show=show,
@@ -55,87 +55,81 @@ def show_domains(
 
 
 @router.get("/domains/{name}")
-def show_domain(request: Request, name: DomainName, db: Db, redis: Probed) -> Response:
-    return _domain(request, name, db, redis)
+def show_domain(request: Request, name: DomainName, db: Db, redis: ProbedRedis) -> Response:
+    return _domain_page(request, name, db, redis)
 
 
 @router.post("/domains/{name}")
-async def set_limit(
-    request: Request, name: DomainName, typed: Typed, db: Db, ledger: Ledger
+def set_limit(
+    request: Request, name: DomainName, form: Form, db: Db, backend: OptionalBackend
 ) -> Response:
-    """PUT replaces the whole rule, so its headers and ladder are sent back as they are."""
-    rule = await run_in_threadpool(_own_rule, db, name)
-    rate, at_once = (typed.get(field, "").strip() for field in ("rate", "concurrency"))
-    limit = {"rate": rate or None, "concurrency": number_or_text(at_once) if at_once else None}
+    """Change the rule's rate and concurrency, and keep the rest of it."""
+    rule = domains.read_rules(db).domains.get(name, Rule()).model_dump(exclude={"paused"})
+    limit = {field: form.get(field, "").strip() or None for field in ("rate", "concurrency")}
     try:
-        body = rule.model_dump(exclude={"paused"}) | limit
-        await relay(request, "PUT", f"/api/domains/{name}", body)
+        authorize(request, Role.ADMIN)
+        domains.save_rule(db, name, validate(DomainSpec, rule | limit))
     except CrawlError as error:
-        redis = await run_in_threadpool(probe, ledger)
-        return await run_in_threadpool(_domain, request, name, db, redis, typed, error)
-    return go_to(request, f"/domains/{segment(name)}", "Running jobs follow the limit within 2 s.")
+        return _domain_page(request, name, db, probe(backend), form, error)
+    return redirect(
+        request, f"/domains/{url_segment(name)}", "Running jobs follow the limit within 2 s."
+    )
 
 
-def _domain(
+def _domain_page(
     request: Request,
     name: str,
     db: Database,
     redis: RedisState,
-    typed: dict[str, str] | None = None,
-    refusal: CrawlError | None = None,
+    form: dict[str, str] | None = None,
+    error: CrawlError | None = None,
 ) -> Response:
-    with db.read() as tx:
-        rules = domains.rules(tx)
-    domain = get_domain(name, db, redis.ledger)
+    rules = domains.read_rules(db)
+    domain = domains.get(db, redis.backend, name)
     own = rules.domains.get(name, Rule())
     return render(
         request,
         "domain",
-        refusal=refusal,
+        error=error,
         name=name,
         domain=domain,
         own=own,
         has_rule=name in rules.domains,
         ladder=rules.ladder_of(domain.name),
-        pace=_paces(redis, [domain]).get(domain.name),
+        current=_current_rates(redis, [domain]).get(domain.name),
         redis=redis,
-        typed=typed or {"rate": own.rate or "", "concurrency": own.concurrency or ""},
+        form=form or {"rate": own.rate or "", "concurrency": own.concurrency or ""},
     )
 
 
-def _own_rule(db: Database, name: str) -> Rule:
-    with db.read() as tx:
-        return domains.rules(tx).domains.get(name, Rule())
-
-
-def _page(db: Database, redis: RedisState, show: str, cursor: str) -> Page[DomainView]:
-    with db.read() as tx:
-        rules = domains.rules(tx)
-    if show == "rules" or redis.ledger is None:
+def _list_domains(db: Database, redis: RedisState, show: str, cursor: str) -> Page[DomainView]:
+    rules = domains.read_rules(db)
+    if show == "rules" or redis.backend is None:
         names = sorted(name for name in {DEFAULT, *rules.domains} if name > cursor)
-        following = names[ROWS_A_PAGE - 1] if names[ROWS_A_PAGE:] else None
+        next_cursor = names[PAGE_SIZE - 1] if names[PAGE_SIZE:] else None
     else:
-        if not isinstance(skip := number_or_text(cursor or "0"), int):
-            raise InvalidError("cursor: it should be a whole number; follow the page's own links")
-        names = redis.ledger.traffic.recent_domains(ROWS_A_PAGE + 1, skip)
-        following = str(skip + ROWS_A_PAGE) if names[ROWS_A_PAGE:] else None
-    # By name within the page, or busy domains would change places at every refresh.
-    shown = sorted(names[:ROWS_A_PAGE])
-    return Page(results=view_domains(shown, rules, redis.ledger), next=following)
+        skip = parse_cursor(cursor)
+        names = redis.backend.traffic.recent_domains(PAGE_SIZE + 1, skip)
+        next_cursor = str(skip + PAGE_SIZE) if names[PAGE_SIZE:] else None
+    # Sort by name within the page, or busy domains would swap places at every refresh.
+    shown = sorted(names[:PAGE_SIZE])
+    return Page(results=domains.view_domains(shown, rules, redis.backend), next=next_cursor)
 
 
-def _paces(redis: RedisState, views: Sequence[DomainView]) -> dict[str, tuple[float, float]]:
-    """Requests a second, and their share of the limit."""
+def _current_rates(
+    redis: RedisState, views: Sequence[DomainView]
+) -> dict[str, tuple[float, float]]:
+    """Return each domain's requests per second, and that rate's share of its limit."""
     intervals = {view.name: interval_of(view.rate) for view in views if view.traffic}
-    if redis.ledger:
+    if redis.backend:
         with suppress(UnavailableError):
-            paces = redis.ledger.traffic.rates(intervals)
-            return {name: (pace, pace * intervals[name]) for name, pace in paces.items()}
+            rates = redis.backend.traffic.rates(intervals)
+            return {name: (current, current * intervals[name]) for name, current in rates.items()}
     return {}
 
 
 def _unlisted(search: str, found: Sequence[DomainView]) -> str | None:
-    """A domain that was searched for and has never been crawled can still be given a rule."""
+    """Return a searched domain that was never crawled, since it can still be given a rule."""
     with suppress(ValueError):
         if "." in search and (name := normal_host(search)) not in {each.name for each in found}:
             return name

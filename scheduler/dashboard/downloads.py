@@ -1,36 +1,46 @@
-"""The API's files, at addresses that a login opens. The API itself never takes a cookie."""
+"""A job's files, at URLs that accept a login. The API's own URLs never accept a cookie."""
 
 from fastapi import APIRouter, Response
 
-from scheduler.api import archives, changes, exports, jobs
-from scheduler.api.dependencies import Db
+from scheduler.api import responses
+from scheduler.api.dependencies import ArchiveStorage, Bom, Db, FileName, Format, Time
+from scheduler.services import exports
 
 router = APIRouter()
 
-# A browser's own viewer fits a picture to the window with inline styles.
-PICTURE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+# A browser's image viewer uses inline styles to fit the image to the window.
+IMAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
-router.get("/jobs/{job_id}/export")(exports.export_job)
-router.get("/schedules/{name}/export")(exports.export_schedule)
+
+@router.get("/jobs/{job_id}/export")
+def download_job(job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False) -> Response:
+    return responses.stream_export(exports.export_job(db, job_id, kind, bom=bom))
+
+
+@router.get("/schedules/{name}/export")
+def download_schedule(
+    name: str,
+    db: Db,
+    since: Time | None = None,
+    until: Time | None = None,
+    kind: Format = "jsonl",
+    bom: Bom = False,
+) -> Response:
+    return responses.stream_export(exports.export_schedule(db, name, since, until, kind, bom=bom))
 
 
 @router.get("/jobs/{job_id}/screenshots/{name}.png")
-def show_screenshot(job_id: str, name: archives.Name, db: Db, storage: archives.Files) -> Response:
-    response = archives.get_screenshot(job_id, name, db, storage)
-    response.headers["Content-Security-Policy"] = PICTURE_POLICY
+def show_screenshot(job_id: str, name: FileName, db: Db, storage: ArchiveStorage) -> Response:
+    response = responses.screenshot(db, storage, job_id, name)
+    response.headers["Content-Security-Policy"] = IMAGE_POLICY
     return response
 
 
 @router.get("/jobs/{job_id}/log")
 def download_log(job_id: str, db: Db) -> Response:
-    return _as_file(jobs.stream_log(job_id, db), f"{job_id}.log")
+    return responses.as_attachment(responses.stream_log(db, job_id), f"{job_id}.log")
 
 
 @router.get("/jobs/{job_id}/changes")
 def download_changes(job_id: str, db: Db) -> Response:
-    return _as_file(changes.stream_changes(job_id, db), f"{job_id}-changes.jsonl")
-
-
-def _as_file(response: Response, name: str) -> Response:
-    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
-    return response
+    return responses.as_attachment(responses.stream_changes(db, job_id), f"{job_id}-changes.jsonl")

@@ -1,4 +1,4 @@
-"""The templates' filters. Markup is built only by Markup's own formatting, which escapes."""
+"""The templates' filters. All HTML is built with Markup's own formatting, which escapes values."""
 
 import json
 import re
@@ -12,27 +12,27 @@ from markupsafe import Markup
 from scheduler.policy.units import show_duration, show_size
 from scheduler.store.columns import format_timestamp
 
-LONGEST_VALUE = 300
-WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f]{1,2000}", re.IGNORECASE)
+MAX_VALUE_LENGTH = 300
+HTTP_URL = re.compile(r"https?://[^\s\x00-\x1f]{1,2000}", re.IGNORECASE)
 SCREENSHOT = re.compile(r"/api(/jobs/[\w-]+/screenshots/\w[\w.-]*\.png)", re.ASCII)
 
 
 def when(moment: datetime) -> Markup:
-    """In UTC, until the script puts it in the reader's zone."""
+    """Show a time in UTC. The page's script converts it to the reader's time zone."""
     words = f"{moment:%b} {moment.day}, {moment:%H:%M:%S} UTC"
     return Markup('<time datetime="{}">{}</time>').format(format_timestamp(moment), words)
 
 
 def relative(moment: datetime, now: datetime) -> Markup:
-    span = rough(abs(now - moment))
+    span = rough_duration(abs(now - moment))
     words = f"in {span}" if moment - now > timedelta(seconds=1) else f"{span} ago"
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(
         format_timestamp(moment), words
     )
 
 
-def rough(span: timedelta) -> str:
-    """Without seconds once there are minutes, so that a page does not flicker with them."""
+def rough_duration(span: timedelta) -> str:
+    """Drop the seconds from a minute up, so that a refreshing page does not flicker."""
     seconds = span.total_seconds()
     return show_duration(timedelta(seconds=seconds if seconds < 60 else seconds // 60 * 60))
 
@@ -44,15 +44,15 @@ def duration(span: timedelta | float) -> str:
     return f"{seconds:.1f}s" if 0 < seconds < 10 else show_duration(timedelta(seconds=seconds))
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def sentence(text: object) -> Markup:
-    """One of the platform's messages, with its `commands` as code."""
+    """Show one of the platform's messages as a sentence, with its `commands` as code."""
     if not (words := str(text)):
         return Markup()
-    # What is a sentence already may begin with the name of a field.
+    # A message that already ends in a full stop may start with a field's name, so its case is kept.
     if re.match(r"[a-z]+ ", words) and not words.endswith("."):
         words = words[0].upper() + words[1:]
     parts = re.split(r"`([^`\n]+)`", words if words.endswith((".", "?")) else f"{words}.")
@@ -62,32 +62,32 @@ def sentence(text: object) -> Markup:
     )
 
 
-def scraped(value: Any, longest: int = LONGEST_VALUE) -> Markup | str:
-    """Any value that a site had a say in. Only an http or https address becomes a link."""
+def scraped(value: Any, max_length: int = MAX_VALUE_LENGTH) -> Markup | str:
+    """Show an untrusted value from a site. Only an http or https URL becomes a link."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    shown = text if len(text) <= longest else f"{text[:longest]}…"
+    shown = text if len(text) <= max_length else f"{text[:max_length]}…"
     if own := SCREENSHOT.fullmatch(text):
         return Markup('<a href="{}">screenshot</a>').format(own[1])
-    if WEB_ADDRESS.fullmatch(text):
+    if HTTP_URL.fullmatch(text):
         return Markup('<a href="{}" rel="noreferrer nofollow">{}</a>').format(text, shown)
     return shown
 
 
-def segment(name: str) -> str:
+def url_segment(name: str) -> str:
     return quote(name, safe="*")
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "when": when,
     "relative": relative,
-    "rough": rough,
+    "rough_duration": rough_duration,
     "duration": duration,
     "size": show_size,
     "number": "{:,}".format,
     "percent": "{:.0%}".format,
-    "counted": counted,
+    "pluralize": pluralize,
     "sentence": sentence,
     "scraped": scraped,
-    "segment": segment,
+    "url_segment": url_segment,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }

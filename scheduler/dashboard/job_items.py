@@ -1,4 +1,4 @@
-"""A job's items and changes, as much of them as fits a page."""
+"""Reads as many of a job's items and changes as fit on a page."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,10 +10,10 @@ from scheduler.store.database import Database
 from scheduler.store.results import changes, items
 from scheduler.store.tables import Job
 
-ITEMS_A_PAGE = 50
+PAGE_SIZE = 50
 MAX_COLUMNS = 30
 MAX_CHANGES = 100
-# Comparing reads the items of two jobs, which for large ones is work for a download.
+# Comparing reads the items of two jobs. For large jobs that is left to the download.
 MAX_BATCHES = 2
 
 
@@ -29,18 +29,18 @@ class ItemTable:
 class Changes:
     rows: list[dict[str, Any]] = field(default_factory=list)
     compared_with: str | None = None
-    is_all: bool = True
-    obstacle: str = ""
+    is_complete: bool = True
+    error: str = ""
 
 
 def table(db: Database, job: Job, first: int) -> ItemTable:
     with db.read() as tx:
-        lines = items.bounded_page(tx, job, first, ITEMS_A_PAGE)
+        lines = items.bounded_page(tx, job, first, PAGE_SIZE)
     rows = [(serial, parse(line)) for serial, line in lines]
     names = Counter(name for _, item in rows for name in item)
     columns = [name for name, _ in names.most_common(MAX_COLUMNS)]
-    following = rows[-1][0] + 1 if rows and rows[-1][0] + 1 < job.next_serial else None
-    return ItemTable(columns, len(names) - len(columns), rows, following)
+    next_cursor = rows[-1][0] + 1 if rows and rows[-1][0] + 1 < job.next_serial else None
+    return ItemTable(columns, len(names) - len(columns), rows, next_cursor)
 
 
 def first_changes(db: Database, job: Job) -> Changes:
@@ -51,8 +51,8 @@ def first_changes(db: Database, job: Job) -> Changes:
         for count, batch in enumerate(changes.between(db, job, earlier), 1):
             found.rows += batch
             if len(found.rows) > MAX_CHANGES or count > MAX_BATCHES:
-                found.rows, found.is_all = found.rows[:MAX_CHANGES], False
+                found.rows, found.is_complete = found.rows[:MAX_CHANGES], False
                 break
     except ConflictError as error:
-        return Changes(obstacle=str(error))
+        return Changes(error=str(error))
     return found

@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from crawlplatform.errors import InvalidError, NotFoundError
-from scheduler.api.dependencies import Db
-from scheduler.api.job_views import view_job
-from scheduler.api.jobs import Offset, list_failures, list_jobs
-from scheduler.api.tasks import list_tasks
+from crawlplatform.errors import NotFoundError
+from scheduler.api.dependencies import Db, Offset
 from scheduler.dashboard import job_items, job_log
-from scheduler.dashboard.rendering import go_to, render
+from scheduler.dashboard.forms import parse_cursor
+from scheduler.dashboard.rendering import redirect, render
 from scheduler.policy.states import State
+from scheduler.services import tasks
+from scheduler.services.job_views import view_job
+from scheduler.services.jobs import list_failed_urls, list_newest
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
@@ -20,7 +21,7 @@ from scheduler.store.tables import Job
 
 router = APIRouter()
 
-ROWS_A_PAGE = 50
+PAGE_SIZE = 50
 MAX_ATTEMPTS = 50
 
 Tab = Literal["log", "items", "changes", "tasks", "urls", "spec"]
@@ -39,10 +40,10 @@ def show_jobs(
     if search := search.strip():
         with db.read() as tx:
             with suppress(NotFoundError):
-                return go_to(request, f"/jobs/{jobs.get(tx, search).id}")
+                return redirect(request, f"/jobs/{jobs.get(tx, search).id}")
             kinds = (k for k in ("schedule", "spider") if jobs.exists_with(tx, k, search))
             filters = {next(kinds, "project"): search}
-    page = list_jobs(db, state=state, limit=ROWS_A_PAGE, cursor=cursor, **filters)
+    page = list_newest(db, PAGE_SIZE, cursor, state, **filters)
     return render(request, "jobs", page=page, search=search or schedule or "", state=state)
 
 
@@ -60,7 +61,7 @@ def show_job(
         row = jobs.get(tx, job_id)
         job = view_job(tx, row)
         node_urls = {node.name: node.url for node in nodes.list_all(tx)}
-    # Not under the eyes of someone who is following the log.
+    # Open the failed tasks by default, but don't switch tabs on someone who is following the log.
     if tab is None and log_from is None and row.task_counts and row.task_counts.failed:
         tab, state = "tasks", state or State.FAILED
     return render(
@@ -81,20 +82,14 @@ def _content(
 ) -> object:
     match tab:
         case "log":
-            end = _position(cursor) if cursor else job.log_size
+            end = parse_cursor(cursor) if cursor else job.log_size
             return job_log.excerpt(db, job, first=log_from or 0, end=end)
         case "items":
-            return job_items.table(db, job, _position(cursor))
+            return job_items.table(db, job, parse_cursor(cursor))
         case "changes":
             return job_items.first_changes(db, job)
         case "tasks":
-            return list_tasks(job.id, db, state, ROWS_A_PAGE, _position(cursor))
+            return tasks.list_for_job(db, job.id, state, PAGE_SIZE, parse_cursor(cursor))
         case "urls":
-            return list_failures(job.id, db, ROWS_A_PAGE, cursor)
+            return list_failed_urls(db, job.id, PAGE_SIZE, cursor)
     return job.spec.model_dump(mode="json", exclude_defaults=True)
-
-
-def _position(cursor: str) -> int:
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
-        raise InvalidError("cursor: it should be a whole number; follow the page's own links")
-    return int(cursor or 0)

@@ -6,87 +6,69 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from crawlplatform.errors import CrawlError, ForbiddenError, UnauthorizedError
-from crawlplatform.protocol import Role
+from crawlplatform.errors import CrawlError
 from scheduler.api.dependencies import Db
-from scheduler.dashboard.rendering import go_to, render
+from scheduler.dashboard.forms import Form
+from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.session import (
     LOGIN_COOKIE,
-    Typed,
-    admit,
-    insist_on_proof,
-    proof_of,
+    check_csrf,
+    csrf_token_for,
+    require_login,
     set_cookie,
 )
-from scheduler.store.auth import logins, tokens
-from scheduler.store.database import Transaction
-from scheduler.store.tables import Token
+from scheduler.services import auth
+from scheduler.store.auth import logins
 
 router = APIRouter()
 
-# The form's proof comes from this, while there is no login for it to come from.
+# Before there is a login, the form's CSRF token is derived from this cookie.
 GUEST_COOKIE = "crawl_guest"
-# Browsers read a backslash as a slash and drop tabs, so either could begin another host's name.
-OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
+# Browsers read a backslash as a slash and drop tabs, so either could turn a path into another
+# host's URL.
+LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,2000}")
 
 
 @router.get("/login")
 async def show_login(
-    request: Request, wanted: Annotated[str, Query(alias="next")] = "/"
+    request: Request, next_path: Annotated[str, Query(alias="next")] = "/"
 ) -> Response:
-    return _form(request, wanted)
+    return _render_form(request, next_path)
 
 
 @router.post("/login")
-def log_in(request: Request, typed: Typed, db: Db) -> Response:
-    wanted, guest = typed.get("next", "/"), request.cookies.get(GUEST_COOKIE)
+def log_in(request: Request, form: Form, db: Db) -> Response:
+    next_path, guest = form.get("next", "/"), request.cookies.get(GUEST_COOKIE)
     try:
-        insist_on_proof(request, typed, guest and proof_of(guest))
-        with db.write() as tx:
-            earlier = request.cookies.get(LOGIN_COOKIE, "")
-            token = _token(tx, typed.get("token", "").strip(), earlier)
-            logins.revoke(tx, earlier)
-            secret = logins.create(tx, token.name)
+        check_csrf(request, form, guest and csrf_token_for(guest))
+        previous_login = request.cookies.get(LOGIN_COOKIE, "")
+        secret = auth.log_in(db, form.get("token", "").strip(), previous_login)
     except CrawlError as error:
-        return _form(request, wanted, error)
-    response = go_to(request, wanted if OWN_PATH.fullmatch(wanted) else "/")
+        return _render_form(request, next_path, error)
+    response = redirect(request, next_path if LOCAL_PATH.fullmatch(next_path) else "/")
     set_cookie(request, response, LOGIN_COOKIE, secret, int(logins.LOGIN_LIFETIME.total_seconds()))
     return response
 
 
 @router.get("/logout")
-async def leave_logout(request: Request) -> Response:
-    """Where one comes back to who logged out of a login that had already ended."""
-    return go_to(request, "/")
+async def redirect_from_logout(request: Request) -> Response:
+    """Logging out of an expired login leads to the login page, which then leads here."""
+    return redirect(request, "/")
 
 
-@router.post("/logout", dependencies=[Depends(admit)])
+@router.post("/logout", dependencies=[Depends(require_login)])
 def log_out(request: Request, db: Db) -> Response:
     with db.write() as tx:
         logins.revoke(tx, request.cookies.get(LOGIN_COOKIE, ""))
-    response = go_to(request, "/login", "You are logged out.")
+    response = redirect(request, "/login", "You are logged out.")
     set_cookie(request, response, LOGIN_COOKIE, "", 0)
     return response
 
 
-def _token(tx: Transaction, given: str, earlier: str) -> Token:
-    token = tokens.authenticate(tx, given) or logins.redeem(tx, given)
-    if token is None and given.startswith(logins.TICKET_PREFIX):
-        # Whoever opens their link a second time is most likely still logged in.
-        if token := logins.authenticate(tx, earlier):
-            return token
-        raise UnauthorizedError(
-            "this link has been used or has expired; `crawlctl dashboard` prints a new one"
-        )
-    if token is None:
-        raise UnauthorizedError("the token is unknown or revoked; ask an admin for a new one")
-    if not token.role.covers(Role.READ):
-        raise ForbiddenError("that is a node's token; use one with the role read, submit or admin")
-    return token
-
-
-def _form(request: Request, wanted: str, refusal: CrawlError | None = None) -> Response:
+def _render_form(request: Request, next_path: str, error: CrawlError | None = None) -> Response:
     guest = request.cookies.get(GUEST_COOKIE) or secrets.token_hex(16)
-    response = render(request, "login", refusal=refusal, wanted=wanted, proof=proof_of(guest))
+    response = render(
+        request, "login", error=error, next_path=next_path, csrf_token=csrf_token_for(guest)
+    )
     set_cookie(request, response, GUEST_COOKIE, guest, None)
     return response

@@ -1,41 +1,40 @@
 """/proxies"""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import CrawlError
-from scheduler.api.dependencies import Db, Ledger, Settings
-from scheduler.api.proxies import list_proxies
+from crawlplatform.protocol import Role
+from scheduler.api.dependencies import Db, OptionalBackend, Settings
 from scheduler.config import Config
-from scheduler.dashboard.api_client import relay
-from scheduler.dashboard.redis_state import Probed, RedisState, probe
-from scheduler.dashboard.rendering import go_to, render
-from scheduler.dashboard.session import Typed
+from scheduler.dashboard.forms import Form, validate
+from scheduler.dashboard.redis_state import ProbedRedis, RedisState, probe
+from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.session import authorize
+from scheduler.services import proxies
+from scheduler.services.proxies import ProxyList
 from scheduler.store.database import Database
 
 router = APIRouter()
 
-ROWS_A_PAGE = 50
+PAGE_SIZE = 50
 
 
 @router.get("/proxies")
-def show_proxies(request: Request, db: Db, config: Settings, redis: Probed) -> Response:
+def show_proxies(request: Request, db: Db, config: Settings, redis: ProbedRedis) -> Response:
     return _page(request, db, config, redis, {})
 
 
 @router.post("/proxies")
-async def add_proxies(
-    request: Request, typed: Typed, db: Db, config: Settings, ledger: Ledger
+def add_proxies(
+    request: Request, form: Form, db: Db, config: Settings, backend: OptionalBackend
 ) -> Response:
-    given = {name: text for name in ("tier", "rate") if (text := typed.get(name, "").strip())}
+    fields = {name: text for name in ("tier", "rate") if (text := form.get(name, "").strip())}
     try:
-        tally = await relay(
-            request, "POST", "/api/proxies", given | {"text": typed.get("text", "")}
-        )
+        authorize(request, Role.ADMIN)
+        counts = proxies.add(db, validate(ProxyList, fields | {"text": form.get("text", "")}))
     except CrawlError as error:
-        redis = await run_in_threadpool(probe, ledger)
-        return await run_in_threadpool(_page, request, db, config, redis, typed, error)
-    return go_to(request, "/proxies", f"Read {tally['read']:,}, and added {tally['added']:,}.")
+        return _page(request, db, config, probe(backend), form, error)
+    return redirect(request, "/proxies", f"Read {counts.read:,}, and added {counts.added:,}.")
 
 
 def _page(
@@ -43,17 +42,17 @@ def _page(
     db: Database,
     config: Config,
     redis: RedisState,
-    typed: dict[str, str],
-    refusal: CrawlError | None = None,
+    form: dict[str, str],
+    error: CrawlError | None = None,
 ) -> Response:
     search, cursor = (request.query_params.get(name, "").strip() for name in ("search", "cursor"))
     return render(
         request,
         "proxies",
-        refusal=refusal,
-        page=list_proxies(db, config, redis.ledger, ROWS_A_PAGE, cursor, search),
+        error=error,
+        page=proxies.list_by_id(db, config, redis.backend, PAGE_SIZE, cursor, search),
         configured={proxy.id for proxy in config.proxies},
         search=search,
         redis=redis,
-        typed=typed,
+        form=form,
     )

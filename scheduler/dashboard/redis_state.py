@@ -1,4 +1,4 @@
-"""Redis as a page needs it: asked once, so that a frozen one costs one timeout and not several."""
+"""Pings Redis once for each page, so that a frozen Redis costs one timeout and not several."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,23 +7,23 @@ from fastapi import Depends
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.errors import UnavailableError
-from scheduler.api.dependencies import Ledger
+from scheduler.api.dependencies import OptionalBackend
 
 
 @dataclass(frozen=True)
 class RedisState:
-    ledger: RedisBackend | None
+    backend: RedisBackend | None
     """None if there is no Redis, or if it is down."""
     is_down: bool = False
 
 
-def probe(ledger: Ledger) -> RedisState:
+def probe(backend: OptionalBackend) -> RedisState:
     try:
-        if ledger:
-            ledger.ping()
+        if backend:
+            backend.ping()
     except UnavailableError:
         return RedisState(None, is_down=True)
-    return RedisState(ledger)
+    return RedisState(backend)
 
 
-Probed = Annotated[RedisState, Depends(probe)]
+ProbedRedis = Annotated[RedisState, Depends(probe)]

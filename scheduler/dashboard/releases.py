@@ -3,20 +3,20 @@
 from fastapi import APIRouter, Request, Response
 
 from scheduler.api.dependencies import Db
-from scheduler.api.projects import list_projects, list_releases
 from scheduler.dashboard.rendering import render
+from scheduler.services import releases
 
 router = APIRouter()
 
-# With more, only the chosen one shows its history.
-MAX_UNFOLDED = 5
+# With more projects than this, only the chosen project's history is shown.
+MAX_EXPANDED = 5
 
 
 @router.get("/releases")
 def show_releases(request: Request, db: Db, project: str | None = None) -> Response:
-    active = list_projects(db).results
-    everything = [each.project for each in active] if len(active) <= MAX_UNFOLDED else []
-    unfolded = [project] if project else everything
-    histories = {name: list_releases(name, db).results for name in unfolded}
+    active = releases.list_active(db)
+    by_default = [each.project for each in active] if len(active) <= MAX_EXPANDED else []
+    expanded = [project] if project else by_default
+    histories = {name: releases.history(db, name) for name in expanded}
     others = [each for each in active if each.project not in histories]
     return render(request, "releases", histories=histories, others=others)

@@ -1,4 +1,4 @@
-"""Templates into replies. Each template is compiled when it is first shown."""
+"""Renders templates and redirects. Each template is compiled when it is first shown."""
 
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -11,9 +11,10 @@ from crawlplatform.errors import CrawlError
 from scheduler.dashboard import assets, charts, formats
 from scheduler.dashboard.session import set_cookie
 
-NEWS_COOKIE = "crawl_news"
-LONGEST_NEWS = 300
-# Sent by the script, whose refreshes must not use up the news that is meant for another tab.
+FLASH_COOKIE = "crawl_news"
+MAX_FLASH_LENGTH = 300
+# The script sends this with its refreshes, which must not consume a flash message that is meant for
+# another tab.
 REFRESH_HEADER = "crawl-refresh"
 
 templates = Environment(
@@ -25,7 +26,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters |= formats.FILTERS
-templates.globals |= {"asset": assets.address_of, "sparkline": charts.sparkline}
+templates.globals |= {"asset": assets.url_of, "sparkline": charts.sparkline}
 
 
 def render(
@@ -33,38 +34,38 @@ def render(
     template: str,
     *,
     status: int = 200,
-    refusal: CrawlError | None = None,
+    error: CrawlError | None = None,
     **values: Any,
 ) -> Response:
-    def varied(**changes: object) -> str:
-        """This page's address with other parameters, and from its start unless they say where."""
+    def url_with(**changes: object) -> str:
+        """Return this page's URL with other parameters. The cursor is reset unless given."""
         query = {**request.query_params, "cursor": None, **changes}
         kept = {name: value for name, value in query.items() if value not in (None, "")}
         return quote(request.scope["path"]) + (f"?{urlencode(kept)}" if kept else "")
 
-    news = "" if REFRESH_HEADER in request.headers else request.cookies.get(NEWS_COOKIE, "")
+    flash = "" if REFRESH_HEADER in request.headers else request.cookies.get(FLASH_COOKIE, "")
     visitor = getattr(request.state, "visitor", None)
     common = {
         "request": request,
         "visitor": visitor,
-        "proof": visitor and visitor.proof,
+        "csrf_token": visitor and visitor.csrf_token,
         "now": getattr(request.state, "now", None),
         "open_alerts": getattr(request.state, "open_alerts", 0),
-        "news": unquote(news),
-        "refusal": refusal,
-        "varied": varied,
+        "flash": unquote(flash),
+        "error": error,
+        "url_with": url_with,
     }
     text = templates.get_template(f"{template}.html").render(common | values)
     # Scraped JSON may hold half of a surrogate pair.
-    response = HTMLResponse(text.encode(errors="replace"), refusal.status if refusal else status)
-    if news:
-        set_cookie(request, response, NEWS_COOKIE, "", 0)
+    response = HTMLResponse(text.encode(errors="replace"), error.status if error else status)
+    if flash:
+        set_cookie(request, response, FLASH_COOKIE, "", 0)
     return response
 
 
-def go_to(request: Request, path: str, news: str = "") -> Response:
-    """The news is shown once, on the page that the browser arrives at."""
+def redirect(request: Request, path: str, flash: str = "") -> Response:
+    """Redirect to a page, which shows the flash message once."""
     response = RedirectResponse(path, 303)
-    if news:
-        set_cookie(request, response, NEWS_COOKIE, quote(news[:LONGEST_NEWS], safe=""), 60)
+    if flash:
+        set_cookie(request, response, FLASH_COOKIE, quote(flash[:MAX_FLASH_LENGTH], safe=""), 60)
     return response

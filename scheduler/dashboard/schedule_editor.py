@@ -1,24 +1,21 @@
-"""/new-schedule and /schedules/{name}/edit. The first is apart, as a schedule may be called new."""
+"""/new-schedule and /schedules/{name}/edit. /schedules/new would hide a schedule named "new"."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from pydantic import ValidationError
 
 from crawlplatform.errors import ConflictError, CrawlError, InvalidError
 from crawlplatform.protocol import Role
-from scheduler.api.dependencies import Db
-from scheduler.api.projects import list_projects
+from scheduler.api.dependencies import Db, Settings
 from scheduler.dashboard import schedule_form
-from scheduler.dashboard.api_client import relay
-from scheduler.dashboard.rendering import go_to, render
+from scheduler.dashboard.forms import Form, validate
+from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.schedules import next_times
-from scheduler.dashboard.session import Typed, Visiting
+from scheduler.dashboard.session import authorize
 from scheduler.policy.specs import ScheduleSpec, check_name
-from scheduler.policy.validation_errors import format_errors
+from scheduler.services import releases, schedules
 from scheduler.store.database import Database
-from scheduler.store.schedules import listings, schedules
+from scheduler.store.schedules import listings
 
 router = APIRouter()
 
@@ -28,44 +25,43 @@ BLANK = ScheduleSpec(spider="any", cron="0 * * * *")
 
 @router.get("/new-schedule")
 def show_new(request: Request, db: Db) -> Response:
-    return _form(request, db, None, schedule_form.fields_of(BLANK) | {"spider": ""})
+    return _render_form(request, db, None, schedule_form.fields_of(BLANK) | {"spider": ""})
 
 
 @router.get("/schedules/{name}/edit")
 def show_edit(request: Request, name: str, db: Db) -> Response:
-    with db.read() as tx:
-        spec = schedules.get(tx, name).spec
-    return _form(request, db, name, schedule_form.fields_of(spec))
+    spec = schedules.get_spec(db, name)
+    return _render_form(request, db, name, schedule_form.fields_of(spec))
 
 
 @router.post("/new-schedule")
 @router.post("/schedules/{name}/edit")
-async def save(request: Request, visitor: Visiting, typed: Typed, db: Db) -> Response:
-    visitor.insist_on(Role.ADMIN)
-    known = request.path_params.get("name")
-    if "preview" in typed:
-        return await run_in_threadpool(_form, request, db, known, typed)
+def save(request: Request, form: Form, db: Db, config: Settings) -> Response:
+    authorize(request, Role.ADMIN)
+    current_name = request.path_params.get("name")
+    if "preview" in form:
+        return _render_form(request, db, current_name, form)
     try:
-        name = await run_in_threadpool(_name_to_save, db, known, typed)
-        await relay(request, "PUT", f"/api/schedules/{name}", schedule_form.spec_of(typed))
+        name = _name_to_save(db, current_name, form)
+        schedules.save(db, config, name, schedule_form.spec_of(form))
     except CrawlError as error:
-        return await run_in_threadpool(_form, request, db, known, typed, error)
-    return go_to(request, f"/schedules/{name}", "The schedule is saved.")
+        return _render_form(request, db, current_name, form, error)
+    return redirect(request, f"/schedules/{name}", "The schedule is saved.")
 
 
-def _name_to_save(db: Database, known: str | None, typed: dict[str, str]) -> str:
-    """PUT replaces whatever is there, and a form must not do that to what its user never saw."""
+def _name_to_save(db: Database, current_name: str | None, form: dict[str, str]) -> str:
+    """Return the schedule's name, unless saving would replace a spec that the user never saw."""
     try:
-        name = check_name(known or typed.get("name", "").strip())
+        name = check_name(current_name or form.get("name", "").strip())
     except ValueError as error:
         raise InvalidError(f"name: {error}") from None
     with db.read() as tx:
         entry = listings.get(tx, name)
-    if entry and not known:
+    if entry and not current_name:
         raise ConflictError(f"name: there is a schedule {name!r} already; choose another")
-    edition = schedule_form.edition_of(entry.schedule.spec) if entry else ""
-    if known and typed.get("edition") != edition:
-        typed["edition"] = edition
+    revision = schedule_form.revision_of(entry.schedule.spec) if entry else ""
+    if current_name and form.get("revision") != revision:
+        form["revision"] = revision
         raise ConflictError(
             f"the schedule was {'changed' if entry else 'removed'} while you were editing it; "
             "save again to put yours in its place"
@@ -73,24 +69,25 @@ def _name_to_save(db: Database, known: str | None, typed: dict[str, str]) -> str
     return name
 
 
-def _form(
+def _render_form(
     request: Request,
     db: Database,
     name: str | None,
-    typed: dict[str, str],
-    refusal: CrawlError | None = None,
+    form: dict[str, str],
+    error: CrawlError | None = None,
 ) -> Response:
-    request.state.visitor.insist_on(Role.ADMIN)
-    values: dict[str, Any] = {"name": name, "typed": typed, "projects": list_projects(db).results}
-    preview = _preview(request, typed)
-    return render(request, "schedule_form", refusal=refusal, preview=preview, **values)
+    authorize(request, Role.ADMIN)
+    values: dict[str, Any] = {"name": name, "form": form, "projects": releases.list_active(db)}
+    preview = _preview(request, form)
+    return render(request, "schedule_form", error=error, preview=preview, **values)
 
 
-def _preview(request: Request, typed: dict[str, str]) -> dict[str, Any]:
+def _preview(request: Request, form: dict[str, str]) -> dict[str, Any]:
     try:
-        spec = ScheduleSpec.model_validate({"spider": "any", **schedule_form.timing_of(typed)})
-        return {"words": spec.timing, "times": next_times(spec, request.state.now, TIMES_SHOWN)}
-    except ValidationError as error:
-        return {"fault": format_errors(error.errors())}
+        spec = validate(ScheduleSpec, {"spider": "any", **schedule_form.timing_of(form)})
+        return {
+            "description": spec.timing,
+            "times": next_times(spec, request.state.now, TIMES_SHOWN),
+        }
     except InvalidError as error:
-        return {"fault": str(error)}
+        return {"error": str(error)}

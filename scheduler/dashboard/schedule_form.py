@@ -1,6 +1,6 @@
-"""A schedule's spec as the fields of a form, and back.
+"""Converts a schedule's spec to the fields of a form, and back.
 
-Whatever has no field of its own is in one field of JSON, so a new key of the spec is never lost.
+Keys that have no field of their own share one field of JSON, so a new key is never lost.
 """
 
 import json
@@ -9,53 +9,52 @@ from hashlib import sha256
 from typing import Any
 
 from crawlplatform.errors import InvalidError
-from scheduler.dashboard.api_client import number_or_text
+from scheduler.dashboard.forms import validate
 from scheduler.policy.specs import ScheduleSpec
 
 TIMINGS = ("cron", "every", "after")
-PLAIN = ("project", "spider", "timezone", "catch_up", "fresh_within", "alert_after")
-OWN_FIELDS = {*PLAIN, *TIMINGS, "alert_gaps", "paused"}
+TEXT_FIELDS = ("project", "spider", "timezone", "catch_up", "fresh_within", "alert_after")
+OWN_FIELDS = {*TEXT_FIELDS, *TIMINGS, "alert_gaps", "paused"}
 
 
 def fields_of(spec: ScheduleSpec) -> dict[str, str]:
     timing = next(kind for kind in TIMINGS if getattr(spec, kind))
     rest = spec.model_dump(mode="json", exclude_defaults=True, exclude=OWN_FIELDS)
-    # An argument that a line cannot hold faithfully leaves them all in the JSON.
+    # If any argument would not survive as a name=value line, all of them stay in the JSON.
     fit = all(value.isprintable() and value == value.strip() for value in spec.args.values())
     args = rest.pop("args", {}) if fit else {}
-    plain = {name: getattr(spec, name) for name in PLAIN}
+    plain = {name: getattr(spec, name) for name in TEXT_FIELDS}
     return {name: "" if value is None else str(value) for name, value in plain.items()} | {
         "timing": timing,
         "when": getattr(spec, timing),
         "alert_gaps": "on" if spec.alert_gaps else "",
         "args": "\n".join(f"{name}={value}" for name, value in args.items()),
         "rest": json.dumps(rest, indent=2, ensure_ascii=False) if rest else "",
-        "edition": edition_of(spec),
+        "revision": revision_of(spec),
     }
 
 
-def edition_of(spec: ScheduleSpec) -> str:
+def revision_of(spec: ScheduleSpec) -> str:
     return sha256(spec.model_dump_json(exclude={"paused"}).encode()).hexdigest()[:16]
 
 
-def timing_of(typed: dict[str, str]) -> dict[str, str]:
-    if (kind := typed.get("timing")) not in TIMINGS:
+def timing_of(form: dict[str, str]) -> dict[str, str]:
+    if (kind := form.get("timing")) not in TIMINGS:
         raise InvalidError("timing: choose cron, every or after")
-    zone = typed.get("timezone", "").strip() if kind == "cron" else ""
-    return {kind: typed.get("when", "").strip(), "timezone": zone or "UTC"}
+    zone = form.get("timezone", "").strip() if kind == "cron" else ""
+    return {kind: form.get("when", "").strip(), "timezone": zone or "UTC"}
 
 
-def spec_of(typed: dict[str, str]) -> dict[str, Any]:
-    """For the API to check. It leaves ``paused`` out, which therefore stays as it is."""
-    spec = _rest(typed.get("rest", ""))
-    spec |= {name: text for name in PLAIN if (text := typed.get(name, "").strip())}
-    if "alert_after" in spec:
-        spec["alert_after"] = number_or_text(spec["alert_after"])
-    if args := _arguments(typed.get("args", "")):
+def spec_of(form: dict[str, str]) -> ScheduleSpec:
+    """The spec leaves out ``paused``, so saving it neither pauses nor resumes the schedule."""
+    spec = _other_keys(form.get("rest", ""))
+    spec |= {name: text for name in TEXT_FIELDS if (text := form.get(name, "").strip())}
+    if args := _arguments(form.get("args", "")):
         if "args" in spec:
             raise InvalidError("args: they are both in their own field and in the JSON; keep one")
         spec["args"] = args
-    return spec | timing_of(typed) | {"alert_gaps": bool(typed.get("alert_gaps"))}
+    spec |= timing_of(form) | {"alert_gaps": bool(form.get("alert_gaps"))}
+    return validate(ScheduleSpec, spec)
 
 
 def _arguments(text: str) -> dict[str, str]:
@@ -65,7 +64,7 @@ def _arguments(text: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in lines}
 
 
-def _rest(text: str) -> dict[str, Any]:
+def _other_keys(text: str) -> dict[str, Any]:
     try:
         rest = json.loads(text.strip() or "{}")
     except (ValueError, RecursionError) as error:

@@ -8,13 +8,13 @@ from itertools import islice
 
 from fastapi import APIRouter, Request, Response
 
-from scheduler.api.coverage import Window, WindowOutcome, list_windows, outcome_of
-from scheduler.api.dependencies import Db
-from scheduler.api.jobs import list_jobs
-from scheduler.api.paging import Page, Time, split
+from scheduler.api.dependencies import Db, Time
 from scheduler.dashboard.rendering import render
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Completeness
+from scheduler.services import coverage, jobs
+from scheduler.services.coverage import Window, WindowOutcome, outcome_of
+from scheduler.services.paging import Page, split_page
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
 from scheduler.store.schedules import listings
@@ -22,13 +22,14 @@ from scheduler.store.schedules.listings import ScheduleStatus, TickRun
 
 router = APIRouter()
 
-SCHEDULES_A_PAGE = 25
-WINDOWS_A_PAGE = 15
+SCHEDULES_PER_PAGE = 25
+WINDOWS_PER_PAGE = 15
 SHORT_STRIP = 20
 LONG_STRIP = 60
 JOBS_SHOWN = 6
-# A cursor is a name behind one of these, since the troubled are listed before the rest.
-TROUBLED, WELL = "!", "."
+UPCOMING_SHOWN = 3
+# Unhealthy schedules are listed first, so a cursor is one of these marks and then a name.
+UNHEALTHY, HEALTHY = "!", "."
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class History:
     outcomes: list[WindowOutcome]
     seconds: list[float]
     items: list[int]
-    """Both of the windows that have data."""
+    """This and ``seconds`` cover only the windows that have data."""
 
     @classmethod
     def of(cls, runs: Sequence[TickRun]) -> "History":
@@ -56,27 +57,29 @@ class History:
 
 
 @router.get("/schedules")
-def show_schedules(request: Request, db: Db, search: str = "", cursor: str = TROUBLED) -> Response:
+def show_schedules(request: Request, db: Db, search: str = "", cursor: str = UNHEALTHY) -> Response:
     with db.read() as tx:
-        found = _troubled_first(tx, search.strip(), cursor)
-        entries, following = split(found, SCHEDULES_A_PAGE, _cursor_after)
+        found = _unhealthy_first(tx, search.strip(), cursor)
+        entries, next_cursor = split_page(found, SCHEDULES_PER_PAGE, _cursor_after)
         names = [entry.schedule.name for entry in entries]
         runs = listings.recent_runs(tx, names, SHORT_STRIP)
     rows = [(entry, History.of(runs[entry.schedule.name])) for entry in entries]
-    return render(request, "schedules", rows=rows, following=following, search=search)
+    return render(request, "schedules", rows=rows, next_cursor=next_cursor, search=search)
 
 
 @router.get("/schedules/{name}")
 def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = None) -> Response:
-    """One that has been removed still has its windows and jobs, and an alert may link to it."""
+    """A removed schedule still has this page, since its jobs remain and alerts link to it."""
     with db.read() as tx:
         series.require_for_schedule(tx, name)
         entry = listings.get(tx, name)
         history = History.of(listings.recent_runs(tx, [name], LONG_STRIP)[name])
     windows = Page[Window](results=[])
     if history.outcomes:
-        windows = list_windows(name, db, limit=WINDOWS_A_PAGE, cursor=cursor)
-    is_planned = entry is not None and not entry.schedule.spec.paused
+        windows = coverage.list_windows(db, name, WINDOWS_PER_PAGE, cursor)
+    upcoming = []
+    if entry and not entry.schedule.spec.paused:
+        upcoming = next_times(entry.schedule.spec, request.state.now, UPCOMING_SHOWN)
     return render(
         request,
         "schedule",
@@ -84,10 +87,8 @@ def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = Non
         entry=entry,
         history=history,
         windows=windows,
-        jobs=list_jobs(db, schedule=name, limit=JOBS_SHOWN).results,
-        coming=next_times(entry.schedule.spec, request.state.now, 3)
-        if entry and is_planned
-        else [],
+        jobs=jobs.list_newest(db, JOBS_SHOWN, schedule=name).results,
+        upcoming=upcoming,
     )
 
 
@@ -95,9 +96,9 @@ def next_times(spec: ScheduleSpec, now: datetime, count: int) -> list[datetime]:
     return list(islice(trigger.times_after(now), count)) if (trigger := spec.trigger()) else []
 
 
-def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleStatus]:
-    found, after, wanted = [], cursor[1:], SCHEDULES_A_PAGE + 1
-    if not cursor.startswith(WELL):
+def _unhealthy_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleStatus]:
+    found, after, wanted = [], cursor[1:], SCHEDULES_PER_PAGE + 1
+    if not cursor.startswith(HEALTHY):
         found = listings.list_by_name(tx, unhealthy=True, limit=wanted, after=after, search=search)
         after = ""
     if left := wanted - len(found):
@@ -106,4 +107,4 @@ def _troubled_first(tx: Transaction, search: str, cursor: str) -> list[ScheduleS
 
 
 def _cursor_after(entry: ScheduleStatus) -> str:
-    return (TROUBLED if entry.is_unhealthy else WELL) + entry.schedule.name
+    return (UNHEALTHY if entry.is_unhealthy else HEALTHY) + entry.schedule.name

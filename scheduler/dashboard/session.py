@@ -1,6 +1,7 @@
-"""Who is looking at a page, and whether a form really came from one of ours."""
+"""Identifies the visitor of a page, checks their role, and checks a form's CSRF token."""
 
 import hmac
+import time
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,14 +9,16 @@ from fastapi import Depends, Request, Response
 
 from crawlplatform.errors import ForbiddenError
 from crawlplatform.protocol import Role
-from scheduler.api.dependencies import Caller, Db, identify
+from scheduler.api.dependencies import Db
 from scheduler.credentials import is_cross_site, token_of
+from scheduler.dashboard.forms import read_form
+from scheduler.services.auth import Caller, identify
 from scheduler.store.alerts import alerts
 from scheduler.store.auth import logins
 from scheduler.store.database import Database
 
 LOGIN_COOKIE = "crawl_login"
-PROOF_FIELD = "csrf"
+CSRF_FIELD = "csrf"
 
 
 class NotLoggedInError(Exception):
@@ -25,77 +28,72 @@ class NotLoggedInError(Exception):
 @dataclass(frozen=True)
 class Visitor:
     caller: Caller
-    proof: str
-    """What its forms carry."""
+    csrf_token: str
     can_log_out: bool
 
-    def may(self, role: str) -> bool:
+    def has_role(self, role: str) -> bool:
         return self.caller.role.covers(Role(role))
 
-    def insist_on(self, role: Role) -> None:
-        if not self.may(role):
-            raise ForbiddenError(
-                f"this needs a token with the role {role}, "
-                f"and {self.caller.name} has {self.caller.role}"
-            )
 
-
-def recognize(request: Request, db: Database) -> Visitor | None:
-    """The cookie comes first, since a browser cannot be made to forget a Basic password."""
+def _identify_visitor(request: Request, db: Database) -> Visitor | None:
+    """The cookie wins over the header, because a browser never forgets a Basic password."""
     if secret := request.cookies.get(LOGIN_COOKIE):
         with db.read() as tx:
             token = logins.authenticate(tx, secret)
         if token:
-            return Visitor(Caller(name=token.name, role=token.role), proof_of(secret), True)
+            return Visitor(Caller(name=token.name, role=token.role), csrf_token_for(secret), True)
     if "authorization" in request.headers:
         secret = token_of(request.method, request.headers.get)
-        return Visitor(identify(db, secret), proof_of(secret), False)
+        return Visitor(identify(db, secret), csrf_token_for(secret), False)
     return None
 
 
 def _visitor(request: Request, db: Db) -> Visitor:
-    if (visitor := recognize(request, db)) is None:
+    if (visitor := _identify_visitor(request, db)) is None:
         raise NotLoggedInError
-    visitor.insist_on(Role.READ)
+    visitor.caller.require(Role.READ)
     with db.read() as tx:
         request.state.open_alerts = sum(alerts.count_open(tx).values())
         request.state.visitor, request.state.now = visitor, tx.now
     return visitor
 
 
-Visiting = Annotated[Visitor, Depends(_visitor)]
+CurrentVisitor = Annotated[Visitor, Depends(_visitor)]
 
 
-async def admit(request: Request, visitor: Visiting) -> None:
-    """Every page but the login depends on this, so no POST can go without its proof."""
+async def require_login(request: Request, visitor: CurrentVisitor) -> None:
+    """Every page but the login depends on this, so every POST has its CSRF token checked."""
     if request.method == "POST":
-        insist_on_proof(request, await typed_in(request), visitor.proof)
+        check_csrf(request, await read_form(request), visitor.csrf_token)
 
 
-async def typed_in(request: Request) -> dict[str, str]:
-    form = await request.form(max_files=0)
-    return {name: value for name, value in form.items() if isinstance(value, str)}
+def authorize(request: Request, role: Role, *, is_rate_limited: bool = False) -> None:
+    """Check the visitor's role and submit rate, as the API's route for the same change does."""
+    caller: Caller = request.state.visitor.caller
+    caller.require(role)
+    if is_rate_limited:
+        request.app.state.rate_limiter.acquire(caller.name, time.monotonic())
 
 
-Typed = Annotated[dict[str, str], Depends(typed_in)]
-
-
-def proof_of(secret: str) -> str:
+def csrf_token_for(secret: str) -> str:
     return hmac.new(secret.encode(), b"form", "sha256").hexdigest()
 
 
-def insist_on_proof(request: Request, typed: dict[str, str], proof: str | None) -> None:
+def check_csrf(request: Request, form: dict[str, str], csrf_token: str | None) -> None:
     if is_cross_site(request.headers.get):
         raise ForbiddenError("a page of another site sent this form, so it is refused")
-    if not (proof and hmac.compare_digest(typed.get(PROOF_FIELD, "").encode(), proof.encode())):
+    if not (
+        csrf_token and hmac.compare_digest(form.get(CSRF_FIELD, "").encode(), csrf_token.encode())
+    ):
         raise ForbiddenError("this form is out of date, or cookies are off; load its page again")
 
 
 def set_cookie(
     request: Request, response: Response, name: str, value: str, seconds: int | None
 ) -> None:
-    """Lax, because the link in an alert comes from another site and must find the login."""
-    # Any proxy is believed here: a false claim only makes the claimant's own cookie stricter.
+    """The cookie is SameSite=Lax, so that the link in an alert still finds the login."""
+    # This header is trusted from anyone, since a false one only makes the sender's own cookie
+    # stricter.
     forwarded = request.headers.get("x-forwarded-proto", "").lower().startswith("https")
     secure = forwarded or request.scope["scheme"] == "https"
     response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")

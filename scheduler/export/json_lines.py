@@ -1,4 +1,4 @@
-"""Items as they are stored."""
+"""JSON lines, which is the form that items are stored in."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,13 +10,13 @@ def join(batches: Iterable[Sequence[str]]) -> Iterator[bytes]:
     return ("".join(f"{line}\n" for line in batch).encode() for batch in batches)
 
 
-def stamp(lines: Sequence[str], **fields: str) -> list[str]:
-    """Put fields before each item's own, without the cost of parsing it."""
+def prepend_fields(lines: Sequence[str], **fields: str) -> list[str]:
+    """Put fields before each item's own, without the cost of parsing the item."""
     head = json.dumps(fields, separators=(",", ":")).removesuffix("}")
-    return [head + _rest(line) for line in lines]
+    return [head + _after_new_fields(line) for line in lines]
 
 
-def _rest(line: str) -> str:
+def _after_new_fields(line: str) -> str:
     if not line.startswith("{"):
         return f',"value":{line}}}'
     return "}" if line == "{}" else f",{line[1:]}"

@@ -1,4 +1,4 @@
-"""Parquet, a row group at a time. It needs the extra of that name."""
+"""Writes Parquet one row group at a time. It needs the package's `parquet` extra."""
 
 import io
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ MEDIA_TYPE = "application/vnd.apache.parquet"
 GROUP_BYTES = 16 * MB
 TYPES = {
     ColumnType.BOOLEAN: pa.bool_(),
-    ColumnType.WHOLE: pa.int64(),
-    ColumnType.LONG: pa.int64(),
-    ColumnType.NUMBER: pa.float64(),
+    ColumnType.INTEGER: pa.int64(),
+    ColumnType.BIG_INTEGER: pa.int64(),
+    ColumnType.FLOAT: pa.float64(),
 }
 
 
@@ -50,7 +50,7 @@ def _array(values: tuple[Any, ...], kind: Any) -> Any:
 
 
 def _drain(sink: io.BytesIO) -> bytes:
-    """The writer counts its own offsets, so the buffer may start afresh."""
+    """Empty the buffer. The writer counts its own offsets, so it does not notice."""
     data = sink.getvalue()
     sink.seek(0)
     sink.truncate()

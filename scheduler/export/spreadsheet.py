@@ -10,7 +10,7 @@ from typing import Any
 from scheduler.export.table import ItemRows, Source, as_text
 
 MEDIA_TYPE = "text/csv; charset=utf-8"
-# With the full-width forms, which some locales read as the plain ones.
+# This includes the full-width signs, which some locales read as the plain ones.
 FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 

@@ -1,4 +1,4 @@
-"""Items as rows. They are read twice, since the columns must be known before the first row."""
+"""Turns items into rows. It reads them twice, to know the columns before the first row."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 MAX_COLUMNS = 1000
-REST = "_rest"  # the column of the fields that there is no room for
+REST_COLUMN = "_rest"  # holds the fields that get no column of their own
 
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -16,16 +16,16 @@ Source = Callable[[], Iterable[Sequence[str]]]
 class ColumnType(Enum):
     EMPTY = auto()
     BOOLEAN = auto()
-    WHOLE = auto()
-    LONG = auto()
-    """Whole, and too large for a float to hold exactly."""
-    NUMBER = auto()
+    INTEGER = auto()
+    BIG_INTEGER = auto()
+    """An integer that is too large for a float to hold exactly."""
+    FLOAT = auto()
     TEXT = auto()
 
 
 WIDER = {
-    frozenset({ColumnType.WHOLE, ColumnType.LONG}): ColumnType.LONG,
-    frozenset({ColumnType.WHOLE, ColumnType.NUMBER}): ColumnType.NUMBER,
+    frozenset({ColumnType.INTEGER, ColumnType.BIG_INTEGER}): ColumnType.BIG_INTEGER,
+    frozenset({ColumnType.INTEGER, ColumnType.FLOAT}): ColumnType.FLOAT,
 }
 
 
@@ -33,35 +33,37 @@ class ItemRows:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.columns: dict[str, ColumnType] = {}
-        self._is_crowded = False
+        self._has_rest_column = False
         for batch in source():
             for line in batch:
-                self._survey(_parse(line))
-        if self._is_crowded:
-            self.columns[REST] = ColumnType.TEXT
+                self._add_columns(_parse(line))
+        if self._has_rest_column:
+            self.columns[REST_COLUMN] = ColumnType.TEXT
 
     def batches(self) -> Iterator[list[list[Any]]]:
         for batch in self._source():
             yield [self._row(_parse(line)) for line in batch]
 
-    def _survey(self, item: dict[str, Any]) -> None:
+    def _add_columns(self, item: dict[str, Any]) -> None:
         for name, value in item.items():
             if (
-                name != REST
+                name != REST_COLUMN
                 and name.isprintable()
                 and (name in self.columns or len(self.columns) < MAX_COLUMNS)
             ):
-                self.columns[name] = _widen(self.columns.get(name, ColumnType.EMPTY), _kind(value))
+                self.columns[name] = _widen(
+                    self.columns.get(name, ColumnType.EMPTY), _type_of(value)
+                )
             else:
-                self._is_crowded = True
+                self._has_rest_column = True
 
     def _row(self, item: dict[str, Any]) -> list[Any]:
-        row = [item.pop(name, None) for name in self.columns if name != REST]
-        return [*row, item or None] if self._is_crowded else row
+        row = [item.pop(name, None) for name in self.columns if name != REST_COLUMN]
+        return [*row, item or None] if self._has_rest_column else row
 
 
 def as_text(value: Any) -> str:
-    """NUL and lone surrogates, which few readers can take, become their JSON escapes."""
+    """Escape NUL and lone surrogates as JSON does, because few readers accept them."""
     text = value if isinstance(value, str) else str(value) if type(value) is int else _json(value)
     if text.isprintable():
         return text
@@ -76,16 +78,16 @@ def _parse(line: str) -> dict[str, Any]:
     return item if isinstance(item, dict) else {"value": item}
 
 
-def _kind(value: Any) -> ColumnType:
+def _type_of(value: Any) -> ColumnType:
     match value:
         case None:
             return ColumnType.EMPTY
         case bool():
             return ColumnType.BOOLEAN
         case int() if abs(value) < 2**63:
-            return ColumnType.WHOLE if abs(value) <= 2**53 else ColumnType.LONG
+            return ColumnType.INTEGER if abs(value) <= 2**53 else ColumnType.BIG_INTEGER
         case float():
-            return ColumnType.NUMBER
+            return ColumnType.FLOAT
     return ColumnType.TEXT
 
 

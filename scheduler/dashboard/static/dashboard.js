@@ -1,7 +1,7 @@
-// Every page works without this. It adds local times, refreshing in place and the login link.
+// Every page works without this script. It adds local times, live refresh and login by link.
 
-const LONGEST_LOG = 300_000; // characters
-const PATIENCE_MS = 10_000;
+const MAX_LOG_LENGTH = 300_000; // characters
+const FETCH_TIMEOUT_MS = 10_000;
 const RETRY_SECONDS = 3;
 
 const byId = (id) => document.getElementById(id);
@@ -21,7 +21,7 @@ function localize(root) {
   return root;
 }
 
-// Changes only what differs, so that focus, scroll and typed text stay with their elements.
+// Updates only the nodes that differ, so that focus, scroll and typed text stay with their elements.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
@@ -41,16 +41,16 @@ const isKept = (node) => node.hasAttribute?.("data-keep");
 const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
 
 function morphChildren(old, fresh) {
-  const spare = new Map();
+  const unmatched = new Map();
   for (const node of old.childNodes) {
-    if (!spare.has(keyOf(node))) spare.set(keyOf(node), []);
-    spare.get(keyOf(node)).push(node);
+    if (!unmatched.has(keyOf(node))) unmatched.set(keyOf(node), []);
+    unmatched.get(keyOf(node)).push(node);
   }
-  const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
-  for (const node of [...spare.values()].flat()) node.remove();
+  const pairs = [...fresh.childNodes].map((node) => [unmatched.get(keyOf(node))?.shift(), node]);
+  for (const node of [...unmatched.values()].flat()) node.remove();
   let place = old.firstChild;
   for (const [match, node] of pairs) {
-    // Text gives way to an element, since an element that is moved forgets its scroll.
+    // Remove text that is in the way rather than move an element, which would reset its scroll.
     while (match instanceof Element && place instanceof Text) {
       const text = place;
       place = place.nextSibling;
@@ -66,12 +66,12 @@ function extendLog(log, fresh) {
   if (fresh.dataset.end === log.dataset.end) return;
   const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
   if (fresh.dataset.start !== log.dataset.end) {
-    const text = "\n… it grew too fast to show here; the download has all of it …\n";
+    const text = "\n… the log grew too fast to show here; the download has all of it …\n";
     log.append(Object.assign(document.createElement("span"), { className: "warning", textContent: text }));
   }
   log.append(...fresh.children);
   log.dataset.end = fresh.dataset.end;
-  for (let excess = log.textContent.length - LONGEST_LOG; excess > 0; log.firstChild.remove()) {
+  for (let excess = log.textContent.length - MAX_LOG_LENGTH; excess > 0; log.firstChild.remove()) {
     excess -= log.firstChild.textContent.length;
   }
   if (isAtEnd) log.scrollTop = log.scrollHeight;
@@ -91,14 +91,14 @@ function showEndOfLog() {
   byId("log")?.scrollTo(0, byId("log").scrollHeight);
 }
 
-let freshAt = new Date();
+let refreshedAt = new Date();
 
-// Returns what keeps the page from being current, if anything does.
+// Returns why the page could not be refreshed, or an empty string if it was.
 async function refresh() {
   const address = new URL(location);
   if (byId("log")) address.searchParams.set("log_from", byId("log").dataset.end);
   try {
-    const reply = await fetch(address, { headers: { "Crawl-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch(address, { headers: { "Crawl-Refresh": "1" }, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
     const fresh = parse(await reply.text());
     if (fresh.getElementById("login")) return "You are logged out. Load the page again to log in.";
     if (!reply.ok) {
@@ -107,7 +107,7 @@ async function refresh() {
     }
     if (reply.redirected) location.assign(reply.url);
     else if (!isSelecting()) show(fresh);
-    freshAt = new Date();
+    refreshedAt = new Date();
     return "";
   } catch {
     return "The scheduler cannot be reached.";
@@ -119,16 +119,16 @@ function isSelecting() {
   return !selection.isCollapsed && !document.activeElement?.matches("input, textarea");
 }
 
-async function stayCurrent() {
-  let obstacle = "";
+async function refreshForever() {
+  let problem = "";
   while (Number(document.body.dataset.refresh)) {
-    const seconds = obstacle ? RETRY_SECONDS : Number(document.body.dataset.refresh);
+    const seconds = problem ? RETRY_SECONDS : Number(document.body.dataset.refresh);
     await new Promise((wake) => setTimeout(wake, seconds * 1000));
     while (document.hidden) {
       await new Promise((wake) => document.addEventListener("visibilitychange", wake, { once: true }));
     }
-    obstacle = await refresh();
-    const words = obstacle && `${obstacle} This page is from ${thisYear.format(freshAt)}.`;
+    problem = await refresh();
+    const words = problem && `${problem} This page is from ${thisYear.format(refreshedAt)}.`;
     if (byId("connection").textContent !== words) byId("connection").textContent = words;
   }
 }
@@ -173,4 +173,4 @@ logInByLink();
 addEventListener("hashchange", logInByLink);
 addEventListener("submit", submitOnce);
 if (byId("schedule")) previewTiming(byId("schedule"));
-stayCurrent();
+refreshForever();

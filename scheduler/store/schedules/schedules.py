@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from crawlplatform.errors import InvalidError, NotFoundError
-from scheduler.policy.specs import JobSpec, ScheduleSpec
+from scheduler.policy.specs import ScheduleSpec
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
@@ -21,11 +21,6 @@ def get(tx: Transaction, name: str, *, lock: bool = False) -> Schedule:
     if schedule is None:
         raise NotFoundError(f"there is no schedule {name!r}; `crawlctl schedules` lists them")
     return schedule
-
-
-def has_job_spec(tx: Transaction, name: str, spec: JobSpec) -> bool:
-    schedule = tx.find(Schedule, Schedule.name == name)
-    return schedule is not None and schedule.spec.job_spec() == spec
 
 
 def list_by_name(

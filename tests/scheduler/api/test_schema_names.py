@@ -3,8 +3,8 @@ from enum import StrEnum
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from scheduler.api.paging import Page
 from scheduler.api.schema_names import RELEASED_NAMES, with_released_names
+from scheduler.services.paging import Page
 
 
 class Colour(StrEnum):

@@ -43,11 +43,11 @@ def press(tab, name):
 def confirm(tab, link, button):
     tab.get_by_role("link", name=link).click()
     press(tab, button)
-    expect(tab.locator("#news")).to_be_visible()
+    expect(tab.locator("#flash")).to_be_visible()
 
 
 def job_shown(tab):
-    expect(tab.locator("#news")).to_be_visible()
+    expect(tab.locator("#flash")).to_be_visible()
     return tab.url.rpartition("/")[2]
 
 
@@ -84,7 +84,7 @@ def test_an_alert_leads_through_the_login_to_its_cause_and_a_retry(
     expect(phone.locator("h1")).to_contain_text("succeeded")
     assert api.titles(job_shown(phone)) == ["mended"]
     phone.goto("/")
-    expect(phone.locator("#calm")).to_be_visible()
+    expect(phone.locator("#no-problems")).to_be_visible()
 
 
 def test_a_job_is_replayed_and_its_files_are_downloaded(api, site, tab):
@@ -328,5 +328,5 @@ def test_the_channels_are_tried(receiver, tab):
     receiver.status = 200
     press(tab, "Send a test")
 
-    expect(tab.locator("#news")).to_contain_text("Every channel took")
+    expect(tab.locator("#flash")).to_contain_text("Every channel accepted")
     assert "s3cret" not in tab.content()

@@ -176,9 +176,9 @@ def test_long_lists_come_in_pages(api, tab):
 def test_the_submit_rate_holds_for_pages_too(tmp_path):
     with Cluster(tmp_path, CRAWL_SUBMIT_RATE="1/h") as cluster:
         visitor = DashboardClient(cluster.urls[0], Authorization=f"Bearer {cluster.token}")
-        proof = visitor.csrf_token("/urls")
+        csrf_token = visitor.csrf_token("/urls")
 
-        statuses = [visitor.post("/jobs/none/retry", csrf=proof).status for _ in range(5)]
+        statuses = [visitor.post("/jobs/none/retry", csrf=csrf_token).status for _ in range(5)]
 
     assert (statuses[0], statuses[-1]) == (404, 429)
 

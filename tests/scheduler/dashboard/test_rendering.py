@@ -31,7 +31,7 @@ def test_a_schedule_comes_through_its_form_unchanged(spec):
     spec = ScheduleSpec(spider="shop", **spec)
     sent = {name: text.replace("\n", "\r\n") for name, text in fields_of(spec).items()}
 
-    assert ScheduleSpec(**spec_of(sent)) == spec
+    assert spec_of(sent) == spec
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_message_has_code_but_no_markup_of_its_own():
 def test_a_chart_of_some_of_the_jobs_claims_no_more_time_than_they_cover():
     ended = [(NOW, State.FAILED, 5), (NOW - timedelta(minutes=1), State.SUCCEEDED, 7)]
 
-    some, every = (charts.throughput(ended, NOW, is_all=flag) for flag in (False, True))
+    some, every = (charts.throughput(ended, NOW, is_complete=flag) for flag in (False, True))
 
-    assert (some.since, every.since) == (ended[1][0], NOW - charts.SHORTEST_SPAN)
+    assert (some.since, every.since) == (ended[1][0], NOW - charts.MIN_SPAN)
     assert (some.bars[0].succeeded, some.bars[-1].failed, some.items) == (1, 1, 7)

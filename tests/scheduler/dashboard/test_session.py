@@ -16,7 +16,7 @@ pytestmark = pytest.mark.servers
 PAGES = ["/", "/schedules", "/jobs", "/domains", "/proxies", "/nodes", "/releases", "/alerts"]
 PAGES += ["/urls", "/schedules/yearly", "/jobs/waiting", "/domains/example.com"]
 FORMS = ["/new-schedule", "/schedules/yearly/edit", "/domains/x.com", "/proxies", "/urls"]
-FORMS += ["/alerts", "/logout", *(a.address(name="x", project="x") for a in ACTIONS.values())]
+FORMS += ["/alerts", "/logout", *(a.url(name="x", project="x") for a in ACTIONS.values())]
 STUCK = {"project": "testbed", "spider": "counting", "labels": ["nowhere"]}
 
 
@@ -104,16 +104,16 @@ def test_no_form_is_taken_without_its_proof_or_from_another_site(cluster, url):
 )
 def test_a_role_is_offered_its_own_actions_and_refused_the_rest(api, url, role, offered):
     visitor = logged_in(url, api.new_token(role))
-    pages, proof = "".join(map(visitor.read, PAGES)), visitor.csrf_token()
+    pages, csrf_token = "".join(map(visitor.read, PAGES)), visitor.csrf_token()
     forms = re.findall(r'method="post"(?: action="(.*?)")?', pages)
     buttons = re.findall(r'class="button[^"]*" href="(.*?)"', pages)
 
     assert {*forms, *buttons} - {"/logout", "/domains/*"} == offered
     for action in ACTIONS.values():
-        status = visitor.post(action.address(name="x", project="x"), csrf=proof).status
+        status = visitor.post(action.url(name="x", project="x"), csrf=csrf_token).status
         assert status == (404 if action.role == role else 403), action.path
     for path in ("/new-schedule", "/domains/x.com", "/proxies", "/alerts"):
-        assert visitor.post(path, csrf=proof).status == 403
+        assert visitor.post(path, csrf=csrf_token).status == 403
 
 
 def test_errors_are_pages_under_the_same_policy(cluster, url):
@@ -126,6 +126,16 @@ def test_errors_are_pages_under_the_same_policy(cluster, url):
         assert (reply.status, reply.headers["Content-Type"][:9]) == (status, "text/html"), path
         assert "frame-ancestors 'none'" in reply.headers["Content-Security-Policy"]
     assert "/docs lists them" in admin.get("/api/nothing").json()["message"]
+
+
+def test_the_dashboard_leaves_the_api_its_405s_and_its_redirects(url):
+    visitor = DashboardClient(url)
+
+    for path in ("/api/apply", "/crawl", "/schedule.json"):
+        assert "/docs lists them" in visitor.get(path).json()["message"]
+        assert visitor.get(path).status == 405
+    for path in ("/api/jobs", "/health"):
+        assert visitor.get(f"{path}/").headers["Location"] == url + path
 
 
 @pytest.mark.long

@@ -96,7 +96,7 @@ def test_any_items_give_a_row_each(items):
 
 
 def test_a_stamp_goes_before_any_item():
-    stamped = json_lines.stamp(lines({}, {"a": 1}, [2]), _job="j")
+    stamped = json_lines.prepend_fields(lines({}, {"a": 1}, [2]), _job="j")
 
     assert list(map(json.loads, stamped)) == [
         {"_job": "j"},

@@ -1,0 +1,91 @@
+"""Responses that carry a job's data, for the API's routes and the dashboard's downloads."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any
+
+from fastapi import Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from crawlplatform.archive.storage import Storage
+from scheduler.export import json_lines
+from scheduler.services.exports import ExportFile
+from scheduler.store.database import Database
+from scheduler.store.jobs import jobs
+from scheduler.store.results import changes, items, logs
+
+# Scraped text must stay text, even if a browser would guess that it is HTML.
+NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
+LOG_POLL_SECONDS = 0.3
+
+
+def stream_lines(batches: Iterable[Sequence[str]]) -> StreamingResponse:
+    pieces = json_lines.join(batches)
+    return StreamingResponse(pieces, media_type=json_lines.MEDIA_TYPE, headers=NO_SNIFFING)
+
+
+def stream_objects(batches: Iterable[Sequence[Any]]) -> StreamingResponse:
+    return stream_lines([json.dumps(each) for each in batch] for batch in batches)
+
+
+def stream_export(file: ExportFile) -> StreamingResponse:
+    response = StreamingResponse(file.chunks, media_type=file.media_type, headers=NO_SNIFFING)
+    return as_attachment(response, file.name)
+
+
+def stream_items(db: Database, job_id: str, offset: int) -> StreamingResponse:
+    with db.read() as tx:
+        job = jobs.get(tx, job_id)
+        first = items.serial_at(tx, job, offset)
+    return stream_lines(items.iter_batches(db, job, first))
+
+
+def stream_changes(db: Database, job_id: str) -> StreamingResponse:
+    with db.read() as tx:
+        job = jobs.get(tx, job_id)
+        earlier = changes.predecessors(tx, job)
+    response = stream_objects(changes.between(db, job, earlier))
+    if earlier:
+        response.headers["Crawl-Compared-With"] = earlier[0].id
+    return response
+
+
+def stream_log(
+    db: Database, job_id: str, offset: int = 0, *, follow: bool = False
+) -> StreamingResponse:
+    with db.read() as tx:
+        jobs.get(tx, job_id)  # raises while the response can still be a 404
+    chunks = _log_chunks(db, job_id, offset, follow)
+    return StreamingResponse(chunks, media_type="text/plain", headers=NO_SNIFFING)
+
+
+def screenshot(db: Database, storage: Storage, job_id: str, name: str) -> Response:
+    with db.read() as tx:
+        folder = jobs.get(tx, job_id).folder
+    return Response(
+        storage.read(f"{folder}/{name}.png"), media_type="image/png", headers=NO_SNIFFING
+    )
+
+
+def as_attachment(response: StreamingResponse, name: str) -> StreamingResponse:
+    response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+    return response
+
+
+async def _log_chunks(db: Database, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:
+    def read() -> tuple[bool, bytes]:
+        with db.read() as tx:
+            job = jobs.get(tx, job_id)
+            return job.state.active, logs.read(tx, job, offset)
+
+    while True:
+        active, chunk = await run_in_threadpool(read)
+        if chunk:
+            offset += len(chunk)
+            yield chunk
+        elif follow and active:
+            await asyncio.sleep(LOG_POLL_SECONDS)
+        else:
+            return

@@ -1,0 +1,24 @@
+"""/api/alerts"""
+
+from fastapi import APIRouter
+
+from scheduler.api.dependencies import ADMIN, READ, Db, Limit, Offset, Settings
+from scheduler.services import alerts
+from scheduler.services.alerts import AlertView, ChannelTestResult
+from scheduler.services.paging import Page
+
+router = APIRouter(prefix="/api/alerts", tags=["alerts"], dependencies=[READ])
+
+
+@router.get("")
+def list_alerts(
+    db: Db, is_open: bool | None = None, limit: Limit = 100, cursor: Offset | None = None
+) -> Page[AlertView]:
+    """List alerts, newest first."""
+    return alerts.list_newest(db, limit, cursor, is_open=is_open)
+
+
+@router.post("/test", dependencies=[ADMIN])
+def test_channels(config: Settings) -> Page[ChannelTestResult]:
+    """Send a test message to each of this replica's CRAWL_ALERT_URLS."""
+    return Page(results=alerts.send_test(config))

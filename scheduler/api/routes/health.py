@@ -1,0 +1,110 @@
+"""Monitoring: /health, /metrics, and the routes that watchdogs and `crawlctl doctor` call."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeVar
+
+import anyio
+from fastapi import APIRouter, Response
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel
+
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.errors import UnavailableError
+from scheduler.api.dependencies import READ, AnyCaller, Db, OptionalBackend, Redis, Settings
+from scheduler.metrics import machines, traffic, workload
+from scheduler.policy.diagnosis import Check, ClusterLiveness
+from scheduler.services import diagnosis
+from scheduler.services.paging import Page
+from scheduler.store.cluster import domains, lease, nodes, proxies
+from scheduler.store.database import Database
+
+router = APIRouter(tags=["health"])
+
+T = TypeVar("T")
+
+CHECK_TIMEOUT_SECONDS = 4
+FAILURE_MESSAGES = {
+    "database": "the database does not answer",
+    "redis": "Redis does not answer",
+    "leader": "no scheduler leads",
+    "nodes": "no node is alive",
+}
+
+
+class HealthReport(BaseModel):
+    status: Literal["ok", "error"]
+    message: str
+    checks: dict[str, bool]
+
+
+@dataclass
+class Snapshot(Collector):
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+@router.get("/health", responses={503: {"model": HealthReport}})
+async def check_health(response: Response, db: Db, backend: OptionalBackend) -> HealthReport:
+    """Check the database, Redis, the leader and the nodes.
+
+    This route needs no token, so its answer names no host and no address.
+    """
+    checks = await _with_timeout(partial(_check_database, db)) or {"database": False}
+    if backend:
+        checks["redis"] = bool(await _with_timeout(partial(_check_redis, backend)))
+    if failures := [FAILURE_MESSAGES[name] for name, passed in checks.items() if not passed]:
+        response.status_code = 503
+        return HealthReport(status="error", message="; ".join(failures), checks=checks)
+    return HealthReport(status="ok", message="all is well", checks=checks)
+
+
+@router.get("/metrics", dependencies=[READ], response_class=Response)
+def read_metrics(db: Db, config: Settings, redis: Redis) -> Response:
+    """Return the whole cluster's metrics, for Prometheus. Every replica gives the same."""
+    with db.read() as tx:
+        families = [*workload.collect(tx), *machines.collect(tx)]
+        with_rules, pool = sorted(domains.rules(tx).domains), proxies.pool(tx, config.proxies)
+    if redis:
+        families += traffic.collect(redis, with_rules, pool)
+    return Response(generate_latest(Snapshot(families)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/api/pulse", include_in_schema=False)
+def report_to_watchdog(db: Db, config: Settings, _: AnyCaller) -> ClusterLiveness:
+    return diagnosis.watchdog_report(db, config)
+
+
+@router.get("/api/diagnosis", dependencies=[READ], include_in_schema=False)
+def diagnose(db: Db, config: Settings, redis: Redis) -> Page[Check]:
+    return Page(results=diagnosis.diagnose(db, config, redis))
+
+
+async def _with_timeout(check: Callable[[], T]) -> T | None:
+    """Run a check outside the shared thread pool, which a frozen database would exhaust."""
+    with anyio.move_on_after(CHECK_TIMEOUT_SECONDS):
+        own_thread = anyio.CapacityLimiter(1)
+        return await anyio.to_thread.run_sync(check, abandon_on_cancel=True, limiter=own_thread)
+    return None
+
+
+def _check_database(db: Database) -> dict[str, bool]:
+    try:
+        with db.read() as tx:
+            leader, alive = lease.current(tx), nodes.list_alive(tx)
+    except UnavailableError:
+        return {"database": False}
+    return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
+
+
+def _check_redis(backend: RedisBackend) -> bool:
+    try:
+        backend.ping()
+    except UnavailableError:
+        return False
+    return True

@@ -1,0 +1,94 @@
+"""/api/jobs"""
+
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from scheduler.api import responses
+from scheduler.api.dependencies import (
+    RATE_LIMITED_SUBMIT,
+    READ,
+    SUBMIT,
+    Db,
+    Limit,
+    Offset,
+    Settings,
+    Submitter,
+)
+from scheduler.policy.specs import JobId, JobSpec
+from scheduler.policy.states import State
+from scheduler.services import jobs
+from scheduler.services.job_views import JobView
+from scheduler.services.jobs import FailedUrl, JobUpdate
+from scheduler.services.paging import Page
+
+router = APIRouter(prefix="/api/jobs", tags=["jobs"], dependencies=[READ])
+
+
+class Submission(JobSpec):
+    id: JobId | None = Field(default=None, description="Give one to make the call repeatable.")
+
+
+@router.post("", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
+def submit_job(submission: Submission, db: Db, config: Settings, caller: Submitter) -> JobView:
+    return jobs.submit(db, config, caller.role, submission.job_spec(), submission.id)
+
+
+@router.get("")
+def list_jobs(
+    db: Db,
+    schedule: str | None = None,
+    project: str | None = None,
+    spider: str | None = None,
+    state: State | None = None,
+    limit: Limit = 100,
+    cursor: Offset | None = None,
+) -> Page[JobView]:
+    """List jobs, newest first."""
+    return jobs.list_newest(
+        db, limit, cursor, state, schedule=schedule, project=project, spider=spider
+    )
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, db: Db) -> JobView:
+    return jobs.get(db, job_id)
+
+
+@router.patch("/{job_id}", dependencies=[SUBMIT])
+def change_job(job_id: str, change: JobUpdate, db: Db, config: Settings) -> JobView:
+    """Change an active job's priority or, if it has a frontier or tasks, its number of workers."""
+    return jobs.update(db, config, job_id, change)
+
+
+@router.get("/{job_id}/failures")
+def list_failures(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[FailedUrl]:
+    """List the URLs that failed permanently, each with its cause."""
+    return jobs.list_failed_urls(db, job_id, limit, cursor)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, db: Db, caller: Submitter) -> JobView:
+    """A queued job is cancelled at once. A running job is asked to stop, and killed after 10 s."""
+    return jobs.cancel(db, caller, job_id)
+
+
+@router.post("/{job_id}/retry", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
+def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
+    """Submit a new job with the same spec and planned time, on the active release.
+
+    The retry of a replay is another replay.
+    """
+    return jobs.retry(db, caller.role, job_id)
+
+
+@router.get("/{job_id}/items", response_class=StreamingResponse)
+def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
+    """Stream the items as JSON lines, in the order that they were stored, from item `offset`."""
+    return responses.stream_items(db, job_id, offset)
+
+
+@router.get("/{job_id}/log", response_class=StreamingResponse)
+def stream_log(job_id: str, db: Db, offset: Offset = 0, follow: bool = False) -> StreamingResponse:
+    """Stream the log from a byte offset. With `follow`, the stream goes on until the job ends."""
+    return responses.stream_log(db, job_id, offset, follow=follow)

@@ -1,0 +1,178 @@
+"""The routes that nodes and attempts call. crawlplatform.protocol defines their messages."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+from crawlplatform.cluster.frontier import Frontier
+from crawlplatform.errors import InvalidError, UnavailableError
+from crawlplatform.protocol import (
+    PREFIX,
+    AttemptClaim,
+    ClaimReply,
+    Exit,
+    Heartbeat,
+    NodeOrders,
+    NodeStatus,
+    ProcessInfo,
+    Report,
+    Seeds,
+    TaskExchange,
+    TaskReply,
+    WorkUnits,
+)
+from scheduler.api.dependencies import (
+    NODE,
+    BearerToken,
+    Db,
+    OptionalArchive,
+    Redis,
+    SecretVault,
+    Settings,
+)
+from scheduler.credentials import token_of
+from scheduler.services import protocol
+from scheduler.store.jobs import attempts, replays, start_urls
+from scheduler.store.releases import releases
+from scheduler.store.results import items, logs
+from scheduler.store.tasks import task_claims
+
+router = APIRouter(prefix=PREFIX, include_in_schema=False)
+
+
+async def _body(request: Request, _: BearerToken) -> bytes:
+    return await request.body()
+
+
+Body = Annotated[bytes, Depends(_body)]
+Position = Annotated[int, Query(ge=0, lt=2**62)]
+Identifier = Annotated[str, Path(pattern=r"^[A-Za-z0-9_]{1,32}$")]
+
+
+@router.put("/nodes/{node_id}", dependencies=[NODE])
+def check_in(
+    node_id: Identifier, status: NodeStatus, db: Db, archive: OptionalArchive
+) -> NodeOrders:
+    return protocol.check_in(db, archive, node_id, status)
+
+
+@router.get("/releases/{release_id}/egg", dependencies=[NODE])
+def fetch_egg(release_id: str, db: Db) -> Response:
+    with db.read() as tx:
+        return Response(releases.read_egg(tx, release_id), media_type="application/zip")
+
+
+@router.post("/attempts/{attempt_id}/claim", dependencies=[NODE])
+def claim(
+    attempt_id: str, request: AttemptClaim, db: Db, config: Settings, vault: SecretVault
+) -> ClaimReply:
+    return protocol.claim(db, config, vault, attempt_id, request)
+
+
+@router.post("/attempts/{attempt_id}/heartbeat")
+def heartbeat(attempt_id: str, beat: Heartbeat, request: Request) -> Response:
+    """This has no dependencies and no response model, because they cost more than its SQL."""
+    state, token = request.app.state, token_of(request.method, request.headers.get)
+    reply = protocol.heartbeat(state.db, state.config, attempt_id, token, beat)
+    return Response(reply.model_dump_json(), media_type="application/json")
+
+
+@router.post("/attempts/{attempt_id}/items", status_code=204)
+def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: BearerToken) -> None:
+    lines = _lines(body)
+    with db.write() as tx:
+        job, _ = attempts.lock_running(tx, attempt_id, token)
+        items.append(tx, job, first, lines)
+
+
+@router.post("/attempts/{attempt_id}/frontier")
+def join_frontier(attempt_id: str, db: Db, redis: Redis, token: BearerToken) -> int:
+    if redis is None:
+        raise UnavailableError("this scheduler has no CRAWL_REDIS_URL")
+    with db.write() as tx:
+        job, attempt = attempts.lock_running(tx, attempt_id, token)
+        return attempts.join_frontier(tx, job, attempt, partial(Frontier, redis, job.id))
+
+
+@router.post("/attempts/{attempt_id}/units", status_code=204)
+def store_units(attempt_id: str, message: WorkUnits, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        attempts.store_units(tx, *attempts.lock_running(tx, attempt_id, token), message.units)
+
+
+@router.post("/attempts/{attempt_id}/seeds", status_code=204)
+def store_start_urls(attempt_id: str, message: Seeds, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        start_urls.save(tx, attempts.lock_running(tx, attempt_id, token)[0], message.entries)
+
+
+@router.get("/attempts/{attempt_id}/seeds")
+def read_start_urls(attempt_id: str, after: str, db: Db, token: BearerToken) -> Seeds:
+    with db.write() as tx:
+        job, _ = attempts.lock_running(tx, attempt_id, token)
+        return start_urls.page(tx, replays.source_of(tx, job), after)
+
+
+@router.post("/attempts/{attempt_id}/tasks")
+def exchange_tasks(
+    attempt_id: str, message: TaskExchange, db: Db, config: Settings, token: BearerToken
+) -> TaskReply:
+    with db.write() as tx:
+        job, attempt = attempts.lock_running(tx, attempt_id, token)
+        return task_claims.exchange(tx, job, attempt, message, config.task_timeout)
+
+
+@router.get("/attempts/{attempt_id}/tasks")
+def await_tasks(attempt_id: str, db: Db, token: BearerToken) -> bool:
+    return protocol.await_tasks(db, attempt_id, token)
+
+
+@router.put("/attempts/{attempt_id}/screenshots/{name}")
+def store_screenshot(
+    attempt_id: str,
+    name: Identifier,
+    body: Body,
+    db: Db,
+    archive: OptionalArchive,
+    token: BearerToken,
+) -> str:
+    return protocol.store_screenshot(db, archive, attempt_id, token, name, body)
+
+
+@router.post("/attempts/{attempt_id}/finish", status_code=204)
+def finish(attempt_id: str, report: Report, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        attempts.record_report(*attempts.lock_running(tx, attempt_id, token), report)
+
+
+# The node calls the three routes below. They describe the process and change none of the job's
+# results, so they are accepted even after the attempt has been replaced.
+
+
+@router.post("/attempts/{attempt_id}/process", status_code=204)
+def record_process(attempt_id: str, info: ProcessInfo, db: Db, token: BearerToken) -> None:
+    protocol.record_process(db, attempt_id, token, info)
+
+
+@router.post("/attempts/{attempt_id}/log", status_code=204)
+def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        logs.append(tx, *attempts.lock_authenticated(tx, attempt_id, token), start, body)
+
+
+@router.post("/attempts/{attempt_id}/exit", status_code=204)
+def record_exit(attempt_id: str, exit_info: Exit, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        attempts.record_exit(tx, *attempts.lock_authenticated(tx, attempt_id, token), exit_info)
+
+
+def _lines(body: bytes) -> list[str]:
+    # Split on "\n" alone: splitlines() would also cut at the U+2028 that JSON allows in a string.
+    try:
+        *lines, rest = body.decode().split("\n")
+    except UnicodeDecodeError:
+        raise InvalidError("body: items must be UTF-8") from None
+    if rest or b"\0" in body:
+        raise InvalidError("body: items must be JSON lines, each ended by a newline")
+    return lines

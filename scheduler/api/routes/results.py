@@ -1,0 +1,127 @@
+"""Getting data out: changes between jobs, a key's history, exports, feeds and webhooks."""
+
+import json
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict
+
+from scheduler.api import responses
+from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time
+from scheduler.api.responses import NO_SNIFFING
+from scheduler.services import exports
+from scheduler.services.job_views import JobView, view_job, view_jobs
+from scheduler.services.jobs import accept
+from scheduler.services.paging import Page
+from scheduler.store.jobs import jobs
+from scheduler.store.results import changes, data_checks, feeds, series, webhooks
+from scheduler.store.results.feeds import FeedCursor
+from scheduler.store.tables import Job
+
+router = APIRouter(prefix="/api", dependencies=[READ])
+
+Key = Annotated[list[str], Query(description="Repeat it for each field of the key.")]
+
+
+class WebhookView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    tries: int
+    error: str
+    next_at: datetime | None
+    """The time of the next try. Null once the receiver has accepted it."""
+
+
+@router.get("/jobs/{job_id}/changes", tags=["changes"], response_class=StreamingResponse)
+def stream_changes(job_id: str, db: Db) -> StreamingResponse:
+    """Stream JSON lines of `change`, `key` and `fields`.
+
+    The header Crawl-Compared-With names the previous good job, if there is one.
+    """
+    return responses.stream_changes(db, job_id)
+
+
+@router.get("/jobs/{job_id}/history", tags=["changes"], response_class=StreamingResponse)
+def stream_history(
+    job_id: str, key: Key, db: Db, since: Time | None = None, until: Time | None = None
+) -> StreamingResponse:
+    """Stream JSON lines of `as_of`, `job`, `complete` and `item`, oldest first.
+
+    There is a line for each good job of the same schedule. For a job that has no schedule, there
+    is a line for each good job of the same spider and arguments.
+    """
+    with db.read() as tx:
+        job = jobs.get(tx, job_id)
+    return responses.stream_objects(changes.history(db, job, key, since, until))
+
+
+@router.get("/schedules/{name}/latest", tags=["changes"])
+def get_latest(name: str, db: Db) -> JobView:
+    """Return the good job whose items are the most recent."""
+    with db.read() as tx:
+        return view_job(tx, series.latest_good(tx, name))
+
+
+@router.post("/jobs/{job_id}/accept", tags=["changes"], dependencies=[SUBMIT])
+def accept_job(job_id: str, db: Db) -> Page[JobView]:
+    """Accept an `unusual` job as the new normal. The answer lists the jobs that now succeed."""
+    return Page(results=accept(db, job_id))
+
+
+@router.post("/schedules/{name}/accept", tags=["changes"], dependencies=[SUBMIT])
+def accept_schedule(name: str, db: Db) -> Page[JobView]:
+    """Accept the schedule's latest `unusual` job as the new normal."""
+    with db.write() as tx:
+        job = data_checks.latest_unusual(tx, name)
+        return Page(results=view_jobs(tx, data_checks.accept(tx, job)))
+
+
+@router.get("/jobs/{job_id}/export", tags=["export"], response_class=StreamingResponse)
+def export_job(job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False) -> StreamingResponse:
+    return responses.stream_export(exports.export_job(db, job_id, kind, bom=bom))
+
+
+@router.get("/schedules/{name}/export", tags=["export"], response_class=StreamingResponse)
+def export_schedule(
+    name: str,
+    db: Db,
+    since: Time | None = None,
+    until: Time | None = None,
+    kind: Format = "jsonl",
+    bom: Bom = False,
+) -> StreamingResponse:
+    """Export each window's good job, oldest first. Each item gains `_job` and `_as_of`."""
+    return responses.stream_export(exports.export_schedule(db, name, since, until, kind, bom=bom))
+
+
+@router.get("/schedules/{name}/feed", tags=["data out"], response_class=Response)
+def read_feed(name: str, db: Db, cursor: str = "", limit: Limit = 1000) -> Response:
+    """Return the items of the schedule's good jobs, in the order that the jobs succeeded.
+
+    Each result has `cursor`, `job`, `as_of`, `replay_of`, `complete` and `item`. An empty page
+    means that there is nothing new yet, and its `next` is the cursor to come back with.
+    """
+    with db.read() as tx:
+        series.require_for_schedule(tx, name)
+        found = feeds.read(tx, name, FeedCursor.parse(cursor) if cursor else None, limit)
+    entries = [_entry(found[0], *row) for row in found[1]] if found else []
+    next_cursor = str(found[1][-1][0]) if found else cursor or None
+    body = f'{{"results":[{",".join(entries)}],"next":{json.dumps(next_cursor)}}}'
+    return Response(body, media_type="application/json", headers=NO_SNIFFING)
+
+
+@router.get("/jobs/{job_id}/webhooks", tags=["data out"])
+def list_webhooks(job_id: str, db: Db) -> Page[WebhookView]:
+    with db.read() as tx:
+        found = webhooks.for_job(tx, jobs.get(tx, job_id))
+    return Page(results=list(map(WebhookView.model_validate, found)))
+
+
+def _entry(job: Job, cursor: FeedCursor, line: str) -> str:
+    """Build one result of a feed as JSON, without parsing the stored item."""
+    about = {"job": job.id, "as_of": job.as_of_text, "replay_of": job.replay_of}
+    head = json.dumps({"cursor": str(cursor), **about, "complete": job.complete})
+    return f'{head[:-1]}, "item": {line}}}'

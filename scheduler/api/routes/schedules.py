@@ -1,0 +1,115 @@
+"""/api/schedules, /api/apply, /api/coverage, and /api/cron, which previews a cron line."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings, Time
+from scheduler.policy.specs import Name, ScheduleSpec
+from scheduler.policy.timing import CronTrigger
+from scheduler.services import coverage, schedules
+from scheduler.services.apply import ApplyResult, CrawlFile, apply_file
+from scheduler.services.coverage import Coverage, Window
+from scheduler.services.job_views import JobView
+from scheduler.services.paging import Page
+from scheduler.services.schedules import ScheduleView
+
+router = APIRouter(prefix="/api", dependencies=[READ])
+
+
+class ScheduleBody(ScheduleSpec):
+    """A spec. The fields that GET adds are ignored, so its answer can be edited and put back."""
+
+    name: str | None = None
+    description: str | None = None
+    next_at: str | None = None
+
+    def spec(self) -> ScheduleSpec:
+        return ScheduleSpec(**self.model_dump(include=set(ScheduleSpec.model_fields)))
+
+
+class CronPreview(BaseModel):
+    times: list[datetime]
+    description: str
+
+
+@router.get("/schedules", tags=["schedules"])
+def list_schedules(db: Db, limit: Limit = 100, cursor: str = "") -> Page[ScheduleView]:
+    return schedules.list_by_name(db, limit, cursor)
+
+
+@router.get("/schedules/{name}", tags=["schedules"])
+def get_schedule(name: str, db: Db) -> ScheduleView:
+    return schedules.get(db, name)
+
+
+@router.put("/schedules/{name}", tags=["schedules"], dependencies=[ADMIN])
+def put_schedule(name: Name, body: ScheduleBody, db: Db, config: Settings) -> ScheduleView:
+    return schedules.save(db, config, name, body.spec())
+
+
+@router.delete("/schedules/{name}", tags=["schedules"], status_code=204, dependencies=[ADMIN])
+def delete_schedule(name: str, db: Db) -> None:
+    """Remove a schedule. Its jobs, items and coverage are kept."""
+    schedules.remove(db, name)
+
+
+@router.post("/schedules/{name}/pause", tags=["schedules"], dependencies=[ADMIN])
+def pause_schedule(name: str, db: Db) -> ScheduleView:
+    return schedules.set_paused(db, name, paused=True)
+
+
+@router.post("/schedules/{name}/resume", tags=["schedules"], dependencies=[ADMIN])
+def resume_schedule(name: str, db: Db) -> ScheduleView:
+    return schedules.set_paused(db, name, paused=False)
+
+
+@router.post("/schedules/{name}/run", tags=["schedules"], status_code=201, dependencies=[SUBMIT])
+def run_schedule(name: str, db: Db) -> JobView:
+    """Run a schedule now, even if it is paused. The answer is 409 if it has an active job."""
+    return schedules.run_now(db, name)
+
+
+@router.post("/apply", tags=["schedules"], dependencies=[ADMIN])
+def apply(
+    file: CrawlFile, db: Db, config: Settings, dry_run: bool = False, prune: bool = False
+) -> ApplyResult:
+    """Apply all of a crawl.toml or none of it.
+
+    `prune` removes what the file does not list, but only in the sections that the file has.
+    """
+    return apply_file(db, config, file, dry_run=dry_run, prune=prune)
+
+
+@router.get("/cron", tags=["schedules"])
+def preview_cron(
+    expr: Annotated[str, Query(max_length=500)],
+    timezone: Annotated[str, Query(max_length=64)] = "UTC",
+    after: Time | None = None,
+    count: Annotated[int, Query(ge=1, le=100)] = 5,
+) -> CronPreview:
+    cron = CronTrigger(expr, timezone, field="expr")
+    times = islice(cron.times_after(after or datetime.now(UTC)), count)
+    return CronPreview(times=list(times), description=cron.description)
+
+
+@router.get("/coverage", tags=["coverage"])
+def summarize_coverage(
+    db: Db, since: Time | None = None, limit: Limit = 100, cursor: str = ""
+) -> Page[Coverage]:
+    """Count each schedule's windows by outcome. `since` defaults to a day ago.
+
+    Removed schedules that have windows in that period do not count towards `limit`.
+    """
+    return coverage.summarize(db, since, limit, cursor)
+
+
+@router.get("/coverage/{name}", tags=["coverage"])
+def list_windows(
+    name: str, db: Db, since: Time | None = None, limit: Limit = 100, cursor: Time | None = None
+) -> Page[Window]:
+    """List a schedule's windows, newest first."""
+    return coverage.list_windows(db, name, limit, cursor, since)

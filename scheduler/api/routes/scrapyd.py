@@ -1,0 +1,235 @@
+"""scrapyd's API, for the whole cluster. Unlike scrapyd's, its errors have an error status."""
+
+import math
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Query, Request
+from pydantic import BaseModel, Field
+from starlette.datastructures import FormData, UploadFile
+
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.api.dependencies import (
+    ADMIN,
+    RATE_LIMITED_SUBMIT,
+    READ,
+    Db,
+    SecretVault,
+    Settings,
+    Submitter,
+)
+from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
+from scheduler.policy.states import State
+from scheduler.services.deploy import deploy
+from scheduler.services.jobs import submit
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts, jobs, stats
+from scheduler.store.releases import releases
+from scheduler.store.tables import Job
+
+router = APIRouter(tags=["scrapyd"], dependencies=[READ])
+
+M = TypeVar("M", bound=BaseModel)
+ScrapydReply = dict[str, Any]
+
+MAX_ACTIVE_LISTED = 1000
+MAX_FINISHED_COUNTED = 10_000
+MAX_FINISHED_LISTED = 100
+PHASES = {State.QUEUED: "pending", State.RUNNING: "running"}
+
+
+async def _form(request: Request) -> AsyncIterator[FormData]:
+    """Read the form after the token is accepted. As in scrapyd, the query string counts too."""
+    async with request.form() as form:
+        yield FormData([*request.query_params.multi_items(), *form.multi_items()])
+
+
+ScrapydForm = Annotated[FormData, Depends(_form)]
+
+
+class ProjectForm(BaseModel):
+    project: Name
+
+
+class VersionForm(ProjectForm):
+    version: Version
+
+
+class CancelForm(ProjectForm):
+    job: Key
+
+
+class UploadForm(VersionForm):
+    candidate: bool = False
+
+
+class ScheduleForm(ProjectForm):
+    spider: str
+    version: Version | None = Field(default=None, alias="_version")
+    jobid: JobId | None = None
+    priority: float = Field(default=0, allow_inf_nan=False)
+
+
+@router.post("/addversion.json", dependencies=[ADMIN])
+def add_version(form: ScrapydForm, db: Db, config: Settings, vault: SecretVault) -> ScrapydReply:
+    """The form has `project`, `version` and the file `egg`.
+
+    With `candidate=true` the release is not activated, and can be verified under /api/releases.
+    """
+    fields, egg = _parse(UploadForm, form), form.get("egg")
+    if not isinstance(egg, UploadFile):
+        raise InvalidError("egg: send it as a file; with curl, that is -F egg=@path")
+    project, version, timeout = fields.project, fields.version, config.deploy_timeout
+    release = deploy(
+        db, vault, project, version, egg.file.read(), timeout, candidate=fields.candidate
+    )
+    return _ok(project=project, version=version, spiders=len(release.spiders), release=release.id)
+
+
+@router.post("/schedule.json", dependencies=[RATE_LIMITED_SUBMIT])
+def schedule(form: ScrapydForm, db: Db, config: Settings, caller: Submitter) -> ScrapydReply:
+    """Submit a job for the form's `project` and `spider`.
+
+    The form may also have `_version`, `jobid`, `priority` and `setting`. Any other field is an
+    argument for the spider.
+    """
+    fields = _parse(ScheduleForm, form)
+    reserved = {"project", "spider", "_version", "jobid", "priority", "setting"}
+    spec = JobSpec.model_validate(
+        {
+            "project": fields.project,
+            "spider": fields.spider,
+            "priority": math.ceil(fields.priority),
+            "settings": dict(map(_setting, form.getlist("setting"))),
+            "args": {name: form.getlist(name)[0] for name in form if name not in reserved},
+        }
+    )
+    return _ok(jobid=submit(db, config, caller.role, spec, fields.jobid, fields.version).id)
+
+
+@router.post("/cancel.json")
+def cancel(form: ScrapydForm, db: Db, caller: Submitter) -> ScrapydReply:
+    """The form has `project` and `job`. `prevstate` is null if the job had already ended."""
+    fields = _parse(CancelForm, form)
+    with db.write() as tx:
+        job = _job(tx, fields.job, fields.project)
+        before = PHASES.get(job.state)
+        try:
+            attempts.cancel(tx, job.id, caller.name)
+        except ConflictError:
+            before = None
+    return _ok(prevstate=before)
+
+
+@router.post("/delversion.json", dependencies=[ADMIN])
+def delete_version(form: ScrapydForm, db: Db) -> ScrapydReply:
+    fields = _parse(VersionForm, form)
+    with db.write() as tx:
+        releases.remove(tx, fields.project, fields.version)
+    return _ok()
+
+
+@router.post("/delproject.json", dependencies=[ADMIN])
+def delete_project(form: ScrapydForm, db: Db) -> ScrapydReply:
+    with db.write() as tx:
+        releases.remove(tx, _parse(ProjectForm, form).project)
+    return _ok()
+
+
+@router.get("/daemonstatus.json")
+def daemon_status(db: Db) -> ScrapydReply:
+    """Count the jobs. As in scrapyd, `finished` has a ceiling, which here is 10,000."""
+    with db.read() as tx:
+        counts, finished = stats.count_active(tx), stats.count_ended(tx, MAX_FINISHED_COUNTED)
+    return _ok(pending=counts[State.QUEUED], running=counts[State.RUNNING], finished=finished)
+
+
+@router.get("/status.json")
+def job_status(job: str, db: Db, project: str | None = None) -> ScrapydReply:
+    with db.read() as tx:
+        try:
+            return _ok(currstate=PHASES.get(_job(tx, job, project).state, "finished"))
+        except NotFoundError:
+            return _ok(currstate=None)
+
+
+@router.get("/listprojects.json")
+def list_project_names(db: Db) -> ScrapydReply:
+    with db.read() as tx:
+        return _ok(projects=[release.project for release in releases.list_active(tx)])
+
+
+@router.get("/listversions.json")
+def list_versions(project: str, db: Db) -> ScrapydReply:
+    """List versions, oldest first. The active one is last, where scrapyd's clients expect it."""
+    with db.read() as tx:
+        active = releases.get(tx, project)
+        others = [each for each in reversed(releases.history(tx, project)) if each is not active]
+    return _ok(versions=[release.version for release in (*others, active)])
+
+
+@router.get("/listspiders.json")
+def list_spiders(
+    project: str, db: Db, version: Annotated[str | None, Query(alias="_version")] = None
+) -> ScrapydReply:
+    with db.read() as tx:
+        return _ok(spiders=releases.get(tx, project, version).spiders)
+
+
+@router.get("/listjobs.json")
+def list_scrapyd_jobs(db: Db, project: str | None = None) -> ScrapydReply:
+    """List the newest 1,000 pending jobs, 1,000 running jobs and 100 finished jobs."""
+    phases = {
+        "pending": ([State.QUEUED], MAX_ACTIVE_LISTED),
+        "running": ([State.RUNNING], MAX_ACTIVE_LISTED),
+        "finished": ([state for state in State if not state.active], MAX_FINISHED_LISTED),
+    }
+    listed = {}
+    with db.read() as tx:
+        if project is not None:
+            releases.get(tx, project)
+        for phase, (states, limit) in phases.items():
+            found = jobs.list_newest(tx, limit=limit, states=states, project=project)
+            pids = {each.job_number: each.pid for each in attempts.for_jobs(tx, found)}
+            listed[phase] = [_entry(job, pids.get(job.number)) for job in found]
+    return _ok(**listed)
+
+
+def _entry(job: Job, pid: int | None) -> ScrapydReply:
+    times = {"start_time": job.started_at or job.finished_at, "end_time": job.finished_at}
+    return {
+        "id": job.id,
+        "project": job.project,
+        "spider": job.spider,
+        "version": job.version,
+        "args": job.spec.args,
+        "settings": job.spec.settings,
+        "pid": pid,
+        **{name: f"{time:%Y-%m-%d %H:%M:%S.%f}" for name, time in times.items() if time},
+        "log_url": f"/api/jobs/{job.id}/log",
+        "items_url": f"/api/jobs/{job.id}/items",
+        "state": job.state,
+        "reason": job.reason,
+    }
+
+
+def _job(tx: Transaction, job_or_attempt: str, project: str | None) -> Job:
+    job = jobs.get(tx, attempts.job_id_of(job_or_attempt))
+    if project not in (None, job.project):
+        raise NotFoundError(f"job: {job.id} belongs to the project {job.project}, not {project}")
+    return job
+
+
+def _setting(pair: object) -> tuple[str, str]:
+    if not isinstance(pair, str) or "=" not in pair:
+        raise InvalidError("setting: write each as NAME=VALUE")
+    name, _, value = pair.partition("=")
+    return name, value
+
+
+def _parse(model: type[M], form: FormData) -> M:
+    return model.model_validate(dict(form))
+
+
+def _ok(**fields: object) -> ScrapydReply:
+    return {"status": "ok", "node_name": "cluster", **fields}

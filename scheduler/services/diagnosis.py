@@ -1,0 +1,181 @@
+"""The checks behind `crawlctl doctor`, and the figures that watchdogs poll."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import urllib3
+from urllib3.exceptions import HTTPError
+
+from crawlplatform import __version__
+from crawlplatform.client import CONNECT_SECONDS, root_cause
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.cluster.connection import Connection
+from crawlplatform.errors import UnavailableError
+from scheduler.config import Config
+from scheduler.policy.diagnosis import Check, ClusterLiveness, NodeLiveness, error, ok, warning
+from scheduler.policy.units import show_size
+from scheduler.store.alerts import alerts, outbox
+from scheduler.store.cluster import lease, nodes, replicas
+from scheduler.store.database import Database, Transaction
+from scheduler.store.jobs import stats
+from scheduler.store.releases import releases
+from scheduler.store.tables import Node
+
+RESCUE_MARGIN = timedelta(minutes=1)
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+MAX_ALERTS = 10
+
+
+def watchdog_report(db: Database, config: Config) -> ClusterLiveness:
+    with db.read() as tx:
+        return ClusterLiveness(
+            now=tx.now,
+            nodes={
+                node.id: NodeLiveness(alive=nodes.is_alive(tx, node), draining=node.draining)
+                for node in nodes.list_all(tx)
+            },
+            cron_lag_seconds=stats.cron_lag(tx).total_seconds(),
+            unrescued_attempts=stats.silent_attempts(tx, config.lost_after + RESCUE_MARGIN),
+        )
+
+
+def diagnose(db: Database, config: Config, redis: Connection | None) -> list[Check]:
+    with db.read() as tx:
+        checks = [*_schedulers(tx), *_nodes(tx), *_projects(tx), *_alerts(tx, config)]
+        alive = nodes.list_alive(tx)
+    return [*checks, *_reachability(alive), *_redis(redis), *_archive(config)]
+
+
+def _schedulers(tx: Transaction) -> Iterator[Check]:
+    alive, backend = replicas.list_alive(tx), tx.dialect
+    yield ok("database", f"It is {backend}, and holds {show_size(tx.size())}.")
+    if lease.current(tx):
+        yield ok("schedulers", f"One leads, of {len(alive)} alive.")
+    else:
+        yield error(
+            "schedulers", "No scheduler leads.", "If that lasts over 10 s, read their logs."
+        )
+    if len(alive) > 1 and backend == "sqlite":
+        finding = "Several schedulers share SQLite, where one that freezes blocks the others."
+        yield warning("database", finding, "Move to PostgreSQL with `crawlctl db copy`.")
+    if len(versions := {each.version for each in alive}) > 1:
+        finding = f"The schedulers run versions {', '.join(sorted(versions))}."
+        yield warning("schedulers", finding, "Finish the upgrade.")
+    for name in alive[0].fingerprints if alive else ():
+        own = alive[0].fingerprints[name]
+        if different := [each.name for each in alive if each.fingerprints.get(name, own) != own]:
+            finding = f"{alive[0].name} and {different[0]} differ in {name}."
+            yield error("schedulers", finding, "Give them all the same value, and restart them.")
+
+
+def _nodes(tx: Transaction) -> Iterator[Check]:
+    alive = nodes.list_alive(tx)
+    if available := [node for node in alive if not nodes.unavailable_reason(tx, node)]:
+        yield ok(
+            "nodes",
+            f"{len(available)} can take jobs, with {sum(n.slots for n in available)} slots.",
+        )
+    else:
+        yield error("nodes", "No node takes jobs.", "`crawlctl nodes add` prints how to start one.")
+    for node in nodes.list_all(tx):
+        if node in alive:
+            yield from _node(tx, node)
+        elif not node.draining:
+            fix = f"Start it, or take it off the list with `crawlctl nodes rm {node.name}`."
+            yield error("nodes", f"{node.name} is dead.", fix)
+
+
+def _node(tx: Transaction, node: Node) -> Iterator[Check]:
+    if node.draining:
+        yield warning(
+            "nodes", f"{node.name} is draining.", f"Run `crawlctl nodes resume {node.name}`."
+        )
+    elif obstacle := nodes.unavailable_reason(tx, node):
+        yield error("nodes", f"{node.name} {obstacle}.", "Check that machine, and read its log.")
+    if node.archive_problem:
+        yield warning(
+            "archive", f"{node.name} cannot use the archive.", f"There, {node.archive_problem}."
+        )
+    for why in node.missing_libraries.values():
+        fix = "Check that pip works on that machine."
+        yield warning("nodes", f"{node.name} lacks a release's libraries, and {why}.", fix)
+    if node.version != __version__:
+        finding = f"{node.name} runs {node.version}, and this scheduler {__version__}."
+        yield warning("nodes", finding, "Finish the upgrade.")
+
+
+def _reachability(alive: Sequence[Node]) -> Iterator[Check]:
+    """Check that this scheduler can reach each node. One that reports in may be firewalled."""
+
+    def problem(node: Node) -> str:
+        try:
+            urllib3.request("HEAD", node.url, retries=False, timeout=CONNECT_SECONDS)
+        except HTTPError as failure:
+            return root_cause(failure)
+        return ""
+
+    with ThreadPoolExecutor(50) as threads:
+        for node, cause in zip(alive, threads.map(problem, alive), strict=True):
+            if cause:
+                finding = f"This scheduler cannot reach {node.name} at {node.url} ({cause})."
+                yield error("nodes", finding, "Open that port, or set its --host and --public-url.")
+
+
+def _projects(tx: Transaction) -> Iterator[Check]:
+    if active := releases.list_active(tx):
+        yield ok("projects", f"{len(active)} deployed.")
+    else:
+        yield warning("projects", "No project is deployed.", "Run `crawlctl deploy`.")
+
+
+def _alerts(tx: Transaction, config: Config) -> Iterator[Check]:
+    if not config.alert_urls:
+        yield warning(
+            "alerts",
+            "No channel is set, so alerts go nowhere.",
+            "Set CRAWL_ALERT_URLS on the schedulers.",
+        )
+    elif count := outbox.count_undelivered(tx):
+        yield error("alerts", f"{count:,} could not be sent.", "`crawlctl alerts test` says why.")
+    else:
+        yield ok("alerts", f"They go to {', '.join(each.name for each in config.alert_urls)}.")
+    if config.alert_urls and urlsplit(config.url or "").hostname in LOOPBACK:
+        fix = "Put the address that a phone can reach first in the schedulers' CRAWL_URL."
+        yield warning("alerts", f"The links in alerts lead to {config.url}.", fix)
+    for alert in alerts.list_newest(tx, is_open=True, limit=MAX_ALERTS):
+        yield warning("alerts", f"{alert.title}. {alert.cause}", f"See {config.url}{alert.page}")
+
+
+def _redis(redis: Connection | None) -> Iterator[Check]:
+    if redis is None:
+        finding = "There is no Redis, so each job has a domain's whole limit, and none can resume."
+        yield warning("redis", finding, "Install redis-server, or set CRAWL_REDIS_URL.")
+        return
+    try:
+        RedisBackend(redis).ping()
+        info = redis.info()
+    except UnavailableError as failure:
+        yield error(
+            "redis", str(failure), "Start it or make room in it, and check CRAWL_REDIS_URL."
+        )
+        return
+    used, max_memory = info["used_memory"], info.get("maxmemory", 0)
+    yield ok("redis", f"It answers, and uses {show_size(used)}.")
+    if max_memory and info.get("maxmemory_policy") != "noeviction":
+        finding = "It evicts keys when it is full, and so would drop queued requests."
+        yield error("redis", finding, "Set maxmemory-policy noeviction.")
+    if max_memory and used > 0.9 * max_memory:
+        yield warning(
+            "redis", f"It is near its limit of {show_size(max_memory)}.", "Raise maxmemory."
+        )
+    if not info.get("aof_enabled"):
+        finding = "It keeps no log on disk, so crawls start over when it restarts."
+        yield warning("redis", finding, "Set appendonly yes.")
+
+
+def _archive(config: Config) -> Iterator[Check]:
+    if not config.archive_url:
+        finding = "There is no archive, so no job can be replayed."
+        yield warning("archive", finding, "Set CRAWL_ARCHIVE_URL on the schedulers.")

@@ -1,0 +1,151 @@
+"""A job as the API and the dashboard show it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from crawlplatform.protocol import Exit
+from scheduler.policy.placement import NodeCapacity, explain_wait
+from scheduler.policy.specs import JobSpec
+from scheduler.policy.states import Reason, State, WaitReason
+from scheduler.policy.units import show_duration
+from scheduler.store.cluster import nodes
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import attempts
+from scheduler.store.tables import Attempt, Job
+
+
+class AttemptView(BaseModel):
+    id: str
+    number: int
+    node: str
+    pid: int | None
+    state: State
+    reason: Reason | None
+    message: str
+    warning: str
+    started_at: datetime | None
+    finished_at: datetime | None
+    exit_code: int | None
+    signal: str | None
+    cpu_seconds: float | None
+    peak_memory: int | None
+    """In bytes. This and ``cpu_seconds`` cover the whole process tree."""
+
+
+class TaskProgress(BaseModel):
+    """A running job's progress through its tasks, at its mean rate so far."""
+
+    tasks_a_second: float
+    seconds_left: int
+
+
+class JobView(BaseModel):
+    id: str
+    project: str
+    spider: str
+    version: str | None
+    schedule: str | None
+    state: State
+    reason: Reason | WaitReason | None
+    message: str
+    complete: bool
+    ignores_robots: bool
+    """Whether the job's project or settings have opted out of robots.txt."""
+    items: int
+    tasks: dict[State, int]
+    """The number of tasks in each state. It is empty for a job that has no tasks."""
+    progress: TaskProgress | None
+    replay_of: str | None
+    """For a replay, the id of the job whose archive it reads."""
+    planned_at: datetime | None
+    as_of: datetime
+    """The time that the items describe: when the job, or the job that it replays, was due."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: list[AttemptView]
+    spec: JobSpec
+
+
+COMPUTED = {"attempts", "tasks", "progress"}
+
+
+def view_job(tx: Transaction, job: Job) -> JobView:
+    return view_jobs(tx, [job])[0]
+
+
+def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
+    by_job = defaultdict(list)
+    for attempt in attempts.for_jobs(tx, jobs):
+        by_job[attempt.job_number].append(attempt)
+    capacities = nodes.capacities(tx) if any(job.state == State.QUEUED for job in jobs) else []
+    return [_job_view(tx, job, by_job[job.number], capacities) for job in jobs]
+
+
+def _job_view(
+    tx: Transaction, job: Job, job_attempts: list[Attempt], capacities: list[NodeCapacity]
+) -> JobView:
+    fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - COMPUTED}
+    fields["tasks"] = job.task_counts.by_state() if job.task_counts else {}
+    fields["progress"] = _progress(tx, job)
+    if job.state == State.QUEUED:
+        fields["reason"], fields["message"] = _wait_reason(tx, job, job_attempts, capacities)
+    elif job.state == State.RUNNING:
+        fields["reason"], fields["message"] = None, _running_message(job, job_attempts)
+    return JobView(
+        **fields, attempts=[_attempt_view(each) for each in job_attempts if each.started_at]
+    )
+
+
+def _progress(tx: Transaction, job: Job) -> TaskProgress | None:
+    if not (job.state.active and job.started_at and job.task_counts and job.task_counts.ended):
+        return None
+    rate = job.task_counts.ended / max((tx.now - job.started_at).total_seconds(), 1)
+    return TaskProgress(
+        tasks_a_second=round(rate, 3), seconds_left=round(job.task_counts.open / rate)
+    )
+
+
+def _running_message(job: Job, job_attempts: list[Attempt]) -> str:
+    running = [attempt for attempt in job_attempts if attempt.state == State.RUNNING]
+    if all(attempt.reason for attempt in running):
+        return f"Stopping. {job.message if job.is_ending or not running else running[-1].message}"
+    node_names = ", ".join(sorted({attempt.node for attempt in running}))
+    prefix = f"{len(running)} of {job.workers} workers on" if job.workers > 1 else "On"
+    return f"{prefix} {node_names}. {max(attempt.waiting for attempt in running)}".strip()
+
+
+def _wait_reason(
+    tx: Transaction, job: Job, job_attempts: list[Attempt], capacities: list[NodeCapacity]
+) -> tuple[WaitReason, str]:
+    if job_attempts and job_attempts[-1].state == State.QUEUED:
+        return WaitReason.START, f"Waiting for {job_attempts[-1].node} to start it."
+    if job.not_before > tx.now:
+        retry = f"retry {job.failures} of {job.spec.retries}"
+        what = "its next worker" if job.is_resumable else retry
+        pause = show_duration(job.not_before - tx.now)
+        return WaitReason.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
+    return explain_wait(capacities, job.required_labels)
+
+
+def _attempt_view(attempt: Attempt) -> AttemptView:
+    exit_info: Exit | None = attempt.exit_info
+    return AttemptView(
+        id=attempt.id,
+        number=attempt.number,
+        node=attempt.node,
+        pid=attempt.pid,
+        state=attempt.state,
+        reason=attempt.reason,
+        message=attempt.message,
+        warning=attempt.warning,
+        started_at=attempt.started_at,
+        finished_at=attempt.finished_at,
+        exit_code=exit_info.code if exit_info else None,
+        signal=exit_info.signal if exit_info else None,
+        cpu_seconds=exit_info.cpu_seconds if exit_info else None,
+        peak_memory=exit_info.peak_memory if exit_info else None,
+    )

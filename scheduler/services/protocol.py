@@ -1,0 +1,136 @@
+"""What the scheduler answers to nodes and attempts, where that takes more than one store call."""
+
+import time
+
+from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.protocol import (
+    AttemptClaim,
+    ClaimReply,
+    Heartbeat,
+    HeartbeatReply,
+    Launch,
+    NodeOrders,
+    NodeStatus,
+    ProcessInfo,
+)
+from crawlplatform.rules.domain_rules import Rules
+from scheduler.archive import Archive
+from scheduler.config import Config
+from scheduler.policy import liveness
+from scheduler.policy.units import parse_size
+from scheduler.store.auth import secrets
+from scheduler.store.cluster import domains, nodes, proxies
+from scheduler.store.database import Database, Transaction
+from scheduler.store.jobs import attempts, heartbeats, replays
+from scheduler.store.releases import releases
+from scheduler.store.results import logs
+from scheduler.store.tables import Release
+from scheduler.vault import Vault
+
+LONG_POLL_SECONDS = 1.0
+POLL_INTERVAL_SECONDS = 0.04
+
+
+def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeStatus) -> NodeOrders:
+    with db.write() as tx:
+        active = releases.list_active(tx)
+        nodes.check_in(tx, node_id, status, active)
+        return NodeOrders(
+            releases=list(map(releases.reference, active)),
+            stop=nodes.attempts_to_stop(tx, status.attempts),
+            archive=archive.reference if archive else None,
+        )
+
+
+def claim(
+    db: Database, config: Config, vault: Vault, attempt_id: str, request: AttemptClaim
+) -> ClaimReply:
+    with db.write() as tx:
+        job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
+        release = tx.find(Release, Release.id == job.release_id)
+        rules, source = _rules(tx, config), replays.source_of(tx, job)
+        try:
+            values, obstacle = secrets.values(tx, vault, job.project, job.spec.secrets), ""
+        except InvalidError as error:
+            values, obstacle = {}, str(error)
+    if release is None:  # it was removed just as the job was submitted, so the attempt is lost
+        raise ConflictError(f"version {job.version} of {job.project} has been removed")
+    launch = Launch(
+        attempt_id=attempt.id,
+        attempt_number=attempt.number,
+        job_id=job.id,
+        project=job.project,
+        spider=job.spider,
+        args=job.spec.args,
+        settings=job.spec.settings,
+        planned_at=job.planned_at,
+        heartbeat_seconds=liveness.heartbeat_interval(config.lost_after).total_seconds(),
+        grace_seconds=liveness.STOP_GRACE.total_seconds(),
+        redis_url=config.redis_url,
+        rules=rules,
+        bot_name=config.bot_name,
+        on_frontier=job.on_frontier,
+        user_agents=config.user_agents,
+        engine=job.spec.engine,
+        proxy=job.spec.proxy,
+        screenshot=job.spec.screenshot,
+        allow_networks=config.allow_networks,
+        batch_size=job.spec.batch_size if job.task_counts else 0,
+        idle_seconds=config.page_idle.total_seconds() if job.on_demand else 0,
+        archive_url=config.archive_url if source.spec.archive else None,
+        record_to=job.folder if job.spec.archive else None,
+        replay_from=source.folder if job.replay_of else None,
+        is_trial=job.is_verification,
+        secrets=values,
+    )
+    return ClaimReply(
+        launch=launch,
+        release=releases.reference(release),
+        memory_bytes=parse_size(job.spec.memory),
+        obstacle=obstacle,
+    )
+
+
+def heartbeat(
+    db: Database, config: Config, attempt_id: str, token: str, beat: Heartbeat
+) -> HeartbeatReply:
+    with db.write() as tx:
+        heartbeats.record(tx, attempt_id, token, beat)
+        has_stale_rules = beat.rules_revision != domains.revision(tx)
+        return HeartbeatReply(rules=_rules(tx, config) if has_stale_rules else None)
+
+
+def await_tasks(db: Database, attempt_id: str, token: str) -> bool:
+    """Wait for a queued task. This polls, because a task may arrive through another replica."""
+    deadline = time.monotonic() + LONG_POLL_SECONDS
+    while time.monotonic() < deadline:
+        with db.read() as tx:
+            if attempts.has_queued_tasks(tx, attempt_id, token):
+                return True
+        time.sleep(POLL_INTERVAL_SECONDS)
+    return False
+
+
+def store_screenshot(
+    db: Database, archive: Archive | None, attempt_id: str, token: str, name: str, png: bytes
+) -> str:
+    """Return the screenshot's path in the API, or an empty string if there is no archive."""
+    with db.write() as tx:
+        job, _ = attempts.lock_running(tx, attempt_id, token)
+        if archive is None:
+            return ""
+        job.has_archive = True  # set before writing, so that retention knows of every file
+    archive.storage.write(f"{job.folder}/{name}.png", png)
+    return f"/api/jobs/{job.id}/screenshots/{name}.png"
+
+
+def record_process(db: Database, attempt_id: str, token: str, info: ProcessInfo) -> None:
+    with db.write() as tx:
+        job, attempt = attempts.lock_authenticated(tx, attempt_id, token)
+        if info.warning != attempt.warning:
+            logs.append_scheduler_line(tx, job, f"warning: {info.warning}")
+        attempt.pid, attempt.warning = info.pid, info.warning
+
+
+def _rules(tx: Transaction, config: Config) -> Rules:
+    return domains.rules(tx).model_copy(update={"proxies": proxies.pool(tx, config.proxies)})

@@ -1,0 +1,83 @@
+"""Listing, rolling back, verifying and activating a project's releases."""
+
+from datetime import datetime
+
+from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel
+
+from crawlplatform import __version__
+from scheduler.services.job_views import JobView, view_job
+from scheduler.store.database import Database
+from scheduler.store.releases import releases, verification
+from scheduler.store.tables import Release
+
+
+class ReleaseView(BaseModel):
+    id: str
+    project: str
+    version: str
+    active: bool
+    spiders: list[str]
+    addons: dict[str, int]
+    pins: list[str]
+    """The libraries that are installed for the release."""
+    runtime: str
+    """The version of the egg's own copy of crawlplatform. Empty if it uses the node's copy."""
+    has_older_runtime: bool
+    sha256: str
+    size: int
+    created_at: datetime
+
+
+class VerificationView(BaseModel):
+    schedule: str
+    job: JobView | None
+    obstacle: str
+    """Why there is no job."""
+
+
+def list_active(db: Database) -> list[ReleaseView]:
+    with db.read() as tx:
+        return [_view(release, active=True) for release in releases.list_active(tx)]
+
+
+def history(db: Database, project: str) -> list[ReleaseView]:
+    with db.read() as tx:
+        active = releases.get(tx, project)
+        return [_view(each, active=each.id == active.id) for each in releases.history(tx, project)]
+
+
+def roll_back(db: Database, project: str, version: str | None) -> ReleaseView:
+    with db.write() as tx:
+        return _view(releases.roll_back(tx, project, version), active=True)
+
+
+def verify(db: Database, release_id: str) -> list[VerificationView]:
+    with db.write() as tx:
+        return [
+            VerificationView(
+                schedule=each.schedule,
+                job=view_job(tx, each.job) if each.job else None,
+                obstacle=each.skip_reason,
+            )
+            for each in verification.start(tx, verification.lock_candidate(tx, release_id))
+        ]
+
+
+def activate(db: Database, release_id: str) -> ReleaseView:
+    with db.write() as tx:
+        candidate = verification.lock_candidate(tx, release_id)
+        return _view(verification.activate(tx, candidate), active=True)
+
+
+def _view(release: Release, *, active: bool) -> ReleaseView:
+    computed = {"active": active, "has_older_runtime": _is_older(release.runtime)}
+    stored = ReleaseView.model_fields.keys() - computed
+    return ReleaseView.model_validate({name: getattr(release, name) for name in stored} | computed)
+
+
+def _is_older(runtime: str) -> bool:
+    try:
+        return Version(runtime) < Version(__version__)
+    except InvalidVersion:
+        return False

@@ -1,0 +1,73 @@
+"""Listing, saving, pausing, running and removing schedules."""
+
+from datetime import datetime
+
+from crawlplatform.protocol import Role
+from scheduler.config import Config
+from scheduler.policy.specs import ScheduleSpec
+from scheduler.services.job_views import JobView, view_job
+from scheduler.services.paging import Page, split_page
+from scheduler.services.spec_checks import check_spec
+from scheduler.store.database import Database
+from scheduler.store.jobs import jobs
+from scheduler.store.schedules import schedules
+from scheduler.store.tables import Schedule
+
+
+class ScheduleView(ScheduleSpec):
+    name: str
+    description: str
+    next_at: datetime | None
+
+
+def get(db: Database, name: str) -> ScheduleView:
+    with db.read() as tx:
+        return _view(schedules.get(tx, name))
+
+
+def get_spec(db: Database, name: str) -> ScheduleSpec:
+    with db.read() as tx:
+        return schedules.get(tx, name).spec
+
+
+def list_by_name(db: Database, limit: int, cursor: str) -> Page[ScheduleView]:
+    with db.read() as tx:
+        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
+    page, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
+    return Page(results=list(map(_view, page)), next=next_cursor)
+
+
+def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> ScheduleView:
+    check_spec(spec, Role.ADMIN, config)
+    with db.write() as tx:
+        schedule = schedules.save(tx, name, schedules.resolve(tx, name, spec))
+        if spec.after:
+            schedules.check_chains(tx)
+        return _view(schedule)
+
+
+def remove(db: Database, name: str) -> None:
+    with db.write() as tx:
+        schedules.remove(tx, name)
+        schedules.check_chains(tx)
+
+
+def set_paused(db: Database, name: str, *, paused: bool) -> ScheduleView:
+    with db.write() as tx:
+        return _view(schedules.set_paused(tx, name, paused=paused))
+
+
+def run_now(db: Database, name: str) -> JobView:
+    """Submit the schedule's own spec. An admin wrote it, so any submit token may run it."""
+    with db.write() as tx:
+        spec = schedules.get(tx, name).spec.job_spec()
+        return view_job(tx, jobs.submit_for_schedule(tx, name, spec))
+
+
+def _view(schedule: Schedule) -> ScheduleView:
+    return ScheduleView(
+        **schedule.spec.model_dump(),
+        name=schedule.name,
+        description=schedule.spec.timing,
+        next_at=schedule.next_at,
+    )
