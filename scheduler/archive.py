@@ -1,4 +1,4 @@
-"""The scheduler's own way into the archive."""
+"""The scheduler's access to the archive of pages."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ NO_ARCHIVE = "there is no archive; set CRAWL_ARCHIVE_URL on the schedulers, to a
 class Archive:
     storage: Storage
     reference: ArchiveRef
-    """For nodes."""
+    """What nodes need in order to open the same archive."""
 
     @classmethod
     def open(cls, config: Config) -> Self | None:

@@ -27,15 +27,15 @@ class Channel:
 
     @property
     def name(self) -> str:
-        """Safe to store and to show, which the URL is not."""
+        """A name that is safe to store and to show, unlike the URL."""
         return f"{self._scheme}-{hashlib.sha256(self.url.encode()).hexdigest()[:6]}"
 
     def send(self, message: AlertMessage) -> str:
-        """Return why it was not taken, or nothing."""
+        """Return why the message was not accepted, or "" if it was."""
         try:
             service = self._service()
             error = _notify(service, message) if service else self._post(message)
-        except Exception as fault:  # of one among a hundred plug-ins
+        except Exception as fault:  # any of Apprise's hundred plug-ins may raise anything
             error = describe(fault)
         parts = re.split(r"[/:@?&=,]", self.url.partition("://")[2])
         return Mask(each for part in parts for each in (part, unquote(part)) if len(each) > 5)(
@@ -56,7 +56,9 @@ class Channel:
         return self.url.partition("://")[0].lower()
 
     def _service(self) -> Any:
-        """Apprise also knows the https addresses that Discord, Slack and others hand out."""
+        """The Apprise service for the URL, if any. It also knows the https URLs of Slack and
+        others.
+        """
         if self._scheme == "http":
             return None
         import apprise
@@ -84,7 +86,7 @@ def post_json(url: str, body: bytes, headers: dict[str, str], *, timeout: float)
 
 
 def channels_in_variable(text: str) -> list[Channel]:
-    """A comma within a URL, as between two recipients, does not end it."""
+    """Parse CRAWL_ALERT_URLS. A comma within a URL, as between recipients, does not end it."""
     urls = dict.fromkeys(filter(None, re.split(rf"[,\s]+(?={SCHEME})", text.strip(", \t\r\n"))))
     if len(urls) > MAX_CHANNELS:
         raise ValueError(f"it has over {MAX_CHANNELS} URLs; remove some")
@@ -102,7 +104,8 @@ def channels_in_variable(text: str) -> list[Channel]:
 def _notify(service: Any, message: AlertMessage) -> str:
     import apprise
 
-    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # which may refuse it for ever
+    # the service would refuse a long message
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
     with apprise.Apprise(service).notify(
         message.text,

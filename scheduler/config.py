@@ -21,7 +21,7 @@ from scheduler.policy.validation_errors import format_errors
 
 MIN_KEY_LENGTH = 32
 
-Span = Annotated[timedelta, BeforeValidator(parse_duration)]
+Timespan = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
 class Config(BaseModel):
@@ -41,19 +41,19 @@ class Config(BaseModel):
     user_agents: Annotated[list[str], BeforeValidator(agents_in_variable)] = []
     alert_urls: Annotated[list[Channel], BeforeValidator(channels_in_variable)] = []
     low_disk: Annotated[int, BeforeValidator(parse_size)] = parse_size("1GB")
-    lost_after: Span = timedelta(seconds=60)
-    task_timeout: Span = timedelta(minutes=10)
+    lost_after: Timespan = timedelta(seconds=60)
+    task_timeout: Timespan = timedelta(minutes=10)
     allow_networks: Annotated[list[Network], BeforeValidator(networks_in_variable)] = []
     submit_rate: Rate = "100/s"
     page_workers: int = Field(default=2, ge=1, le=MAX_WORKERS)
-    page_idle: Span = timedelta(minutes=5)
-    deploy_timeout: Span = timedelta(seconds=30)
-    keep_logs: Span = timedelta(days=14)
-    keep_jobs: Span = timedelta(days=90)
-    keep_archives: Span = timedelta(days=30)
+    page_idle: Timespan = timedelta(minutes=5)
+    deploy_timeout: Timespan = timedelta(seconds=30)
+    keep_logs: Timespan = timedelta(days=14)
+    keep_jobs: Timespan = timedelta(days=90)
+    keep_archives: Timespan = timedelta(days=30)
     keep_releases: int = Field(default=10, ge=1)
-    keep_items: Span | None = None
-    keep_coverage: Span | None = None
+    keep_items: Timespan | None = None
+    keep_coverage: Timespan | None = None
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str] = os.environ) -> Self:

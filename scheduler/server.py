@@ -49,7 +49,8 @@ def serve(folder: Path, host: str, port: int) -> None:
     db = _wait_for_database(config, folder)
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
-    # uvicorn raises the signal again once it has stopped, and the lease is yet to be given up.
+    # uvicorn raises the signal again once it has stopped. Exit normally, so that the lease is
+    # released.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with running_loops(Leadership(db, listener.getsockname()[1]), config, archive, vault, folder):
         _run_api(with_dashboard(create_app(db, config, archive, vault)), listener)
@@ -57,7 +58,7 @@ def serve(folder: Path, host: str, port: int) -> None:
 
 def _wait_for_database(config: Config, folder: Path) -> Database:
     """After a reboot, the database may be slower to start than the scheduler."""
-    deadline, said = time.monotonic() + DATABASE_WAIT_SECONDS, False
+    deadline, warned = time.monotonic() + DATABASE_WAIT_SECONDS, False
     while True:
         try:
             db = open_database(config, folder)
@@ -65,9 +66,9 @@ def _wait_for_database(config: Config, folder: Path) -> Database:
         except UnavailableError as error:
             if time.monotonic() > deadline:
                 raise
-            if not said:
+            if not warned:
                 logger.warning("Waiting up to %ss, because %s", DATABASE_WAIT_SECONDS, error)
-            said = True
+            warned = True
             time.sleep(1)
         else:
             return db
@@ -103,7 +104,7 @@ def _given_tokens() -> dict[Role, str]:
 
 
 def _ensure_tokens(db: Database, folder: Path) -> None:
-    """Accept the environment's tokens, and make an admin's if there is no way in."""
+    """Register the environment's tokens, and create an admin token if there is none."""
     given = _given_tokens()
     with db.write() as tx:
         tokens.lock_all(tx)

@@ -1,4 +1,4 @@
-"""Seals secrets with a key that is never in the database."""
+"""Encrypts secrets with a key that is never in the database."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ class Vault:
 
     @classmethod
     def open(cls, config: Config, folder: Path) -> Self:
-        """With CRAWL_SECRET_KEY, or else the key in the folder, which is made if there is none."""
+        """Use CRAWL_SECRET_KEY, or else the key file in the folder, which is created if missing."""
         if config.secret_key:
             return cls(config.secret_key.strip())
         path = make_private_folder(folder) / KEY_FILE
@@ -35,9 +35,9 @@ class Vault:
     def encrypt(self, value: str) -> str:
         return self._fernet.encrypt(value.encode()).decode()
 
-    def decrypt(self, sealed: str) -> str | None:
-        """None if another key sealed it."""
+    def decrypt(self, ciphertext: str) -> str | None:
+        """Return None if the value was encrypted with another key."""
         try:
-            return self._fernet.decrypt(sealed).decode()
+            return self._fernet.decrypt(ciphertext).decode()
         except InvalidToken:
             return None

@@ -1,1 +1,1 @@
-"""The leader's work, a file each."""
+"""The scheduler's background loops, one in each file. Most run only on the leader."""

@@ -1,4 +1,4 @@
-"""Tells each channel of the alerts that it has not heard of, several to a message."""
+"""Sends new alerts and recoveries to each channel, several in one message."""
 
 import logging
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Looks for the trouble that no transaction comes across: silence, outages and full disks."""
+"""Alerts on problems that no transaction notices: silent nodes, outages, blocks and full disks."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -24,11 +24,11 @@ from scheduler.store.tables import Alert
 
 LOST_AFTER = 2 * MAX_NODE_SILENCE
 REBOOT_GRACE = timedelta(minutes=5)
-# So that what comes and goes is one incident, and a hiccup is none.
+# These delays make a flapping problem one alert, and a brief one no alert at all.
 CLOSE_AFTER_SECONDS = 10
 OPEN_AFTER_SECONDS = {AlertKind.REDIS_DOWN: 5, AlertKind.NO_PROXY: 5}
-MAX_BLOCKED_DOMAINS = 20  # without a rule: a broad crawl meets hundreds
-BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than a daily schedule is away
+MAX_BLOCKED_DOMAINS = 20  # among those without a rule, since a broad crawl meets hundreds
+BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than the gap between a daily schedule's runs
 CHECKED_KINDS = (
     AlertKind.NODE_LOST,
     AlertKind.LOW_DISK,
@@ -76,19 +76,22 @@ class HealthChecks:
         )
 
     def _reconcile(self, found: dict[AlertKey, Incident], open_: Sequence[Alert]) -> None:
-        """Each difference must last for a while. One that is reported again starts anew."""
+        """Open and close alerts, once each difference has lasted long enough.
+
+        The wait to close an alert starts again whenever the alert is reported again.
+        """
         counts = {(alert.kind, alert.subject): alert.count for alert in open_}
         differing = [(key, counts.get(key, 0)) for key in found.keys() ^ counts.keys()]
         now = time.monotonic()
         self._differs_since = {each: self._differs_since.get(each, now) for each in differing}
         ages = {key: now - since for (key, _), since in self._differs_since.items()}
         new = [k for k in ages if k in found and ages[k] >= OPEN_AFTER_SECONDS.get(k[0], 0)]
-        over = [k for k in ages if k not in found and ages[k] >= CLOSE_AFTER_SECONDS]
+        resolved = [k for k in ages if k not in found and ages[k] >= CLOSE_AFTER_SECONDS]
         self._guard.write_each(map(found.__getitem__, sorted(new)), alerts.report)
-        self._guard.write_each(sorted(over), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
+        self._guard.write_each(sorted(resolved), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
 
     def _low_disks(self, tx: Transaction) -> Iterator[Incident]:
-        """Also by the last word of one that has died, as it may have of a full disk."""
+        """Dead machines count too, by their last report, since a full disk may have killed them."""
         machines = [
             *((f"Node {each.name}", each.usage) for each in nodes.list_all(tx)),
             *((f"Scheduler {each.name}", each.usage) for each in replicas.list_all(tx)),
@@ -108,23 +111,24 @@ class HealthChecks:
         if not (names := list(dict.fromkeys([*known, *recent]))):
             return
         traffic = dict(zip(names, self._redis.traffic.of(names), strict=True))
-        # Nothing says that one which is no longer crawled has relented, but it must make room.
-        lapsed = {
+        # A domain that is no longer crawled may still block us, but its alert must make room for
+        # others.
+        expired = {
             name for name in names if traffic[name].blocked_seconds_ago > BLOCK_EXPIRY_SECONDS
         }
         self._guard.write_each(
-            lapsed.intersection(known),
+            expired.intersection(known),
             lambda tx, name: alerts.close(tx, [AlertKind.DOMAIN_BLOCKED], name, ""),
         )
         causes = {
             name: each.blocked_because
             for name, each in traffic.items()
-            if each.blocked_because and name not in lapsed
+            if each.blocked_because and name not in expired
         }
         with self._leader.db.read() as tx:
-            ruled = domains.names_with_rules(tx, list(causes))
-        others = islice((name for name in causes if name not in ruled), MAX_BLOCKED_DOMAINS)
-        for name in (*ruled, *others):
+            with_rules = domains.names_with_rules(tx, list(causes))
+        others = islice((name for name in causes if name not in with_rules), MAX_BLOCKED_DOMAINS)
+        for name in (*with_rules, *others):
             cause = f"Each of {REFUSALS_IN_A_ROW} tries was refused: {causes[name]}."
             yield Incident(
                 AlertKind.DOMAIN_BLOCKED, name, f"{name} blocks requests", cause, f"/domains/{name}"
@@ -156,16 +160,14 @@ class HealthChecks:
         return Incident(AlertKind.REDIS_DOWN, "redis", "Redis is down", cause, "/")
 
 
-def _lost_nodes(
-    tx: Transaction, listening: timedelta, open_: Sequence[Alert]
-) -> Iterator[Incident]:
-    """Silence counts only while somebody has been listening, unless it is already known."""
+def _lost_nodes(tx: Transaction, uptime: timedelta, open_: Sequence[Alert]) -> Iterator[Incident]:
+    """Silence counts only since the last scheduler outage, unless the node is already lost."""
     known = {alert.subject for alert in open_ if alert.kind == AlertKind.NODE_LOST}
-    fleet = nodes.list_all(tx)
-    alive = {node.name for node in fleet if nodes.is_alive(tx, node)}
-    for node in (node for node in fleet if node.name not in alive):
+    all_nodes = nodes.list_all(tx)
+    alive = {node.name for node in all_nodes if nodes.is_alive(tx, node)}
+    for node in (node for node in all_nodes if node.name not in alive):
         stopped = node.problem == SHUTTING_DOWN
-        silence = min(tx.now - node.seen_at, listening)
+        silence = min(tx.now - node.seen_at, uptime)
         overdue = silence > (REBOOT_GRACE if stopped else LOST_AFTER) and not node.draining
         if overdue or node.name in known:
             what = "It was shut down at" if stopped else "Nothing has been heard from it since"

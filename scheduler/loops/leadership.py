@@ -21,7 +21,7 @@ class Leadership:
         self.epoch: int | None = None
 
     def run_once(self) -> None:
-        """Renew the lease, or take it if it has lapsed."""
+        """Renew the lease, or take it if it has expired."""
         with self.db.read() as tx:
             current = lease.current(tx)
         epoch = None
@@ -33,14 +33,14 @@ class Leadership:
         self.epoch = epoch
 
     def resign(self) -> None:
-        """Spare the next leader the wait for the lease to lapse."""
+        """Release the lease, so that the next leader need not wait for it to expire."""
         self.epoch = None
         with self.db.write() as tx:
             lease.release(tx, self.holder)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        """What this replica believes may be stale, so the database is asked every time."""
+        """A transaction that commits only if the database says that this replica leads."""
         with self.db.write() as tx:
             lease.require_leader(tx, self.epoch or 0)
             yield tx

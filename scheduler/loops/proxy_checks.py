@@ -1,4 +1,4 @@
-"""Checks the proxies, so that no request has to find out that one has died, or has come back."""
+"""Checks the proxies in the background, so that requests need not discover which ones work."""
 
 import logging
 import time

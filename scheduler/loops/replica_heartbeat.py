@@ -1,4 +1,4 @@
-"""Lets the others know of this replica, whether or not it leads."""
+"""Records that this replica is alive, whether or not it leads."""
 
 import zlib
 from pathlib import Path
@@ -18,9 +18,8 @@ class ReplicaHeartbeat:
         shared = {
             "CRAWL_SECRET_KEY": vault.fingerprint,
             "CRAWL_ALERT_URLS": sorted(channel.name for channel in config.alert_urls),
-            "CRAWL_REDIS_URL": bool(
-                config.redis_url
-            ),  # each may have its own way to the one server
+            # Replicas may use different addresses for the same server.
+            "CRAWL_REDIS_URL": bool(config.redis_url),
             "CRAWL_ARCHIVE_URL": bool(config.archive_url),
         }
         self._fingerprints = {name: zlib.crc32(str(each).encode()) for name, each in shared.items()}

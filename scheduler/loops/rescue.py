@@ -22,16 +22,18 @@ class RescueLoop:
         self._leader, self._guard = leader, RowGuard(leader)
         self._lost_after, self._task_timeout = config.lost_after, config.task_timeout
         self._jobs: dict[int, Job] = {}
-        """Read once each: what is needed of them never changes, and a spec is slow to read."""
+        """A cache, since the fields that are needed never change and a spec is slow to parse."""
 
     def run_once(self) -> None:
         with self._leader.db.read() as tx:
             if (clock := self._clock(tx)) is None:
                 return
             suspects = self._suspects(tx, clock)
-            # Silence counts only while somebody has been listening.
-            listening = clock.now - clock.since > self._task_timeout
-            hung = task_claims.attempts_with_overdue(tx, self._task_timeout) if listening else []
+            # Time counts only since the last scheduler outage.
+            up_long_enough = clock.now - clock.since > self._task_timeout
+            hung = (
+                task_claims.attempts_with_overdue(tx, self._task_timeout) if up_long_enough else []
+            )
         self._guard.write_each(suspects, self._rescue, on_failure=_abort)
         self._guard.write_each(hung, self._take_back, on_failure=_abort)
 
@@ -49,7 +51,7 @@ class RescueLoop:
         return suspects
 
     def _take_back(self, tx: Transaction, attempt_id: str) -> None:
-        """The attempt is replaced too, since nothing else can end what hangs in it."""
+        """Take back an attempt's hung tasks, and stop it, since nothing else can end them."""
         found = attempts.lock(tx, attempt_id)
         why = f"A task made no progress for {show_duration(self._task_timeout)}."
         if found and task_claims.release_overdue(tx, *found, self._task_timeout, why):

@@ -1,4 +1,4 @@
-"""APScheduler drives every loop, on every replica. Most idle unless it leads."""
+"""Runs every loop with APScheduler, on every replica. Most do nothing unless the replica leads."""
 
 import logging
 import threading
@@ -98,9 +98,11 @@ def _build_scheduler(
     health = HealthChecks(leader, config, RedisBackend(redis) if redis else None)
     second = datetime.now(UTC).replace(microsecond=0)
     dispatch = Loop("dispatch", DispatchLoop(leader).run_once, leads)
-    # Jobs that start would take the CPU from the ticks still to come, so cron says when they do.
+    # Starting jobs would take CPU from the ticks still to be recorded, so cron calls dispatch
+    # itself between its rounds, and the two never overlap.
     cron = Loop("cron", CronLoop(leader, dispatch).run_once, leads, never_with=dispatch)
-    # Ticks fall on whole seconds, and the offset puts cron just after that.
+    # Each loop, its interval and its offset, in seconds. Ticks fall on whole seconds, so cron runs
+    # just after those.
     loops = [
         (renew, lease.RENEW_EVERY.total_seconds(), 0.7),
         (check_in, replicas.REPORT_EVERY.total_seconds(), 0.65),

@@ -1,4 +1,4 @@
-"""Posts the webhooks that are owed, signed as the Standard Webhooks specification says."""
+"""Posts the pending webhooks, signed as the Standard Webhooks specification says."""
 
 import base64
 import hmac

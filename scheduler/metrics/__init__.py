@@ -1,2 +1,1 @@
-"""What /metrics shows. All of it is read from the database or Redis, and so is the same on every
-replica."""
+"""Collects /metrics. Every value comes from the database or Redis, so all replicas agree."""

@@ -12,29 +12,33 @@ from scheduler.store.cluster.counters import BUCKET_BOUNDS, SUM
 
 PREFIX = "crawl_"
 
-# By the value of its label, or a tuple of them. None is left out.
+# Maps a label's value, or a tuple of them, to a sample. A sample of None is left out.
 Series = Mapping[Any, float | None]
 
 
-def single_gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(PREFIX + name, meaning, value)
+def single_gauge(name: str, help_text: str, value: float) -> Metric:
+    return GaugeMetricFamily(PREFIX + name, help_text, value)
 
 
-def gauge(name: str, meaning: str, labels: str, series: Series) -> Metric:
-    return _filled(GaugeMetricFamily(PREFIX + name, meaning, labels=labels.split()), series)
+def gauge(name: str, help_text: str, labels: str, series: Series) -> Metric:
+    return _with_samples(GaugeMetricFamily(PREFIX + name, help_text, labels=labels.split()), series)
 
 
-def counter(name: str, meaning: str, labels: str, series: Series) -> Metric:
-    return _filled(CounterMetricFamily(PREFIX + name, meaning, labels=labels.split()), series)
+def counter(name: str, help_text: str, labels: str, series: Series) -> Metric:
+    return _with_samples(
+        CounterMetricFamily(PREFIX + name, help_text, labels=labels.split()), series
+    )
 
 
-def histogram(name: str, meaning: str, tally: Mapping[str, float]) -> Metric:
-    counts = accumulate(tally.get(str(bound), 0) for bound in BUCKET_BOUNDS)
+def histogram(name: str, help_text: str, bucket_counts: Mapping[str, float]) -> Metric:
+    counts = accumulate(bucket_counts.get(str(bound), 0) for bound in BUCKET_BOUNDS)
     buckets = list(zip(map(floatToGoString, BUCKET_BOUNDS), counts, strict=True))
-    return HistogramMetricFamily(f"{PREFIX}{name}_seconds", meaning, buckets, tally.get(SUM, 0))
+    return HistogramMetricFamily(
+        f"{PREFIX}{name}_seconds", help_text, buckets, bucket_counts.get(SUM, 0)
+    )
 
 
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: Series) -> Metric:
+def _with_samples(family: GaugeMetricFamily | CounterMetricFamily, series: Series) -> Metric:
     for labels, value in series.items():
         if value is not None:
             family.add_metric(list(labels) if isinstance(labels, tuple) else [labels], value)

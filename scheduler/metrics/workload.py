@@ -1,4 +1,4 @@
-"""The queue, its outcomes, the schedules and the alerts."""
+"""Metrics of the queue, of ended jobs, of schedules and of alerts."""
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -25,7 +25,10 @@ HISTOGRAMS = {
     HistogramName.PLANNED_TO_STARTED: "From a tick's planned time to its job starting.",
 }
 HEALTH_GAUGES: dict[str, tuple[str, Callable[[ScheduleHealth], float | None]]] = {
-    "success_ratio": (f"Of its last {RECENT_JOBS} jobs.", lambda record: record.success_ratio),
+    "success_ratio": (
+        f"The share of its last {RECENT_JOBS} jobs that succeeded.",
+        lambda record: record.success_ratio,
+    ),
     "consecutive_failures": ("Jobs since its last success.", lambda record: record.failures),
     "last_success_timestamp_seconds": (
         "When its last good job ended.",
@@ -52,43 +55,45 @@ def collect(tx: Transaction) -> Iterator[Metric]:
         "slots_wanted", "Slots in use, and those that jobs wait for.", now.slots_wanted
     )
     yield single_gauge(
-        "schedules", f"All of them. Up to {MAX_SCHEDULES} have series.", now.schedules
+        "schedules", f"All schedules. Up to {MAX_SCHEDULES} have their own series.", now.schedules
     )
     yield gauge("alerts_open", "Open incidents.", "kind", alerts.count_open(tx))
     yield single_gauge(
         "alerts_undelivered", "Notices that a channel has refused.", outbox.count_undelivered(tx)
     )
-    yield from _tallies(counters.read(tx))
+    yield from _counters(counters.read(tx))
     found = health_records.worst_first(tx, MAX_SCHEDULES)
     paused = {row.schedule: bool(spec.paused) for spec, row in found}
-    yield gauge("schedule_paused", "1 if it is.", "schedule", paused)
+    yield gauge("schedule_paused", "1 if the schedule is paused.", "schedule", paused)
     stale = {row.schedule: _timestamp(row.stale_at) for _, row in found}
-    meaning = "When its fresh_within runs out. Absent while it is paused."
-    yield gauge("schedule_stale_timestamp_seconds", meaning, "schedule", stale)
-    yield from _records({row.schedule: row.record for _, row in found})
+    help_text = "When its fresh_within runs out. Absent while it is paused."
+    yield gauge("schedule_stale_timestamp_seconds", help_text, "schedule", stale)
+    yield from _schedule_health({row.schedule: row.record for _, row in found})
 
 
-def _tallies(counts: Mapping[str, Mapping[str, float]]) -> Iterator[Metric]:
-    # From zero, or Prometheus would not see the first of each as an increase.
+def _counters(counts: Mapping[str, Mapping[str, float]]) -> Iterator[Metric]:
+    # Every series starts at zero, or Prometheus would not see its first event as an increase.
     endings = [
         (Verdict(reason, "").state, reason) for reason in Reason if reason != Reason.ACCEPTED
     ]
     for name in (CounterName.JOBS, CounterName.ATTEMPTS):
         series = {each: counts[name].get(" ".join(each), 0) for each in endings}
-        yield counter(name, "By their verdict.", "state reason", series)
+        yield counter(name, "How many have ended, by verdict.", "state reason", series)
     items = {(): counts[CounterName.ITEMS].get("", 0)}
-    yield counter(CounterName.ITEMS, "Of the jobs that have succeeded.", "", items)
-    for delay, meaning in HISTOGRAMS.items():
-        yield histogram(delay, meaning, counts[delay])
+    yield counter(CounterName.ITEMS, "Items of the jobs that have succeeded.", "", items)
+    for delay, help_text in HISTOGRAMS.items():
+        yield histogram(delay, help_text, counts[delay])
 
 
-def _records(found: Mapping[str, ScheduleHealth]) -> Iterator[Metric]:
-    for name, (meaning, read) in HEALTH_GAUGES.items():
+def _schedule_health(found: Mapping[str, ScheduleHealth]) -> Iterator[Metric]:
+    for name, (help_text, read) in HEALTH_GAUGES.items():
         series = {schedule: read(record) for schedule, record in found.items()}
-        yield gauge(f"schedule_{name}", meaning, "schedule", series)
+        yield gauge(f"schedule_{name}", help_text, "schedule", series)
     for name, field in LAST_JOB_GAUGES.items():
         series = {key: getattr(each.last, field) for key, each in found.items() if each.last}
-        yield gauge(f"schedule_{name}", "Of its last job.", "schedule", series)
+        yield gauge(
+            f"schedule_{name}", "The value for the schedule's last job.", "schedule", series
+        )
     gaps = {
         (schedule, state): record.gaps.get(state, 0)
         for schedule, record in found.items()

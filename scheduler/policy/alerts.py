@@ -1,4 +1,4 @@
-"""What an operator is told of, and how its end is put."""
+"""The kinds of alert, and the message that announces the recovery from each."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -34,11 +34,11 @@ RECOVERY_MESSAGES = {
 
 @dataclass(frozen=True)
 class Incident:
-    """Those of one kind and subject are one incident, for as long as it is open."""
+    """A problem to alert on. An open alert of the same kind and subject is updated by it."""
 
     kind: AlertKind
     subject: str
     title: str
     cause: str
     page: str
-    """The dashboard's path where it is seen and mended."""
+    """The path of the dashboard page on which the problem can be seen and fixed."""

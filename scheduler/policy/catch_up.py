@@ -1,4 +1,4 @@
-"""What becomes of a tick that has fallen due."""
+"""Decides whether a due tick runs, waits, is skipped or is missed."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -27,7 +27,7 @@ def decide(
     active_job: str | None,
     behind: bool,
 ) -> TickDecision:
-    """``behind`` is whether the schedule is still catching up on earlier ticks."""
+    """``behind`` says that the schedule is still catching up on earlier ticks."""
     late = now - planned > leeway(following - planned)
     if late and catch_up == CatchUp.NONE:
         return TickDecision(TickState.MISSED, late, f'{OUTAGE}, and catch_up is "none".')
@@ -35,14 +35,15 @@ def decide(
         return TickDecision(
             TickState.MISSED, late, f"{OUTAGE}, and only the latest window is caught up."
         )
-    # Catching up must not cost the windows that fall due meanwhile, so those wait their turn.
+    # Ticks that fall due while the schedule is catching up wait for their turn, and are not
+    # skipped.
     if active_job and not late and not behind:
         return TickDecision(TickState.SKIPPED, late, f"Job {active_job} was still active.")
     return TickDecision(TickState.PENDING, late, "Waiting for the schedule's previous job to end.")
 
 
 def leeway(interval: timedelta) -> timedelta:
-    """How late a tick may be and still count as on time, as it does after a failover."""
+    """How late a tick may be and still count as on time, for example after a failover."""
     return min(max(interval / 10, MIN_LEEWAY), MAX_LEEWAY)
 
 

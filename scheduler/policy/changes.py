@@ -1,14 +1,14 @@
-"""The difference between two sightings of one key."""
+"""Compares the items that two jobs have for the same key."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from scheduler.policy.fields import Fields, value_at, without
 
-if TYPE_CHECKING:  # crawlctl would otherwise load pydantic for every command
+if TYPE_CHECKING:  # importing it would make crawlctl load pydantic for every command
     from scheduler.policy.specs import JobSpec
 
-ALWAYS_VOLATILE = ("screenshot",)  # its link names the job
+ALWAYS_VOLATILE = ("screenshot",)  # its link contains the job's id
 
 
 def without_volatile(item: Fields, volatile: Sequence[str]) -> Fields:
@@ -18,7 +18,7 @@ def without_volatile(item: Fields, volatile: Sequence[str]) -> Fields:
 
 
 def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
-    """A field that is missing counts as null."""
+    """Describe the change from ``old`` to ``new``, if any. A missing field counts as null."""
     before, after = (
         without_volatile(old or {}, spec.volatile),
         without_volatile(new or {}, spec.volatile),

@@ -1,4 +1,4 @@
-"""What the doctor and the watchdog are told."""
+"""The cluster's answers to `crawlctl doctor` and to the watchdog."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -23,12 +23,12 @@ def ok(name: str, finding: str) -> Check:
     return Check(name=name, level=Level.OK, finding=finding)
 
 
-def warning(name: str, finding: str, mend: str) -> Check:
-    return Check(name=name, level=Level.WARNING, finding=finding, mend=mend)
+def warning(name: str, finding: str, fix: str) -> Check:
+    return Check(name=name, level=Level.WARNING, finding=finding, mend=fix)
 
 
-def error(name: str, finding: str, mend: str) -> Check:
-    return Check(name=name, level=Level.ERROR, finding=finding, mend=mend)
+def error(name: str, finding: str, fix: str) -> Check:
+    return Check(name=name, level=Level.ERROR, finding=finding, mend=fix)
 
 
 class NodeLiveness(BaseModel):
@@ -39,7 +39,7 @@ class NodeLiveness(BaseModel):
 class ClusterLiveness(BaseModel):
     now: datetime
     nodes: dict[str, NodeLiveness]
-    """By id."""
+    """By node id."""
     cron_lag_seconds: float
     unrescued_attempts: int
-    """They have been silent for much longer than the leader should have let them be."""
+    """Attempts that have been silent for so long that the leader should have ended them."""

@@ -1,4 +1,4 @@
-"""What can be told about an egg without running any of it."""
+"""Checks an egg without running any of its code."""
 
 import configparser
 import io
@@ -31,7 +31,7 @@ def check_egg(egg: bytes) -> None:
 
 
 def requirements_of(egg: bytes) -> list[str]:
-    """Its ``install_requires``. Their markers are for each node to judge."""
+    """Return the egg's ``install_requires``. Each node evaluates their markers itself."""
     with zipfile.ZipFile(io.BytesIO(egg)) as archive:
         try:
             lines = PathDistribution(zipfile.Path(archive, "EGG-INFO/")).requires or []

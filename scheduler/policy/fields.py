@@ -12,7 +12,7 @@ MAX_DEPTH = 3
 
 
 def parse(line: str) -> Fields:
-    """An item that cannot be read has no fields, and is stored all the same."""
+    """Return an item's fields. An item that is not a JSON object has none, but is still stored."""
     try:
         item = json.loads(line)
     except (ValueError, RecursionError):
@@ -34,33 +34,33 @@ def without(item: Fields, name: str) -> Fields:
     return {field: value for field, value in item.items() if field != name}
 
 
-def is_filled(value: Any, room: int = MAX_DEPTH) -> bool:
-    """0 and false are values. Blank text, and a list or table of nothing else, are not."""
+def is_filled(value: Any, depth: int = MAX_DEPTH) -> bool:
+    """0 and false count as filled. Blank text, and a list or dict of only blanks, do not."""
     match value:
         case str():
             return bool(value.strip())
-        case list() | dict() if room:
+        case list() | dict() if depth:
             inner = value.values() if isinstance(value, dict) else value
-            return any(is_filled(each, room - 1) for each in inner)
+            return any(is_filled(each, depth - 1) for each in inner)
     return value is not None
 
 
-def filled_names(item: Fields, prefix: str = "", room: int = MAX_DEPTH) -> Iterator[str]:
+def filled_names(item: Fields, prefix: str = "", depth: int = MAX_DEPTH) -> Iterator[str]:
     for name, value in item.items():
         if is_filled(value):
             yield prefix + name
-            if isinstance(value, dict) and room > 1:
-                yield from filled_names(value, f"{prefix}{name}.", room - 1)
+            if isinstance(value, dict) and depth > 1:
+                yield from filled_names(value, f"{prefix}{name}.", depth - 1)
 
 
 def key_of(item: Fields, names: Sequence[str]) -> str | None:
-    """None unless one of the key's fields is filled."""
+    """Return the item's key, or None if none of the key's fields is filled."""
     values = [value_at(item, name) for name in names]
     return key_from(values) if any(map(is_filled, values)) else None
 
 
 def key_from(values: Sequence[Any]) -> str:
-    """Short ASCII, for an index. 7 and "7" give the same, since a person types either as 7."""
+    """Encode a key as short ASCII for an index. 7 and "7" are equal, as users type both as 7."""
     texts = [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in values]
     key = json.dumps(texts)
     if len(key) <= KEY_LENGTH:

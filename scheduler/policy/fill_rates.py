@@ -1,4 +1,4 @@
-"""How well a job's items are filled. It is counted as they arrive, so a verdict reads no item."""
+"""How many of a job's items have each field. Counting on arrival saves reading the items later."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -16,7 +16,7 @@ class FillRates(BaseModel, frozen=True):
     items: int = 0
     filled: dict[str, int] = {}
     crowded: bool = False
-    """There were too many names, so one that is not in ``filled`` may not have been counted."""
+    """There were too many field names, so one that is not in ``filled`` may be uncounted."""
 
     def rate(self, name: str) -> float | None:
         if not self.items or (self.crowded and name not in self.filled):
@@ -24,7 +24,7 @@ class FillRates(BaseModel, frozen=True):
         return self.filled.get(name, 0) / self.items
 
     def updated(self, items: Iterable[Fields], wanted: Collection[str], sign: int = 1) -> Self:
-        """With the items added or, for -1, taken away. Those ``wanted`` always have room."""
+        """Add the items, or subtract them if ``sign`` is -1. ``wanted`` is always counted."""
         seen: Counter[str] = Counter()
         count = 0
         for item in items:

@@ -1,4 +1,4 @@
-"""When to stop an attempt, and when to give one up."""
+"""Decides when to ask an attempt to stop, and when to declare it lost."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -33,8 +33,8 @@ class AttemptActivity:
 class LivenessClock:
     now: datetime
     since: datetime
-    """From when the scheduler has been listening without a break. Silence counts only from then,
-    because before it there may have been nobody to hear."""
+    """The end of the last scheduler outage. An attempt's silence counts only from then, because
+    its earlier heartbeats may have had nobody to receive them."""
     lost_after: timedelta
 
     def elapsed(self, moment: datetime) -> timedelta:
@@ -46,12 +46,12 @@ def heartbeat_interval(lost_after: timedelta) -> timedelta:
 
 
 def reason_to_give_up(activity: AttemptActivity, clock: LivenessClock) -> Verdict | None:
-    """Normally the node reports the exit. This is for when it never will."""
+    """Normally the node reports an attempt's exit. This detects that it never will."""
     overdue = (
         activity.stop_requested_at
         and clock.elapsed(activity.stop_requested_at) > STOP_GRACE + EXIT_TIMEOUT
     )
-    if not overdue and clock.elapsed(activity.last_contact_at) <= _patience(activity, clock):
+    if not overdue and clock.elapsed(activity.last_contact_at) <= _allowed_silence(activity, clock):
         return None
     silence = show_duration(clock.now - activity.last_contact_at)
     return Verdict(
@@ -64,7 +64,7 @@ def reason_to_give_up(activity: AttemptActivity, clock: LivenessClock) -> Verdic
 def reason_to_stop(
     spec: JobSpec, activity: AttemptActivity, clock: LivenessClock
 ) -> Verdict | None:
-    # After an outage, an attempt first gets the chance to deliver what it was holding.
+    # After an outage, an attempt first gets the chance to deliver its buffered results.
     if activity.reported or activity.stop_requested_at or activity.last_contact_at < clock.since:
         return None
     if spec.timeout and clock.now - activity.started_at > parse_duration(spec.timeout):
@@ -84,7 +84,7 @@ def reason_to_stop(
     return None
 
 
-def _patience(activity: AttemptActivity, clock: LivenessClock) -> timedelta:
+def _allowed_silence(activity: AttemptActivity, clock: LivenessClock) -> timedelta:
     if activity.reported:
         return EXIT_TIMEOUT
     return max(clock.lost_after, LOAD_TIMEOUT) if activity.loading else clock.lost_after

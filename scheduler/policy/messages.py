@@ -1,4 +1,4 @@
-"""Puts alerts into one message, in which no scraped text can act."""
+"""Combines alerts into one message, in which scraped text cannot act as markup."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from scheduler.policy.units import show_duration
 
 MAX_CAUSE_LENGTH = 400
 MAX_BODY_LENGTH = 1700  # Discord takes 2,000 characters, with the title
-# What chat services take for a mention, a link with a text of its own, or a block of code.
+# Chat services read these characters as mentions, labelled links or code blocks.
 LOOKALIKES = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "\uff20"})
 
 
@@ -19,7 +19,7 @@ class AlertEvent(BaseModel):
     """An incident's opening, or its recovery."""
 
     id: str
-    """The same for both, and for a repeat."""
+    """The same for an alert's opening and its recovery, and when either is sent again."""
     state: Literal["open", "recovered"]
     kind: str
     subject: str
@@ -44,11 +44,11 @@ class AlertMessage(BaseModel):
         return all(each.state == "recovered" for each in self.alerts)
 
 
-def compose(news: Sequence[AlertEvent], overview: str) -> AlertMessage:
-    """``overview`` is the link for those that there is no room for."""
+def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
+    """Alerts that do not fit into the message are replaced by the link ``overview``."""
     safe = [
-        each.model_copy(update={"title": _inert(each.title), "cause": _inert(each.cause)})
-        for each in news
+        each.model_copy(update={"title": _sanitize(each.title), "cause": _sanitize(each.cause)})
+        for each in events
     ]
     opened = [each for each in safe if each.state == "open"]
     recovered = [each for each in safe if each.state != "open"]
@@ -62,11 +62,11 @@ def compose(news: Sequence[AlertEvent], overview: str) -> AlertMessage:
 
 
 def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
-    words = {"title": "This is a test", "cause": f"It is from {sender}. Nothing is wrong."}
-    news = AlertEvent(
-        id="test", state="open", kind="test", subject="test", at=now, link=link, **words
+    texts = {"title": "This is a test", "cause": f"It is from {sender}. Nothing is wrong."}
+    event = AlertEvent(
+        id="test", state="open", kind="test", subject="test", at=now, link=link, **texts
     )
-    return compose([news], link)
+    return compose([event], link)
 
 
 def _title(opened: Sequence[AlertEvent], recovered: Sequence[AlertEvent]) -> str:
@@ -74,12 +74,16 @@ def _title(opened: Sequence[AlertEvent], recovered: Sequence[AlertEvent]) -> str
     return f"{first.title}, and {more:,} more" if more else first.title
 
 
-def _paragraph(news: AlertEvent) -> str:
-    label = "Alert" if news.state == "open" else "Recovered"
-    lines = (f"{label} at {news.at:%Y-%m-%d %H:%M:%S} UTC: {news.title}.", news.cause, news.link)
+def _paragraph(event: AlertEvent) -> str:
+    label = "Alert" if event.state == "open" else "Recovered"
+    lines = (
+        f"{label} at {event.at:%Y-%m-%d %H:%M:%S} UTC: {event.title}.",
+        event.cause,
+        event.link,
+    )
     return "\n".join(filter(None, lines))
 
 
-def _inert(text: str) -> str:
+def _sanitize(text: str) -> str:
     text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).translate(LOOKALIKES).replace("](", "] (")
     return text if len(text) <= MAX_CAUSE_LENGTH else text[: MAX_CAUSE_LENGTH - 1] + "…"

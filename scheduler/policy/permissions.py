@@ -1,4 +1,4 @@
-"""Which settings and arguments a job may carry, by the role of whoever asks for it."""
+"""Which settings and arguments a job may have, depending on the role of its submitter."""
 
 import re
 
@@ -12,7 +12,8 @@ NUMBER = (r"[0-9]{1,15}(\.[0-9]{1,15})?", "a number from 0 up")
 WHOLE = (r"[0-9]{1,15}", "a whole number from 0 up")
 FORMS = {LimitKind.SWITCH: SWITCH, LimitKind.MINIMUM: NUMBER, LimitKind.MAXIMUM: WHOLE}
 
-# None of these can load code, name a file or reach another host. The limits only ever tighten.
+# None of these can load code, name a file or reach another host. A job can only make a limit
+# stricter.
 SUBMIT_SETTINGS = {
     **{name: FORMS[limit] for name, limit in LIMITS.items()},
     "COOKIES_ENABLED": SWITCH,
@@ -25,7 +26,7 @@ SUBMIT_SETTINGS = {
     "LOG_LEVEL": ("DEBUG|INFO|WARNING|ERROR|CRITICAL", "DEBUG, INFO, WARNING, ERROR or CRITICAL"),
 }
 
-# What the platform relies on, and what would be a way round a limit or a guard.
+# Settings that the platform relies on, or that could bypass a limit or a protection.
 RESERVED_SETTINGS = re.compile(
     r"CRAWL_.*|.*_BASE|TELNETCONSOLE_.*|REMOTE_CONTROL_.*|AUTOTHROTTLE_(?!ENABLED).*"
     r"|ADDONS|EXTENSIONS|.*_MIDDLEWARES|DOWNLOAD_HANDLERS|DOWNLOADER|ITEM_PROCESSOR|SCHEDULER"
@@ -41,7 +42,7 @@ RESERVED_ARGUMENTS = {
     *("download_delay", "download_maxsize", "max_concurrent_requests", "download_slot"),
 }
 
-# What Scrapy and its stock spiders and middlewares read from a spider.
+# The attributes that Scrapy and its built-in spiders and middlewares read from a spider.
 BUILT_IN_ATTRIBUTES = {
     *("allowed_domains", "close", "closed", "custom_settings", "from_crawler", "handles_request"),
     *("log", "logger", "parse", "start", "start_requests", "start_urls", "state"),
@@ -56,7 +57,7 @@ BUILT_IN_ATTRIBUTES = {
 
 
 def check_permissions(spec: JobSpec, role: Role) -> None:
-    # With its own arguments, a caller could point a spider that logs in at a site of its own.
+    # A caller who chooses the arguments could make a spider send its login to the caller's site.
     for key in ("secrets", "on_finish"):
         if getattr(spec, key) and role != Role.ADMIN:
             raise ForbiddenError(f"{key}: this needs an admin token; or run a schedule that has it")
@@ -72,8 +73,8 @@ def _check_setting(name: str, role: Role) -> None:
         return
     if RESERVED_SETTINGS.fullmatch(name):
         raise ForbiddenError(
-            f"settings.{name}: no job may set this, because limits and guards rest on it; "
-            "remove it, and change the project's own settings if need be"
+            f"settings.{name}: no job may set this, because limits and protections depend on it; "
+            "remove it, and change the project's own settings if necessary"
         )
     if role != Role.ADMIN:
         raise ForbiddenError(
@@ -84,9 +85,11 @@ def _check_setting(name: str, role: Role) -> None:
 
 def _check_value(name: str, value: object) -> None:
     if name in SUBMIT_SETTINGS:
-        pattern, mend = SUBMIT_SETTINGS[name]
+        pattern, expected = SUBMIT_SETTINGS[name]
         if not re.fullmatch(pattern, str(value)):
-            raise InvalidError(f"settings.{name}: {str(value)[:80]!r} is not allowed; use {mend}")
+            raise InvalidError(
+                f"settings.{name}: {str(value)[:80]!r} is not allowed; use {expected}"
+            )
 
 
 def _check_argument(name: str, role: Role) -> None:

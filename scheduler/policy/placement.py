@@ -1,4 +1,4 @@
-"""Which node a job goes to, and what a job is waiting for when it goes to none."""
+"""Chooses the node for a job, and explains what a job is waiting for if there is none."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from scheduler.policy.states import WaitReason
 
 PAGE_LABEL = "page"  # the label of the job behind POST /crawl. Every node has it.
-ARCHIVE_LABEL = "@archive"  # needed like a label, and had by each node that can use the archive
-LIBRARIES_LABEL = (
-    "@libraries:"  # and a release's id: had by each node that is not known to lack them
-)
+ARCHIVE_LABEL = "@archive"  # every node that can use the archive has it
+# Followed by a release's id. Every node has it, unless it is known to lack the release's libraries.
+LIBRARIES_LABEL = "@libraries:"
 
 
 @dataclass
@@ -26,7 +25,7 @@ class NodeCapacity:
     reserved: dict[str, int] = field(default_factory=dict)
     """By label, the reserved slots that are not in use."""
     missing_libraries: dict[str, str] = field(default_factory=dict)
-    """By such a need, why it does not have a release's libraries."""
+    """By ``@libraries:`` label, why the node does not have that release's libraries."""
 
     @property
     def free(self) -> int:
@@ -46,7 +45,7 @@ class NodeCapacity:
 
 def choose_node(nodes: Iterable[NodeCapacity], labels: Collection[str]) -> NodeCapacity | None:
     """The least loaded node that has a free slot and all of the labels."""
-    fit = (node for node in nodes if node.has_room(labels) and _suits(node, labels))
+    fit = (node for node in nodes if node.has_room(labels) and _has_labels(node, labels))
     return min(fit, key=lambda node: (node.busy / node.slots, -node.free, node.name), default=None)
 
 
@@ -55,17 +54,17 @@ def explain_wait(
 ) -> tuple[WaitReason, str]:
     if not nodes:
         return WaitReason.NODE, "Waiting for a node: none is alive. Start one with `crawlctl node`."
-    fit = [node for node in nodes if _suits(node, labels)]
+    fit = [node for node in nodes if _has_labels(node, labels)]
     labels, needs = [label for label in labels if not label.startswith("@")], labels
-    if not fit and (near := [node for node in nodes if _suits(node, labels)]):
-        if lacks := [
+    if not fit and (labelled := [node for node in nodes if _has_labels(node, labels)]):
+        if missing := [
             f"{n.name} {n.missing_libraries[need]}"
-            for n in near
+            for n in labelled
             for need in n.missing_libraries.keys() & needs
         ]:
             return (
                 WaitReason.NODE,
-                f"Waiting for a node that has its libraries: {'; '.join(lacks[:3])}.",
+                f"Waiting for a node that has its libraries: {'; '.join(missing[:3])}.",
             )
         return (
             WaitReason.NODE,
@@ -76,19 +75,21 @@ def explain_wait(
             f"Waiting for a node with the labels {', '.join(labels)}: no live node has them all. "
             "Start one with `crawlctl node --label`."
         )
-    willing = [node for node in fit if not node.unavailable_reason]
-    if not willing:
-        obstacles = "; ".join(f"{node.name} {node.unavailable_reason}" for node in fit[:3])
-        return WaitReason.NODE, f"Waiting for a node that takes jobs: {obstacles}."
-    if any(node.has_room(needs) for node in willing):
+    available = [node for node in fit if not node.unavailable_reason]
+    if not available:
+        reasons = "; ".join(f"{node.name} {node.unavailable_reason}" for node in fit[:3])
+        return WaitReason.NODE, f"Waiting for a node that takes jobs: {reasons}."
+    if any(node.has_room(needs) for node in available):
         return WaitReason.START, "Waiting to be sent to a node, which has a free slot."
-    slots = sum(min(node.busy, node.slots) for node in willing)
+    slots = sum(min(node.busy, node.slots) for node in available)
     return WaitReason.SLOT, f"Waiting for a free slot: {slots} of {slots} that it can use are busy."
 
 
-def _suits(node: NodeCapacity, labels: Collection[str]) -> bool:
-    had = {*node.labels, *node.reserved, PAGE_LABEL}
+def _has_labels(node: NodeCapacity, labels: Collection[str]) -> bool:
+    offered = {*node.labels, *node.reserved, PAGE_LABEL}
     return all(
-        label not in node.missing_libraries if label.startswith(LIBRARIES_LABEL) else label in had
+        label not in node.missing_libraries
+        if label.startswith(LIBRARIES_LABEL)
+        else label in offered
         for label in labels
     )

@@ -15,13 +15,14 @@ FAILED_CHECKS = (
     Reason.MISSING_FIELDS,
     Reason.UNUSUAL,
 )
-# A schedule that loses every other window has one incident, and not one for each.
+# A gap alert closes only after several successes, so that a schedule that loses every other window
+# has one alert and not many.
 SUCCESSES_AFTER_GAP = 3
 OLD_GAP = timedelta(hours=1)
 
 
 class JobResult(BaseModel, frozen=True):
-    """Of a job that succeeded or failed."""
+    """The outcome of a job that succeeded or failed."""
 
     job: str
     good: bool
@@ -37,12 +38,12 @@ class JobResult(BaseModel, frozen=True):
 class ScheduleHealth(BaseModel, frozen=True):
     last: JobResult | None = None
     recent: tuple[bool, ...] = ()
-    """Whether each was good, oldest first."""
+    """Whether each recent job succeeded, oldest first."""
     failures: int = 0
-    """In a row."""
+    """The number of failed jobs in a row."""
     succeeded_at: datetime | None = None
     watched_since: datetime | None = None
-    """When it was made or resumed, or None while it is paused."""
+    """When the schedule was created or resumed, or None while it is paused."""
     gaps: dict[TickState, int] = {}
     gap_at: datetime | None = None
     successes_since_gap: int = 0
@@ -52,7 +53,9 @@ class ScheduleHealth(BaseModel, frozen=True):
         return sum(self.recent) / len(self.recent) if self.recent else None
 
     def after(self, result: JobResult) -> "ScheduleHealth":
-        """A result for the same job as the last replaces it: that job has been accepted."""
+        """Add a result. If it is for the same job as the last, which was accepted, it replaces
+        that.
+        """
         again = self.last is not None and self.last.job == result.job
         recent = (*(self.recent[:-1] if again else self.recent), result.good)[-RECENT_JOBS:]
         return self.model_copy(
@@ -80,7 +83,7 @@ class ScheduleHealth(BaseModel, frozen=True):
 
 
 def failing_incident(name: str, record: ScheduleHealth, alert_after: int) -> Incident | None:
-    """A failed check does not wait for more: the site has changed, and will not change back."""
+    """A failed data check alerts at once, because the site has changed and will not change back."""
     if (last := record.last) is None or last.good or not alert_after:
         return None
     if record.failures >= alert_after:

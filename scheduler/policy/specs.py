@@ -1,4 +1,7 @@
-"""A job and a schedule as users write them: the same in the API and in crawl.toml."""
+"""Job and schedule specs as users write them, in the API and in crawl.toml alike.
+
+A new field needs a ``Since`` marker: see "Adding a key" in docs/development.md.
+"""
 
 import json
 import re
@@ -68,7 +71,7 @@ def _webhook(url: str) -> str:
     if not (re.fullmatch(r"https?://[!-~]{1,500}", url) and parts.hostname and parts.port != 0):
         raise ValueError("give a URL of up to 500 characters, such as https://example.com/hook")
     if "@" in parts.netloc:
-        raise ValueError("a spec is no place for a login; check the webhook's signature instead")
+        raise ValueError("the URL may not contain a login; check the webhook's signature instead")
     return url
 
 
@@ -90,13 +93,13 @@ def _argument(value: object) -> str:
     return text
 
 
-def _shallow(value: JsonValue, room: int = 20) -> JsonValue:
-    """Deeper nesting could be stored, and then not be read back."""
+def _shallow(value: JsonValue, depth: int = 20) -> JsonValue:
+    """Refuse deep nesting, which could be stored but not read back."""
     if isinstance(value, dict | list):
-        if not room:
+        if not depth:
             raise ValueError("it is nested over 20 levels deep; flatten it")
         for inner in value.values() if isinstance(value, dict) else value:
-            _shallow(inner, room - 1)
+            _shallow(inner, depth - 1)
     return value
 
 
@@ -145,8 +148,8 @@ class StrictModel(BaseModel):
         for key in data if isinstance(data, dict) else ():
             if key not in known:
                 close = get_close_matches(key, known, n=1)
-                mend = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
-                raise ValueError(f"unknown key {key!r}; {mend}")
+                hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
         return data
 
     @model_validator(mode="after")
@@ -159,18 +162,20 @@ class StrictModel(BaseModel):
 
 
 class DomainSpec(StrictModel, Rule):
-    """``paused``, when left out, stays as it is."""
+    """A domain's rule. If ``paused`` is left out, it keeps its current value."""
 
 
 class Checks(StrictModel):
-    min_items: int | None = Field(default=None, ge=0, description="Left out, one is needed.")
+    min_items: int | None = Field(
+        default=None, ge=0, description="By default, one item is required."
+    )
     fields: dict[FieldName, Share] = Field(
-        default={}, max_length=100, description="The least share of items that has each filled."
+        default={}, max_length=100, description="By field, the share of items that must have it."
     )
     max_errors: Share | None = Field(
         default=None, description="The largest share of requests, or of tasks, that may fail."
     )
-    compare: bool = Field(default=True, description="With the schedule's recent good runs.")
+    compare: bool = Field(default=True, description="Compare with the schedule's recent good runs.")
 
 
 class JobSpec(StrictModel):
@@ -179,18 +184,20 @@ class JobSpec(StrictModel):
     args: dict[Key, Argument] = {}
     settings: dict[Key, Setting] = {}
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
-    labels: list[Label] = Field(default=[], max_length=10, description="The node must have all.")
+    labels: list[Label] = Field(
+        default=[], max_length=10, description="Labels that its node must have."
+    )
     workers: int = Field(default=1, ge=1, le=MAX_WORKERS, description="Attempts at once.")
-    resume: bool | None = Field(default=None, description="Left out, the spider decides.")
+    resume: bool | None = Field(default=None, description="By default, the spider decides.")
     retries: int = Field(default=2, ge=0, le=100)
-    timeout: Duration | None = Field(default=None, description="For each attempt.")
+    timeout: Duration | None = Field(default=None, description="The limit for each attempt.")
     stall_after: Duration = "10m"
     memory: Size = "1.5GB"
     engine: Name | None = Field(
         default=None, description="http, browser, auto, or the project's own."
     )
     proxy: Literal["auto", "none", "datacenter", "residential"] | None = Field(
-        default=None, description="Left out, the project decides, and by default it is auto."
+        default=None, description="By default, the project's choice, or else auto."
     )
     screenshot: bool = False
     tasks: Annotated[str | list[Any] | None, AfterValidator(_tasks)] = Field(
@@ -206,10 +213,10 @@ class JobSpec(StrictModel):
     )
     archive: bool = Field(default=False, description="Keep the responses, for a replay.")
     secrets: list[SecretName] = Field(
-        default=[], max_length=100, description="Those of the project's to put in its environment."
+        default=[], max_length=100, description="Project secrets to put in the job's environment."
     )
     on_finish: Annotated[str, AfterValidator(_webhook)] | None = Field(
-        default=None, description="Where to post a signed webhook when it has ended."
+        default=None, description="Where to post a signed webhook when the job ends."
     )
 
     @field_validator("labels")
@@ -243,7 +250,7 @@ class JobSpec(StrictModel):
         return not self.tasks and (self.workers > 1 or bool(self.resume))
 
     def job_spec(self) -> "JobSpec":
-        """Without whatever a subclass adds."""
+        """Return the spec without the fields that a subclass adds."""
         return documents.convert(self, JobSpec)
 
 
@@ -254,13 +261,13 @@ class ScheduleSpec(JobSpec):
     timezone: str = Field(default="UTC", max_length=64)
     catch_up: CatchUp = CatchUp.LATEST
     fresh_within: Duration | None = Field(
-        default=None, description="Alert when it has had no success for so long."
+        default=None, description="Alert when no job has succeeded for this long."
     )
     alert_after: int = Field(
-        default=3, ge=0, le=1000, description="So many failures in a row. With 0, never."
+        default=3, ge=0, le=1000, description="Alert after this many failures in a row; 0 is never."
     )
     alert_gaps: bool = Field(default=True, description="Alert on missed and skipped windows.")
-    paused: bool | None = Field(default=None, description="Left out, it stays as it is.")
+    paused: bool | None = Field(default=None, description="If left out, it keeps its value.")
 
     def _check_combinations(self) -> None:
         super()._check_combinations()
@@ -278,7 +285,7 @@ class ScheduleSpec(JobSpec):
 
     @property
     def timing(self) -> str:
-        """In words."""
+        """When the schedule runs, in words."""
         try:
             return trigger.description if (trigger := self.trigger()) else f"After {self.after}"
         except InvalidError:  # a newer scheduler, or one that knows other time zones, stored it

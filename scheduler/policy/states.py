@@ -1,10 +1,10 @@
-"""The states that things can be in, the reasons for them, and the moves between them."""
+"""The states of jobs, attempts, tasks and ticks, and the reasons for them."""
 
 from enum import StrEnum
 
 
 class State(StrEnum):
-    """Of a job, or of an attempt, which is queued until its node claims it."""
+    """The state of a job, an attempt or a task."""
 
     QUEUED = "queued"
     RUNNING = "running"
@@ -50,7 +50,7 @@ class Reason(StrEnum):
     RESTARTED = "restarted"
 
 
-# An attempt that ends so has done nothing wrong, and costs its job no retry.
+# An attempt that ends for one of these reasons did nothing wrong, and does not use up a retry.
 BLAMELESS_REASONS = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Reason.RESTARTED)
 CRASH_REASONS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
 

@@ -1,4 +1,4 @@
-"""How a job's tasks stand, and what follows from that."""
+"""The counts of a job's tasks, and the rules for trying a task again."""
 
 import math
 from datetime import timedelta
@@ -9,7 +9,7 @@ from crawlplatform.backoff import exponential
 from scheduler.policy.states import State
 
 MAX_TRIES = 3
-ISOLATE_AFTER = 2  # deaths
+ISOLATE_AFTER = 2  # crashes
 
 
 class TaskCounts(BaseModel, frozen=True):
@@ -19,7 +19,7 @@ class TaskCounts(BaseModel, frozen=True):
     failed: int = 0
     cancelled: int = 0
     partial: int = 0
-    """Of those that succeeded."""
+    """The tasks that succeeded, but are missing something."""
 
     @property
     def open(self) -> int:
@@ -36,7 +36,7 @@ class TaskCounts(BaseModel, frozen=True):
         return self.model_copy(update={name: getattr(self, name) + n for name, n in by.items()})
 
     def attempts_wanted(self, workers: int, batch_size: int) -> int:
-        """None while all are claimed: a new attempt would find nothing, and end."""
+        """Zero while every open task is claimed, since a new attempt would find nothing to do."""
         return min(workers, math.ceil(self.open / batch_size)) if self.queued else 0
 
 
@@ -48,10 +48,11 @@ def task_retry_delay(failed_tries: int, *, final: bool) -> timedelta | None:
 
 
 def after_crash(crashes: int, *, alone: bool) -> tuple[int, bool]:
-    """A task's deaths once its process has died again, and whether that costs it a try.
+    """Return a task's new crash count after its process crashed, and whether it loses a try.
 
-    Dying in company costs one only the first time. After the second it is done alone, so one
-    that kills every process takes at most one try from each of the others.
+    If the process held other tasks too, only the first crash costs a try. After the second, the
+    task is run by itself. So a task that kills every process costs each of the others at most one
+    try.
     """
     if alone:
         return max(crashes + 1, ISOLATE_AFTER), True

@@ -101,4 +101,4 @@ def _zone(name: str) -> ZoneInfo:
 
 @cache
 def _zone_names() -> set[str]:
-    return available_timezones() - {"localtime"}  # that one differs between replicas
+    return available_timezones() - {"localtime"}  # "localtime" may differ between replicas

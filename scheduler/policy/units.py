@@ -29,7 +29,7 @@ def parse_size(text: str) -> int:
 
 
 def show_duration(duration: timedelta) -> str:
-    """To the second, in at most two units."""
+    """Format a duration to the second, in at most two units."""
     rest = max(0, round(duration.total_seconds()))
     parts = []
     for unit in ("d", "h", "m", "s"):

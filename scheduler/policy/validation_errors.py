@@ -1,4 +1,4 @@
-"""Puts pydantic's findings into a message that names each field and its mend."""
+"""Formats pydantic's errors as a message that names each field and how to fix it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -17,7 +17,7 @@ class Verdict:
     message: str
     complete: bool = False
     final: bool = False
-    """For a failure: a retry would only fetch the same pages again."""
+    """The failure is not worth a retry, which would only fetch the same pages again."""
 
     @property
     def state(self) -> State:
@@ -44,7 +44,7 @@ def judge(
             Reason.CANNOT_START,
             f"The spider could not start: {_sentence(report.boot_error)} See the job's log.",
         )
-    # A crawl that reached its end stands, whatever became of its process afterwards.
+    # A crawl that reached its end is judged by its report, however its process ended.
     if report and report.close_reason not in INTERRUPTED:
         return _failure(checks, report) or _success(report)
     return stop or _interruption(exit_info, closed=report is not None)
@@ -58,29 +58,30 @@ def judge_worker(
     units: int,
     of: str = "request",
 ) -> Verdict:
-    """For one of a crew. Pages and items are judged for the job as a whole."""
+    """Judge one attempt of a resumable job. Pages and items are judged for the whole job."""
     if report and report.close_reason == FRONTIER_LOST:
         return RESTARTED
-    # Only the facts that are about the process.
+    # Keep only the facts about the process.
     own = {"close_reason", "boot_error", "start_error"}
     report = report and Report(**report.model_dump(include=own))
     verdict = judge(Checks(min_items=0), report, exit_info, stop)
     if verdict.reason == Reason.FINISHED:
         return Verdict(Reason.FINISHED, f"It did {_count(units, of)}.")
-    if verdict.reason == Reason.RECYCLED and not units:  # or it would be replaced for ever
+    # its replacement would fail in the same way
+    if verdict.reason == Reason.RECYCLED and not units:
         return Verdict(Reason.MEMORY, "It was over its memory ceiling before it did any work.")
     return verdict
 
 
 def judge_tasks(
-    checks: Checks, task_counts: TaskCounts, report: Report, cause: str, lack: str
+    checks: Checks, task_counts: TaskCounts, report: Report, cause: str, shortfall: str
 ) -> Verdict:
-    """``cause`` is an example of why tasks failed, and ``lack`` of why some are partial."""
-    failed = _trouble(ErrorSummary(count=task_counts.failed, cause=cause), "task", "failed")
+    """``cause`` is an example of why tasks failed, and ``shortfall`` of why some are partial."""
+    failed = _describe_errors(ErrorSummary(count=task_counts.failed, cause=cause), "task", "failed")
     if task_counts.failed > task_counts.succeeded:
-        mend = "`crawlctl tasks` lists them, and can retry them."
+        hint = "`crawlctl tasks` lists them, and can retry them."
         return Verdict(
-            Reason.TASKS_FAILED, f"{failed} Only {task_counts.succeeded:,} succeeded. {mend}"
+            Reason.TASKS_FAILED, f"{failed} Only {task_counts.succeeded:,} succeeded. {hint}"
         )
     errors = ErrorSummary(count=task_counts.failed, cause=cause)
     if verdict := (
@@ -89,7 +90,9 @@ def judge_tasks(
         or _too_few_items(checks, report, "task")
     ):
         return verdict
-    partial = _trouble(ErrorSummary(count=task_counts.partial, cause=lack), "task", "fell short")
+    partial = _describe_errors(
+        ErrorSummary(count=task_counts.partial, cause=shortfall), "task", "fell short"
+    )
     shortfalls = [*filter(None, (failed, partial)), *_shortfalls(report)]
     summary = f"{_count(report.items, 'item')} from {_count(task_counts.succeeded, 'task')}."
     return Verdict(Reason.FINISHED, " ".join([summary, *shortfalls]), complete=not shortfalls)
@@ -116,18 +119,18 @@ def _interruption(exit_info: Exit | None, *, closed: bool) -> Verdict:
 
 
 def _failure(checks: Checks, report: Report) -> Verdict | None:
-    """The failure nearest to the root, since each of these brings on the ones below it."""
+    """Return the failure closest to the root cause. Each of these also causes the later ones."""
     if report.start_error or report.close_reason == "start_error":
         error = _sentence(report.start_error or "see the log")
-        return Verdict(Reason.START_ERROR, f"The spider's start() raised {error} Mend the spider.")
+        return Verdict(Reason.START_ERROR, f"The spider's start() raised {error} Fix the spider.")
     if report.close_reason == "memusage_exceeded":
         return Verdict(Reason.MEMORY, "The spider passed its MEMUSAGE_LIMIT_MB. Raise the limit.")
     for check in (_no_response, _callback_errors, _output_errors):
         if verdict := check(report):
             return verdict
     errors = [report.lost_requests, report.callback_errors, report.item_errors]
-    asked = report.usable_responses + report.lost_requests.count + report.dead_ends.count
-    return _too_many_errors(checks, errors, asked, "request") or _too_few_items(checks, report)
+    requests = report.usable_responses + report.lost_requests.count + report.dead_ends.count
+    return _too_many_errors(checks, errors, requests, "request") or _too_few_items(checks, report)
 
 
 def _no_response(report: Report) -> Verdict | None:
@@ -156,7 +159,7 @@ def _callback_errors(report: Report) -> Verdict | None:
     return Verdict(
         Reason.CALLBACK_ERRORS,
         f"{errors.count:,} of {_count(max(report.callbacks, errors.count), 'callback')} raised, "
-        f"most often {errors.cause}. The site may have changed: mend the spider.",
+        f"most often {errors.cause}. The site may have changed: fix the spider.",
     )
 
 
@@ -212,9 +215,9 @@ def _success(report: Report) -> Verdict:
 
 def _shortfalls(report: Report) -> list[str]:
     sentences = [
-        _trouble(report.lost_requests, "request", "failed for good"),
-        _trouble(report.callback_errors, "callback", "raised"),
-        _trouble(report.item_errors, "item", "could not be stored"),
+        _describe_errors(report.lost_requests, "request", "failed for good"),
+        _describe_errors(report.callback_errors, "callback", "raised"),
+        _describe_errors(report.item_errors, "item", "could not be stored"),
     ]
     if report.budget:
         sentences.append(f"The crawl stopped at its budget, {report.budget}.")
@@ -223,8 +226,8 @@ def _shortfalls(report: Report) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
-def _trouble(trouble: ErrorSummary, noun: str, fate: str) -> str:
-    return f"{_count(trouble.count, noun)} {fate}: {trouble.cause}." if trouble.count else ""
+def _describe_errors(errors: ErrorSummary, noun: str, outcome: str) -> str:
+    return f"{_count(errors.count, noun)} {outcome}: {errors.cause}." if errors.count else ""
 
 
 def _count(number: int, noun: str) -> str:

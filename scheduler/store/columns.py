@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 MYSQL = ("mysql", "mariadb")
 
-# MySQL's plain types stop at 64 KB and at whole seconds. SQLite counts only in an INTEGER.
+# MySQL's default types stop at 64 KB and at whole seconds. SQLite auto-increments only an INTEGER.
 LongText = Text().with_variant(mysql.LONGTEXT(), *MYSQL)
 Bytes = LargeBinary().with_variant(mysql.LONGBLOB(), *MYSQL)
 Timestamp = DateTime().with_variant(mysql.DATETIME(fsp=6), *MYSQL)
@@ -32,7 +32,7 @@ TABLE_OPTIONS: dict[str, Any] = {
 
 
 class UTCDateTime(TypeDecorator[datetime]):
-    """Stored in UTC without a zone, and read back with one."""
+    """A time that is stored in UTC without a zone, and read back with one."""
 
     impl = Timestamp
     cache_ok = True
@@ -106,5 +106,5 @@ def _warn_once(kind: str, unknown: str) -> None:
 
 
 def format_timestamp(moment: datetime) -> str:
-    """A stored time, as the API writes one."""
+    """Format a stored time as the API does."""
     return moment.isoformat().replace("+00:00", "Z")

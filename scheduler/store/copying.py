@@ -1,4 +1,4 @@
-"""Copies a SQLite database into another, whole or not at all."""
+"""Copies a SQLite database into another database, in one transaction."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,9 +15,9 @@ ROWS_PER_BATCH = 2000
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
-    """Both have the newest schema. Return the number of rows in each table."""
+    """Return the number of rows copied, by table. Both databases must have the newest schema."""
     tables = Row.metadata.sorted_tables
-    # A write, which on SQLite keeps out a scheduler that starts meanwhile.
+    # The write lock on the source keeps out any scheduler that starts during the copy.
     with source.write() as old, target.write() as new:
         if lease.current(old):
             raise ConflictError(
@@ -38,7 +38,7 @@ def _copy_table(old: Transaction, new: Transaction, table: Table) -> int:
         new.connection().execute(insert(table), batch)
         count += len(batch)
     if (counter := table.autoincrement_column) is not None and counter.name == "number":
-        _carry_counter(old, new, table)
+        _copy_sequence(old, new, table)
     return count
 
 
@@ -54,11 +54,11 @@ def _batches(rows: Iterable[RowMapping]) -> Iterator[list[dict[str, Any]]]:
         yield batch
 
 
-def _carry_counter(old: Transaction, new: Transaction, table: Table) -> None:
-    """The others count on from their highest row. PostgreSQL must be told."""
+def _copy_sequence(old: Transaction, new: Transaction, table: Table) -> None:
+    """Set PostgreSQL's sequence. The other databases continue from their highest row."""
     if new.dialect != "postgresql":
         return
-    # SQLite's own counter, which also knows of rows that have been deleted.
+    # SQLite's sequence also counts rows that have been deleted.
     last = old.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = :t"), {"t": table.name})
     if last:
         new.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "number"), last)))

@@ -96,7 +96,7 @@ class Transaction(Session):
         return self._now
 
     def size(self) -> int:
-        """Of the whole database, in bytes."""
+        """The size of the whole database, in bytes."""
         return int(self.execute(text(SIZE_SQL[self.dialect])).scalar() or 0)
 
     @contextmanager
@@ -114,7 +114,7 @@ class Transaction(Session):
         return self.scalar(select(table).where(*conditions).limit(1))
 
     def lock(self, table: type[R], *conditions: ColumnElement[bool]) -> R | None:
-        """The row as it is once nobody else can change it."""
+        """Lock a row, and return its current values."""
         query = select(table).where(*conditions).with_for_update()
         return self.scalar(query.execution_options(populate_existing=True))
 
@@ -124,14 +124,16 @@ class Database:
         self.engine = _engine(_parse(url))
         self._writer = self.engine.execution_options(writing=True)
         # SQLite's own wait for the write lock is a poll, which starves threads under load.
-        self._turn = threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
+        self._write_lock = (
+            threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
+        )
 
     def read(self) -> AbstractContextManager[Transaction]:
         return self._transaction(self.engine)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self._turn, self._transaction(self._writer) as tx:
+        with self._write_lock, self._transaction(self._writer) as tx:
             yield tx
 
     def close(self) -> None:
@@ -194,9 +196,9 @@ def _is_outage(error: exc.DBAPIError) -> bool:
     return (getattr(error.orig, "sqlstate", None) or "")[:2] not in STATEMENT_FAULTS
 
 
-def _parse(given: str) -> URL:
+def _parse(text: str) -> URL:
     try:
-        url = make_url(given)
+        url = make_url(text)
         return url.set(drivername=DRIVERS[url.get_backend_name()])
     except (exc.ArgumentError, KeyError, ValueError):
         raise InvalidError(

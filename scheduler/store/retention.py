@@ -1,4 +1,4 @@
-"""Deleting what has expired, a small batch at a time. Each step returns how much it did."""
+"""Deletes expired rows, a small batch at a time. Each step returns how much it deleted."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -84,26 +84,26 @@ def mark_archive_deleted(tx: Transaction, job_number: int) -> None:
 
 
 def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
-    settled = (
+    finished = (
         Tick.state != TickState.PENDING,
         Tick.job_state.not_in(ACTIVE) | Tick.job_id.is_(None),
     )
-    ticks = tx.scalars(select(Tick).where(Tick.planned_at < cutoff, *settled).limit(200)).all()
+    ticks = tx.scalars(select(Tick).where(Tick.planned_at < cutoff, *finished).limit(200)).all()
     for tick in ticks:
         tx.delete(tick)
     return len(ticks)
 
 
 def expire_alerts(tx: Transaction, cutoff: datetime) -> int:
-    owed = exists().where(AlertNotice.alert_number == Alert.number)
-    old = select(Alert.number).where(Alert.closed_at < cutoff, ~Alert.needs_notice, ~owed)
+    undelivered = exists().where(AlertNotice.alert_number == Alert.number)
+    old = select(Alert.number).where(Alert.closed_at < cutoff, ~Alert.needs_notice, ~undelivered)
     if numbers := tx.scalars(old.limit(ROWS_PER_BATCH)).all():
         tx.execute(delete(Alert).where(Alert.number.in_(numbers)))
     return len(numbers)
 
 
 def close_idle_alerts(tx: Transaction) -> int:
-    """Those that nothing is left to close, and the notices of a channel that is gone for good."""
+    """Close the alerts that no event will ever close, and drop the notices of removed channels."""
     tx.execute(delete(AlertNotice).where(AlertNotice.created_at < tx.now - MAX_NOTICE_AGE))
     one_off = (Alert.kind == AlertKind.TASKS_FAILED) & ~exists().where(
         Schedule.name == Alert.subject
@@ -113,23 +113,24 @@ def close_idle_alerts(tx: Transaction) -> int:
         one_off | (Alert.kind == AlertKind.WEBHOOK_FAILING),
         Alert.last_at < tx.now - AUTO_CLOSE_AFTER,
     )
-    lapsed = tx.scalars(query.limit(JOBS_PER_BATCH)).all()
-    for alert in lapsed:
+    idle = tx.scalars(query.limit(JOBS_PER_BATCH)).all()
+    for alert in idle:
         alerts.close(tx, [alert.kind], alert.subject, "")
-    return len(lapsed)
+    return len(idle)
 
 
 def expire_release(tx: Transaction, keep: int) -> int:
     """Delete one release that is beyond its project's newest ``keep``, and is not in use."""
     unchecked = Release.checked.is_(False) & (Release.created_at < tx.now - MAX_UNCHECKED_AGE)
     rejected = Release.candidate & (Release.created_at < tx.now - MAX_CANDIDATE_AGE)
-    on_trial = exists().where(Job.release_id == Release.id, Job.state.in_(ACTIVE))
-    if release := tx.find(Release, unchecked | rejected, ~on_trial):
+    being_verified = exists().where(Job.release_id == Release.id, Job.state.in_(ACTIVE))
+    if release := tx.find(Release, unchecked | rejected, ~being_verified):
         releases.discard(tx, release.id)
         return 1
     for name in tx.scalars(select(Project.name)).all():
         for release in releases.history(tx, name)[keep:]:
-            project = tx.lock(Project, Project.name == name)  # against a rollback to it
+            # so that nobody rolls back to it meanwhile
+            project = tx.lock(Project, Project.name == name)
             if project and release.id != project.release_id and not releases.in_use(tx, release.id):
                 releases.discard(tx, release.id)
                 return 1
@@ -137,7 +138,7 @@ def expire_release(tx: Transaction, keep: int) -> int:
 
 
 def expire_list(tx: Transaction) -> int:
-    """A batch of one that has lost its name or was made for one job, and that no job has."""
+    """Delete a batch of one task list that is replaced or temporary, and that no job uses."""
     unwanted = TaskList.name.is_(None) | TaskList.temporary
     in_use = exists().where(Job.list_number == TaskList.number)
     query = select(TaskList).where(

@@ -59,7 +59,7 @@ def test_a_plain_url_gets_json_and_its_login_as_a_header(receiver):
     assert receiver.hits[0][1]["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
 
 
-def test_any_other_goes_through_apprise(receiver):
+def test_any_other_url_goes_through_apprise(receiver):
     error = Channel(receiver.hook.replace("http", "json")).send(MESSAGE)
 
     [posted] = receiver.received

@@ -1,4 +1,4 @@
-"""Incidents. Each is opened in the transaction that finds it, and so cannot be forgotten."""
+"""Opens and closes alerts, in the transaction that finds the cause so that none is lost."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,13 +11,13 @@ from scheduler.store.tables import Alert
 IS_OPEN = Alert.is_open == True  # noqa: E712 - "IS TRUE" would not use the index
 
 
-def report(tx: Transaction, finding: Incident) -> None:
-    """Open an incident, or bring the open one up to date, of which nobody is told again."""
-    alert = tx.lock(Alert, *_open(finding.kind, finding.subject))
+def report(tx: Transaction, incident: Incident) -> None:
+    """Open an alert, or update the open one without announcing it again."""
+    alert = tx.lock(Alert, *_open(incident.kind, incident.subject))
     if alert is None:
-        alert = Alert(kind=finding.kind, subject=finding.subject, is_open=True, count=0)
+        alert = Alert(kind=incident.kind, subject=incident.subject, is_open=True, count=0)
         alert.opened_at = tx.now
-    alert.title, alert.cause, alert.page = finding.title, finding.cause, finding.page
+    alert.title, alert.cause, alert.page = incident.title, incident.cause, incident.page
     alert.count, alert.last_at = alert.count + 1, tx.now
     tx.add(alert)
 
@@ -25,7 +25,7 @@ def report(tx: Transaction, finding: Incident) -> None:
 def close(
     tx: Transaction, kinds: Collection[AlertKind], subject: str, recovery: str | None = None
 ) -> None:
-    """``recovery`` replaces the kind's own words. With empty ones, nobody is told."""
+    """``recovery`` replaces the usual recovery message. If it is empty, nothing is announced."""
     query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
     for alert in tx.scalars(query.order_by(Alert.number).with_for_update()).all():
         alert.is_open, alert.closed_at, alert.needs_notice = None, tx.now, True

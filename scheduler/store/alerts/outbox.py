@@ -1,4 +1,4 @@
-"""What each channel has yet to be told, in order. A notice is deleted once it has been taken."""
+"""The notices that each channel has yet to receive, in order. A delivered notice is deleted."""
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -10,7 +10,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
 
 BATCH = 1000
-GATHER_DELAY = timedelta(seconds=2)  # for the others that have the same cause
+GATHER_DELAY = timedelta(seconds=2)  # waits for more alerts with the same cause
 # If its sender dies, a message is due again after this.
 LEASE = timedelta(seconds=60)
 MAX_RETRY_SECONDS = 300
@@ -25,19 +25,19 @@ def enqueue(tx: Transaction, channels: Collection[str]) -> None:
     query = select(Alert).where(Alert.needs_notice == True).order_by(Alert.number)  # noqa: E712
     times = {"created_at": tx.now, "next_at": tx.now + GATHER_DELAY}
     for alert in tx.scalars(query.limit(BATCH).with_for_update(skip_locked=True)).all():
-        news = [*([] if alert.announced else [False]), *([True] if alert.recovery else [])]
+        pending = [*([] if alert.announced else [False]), *([True] if alert.recovery else [])]
         tx.add_all(
             AlertNotice(
                 alert_number=alert.number, is_recovery=is_recovery, channel=channel, **times
             )
-            for is_recovery in news
+            for is_recovery in pending
             for channel in channels
         )
         alert.announced, alert.needs_notice = True, False
 
 
 def is_due(tx: Transaction, channel: str) -> bool:
-    """The oldest decides for all, so that a recovery never overtakes its alert."""
+    """Only the oldest notice counts, so that a recovery never overtakes its alert."""
     oldest = (
         select(AlertNotice.next_at)
         .where(AlertNotice.channel == channel)
@@ -47,7 +47,7 @@ def is_due(tx: Transaction, channel: str) -> bool:
 
 
 def claim(tx: Transaction, channel: str) -> list[tuple[AlertNotice, Alert]]:
-    """Those of one message."""
+    """Lease the notices that go into the channel's next message."""
     if not is_due(tx, channel):
         return []
     query = select(AlertNotice, Alert).where(
@@ -62,12 +62,12 @@ def claim(tx: Transaction, channel: str) -> list[tuple[AlertNotice, Alert]]:
     return found
 
 
-def record_delivery(tx: Transaction, taken: Sequence[AlertNotice], error: str) -> None:
-    these = AlertNotice.number.in_([notice.number for notice in taken])
+def record_delivery(tx: Transaction, notices: Sequence[AlertNotice], error: str) -> None:
+    these = AlertNotice.number.in_([notice.number for notice in notices])
     if not error:
         tx.execute(delete(AlertNotice).where(these))
         return
-    pause = timedelta(seconds=exponential(taken[0].tries + 1, first=2, maximum=MAX_RETRY_SECONDS))
+    pause = timedelta(seconds=exponential(notices[0].tries + 1, first=2, maximum=MAX_RETRY_SECONDS))
     tx.execute(
         update(AlertNotice)
         .where(these)
@@ -80,7 +80,7 @@ def count_undelivered(tx: Transaction) -> int:
 
 
 def delivery_errors(tx: Transaction, found: Sequence[Alert]) -> dict[int, dict[str, str]]:
-    """By alert and channel, why the last try to tell of it failed."""
+    """By alert and channel, why the last delivery failed."""
     query = select(AlertNotice).where(AlertNotice.alert_number.in_([each.number for each in found]))
     errors: dict[int, dict[str, str]] = {}
     for notice in tx.scalars(query.where(AlertNotice.tries > 0)):

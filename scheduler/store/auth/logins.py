@@ -1,4 +1,4 @@
-"""Browsers that are logged in. Each stands for a token, and is void once that is revoked."""
+"""Browser sessions. Each acts as a token, and ends if that token is revoked."""
 
 import secrets
 from datetime import timedelta
@@ -28,7 +28,7 @@ def authenticate(tx: Transaction, secret: str) -> Token | None:
 
 
 def redeem(tx: Transaction, ticket: str) -> Token | None:
-    """Of two who present it at once, only one deletes the row."""
+    """Use up a ticket. If two callers present it at once, only one deletes the row and wins."""
     token = _token(tx, ticket, is_ticket=True)
     return token if token and revoke(tx, ticket) else None
 

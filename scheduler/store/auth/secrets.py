@@ -1,4 +1,4 @@
-"""Each project's secrets, which are stored sealed."""
+"""Each project's secrets, which are stored encrypted."""
 
 import base64
 import os
@@ -12,8 +12,8 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule, Secret
 from scheduler.vault import Vault
 
-WEBHOOK_KEY = ".webhook"  # no name that a user can give
-WRONG_KEY = "was sealed with another key; give all schedulers the same CRAWL_SECRET_KEY"
+WEBHOOK_KEY = ".webhook"  # users cannot choose this name
+WRONG_KEY = "was encrypted with another key; give all schedulers the same CRAWL_SECRET_KEY"
 
 
 def put(tx: Transaction, vault: Vault, project: str, name: str, value: str) -> Secret:
@@ -42,21 +42,21 @@ def require_all(tx: Transaction, spec: JobSpec) -> None:
 
 
 def values(tx: Transaction, vault: Vault, project: str, names: Iterable[str]) -> dict[str, str]:
-    opened = {}
+    decrypted = {}
     for name in names:
         if (value := vault.decrypt(_get(tx, project, name).ciphertext)) is None:
             raise InvalidError(f"secrets: {name} {WRONG_KEY}, or set it again")
-        opened[name] = value
-    return opened
+        decrypted[name] = value
+    return decrypted
 
 
 def all_readable(tx: Transaction, vault: Vault, project: str) -> dict[str, str]:
-    opened = {each.name: vault.decrypt(each.ciphertext) for each in for_project(tx, project)}
-    return {name: value for name, value in opened.items() if value is not None}
+    decrypted = {each.name: vault.decrypt(each.ciphertext) for each in for_project(tx, project)}
+    return {name: value for name, value in decrypted.items() if value is not None}
 
 
 def webhook_key(tx: Transaction, vault: Vault, project: str, *, renew: bool = False) -> str:
-    """It is made when it is first needed."""
+    """Return the key that signs the project's webhooks, creating it on first use."""
     secret = tx.get(Secret, (project, WEBHOOK_KEY))
     if renew or secret is None:
         fresh = "whsec_" + base64.b64encode(os.urandom(32)).decode()
@@ -68,6 +68,6 @@ def webhook_key(tx: Transaction, vault: Vault, project: str, *, renew: bool = Fa
 
 def _get(tx: Transaction, project: str, name: str) -> Secret:
     if (secret := tx.get(Secret, (project, name))) is None:
-        mend = f"crawlctl secrets set {name} --project {project}"
-        raise InvalidError(f"secrets: {project} has no {name}; add it with `{mend}`")
+        command = f"crawlctl secrets set {name} --project {project}"
+        raise InvalidError(f"secrets: {project} has no {name}; add it with `{command}`")
     return secret

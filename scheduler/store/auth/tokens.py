@@ -22,7 +22,7 @@ def digest(secret: str) -> str:
 
 
 def lock_all(tx: Transaction) -> None:
-    """Keep two changes from overlapping, such as replicas that each make the first admin."""
+    """Serialize changes to tokens, such as two replicas that each create the first admin."""
     tx.lock(LeaseRow, LeaseRow.name == "tokens")
 
 
@@ -34,10 +34,10 @@ def add(tx: Transaction, name: str, role: Role, secret: str) -> Token:
     return token
 
 
-def register(tx: Transaction, stem: str, role: Role, secret: str) -> Token:
+def register(tx: Transaction, prefix: str, role: Role, secret: str) -> Token:
     """Register a token that the operator holds. A known one keeps its role, or stays revoked."""
     known = tx.find(Token, Token.digest == digest(secret))
-    return known or add(tx, f"{stem}-{digest(secret)[:6]}", role, secret)
+    return known or add(tx, f"{prefix}-{digest(secret)[:6]}", role, secret)
 
 
 def authenticate(tx: Transaction, secret: str) -> Token | None:

@@ -1,7 +1,7 @@
-"""Counters and histograms of the whole cluster, so that every replica reports the same ones.
+"""Counters and histograms of the whole cluster, so that every replica reports the same values.
 
-They are added as a transaction commits and in one order, so their rows are locked only briefly
-and never in a circle.
+They are written just before a transaction commits, and always in the same order. So their rows are
+locked only briefly, and cannot deadlock.
 """
 
 import time
@@ -59,7 +59,7 @@ def read(tx: Transaction) -> defaultdict[str, dict[str, float]]:
 
 
 @event.listens_for(Transaction, "before_commit")
-def _add(tx: Transaction) -> None:
+def _write_counters(tx: Transaction) -> None:
     if tx.in_nested_transaction():
         return
     if tx.info:

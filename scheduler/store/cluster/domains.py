@@ -34,8 +34,11 @@ def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:
 
 
 def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
-    """The rule as it would be stored. A pause that it does not mention stays as it is, and so does
-    a header that it gives in the masked form in which it was shown."""
+    """Return a rule as it would be stored.
+
+    If the rule leaves out ``paused``, or gives a header in the masked form in which the API shows
+    it, the stored value is kept.
+    """
     replicas.require_readable(tx, rule)
     old = lock_rule(tx, name)
     paused = old.paused if rule.paused is None else rule.paused
@@ -54,7 +57,7 @@ def lock_rule(tx: Transaction, name: str) -> Rule:
 
 
 def save(tx: Transaction, name: str, rule: Rule | None) -> None:
-    """With None, remove the rule."""
+    """Store a rule, or remove it if ``rule`` is None."""
     bump_revision(tx)
     if rule is not None:
         tx.merge(DomainRule(name=name, rule=rule))

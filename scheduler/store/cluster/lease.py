@@ -9,16 +9,16 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import LeaseRow
 
 NAME = "leader"
-# A row of its own, so that a slow transaction of the leader never holds up its renewals.
+# The fence has its own row, so that a slow transaction of the leader never blocks its renewals.
 FENCE = "fence"
 DURATION = timedelta(seconds=6)
 RENEW_EVERY = timedelta(seconds=1)
-# A longer pause between two renewals means that the leader or the database was away.
+# A longer pause between two renewals means that the leader or the database was down.
 MAX_RENEWAL_GAP = timedelta(seconds=3)
 
 
 class LeadershipLostError(ConflictError):
-    """Stop leading."""
+    """Another replica leads now, so this one must stop the leader's work."""
 
 
 def current(tx: Transaction) -> LeaseRow | None:
@@ -46,7 +46,7 @@ def release(tx: Transaction, holder: str) -> None:
 
 
 def require_leader(tx: Transaction, epoch: int) -> LeaseRow:
-    """Fence a leader's transaction: nobody can take over before it ends."""
+    """Check that the caller still leads, and block a takeover until its transaction ends."""
     fence = tx.scalar(
         select(LeaseRow.epoch).where(LeaseRow.name == FENCE).with_for_update(read=True)
     )

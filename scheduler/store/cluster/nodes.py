@@ -1,4 +1,4 @@
-"""The nodes that have joined, and how much each can take."""
+"""The nodes that have joined the cluster, and their free capacity."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -69,7 +69,7 @@ def attempts_to_stop(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
 
 
 def suspend(tx: Transaction, node_id: str, cause: str) -> None:
-    """Send no jobs for a while to a node that reports in but does not take them."""
+    """Send no jobs for a while to a node that sends heartbeats but does not accept jobs."""
     if node := lock(tx, node_id):
         node.suspended_until, node.suspension_cause = tx.now + SUSPEND_FOR, cause
 
@@ -144,7 +144,7 @@ def remove(tx: Transaction, node: Node) -> None:
 
 
 def _report_crash(tx: Transaction, node: Node) -> None:
-    """One that is restarted at once is never silent for long, however often it dies."""
+    """Alert on a restart, since a node that restarts at once is never silent for long enough."""
     if node.problem != SHUTTING_DOWN and not node.draining:
         cause = (
             f"It stopped without warning at {node.seen_at:%H:%M:%S} UTC, and has started again. "
@@ -157,7 +157,7 @@ def _report_crash(tx: Transaction, node: Node) -> None:
 
 
 def _give_up_attempts(tx: Transaction, node: Node) -> None:
-    """A node kills whatever its last run left behind before it joins again."""
+    """End the attempts of a restarted node, which has killed them before joining again."""
     lost = Verdict(
         Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
     )

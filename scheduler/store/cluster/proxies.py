@@ -13,7 +13,7 @@ from scheduler.store.tables import ProxyRow
 
 
 def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
-    """By id: the stored ones, and those of CRAWL_PROXIES."""
+    """Return the stored proxies and the ``configured`` ones, sorted by id."""
     # A proxy whose tier or limit cannot be read is left out, and not used with the default one.
     stored = (each for each in tx.scalars(select(ProxyRow.proxy)) if not _has_unknown_value(each))
     by_id = {proxy.id: proxy for proxy in (*stored, *configured)}
@@ -21,7 +21,7 @@ def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
 
 
 def add(tx: Transaction, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int]:
-    """Return how many are new, and how many have gone. ``replace`` is for the given tiers alone."""
+    """Return how many proxies were added and removed. ``replace`` affects only the given tiers."""
     domains.bump_revision(tx)
     before = {proxy.id: proxy for proxy in pool(tx)}
     replaced = {proxy.tier for proxy in given} if replace else set()

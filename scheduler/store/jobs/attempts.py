@@ -1,7 +1,7 @@
 """Attempts, from their claim by a node to their verdict.
 
-The attempt's report is kept until its node has sent the last of the log and the exit, so a job
-that shows as finished has all of its items and its whole log.
+An attempt is judged only once its node has sent the end of its log and its exit. So a job that
+shows as finished has all of its items and its whole log.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -51,13 +51,13 @@ def lock_authenticated(tx: Transaction, attempt_id: str, token: str) -> tuple[Jo
 
 
 def lock_running(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Attempt]:
-    """The gate for an attempt's writes: only the one that is running may pass."""
+    """Lock an attempt for one of its own writes. Refuse it if it has ended or been replaced."""
     job, attempt = lock_authenticated(tx, attempt_id, token)
     if attempt.state != State.RUNNING:
         raise ConflictError(f"attempt {attempt.id} has already ended ({attempt.reason})")
     if _is_outdated(job, attempt):
         raise ConflictError(f"job {job.id} has started over, without attempt {attempt.id}")
-    if attempt.report is None:  # after that, a process that lingers must not keep its job open
+    if attempt.report is None:  # a process that lingers after its report must not keep its job open
         attempt.last_contact_at = tx.now
     return job, attempt
 
@@ -71,7 +71,7 @@ def claim(
         raise ConflictError(f"attempt {attempt_id} is not for this node, or has expired")
     job, attempt = found
     if attempt.state != State.QUEUED:
-        return lock_running(tx, attempt_id, request.token)  # passes only if this claim is a repeat
+        return lock_running(tx, attempt_id, request.token)  # succeeds only for a repeated claim
     _observe_start(tx, job, attempt)
     attempt.state = transition(ATTEMPT_TRANSITIONS, attempt.state, State.RUNNING)
     attempt.token_digest = tokens.digest(request.token)
@@ -96,7 +96,7 @@ def claim(
 def join_frontier(
     tx: Transaction, job: Job, attempt: Attempt, frontier_of: Callable[[int], Frontier]
 ) -> int:
-    """Return the job's generation, after starting a new one if Redis does not have its keys."""
+    """Return the job's generation, after starting a new one if Redis lacks its frontier."""
     if not attempt.generation:
         if not frontier_of(job.generation).exists():
             unit_outcomes.start_over(tx, job)
@@ -134,7 +134,7 @@ def record_exit(tx: Transaction, job: Job, attempt: Attempt, exit_info: Exit) ->
 
 
 def end(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None = None) -> None:
-    """End a running attempt. ``otherwise`` applies if nothing better is known about it."""
+    """Judge and end a running attempt. ``otherwise`` is the verdict if nothing better is known."""
     stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
     if _is_outdated(job, attempt):
         verdict = RESTARTED
@@ -174,14 +174,14 @@ def _observe_start(tx: Transaction, job: Job, attempt: Attempt) -> None:
     counters.observe(tx, HistogramName.DEQUEUE, (tx.now - attempt.last_contact_at).total_seconds())
     if job.started_at is None:
         counters.observe(tx, HistogramName.QUEUE_WAIT, (tx.now - job.created_at).total_seconds())
-        if job.planned_at and not job.replay_of and not _has_forerunner(tx, job):
+        if job.planned_at and not job.replay_of and not _is_rerun(tx, job):
             counters.observe(
                 tx, HistogramName.PLANNED_TO_STARTED, (tx.now - job.as_of).total_seconds()
             )
 
 
-def _has_forerunner(tx: Transaction, job: Job) -> bool:
-    """A retry of last week's window has not started a week late."""
+def _is_rerun(tx: Transaction, job: Job) -> bool:
+    """A retry of last week's window must not be measured as having started a week late."""
     same_time = (Job.series == job.series, Job.as_of == job.as_of)
     return tx.find(Job, *same_time, Job.number < job.number) is not None
 

@@ -1,4 +1,4 @@
-"""An attempt's heartbeat. It is the commonest write by far, and so as a rule one statement."""
+"""Records heartbeats. They are by far the most frequent write, so most take one statement."""
 
 from functools import cache
 
@@ -20,7 +20,7 @@ def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -
         "new_waiting": heartbeat.waiting,
         "ignoring": heartbeat.ignores_robots,
     }
-    if not tx.connection().execute(_routine(tx.dialect), values).rowcount:
+    if not tx.connection().execute(_fast_update(tx.dialect), values).rowcount:
         job, attempt = attempts.lock_running(tx, attempt_id, token)
         job.ignores_robots |= heartbeat.ignores_robots
         attempt.waiting = heartbeat.waiting
@@ -29,20 +29,20 @@ def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -
 
 
 @cache
-def _routine(dialect: str) -> Executable:
-    """It matches only where ``fenced`` would pass and note the time, and the job is unchanged."""
+def _fast_update(dialect: str) -> Executable:
+    """Matches only if ``attempts.lock_running`` would succeed and the job needs no change."""
     now, progress = clock(dialect), bindparam("new_progress", type_=BigInteger)
-    in_order = select(Job.number).where(
+    job_unchanged = select(Job.number).where(
         Job.number == Attempt.job_number,
         (Attempt.generation == 0) | (Attempt.generation == Job.generation),
         Job.ignores_robots | (bindparam("ignoring", type_=Boolean) == false()),
     )
     own = (Attempt.id == bindparam("own_id"), Attempt.token_digest == bindparam("digest"))
     running = (Attempt.state == State.RUNNING, Attempt.report.is_(None))
-    # In this order, since on MySQL each assignment sees the ones before it.
+    # The order matters, since on MySQL each assignment sees the ones before it.
     return (
         update(Attempt)
-        .where(*own, *running, in_order.exists())
+        .where(*own, *running, job_unchanged.exists())
         .ordered_values(
             (
                 Attempt.progressed_at,

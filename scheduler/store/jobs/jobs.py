@@ -50,8 +50,10 @@ def submit_for_schedule(
     tx: Transaction, schedule: str, spec: JobSpec, planned_at: datetime | None = None
 ) -> Job:
     tx.lock(Schedule, Schedule.name == schedule)
-    if live := active_for(tx, schedule):
-        raise ConflictError(f"{schedule} already has an active job, {live.id}; wait, or cancel it")
+    if active := active_for(tx, schedule):
+        raise ConflictError(
+            f"{schedule} already has an active job, {active.id}; wait, or cancel it"
+        )
     job = submit(tx, spec)
     job.active_schedule = schedule
     attach(tx, job, schedule, planned_at)
@@ -61,9 +63,9 @@ def submit_for_schedule(
 def submit_for_tick(
     tx: Transaction, tick: Tick, spec: JobSpec, release_of: Callable[[str, str], Release]
 ) -> None:
-    """For a locked schedule that has no active job. As a rule this makes no query.
+    """Queue a tick's job, usually without a query. The schedule is locked and has no active job.
 
-    Nobody is there to be refused, so a spider that has gone becomes a failed job.
+    There is no caller to receive an error, so a spider that no longer exists gives a failed job.
     """
     counters.observe(
         tx, HistogramName.PLANNED_TO_ENQUEUED, (tx.now - tick.planned_at).total_seconds()
@@ -76,18 +78,18 @@ def submit_for_tick(
         attach(tx, job, tick.schedule, tick.planned_at)
         end(tx, job, Verdict(Reason.CANNOT_START, f"The schedule cannot run ({error})."))
     else:
-        _place(job, tick.schedule, tick.planned_at)
+        _set_schedule(job, tick.schedule, tick.planned_at)
         job.active_schedule = tick.schedule
-        _show(tick, job)
+        _copy_to_tick(tick, job)
 
 
 def attach(tx: Transaction, job: Job, schedule: str, planned_at: datetime | None) -> None:
-    _place(job, schedule, planned_at)
+    _set_schedule(job, schedule, planned_at)
     _update_tick(tx, job)
 
 
 def retry(tx: Transaction, job: Job) -> Job:
-    """A new job like a finished one, for the same tick, on the release that is active now."""
+    """Queue a new job like a finished one, for the same tick, on the active release."""
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
     if job.on_demand:
@@ -103,16 +105,16 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.finished_at, job.active_schedule = tx.now, None
     tasks.cancel_open(tx, job)
     counters.increment(tx, CounterName.JOBS, f"{job.state} {job.reason}")
-    _announce(tx, job)
+    _record_end(tx, job)
 
 
 def accept(tx: Transaction, job: Job) -> None:
-    """The one way out of an end: a person says that a job's items were right after all."""
+    """Turn a failed job into a success, because a person says that its items are right."""
     job.state = transition(JOB_TRANSITIONS, job.state, State.SUCCEEDED)
     job.reason = Reason.ACCEPTED
     job.message = f"{job.crawl_summary} It was unusual, and has been accepted."
     job.complete = job.crawl_complete and job.has_all_items
-    _announce(tx, job)
+    _record_end(tx, job)
 
 
 def get(tx: Transaction, job_id: str, *, lock: bool = False) -> Job:
@@ -149,7 +151,7 @@ def list_newest(
 
 
 def exists_with(tx: Transaction, column: str, value: str) -> bool:
-    """Ordered as the column's index is, or PostgreSQL may look for a rare value row by row."""
+    """The query is ordered like the column's index, or PostgreSQL may scan for a rare value."""
     indexed = getattr(Job, column)
     query = select(indexed).where(indexed >= value).order_by(indexed).limit(1)
     return bool(tx.scalar(query) == value)
@@ -166,7 +168,7 @@ def ended_with_redis_keys(tx: Transaction, skip: Collection[object]) -> dict[str
 def mark_keys_freed(tx: Transaction, job_id: str) -> None:
     job = get(tx, job_id, lock=True)
     job.has_redis_keys = False
-    if not job.has_archive:  # or a replay starts from them
+    if not job.has_archive:  # a replay needs the start URLs
         start_urls.delete_all(tx, job)
 
 
@@ -178,7 +180,7 @@ def get_active(tx: Transaction, job_id: str) -> Job:
 
 
 def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
-    """Without its number, until the transaction is flushed."""
+    """Add a queued job. It gets its number when the transaction is flushed."""
     resumable = release is not None and spec.spider in release.resumable
     stored = _as_stored(spec)
     job = Job(
@@ -211,23 +213,23 @@ def required_labels(spec: JobSpec, release: Release | None, *, replays: bool = F
 
 def _queue(tx: Transaction, spec: JobSpec, release: Release, job_id: str | None) -> Job:
     require_runnable(tx, spec, release)
-    work = task_lists.for_job(tx, spec.tasks) if spec.tasks else None
+    task_list = task_lists.for_job(tx, spec.tasks) if spec.tasks else None
     job = add(tx, spec, release, job_id)
-    if work:
-        job.list_number = work.number
-        if work.temporary:  # whose name is new each time
-            job.series = series.for_spec(spec.model_copy(update={"tasks": work.digest}))
-        tasks.update_counts(job, queued=work.size)
+    if task_list:
+        job.list_number = task_list.number
+        if task_list.temporary:  # its name is new each time, so use its content
+            job.series = series.for_spec(spec.model_copy(update={"tasks": task_list.digest}))
+        tasks.update_counts(job, queued=task_list.size)
     counters.time_to_commit(tx, HistogramName.ENQUEUE)
     return job
 
 
-def _place(job: Job, schedule: str, planned_at: datetime | None) -> None:
+def _set_schedule(job: Job, schedule: str, planned_at: datetime | None) -> None:
     job.schedule, job.series = schedule, series.for_schedule(schedule)
     job.planned_at, job.as_of = planned_at, planned_at or job.as_of
 
 
-def _announce(tx: Transaction, job: Job) -> None:
+def _record_end(tx: Transaction, job: Job) -> None:
     _update_tick(tx, job)
     if job.schedule and job.state == State.SUCCEEDED:
         feeds.append(tx, job, job.schedule)
@@ -241,25 +243,25 @@ def _announce(tx: Transaction, job: Job) -> None:
 
 
 def _as_stored(spec: JobSpec) -> JobSpec:
-    """A job is read and shown far too often to carry its tasks."""
+    """Replace inline tasks by their list's name, since a job is read too often to carry them."""
     return spec.model_copy(update={"tasks": spec.tasks and task_lists.name_of(spec.tasks)})
 
 
 def _update_tick(tx: Transaction, job: Job) -> None:
-    """A tick shows the good job that counts or, while it has none, its newest job."""
+    """A tick shows its best successful job or, while it has none, its newest job."""
     if job.planned_at is None or job.schedule is None:
         return
     tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
     good = job.state == State.SUCCEEDED
     if tick is None or (tick.data != Completeness.NONE and not good):
         return
-    shown = tx.find(Job, Job.id == tick.job_id) if tick.data != Completeness.NONE else None
-    standing = (tick.data == Completeness.COMPLETE, shown.number if shown else 0)
-    if standing <= (job.complete, job.number):
-        _show(tick, job)
+    current = tx.find(Job, Job.id == tick.job_id) if tick.data != Completeness.NONE else None
+    current_rank = (tick.data == Completeness.COMPLETE, current.number if current else 0)
+    if current_rank <= (job.complete, job.number):
+        _copy_to_tick(tick, job)
 
 
-def _show(tick: Tick, job: Job) -> None:
+def _copy_to_tick(tick: Tick, job: Job) -> None:
     tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
     tick.message = "Its job is still active." if job.state.active else job.message
     if job.state == State.SUCCEEDED:

@@ -39,7 +39,7 @@ def active_attempts(tx: Transaction, job: Job) -> Sequence[Attempt]:
 
 
 def request_stop(tx: Transaction, attempt: Attempt, why: Verdict) -> None:
-    """Its node learns of this with its next heartbeat."""
+    """Ask an attempt to stop. Its node is told in the reply to the node's next heartbeat."""
     attempt.reason, attempt.message = why.reason, why.message
     attempt.stop_requested_at = attempt.stop_requested_at or tx.now
 
@@ -157,9 +157,9 @@ def _judge_tasks(tx: Transaction, job: Job) -> Verdict:
         )
     report = _process_report(tx, job).model_copy(update={"usable_responses": task_counts.succeeded})
     cause = tasks.example_error(tx, job, State.FAILED)
-    lack = tasks.example_error(tx, job, State.SUCCEEDED) if task_counts.partial else ""
+    shortfall = tasks.example_error(tx, job, State.SUCCEEDED) if task_counts.partial else ""
     return data_checks.check(
-        tx, job, judge_tasks(job.spec.checks, task_counts, report, cause, lack)
+        tx, job, judge_tasks(job.spec.checks, task_counts, report, cause, shortfall)
     )
 
 

@@ -1,4 +1,4 @@
-"""Handing queued jobs to nodes."""
+"""Assigns queued jobs to nodes."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -115,5 +115,5 @@ def _vacancies() -> ColumnElement[int]:
     return func.coalesce(Job.attempts_wanted, Job.workers) - active.scalar_subquery()
 
 
-# Built once, since that is most of what asking costs.
+# Built once, since building the query costs more than running it.
 _ANY_READY = select(Job.number).where(*_ready(bindparam("now"))).limit(1)

@@ -18,12 +18,12 @@ from scheduler.store.results.series import OtherJob
 from scheduler.store.tables import Job, Release, Schedule
 from scheduler.store.tasks import tasks
 
-# They may have been mended along with the spider.
+# A replay takes these keys from the schedule, where they may have been fixed along with the spider.
 FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
 
 
 def submit(tx: Transaction, job: Job) -> Job:
-    """On the active release, for the same schedule and time."""
+    """Queue a replay of a job on the active release, for the same schedule and time."""
     original = original_of(tx, job)
     if earlier := tx.find(
         Job, Job.replay_of == original.id, ~Job.is_verification, Job.state.in_(ACTIVE)
@@ -36,22 +36,22 @@ def submit(tx: Transaction, job: Job) -> Job:
 
 
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
-    """It has no schedule, and so leaves that one's windows alone."""
-    trial = _add(tx, original_of(tx, job), release)
-    trial.is_verification, trial.planned_at = True, job.planned_at
-    return trial
+    """Queue a replay that verifies a release. It has no schedule, so it changes no tick."""
+    replay = _add(tx, original_of(tx, job), release)
+    replay.is_verification, replay.planned_at = True, job.planned_at
+    return replay
 
 
 def source_of(tx: Transaction, job: Job) -> Job:
-    """An active job itself, or the one that it replays, which is kept until it has ended."""
+    """Return the job that an active job replays, or the job itself if it is not a replay."""
     return jobs.get(tx, job.replay_of) if job.replay_of else job
 
 
 def original_of(tx: Transaction, job: Job) -> Job:
-    """The job that has the pages."""
+    """Return the job whose archive a replay of ``job`` would read."""
     original = tx.find(Job, Job.id == job.replay_of) if job.replay_of else job
     if original and not original.spec.archive:
-        raise ConflictError(f"job {job.id} has no archive; set archive = true for those to come")
+        raise ConflictError(f"job {job.id} has no archive; set archive = true for future jobs")
     if not (original and original.has_archive):
         raise ConflictError(f"the archive of job {job.id} has expired; see CRAWL_KEEP_ARCHIVES")
     if original.state.active:
@@ -70,11 +70,12 @@ def originals(
     failed: bool,
     limit: int,
 ) -> Sequence[Job]:
-    """Live jobs, oldest first, with the one to replay last among those of one time.
+    """Return a schedule's jobs that are not replays, oldest first.
 
-    A time with an active job is passed over, so that asking twice makes no more work.
+    Among the jobs of one time, the best to replay comes last. A time that has an active job is left
+    out, so that asking twice makes no more work.
     """
-    refilled = (
+    recovered = (
         OtherJob.state == State.SUCCEEDED,
         OtherJob.crawl_complete | OtherJob.replay_of.is_(None),
     )
@@ -83,7 +84,7 @@ def originals(
         Job.replay_of.is_(None),
         Job.state.not_in([*ACTIVE, State.SUCCEEDED] if failed else ACTIVE),
         ~series.has_other(OtherJob.state.in_(ACTIVE)),
-        *([~series.has_other(*refilled)] if failed else []),
+        *([~series.has_other(*recovered)] if failed else []),
         *series.within(since, until),
     )
     return tx.scalars(query.order_by(Job.as_of, Job.has_archive, Job.number).limit(limit)).all()
@@ -100,7 +101,8 @@ def _add(tx: Transaction, original: Job, release: Release) -> Job:
     replay = jobs.add(tx, spec, release, None)
     replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
     replay.labels = jobs.required_labels(replay.spec, release, replays=True)
-    # Each worker would read the whole archive, and live jobs have a window to meet.
+    # One worker, since each would read the whole archive. Live jobs go first, since they have
+    # deadlines.
     replay.workers, replay.priority = 1, original.priority - 1
     if original.task_counts:
         replay.list_number = original.list_number
@@ -115,8 +117,8 @@ def _spec_for(tx: Transaction, original: Job) -> JobSpec:
         original.project,
         original.spider,
     )
-    today = schedule.spec if schedule and same else original.spec
-    for spec in (original.spec, today):
+    current = schedule.spec if schedule and same else original.spec
+    for spec in (original.spec, current):
         documents.require_supported(spec)
-    mended = {name: getattr(today, name) for name in FROM_SCHEDULE}
-    return original.spec.model_copy(update=mended | {"archive": False})
+    updated = {name: getattr(current, name) for name in FROM_SCHEDULE}
+    return original.spec.model_copy(update=updated | {"archive": False})

@@ -1,4 +1,4 @@
-"""The entries that a job has taken off a scrapy-redis list, which is then their only copy."""
+"""Start URLs that a job has popped from a scrapy-redis list. These rows are their only copy."""
 
 from collections.abc import Sequence
 from hashlib import sha256

@@ -17,7 +17,7 @@ class WorkloadStats:
     jobs: dict[State, int]
     tasks: dict[State, int]
     oldest_wait: timedelta
-    """Of the jobs that are free to start."""
+    """The longest wait among the jobs that are ready to start."""
     slots_wanted: int
     schedules: int
 
@@ -38,7 +38,7 @@ def current(tx: Transaction) -> WorkloadStats:
 
 
 def cron_lag(tx: Transaction) -> timedelta:
-    """For how long a planned time has gone without its tick."""
+    """How long the oldest due time has been waiting for its tick."""
     return max(tx.now - (tx.scalar(select(func.min(Schedule.next_at))) or tx.now), timedelta())
 
 
@@ -52,8 +52,8 @@ def count_active(tx: Transaction) -> dict[State, int]:
     return dict.fromkeys(ACTIVE, 0) | dict(tx.execute(query).all())
 
 
-def count_ended(tx: Transaction, most: int) -> int:
-    ended = select(Job.number).where(Job.state.not_in(ACTIVE)).limit(most).subquery()
+def count_ended(tx: Transaction, limit: int) -> int:
+    ended = select(Job.number).where(Job.state.not_in(ACTIVE)).limit(limit).subquery()
     return tx.execute(select(func.count()).select_from(ended)).scalar_one()
 
 
@@ -64,7 +64,7 @@ def oldest_queued_at(tx: Transaction) -> datetime | None:
 def recently_ended(
     tx: Transaction, since: datetime, limit: int
 ) -> Sequence[tuple[datetime, State, int]]:
-    """The time, state and items of each, newest first."""
+    """The end time, state and item count of each job, newest first."""
     query = select(Job.finished_at, Job.state, Job.items).where(
         Job.expired == false(), Job.finished_at >= since
     )

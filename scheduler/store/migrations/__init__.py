@@ -21,7 +21,7 @@ MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
 
 
 def open_database(config: Config, folder: Path) -> Database:
-    """The configured database, or else SQLite in the folder, ready for use."""
+    """Open and migrate the configured database, or else a SQLite file in the folder."""
     url = config.database_url or f"sqlite:///{make_private_folder(folder) / DATABASE_FILE}"
     db = Database(url)
     migrate(db)
@@ -30,7 +30,7 @@ def open_database(config: Config, folder: Path) -> Database:
 
 def migrate(db: Database) -> None:
     try:
-        with translate_errors(), _alone(db.engine) as connection:
+        with translate_errors(), _migration_lock(db.engine) as connection:
             config = alembic_config(connection)
             _refuse_newer_schema(connection, config)
             command.upgrade(config, "head")
@@ -56,7 +56,7 @@ def _refuse_newer_schema(connection: Connection, config: AlembicConfig) -> None:
 
 
 @contextmanager
-def _alone(engine: Engine) -> Iterator[Connection]:
+def _migration_lock(engine: Engine) -> Iterator[Connection]:
     """A transaction that no other replica's migration overlaps."""
     if engine.dialect.name == "sqlite":
         # A file lock, because even switching a new file to WAL fails if two try it at once.

@@ -1,4 +1,4 @@
-"""Run by Alembic, on the connection that ``migrate`` holds the lock on."""
+"""Alembic runs this, on the connection with which ``migrate`` holds the migration lock."""
 
 from alembic import context
 

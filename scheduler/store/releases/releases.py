@@ -83,7 +83,7 @@ def list_active(tx: Transaction) -> Sequence[Release]:
 
 
 def history(tx: Transaction, project: str) -> Sequence[Release]:
-    """Newest first."""
+    """A project's releases, newest first."""
     query = select(Release).where(Release.project == project, Release.checked, ~Release.candidate)
     return tx.scalars(query.order_by(Release.number.desc())).all()
 

@@ -1,4 +1,4 @@
-"""Verifying a release: it is activated only if it does well on each schedule's last good job."""
+"""Verifies a new release by replaying each schedule's last good job before it is activated."""
 
 from dataclasses import dataclass
 
@@ -28,22 +28,22 @@ def lock_candidate(tx: Transaction, release_id: str) -> Release:
 
 
 def start(tx: Transaction, release: Release) -> list[Verification]:
-    """Asking again gives the same jobs."""
-    begun = {job.series: job for job in replays.verification_jobs(tx, release)}
+    """Queue a verification job for each schedule. A second call returns the same jobs."""
+    started = {job.series: job for job in replays.verification_jobs(tx, release)}
     return [
-        Verification(schedule.name, begun[name])
-        if (name := series.for_schedule(schedule.name)) in begun
-        else _begin(tx, release, schedule)
+        Verification(schedule.name, started[name])
+        if (name := series.for_schedule(schedule.name)) in started
+        else _start_for(tx, release, schedule)
         for schedule in schedules.list_by_name(tx)
         if schedule.spec.project == release.project
     ]
 
 
 def activate(tx: Transaction, release: Release) -> Release:
-    for trial in start(tx, release):
-        if trial.job and trial.job.state != State.SUCCEEDED:
+    for each in start(tx, release):
+        if each.job and each.job.state != State.SUCCEEDED:
             raise ConflictError(
-                f"the release has not passed for {trial.schedule}, so the active one stays"
+                f"the release has not passed for {each.schedule}, so the active one stays"
             )
     if tx.lock(Project, Project.name == release.project):
         active = releases.get(tx, release.project)
@@ -52,7 +52,7 @@ def activate(tx: Transaction, release: Release) -> Release:
     return releases.activate(tx, release)
 
 
-def _begin(tx: Transaction, release: Release, schedule: Schedule) -> Verification:
+def _start_for(tx: Transaction, release: Release, schedule: Schedule) -> Verification:
     spider = schedule.spec.spider
     if spider not in release.spiders:
         raise ConflictError(f"the schedule {schedule.name} runs {spider}, which the egg lacks")

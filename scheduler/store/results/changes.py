@@ -1,7 +1,7 @@
-"""What is different in a job's items from the last time that each key was seen.
+"""Compares a job's items with the last time that each key was seen.
 
-An earlier job that is not complete may lack a key by accident, so the search goes on back to the
-last complete one. Otherwise that key would pass for new, and its going would never be reported.
+An earlier job that is not complete may lack a key by accident, so the search continues back to the
+last complete job. Otherwise that key would look new, and its removal would never be reported.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ KEYS_PER_READ = 500
 
 
 def predecessors(tx: Transaction, job: Job) -> list[Job]:
-    """Newest first, and none from before the job's key was set."""
+    """The jobs to compare with, newest first, back to the last change of the spec's ``key``."""
     _require_key(job)
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; ask when it has ended")
@@ -32,12 +32,14 @@ def predecessors(tx: Transaction, job: Job) -> list[Job]:
         if each.crawl_complete:
             break
     if gone := [each for each in (job, *found) if not each.has_all_items]:
-        raise ConflictError(f"the items of job {gone[0].id} have expired, so there is no comparing")
+        raise ConflictError(
+            f"the items of job {gone[0].id} have expired, so they cannot be compared"
+        )
     return found
 
 
 def between(db: Database, job: Job, earlier: Sequence[Job]) -> Iterator[list[dict[str, Any]]]:
-    """In batches, a transaction each: the new and the changed, and then the gone."""
+    """Yield the changes in batches, a transaction each: new and changed items, then gone ones."""
     for keys in _keys(db, job):
         with db.read() as tx:
             new, old = _latest(tx, [job], keys), _latest(tx, earlier, keys)
@@ -54,20 +56,20 @@ def between(db: Database, job: Job, earlier: Sequence[Job]) -> Iterator[list[dic
 def history(
     db: Database, like: Job, values: Sequence[str], since: datetime | None, until: datetime | None
 ) -> Iterator[list[dict[str, Any]]]:
-    """One key's item, or None, in each good job that has the series and the key fields of ``like``.
+    """One key's item, or None, in each good job with the same series and key fields as ``like``.
 
-    It refuses at once, and reads when it is iterated.
+    Bad arguments raise at once, but the items are read only as the result is iterated.
     """
     _require_key(like)
     names, key = like.spec.key_fields, key_from(values)
     if len(values) != len(names):
         raise InvalidError(f"key: give one value for each of {', '.join(names)}")
 
-    def sightings(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+    def read_batch(jobs: Sequence[Job]) -> list[dict[str, Any]]:
         with db.read() as tx:
-            return [_sighting(tx, job, key) for job in jobs if job.spec.key_fields == names]
+            return [_history_entry(tx, job, key) for job in jobs if job.spec.key_fields == names]
 
-    return map(sightings, series.iter_good(db, like.series, since, until))
+    return map(read_batch, series.iter_good(db, like.series, since, until))
 
 
 def _changes(job: Job, pairs: Iterable[tuple[str | None, str | None]]) -> list[dict[str, Any]]:
@@ -79,7 +81,7 @@ def _changes(job: Job, pairs: Iterable[tuple[str | None, str | None]]) -> list[d
     return list(filter(None, found))
 
 
-def _sighting(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
+def _history_entry(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
     line = items.by_key(tx, job, [key]).get(key)
     item = parse(line) if line else None
     return {"as_of": job.as_of_text, "job": job.id, "complete": job.complete, "item": item}

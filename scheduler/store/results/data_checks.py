@@ -1,4 +1,4 @@
-"""The last step of a verdict: a crawl that went well is held to its checks and to its past."""
+"""The last step of a verdict: checks a crawl's items against its spec and its recent runs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from scheduler.store.tables import Job
 
 MAX_PROBLEMS_SHOWN = 5
 MAX_ACCEPTED = 1000
-# With another of these a job is about something else, and its past says nothing.
+# Jobs that differ in one of these fields crawl different things, and are not compared.
 COMPARABLE_FIELDS = {"project", "spider", "args", "tasks"}
 
 
@@ -31,33 +31,34 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
         short = f"The job that it replays was complete, and this is not. {verdict.message}"
         return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
-    mend = "The site may have changed: mend the spider"
-    if complaints := checks.missing_fields(job.spec, job.fill_rates):
-        reason, mend = Reason.MISSING_FIELDS, f"{mend}."
-    elif complaints := checks.unusual_drops(job.spec, _run(job), _recent(tx, job)):
+    advice = "The site may have changed: fix the spider"
+    if problems := checks.missing_fields(job.spec, job.fill_rates):
+        reason, advice = Reason.MISSING_FIELDS, f"{advice}."
+    elif problems := checks.unusual_drops(job.spec, _sample(job), _recent(tx, job)):
         accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
-        reason, mend = Reason.UNUSUAL, mend + ("." if job.is_verification else accept)
+        reason, advice = Reason.UNUSUAL, advice + ("." if job.is_verification else accept)
     else:
         return verdict
-    message = " ".join(
-        [_listed(complaints), *([] if verdict.complete else [verdict.message]), mend]
-    )
+    message = " ".join([_join(problems), *([] if verdict.complete else [verdict.message]), advice])
     return Verdict(reason, message, final=verdict.complete)
 
 
 def accept(tx: Transaction, job: Job) -> list[Job]:
-    """Make a job the new normal, unless a good one has followed it. It succeeds, and so do the
-    unusual ones since the last good job before it that are like it. Return them, newest first."""
+    """Accept an unusual job, and the similar unusual jobs since the last good one before it.
+
+    The job becomes the baseline for later jobs, unless a good job has followed it. Return the
+    accepted jobs, newest first.
+    """
     if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_verification:
         raise ConflictError(
             f"job {job.id} did not fail for being unlike its schedule's recent runs, so there is "
             "nothing to accept; what `checks` demands is changed in the schedule"
         )
-    job.is_baseline = not _is_past(tx, job)
+    job.is_baseline = not _has_later_success(tx, job)
     alike = [
         each
         for each in _unusual_around(tx, job)
-        if each is job or (_subject(each) == _subject(job) and _is_like(each, job))
+        if each is job or (_comparable_spec(each) == _comparable_spec(job) and _is_like(each, job))
     ]
     for each in reversed(alike):
         jobs.accept(tx, each)
@@ -72,14 +73,14 @@ def latest_unusual(tx: Transaction, schedule: str) -> Job:
     )
     if (job := tx.scalar(query.limit(1))) is None:
         raise ConflictError(f"no job of {schedule} has failed for being unlike its recent runs")
-    if _is_past(tx, job):
+    if _has_later_success(tx, job):
         raise ConflictError(
             f"{schedule} has had a good job since {job.id}; give that id to accept it"
         )
     return jobs.get(tx, job.id, lock=True)
 
 
-def _is_past(tx: Transaction, job: Job) -> bool:
+def _has_later_success(tx: Transaction, job: Job) -> bool:
     return bool(series.newest_good(tx, job.series, Job.as_of >= job.as_of, limit=1))
 
 
@@ -90,13 +91,13 @@ def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
     return list(dict.fromkeys([*tx.scalars(newest), job]))
 
 
-def _unusual(of: str) -> list[ColumnElement[bool]]:
+def _unusual(series_name: str) -> list[ColumnElement[bool]]:
     failed = (Job.state == State.FAILED, Job.reason == Reason.UNUSUAL)
-    return [Job.series == of, Job.is_verification.is_(False), *failed]
+    return [Job.series == series_name, Job.is_verification.is_(False), *failed]
 
 
 def _is_like(job: Job, normal: Job) -> bool:
-    return not checks.unusual_drops(job.spec, _run(job), [_run(normal)])
+    return not checks.unusual_drops(job.spec, _sample(job), [_sample(normal)])
 
 
 def _recent(tx: Transaction, job: Job) -> list[RunSample]:
@@ -104,24 +105,26 @@ def _recent(tx: Transaction, job: Job) -> list[RunSample]:
         return []
     runs = []
     for each in series.newest_good(tx, job.series, Job.as_of <= job.as_of, limit=RECENT_RUNS):
-        if _subject(each) == _subject(job) and (each.is_baseline or each.reason != Reason.ACCEPTED):
-            runs.append(_run(each))
+        if _comparable_spec(each) == _comparable_spec(job) and (
+            each.is_baseline or each.reason != Reason.ACCEPTED
+        ):
+            runs.append(_sample(each))
         if each.is_baseline:
             break
     return runs
 
 
-def _subject(job: Job) -> object:
+def _comparable_spec(job: Job) -> object:
     return job.spec.model_dump(include=COMPARABLE_FIELDS)
 
 
-def _run(job: Job) -> RunSample:
+def _sample(job: Job) -> RunSample:
     return RunSample(
         job.fill_rates, max(job.task_counts.ended, 1) if job.task_counts else 1, job.crawl_complete
     )
 
 
-def _listed(complaints: list[str]) -> str:
-    more = len(complaints) - MAX_PROBLEMS_SHOWN
-    shown = [*complaints[:MAX_PROBLEMS_SHOWN], *([f"and {more} more"] if more > 0 else [])]
+def _join(problems: list[str]) -> str:
+    more = len(problems) - MAX_PROBLEMS_SHOWN
+    shown = [*problems[:MAX_PROBLEMS_SHOWN], *([f"and {more} more"] if more > 0 else [])]
     return "; ".join(shown) + "."

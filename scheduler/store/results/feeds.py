@@ -1,8 +1,8 @@
-"""A schedule's items, job by job in the order in which the jobs succeeded.
+"""A schedule's items, job by job, in the order in which the jobs succeeded.
 
-A success takes the position after the last, in the transaction that ends its job. Of two that
-overlap, the primary key refuses one, which is then repeated. So a reader that has seen a position
-has seen every one before it, which a time or a sequence could not promise.
+A successful job takes the next position, in the transaction that ends it. If two such transactions
+overlap, the primary key refuses one, and it is retried. So a reader that has seen a position has
+seen every earlier one, which a timestamp or a sequence could not guarantee.
 """
 
 import re
@@ -20,9 +20,9 @@ INVALID_CURSOR = "cursor: it is not one that a feed has given; copy it again"
 
 
 class FeedCursor(NamedTuple):
-    """Where the next item is, with the serial 0 for the end of the job.
+    """The place of the next item. The serial 0 means the end of the job at that position.
 
-    It has the time of the success too, since a restored database uses positions again.
+    It includes the time of the job's success, since a restored database reuses positions.
     """
 
     position: int
@@ -60,16 +60,16 @@ def successes_after(
 def read(
     tx: Transaction, schedule: str, cursor: FeedCursor | None, limit: int
 ) -> tuple[Job, list[tuple[FeedCursor, str]]] | None:
-    """The next items of one job, each with the cursor that follows it. None at the end."""
+    """Return the next items of one job, each with the cursor after it, or None at the end."""
     if cursor is None:
-        found, serial = _oldest_whole(tx, schedule), 0
+        found, serial = _oldest_unexpired(tx, schedule), 0
     else:
         found, serial = _resume(tx, schedule, cursor)
     if found is None:
         return None
     job = tx.get(Job, found.job_number)
     rows = items.bounded_page(tx, job, serial, limit) if job else []
-    # Counted after the reading, during which retention may have begun.
+    # The count is checked after reading, because retention may have begun meanwhile.
     if not job or tx.scalar(select(Job.items).where(Job.number == job.number)) != found.items:
         raise ConflictError(
             "cursor: the items after it have expired, so there is a gap; "
@@ -79,7 +79,7 @@ def read(
         raise InvalidError(INVALID_CURSOR)
     cursors = [FeedCursor(found.position, _stamp(found), number + 1) for number, _ in rows]
     if not items.page(tx, job, cursors[-1].serial, 1):
-        cursors[-1] = cursors[-1]._replace(serial=0)  # done with, and so free to expire
+        cursors[-1] = cursors[-1]._replace(serial=0)  # the job is fully read, so it may expire
     return job, list(zip(cursors, (line for _, line in rows), strict=True))
 
 
@@ -87,7 +87,7 @@ def _stamp(success: FeedEntry) -> str:
     return f"{round(success.at.timestamp() * 1000):x}"
 
 
-def _oldest_whole(tx: Transaction, schedule: str) -> FeedEntry | None:
+def _oldest_unexpired(tx: Transaction, schedule: str) -> FeedEntry | None:
     whole = (Job.number == FeedEntry.job_number, Job.items == FeedEntry.items)
     return _first(tx, schedule, *whole)
 

@@ -12,11 +12,11 @@ from scheduler.policy.fill_rates import FillRates
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Item, Job
 
-WHOLE_RUN = ""  # the unit of a spider that works from its own start()
+WHOLE_RUN = ""  # the unit of all items of a job that has no frontier or tasks
 
 
 def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
-    """Store the whole run's items from position ``first`` on, passing over those already there."""
+    """Store a plain job's items from position ``first`` on, skipping those already stored."""
     if first > job.items:
         raise ConflictError(f"items from {first} on arrived, but only {job.items} are stored")
     fresh = list(enumerate(lines, first))[job.items - first :]
@@ -24,8 +24,11 @@ def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
 
 
 def replace(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
-    """A part replaces only its own positions, since the worker that sent it may die before the
-    next, while another has already stored the whole."""
+    """Store the items of units, in place of their earlier items.
+
+    One part of a unit replaces only its own positions. The worker that sent it may die before the
+    next part, when another worker has already stored the whole unit.
+    """
     whole = [unit.id for unit in units if unit.first == 0 and unit.last]
     _delete(tx, job, Item.unit.in_(whole))
     for part in (unit for unit in units if unit.first or not unit.last):
@@ -49,20 +52,20 @@ def clear(tx: Transaction, job: Job) -> None:
     job.fill_rates = FillRates()
 
 
-def delete_oldest(tx: Transaction, job: Job, most: int) -> None:
-    """The job's profile stays as it was judged."""
-    _discard(tx, job, Item.serial < serial_at(tx, job, most))
+def delete_oldest(tx: Transaction, job: Job, limit: int) -> None:
+    """Delete expired items. The job keeps the fill rates that it was judged by."""
+    _discard(tx, job, Item.serial < serial_at(tx, job, limit))
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int:
-    """Where the item is that has so many before it."""
+    """The serial of the item that has ``offset`` items before it."""
     query = select(Item.serial).where(Item.job_number == job.number).order_by(Item.serial)
     serial = tx.scalar(query.offset(offset).limit(1))
     return job.next_serial if serial is None else serial
 
 
 def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
-    """Serials and items from the serial ``first`` on, among those that ``job`` knew of."""
+    """Serials and items from the serial ``first`` on, up to the last when ``job`` was loaded."""
     query = select(Item.serial, Item.data).where(
         Item.job_number == job.number, Item.serial >= first, Item.serial < job.next_serial
     )
@@ -70,7 +73,7 @@ def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, s
 
 
 def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
-    """A page that ends early rather than grow far over the size of a batch."""
+    """Like ``page``, but ends early to stay near the size limit of a batch."""
     query = select(func.length(Item.data)).where(
         Item.job_number == job.number, Item.serial >= first
     )
@@ -79,7 +82,7 @@ def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tupl
 
 
 def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:
-    """In batches of about a megabyte, a transaction each, so a slow reader holds nothing up."""
+    """Yield about a megabyte at a time, a transaction each, so a slow reader blocks nothing."""
     count = 10
     while serial < job.next_serial:
         with db.read() as tx:
@@ -93,7 +96,7 @@ def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]
 
 
 def require_unchanged(tx: Transaction, job: Job) -> None:
-    """Once a reply has begun, breaking it off is the only way to say that it is not whole."""
+    """Raise if items were replaced or deleted. That is how a streaming reply shows it is cut."""
     now = tx.execute(select(Job.generation, Job.items).where(Job.number == job.number)).first()
     if now is None or now[0] != job.generation or now[1] < job.items:
         raise ConflictError(f"the items of job {job.id} were replaced while being read")
@@ -112,7 +115,7 @@ def missing_keys(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:
 
 
 def by_key(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
-    """Of several with one key the same is chosen every time, in whatever order they arrived."""
+    """Of several items with one key, the same one is chosen whatever their order of arrival."""
     query = select(Item.key, func.min(Item.data)).where(
         Item.job_number == job.number, Item.key.in_(keys)
     )
@@ -129,13 +132,13 @@ def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) ->
         tx.connection().execute(insert(Item), rows)
         job.items += len(rows)
         job.next_serial += len(rows)
-        job.fill_rates = job.fill_rates.updated(parsed, _watched(job))
+        job.fill_rates = job.fill_rates.updated(parsed, _required_fields(job))
 
 
 def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
     query = select(Item.data).where(Item.job_number == job.number, *conditions)
     if lines := tx.scalars(query).all():
-        job.fill_rates = job.fill_rates.updated(map(fields.parse, lines), _watched(job), -1)
+        job.fill_rates = job.fill_rates.updated(map(fields.parse, lines), _required_fields(job), -1)
         _discard(tx, job, *conditions)
 
 
@@ -144,5 +147,5 @@ def _discard(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> Non
     job.items -= tx.connection().execute(statement).rowcount
 
 
-def _watched(job: Job) -> list[str]:
+def _required_fields(job: Job) -> list[str]:
     return [*job.spec.checks.fields, *job.spec.key_fields]

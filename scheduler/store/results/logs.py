@@ -1,4 +1,4 @@
-"""A job's log: what its attempts wrote, in order of arrival. It only ever grows at the end."""
+"""A job's log: what its attempts wrote, in order of arrival. It is append-only."""
 
 from sqlalchemy import select
 
@@ -20,12 +20,11 @@ def append(tx: Transaction, job: Job, attempt: Attempt, start: int, data: bytes)
 
 
 def append_scheduler_line(tx: Transaction, job: Job, text: str) -> None:
-    """A line from the scheduler itself."""
     _write(tx, job, f"{tx.now:%Y-%m-%d %H:%M:%S}Z [scheduler] {text}\n".encode())
 
 
 def read(tx: Transaction, job: Job, offset: int) -> bytes:
-    """A bounded piece of the log from a byte offset, which is empty only at the end."""
+    """Read a bounded piece of the log from a byte offset. It is empty only at the end."""
     query = select(LogChunk).where(LogChunk.job_number == job.number, LogChunk.end_offset > offset)
     chunks = tx.scalars(query.order_by(LogChunk.end_offset).limit(CHUNKS_PER_READ)).all()
     if not chunks:

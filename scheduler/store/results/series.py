@@ -1,7 +1,7 @@
-"""The jobs that watch the same thing over time.
+"""A series is the jobs that crawl the same thing over time, such as those of one schedule.
 
-A time may have several jobs, through retries and replays. Of its good ones the newest counts,
-but one that is not complete never displaces one that is.
+Retries and replays give one time several jobs. The newest successful one counts, except that a
+partial job never displaces a complete one.
 """
 
 import hashlib
@@ -29,13 +29,13 @@ def for_schedule(name: str) -> str:
 
 
 def for_spec(spec: JobSpec) -> str:
-    """Tasks are arguments too, so ``spec`` names its list by the content, unless it is saved."""
+    """The series of a job without a schedule. ``spec.tasks`` is a list's name, or a digest."""
     identity = json.dumps([spec.project, spec.spider, spec.args, spec.tasks], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()
 
 
 def require_for_schedule(tx: Transaction, schedule: str) -> str:
-    """A schedule that has been removed still has its data."""
+    """The series of a schedule that exists, or that was removed and still has jobs."""
     series = for_schedule(schedule)
     if not (tx.find(Schedule, Schedule.name == schedule) or tx.find(Job, Job.series == series)):
         raise NotFoundError(f"there is no schedule {schedule!r}; `crawlctl schedules` lists them")
@@ -58,7 +58,7 @@ def newest_good(
 def iter_good(
     db: Database, series: str, since: datetime | None, until: datetime | None
 ) -> Iterator[Sequence[Job]]:
-    """Oldest first, in batches, and without those whose items have expired."""
+    """Yield the jobs that count, oldest first and in batches, unless their items have expired."""
     query = _good(series).where(*within(since, until)).order_by(Job.as_of).limit(JOBS_PER_READ)
     rest = query
     while True:
@@ -76,7 +76,7 @@ def within(since: datetime | None, until: datetime | None) -> list[ColumnElement
 
 
 def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Whether a job's time has another, called ``Other``, of which these are true."""
+    """Whether the same time has another job, ``OtherJob``, that meets the conditions."""
     same_time = (OtherJob.series == Job.series, OtherJob.as_of == Job.as_of)
     return exists().where(
         *same_time, OtherJob.number != Job.number, ~OtherJob.is_verification, *conditions
@@ -84,10 +84,10 @@ def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def _good(series: str) -> Select[Job]:
-    as_whole = OtherJob.crawl_complete == Job.crawl_complete
+    equally_complete = OtherJob.crawl_complete == Job.crawl_complete
     better = (OtherJob.crawl_complete & ~Job.crawl_complete) | (
-        as_whole & (OtherJob.number > Job.number)
+        equally_complete & (OtherJob.number > Job.number)
     )
     good = (Job.state == State.SUCCEEDED, Job.is_verification.is_(False))
-    beaten = has_other(OtherJob.state == State.SUCCEEDED, better)
-    return select(Job).where(Job.series == series, *good, ~beaten)
+    displaced = has_other(OtherJob.state == State.SUCCEEDED, better)
+    return select(Job).where(Job.series == series, *good, ~displaced)

@@ -1,4 +1,4 @@
-"""What became of each request of a frontier job, and of those that failed in any other job."""
+"""The outcome of each request of a frontier job, and of the failed requests of other jobs."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
 
 
 def save(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
-    """Doing a unit again replaces its outcome, and its items unless they are settled.
+    """Store units. A repeated unit replaces its outcome, and its items unless they are settled.
 
-    They are once it has given some without a failure. A second visit may find the site down, or
-    have its items dropped by a pipeline that has seen them.
+    Items are settled once their unit has yielded some without a failure. A second visit might find
+    the site down, or have its items dropped by a pipeline that removes duplicates.
     """
     of_job = UnitOutcome.job_number == job.number
     known = UnitOutcome.unit.in_({unit.id for unit in units})

@@ -1,4 +1,4 @@
-"""Webhooks that are owed. Each is stored in the transaction that ends its job."""
+"""The outbox of webhooks. Each is stored in the transaction that ends its job."""
 
 import json
 import secrets
@@ -15,7 +15,7 @@ from scheduler.store.columns import format_timestamp
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Webhook
 
-# If its sender dies, it is due again after this.
+# If its sender dies, a webhook is due again after this.
 LEASE = timedelta(seconds=30)
 MAX_RETRY_SECONDS = 600
 TRIES_BEFORE_ALERT = 5
@@ -23,11 +23,11 @@ JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", 
 
 
 def enqueue(tx: Transaction, job: Job, url: str) -> None:
-    facts = {name: getattr(job, name) for name in (*JOB_FIELDS, "complete", "items")}
+    payload = {name: getattr(job, name) for name in (*JOB_FIELDS, "complete", "items")}
     for name in ("planned_at", "as_of", "finished_at"):
-        facts[name] = (moment := getattr(job, name)) and format_timestamp(moment)
-    whose = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
-    tx.add(Webhook(**whose, url=url, payload=json.dumps(facts), created_at=tx.now, next_at=tx.now))
+        payload[name] = (moment := getattr(job, name)) and format_timestamp(moment)
+    ids = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
+    tx.add(Webhook(**ids, url=url, payload=json.dumps(payload), created_at=tx.now, next_at=tx.now))
 
 
 def urls_due(tx: Transaction, busy: Collection[str], limit: int) -> Sequence[str]:
@@ -53,7 +53,7 @@ def record_delivery(tx: Transaction, webhook_id: str, error: str) -> None:
     if error and webhook.tries >= TRIES_BEFORE_ALERT:
         title, cause = (
             f"{host} is not taking webhooks",
-            f"That of job {webhook.job_id} got {error}.",
+            f"The webhook of job {webhook.job_id} got {error}.",
         )
         alerts.report(
             tx, Incident(AlertKind.WEBHOOK_FAILING, host, title, cause, f"/jobs/{webhook.job_id}")

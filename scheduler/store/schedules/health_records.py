@@ -1,4 +1,4 @@
-"""Keeps each schedule's record up to date, and opens and closes the alerts that it calls for."""
+"""Updates each schedule's health record, and opens and closes the schedule's alerts."""
 
 from collections.abc import Collection, Sequence
 
@@ -32,7 +32,7 @@ def worst_first(tx: Transaction, limit: int) -> Sequence[tuple[ScheduleSpec, Sch
 def record_spec(tx: Transaction, name: str, spec: ScheduleSpec) -> None:
     row = _lock(tx, name) or ScheduleHealthRow(schedule=name, record=ScheduleHealth())
     since = None if spec.paused else row.record.watched_since or tx.now
-    _keep(tx, row, row.record.model_copy(update={"watched_since": since}), spec)
+    _save(tx, row, row.record.model_copy(update={"watched_since": since}), spec)
     if spec.paused:
         alerts.close(tx, SCHEDULE_KINDS, name, f"{name} has been paused")
 
@@ -43,7 +43,7 @@ def remove(tx: Transaction, name: str) -> None:
 
 
 def record_job(tx: Transaction, job: Job, name: str) -> None:
-    """A replay says nothing of how the site is now, and a cancelled job nothing at all."""
+    """Replays and cancelled jobs are ignored, since they say nothing about the site's state now."""
     if job.replay_of or job.state == State.CANCELLED:
         return
     row, spec = _lock(tx, name), _spec(tx, name)
@@ -51,24 +51,24 @@ def record_job(tx: Transaction, job: Job, name: str) -> None:
         return
     if job.reason == Reason.ACCEPTED and not (row.record.last and row.record.last.job == job.id):
         return
-    _keep(tx, row, record := row.record.after(_result(tx, job)), spec)
+    _save(tx, row, record := row.record.after(_result(tx, job)), spec)
     if job.state == State.SUCCEEDED:
-        over = [
+        recovered = [
             AlertKind.FAILING,
             *([AlertKind.GAPS] if record.has_recovered_from_gaps(tx.now) else []),
         ]
-        alerts.close(tx, over, name)
+        alerts.close(tx, recovered, name)
     elif not spec.paused and (
-        finding := schedule_health.failing_incident(name, record, spec.alert_after)
+        incident := schedule_health.failing_incident(name, record, spec.alert_after)
     ):
-        alerts.report(tx, finding)
+        alerts.report(tx, incident)
 
 
 def record_gaps(
     tx: Transaction, schedule: Schedule, state: TickState, count: int, why: str
 ) -> None:
     if row := _lock(tx, schedule.name):
-        _keep(tx, row, row.record.after_gaps(state, count, tx.now), schedule.spec)
+        _save(tx, row, row.record.after_gaps(state, count, tx.now), schedule.spec)
         if schedule.spec.alert_gaps:
             alerts.report(tx, schedule_health.gaps_incident(schedule.name, state, count, why))
 
@@ -106,7 +106,7 @@ def _spec(tx: Transaction, name: str) -> ScheduleSpec | None:
     return tx.scalar(select(Schedule.spec).where(Schedule.name == name))
 
 
-def _keep(
+def _save(
     tx: Transaction, row: ScheduleHealthRow, record: ScheduleHealth, spec: ScheduleSpec
 ) -> None:
     was_stale = row.stale_at is not None and row.stale_at <= tx.now
@@ -121,7 +121,7 @@ def _result(tx: Transaction, job: Job) -> JobResult:
     assert job.reason is not None
     assert job.finished_at is not None
     query = select(Attempt.exit_info).where(Attempt.job_number == job.number)
-    endings = list(filter(None, tx.scalars(query)))
+    exits = list(filter(None, tx.scalars(query)))
     return JobResult(
         job=job.id,
         good=job.state == State.SUCCEEDED,
@@ -130,6 +130,6 @@ def _result(tx: Transaction, job: Job) -> JobResult:
         at=job.finished_at,
         seconds=(job.finished_at - (job.started_at or job.finished_at)).total_seconds(),
         items=job.items,
-        cpu_seconds=sum(each.cpu_seconds for each in endings),
-        peak_memory=max((each.peak_memory for each in endings), default=0),
+        cpu_seconds=sum(each.cpu_seconds for each in exits),
+        peak_memory=max((each.peak_memory for each in exits), default=0),
     )

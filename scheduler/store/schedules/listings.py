@@ -1,4 +1,4 @@
-"""Schedules with how they are doing, a page at a time."""
+"""Lists schedules with their health, a page at a time."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,12 +44,12 @@ def get(tx: Transaction, name: str) -> ScheduleStatus | None:
 def list_by_name(
     tx: Transaction, *, unhealthy: bool, limit: int, after: str = "", search: str = ""
 ) -> list[ScheduleStatus]:
-    """Those that are failing or late, or else the others."""
+    """List either the schedules that are failing or late, or all the others."""
     late = and_(ScheduleHealthRow.stale_at.is_not(None), ScheduleHealthRow.stale_at <= tx.now)
-    watched = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
-    trouble = and_(watched, or_(ScheduleHealthRow.failures > 0, late))
-    # On both tables, or a merge join would read one of them from its start.
-    wanted = [trouble if unhealthy else ~trouble, Schedule.name > after]
+    unpaused = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
+    is_unhealthy = and_(unpaused, or_(ScheduleHealthRow.failures > 0, late))
+    # The cursor applies to both tables, or a merge join would read one of them from its start.
+    wanted = [is_unhealthy if unhealthy else ~is_unhealthy, Schedule.name > after]
     wanted.append(ScheduleHealthRow.schedule > after)
     if search:
         wanted.append(func.lower(Schedule.name).contains(search.lower(), autoescape=True))
@@ -57,7 +57,7 @@ def list_by_name(
 
 
 def recent_runs(tx: Transaction, names: Sequence[str], each: int) -> dict[str, list[TickRun]]:
-    """The last so many of each schedule, oldest first."""
+    """The last ``each`` ticks of each schedule, oldest first."""
     found = defaultdict(list)
     if names:
         values = {f"name{number}": name for number, name in enumerate(names)}
@@ -68,7 +68,7 @@ def recent_runs(tx: Transaction, names: Sequence[str], each: int) -> dict[str, l
 
 @cache
 def _recent_runs(count: int, each: int) -> Executable:
-    """A short walk down the key for each, where a window function would read all their ticks."""
+    """One short index scan for each schedule, since a window function would read every tick."""
     columns = (Tick.schedule, Tick.planned_at, Tick.state, Tick.job_state, Tick.data, Tick.items)
     newest = select(*columns, Tick.job_id).order_by(Tick.planned_at.desc()).limit(each)
     parts = (newest.where(Tick.schedule == bindparam(f"name{n}")).subquery() for n in range(count))

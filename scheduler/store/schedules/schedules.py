@@ -46,7 +46,7 @@ def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
 def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
     """Store a spec that ``resolve`` returned."""
     if schedule := tx.lock(Schedule, Schedule.name == name):
-        # Ticks that the leader has yet to see must not vanish with the timing that planned them.
+        # First record the ticks that are due under the old timing, or they would be lost.
         ticks.record_all_due(tx, schedule)
     else:
         schedule = Schedule(name=name)
@@ -69,7 +69,7 @@ def set_paused(tx: Transaction, name: str, *, paused: bool) -> Schedule:
 
 
 def remove(tx: Transaction, name: str) -> None:
-    """Its jobs, items and ticks stay, and an active job runs on."""
+    """Remove a schedule. Its jobs, items and ticks stay, and an active job keeps running."""
     schedule = get(tx, name, lock=True)
     ticks.record_all_due(tx, schedule)
     ticks.drop_pending(tx, name, "The schedule was removed before its turn came.")
@@ -78,10 +78,10 @@ def remove(tx: Transaction, name: str) -> None:
 
 
 def check_chains(tx: Transaction) -> None:
-    """Once all of a transaction's changes are made: each ``after`` must lead to a clock."""
+    """Check that each ``after`` leads to a timed schedule. Call it after the last change."""
     follows: dict[str, str | None] = dict.fromkeys(tx.scalars(select(Schedule.name)))
-    unclocked = tx.scalars(select(Schedule).where(Schedule.next_at.is_(None)))
-    follows |= {schedule.name: schedule.spec.after for schedule in unclocked}
+    untimed = tx.scalars(select(Schedule).where(Schedule.next_at.is_(None)))
+    follows |= {schedule.name: schedule.spec.after for schedule in untimed}
     for name in follows:
         chain = [name]
         while followed := follows[chain[-1]]:

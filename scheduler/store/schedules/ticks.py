@@ -1,4 +1,4 @@
-"""Accounting for every planned time of a schedule, and starting the jobs for them."""
+"""Records a tick for every planned time of a schedule, and queues the jobs for them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -26,8 +26,11 @@ SUPERSEDED = "Newer windows fell due before its turn came."
 
 @dataclass
 class OpenTicks:
-    """What is open for one locked schedule. They are read for many at once, and then worked on in
-    memory, since a thousand may fall due in one second."""
+    """The pending ticks and the active job of one locked schedule.
+
+    These are read for many schedules at once and then changed in memory, since a thousand schedules
+    may fall due in one second.
+    """
 
     schedule: Schedule
     pending: list[Tick] = field(default_factory=list)
@@ -37,7 +40,7 @@ class OpenTicks:
 
 
 def schedules_with_work(tx: Transaction) -> list[str]:
-    """Those with a tick that is due, or with one that is pending and free to run."""
+    """The schedules that have a due tick, or a pending tick and no active job."""
     return list(dict.fromkeys(tx.scalars(_with_work(), {"now": tx.now})))
 
 
@@ -110,8 +113,8 @@ def _load_open_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> list[Ope
     for tick in tx.scalars(pending.order_by(Tick.planned_at)):
         found[tick.schedule].pending.append(tick)
     own_tick = (Tick.schedule == Job.schedule) & (Tick.planned_at == Job.planned_at)
-    live = select(Job.active_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)
-    for name, job_id, late in tx.execute(live.where(Job.active_schedule.in_(found))):
+    active = select(Job.active_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)
+    for name, job_id, late in tx.execute(active.where(Job.active_schedule.in_(found))):
         open_ticks = found[str(name)]
         open_ticks.active_job, open_ticks.active_is_late = job_id, bool(late)
     return list(found.values())
@@ -145,7 +148,7 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
         )
         _add(tx, open_ticks, planned, decision)
         decisions.append(decision)
-    _drop_overtaken(tx, open_ticks)
+    _drop_superseded(tx, open_ticks)
     for state in (TickState.MISSED, TickState.SKIPPED):
         if lost := [decision for decision in decisions if decision.state == state]:
             health_records.record_gaps(tx, schedule, state, len(lost), lost[-1].message)
@@ -153,7 +156,10 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
 
 
 def _record_successes(tx: Transaction, open_ticks: OpenTicks, followed: str) -> bool:
-    """Each is a tick that waits for its turn, since no later one may come to make up for a skip."""
+    """Add a tick for each success of the followed schedule.
+
+    These ticks are never skipped, since there may be no later one to make up for it.
+    """
     schedule = open_ticks.schedule
     found, last = (
         feeds.successes_after(tx, followed, schedule.after_position, BATCH),
@@ -163,7 +169,7 @@ def _record_successes(tx: Transaction, open_ticks: OpenTicks, followed: str) -> 
         last = max(success.at, last + timedelta(microseconds=1)) if last else success.at
         _add(tx, open_ticks, last, TickDecision(TickState.PENDING, False, "Waiting for its turn."))
         schedule.after_position = success.position
-    _drop_overtaken(tx, open_ticks)
+    _drop_superseded(tx, open_ticks)
     return len(found) < BATCH
 
 
@@ -175,10 +181,10 @@ def _add(
         open_ticks.pending.append(tick)
 
 
-def _drop_overtaken(tx: Transaction, open_ticks: OpenTicks) -> None:
+def _drop_superseded(tx: Transaction, open_ticks: OpenTicks) -> None:
     keep = catch_up.max_pending(open_ticks.schedule.spec.catch_up)
-    overtaken, open_ticks.pending = open_ticks.pending[:-keep], open_ticks.pending[-keep:]
-    _mark_missed(tx, open_ticks.schedule, overtaken, SUPERSEDED)
+    superseded, open_ticks.pending = open_ticks.pending[:-keep], open_ticks.pending[-keep:]
+    _mark_missed(tx, open_ticks.schedule, superseded, SUPERSEDED)
 
 
 def _mark_missed(tx: Transaction, schedule: Schedule, ticks: Sequence[Tick], why: str) -> None:
@@ -190,16 +196,16 @@ def _mark_missed(tx: Transaction, schedule: Schedule, ticks: Sequence[Tick], why
 
 @cache
 def _with_work() -> Executable:
-    """Built once, since that is most of what asking costs."""
+    """Built once, since building the query costs more than running it."""
     due = (
         select(Schedule.name).where(Schedule.next_at <= bindparam("now")).order_by(Schedule.next_at)
     )
     busy = exists().where(Job.active_schedule == Tick.schedule)
     free = select(Tick.schedule).where(Tick.state == TickState.PENDING, ~busy).distinct()
-    news = exists().where(
+    new_success = exists().where(
         FeedEntry.schedule == Schedule.after, FeedEntry.position > Schedule.after_position
     )
-    called = select(Schedule.name).where(Schedule.after.is_not(None), news)
+    triggered = select(Schedule.name).where(Schedule.after.is_not(None), new_success)
     return union_all(
-        *(select(each.limit(MAX_SCHEDULES).subquery()) for each in (due, called, free))
+        *(select(each.limit(MAX_SCHEDULES).subquery()) for each in (due, triggered, free))
     )

@@ -36,14 +36,14 @@ class Alert(Row):
     last_at: Mapped[datetime]
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
     recovery: Mapped[str] = mapped_column(Text, default="")
-    """Empty if it merely lapsed, of which nobody is told."""
+    """The recovery message. It is empty if the alert only expired, which is not announced."""
     announced: Mapped[bool] = mapped_column(default=False)
-    """Its opening has become notices."""
+    """The notices of its opening have been queued."""
     needs_notice: Mapped[bool] = mapped_column("has_news", default=True, index=True)
 
 
 class AlertNotice(Row):
-    """An alert's opening or recovery, until one channel has taken it."""
+    """An alert's opening or recovery that one channel has not yet accepted."""
 
     __tablename__ = "notices"
     __table_args__ = (
@@ -55,7 +55,7 @@ class AlertNotice(Row):
     alert_number: Mapped[int] = mapped_column(index=True)
     is_recovery: Mapped[bool]
     channel: Mapped[str]
-    """Its name, since its URL is a secret."""
+    """The channel's name, since its URL is a secret."""
     tries: Mapped[int] = mapped_column(default=0)
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]

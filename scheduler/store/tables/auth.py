@@ -20,13 +20,13 @@ class Token(Row):
 
 
 class Login(Row):
-    """A browser's stand-in for a token, or the ticket in a link that is exchanged for one."""
+    """A browser's session, or the one-time ticket in a login link."""
 
     __tablename__ = "logins"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
     token: Mapped[str]
-    """Its name."""
+    """The name of the token that it acts as."""
     is_ticket: Mapped[bool]
     expires_at: Mapped[datetime] = mapped_column(index=True)
 

@@ -14,8 +14,8 @@ from scheduler.store.tables.base import Row
 class LeaseRow(Row):
     """The row "leader" says which replica leads.
 
-    "fence", "tokens", "pages" and "domains" are rows to lock. The epoch of the last counts
-    changes of rules and of proxies.
+    The rows "fence", "tokens", "pages" and "domains" exist to be locked. The epoch of "domains"
+    also counts the changes to domain rules and proxies.
     """
 
     __tablename__ = "lease"
@@ -35,14 +35,14 @@ class Node(Row):
     name: Mapped[str]
     url: Mapped[str] = mapped_column(String(255))
     key: Mapped[str]
-    """Lets its holder point the node at an attempt or a release that is in this database."""
+    """Authenticates calls to the node, which can only name attempts and releases stored here."""
     slots: Mapped[int]
     labels: Mapped[list[str]]
     reserved: Mapped[dict[str, int]]
     problem: Mapped[str] = mapped_column(Text)
     archive_problem: Mapped[str] = mapped_column(String(500), default="")
     missing_libraries: Mapped[dict[str, str]] = mapped_column("lacking", JSON)
-    """By active release, why it does not have its libraries."""
+    """By the id of an active release, why the node does not have that release's libraries."""
     version: Mapped[str]
     usage: Mapped[Usage | None]
     draining: Mapped[bool] = mapped_column(default=False)
@@ -55,13 +55,13 @@ class Replica(Row):
     __tablename__ = "replicas"
 
     name: Mapped[str] = mapped_column(String(128), primary_key=True)
-    """Its host and port, which outlast a restart."""
+    """Its host and port, which stay the same after a restart."""
     holder: Mapped[str] = mapped_column(String(128))
     """Its name in the lease."""
     version: Mapped[str]
     usage: Mapped[Usage]
     fingerprints: Mapped[dict[str, int]]
-    """Of the settings on which replicas must agree."""
+    """Checksums of the settings on which replicas must agree."""
     seen_at: Mapped[datetime]
 
 

@@ -40,12 +40,12 @@ class Job(Row):
     spider: Mapped[str] = mapped_column(String(128))
     priority: Mapped[int]
     labels: Mapped[str] = mapped_column(String(512))
-    """What its node needs, joined by commas, so that jobs with the same needs can be grouped."""
+    """The labels that its node needs, joined by commas so that SQL can group jobs by them."""
     release_id: Mapped[str | None] = mapped_column(index=True)
     version: Mapped[str | None] = mapped_column(String(128))
     schedule: Mapped[str | None]
     active_schedule: Mapped[str | None] = mapped_column("live_schedule", unique=True)
-    """The schedule's name while the job is active: one schedule can never have two such jobs."""
+    """The schedule's name while the job is active. It is unique, so there is only one such job."""
     planned_at: Mapped[datetime | None]
     series: Mapped[str] = mapped_column(String(80))
     """Shared by the jobs of one schedule or, without one, of one spider and its arguments."""
@@ -54,7 +54,7 @@ class Job(Row):
     replay_of: Mapped[str | None] = mapped_column(index=True)
     """The job whose archive it reads."""
     is_verification: Mapped[bool] = mapped_column("is_trial", default=False)
-    """It is a replay that verifies a release, and its items count for nothing else."""
+    """It is a replay that verifies a release. Its items are not used for anything else."""
     state: Mapped[State]
     reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(Text, default="")
@@ -64,39 +64,38 @@ class Job(Row):
     fill_rates: Mapped[FillRates] = mapped_column("profile", default=FillRates())
     crawl_summary: Mapped[str | None] = mapped_column(Text)
     crawl_complete: Mapped[bool] = mapped_column(default=False)
-    """These two are its verdict before the items were checked, for when it is accepted."""
+    """With ``crawl_summary``: the verdict before the data checks, used if the job is accepted."""
     is_baseline: Mapped[bool] = mapped_column("is_normal", default=False)
-    """It was accepted as the new normal, so later jobs are compared with none before it."""
+    """It was accepted as the new normal, so later jobs are not compared with earlier ones."""
     next_serial: Mapped[int] = mapped_column(default=0)
     generation: Mapped[int] = mapped_column(default=0)
     """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
     workers: Mapped[int]
     on_frontier: Mapped[bool]
     task_counts: Mapped[TaskCounts | None] = mapped_column("backlog")
-    """For a job that works from tasks, like the next four."""
+    """This and the next four columns apply only to a job that has tasks."""
     list_number: Mapped[int | None] = mapped_column(index=True)
     next_task: Mapped[int] = mapped_column(default=0)
-    """A list's entries from this position on are queued, and get a row when they are claimed."""
+    """List entries from this position on are queued. They get a row when they are claimed."""
     attempts_wanted: Mapped[int | None] = mapped_column("wanted")
-    """How many attempts its backlog is worth."""
+    """How many attempts its open tasks can keep busy."""
     on_demand: Mapped[bool] = mapped_column(default=False)
     """It serves POST /crawl."""
     has_redis_keys: Mapped[bool] = mapped_column("has_keys", default=False, index=True)
-    """In Redis."""
     drained: Mapped[bool] = mapped_column(default=False)
-    """It wants no more attempts."""
+    """No more attempts are to be started."""
     is_ending: Mapped[bool] = mapped_column("doomed", default=False)
     """It ends with ``reason`` as soon as its attempts have stopped."""
     failures: Mapped[int] = mapped_column(default=0)
     """Attempts that count against ``retries``."""
     crashes: Mapped[int] = mapped_column("deaths", default=0)
-    """Of workers, since the job last got something done."""
+    """Crashed attempts since the job last finished a request or a task."""
     log_size: Mapped[int] = mapped_column(default=0)
     has_log: Mapped[bool] = mapped_column(default=False)
     has_archive: Mapped[bool] = mapped_column(default=False)
     """Its folder in the archive may have pages or screenshots."""
     expired: Mapped[bool] = mapped_column(default=False)
-    """Its attempts are gone, and the row stays only as the way to its items."""
+    """Its attempts are gone, and the row is kept only so that its items can be found."""
     not_before: Mapped[datetime]
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
@@ -104,12 +103,12 @@ class Job(Row):
 
     @property
     def is_resumable(self) -> bool:
-        """Whether its work outlasts an attempt, so that it can have several."""
+        """Whether its progress survives an attempt, so that it can also run several at once."""
         return self.on_frontier or self.task_counts is not None
 
     @property
     def has_all_items(self) -> bool:
-        """None has expired."""
+        """Whether none of its items has expired."""
         return self.items >= self.fill_rates.items
 
     @property
@@ -122,7 +121,7 @@ class Job(Row):
 
     @property
     def folder(self) -> str:
-        """In the archive. With the time, because users choose ids and may use one again."""
+        """Its folder in the archive. The name has the time, because users may reuse an id."""
         return f"{self.created_at:%Y%m%d-%H%M%S}-{self.id}"
 
 
@@ -144,7 +143,7 @@ class Attempt(Row):
     pid: Mapped[int | None]
     progress: Mapped[int] = mapped_column(default=0)
     generation: Mapped[int] = mapped_column(default=0)
-    """That of the frontier which it has joined, or 0."""
+    """The generation of the frontier that it has joined, or 0."""
     units: Mapped[int] = mapped_column(default=0)
     took_tasks: Mapped[bool] = mapped_column(default=False)
     waiting: Mapped[str] = mapped_column(Text, default="")
@@ -159,7 +158,7 @@ class Attempt(Row):
 
 
 class StartUrl(Row):
-    """An entry that a job has taken off a scrapy-redis list, for a new start or a replay."""
+    """An entry that a job has popped from a scrapy-redis list, kept for a restart or a replay."""
 
     __tablename__ = "seeds"
 

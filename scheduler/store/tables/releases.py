@@ -39,9 +39,9 @@ class Release(Row):
     requirements: Mapped[list[str]]
     pins: Mapped[list[str]] = mapped_column(default=list)
     checked: Mapped[bool]
-    """False while a node is looking at the egg. Until then users do not see the release."""
+    """False while a node inspects the egg. Until then users do not see the release."""
     candidate: Mapped[bool] = mapped_column(default=False)
-    """It is being verified, or has failed that. Only its trials use it."""
+    """It is being verified, or has failed verification. Only verification jobs use it."""
     created_at: Mapped[datetime]
 
 

@@ -25,7 +25,7 @@ class Item(Row):
 
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     unit: Mapped[str] = mapped_column(primary_key=True)
-    """The piece of work that yielded it."""
+    """The id of the request or task that yielded it."""
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     serial: Mapped[int]
     """Its place among all of the job's items, in order of arrival."""
@@ -78,4 +78,4 @@ class Webhook(Row):
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]
     next_at: Mapped[datetime | None] = mapped_column(index=True)
-    """None once it has been taken."""
+    """When to try next, or None once it has been delivered."""

@@ -25,11 +25,11 @@ class Schedule(Row):
     after: Mapped[str | None] = mapped_column(index=True)
     """The schedule that it follows, unless it is paused."""
     after_position: Mapped[int] = mapped_column("seen", default=0)
-    """The last of that one's successes that it has a tick for."""
+    """The feed position of the followed schedule's last success that has been given a tick."""
 
 
 class Tick(Row):
-    """Keeps its own copy of the outcome, because it outlives its jobs and its schedule."""
+    """One planned run. It copies its job's outcome, because it outlives its jobs and schedule."""
 
     __tablename__ = "ticks"
     __table_args__ = (Index(None, "state", "schedule"), Index(None, "planned_at"), TABLE_OPTIONS)
@@ -46,7 +46,7 @@ class Tick(Row):
 
 
 class ScheduleHealthRow(Row):
-    """Apart from its schedule, whose lock a job that is ending may not take."""
+    """Separate from ``Schedule``, because the lock order forbids an ending job to lock that."""
 
     __tablename__ = "schedule_records"
 

@@ -14,19 +14,19 @@ from scheduler.store.tables.base import Row
 
 
 class TaskList(Row):
-    """It never changes, so a job that is queued costs nothing for each of its tasks."""
+    """A list never changes, so a job can refer to it and need not copy its tasks when queued."""
 
     __tablename__ = "task_lists"
     __table_args__ = {**TABLE_OPTIONS, "sqlite_autoincrement": True}
 
     number: Mapped[int] = mapped_column(Serial, primary_key=True)
     name: Mapped[str | None] = mapped_column(unique=True)
-    """None while it is being written, and once another has taken its name."""
+    """None while it is being written, and once another list has replaced it."""
     temporary: Mapped[bool]
     size: Mapped[int] = mapped_column(default=0)
     duplicates: Mapped[int] = mapped_column(default=0)
     digest: Mapped[str] = mapped_column(String(32))
-    """Of its keys, so that the same file is known again."""
+    """A digest of its keys, by which the same file is recognised later."""
     used_at: Mapped[datetime]
 
 
@@ -52,7 +52,7 @@ class TaskRow(Row):
     job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     id: Mapped[str | None] = mapped_column(unique=True)
-    """For one from POST /crawl. They sort by time."""
+    """Only a task from POST /crawl has an id. Ids sort by time."""
     key: Mapped[str] = mapped_column(Text)
     data: Mapped[str] = mapped_column(Text)
     domain: Mapped[str] = mapped_column(String(253), default="")
@@ -60,12 +60,12 @@ class TaskRow(Row):
     attempt_id: Mapped[str | None] = mapped_column(String(80))
     turn: Mapped[int] = mapped_column(default=0)
     tries: Mapped[int] = mapped_column(default=0)
-    """Those that have failed."""
+    """The number of failed tries."""
     crashes: Mapped[int] = mapped_column("deaths", default=0)
     error: Mapped[str] = mapped_column(Text, default="")
     created_at: Mapped[datetime]
     touched_at: Mapped[datetime]
-    """When it last moved or, while it is queued, when it may be claimed."""
+    """When it last made progress or, while it is queued, when it may be claimed."""
 
     @property
     def unit(self) -> str:

@@ -1,4 +1,4 @@
-"""Tasks on their way to an attempt and back. The job and the attempt are locked, and fenced."""
+"""Hands tasks to attempts and takes them back. The caller has locked the job and the attempt."""
 
 import json
 from collections.abc import Sequence
@@ -24,16 +24,16 @@ def exchange(
     current = [each for each in message.results if _is_current(each, held.get(each.position))]
     items.replace(tx, job, [each.unit for each in current])
     for result in (each for each in current if each.unit.last and each.position in held):
-        _settle(tx, job, attempt, held.pop(result.position), result)
+        _record_result(tx, job, attempt, held.pop(result.position), result)
     if message.leaving:
-        if attempt.units:  # or its exit decides, since one of its tasks may be why it goes
+        if attempt.units:  # otherwise its exit decides, since a task may be why it leaves
             release(tx, job, attempt)
         return TaskReply()
     for task in filter(None, map(held.get, message.moving)):
         if tx.now - task.touched_at > timeout / RENEWALS_PER_TIMEOUT:
             task.touched_at = tx.now
-    unheard_of = [held[position] for position in sorted(held.keys() - message.holding)]
-    claimed = unheard_of or _claim(tx, job, attempt, message)
+    lost_in_transit = [held[position] for position in sorted(held.keys() - message.holding)]
+    claimed = lost_in_transit or _claim(tx, job, attempt, message)
     return TaskReply(
         orders=list(map(_order, claimed)),
         withdrawn=sorted(set(message.holding) - held.keys()),
@@ -48,8 +48,8 @@ def release(tx: Transaction, job: Job, attempt: Attempt) -> None:
 
 
 def release_after_crash(tx: Transaction, job: Job, attempt: Attempt, why: str) -> None:
-    """From an attempt that has died."""
-    _blame(tx, job, _held(tx, job, attempt), why)
+    """Take back the tasks of an attempt that crashed, and count the crash against them."""
+    _count_crash(tx, job, _held(tx, job, attempt), why)
 
 
 def attempts_with_overdue(tx: Transaction, timeout: timedelta) -> list[str]:
@@ -62,13 +62,15 @@ def release_overdue(
 ) -> bool:
     overdue = _held(tx, job, attempt, TaskRow.touched_at < tx.now - timeout)
     # If the whole process hangs, the others are about to be overdue too, and may be the cause.
-    _blame(tx, job, overdue, why, company=len(_held(tx, job, attempt)) - len(overdue))
+    _count_crash(tx, job, overdue, why, others=len(_held(tx, job, attempt)) - len(overdue))
     return bool(overdue)
 
 
-def _blame(tx: Transaction, job: Job, held: Sequence[TaskRow], why: str, company: int = 0) -> None:
+def _count_crash(
+    tx: Transaction, job: Job, held: Sequence[TaskRow], why: str, others: int = 0
+) -> None:
     for task in held:
-        task.crashes, costs_a_try = after_crash(task.crashes, alone=len(held) + company == 1)
+        task.crashes, costs_a_try = after_crash(task.crashes, alone=len(held) + others == 1)
         if costs_a_try:
             tasks.fail_try(tx, job, task, why)
             task.touched_at = tx.now
@@ -92,7 +94,9 @@ def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
     return task is not None and (result.turn, result.unit.id) == (task.turn, task.unit)
 
 
-def _settle(tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: TaskResult) -> None:
+def _record_result(
+    tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: TaskResult
+) -> None:
     attempt.units, job.crashes = attempt.units + 1, 0
     if result.unit.outcome.is_failure:
         final = result.final or job.on_demand or job.replay_of is not None
@@ -116,7 +120,7 @@ def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -
     query = select(TaskRow).where(*due).order_by(TaskRow.position).with_for_update(skip_locked=True)
     suspected = TaskRow.crashes >= ISOLATE_AFTER
     if not message.has_suspect and (suspect := tx.scalar(query.where(suspected).limit(1))):
-        # A busy attempt is given nothing, and so becomes free for it.
+        # A suspect must run alone. A busy attempt gets no tasks, so that it becomes free for it.
         found = [suspect] if message.idle else []
     else:
         found = list(tx.scalars(query.where(~suspected).limit(message.want)))

@@ -25,7 +25,7 @@ def save(
     *,
     temporary: bool,
 ) -> TaskList:
-    """In many short transactions. It takes the name in the last, so nobody sees a part of it."""
+    """Store a list in many short transactions. The last gives it its name, and makes it visible."""
     with write() as tx:
         number = _begin(tx, temporary=temporary).number
     rest = iter(entries)
@@ -43,7 +43,7 @@ def save(
 
 
 def for_job(tx: Transaction, tasks: str | list[Any]) -> TaskList:
-    """Tasks that are given in a spec become a list, the same one each time."""
+    """Return a spec's task list. Inline tasks become a temporary list, the same one each time."""
     found = tx.lock(TaskList, TaskList.name == (name := name_of(tasks)))
     if found is None and isinstance(tasks, str):
         raise InvalidError(f"tasks: there is no list {name!r}; `crawlctl lists save` makes one")
@@ -83,7 +83,7 @@ def _begin(tx: Transaction, *, temporary: bool) -> TaskList:
 
 
 def _extend(tx: Transaction, draft: TaskList, batch: Sequence[Entry]) -> None:
-    """Of the rows with one key, the first counts."""
+    """Add entries to a list. Of several with the same key, only the first is kept."""
     fresh: dict[str, Entry] = {}
     for entry in batch:
         fresh.setdefault(_digest(entry[0]), entry)

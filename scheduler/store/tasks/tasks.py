@@ -22,7 +22,7 @@ def in_job(job: Job, *states: State) -> ColumnElement[bool]:
 def update_counts(job: Job, **by: int) -> None:
     job.task_counts = (job.task_counts or TaskCounts()).changed(**by)
     job.attempts_wanted = job.task_counts.attempts_wanted(job.workers, job.spec.batch_size)
-    if job.on_demand:  # or a job whose only task was cancelled would stay queued
+    if job.on_demand:  # or a job whose only task was cancelled would never end
         job.attempts_wanted = max(job.attempts_wanted, 1)
 
 
@@ -32,7 +32,7 @@ def set_state(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
 
 
 def discard_try(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
-    """Only a task that has succeeded has items."""
+    """End a try and delete its items, since only a task that has succeeded has items."""
     set_state(tx, job, task, state)
     items.delete_unit(tx, job, task.unit)
 
@@ -44,7 +44,7 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
         task.touched_at = tx.now + delay
         return
     discard_try(tx, job, task, State.FAILED)
-    if not (job.on_demand or job.replay_of):  # a caller is told, and a replay fetches nothing
+    if not (job.on_demand or job.replay_of):  # the caller sees it; a replay fetches nothing
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
         title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
         cause = f"{job.spider}, for {task.key[:80]}: {error}"
@@ -52,7 +52,7 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
 
 
 def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
-    """For a job that has succeeded, or whose failed tasks have been given to another."""
+    """Close the failed-tasks alert of a job that has succeeded, or whose tasks are retried."""
     name = _alert_subject(job)
     if retried:
         alerts.close(
@@ -63,7 +63,7 @@ def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
 
 
 def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
-    """Not yet stored."""
+    """Build the row for a list entry, without storing it."""
     return TaskRow(
         job_number=job.number,
         position=entry.position,
@@ -81,19 +81,21 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
 
 
 def cancel_open(tx: Transaction, job: Job) -> None:
-    """The job has ended, so whatever is still open is cancelled."""
+    """Cancel the open tasks of a job that has ended."""
     if job.task_counts and job.task_counts.open:
-        fate = {"state": State.CANCELLED, "error": f"Its job ended first. {job.message}"}
-        tx.execute(update(TaskRow).where(in_job(job, *ACTIVE)).values(**fate, touched_at=tx.now))
+        cancelled = {"state": State.CANCELLED, "error": f"Its job ended first. {job.message}"}
+        tx.execute(
+            update(TaskRow).where(in_job(job, *ACTIVE)).values(**cancelled, touched_at=tx.now)
+        )
         left = job.task_counts
         update_counts(job, queued=-left.queued, running=-left.running, cancelled=left.open)
 
 
 def requeue_failed(tx: Transaction, job: Job) -> int:
-    anew = {"state": State.QUEUED, "tries": 0, "crashes": 0, "touched_at": tx.now}
+    reset = {"state": State.QUEUED, "tries": 0, "crashes": 0, "touched_at": tx.now}
     count = (
         tx.connection()
-        .execute(update(TaskRow).where(in_job(job, State.FAILED)).values(anew))
+        .execute(update(TaskRow).where(in_job(job, State.FAILED)).values(reset))
         .rowcount
     )
     update_counts(job, failed=-count, queued=count)

@@ -1,4 +1,4 @@
-"""Callers' URLs, each a task of the job that is kept warm for them."""
+"""URLs sent to POST /crawl. Each becomes a task of a long-running job that serves them."""
 
 import json
 import secrets
@@ -21,7 +21,7 @@ from scheduler.store.tasks import tasks
 
 SPIDER = "page"
 MAX_QUEUED = 100_000
-# A job that never ended could never expire.
+# The serving job is replaced at this age, because a job that never ended could never expire.
 MAX_JOB_AGE = timedelta(days=1)
 
 

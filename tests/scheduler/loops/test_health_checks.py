@@ -1,4 +1,4 @@
-"""The survey's rules that take too long to see on a cluster."""
+"""The health checks whose delays are too long to test on a cluster."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -32,8 +32,8 @@ def driver(tmp_path):
 
 
 @pytest.fixture
-def survey(driver, connection, monkeypatch):
-    """Runs it once, and returns the subjects of the open alerts."""
+def run_checks(driver, connection, monkeypatch):
+    """Returns a function that runs the checks once, and returns the open alerts' subjects."""
     for name in ("DURATION", "MAX_RENEWAL_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
     (leader := Leadership(driver.db)).run_once()
@@ -47,11 +47,11 @@ def survey(driver, connection, monkeypatch):
 
 
 def refuse(connection, domain):
-    ledger = RedisBackend(connection)
+    redis = RedisBackend(connection)
 
     def again():
-        ledger.limiter.block(domain, 200, 1e-6, "a CAPTCHA")
-        return ledger.traffic.of([domain])[0].blocked_because
+        redis.limiter.block(domain, 200, 1e-6, "a CAPTCHA")
+        return redis.traffic.of([domain])[0].blocked_because
 
     until(again, f"{REFUSALS_IN_A_ROW} refusals")
 
@@ -60,34 +60,34 @@ def ago(**delta):
     return datetime.now(UTC) - timedelta(**delta)
 
 
-def test_only_so_many_blocked_domains_are_reported_unless_they_have_a_rule(
-    driver, connection, survey
+def test_blocked_domain_alerts_are_capped_except_for_domains_with_a_rule(
+    driver, connection, run_checks
 ):
     driver.do(domains.save, "ruled.com", Rule(concurrency=1))
     for name in ("ruled.com", *(f"{number}.com" for number in range(MAX_BLOCKED_DOMAINS + 5))):
         refuse(connection, name)
-    first = survey()
+    first = run_checks()
     refuse(connection, "later.com")
 
     assert (len(first), "ruled.com" in first) == (MAX_BLOCKED_DOMAINS + 1, True)
-    assert survey() == first
+    assert run_checks() == first
 
 
-def test_a_blocked_domain_that_is_no_longer_crawled_lapses_without_a_recovery(
-    driver, connection, survey
+def test_the_alert_of_a_domain_that_is_no_longer_crawled_closes_silently(
+    driver, connection, run_checks
 ):
     for name in ("left.com", "daily.com"):
         refuse(connection, name)
-    assert survey() == {"left.com", "daily.com"}
+    assert run_checks() == {"left.com", "daily.com"}
 
     for name, seconds in {"left.com": BLOCK_EXPIRY_SECONDS + 60, "daily.com": 24 * 3600}.items():
         connection.redis.hincrbyfloat(f"{PREFIX}:domain:{name}:counts", "counted_until", -seconds)
 
-    assert survey() == survey() == {"daily.com"}
+    assert run_checks() == run_checks() == {"daily.com"}
     assert [each.recovery for each in driver.do(alerts.list_newest, limit=9, is_open=False)] == [""]
 
 
-def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(driver, survey):
+def test_a_node_is_not_lost_during_a_scheduler_outage_or_a_planned_stop(driver, run_checks):
     fleet = {
         "crashed": {"seen_at": ago(minutes=1)},
         "rebooting": {"seen_at": ago(minutes=1), "problem": SHUTTING_DOWN},
@@ -102,7 +102,7 @@ def test_a_node_is_lost_only_for_silence_that_a_leader_heard_and_nobody_planned(
     def after_leading_for(**delta):
         with driver.write() as tx:
             tx.execute(update(LeaseRow).values(uninterrupted_since=ago(**delta)))
-        return survey()
+        return run_checks()
 
     assert after_leading_for(seconds=0) == set()
     assert after_leading_for(minutes=10) == {"crashed", "forgotten"}

@@ -36,17 +36,17 @@ def spec(**checks):
         (run(1), [], []),
     ],
 )
-def test_only_a_collapse_is_complained_of(now, recent, complaints):
+def test_only_a_large_drop_is_reported(now, recent, complaints):
     assert unusual_drops(PLAIN, now, recent) == complaints
 
 
 @pytest.mark.parametrize("checks", [{"compare": False}, {"min_items": 1, "fields": {"price": 0}}])
-def test_what_checks_names_is_not_compared(checks):
+def test_what_has_an_explicit_check_is_not_compared_with_recent_runs(checks):
     assert unusual_drops(spec(**checks), run(20), [run(1000, price=1000)]) == []
 
 
 @pytest.mark.parametrize("size", [3, 20, 200, 2000])
-def test_ordinary_variation_never_trips_it(size):
+def test_ordinary_variation_is_never_reported(size):
     """Counts that swing by a fifth, and fields that are filled by chance."""
     chance = random.Random(size)
     for _ in range(20):
@@ -60,7 +60,7 @@ def test_ordinary_variation_never_trips_it(size):
             recent.append(now)
 
 
-def test_a_demand_names_the_field_and_a_likely_typo():
+def test_a_failed_field_check_names_the_field_and_a_likely_typo():
     fill_rates = FillRates(items=1000, filled={"price": 899, "title": 1000})
 
     assert missing_fields(spec(fields={"price": 0.9, "titel": 1, "title": 1}), fill_rates) == [
@@ -75,7 +75,7 @@ def test_zero_and_false_are_filled_and_blanks_are_not():
     assert FillRates().updated([item], []).filled == {"a": 1, "b": 1, "offer": 1, "offer.price": 1}
 
 
-def test_endless_field_names_do_not_crowd_out_a_demanded_one():
+def test_a_required_field_is_counted_however_many_other_fields_there_are():
     items = [{f"day{number}": 1} for number in range(2 * MAX_FIELDS)] + [{"price": 1}]
 
     fill_rates = FillRates().updated(items, ["price"])

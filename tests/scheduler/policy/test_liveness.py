@@ -30,7 +30,7 @@ def reason(*, steady_for=10**6, lost_after=60, **changes):
     return verdict and verdict.reason
 
 
-def test_silence_no_progress_and_running_long_are_three_different_things():
+def test_lost_stalled_and_timeout_are_told_apart():
     assert reason() is None
     assert reason(last_contact_at=ago(61), progressed_at=ago(700)) == Reason.LOST
     assert reason(progressed_at=ago(602)) == Reason.STALLED
@@ -50,6 +50,6 @@ def test_a_process_gets_time_to_load():
     assert reason(lost_after=3, last_contact_at=ago(21), loading=True) == Reason.LOST
 
 
-def test_an_attempt_that_will_not_stop_is_given_up_though_it_still_beats():
+def test_an_attempt_that_ignores_a_stop_request_is_lost_despite_its_heartbeats():
     assert reason(stop_requested_at=ago(15)) is None
     assert reason(stop_requested_at=ago(21)) == Reason.LOST

@@ -11,13 +11,13 @@ PINGS = ["@everyone", "<!channel>", "<@U123>", "<@&1>", "[x](http://a)", "`", "\
 scraped = st.lists(st.sampled_from(PINGS) | st.text(max_size=300), max_size=6).map("".join)
 
 
-def news(title="prices has failed", cause="Because.", state="open"):
+def event(title="prices has failed", cause="Because.", state="open"):
     words = {"title": title, "cause": cause, "state": state}
     return AlertEvent(id="a", kind="failing", subject="s", at=AT, link="http://c/jobs/1", **words)
 
 
 def test_an_alert_has_its_time_its_cause_and_its_link():
-    message = compose([news()], "http://c/alerts")
+    message = compose([event()], "http://c/alerts")
 
     assert message.title == "prices has failed"
     assert message.text == (
@@ -25,8 +25,8 @@ def test_an_alert_has_its_time_its_cause_and_its_link():
     )
 
 
-def test_what_is_wrong_comes_before_what_is_well_again():
-    message = compose([news("good", state="recovered"), news("bad")], "")
+def test_open_alerts_come_before_recoveries():
+    message = compose([event("good", state="recovered"), event("bad")], "")
 
     assert (message.title, message.all_recovered) == ("bad, and 1 more", False)
     assert message.text.index("bad") < message.text.index("good")
@@ -34,7 +34,7 @@ def test_what_is_wrong_comes_before_what_is_well_again():
 
 @given(st.lists(scraped, min_size=1, max_size=30))
 def test_no_text_can_ping_forge_a_line_or_overflow_a_message(causes):
-    message = compose([news(cause=cause) for cause in causes], "http://c/alerts")
+    message = compose([event(cause=cause) for cause in causes], "http://c/alerts")
 
     assert not re.search(r"[@<`\x1b]|\]\(", message.text + "".join(a.cause for a in message.alerts))
     assert len(message.title + message.text) < 2000

@@ -43,7 +43,7 @@ def test_settings_off_the_allow_list_need_an_admin(name):
         "DOWNLOAD_SLOTS",
     ],
 )
-def test_not_even_an_admin_can_set_a_way_round_a_guard(name):
+def test_not_even_an_admin_can_use_a_setting_that_bypasses_a_protection(name):
     assert not allowed(Role.ADMIN, settings={name: "x"})
 
 

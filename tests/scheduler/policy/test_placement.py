@@ -10,7 +10,7 @@ def test_load_is_the_share_of_slots_in_use():
     assert choose_node([node("small", 1, 2), node("large", 3, 16)], []).name == "large"
 
 
-def test_a_node_needs_every_label_a_free_slot_and_no_obstacle():
+def test_a_node_must_be_available_and_have_every_label_and_a_free_slot():
     unfit = [
         node("half", 0, 4, "eu"),
         node("full", 4, 4, "eu", "browser"),

@@ -52,7 +52,7 @@ def test_cron_fires_as_real_cron_does(line, zone, after, expected):
         ("0 9 * * *", "../../etc/passwd", "unknown"),
     ],
 )
-def test_a_wrong_line_or_zone_is_named_with_its_mend(line, zone, words):
+def test_the_error_for_a_bad_line_or_zone_says_how_to_fix_it(line, zone, words):
     with pytest.raises(InvalidError, match=words):
         CronTrigger(line, zone)
 
@@ -76,7 +76,7 @@ def test_a_daily_line_fires_once_on_every_local_day(after, zone, hour, minute):
 
 
 @given(moments, st.integers(1, 10**6))
-def test_every_keeps_to_one_grid_whenever_it_is_asked(after, seconds):
+def test_an_interval_gives_the_same_times_whenever_it_is_asked(after, seconds):
     first, second = islice(IntervalTrigger(timedelta(seconds=seconds)).times_after(after), 2)
 
     assert first.timestamp() % seconds == 0

@@ -17,7 +17,7 @@ def test_durations_read_as_people_write_them(text, seconds):
 
 
 @pytest.mark.parametrize("text", ["", "90", "-5s", "0s", "500ms", "1y", "1,5h", "999999d", "1e3s"])
-def test_anything_else_is_no_duration(text):
+def test_a_malformed_duration_is_refused(text):
     with pytest.raises(ValueError, match=r"not a duration|out of range"):
         parse_duration(text)
 

@@ -20,7 +20,7 @@ def rows_of(db):
         return {each.name: sorted(map(repr, tx.execute(select(each)))) for each in tables}
 
 
-def test_a_copy_has_every_row_counts_on_and_spares_what_is_in_use(tmp_path, empty_database):
+def test_a_copy_has_every_row_continues_ids_and_refuses_a_database_in_use(tmp_path, empty_database):
     migrate(target := empty_database())
     with closing(Database(f"sqlite:///{tmp_path}/crawl.db")) as source:
         migrate(source)

@@ -15,7 +15,7 @@ from scheduler.store.tables import Job, LogChunk, Token
 from tests.support.store_driver import race
 
 
-def test_a_transaction_that_is_held_up_keeps_no_other_from_the_time(db):
+def test_a_blocked_transaction_does_not_stop_another_from_reading_the_clock(db):
     held_up, go_on = Event(), Event()
 
     def slow():

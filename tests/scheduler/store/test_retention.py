@@ -32,7 +32,7 @@ def history(driver):
     return full.job_id, empty.job_id, active.job_id
 
 
-def test_an_expiring_job_takes_neither_items_nor_coverage_along(driver, history):
+def test_an_expired_job_keeps_its_items_and_its_tick(driver, history):
     full, empty, active = history
 
     exhaust(driver, retention.expire_jobs, driver.now)
@@ -59,7 +59,7 @@ def test_nothing_newer_than_the_cutoff_or_active_is_touched(driver, history):
     assert [tick.job_id for tick in driver.ticks()] == [active]
 
 
-def test_items_go_in_batches_and_an_expired_job_goes_with_the_last(driver, history):
+def test_items_are_deleted_in_batches_and_an_expired_job_with_the_last(driver, history):
     full, *_ = history
     exhaust(driver, retention.expire_jobs, driver.now)
 
@@ -69,7 +69,7 @@ def test_items_go_in_batches_and_an_expired_job_goes_with_the_last(driver, histo
         driver.job(full)
 
 
-def test_old_releases_go_unless_they_are_active_or_in_use(driver):
+def test_old_releases_are_deleted_unless_they_are_active_or_in_use(driver):
     driver.submit()
     for version in "23456":
         driver.deploy(version)

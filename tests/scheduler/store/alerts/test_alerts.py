@@ -1,4 +1,4 @@
-"""Schedules' records, the alerts that they raise, and the notices of those."""
+"""Schedules' health records, the alerts that they raise, and the notices of those alerts."""
 
 from datetime import timedelta
 
@@ -13,7 +13,7 @@ from scheduler.store.schedules import health_records, schedules
 from tests.support.store_driver import race
 
 
-def story(driver, kind=None):
+def alert_history(driver, kind=None):
     """Each incident's title and recovery, oldest first."""
     found = reversed(driver.do(alerts.list_newest, limit=100))
     return [(each.title, each.recovery) for each in found if kind in (None, each.kind)]
@@ -26,12 +26,12 @@ def next_job(driver):
     return driver.start()
 
 
-def survey(driver):
+def report_stale_schedules(driver):
     for name in driver.do(health_records.newly_stale):
         driver.do(health_records.report_stale, name)
 
 
-def finding(subject):
+def lost_node(subject):
     return Incident(AlertKind.NODE_LOST, subject, f"{subject} is lost", "", "/nodes")
 
 
@@ -39,7 +39,7 @@ def test_three_failures_in_a_row_are_one_incident_until_a_success(driver):
     driver.schedule()
     for fate in ("crash", "crash", "succeed", "crash", "crash"):
         getattr(next_job(driver), fate)()
-    assert story(driver) == []
+    assert alert_history(driver) == []
 
     next_job(driver).crash()
     last = next_job(driver)
@@ -48,23 +48,23 @@ def test_three_failures_in_a_row_are_one_incident_until_a_success(driver):
     next_job(driver).succeed(5)
 
     assert ("SIGKILL" in alert.cause, alert.page) == (True, f"/jobs/{last.job_id}")
-    assert story(driver) == [("s has failed 4 times in a row", "s succeeds again")]
+    assert alert_history(driver) == [("s has failed 4 times in a row", "s succeeds again")]
     record = driver.do(health_records.by_schedule, ["s"])["s"]
     assert (record.failures, record.success_ratio, record.last.items) == (0, 2 / 8, 5)
 
 
-def test_each_schedule_has_its_own_patience_and_a_cancelled_job_does_not_count(driver):
+def test_alert_after_is_set_per_schedule_and_ignores_cancelled_jobs(driver):
     driver.schedule(alert_after=2)
     next_job(driver).crash()
     cancelled = next_job(driver)
     driver.do(attempts.cancel, cancelled.job_id, "me")
     cancelled.crash()
-    assert story(driver) == []
+    assert alert_history(driver) == []
 
     next_job(driver).crash()
     driver.do(schedules.set_paused, "s", paused=True)
 
-    assert story(driver) == [("s has failed 2 times in a row", "s has been paused")]
+    assert alert_history(driver) == [("s has failed 2 times in a row", "s has been paused")]
 
 
 def test_a_failed_check_alerts_at_once(driver):
@@ -73,7 +73,7 @@ def test_a_failed_check_alerts_at_once(driver):
     next_job(driver).succeed(2)
     driver.do(schedules.remove, "s")
 
-    assert story(driver) == [("s has failed a check", "s has been removed")]
+    assert alert_history(driver) == [("s has failed a check", "s has been removed")]
 
 
 def test_accepting_an_unusual_job_ends_its_incident(driver):
@@ -84,7 +84,7 @@ def test_accepting_an_unusual_job_ends_its_incident(driver):
 
     driver.do(lambda tx: data_checks.accept(tx, jobs.get(tx, unusual.job_id)))
 
-    assert story(driver) == [("s has failed a check", "s succeeds again")]
+    assert alert_history(driver) == [("s has failed a check", "s succeeds again")]
     assert driver.do(health_records.by_schedule, ["s"])["s"].recent == (True, True)
 
 
@@ -92,20 +92,20 @@ def test_a_schedule_is_late_from_its_last_success_and_not_while_it_is_paused(dri
     driver.schedule(fresh_within="90m", alert_gaps=False)
     next_job(driver).succeed()
     next_job(driver).crash()
-    survey(driver)
-    assert story(driver) == []
+    report_stale_schedules(driver)
+    assert alert_history(driver) == []
 
     running = next_job(driver)
-    survey(driver)
-    survey(driver)
+    report_stale_schedules(driver)
+    report_stale_schedules(driver)
     running.succeed()
     driver.do(schedules.set_paused, "s", paused=True)
     driver.pass_time(days=1)
-    survey(driver)
+    report_stale_schedules(driver)
     driver.do(schedules.set_paused, "s", paused=False)
-    survey(driver)
+    report_stale_schedules(driver)
 
-    assert story(driver) == [("s has had no success within 90m", "s is no longer late")]
+    assert alert_history(driver) == [("s has had no success within 90m", "s is no longer late")]
 
 
 def test_losing_every_other_window_is_one_incident(driver):
@@ -119,7 +119,7 @@ def test_losing_every_other_window_is_one_incident(driver):
         running = driver.start()
         minute()
         running.succeed()
-    assert story(driver) == [("s has skipped a window", "")]
+    assert alert_history(driver) == [("s has skipped a window", "")]
 
     for _ in range(2):
         minute()
@@ -127,23 +127,23 @@ def test_losing_every_other_window_is_one_incident(driver):
     driver.pass_time(minutes=10)
     driver.cron()
 
-    assert story(driver) == [
+    assert alert_history(driver) == [
         ("s has skipped a window", "s meets its windows again"),
         ("s has missed 9 windows", ""),
     ]
     assert driver.do(health_records.by_schedule, ["s"])["s"].gaps == {"skipped": 3, "missed": 9}
 
 
-def test_a_node_that_restarts_without_having_said_goodbye_was_lost(driver):
+def test_a_node_that_restarts_without_a_clean_shutdown_raises_an_alert(driver):
     driver.check_in()
     driver.check_in(key="r" * 16)
     driver.pass_time(minutes=1)
     driver.do(lambda tx: nodes.remove(tx, nodes.lock_named(tx, "n")))
 
-    assert story(driver) == [("Node n was lost", "Node n has been taken off the list")]
+    assert alert_history(driver) == [("Node n was lost", "Node n has been taken off the list")]
 
 
-def test_notices_wait_for_each_other_and_stay_in_order_until_they_are_taken(driver):
+def test_notices_are_batched_and_stay_in_order_until_they_are_delivered(driver):
     def take(channel, seconds):
         driver.do(outbox.enqueue, ["up", "down"])
         driver.pass_time(seconds=seconds)
@@ -152,10 +152,10 @@ def test_notices_wait_for_each_other_and_stay_in_order_until_they_are_taken(driv
     def words(taken):
         return [(alert.subject, notice.is_recovery) for notice, alert in taken]
 
-    driver.do(alerts.report, finding("a"))
+    driver.do(alerts.report, lost_node("a"))
     too_soon = take("up", 1)
-    driver.do(alerts.report, finding("a"))
-    driver.do(alerts.report, finding("b"))
+    driver.do(alerts.report, lost_node("a"))
+    driver.do(alerts.report, lost_node("b"))
     first, refused = take("up", 1), take("down", 0)
     leased = take("up", 5)
     driver.do(outbox.record_delivery, [notice for notice, _ in first], "")
@@ -170,9 +170,9 @@ def test_notices_wait_for_each_other_and_stay_in_order_until_they_are_taken(driv
     assert words(take("down", 60)) == [("a", False), ("b", False), ("a", True)]  # its sender died
 
 
-def test_an_old_incident_is_deleted_only_once_it_is_over_and_told(driver):
+def test_an_old_alert_is_deleted_only_once_it_is_closed_and_delivered(driver):
     for subject in "ab":
-        driver.do(alerts.report, finding(subject))
+        driver.do(alerts.report, lost_node(subject))
     driver.do(alerts.close, [AlertKind.NODE_LOST], "a")
     driver.do(outbox.enqueue, ["gone"])
     driver.pass_time(days=4)
@@ -181,10 +181,10 @@ def test_an_old_incident_is_deleted_only_once_it_is_over_and_told(driver):
     driver.do(retention.close_idle_alerts)
     driver.do(retention.expire_alerts, driver.now - timedelta(days=1))
 
-    assert (kept, story(driver)) == (0, [("b is lost", "")])
+    assert (kept, alert_history(driver)) == (0, [("b is lost", "")])
 
 
-def test_tallies_add_up_across_writers_and_not_for_a_transaction_that_fails(driver):
+def test_counters_add_up_across_writers_and_ignore_a_failed_transaction(driver):
     def fail(tx):
         counters.increment(tx, CounterName.ITEMS, by=100)
         jobs.get(tx, "none")

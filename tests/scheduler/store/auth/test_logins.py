@@ -3,7 +3,7 @@ from scheduler.store.auth import logins, tokens
 from tests.support.store_driver import race
 
 
-def test_a_ticket_is_good_once_and_is_no_login(driver):
+def test_a_ticket_works_once_and_cannot_be_used_as_a_session(driver):
     driver.do(tokens.add, "reader", Role.READ, "secret")
     ticket, login = driver.do(logins.issue_ticket, "reader"), driver.do(logins.create, "reader")
 

@@ -7,7 +7,7 @@ from scheduler.store.auth import secrets
 from scheduler.vault import Vault
 
 
-def test_a_secret_opens_only_with_its_key_and_stays_while_a_schedule_names_it(driver):
+def test_a_secret_needs_its_key_and_cannot_be_removed_while_a_schedule_uses_it(driver):
     vault, longest = Vault("one"), "é" * 8192
     driver.do(secrets.put, vault, "crawlplatform", "PIN", longest)
     driver.schedule(secrets=["PIN"])

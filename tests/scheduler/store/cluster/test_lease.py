@@ -20,7 +20,7 @@ def test_one_of_many_replicas_gets_the_lease(driver):
     assert [epoch for epoch in epochs if epoch] == [1]
 
 
-def test_it_passes_on_only_once_it_has_lapsed_and_the_old_epoch_is_fenced(driver):
+def test_the_lease_changes_hands_only_once_expired_and_the_old_epoch_is_fenced(driver):
     assert driver.do(lease.acquire, "a") == 1
     driver.pass_time(seconds=5)
     assert driver.do(lease.acquire, "b") is None
@@ -83,6 +83,5 @@ def test_a_leaders_open_transaction_does_not_hold_up_its_renewal(driver):
     with driver.write() as tx:
         lease.require_leader(tx, 1)
         assert driver.do(lease.acquire, "a") == 1
-        lease.require_leader(
-            tx, 1
-        )  # would raise, had the server ended this transaction to let that in
+        # This would raise if the server had ended the transaction to let the renewal in.
+        lease.require_leader(tx, 1)

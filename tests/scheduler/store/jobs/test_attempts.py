@@ -41,7 +41,7 @@ def test_repeated_batches_add_nothing_and_a_gap_is_refused(driver):
     assert driver.items(job_id) == ["a", "b", "c"]
 
 
-def test_large_and_astral_items_survive(driver):
+def test_large_items_and_four_byte_characters_survive(driver):
     job_id = driver.submit(args={"q": "😀"})
     lines = ['"😀 \\u0000 \' %s"', "\\" * MAX_ITEM_BYTES]
 

@@ -5,20 +5,20 @@ from crawlplatform.protocol import Heartbeat
 from scheduler.store.jobs import attempts, heartbeats, jobs
 
 
-def beat(running, token=None, **fields):
+def send_heartbeat(running, token=None, **fields):
     """Return the attempt afterwards."""
     driver = running.driver
     driver.do(heartbeats.record, running.id, token or running.token, Heartbeat(**fields))
     return driver.attempts(running.job_id)[0]
 
 
-def test_each_is_heard_and_only_a_new_count_is_progress(driver):
+def test_every_heartbeat_is_contact_but_only_a_new_count_is_progress(driver):
     driver.submit()
     running = driver.start()
 
-    first = beat(running, progress=1)
-    same = beat(running, progress=1, waiting="For a proxy.")
-    further = beat(running, progress=2)
+    first = send_heartbeat(running, progress=1)
+    same = send_heartbeat(running, progress=1, waiting="For a proxy.")
+    further = send_heartbeat(running, progress=2)
 
     assert first.last_contact_at != first.started_at != first.progressed_at
     assert (same.progressed_at, same.waiting) == (first.progressed_at, "For a proxy.")
@@ -26,24 +26,24 @@ def test_each_is_heard_and_only_a_new_count_is_progress(driver):
     assert (further.progress, further.waiting) == (2, "")
 
 
-def test_it_marks_a_job_that_ignores_robots_txt(driver):
+def test_a_heartbeat_marks_a_job_that_ignores_robots_txt(driver):
     job_id = driver.submit()
     running = driver.start()
 
-    progress = [beat(running, progress=n, ignores_robots=True).progress for n in (1, 2)]
+    progress = [send_heartbeat(running, progress=n, ignores_robots=True).progress for n in (1, 2)]
 
     assert (driver.job(job_id).ignores_robots, progress) == (True, [1, 2])
 
 
-def test_one_that_lingers_after_its_report_is_not_heard(driver):
+def test_a_heartbeat_after_the_final_report_is_not_contact(driver):
     driver.submit()
     running = driver.start()
     running.report()
 
-    assert beat(running, progress=1).last_contact_at == driver.now
+    assert send_heartbeat(running, progress=1).last_contact_at == driver.now
 
 
-def test_it_is_fenced_like_any_write(driver):
+def test_a_heartbeat_is_fenced_like_any_write(driver):
     driver.submit(retries=0)
     ended = driver.start()
     ended.crash()
@@ -51,12 +51,12 @@ def test_it_is_fenced_like_any_write(driver):
     running = driver.start()
 
     with pytest.raises(ConflictError, match="already ended"):
-        beat(ended, progress=1)
+        send_heartbeat(ended, progress=1)
     with pytest.raises(ConflictError, match="not its token"):
-        beat(running, "another", progress=1)
+        send_heartbeat(running, "another", progress=1)
     with driver.write() as tx:
         job = jobs.get(tx, running.job_id)
         attempts.for_jobs(tx, [job])[0].generation = job.generation
         job.generation += 1
     with pytest.raises(ConflictError, match="started over"):
-        beat(running, progress=1)
+        send_heartbeat(running, progress=1)

@@ -7,8 +7,8 @@ from crawlplatform.protocol import Outcome, StopReason, WorkUnit
 from scheduler.store.jobs import attempts, jobs, lifecycle
 
 
-class Keys:
-    """Which generations Redis would have."""
+class FakeFrontiers:
+    """Records which generations of a frontier Redis would have."""
 
     def __init__(self):
         self.generations = set()
@@ -26,20 +26,20 @@ class Keys:
 
 @pytest.fixture
 def keys():
-    return Keys()
+    return FakeFrontiers()
 
 
 @pytest.fixture
-def hire(driver, keys):
-    def hire():
+def start_workers(driver, keys):
+    def start_workers():
         driver.pass_time(minutes=10)
         driver.check_in()
-        hired = [driver.claim(each.attempt_id) for each in driver.assign()]
-        for worker in hired:
+        started = [driver.claim(each.attempt_id) for each in driver.assign()]
+        for worker in started:
             call(worker, attempts.join_frontier, keys)
-        return hired
+        return started
 
-    return hire
+    return start_workers
 
 
 def call(worker, step, *arguments):
@@ -57,16 +57,16 @@ def finish(worker):
     worker.exit(code=0)
 
 
-def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(driver, hire):
+def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(driver, start_workers):
     job_id = driver.submit(workers=2)
-    a, b = hire()
+    a, b = start_workers()
 
     store(a, "x", "x1", "x2", "x3", outcome=Outcome.LOST)
     store(a, "y", "y1")
     store(b, "x", "new")
     store(b, "z", outcome=Outcome.LOST, cause="HTTP 500")
     finish(a)
-    assert (driver.job(job_id).state, hire()) == ("running", [])
+    assert (driver.job(job_id).state, start_workers()) == ("running", [])
     finish(b)
 
     assert driver.items(job_id) == ["y1", "new"]
@@ -75,9 +75,9 @@ def test_a_failed_unit_done_again_replaces_its_items_and_its_outcome(driver, hir
     )
 
 
-def test_a_units_good_items_outlast_any_later_visit(driver, hire):
+def test_a_units_good_items_outlast_any_later_visit(driver, start_workers):
     job_id = driver.submit(workers=2)
-    a, b = hire()
+    a, b = start_workers()
 
     store(a, "x")
     store(a, "x", "good")
@@ -88,9 +88,9 @@ def test_a_units_good_items_outlast_any_later_visit(driver, hire):
     assert driver.items(job_id) == ["good"]
 
 
-def test_a_worker_that_dies_between_two_parts_spoils_nothing(driver, hire):
+def test_a_worker_that_dies_between_two_parts_spoils_nothing(driver, start_workers):
     job_id = driver.submit(workers=2)
-    a, b = hire()
+    a, b = start_workers()
 
     store(a, "x", "1", "2", last=False)
     store(a, "x", "3", first=2)
@@ -99,14 +99,14 @@ def test_a_worker_that_dies_between_two_parts_spoils_nothing(driver, hire):
     assert (sorted(driver.items(job_id)), driver.job(job_id).items) == (["1", "2", "3"], 3)
 
 
-def test_lost_keys_start_a_generation_that_fences_the_old_one(driver, hire, keys):
+def test_lost_keys_start_a_generation_that_fences_the_old_one(driver, start_workers, keys):
     job_id = driver.submit(workers=2, retries=0)
-    a, b = hire()
+    a, b = start_workers()
     store(a, "x", "old")
     keys.generations.clear()
     a.exit(intervention=StopReason.NODE_STOPPED)
 
-    [c] = hire()
+    [c] = start_workers()
 
     with pytest.raises(ConflictError, match="started over"):
         store(b, "y", "late")
@@ -115,24 +115,24 @@ def test_lost_keys_start_a_generation_that_fences_the_old_one(driver, hire, keys
     assert (driver.job(job_id).state, driver.items(job_id)) == ("running", ["new"])
 
 
-def test_deaths_are_forgiven_while_work_gets_done_and_not_otherwise(driver, hire):
+def test_crashes_use_up_retries_only_while_no_work_gets_done(driver, start_workers):
     job_id = driver.submit(resume=True, retries=1)
     for number in range(8):
-        [worker] = hire()
+        [worker] = start_workers()
         store(worker, f"u{number}", "{}")
         worker.crash()
 
     crashes = 1
-    while hired := hire():
-        hired[0].crash()
+    while started := start_workers():
+        started[0].crash()
         crashes += 1
 
     assert (driver.job(job_id).reason, crashes, driver.job(job_id).items) == ("crashed", 5, 8)
 
 
-def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(driver, hire):
+def test_without_retries_one_crash_ends_the_job_once_the_others_have_stopped(driver, start_workers):
     job_id = driver.submit(workers=2, retries=0)
-    a, b = hire()
+    a, b = start_workers()
 
     a.crash()
     assert driver.job(job_id).state == "running"
@@ -142,24 +142,24 @@ def test_without_retries_one_death_ends_the_job_once_the_others_have_stopped(dri
     assert (driver.job(job_id).state, driver.job(job_id).reason) == ("failed", "crashed")
 
 
-def test_a_death_after_another_has_finished_sends_one_more_to_look(driver, hire):
+def test_a_crash_after_another_worker_has_finished_starts_one_more_worker(driver, start_workers):
     job_id = driver.submit(workers=2)
-    a, b = hire()
+    a, b = start_workers()
     store(a, "x", "{}")
     finish(a)
 
     b.crash()
 
     assert driver.job(job_id).state == "queued"
-    for worker in hire():
+    for worker in start_workers():
         finish(worker)
     assert driver.job(job_id).state == "succeeded"
 
 
-def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(driver, hire):
+def test_a_worker_that_is_too_large_before_any_work_is_not_replaced_for_ever(driver, start_workers):
     job_id = driver.submit(resume=True, retries=0)
 
-    hire()[0].exit(intervention=StopReason.RECYCLED)
+    start_workers()[0].exit(intervention=StopReason.RECYCLED)
 
     assert driver.job(job_id).reason == "memory"
 

@@ -32,7 +32,7 @@ def drain(driver, cursor=None):
     return seen, cursor
 
 
-def test_a_feed_goes_by_completion_and_passes_over_failed_and_empty_jobs(driver):
+def test_a_feed_is_in_order_of_completion_and_skips_failed_and_empty_jobs(driver):
     driver.schedule(archive=True, checks={"min_items": 0})
     first = window(driver)
     window(driver, 0)
@@ -70,7 +70,7 @@ def test_jobs_that_end_at_once_each_get_a_place(driver):
     assert sorted(drain(driver)[0][4:]) == sorted(each.job_id for each in running)
 
 
-def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(driver):
+def test_expired_items_are_an_error_only_for_a_reader_that_missed_them(driver):
     driver.schedule()
     window(driver)
     _, behind = drain(driver)
@@ -90,7 +90,7 @@ def test_expired_items_are_a_named_gap_only_for_a_reader_that_missed_them(driver
 @pytest.mark.parametrize(
     ("catch_up", "states"), [("latest", "run missed run"), ("all", "run run pending")]
 )
-def test_a_follower_accounts_for_every_success_after_it_was_made(driver, catch_up, states):
+def test_a_schedule_with_after_gets_a_tick_for_every_later_success(driver, catch_up, states):
     driver.schedule()
     window(driver)
     driver.schedule("next", cron=None, after="s", catch_up=catch_up, priority=1)
@@ -107,7 +107,7 @@ def test_a_follower_accounts_for_every_success_after_it_was_made(driver, catch_u
 
 
 @pytest.mark.parametrize(("followed", "words"), [("b", "is a circle"), ("c", "would not exist")])
-def test_after_must_lead_to_a_clock(driver, followed, words):
+def test_a_chain_of_after_must_start_at_a_timed_schedule(driver, followed, words):
     driver.schedule("a", cron=None, after=followed)
     driver.schedule("b", cron=None, after="a")
 
@@ -115,7 +115,7 @@ def test_after_must_lead_to_a_clock(driver, followed, words):
         driver.do(schedules.check_chains)
 
 
-def test_a_webhook_is_owed_for_any_end_until_it_is_taken(driver):
+def test_every_ended_job_has_a_webhook_that_is_retried_until_delivered(driver):
     driver.submit(on_finish=HOOK, retries=0)
     driver.start().crash()
 

@@ -1,4 +1,4 @@
-"""A schedule's jobs over time: checks, changes, history, replays and trials."""
+"""A schedule's jobs over time: checks, changes, history, replays and verification."""
 
 import json
 from datetime import date
@@ -18,7 +18,7 @@ from scheduler.store.results import changes, data_checks
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
 
 
-def goods(count, price="1"):
+def products(count, price="1"):
     return [{"sku": number, "price": price} for number in range(count)]
 
 
@@ -49,19 +49,19 @@ def on_job(driver, step, job):
     return driver.do(lambda tx: step(tx, jobs.get(tx, job.id, lock=True)))
 
 
-def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accepted(driver):
+def test_a_large_drop_fails_every_job_until_it_is_accepted(driver):
     driver.schedule(retries=2)
-    window(driver, goods(100))
+    window(driver, products(100))
 
-    odd = [window(driver, goods(100, None)) for _ in range(3)]
-    odder = window(driver, goods(5, None))
+    odd = [window(driver, products(100, None)) for _ in range(3)]
+    odder = window(driver, products(5, None))
 
     assert {(job.state, job.reason) for job in odd} == {("failed", "unusual")}
     assert odd[2].message.startswith("price is filled in 0% of items, usually 100%.")
     assert {job.id for job in on_job(driver, data_checks.accept, odd[2])} == {job.id for job in odd}
     assert [tick.data for tick in driver.ticks()] == ["complete"] * 4 + ["none"]
     assert driver.job(odder.id).state == "failed"
-    assert window(driver, goods(100, None)).state == "succeeded"
+    assert window(driver, products(100, None)).state == "succeeded"
 
 
 @pytest.mark.parametrize(
@@ -73,19 +73,21 @@ def test_a_collapse_fails_at_once_and_for_as_long_as_it_lasts_until_it_is_accept
         ({"checks": {"max_errors": 0.1, "fields": {"price": 1}}}, LOSS, "finished"),
     ],
 )
-def test_demands_hold_for_any_job_and_cannot_be_accepted_away(driver, spec, facts, reason):
+def test_explicit_checks_apply_to_any_job_and_their_failure_cannot_be_accepted(
+    driver, spec, facts, reason
+):
     driver.submit(retries=0, **spec)
 
-    job = finish(driver, goods(10), **facts)
+    job = finish(driver, products(10), **facts)
 
     assert job.reason == reason
     with pytest.raises(ConflictError, match="nothing to accept"):
         on_job(driver, data_checks.accept, job)
 
 
-def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(driver):
+def test_neither_a_new_setting_nor_accepting_a_past_drop_resets_the_baseline(driver):
     driver.schedule()
-    _, dip, _ = (window(driver, goods(100, price)) for price in ("1", None, "1"))
+    _, dip, _ = (window(driver, products(100, price)) for price in ("1", None, "1"))
 
     with pytest.raises(ConflictError, match="has had a good job since"):
         driver.do(data_checks.latest_unusual, "s")
@@ -93,15 +95,15 @@ def test_neither_a_setting_nor_accepting_a_past_dip_turns_the_alarm_off(driver):
     driver.schedule(settings={"LOG_LEVEL": "DEBUG"})
 
     assert driver.job(dip.id).reason == "accepted"
-    assert window(driver, goods(100, None)).reason == "unusual"
+    assert window(driver, products(100, None)).reason == "unusual"
 
 
 def test_a_partial_replay_displaces_no_complete_job_and_leaves_a_failed_window_open(driver):
     driver.schedule(key="sku", archive=True)
-    good, broken = window(driver, goods(50)), window(driver, goods(50, None))
+    good, broken = window(driver, products(50)), window(driver, products(50, None))
     for job in (good, broken):
         on_job(driver, replays.submit, job)
-        partial = finish(driver, goods(40), **LOSS)
+        partial = finish(driver, products(40), **LOSS)
 
     assert [tick.job_id for tick in driver.ticks()] == [good.id, partial.id]
     assert [each["job"] for each in history_of(driver, good, "0")] == [good.id, partial.id]
@@ -111,13 +113,13 @@ def test_a_partial_replay_displaces_no_complete_job_and_leaves_a_failed_window_o
 
 def test_a_schedule_with_other_arguments_starts_afresh(driver):
     driver.schedule()
-    window(driver, goods(100))
+    window(driver, products(100))
     driver.schedule(args={"search": "kettle"})
 
-    assert window(driver, goods(3)).state == "succeeded"
+    assert window(driver, products(3)).state == "succeeded"
 
 
-def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields(driver):
+def test_changes_are_against_the_previous_good_job_and_ignore_volatile_fields(driver):
     driver.schedule(key="sku", volatile=["seen.at"])
     first = window(driver, [{"sku": sku, "price": 1, "seen": {"at": 1}} for sku in "abB"])
     assert window(driver, []).state == "failed"
@@ -135,9 +137,9 @@ def test_changes_are_against_the_previous_good_job_and_pass_over_volatile_fields
 def test_a_partial_job_reports_nothing_gone_and_hides_nothing_from_the_next(driver, monkeypatch):
     monkeypatch.setattr(changes, "KEYS_PER_READ", 2)
     driver.schedule(key="sku")
-    window(driver, goods(5))
+    window(driver, products(5))
 
-    partial, whole = window(driver, goods(3), **LOSS), window(driver, goods(4))
+    partial, whole = window(driver, products(3), **LOSS), window(driver, products(4))
 
     assert changes_of(driver, partial) == []
     assert [change[:2] for change in changes_of(driver, whole)] == [("gone", 4)]
@@ -147,7 +149,7 @@ def test_without_a_schedule_the_same_spider_and_arguments_are_compared(driver):
     for shop, price in (("north", "1"), ("south", "5"), ("north", "2")):
         driver.pass_time(seconds=1)
         driver.submit(key="sku", args={"shop": shop})
-        job = finish(driver, goods(1, price))
+        job = finish(driver, products(1, price))
 
     assert changes_of(driver, job) == [("changed", 0, {"price": ["1", "2"]})]
 
@@ -169,9 +171,9 @@ def test_odd_values_survive_as_fields_and_as_keys(driver):
 
 def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(driver):
     driver.schedule(key="sku", archive=True)
-    window(driver, goods(50, "1"))
-    broken = window(driver, goods(50, None))
-    last = window(driver, goods(50, "3"))
+    window(driver, products(50, "1"))
+    broken = window(driver, products(50, None))
+    last = window(driver, products(50, "3"))
 
     def failed():
         return driver.do(replays.originals, "s", None, None, failed=True, limit=9)
@@ -181,7 +183,7 @@ def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(
     assert failed() == []
     with pytest.raises(ConflictError, match="replaying it already"):
         on_job(driver, replays.submit, broken)
-    replay = finish(driver, goods(50, "2"))
+    replay = finish(driver, products(50, "2"))
 
     assert (replay.planned_at, failed()) == (broken.planned_at, [])
     assert (driver.ticks()[1].job_id, driver.ticks()[1].data) == (replay.id, "complete")
@@ -189,14 +191,14 @@ def test_replays_refill_only_the_failed_windows_and_take_their_place_in_history(
     assert changes_of(driver, last)[0][2] == {"price": ["2", "3"]}
 
 
-def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(driver):
+def test_an_archive_is_kept_during_a_replay_and_its_expiry_is_a_clear_error(driver):
     driver.submit(archive=True)
-    job = finish(driver, goods(1))
+    job = finish(driver, products(1))
     on_job(driver, replays.submit, job)
     driver.pass_time(days=40)
 
     assert driver.do(retention.old_archives, driver.now) == []
-    finish(driver, goods(1))
+    finish(driver, products(1))
     assert [each.id for each in driver.do(retention.old_archives, driver.now)] == [job.id]
     driver.do(retention.mark_archive_deleted, job.number)
     with pytest.raises(ConflictError, match="has expired"):
@@ -206,11 +208,11 @@ def test_an_archive_outlasts_its_replay_and_is_then_refused_by_name(driver):
 @pytest.mark.parametrize(
     ("price", "facts", "active"), [("2", {}, "2"), (None, {}, "1"), ("2", LOSS, "1")]
 )
-def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(
+def test_a_release_is_activated_only_if_verified_and_verification_is_not_data(
     driver, price, facts, active
 ):
     driver.schedule(key="sku", archive=True)
-    good = window(driver, goods(50))
+    good = window(driver, products(50))
     staged = driver.do(releases.stage, "crawlplatform", "2", b"egg")
     driver.do(releases.accept, staged.id, Inspection(spiders=["shop"]), candidate=True)
 
@@ -225,7 +227,7 @@ def test_a_candidate_is_activated_only_by_passing_and_its_trial_is_no_data(
 
     driver.do(lambda tx: verification.start(tx, verification.lock_candidate(tx, staged.id)))
     assert activate() == "1"
-    assert finish(driver, goods(50, price), **facts).version == "2"
+    assert finish(driver, products(50, price), **facts).version == "2"
 
     assert activate() == active
     assert driver.ticks()[0].job_id == good.id

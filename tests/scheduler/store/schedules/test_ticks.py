@@ -115,7 +115,7 @@ def test_pausing_keeps_the_ticks_that_were_due_and_plans_no_more(driver):
     ]
 
 
-def test_a_spider_that_has_gone_fails_the_ticks_job(driver):
+def test_a_removed_spider_fails_the_ticks_job(driver):
     driver.schedule()
     driver.deploy("2", spiders=["other"])
 

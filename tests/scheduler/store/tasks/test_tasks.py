@@ -1,4 +1,4 @@
-"""Tasks through claims, deaths and the end of their job."""
+"""Tasks: claims, crashes and the end of their job."""
 
 import random
 from collections import Counter
@@ -19,7 +19,7 @@ from tests.support.store_driver import race
 TIMEOUT = timedelta(minutes=10)
 
 
-class Hand:
+class TaskWorker:
     def __init__(self, running):
         self.running, self.held = running, {}
 
@@ -29,12 +29,12 @@ class Hand:
                 tx, *attempts.lock_running(tx, self.running.id, self.running.token), *arguments
             )
 
-    def say(self, **message):
+    def exchange(self, **message):
         holding = [order.position for order in self.held.values()]
         return self.call(task_claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
 
     def claim(self, want=100):
-        orders = self.say(want=want, idle=not self.held).orders
+        orders = self.exchange(want=want, idle=not self.held).orders
         self.held |= {order.key: order for order in orders}
         return [order.key for order in orders]
 
@@ -46,38 +46,38 @@ class Hand:
         return TaskResult(position=order.position, turn=order.turn, unit=unit)
 
     def do(self, *keys, **how):
-        self.say(results=[self.result(key, **how) for key in keys or list(self.held)])
+        self.exchange(results=[self.result(key, **how) for key in keys or list(self.held)])
 
     def finish(self):
         self.running.report()
         self.running.exit(code=0)
 
 
-def hire(driver):
+def start_workers(driver):
     driver.pass_time(minutes=1)
     driver.check_in()
-    return [Hand(driver.claim(each.attempt_id)) for each in driver.assign()]
+    return [TaskWorker(driver.claim(each.attempt_id)) for each in driver.assign()]
 
 
-def standing(driver, job_id):
+def task_summary(driver, job_id):
     found = driver.do(lambda tx: tasks.page(tx, jobs.get(tx, job_id), [], first=0, limit=1000))
     return {task.key: (task.state, task.tries) for task in found}
 
 
-def test_attempts_follow_the_backlog_and_never_claim_the_same_task(driver):
+def test_attempts_scale_with_the_open_tasks_and_never_claim_the_same_one(driver):
     keys = [f"{number:03}" for number in range(35)]
     job_id = driver.submit(tasks=[*keys, "007"], workers=8, batch_size=10)
-    hands = hire(driver)
+    workers = start_workers(driver)
 
-    claimed = race(*(lambda hand=hand: hand.claim(10) for hand in hands))
+    claimed = race(*(lambda worker=worker: worker.claim(10) for worker in workers))
 
-    assert (len(hands), sorted(key for each in claimed for key in each)) == (4, keys)
-    hands[0].do()
-    hands[0].finish()
-    assert hire(driver) == []
-    for hand in hands[1:]:
-        hand.do()
-        hand.finish()
+    assert (len(workers), sorted(key for each in claimed for key in each)) == (4, keys)
+    workers[0].do()
+    workers[0].finish()
+    assert start_workers(driver) == []
+    for worker in workers[1:]:
+        worker.do()
+        worker.finish()
     assert (sorted(driver.items(job_id)), driver.job(job_id).message) == (
         keys,
         "35 items from 35 tasks.",
@@ -86,32 +86,32 @@ def test_attempts_follow_the_backlog_and_never_claim_the_same_task(driver):
 
 def test_a_call_whose_reply_was_lost_can_be_repeated(driver):
     job_id = driver.submit(tasks=list("abcd"))
-    [hand] = hire(driver)
-    hand.say(want=2)
-    assert hand.claim(2) == ["a", "b"]
-    results = [hand.result("a"), hand.result("b", Outcome.LOST)]
+    [worker] = start_workers(driver)
+    worker.exchange(want=2)
+    assert worker.claim(2) == ["a", "b"]
+    results = [worker.result("a"), worker.result("b", Outcome.LOST)]
 
     for _ in range(2):
-        hand.say(results=results)
+        worker.exchange(results=results)
     driver.pass_time(minutes=1)
-    hand.claim(1)
-    hand.say(results=results)
+    worker.claim(1)
+    worker.exchange(results=results)
 
     assert driver.items(job_id) == ["a"]
-    assert standing(driver, job_id)["b"] == ("running", 1)
+    assert task_summary(driver, job_id)["b"] == ("running", 1)
 
 
 def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(driver):
     job_id = driver.submit(tasks=["a", "poison", "b"], retries=0)
 
-    while hands := hire(driver):
-        while (claimed := hands[0].claim()) and "poison" not in claimed:
-            hands[0].do()
+    while workers := start_workers(driver):
+        while (claimed := workers[0].claim()) and "poison" not in claimed:
+            workers[0].do()
         if claimed:
-            hands[0].do(*claimed, last=False)
-            hands[0].running.crash()
+            workers[0].do(*claimed, last=False)
+            workers[0].running.crash()
         else:
-            hands[0].finish()
+            workers[0].finish()
 
     job = driver.job(job_id)
     assert (job.state, job.complete, sorted(driver.items(job_id))) == (
@@ -119,7 +119,7 @@ def test_a_task_that_kills_its_process_fails_alone_and_costs_the_job_no_retry(dr
         False,
         ["a", "b"],
     )
-    assert standing(driver, job_id) == {
+    assert task_summary(driver, job_id) == {
         "a": ("succeeded", 1),
         "poison": ("failed", 3),
         "b": ("succeeded", 1),
@@ -131,66 +131,69 @@ def test_a_task_that_outgrows_the_memory_ceiling_fails_too(driver):
     job_id = driver.submit(tasks=["fat"])
 
     for _ in range(3):
-        [hand] = hire(driver)
-        hand.claim()
-        hand.say(leaving=True)
-        hand.running.exit(intervention=StopReason.RECYCLED)
+        [worker] = start_workers(driver)
+        worker.claim()
+        worker.exchange(leaving=True)
+        worker.running.exit(intervention=StopReason.RECYCLED)
 
-    assert standing(driver, job_id) == {"fat": ("failed", 3)}
+    assert task_summary(driver, job_id) == {"fat": ("failed", 3)}
 
 
-def test_failed_tasks_raise_one_event_fail_the_job_if_they_are_most_and_can_be_retried(driver):
+def test_failed_tasks_raise_one_alert_fail_the_job_if_a_majority_and_can_be_retried(driver):
     job_id = driver.submit(tasks=list("abc"))
-    [hand] = hire(driver)
+    [worker] = start_workers(driver)
 
     def fail_all():
-        while hand.claim():
-            hand.do(outcome=Outcome.LOST, cause="HTTP 500")
-            assert hand.claim() == []
+        while worker.claim():
+            worker.do(outcome=Outcome.LOST, cause="HTTP 500")
+            assert worker.claim() == []
             driver.pass_time(minutes=1)
-        assert set(standing(driver, job_id).values()) == {("failed", 3)}
+        assert set(task_summary(driver, job_id).values()) == {("failed", 3)}
 
     fail_all()
     requeued = driver.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id)))
     fail_all()
-    hand.finish()
+    worker.finish()
 
     [alert] = driver.do(alerts.list_newest, limit=9)
     assert (requeued, alert.subject, alert.count) == (3, f"job {job_id}", 6)
     assert (driver.job(job_id).reason, driver.items(job_id)) == ("tasks_failed", [])
 
 
-def test_a_task_that_does_not_move_is_taken_back_and_its_late_result_is_ignored(driver):
+def test_a_hung_task_is_taken_back_and_its_late_result_is_ignored(driver):
     job_id = driver.submit(tasks=["waiting", "hung"])
-    [hand] = hire(driver)
-    hand.claim()
+    [worker] = start_workers(driver)
+    worker.claim()
     for _ in range(2):
         driver.pass_time(minutes=6)
-        hand.say(moving=[0])
+        worker.exchange(moving=[0])
 
-    assert driver.do(task_claims.attempts_with_overdue, TIMEOUT) == [hand.running.id]
-    hand.call(task_claims.release_overdue, TIMEOUT, "It hung.")
+    assert driver.do(task_claims.attempts_with_overdue, TIMEOUT) == [worker.running.id]
+    worker.call(task_claims.release_overdue, TIMEOUT, "It hung.")
 
-    assert hand.say().withdrawn == [1]
-    hand.do()
-    assert standing(driver, job_id) == {"waiting": ("succeeded", 0), "hung": ("queued", 1)}
+    assert worker.exchange().withdrawn == [1]
+    worker.do()
+    assert task_summary(driver, job_id) == {"waiting": ("succeeded", 0), "hung": ("queued", 1)}
     assert driver.items(job_id) == ["waiting"]
 
 
 def test_a_stopped_node_costs_no_try_and_cancelling_accounts_for_every_task(driver):
     job_id = driver.submit(tasks=list("abcd"))
-    [hand] = hire(driver)
-    hand.claim(2)
-    hand.do("a")
-    hand.running.exit(intervention=StopReason.NODE_STOPPED)
+    [worker] = start_workers(driver)
+    worker.claim(2)
+    worker.do("a")
+    worker.running.exit(intervention=StopReason.NODE_STOPPED)
 
     driver.do(attempts.cancel, job_id, "me")
 
-    assert list(standing(driver, job_id).values()) == [("succeeded", 0), *[("cancelled", 0)] * 3]
+    assert list(task_summary(driver, job_id).values()) == [
+        ("succeeded", 0),
+        *[("cancelled", 0)] * 3,
+    ]
     assert driver.job(job_id).task_counts.cancelled == 3
 
 
-def test_a_job_keeps_its_list_and_both_go_in_the_end(driver):
+def test_a_replaced_list_is_kept_until_its_job_expires(driver):
     def save(*keys):
         return task_lists.save(driver.write, "ids", ((key, {}) for key in keys), temporary=False)
 
@@ -211,25 +214,25 @@ def test_a_job_keeps_its_list_and_both_go_in_the_end(driver):
         save()
     assert clean_up() == [3, 0]
 
-    [hand] = hire(driver)
-    assert hand.claim() == ["a", "A"]
-    hand.do()
-    hand.finish()
+    [worker] = start_workers(driver)
+    assert worker.claim() == ["a", "A"]
+    worker.do()
+    worker.finish()
     assert (clean_up(), driver.items(job_id)) == ([1, 0], ["a", "A"])
 
 
-def test_a_warm_job_is_told_when_a_new_release_has_a_job_of_its_own(driver):
+def test_the_job_that_serves_urls_is_told_when_a_new_release_replaces_it(driver):
     def post(version):
         driver.deploy(version, spiders=["page"])
         driver.do(url_crawls.submit, "http://a.com/", {}, workers=1)
 
     post("2")
-    [hand] = hire(driver)
-    assert not hand.say().superseded
+    [worker] = start_workers(driver)
+    assert not worker.exchange().superseded
 
     post("3")
 
-    assert hand.say().superseded
+    assert worker.exchange().superseded
 
 
 def test_reserved_slots_are_kept_for_their_label(driver):
@@ -245,23 +248,23 @@ def test_reserved_slots_are_kept_for_their_label(driver):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_whatever_happens_the_counts_are_true_and_each_success_has_its_items_once(driver, seed):
-    chance, hands = random.Random(seed), []
+    chance, workers = random.Random(seed), []
     job_id = driver.submit(tasks=list(map(str, range(20))), workers=3, batch_size=4, retries=0)
 
     while driver.job(job_id).state.active:
-        hands += hire(driver)
-        hand, luck = chance.choice(hands), chance.random()
-        if not (hand.held or hand.claim(4)):
-            hands.remove(hand)
-            hand.finish()
+        workers += start_workers(driver)
+        worker, luck = chance.choice(workers), chance.random()
+        if not (worker.held or worker.claim(4)):
+            workers.remove(worker)
+            worker.finish()
         elif luck < 0.15:
-            hands.remove(hand)
-            hand.running.crash()
+            workers.remove(worker)
+            worker.running.crash()
         else:
             outcome = Outcome.LOST if luck < 0.3 else Outcome.USABLE
-            hand.do(chance.choice(list(hand.held)), outcome=outcome, last=luck < 0.9)
+            worker.do(chance.choice(list(worker.held)), outcome=outcome, last=luck < 0.9)
 
-    states = {key: state for key, (state, _) in standing(driver, job_id).items()}
+    states = {key: state for key, (state, _) in task_summary(driver, job_id).items()}
     assert +Counter(driver.job(job_id).task_counts.by_state()) == Counter(states.values())
     assert sorted(driver.items(job_id)) == sorted(
         key for key in states if states[key] == "succeeded"
