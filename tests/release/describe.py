@@ -12,6 +12,7 @@ import pkgutil
 import re
 import sys
 from enum import Enum
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Literal, get_args, get_origin
@@ -128,6 +129,11 @@ def shared_strings():
     return _strings(SHARED_STRING)
 
 
+def compression_dictionaries():
+    """A queued request can only be inflated with the bytes that it was deflated with."""
+    return (repr(each) for each in _literals() if isinstance(each, bytes) and b'"callback"' in each)
+
+
 def stored_fields():
     """Tables and columns, with the enum values and the JSON fields that the columns hold."""
     tables = {getattr(value, "__table__", value) for value in _globals() if _is_table(value)}
@@ -172,13 +178,16 @@ def routes():
 
 
 def _strings(pattern):
-    """The string literals in the source that match the pattern."""
-    for package in (crawlplatform, scheduler):
-        for file in Path(package.__file__).parent.rglob("*.py"):
-            if "migrations" not in file.parts:
-                nodes = ast.walk(ast.parse(file.read_bytes()))
-                values = (node.value for node in nodes if isinstance(node, ast.Constant))
-                yield from (v for v in values if isinstance(v, str) and re.fullmatch(pattern, v))
+    return (each for each in _literals() if isinstance(each, str) and re.fullmatch(pattern, each))
+
+
+@cache
+def _literals():
+    """Every literal value in the source, apart from the migrations."""
+    folders = (*crawlplatform.__path__, *scheduler.__path__)
+    files = (file for folder in folders for file in Path(folder).rglob("*.py"))
+    trees = (ast.parse(file.read_bytes()) for file in files if file.parent.name != "versions")
+    return [node.value for tree in trees for node in ast.walk(tree) if type(node) is ast.Constant]
 
 
 def _globals():
@@ -202,6 +211,7 @@ def main():
         spiders,
         settings,
         shared_strings,
+        compression_dictionaries,
         stored_fields,
         protocol_messages,
         routes,

@@ -42,6 +42,11 @@ def test_all_that_the_release_offered_is_still_there(release, topic, example):
     assert sorted(offered - set(TODAY.description[topic])) == []
 
 
+def test_the_frontiers_compression_dictionary_is_unchanged(release):
+    (dictionary,) = release.description["compression_dictionaries"]
+    assert dictionary in TODAY.description["compression_dictionaries"]
+
+
 def test_protocol_messages_have_only_gained_optional_fields(release):
     def is_kept(old):
         return any(

@@ -41,6 +41,10 @@ class Version:
         return tomllib.loads((self.source / "pyproject.toml").read_text())["project"]
 
     @cached_property
+    def number(self):
+        return self.imported()[0]
+
+    @cached_property
     def description(self):
         """What the version offers, by topic."""
         return json.loads(self.run_python(Path(__file__).with_name("describe.py")))
@@ -94,12 +98,10 @@ def _check_out(commit, folder):
     zipfile.ZipFile(io.BytesIO(done.stdout)).extractall(folder)
 
 
-def output_of(command, *, env=None, cwd=None, stdin=""):
+def output_of(command, *, env=None, cwd=None):
     """Run a command that must succeed, and return its standard output."""
     command = [str(word) for word in command]
     env = env or clean_environment()
-    done = subprocess.run(
-        command, env=env, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=180
-    )
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}\n{done.stderr}"
     return done.stdout
