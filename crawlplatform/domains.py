@@ -25,7 +25,7 @@ def domain_of(url: str) -> str:
     return _registrable(host_of(url))
 
 
-def normal_host(name: str) -> str:
+def normalize_host(name: str) -> str:
     """Convert a host name or address, as a person typed it, to the form that it has in a URL."""
     with suppress(ValueError):
         return str(ipaddress.ip_address(name.strip("[]")))

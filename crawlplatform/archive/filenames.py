@@ -20,12 +20,11 @@ def part_name(attempt: int, volume: int, part: int) -> str:
     return f"{attempt:06}-{volume:05}.{part:03}{SUFFIX}"
 
 
-def current(names: Iterable[str]) -> list[str]:
+def readable(names: Iterable[str]) -> list[str]:
     """Sort the WARC files, skipping any parts that a crash left behind after their merge."""
     files = {name for name in names if name.endswith(SUFFIX)}
-    return sorted(
-        name for name in files if _volume_of(name) == name or _volume_of(name) not in files
-    )
+    merged = {name for name in files if name != _volume_of(name) and _volume_of(name) in files}
+    return sorted(files - merged)
 
 
 def _volume_of(name: str) -> str:

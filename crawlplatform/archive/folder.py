@@ -69,9 +69,8 @@ class Folder:
         try:
             yield
         except OSError as error:
-            raise UnavailableError(
-                f"the archive {self} cannot be used: {error.strerror}"
-            ) from error
+            cause = error.strerror
+            raise UnavailableError(f"the archive {self} cannot be used: {cause}") from error
 
 
 def _fsync_folder(folder: Path) -> None:

@@ -28,7 +28,7 @@ def prepare(storage: Storage) -> str:
     return _read_marker(storage)
 
 
-def problem_with(url: str, marker: str) -> str:
+def check_archive(url: str, marker: str) -> str:
     try:
         storage = open_storage(url)
         if marker and _read_marker(storage) != marker:

@@ -34,7 +34,7 @@ class Reader:
         self._storage = storage
         self._index: dict[str, dict[str, IndexEntry]] = {}
         self._first_variants: dict[str, str] = {}
-        for name in filenames.current(persist(partial(storage.sizes, folder))):
+        for name in filenames.readable(persist(partial(storage.sizes, folder))):
             self._scan(f"{folder}/{name}")
             on_file()
 

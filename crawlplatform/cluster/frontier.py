@@ -117,9 +117,8 @@ class Frontier:
         if not reply:
             return None
         remaining, budget, taken, forgot = reply
-        return FrontierReply(
-            [_lease(*each) for each in taken], remaining, budget.decode(), bool(forgot)
-        )
+        leases = [_lease(*each) for each in taken]
+        return FrontierReply(leases, remaining, budget.decode(), bool(forgot))
 
     def free(self) -> None:
         with translate_outages():

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from crawlplatform.domains import normal_host
+from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError, TooLargeError
 from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Tier
 from crawlplatform.rules.rates import interval_of
@@ -93,7 +93,7 @@ def _split(entry: str) -> tuple[str, int, str]:
     if not 0 < int(found["port"]) < 2**16:
         raise ValueError("its port is not from 1 to 65535")
     try:
-        host = normal_host(found["host"])
+        host = normalize_host(found["host"])
     except ValueError:
         raise ValueError(f"its host is not a name or an address; {FORMAT_HINT}") from None
     return host, int(found["port"]), login if ":" in login or not login else f"{login}:"
@@ -105,10 +105,9 @@ def _best_match(entry: str, *, is_url: bool) -> re.Match[str]:
         raise ValueError(f"it is not a proxy; {FORMAT_HINT}")
     # In "user:1234:..." the first two parts also look like an address, but not like a real one.
     real = [found for found in matches if REAL_HOST.fullmatch(found["host"])] or matches
-    if is_url and (
-        usual := [found for found in real if entry[: found.start("host")].endswith("@")]
-    ):
-        return usual[0]
+    after_login = [found for found in real if entry[: found.start("host")].endswith("@")]
+    if is_url and after_login:
+        return after_login[0]
     if len({found["host"] for found in real}) > 1:
         raise ValueError("it can be read in two ways; write http://user:password@host:port")
     return real[0]

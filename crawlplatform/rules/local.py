@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from crawlplatform.crawl_file import read_crawl_file
-from crawlplatform.domains import normal_host
+from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.rules.domain_rules import DEFAULT, Rule
 
@@ -30,7 +30,7 @@ def _validate(rules: dict[str, object], source: str) -> dict[str, Rule]:
     valid = {}
     for name, rule in rules.items():
         try:
-            domain = name if name == DEFAULT else normal_host(name)
+            domain = name if name == DEFAULT else normalize_host(name)
             valid[domain] = Rule.model_validate(rule, extra="forbid")
         except ValidationError as error:
             first = error.errors()[0]

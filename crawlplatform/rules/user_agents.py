@@ -44,9 +44,8 @@ def hints_of(agent: str) -> ClientHints | None:
     edge = re.search(r"EdgA?/(\d+)", agent)
     brand = {"Microsoft Edge": edge[1]} if edge else {"Google Chrome": chrome[1]}
     platform = next((name for sign, name in PLATFORMS.items() if sign in agent), "Linux")
-    return ClientHints(
-        {"Chromium": chrome[1], **brand, "Not_A Brand": "24"}, platform, "Mobile" in agent
-    )
+    brands = {"Chromium": chrome[1], **brand, "Not_A Brand": "24"}
+    return ClientHints(brands, platform, mobile="Mobile" in agent)
 
 
 @lru_cache(maxsize=MAX_AGENTS)

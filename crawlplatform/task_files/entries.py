@@ -10,7 +10,7 @@ from typing import IO, Any
 from crawlplatform.errors import InvalidError
 from crawlplatform.task_files.rows import TITLE_ROWS, Row, sheet_rows, text_lines, text_rows
 
-Entry = tuple[str, dict[str, Any]]
+TaskEntry = tuple[str, dict[str, Any]]
 
 MAX_KEY_LENGTH = 2048
 MAX_DATA_BYTES = 16_384
@@ -29,7 +29,7 @@ ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 TOTAL = re.compile(r"(grand |sub)?(total|sum|summe|count)([ :].*)?", re.IGNORECASE)
 
 
-def read_tasks(file: IO[bytes], column: str = "") -> Iterator[Entry]:
+def read_tasks(file: IO[bytes], column: str = "") -> Iterator[TaskEntry]:
     """``column`` is a heading, a number from 1 for a file without headings, or "line"."""
     start = file.read(8)
     file.seek(0)
@@ -45,12 +45,11 @@ def read_tasks(file: IO[bytes], column: str = "") -> Iterator[Entry]:
         return _from_rows(((n, [line.strip()]) for n, line in enumerate(lines, 1)), "1")
     if first.startswith(("{", "[")):
         return _from_json(lines, column)
-    return _from_rows(
-        text_rows(lines, sample, lambda cell: bool(_key_candidates([cell], column))), column
-    )
+    rows = text_rows(lines, sample, is_heading=lambda cell: bool(_key_candidates([cell], column)))
+    return _from_rows(rows, column)
 
 
-def _validate(key: object, data: dict[str, Any], where: str) -> Entry:
+def _validate(key: object, data: dict[str, Any], where: str) -> TaskEntry:
     if isinstance(key, bool) or not isinstance(key, str | int):
         raise InvalidError(f"{where}: its key must be text or a whole number")
     if not (text := str(key).strip()):
@@ -65,7 +64,7 @@ def _validate(key: object, data: dict[str, Any], where: str) -> Entry:
     return text, data
 
 
-def entry_of(value: object, column: str, where: str) -> Entry:
+def entry_from_json(value: object, column: str, where: str) -> TaskEntry:
     """Read a task from JSON: either a key, or an object that has one."""
     if not isinstance(value, dict):
         return _validate(value, {}, where)
@@ -77,7 +76,7 @@ def _has_content(line: str) -> bool:
     return bool(line.strip()) and not line.startswith(("# ", "// "))
 
 
-def _from_json(lines: Iterable[str], column: str) -> Iterator[Entry]:
+def _from_json(lines: Iterable[str], column: str) -> Iterator[TaskEntry]:
     for number, line in enumerate(lines, 1):
         if _has_content(line):
             try:
@@ -87,10 +86,10 @@ def _from_json(lines: Iterable[str], column: str) -> Iterator[Entry]:
                     f"line {number}: it is not JSON; put one task on each line"
                 ) from None
             for each in value if isinstance(value, list) else [value]:
-                yield entry_of(each, column, f"line {number}")
+                yield entry_from_json(each, column, f"line {number}")
 
 
-def _from_rows(rows: Iterable[Row], column: str) -> Iterator[Entry]:
+def _from_rows(rows: Iterable[Row], column: str) -> Iterator[TaskEntry]:
     filled = (row for row in rows if any(row[1][1:]) or _has_content("".join(row[1])))
     if not (sample := list(islice(filled, SAMPLE_ROWS))):
         return
@@ -155,6 +154,7 @@ def _only_column(sample: list[Row]) -> int:
 
 
 def _shape(cell: str) -> tuple[bool, bool]:
+    """A heading usually differs from the keys in having a space, or in having no digit or dot."""
     return " " in cell, bool(re.search(r"[\d.]", cell))
 
 

@@ -102,9 +102,8 @@ def sheet_rows(file: IO[bytes]) -> Iterator[Row]:
         ) from None
     try:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        filled = [
-            each for each in book.worksheets if each.sheet_state == "visible" and _has_rows(each)
-        ]
+        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+        filled = list(filter(_has_rows, visible))
         if len(filled) > 1:
             names = ", ".join(sheet.title for sheet in filled)
             raise InvalidError(f"it has several sheets, {names}; keep the one with the tasks")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from crawlplatform.domains import normal_host
+from crawlplatform.domains import normalize_host
 from crawlplatform.errors import CrawlError, UnavailableError
 from crawlplatform.protocol import Role
 from crawlplatform.rules.domain_rules import DEFAULT, Rule
@@ -131,6 +131,6 @@ def _current_rates(
 def _unlisted(search: str, found: Sequence[DomainView]) -> str | None:
     """Return a searched domain that was never crawled, since it can still be given a rule."""
     with suppress(ValueError):
-        if "." in search and (name := normal_host(search)) not in {each.name for each in found}:
+        if "." in search and (name := normalize_host(search)) not in {each.name for each in found}:
             return name
     return None

@@ -2,7 +2,7 @@
 
 import threading
 
-from crawlplatform.archive.healthcheck import problem_with
+from crawlplatform.archive.healthcheck import check_archive
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import ArchiveRef
 from scheduler.node.failures import FailureLog
@@ -35,6 +35,6 @@ class ArchiveChecker:
     def run_once(self) -> None:
         if archive := self._archive:
             with self._failures:
-                if problem := problem_with(archive.url, archive.mark):
+                if problem := check_archive(archive.url, archive.mark):
                     raise UnavailableError(problem)
             self.problem = self._failures.last

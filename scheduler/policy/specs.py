@@ -23,11 +23,11 @@ from pydantic import (
     model_validator,
 )
 
-from crawlplatform.domains import normal_host
+from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
-from crawlplatform.task_files.entries import entry_of
+from crawlplatform.task_files.entries import entry_from_json
 from scheduler.policy import documents
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
@@ -115,12 +115,14 @@ def _tasks(tasks: str | list[Any] | None) -> str | list[Any] | None:
     if not 0 < len(tasks) <= MAX_INLINE_TASKS:
         raise ValueError(f"give 1 to {MAX_INLINE_TASKS:,} here, or save more as a list")
     for number, task in enumerate(tasks, 1):
-        entry_of(_shallow(task), "", f"tasks: number {number}")
+        entry_from_json(_shallow(task), "", f"tasks: number {number}")
     return tasks
 
 
 Name = Annotated[str, AfterValidator(check_name)]
-DomainName = Annotated[str, AfterValidator(lambda name: name if name == "*" else normal_host(name))]
+DomainName = Annotated[
+    str, AfterValidator(lambda name: name if name == "*" else normalize_host(name))
+]
 Label = Annotated[str, AfterValidator(check_label)]
 Version = Annotated[str, AfterValidator(check_version)]
 JobId = Annotated[str, AfterValidator(check_job_id)]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
-from crawlplatform.task_files.entries import Entry, read_tasks
+from crawlplatform.task_files.entries import TaskEntry, read_tasks
 from scheduler.policy.states import State
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.paging import Page, split_page
@@ -111,7 +111,7 @@ def _require_tasks_to_retry(job: Job) -> None:
         raise ConflictError(f"job {job.id} is stopping; ask again once it has ended")
 
 
-def _unfinished_tasks(db: Database, job: Job) -> Iterator[Entry]:
+def _unfinished_tasks(db: Database, job: Job) -> Iterator[TaskEntry]:
     first = 0
     while True:
         with db.read() as tx:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.addresses import is_open, literal_address, refusal
-from crawlplatform.domains import host_of, normal_host
+from crawlplatform.domains import host_of, normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
 from crawlplatform.task_files.entries import MAX_KEY_LENGTH
@@ -27,7 +27,7 @@ def _check_url(url: str) -> str:
     url = url.strip()
     try:
         parts = urlsplit(url)
-        well_formed = parts.port != 0 and normal_host(parts.hostname or "")
+        well_formed = parts.port != 0 and normalize_host(parts.hostname or "")
     except ValueError:
         well_formed = False
     if not well_formed or parts.scheme not in ("http", "https") or re.search(r"[\x00-\x1f\\]", url):

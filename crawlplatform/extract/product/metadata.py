@@ -81,11 +81,8 @@ def _name_match(name: str, view: VisiblePage) -> float:
 
 def _is_advertised(product: ProductData, view: VisiblePage) -> bool:
     """Whether this page is about something else, and only links to the product's page."""
-    if (
-        product.url
-        and view.name
-        and _location(view.url, product.url)[0] != _location(view.url, "")[0]
-    ):
+    path, _ = _location(view.url, "")
+    if product.url and view.name and _location(view.url, product.url)[0] != path:
         return overlap(view.name, product.name or "") < MIN_OVERLAP or not view.buy_buttons
     return _has_card(product, view)
 

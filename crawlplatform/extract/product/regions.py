@@ -5,15 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from crawlplatform.extract.document import MAX_DEPTH
+from crawlplatform.extract.product import vocabulary as words
 from crawlplatform.extract.product.amounts import Amount
 from crawlplatform.extract.product.layout import Box, Layout
-from crawlplatform.extract.product.vocabulary import (
-    BOILERPLATE_HINT,
-    BUY,
-    PRICE_HINT,
-    RELATED_HINT,
-    RELATED_TITLE,
-)
 
 MAX_CARD_LENGTH = 600
 SUBHEADINGS = {"h2", "h3", "h4", "h5", "h6"}
@@ -25,18 +19,16 @@ class Regions:
 
     def __init__(self, layout: Layout, amounts: Sequence[Amount], heading: Box | None) -> None:
         self._layout = layout
-        self._always_main = set(heading.ancestry(MAX_DEPTH) if heading else ()) | {
-            box for box in layout.boxes if box.tag in ("html", "body", "main")
-        }
+        roots = {box for box in layout.boxes if box.tag in ("html", "body", "main")}
+        self._always_main = roots.union(heading.ancestry(MAX_DEPTH) if heading else ())
         cards = list(self._cards([amount.start for amount in amounts]))
         recommended, in_cards = map(self._with_descendants, (self._recommendations(), cards))
         self.related = recommended | in_cards
         self.boilerplate = self._with_descendants(filter(_is_boilerplate, layout.boxes))
         # The cards that may be the page's real content.
         excluded = recommended | self.boilerplate
-        self.listing_cards = [
-            card for card in cards if card.parent not in in_cards and card not in excluded
-        ]
+        outermost = (card for card in cards if card.parent not in in_cards)
+        self.listing_cards = [card for card in outermost if card not in excluded]
 
     def is_main(self, box: Box) -> bool:
         return box not in self.related and box not in self.boilerplate
@@ -49,10 +41,12 @@ class Regions:
         return found
 
     def _recommendations(self) -> Iterator[Box]:
-        for box in self._layout.boxes:
-            if box.hints and RELATED_HINT.search(box.hints) and not PRICE_HINT.search(box.hints):
+        layout = self._layout
+        for box in layout.boxes:
+            is_related = box.hints and words.RELATED_HINT.search(box.hints)
+            if is_related and not words.PRICE_HINT.search(box.hints):
                 yield box
-            elif box.tag in SUBHEADINGS and RELATED_TITLE.search(self._layout.text_of(box, 80)):
+            elif box.tag in SUBHEADINGS and words.RELATED_TITLE.search(layout.text_of(box, 80)):
                 sections = (each for each in box.ancestry(4) if each.size > box.size + 2)
                 if (section := next(sections, None)) and box.start - section.start < 5:
                     yield section
@@ -84,7 +78,7 @@ class Regions:
         stays = not target or target.startswith(("#", "javascript:"))
         if stays or target.partition("?")[0].lower().endswith(PICTURES):
             return False
-        return not BUY.search(self._layout.text_of(box, 40))
+        return not words.BUY.search(self._layout.text_of(box, 40))
 
 
 def _all_ancestors(boxes: Iterable[Box]) -> set[Box]:
@@ -112,4 +106,4 @@ def _is_boilerplate(box: Box) -> bool:
     if box.tag == "nav" or (box.tag in ("header", "footer") and at_top):
         return True
     # A product panel's footer often has the price and the button. A page's footer is longer.
-    return box.size > 200 and bool(box.tag == "footer" or BOILERPLATE_HINT.search(box.hints))
+    return box.size > 200 and bool(box.tag == "footer" or words.BOILERPLATE_HINT.search(box.hints))

@@ -63,9 +63,8 @@ class Graph:
             elif isinstance(value, dict):
                 node: Node = {}
                 into.append(node)
-                pending.extend(
-                    (each, node.setdefault(_term(key), [])) for key, each in value.items()
-                )
+                for key, each in value.items():
+                    pending.append((each, node.setdefault(_term(key), [])))
                 if isinstance(name := value.get("@id"), str) and value.keys() - {"@id", "@type"}:
                     self._by_id.setdefault(name, node)
             elif isinstance(value, str):

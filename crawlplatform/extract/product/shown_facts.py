@@ -69,9 +69,8 @@ def shown_availability(view: VisiblePage) -> Availability | None:
 
 
 def _stock_notes(view: VisiblePage) -> Iterator[tuple[Box, Availability]]:
-    matches = chain(
-        *(_nearest(view, each, STOCK_DISTANCE) for each in (words.OUT_OF_STOCK, words.IN_STOCK))
-    )
+    patterns = (words.OUT_OF_STOCK, words.IN_STOCK)
+    matches = [match for each in patterns for match in _nearest(view, each, STOCK_DISTANCE)]
     for match in sorted(matches, key=lambda match: view.distance(match.start())):
         line = view.layout.before(match.start()) + view.layout.after(match.start())
         box = view.layout.box_at(match.start())

@@ -45,9 +45,8 @@ class _PriceScorer:
     def is_old(self, amount: Amount) -> bool:
         if any(map(_is_struck, amount.box.ancestry(5))):
             return True
-        if words.OLD_PRICE_HINT.search(self._hints(amount)) and self._reductions(
-            amount, within=150
-        ):
+        has_hint = words.OLD_PRICE_HINT.search(self._hints(amount))
+        if has_hint and self._reductions(amount, within=150):
             return True
         is_replaced = any(map(self._is_current, self._reductions(amount, within=20)))
         if is_replaced and not self._is_current(amount):
@@ -123,10 +122,9 @@ class _PriceScorer:
         after = self._view.layout.after(amount.end)[:12]
         if words.WITHOUT_TAX.search(f"{self._label(amount)} {after}"):
             return True
-        return any(words.TAX_HINT.search(box.hints) for box in amount.box.ancestry(2)) and any(
-            1 < other.money.amount / amount.money.amount <= MAX_TAX_FACTOR
-            for other in self._neighbours(amount)
-        )
+        has_hint = any(words.TAX_HINT.search(box.hints) for box in amount.box.ancestry(2))
+        ratios = (other.money.amount / amount.money.amount for other in self._neighbours(amount))
+        return has_hint and any(1 < ratio <= MAX_TAX_FACTOR for ratio in ratios)
 
     def _neighbours(self, amount: Amount) -> list[Amount]:
         index = bisect_left(self._starts, amount.start)
@@ -135,10 +133,8 @@ class _PriceScorer:
 
     def _hints(self, amount: Amount) -> str:
         """Return the hints of the small boxes that contain this amount and no other."""
-        boxes = amount.box.ancestry(5)
-        return " | ".join(
-            box.hints for box in boxes if box.size < 80 and self._amounts_in(box) <= 1
-        )
+        small = (box for box in amount.box.ancestry(5) if box.size < 80)
+        return " | ".join(box.hints for box in small if self._amounts_in(box) <= 1)
 
     def _amounts_in(self, box: Box) -> int:
         return bisect_left(self._starts, box.end) - bisect_left(self._starts, box.start)

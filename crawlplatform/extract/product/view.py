@@ -105,8 +105,7 @@ def _heading_score(box: Box, layout: Layout, titles: Sequence[str]) -> float:
     score = max((similarity(text, title) for title in titles), default=0.0)
     score += TAG_SCORES.get(box.tag, -0.1) + 0.1 * _has_name_hint(box) - 0.3 * box.hidden
     near = list(box.ancestry(3))
-    is_link = any(each.tag == "a" for each in near) or any(
-        child.tag == "a" and child.size >= box.size - 1 for child in box.children
-    )
+    wraps_link = any(child.tag == "a" and child.size >= box.size - 1 for child in box.children)
+    is_link = wraps_link or any(each.tag == "a" for each in near)
     is_logo = any("logo" in each.hints for each in near)
     return score - 0.3 * is_link - 0.5 * is_logo

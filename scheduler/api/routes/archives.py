@@ -42,7 +42,7 @@ def list_files(job_id: str, db: Db, storage: ArchiveStorage) -> Page[ArchiveFile
     """List the WARC files of a job that has ended. For a replay, they are the original job's."""
     sizes = storage.sizes(replays.archive_folder(db, job_id))
     return Page(
-        results=[ArchiveFile(name=name, size=sizes[name]) for name in filenames.current(sizes)]
+        results=[ArchiveFile(name=name, size=sizes[name]) for name in filenames.readable(sizes)]
     )
 
 

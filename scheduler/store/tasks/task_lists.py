@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import insert, select
 
 from crawlplatform.errors import InvalidError, NotFoundError, TooLargeError
-from crawlplatform.task_files.entries import Entry, entry_of
+from crawlplatform.task_files.entries import TaskEntry, entry_from_json
 from scheduler.store.database import Transaction
 from scheduler.store.tables import TaskList, TaskListEntry
 
@@ -21,7 +21,7 @@ ROWS_PER_BATCH = 2000
 def save(
     write: Callable[[], AbstractContextManager[Transaction]],
     name: str,
-    entries: Iterable[Entry],
+    entries: Iterable[TaskEntry],
     *,
     temporary: bool,
 ) -> TaskList:
@@ -49,7 +49,7 @@ def for_job(tx: Transaction, tasks: str | list[Any]) -> TaskList:
         raise InvalidError(f"tasks: there is no list {name!r}; `crawlctl lists save` makes one")
     if found is None:
         found = _begin(tx, temporary=True)
-        _extend(tx, found, [entry_of(task, "", "tasks") for task in tasks])
+        _extend(tx, found, [entry_from_json(task, "", "tasks") for task in tasks])
     found.name, found.used_at = name, tx.now
     return found
 
@@ -82,9 +82,9 @@ def _begin(tx: Transaction, *, temporary: bool) -> TaskList:
     return draft
 
 
-def _extend(tx: Transaction, draft: TaskList, batch: Sequence[Entry]) -> None:
+def _extend(tx: Transaction, draft: TaskList, batch: Sequence[TaskEntry]) -> None:
     """Add entries to a list. Of several with the same key, only the first is kept."""
-    fresh: dict[str, Entry] = {}
+    fresh: dict[str, TaskEntry] = {}
     for entry in batch:
         fresh.setdefault(_digest(entry[0]), entry)
     of_list = TaskListEntry.list_number == draft.number

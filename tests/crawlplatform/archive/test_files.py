@@ -61,7 +61,7 @@ def test_a_crash_between_merging_and_deleting_parts_duplicates_nothing(storage, 
 
     write(storage, *(answer("a", str(number)) for number in range(4)))
 
-    assert len(storage.sizes("job")) > len(filenames.current(storage.sizes("job")))
+    assert len(storage.sizes("job")) > len(filenames.readable(storage.sizes("job")))
     assert bodies(storage, "aaaaa") == [*"01233"]
 
 
@@ -117,7 +117,7 @@ def test_a_flush_retries_through_an_outage_and_reports_it(minio):
 
 @pytest.mark.servers
 def test_a_wrong_secret_is_reported_without_being_shown(minio):
-    problem = healthcheck.problem_with(minio.new_bucket().replace("secret", "hunter2"), "")
+    problem = healthcheck.check_archive(minio.new_bucket().replace("secret", "hunter2"), "")
 
     assert "SignatureDoesNotMatch" in problem
     assert "hunter2" not in problem
@@ -126,8 +126,8 @@ def test_a_wrong_secret_is_reported_without_being_shown(minio):
 def test_a_different_folder_at_the_same_path_is_detected(tmp_path):
     mark = healthcheck.prepare(open_storage(str(tmp_path)))
 
-    assert healthcheck.problem_with(str(tmp_path), mark) == ""
-    assert "does not share" in healthcheck.problem_with(str(tmp_path), "another")
+    assert healthcheck.check_archive(str(tmp_path), mark) == ""
+    assert "does not share" in healthcheck.check_archive(str(tmp_path), "another")
 
 
 @pytest.mark.parametrize("url", ["archive", "gs://bucket", "s3://", "s3://k:hunter2@b?colour=red"])

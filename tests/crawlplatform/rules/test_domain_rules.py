@@ -1,6 +1,6 @@
 import pytest
 
-from crawlplatform.domains import normal_host
+from crawlplatform.domains import normalize_host
 from crawlplatform.rules.domain_rules import DomainLimit, Rules
 from crawlplatform.rules.rates import interval_of
 
@@ -46,4 +46,9 @@ def test_a_rule_inherits_from_its_parent_and_then_the_default():
 def test_a_rules_domain_is_normalized_as_in_urls():
     names = ["Example.COM.", "bücher.de", "[::1]", "localhost"]
 
-    assert list(map(normal_host, names)) == ["example.com", "xn--bcher-kva.de", "::1", "localhost"]
+    assert list(map(normalize_host, names)) == [
+        "example.com",
+        "xn--bcher-kva.de",
+        "::1",
+        "localhost",
+    ]

@@ -31,6 +31,7 @@ def keys(content, column=""):
         "Export, December;\nkey;Town\n007;Köln\nkey;Town\n010;Bonn".encode("cp1252"),
         "\ufeffid,Town\r\n007,Köln\r\n010,Bonn".encode("utf-16-be"),
         "```csv\nid,Town\n007,Köln\n010,Bonn\n```".encode("utf-16"),
+        "```csv\nid,Town\n007,Köln\n010,Bonn\n```".encode("utf-8-sig"),
         'sep=|\rAPN|Town\r="007"| Köln \r"010"|Bonn',
         '{"key": "007", "Town": "Köln"}\n\n{"Town": "Bonn", "id": "010"}\n',
         '[{"key": "007", "Town": "Köln"}, {"key": "010", "Town": "Bonn"}]',
