@@ -4,15 +4,10 @@ import logging
 import socket
 from typing import Any
 
-from scrapyd import Config, interfaces
-from scrapyd.eggstorage import FilesystemEggStorage
+from scrapyd import Config
 from scrapyd.exceptions import ConfigError
-from scrapyd.jobstorage import SqliteJobStorage
-from scrapyd.poller import QueuePoller
-from scrapyd.scheduler import SpiderScheduler
-from scrapyd.website import Root
 from twisted.application.internet import TimerService
-from twisted.application.service import Application, IService
+from twisted.application.service import IService
 from twisted.internet import reactor
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
@@ -22,8 +17,9 @@ from scheduler.node.auth import AuthenticatedSite, TokenChecker
 from scheduler.node.context import NodeContext
 from scheduler.node.heartbeat import NodeHeartbeat
 from scheduler.node.launcher import NodeLauncher
-from scheduler.node.options import NodeConfig, NodeOptions, own_url
+from scheduler.node.options import NodeOptions, own_url
 from scheduler.node.processes import POSIX
+from scheduler.node.scrapyd_internals import NodeConfig, Scrapyd
 from scheduler.sockets import allow_many_sockets, listen
 
 logger = logging.getLogger(__name__)
@@ -63,39 +59,29 @@ def _assemble(config: NodeConfig) -> Any:
     listener = listen(host, config.getint("http_port"))
     port = listener.getsockname()[1]
 
-    app = _scrapyd_application(config)
-    launcher = NodeLauncher(config, app, node)
-    root = Root(config, app)
-    endpoints.install(root, node)
-    _serve(listener, AuthenticatedSite(root, TokenChecker(node)))
+    scrapyd = Scrapyd(config)
+    launcher = NodeLauncher(config, scrapyd, node)
+    endpoints.install(scrapyd, node)
+    _serve(listener, AuthenticatedSite(scrapyd.root, TokenChecker(node)))
 
     def url() -> str:
         given: str = config.get("public_url", "").rstrip("/")
         return given or own_url(host, port, node.scheduler.urls[0])
 
     def poll() -> Any:  # a timer would stop for good at its first error
-        return root.poller.poll().addErrback(
+        return scrapyd.poller.poll().addErrback(
             lambda failure: logger.warning("Cannot read scrapyd's queue: %s", failure.value)
         )
 
     heartbeat = NodeHeartbeat(
-        node, launcher, url, on_fetched=lambda: _reactor.callFromThread(root.update_projects)
+        node, launcher, url, on_fetched=lambda: _reactor.callFromThread(scrapyd.update_projects)
     )
     for service in (launcher, TimerService(POLL_SECONDS, poll), heartbeat):
-        service.setServiceParent(app)
+        service.setServiceParent(scrapyd.app)
     # The reactor would wait for the thread of an egg check that is still running.
     _reactor.addSystemEventTrigger("before", "shutdown", node.eggs.abort)
     _reactor.addSystemEventTrigger("after", "shutdown", node.spawner.close)
-    return app
-
-
-def _scrapyd_application(config: NodeConfig) -> Any:
-    app = Application("Scrapyd")
-    app.setComponent(interfaces.ISpiderScheduler, SpiderScheduler(config))
-    app.setComponent(interfaces.IPoller, QueuePoller(config))
-    app.setComponent(interfaces.IJobStorage, SqliteJobStorage(config))
-    app.setComponent(interfaces.IEggStorage, FilesystemEggStorage(config))
-    return app
+    return scrapyd.app
 
 
 def _serve(listener: socket.socket, site: AuthenticatedSite) -> None:

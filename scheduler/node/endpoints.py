@@ -6,7 +6,6 @@ it with the caller's token. The rest of the API, and the pages, are scrapyd's ow
 
 import json
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import parse_qsl
 
 from twisted.internet import threads
@@ -16,6 +15,7 @@ from crawlplatform.errors import ForbiddenError
 from crawlplatform.protocol import EggCheck
 from scheduler.node.auth import AuthenticatedRequest
 from scheduler.node.context import NodeContext
+from scheduler.node.scrapyd_internals import Scrapyd
 
 FORWARDED = (
     *("addversion.json", "cancel.json", "delproject.json", "delversion.json"),
@@ -24,10 +24,11 @@ FORWARDED = (
 DEPLOY_SECONDS = 600
 
 
-def install(root: Any, node: NodeContext) -> None:
+def install(scrapyd: Scrapyd, node: NodeContext) -> None:
+    root = scrapyd.root
     for name in FORWARDED:
         root.putChild(name.encode(), ForwardingEndpoint(node))
-    root.putChild(b"schedule.json", ScheduleEndpoint(node, root))
+    root.putChild(b"schedule.json", ScheduleEndpoint(node, scrapyd))
     root.putChild(b"checkegg.json", CheckEggEndpoint(node))
 
 
@@ -63,22 +64,15 @@ class ForwardingEndpoint(NodeEndpoint):
 class ScheduleEndpoint(ForwardingEndpoint):
     """Queues an attempt that the scheduler sends. Anyone else's job is forwarded to it."""
 
-    def __init__(self, node: NodeContext, root: Any) -> None:
+    def __init__(self, node: NodeContext, scrapyd: Scrapyd) -> None:
         super().__init__(node)
-        self._root = root
+        self._scrapyd = scrapyd
 
     def render(self, request: AuthenticatedRequest) -> int | bytes:
         if not request.from_scheduler:
             return super().render(request)
-        form, root = dict(parse_qsl(request.body().decode())), self._root
-        if form["project"] not in root.poller.queues:
-            # scrapyd makes a queue for each folder in eggs/. The egg is fetched after the claim.
-            (self.node.options.folder / "eggs" / form["project"]).mkdir(parents=True, exist_ok=True)
-            root.update_projects()
-        root.scheduler.schedule(
-            form["project"], form["spider"], _job=form["jobid"], _version=form["_version"]
-        )
-        root.poller.poll()
+        form = dict(parse_qsl(request.body().decode()))
+        self._scrapyd.enqueue(form["project"], form["spider"], form["jobid"], form["_version"])
         request.setHeader("Content-Type", "application/json")
         return json.dumps({"status": "ok", "jobid": form["jobid"]}).encode()
 

@@ -9,8 +9,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from scrapyd.interfaces import IJobStorage, IPoller
-from twisted.application.service import Service
 from twisted.internet import defer, reactor
 from twisted.python.filepath import FilePath
 
@@ -19,34 +17,25 @@ from scheduler.node.attempt_supervisor import AttemptSupervisor
 from scheduler.node.context import NodeContext
 from scheduler.node.failures import FailureLog
 from scheduler.node.processes import POSIX
+from scheduler.node.scrapyd_internals import BaseLauncher, JobRecord, NodeConfig, Scrapyd
 
 INVALID_ON_WINDOWS = re.compile(r'[<>:"|?*]|[ .]$')
 
 
 @dataclass
-class RunningAttempt:
-    """The attempt in a slot. scrapyd's pages, API and job storage read the first six fields."""
-
-    project: str
-    spider: str
-    job: str
-    pid: int | None = None
-    start_time: datetime = field(default_factory=datetime.now)  # scrapyd expects local time
-    end_time: datetime | None = None
+class RunningAttempt(JobRecord):
     supervisor: AttemptSupervisor = field(kw_only=True)
     ended: defer.Deferred[None] = field(default_factory=defer.Deferred)
 
 
-class NodeLauncher(Service):
-    """scrapyd finds this service by its name, and reads ``processes`` and ``finished``."""
+class NodeLauncher(BaseLauncher):
+    processes: dict[int, RunningAttempt]
 
-    def __init__(self, config: Any, app: Any, node: NodeContext) -> None:
-        self.name = "launcher"
-        self.processes: dict[int, RunningAttempt] = {}
-        self.finished = app.getComponent(IJobStorage)
+    def __init__(self, config: NodeConfig, scrapyd: Scrapyd, node: NodeContext) -> None:
+        super().__init__(scrapyd.app)
         default = (os.cpu_count() or 1) * config.getint("max_proc_per_cpu", 4)
         self.max_proc: int = config.getint("max_proc", 0) or default
-        self._node, self._poller = node, app.getComponent(IPoller)
+        self._node, self._poller = node, scrapyd.poller
         self._logs = FilePath(config.get("logs_dir"))
         self._logs_to_keep = config.getint("jobs_to_keep")
 

@@ -6,42 +6,16 @@ import secrets
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from crawlplatform.client import parse_urls
 from crawlplatform.errors import InvalidError
 from scheduler.files import make_private_folder, write_private
+from scheduler.node.scrapyd_internals import NodeConfig
 from scheduler.policy.specs import check_label, check_name
 from scheduler.policy.units import parse_size
 from scheduler.sockets import public_host, url_of
-
-
-class NodeConfig:
-    """Wraps scrapyd's ``Config``, which has no public way to override an option."""
-
-    def __init__(self, config: Any, **overrides: object) -> None:
-        self._config, self.overrides = config, overrides
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._config, name)
-
-    def get(self, option: str, default: object = None) -> str:
-        is_set = option in self.overrides
-        return str(self.overrides[option] if is_set else self._config.get(option, default))
-
-    def getint(self, option: str, default: int | None = None) -> int:
-        return int(self.get(option, default))
-
-    def items(self, section: str, default: object = None) -> Any:
-        # scrapyd would list the projects in [settings] of any scrapy.cfg that happens to be near.
-        return [] if section == "settings" else self._config.items(section, default)
-
-    def keep_files_in(self, folder: Path) -> None:
-        self.overrides["items_dir"] = ""
-        for name in ("eggs", "logs", "dbs"):
-            (folder / name).mkdir(exist_ok=True)
-            self.overrides[f"{name}_dir"] = folder / name
 
 
 @dataclass(frozen=True)
