@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
 from fastapi import APIRouter, Request, Response
 
+from crawlplatform.errors import InvalidError
 from scheduler.api.dependencies import Db, Time
 from scheduler.dashboard.rendering import render
 from scheduler.policy.specs import ScheduleSpec
@@ -79,7 +81,8 @@ def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = Non
         windows = coverage.list_windows(db, name, WINDOWS_PER_PAGE, cursor)
     upcoming = []
     if entry and not entry.schedule.spec.paused:
-        upcoming = next_times(entry.schedule.spec, request.state.now, UPCOMING_SHOWN)
+        with suppress(InvalidError):  # a later version stored a timing that this one cannot read
+            upcoming = next_times(entry.schedule.spec, request.state.now, UPCOMING_SHOWN)
     return render(
         request,
         "schedule",

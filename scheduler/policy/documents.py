@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ from crawlplatform.errors import InvalidError
 from crawlplatform.versions import Since
 
 M = TypeVar("M", bound=BaseModel)
+E = TypeVar("E", bound=StrEnum)
 
 # The validation context of a stored document, as opposed to a user's input.
 STORED = "stored"
@@ -64,6 +66,16 @@ def load(model: type[M], text: str) -> M:
     # Pydantic copies and compares private state. Not every stored model can declare it.
     object.__setattr__(document, "__pydantic_private__", {_SET_ASIDE: set_aside})
     return document
+
+
+def load_member(enum: type[E], value: str) -> E:
+    """Parse a stored enum value. An unknown one becomes a member that equals none of the others."""
+    with suppress(ValueError):
+        return enum(value)
+    # This is how an enum creates its members. It is not registered, so user input stays strict.
+    member = str.__new__(enum, value)
+    member._name_ = member._value_ = value
+    return member
 
 
 def dump(document: BaseModel) -> str:

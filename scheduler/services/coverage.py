@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
+from scheduler.policy.documents import load_member
 from scheduler.policy.states import Completeness, State, TickState
 from scheduler.services.paging import Page, split_page
 from scheduler.store.database import Database
@@ -47,7 +48,8 @@ def summarize(db: Database, since: datetime | None, limit: int, cursor: str) -> 
         start = since or tx.now - timedelta(days=1)
         rows = ticks.count_by_outcome(tx, start, after=cursor, through=next_cursor)
     for name, state, job_state, data, count in rows:
-        counts[name][outcome_of(state, job_state, data)] += count
+        outcome = outcome_of(state, job_state, data)
+        counts[name][outcome] = counts[name].get(outcome, 0) + count
     names = sorted({schedule.name for schedule in page} | counts.keys())
     results = [Coverage(schedule=name, windows=counts[name]) for name in names]
     return Page(results=results, next=next_cursor)
@@ -68,10 +70,10 @@ def list_windows(
 
 def outcome_of(state: TickState, job_state: State | None, data: Completeness) -> WindowOutcome:
     if data != Completeness.NONE:
-        return WindowOutcome(data)
+        return load_member(WindowOutcome, data)
     if job_state is None:
-        return WindowOutcome(state)
-    return WindowOutcome.ACTIVE if job_state.active else WindowOutcome(job_state)
+        return load_member(WindowOutcome, state)
+    return WindowOutcome.ACTIVE if job_state.active else load_member(WindowOutcome, job_state)
 
 
 def _window(tick: Tick) -> Window:

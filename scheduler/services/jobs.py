@@ -4,6 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 from crawlplatform.protocol import Outcome, Role
 from scheduler.config import Config
+from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec, StrictModel
 from scheduler.policy.states import State
 from scheduler.services.auth import Caller
@@ -71,6 +72,7 @@ def list_failed_urls(db: Database, job_id: str, limit: int, cursor: str) -> Page
 def update(db: Database, config: Config, job_id: str, change: JobUpdate) -> JobView:
     with db.write() as tx:
         job = jobs.get_active(tx, job_id)
+        documents.require_supported(job.spec)  # or rebuilding the spec would drop unknown keys
         job.spec = JobSpec(**job.spec.model_dump() | change.model_dump(exclude_none=True))
         if not job.task_counts:
             require_redis(job.spec, config)

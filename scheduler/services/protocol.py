@@ -16,7 +16,7 @@ from crawlplatform.protocol import (
 from crawlplatform.rules.domain_rules import Rules
 from scheduler.archive import Archive
 from scheduler.config import Config
-from scheduler.policy import liveness
+from scheduler.policy import documents, liveness
 from scheduler.policy.units import parse_size
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import domains, nodes, proxies
@@ -50,6 +50,7 @@ def claim(
         release = tx.find(Release, Release.id == job.release_id)
         rules, source = _rules(tx, config), replays.source_of(tx, job)
         try:
+            documents.require_supported(job.spec)
             values, obstacle = secrets.values(tx, vault, job.project, job.spec.secrets), ""
         except InvalidError as error:
             values, obstacle = {}, str(error)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from crawlplatform.protocol import Role
 from scheduler.config import Config
+from scheduler.policy import documents
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.paging import Page, split_page
@@ -26,8 +27,11 @@ def get(db: Database, name: str) -> ScheduleView:
 
 
 def get_spec(db: Database, name: str) -> ScheduleSpec:
+    """Return a spec to edit. One with unknown keys is refused, since saving it would drop them."""
     with db.read() as tx:
-        return schedules.get(tx, name).spec
+        spec = schedules.get(tx, name).spec
+    documents.require_supported(spec)
+    return spec
 
 
 def list_by_name(db: Database, limit: int, cursor: str) -> Page[ScheduleView]:
@@ -65,8 +69,9 @@ def run_now(db: Database, name: str) -> JobView:
 
 
 def _view(schedule: Schedule) -> ScheduleView:
-    return ScheduleView(
-        **schedule.spec.model_dump(),
+    return documents.convert(
+        schedule.spec,
+        ScheduleView,
         name=schedule.name,
         description=schedule.spec.timing,
         next_at=schedule.next_at,

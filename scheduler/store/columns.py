@@ -45,11 +45,7 @@ class UTCDateTime(TypeDecorator[datetime]):
 
 
 class EnumText(TypeDecorator[StrEnum]):
-    """An enum as plain text, so that a new member needs no migration.
-
-    A value that a newer version wrote is read as an extra member, which equals none of the known
-    ones and is written back unchanged.
-    """
+    """An enum as plain text, so that a new member needs no migration."""
 
     impl = String(24)
     cache_ok = True
@@ -64,10 +60,10 @@ class EnumText(TypeDecorator[StrEnum]):
     def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
         if value is None:
             return None
-        try:
-            return self.enum(value)
-        except ValueError:
-            return _unknown_member(self.enum, value)
+        member = documents.load_member(self.enum, value)
+        if member.name not in self.enum.__members__:
+            _warn_once(self.enum.__name__, value)
+        return member
 
 
 class PydanticJSON(TypeDecorator[BaseModel]):
@@ -90,14 +86,6 @@ class PydanticJSON(TypeDecorator[BaseModel]):
         if keys := documents.unknown_keys(document):
             _warn_once(self.model.__name__, ", ".join(keys))
         return document
-
-
-def _unknown_member(enum: type[StrEnum], value: str) -> StrEnum:
-    _warn_once(enum.__name__, value)
-    # This is how an enum creates its members. Not registering it keeps user input strict.
-    member = str.__new__(enum, value)
-    member._name_ = member._value_ = value
-    return member
 
 
 @lru_cache(maxsize=1000)
