@@ -3,8 +3,9 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 	$$p $(NEW_ENOUGH) 2>/dev/null && { echo $$p; break; }; done)
 BIN = .venv/bin
 INSTALLED = .venv/installed
-# More processes than cores, because these tests also spend time waiting.
-PYTEST = $(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
+# More processes than cores, because these tests also spend time waiting. The groups are made in
+# tests/support/scheduling.py. Cached bytecode halves the time that each process takes to start.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run test test-long servers unit lint chaos bench clean
 

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from crawlplatform.cluster.connection import Connection
 from deploy.install import PROGRAMS
+from tests.support import scheduling
 from tests.support.cluster import OWNER, Cluster, clean_environment, kill_owned_by
 from tests.support.receiver import Receiver
 from tests.support.servers import MariaDB, Minio, PostgreSQL, Redis
@@ -13,6 +14,13 @@ from tests.support.sites import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
+def pytest_collection_modifyitems(config, items):
+    scheduling.mark_long(items)
+    if config.getoption("loadgroup", default=False):
+        scheduling.group_and_sort(items)
 
 
 @pytest.fixture
@@ -39,7 +47,7 @@ def env():
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with PostgreSQL() as server:
+    with PostgreSQL(fsync=False) as server:
         yield server
 
 

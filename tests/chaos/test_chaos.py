@@ -7,6 +7,7 @@ from tests.chaos.run import Plan, run_chaos
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_a_short_chaos_run_breaks_no_guarantee(tmp_path):
     result = run_chaos(tmp_path, faults=12, seed=1)
 

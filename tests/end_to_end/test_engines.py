@@ -145,6 +145,7 @@ def test_a_screenshot_has_the_pictures_and_its_item_links_to_it(api, site):
     assert "/picture" in site.paths()
 
 
+@pytest.mark.long
 def test_the_browser_waits_for_the_expected_element_and_retries_refused_data(api, site):
     script = 'setTimeout(() => fetch("/api").then(r => r.text()).then(show), 1000)'
     site.pages["/"] = Reply(f"<p>{'Many words. ' * 100}</p>{scripted(script).body}")
@@ -156,6 +157,7 @@ def test_the_browser_waits_for_the_expected_element_and_retries_refused_data(api
     assert engines(api, job) == {"late": "browser"}
 
 
+@pytest.mark.long
 def test_a_page_is_complete_or_reported_whatever_its_subrequests_do(api, site):
     def rendered_from(url):
         return scripted(f'fetch("{url}").then(r => r.ok && r.text()).then(t => t && show(t))')
@@ -194,6 +196,7 @@ def test_a_page_is_complete_or_reported_whatever_its_subrequests_do(api, site):
     assert sum(path.startswith("/dropped") for path in site.paths()) < 6
 
 
+@pytest.mark.long
 def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site):
     challenge = (
         'app.innerText = "Checking your browser"; document.cookie = "ok=1"; location.reload()'
@@ -220,6 +223,7 @@ def test_a_challenge_is_passed_in_the_browser_and_cookies_go_both_ways(api, site
     assert site.headers_of("/form")[0]["Cookie"] == "member=yes"
 
 
+@pytest.mark.long
 def test_a_captcha_is_reported_and_causes_a_back_off(api, site):
     site.pages["/"] = Reply(CAPTCHA)
 

@@ -117,6 +117,7 @@ def test_retry_after_pauses_every_job(api, site):
     assert [(job["items"], job["complete"]) for job in jobs] == [(8, True)] * 2
 
 
+@pytest.mark.long
 def test_a_rule_changes_live_and_waiting_for_the_limit_is_not_a_stall(api, site):
     site.fill(20)
     api.limit(DOMAIN, rate="1/h")
@@ -179,6 +180,7 @@ def test_a_missing_robots_txt_allows_everything_whatever_its_body_says(api, site
     assert api.finish("follow", args={"url": site.chain(2)})["items"] == 2
 
 
+@pytest.mark.long
 def test_a_failing_robots_txt_holds_the_site_until_it_can_be_read(api, site):
     replies = iter([Reply(status=500), Reply("User-agent: *\nCrawl-delay: 0.5")])
     site.pages["/robots.txt"] = lambda: next(replies)
@@ -200,6 +202,7 @@ def test_a_robots_txt_that_keeps_failing_fails_the_job_with_that_cause(api, site
     assert set(site.paths()) == {"/robots.txt"}
 
 
+@pytest.mark.long
 def test_a_deadlock_between_a_middleware_and_robots_txt_is_a_stall(api, site):
     job = api.finish("robots_deadlock", args={"url": site.chain(1)}, stall_after="3s")
 
@@ -218,6 +221,7 @@ def test_an_opt_out_is_honoured_and_shown_and_requests_can_be_logged(api, site):
     assert (logged["url"], logged["status"]) == (f"{site.url}/?token=***", 200)
 
 
+@pytest.mark.long
 def test_a_projects_own_delay_still_holds_on_the_old_reactor(api, site):
     site.fill(4)
     old = "twisted.internet.selectreactor.SelectReactor"

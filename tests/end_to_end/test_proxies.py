@@ -73,6 +73,7 @@ def test_with_half_the_proxies_dead_nothing_is_lost_or_goes_direct_and_a_revived
     assert dead.exit in site.peers
 
 
+@pytest.mark.long
 def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxies):
     url, (cheap, costly, *_) = site.chain(2), proxies
     api.use_proxies(cheap.line)
@@ -95,6 +96,7 @@ def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxie
     assert "Proxy-Authorization" not in api.items(auto)[0]["seen"]
 
 
+@pytest.mark.long
 def test_a_proxy_that_hangs_costs_no_retry(api, site, proxies):
     good, frozen, *_ = proxies
     site.fill(4)

@@ -105,6 +105,7 @@ def test_a_bad_egg_is_refused_and_changes_nothing(api, egg, error, words):
     assert api.all("/api/projects/testbed/releases") == before
 
 
+@pytest.mark.long
 def test_an_egg_that_hangs_is_refused_with_a_traceback_and_leaves_no_process(tmp_path):
     hang = "import subprocess, time; subprocess.Popen(['sleep', '600']); time.sleep(600)"
     with Cluster(tmp_path, CRAWL_DEPLOY_TIMEOUT="12s") as cluster:

@@ -38,6 +38,7 @@ def tasks_of(api, job_id, state):
     return {each["key"]: each for each in api.all(f"/api/jobs/{job_id}/tasks", state=state)}
 
 
+@pytest.mark.long
 def test_items_are_stored_once_despite_kills_and_a_crashing_task_fails_alone(api, args):
     keys = [f"{number:04}" for number in range(400)]
     job_id = api.submit("lookup", args=args, tasks=[*keys[:300], "poison", *keys[300:]], workers=3)
@@ -57,6 +58,15 @@ def test_items_are_stored_once_despite_kills_and_a_crashing_task_fails_alone(api
     assert [each["count"] for each in api.all("/api/alerts") if job_id in each["subject"]] == [1]
 
 
+def test_a_task_that_kills_its_process_fails_alone(api, args):
+    job = api.finish("lookup", args=args, tasks=["a", "poison", "b"])
+
+    assert (job["state"], job["complete"]) == ("succeeded", False)
+    assert api.titles(job["id"]) == ["a", "b"]
+    assert tasks_of(api, job["id"], "failed")["poison"]["tries"] == 3
+
+
+@pytest.mark.long
 def test_a_task_that_hangs_is_taken_back_and_one_that_waits_for_its_domain_is_not(api, args, site):
     api.call("POST", "/api/domains/localhost/pause")
     waiting = api.submit(

@@ -140,7 +140,7 @@ class Api(Client):
             return None
 
         try:
-            return until(reached, **options)
+            return until(reached, pause=0.2, **options)  # a job takes at least half a second
         except AssertionError:
             raise AssertionError(f"stuck at {self.job(job_id)}\n{self.log(job_id)}") from None
 

@@ -109,12 +109,16 @@ class DatabaseServer(Server):
 
 
 class PostgreSQL(DatabaseServer):
+    def __init__(self, *, fsync=True):
+        self.fsync = fsync
+
     def initialise(self):
         self._run(program("postgresql"), "-D", "data", "-U", "crawl", "-E", "UTF8", "--no-sync")
 
     def command(self):
         # The time zone is not UTC, to show that the product does not depend on it.
         options = ["-k", "", "-c", "timezone=Asia/Tokyo", "-c", "shared_buffers=32MB"]
+        options += ["-c", f"fsync={self.fsync}"]
         server = program("postgresql").with_name("postgres")
         return [server, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), *options]
 
@@ -139,8 +143,10 @@ class MariaDB(DatabaseServer):
 
     def command(self):
         network = ["--bind-address=127.0.0.1", f"--port={self.port}", "--default-time-zone=+09:00"]
-        server = Program(("mariadbd",), {}, "").find()
-        return [server, *self._options(), *network, f"--socket={self.folder}/socket"]
+        network.append(f"--socket={self.folder}/socket")
+        # Commits are not synced to disk. They still survive a kill of the server.
+        no_sync = "--innodb-flush-log-at-trx-commit=2"
+        return [Program(("mariadbd",), {}, "").find(), *self._options(), *network, no_sync]
 
     def _options(self):
         # Each server has its own tmpdir, because at start-up it deletes the temporary tables there.

@@ -3,9 +3,9 @@ import time
 MAX_WAIT_SECONDS = 90
 
 
-def until(condition, what="", *, seconds=MAX_WAIT_SECONDS):
+def until(condition, what="", *, seconds=MAX_WAIT_SECONDS, pause=0.05):
     """Poll ``condition`` and return its first true value. The timeout only catches hangs."""
-    deadline, pause = time.monotonic() + seconds, 0.05
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
         time.sleep(pause)
