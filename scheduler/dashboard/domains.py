@@ -20,7 +20,7 @@ from scheduler.dashboard.session import authorize
 from scheduler.policy.specs import DomainName, DomainSpec
 from scheduler.services import domains
 from scheduler.services.domains import DomainView
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 from scheduler.store.database import Database
 
 router = APIRouter()

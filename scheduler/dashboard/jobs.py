@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from crawlplatform.errors import NotFoundError
 from scheduler.api.dependencies import Db, Offset
-from scheduler.dashboard import job_items, job_log
+from scheduler.dashboard import job_tabs
 from scheduler.dashboard.forms import parse_cursor
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.policy.states import State
@@ -83,11 +83,11 @@ def _content(
     match tab:
         case "log":
             end = parse_cursor(cursor) if cursor else job.log_size
-            return job_log.excerpt(db, job, first=log_from or 0, end=end)
+            return job_tabs.log_excerpt(db, job, first=log_from or 0, end=end)
         case "items":
-            return job_items.table(db, job, parse_cursor(cursor))
+            return job_tabs.item_table(db, job, parse_cursor(cursor))
         case "changes":
-            return job_items.first_changes(db, job)
+            return job_tabs.first_changes(db, job)
         case "tasks":
             return tasks.list_for_job(db, job.id, state, PAGE_SIZE, parse_cursor(cursor))
         case "urls":

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import Depends
 
 from crawlplatform.cluster.backend import RedisBackend
-from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import OptionalBackend
+from scheduler.services.diagnosis import redis_answers
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,7 @@ class RedisState:
 
 
 def probe(backend: OptionalBackend) -> RedisState:
-    try:
-        if backend:
-            backend.ping()
-    except UnavailableError:
+    if backend and not redis_answers(backend):
         return RedisState(None, is_down=True)
     return RedisState(backend)
 

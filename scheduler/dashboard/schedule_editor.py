@@ -1,4 +1,4 @@
-"""/new-schedule and /schedules/{name}/edit. /schedules/new would hide a schedule named "new"."""
+"""/schedules/{name}/edit, and /new-schedule (/schedules/new would hide a schedule named new)."""
 
 from typing import Any
 
@@ -85,9 +85,7 @@ def _render_form(
 def _preview(request: Request, form: dict[str, str]) -> dict[str, Any]:
     try:
         spec = validate(ScheduleSpec, {"spider": "any", **schedule_form.timing_of(form)})
-        return {
-            "description": spec.timing,
-            "times": next_times(spec, request.state.now, TIMES_SHOWN),
-        }
+        times = next_times(spec, request.state.now, TIMES_SHOWN)
+        return {"description": spec.timing, "times": times}
     except InvalidError as error:
         return {"error": str(error)}

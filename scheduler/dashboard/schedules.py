@@ -16,7 +16,7 @@ from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Completeness
 from scheduler.services import coverage, jobs
 from scheduler.services.coverage import Window, WindowOutcome, outcome_of
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, split_page
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
 from scheduler.store.schedules import listings

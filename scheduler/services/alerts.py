@@ -10,7 +10,7 @@ from scheduler.channels import NO_CHANNEL
 from scheduler.config import Config
 from scheduler.policy.alerts import AlertKind
 from scheduler.policy.messages import sample_message
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.database import Database
 
@@ -44,14 +44,7 @@ def list_newest(
         found = alerts.list_newest(tx, before=cursor, is_open=is_open, limit=limit + 1)
         errors = outbox.delivery_errors(tx, found)
     page, next_cursor = split_page(found, limit, lambda alert: alert.number)
-    stored = AlertView.model_fields.keys() - {"undelivered"}
-    views = [
-        AlertView(
-            **{name: getattr(alert, name) for name in stored},
-            undelivered=errors.get(alert.number, {}),
-        )
-        for alert in page
-    ]
+    views = [from_row(AlertView, each, undelivered=errors.get(each.number, {})) for each in page]
     return Page(results=views, next=next_cursor)
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from scheduler.policy.documents import load_member
 from scheduler.policy.states import Completeness, State, TickState
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database
 from scheduler.store.schedules import schedules, ticks
 from scheduler.store.tables import Tick

@@ -1,4 +1,4 @@
-"""The checks behind `crawlctl doctor`, and the figures that watchdogs poll."""
+"""The checks behind /health and `crawlctl doctor`, and the figures that watchdogs poll."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +28,23 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_ALERTS = 10
 
 
+def check_database(db: Database) -> dict[str, bool]:
+    try:
+        with db.read() as tx:
+            leader, alive = lease.current(tx), nodes.list_alive(tx)
+    except UnavailableError:
+        return {"database": False}
+    return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
+
+
+def redis_answers(backend: RedisBackend) -> bool:
+    try:
+        backend.ping()
+    except UnavailableError:
+        return False
+    return True
+
+
 def watchdog_report(db: Database, config: Config) -> ClusterLiveness:
     with db.read() as tx:
         return ClusterLiveness(
@@ -50,13 +67,11 @@ def diagnose(db: Database, config: Config, redis: Connection | None) -> list[Che
 
 def _schedulers(tx: Transaction) -> Iterator[Check]:
     alive, backend = replicas.list_alive(tx), tx.dialect
-    yield ok("database", f"It is {backend}, and holds {show_size(tx.size())}.")
+    yield ok("database", f"The database is {backend}, and holds {show_size(tx.size())}.")
     if lease.current(tx):
-        yield ok("schedulers", f"One leads, of {len(alive)} alive.")
+        yield ok("schedulers", f"{len(alive)} alive, with one leader.")
     else:
-        yield error(
-            "schedulers", "No scheduler leads.", "If that lasts over 10 s, read their logs."
-        )
+        yield error("schedulers", "No scheduler leads.", "If this lasts 10 s, read their logs.")
     if len(alive) > 1 and backend == "sqlite":
         finding = "Several schedulers share SQLite, where one that freezes blocks the others."
         yield warning("database", finding, "Move to PostgreSQL with `crawlctl db copy`.")
@@ -73,10 +88,8 @@ def _schedulers(tx: Transaction) -> Iterator[Check]:
 def _nodes(tx: Transaction) -> Iterator[Check]:
     alive = nodes.list_alive(tx)
     if available := [node for node in alive if not nodes.unavailable_reason(tx, node)]:
-        yield ok(
-            "nodes",
-            f"{len(available)} can take jobs, with {sum(n.slots for n in available)} slots.",
-        )
+        slots = sum(node.slots for node in available)
+        yield ok("nodes", f"{len(available)} can take jobs, with {slots} slots.")
     else:
         yield error("nodes", "No node takes jobs.", "`crawlctl nodes add` prints how to start one.")
     for node in nodes.list_all(tx):
@@ -89,15 +102,13 @@ def _nodes(tx: Transaction) -> Iterator[Check]:
 
 def _node(tx: Transaction, node: Node) -> Iterator[Check]:
     if node.draining:
-        yield warning(
-            "nodes", f"{node.name} is draining.", f"Run `crawlctl nodes resume {node.name}`."
-        )
-    elif obstacle := nodes.unavailable_reason(tx, node):
-        yield error("nodes", f"{node.name} {obstacle}.", "Check that machine, and read its log.")
+        fix = f"Run `crawlctl nodes resume {node.name}`."
+        yield warning("nodes", f"{node.name} is draining.", fix)
+    elif reason := nodes.unavailable_reason(tx, node):
+        yield error("nodes", f"{node.name} {reason}.", "Check that machine, and read its log.")
     if node.archive_problem:
-        yield warning(
-            "archive", f"{node.name} cannot use the archive.", f"There, {node.archive_problem}."
-        )
+        finding = f"{node.name} cannot use the archive."
+        yield warning("archive", finding, f"On that machine, {node.archive_problem}.")
     for why in node.missing_libraries.values():
         fix = "Check that pip works on that machine."
         yield warning("nodes", f"{node.name} lacks a release's libraries, and {why}.", fix)
@@ -132,17 +143,14 @@ def _projects(tx: Transaction) -> Iterator[Check]:
 
 def _alerts(tx: Transaction, config: Config) -> Iterator[Check]:
     if not config.alert_urls:
-        yield warning(
-            "alerts",
-            "No channel is set, so alerts go nowhere.",
-            "Set CRAWL_ALERT_URLS on the schedulers.",
-        )
+        finding = "No channel is set, so alerts go nowhere."
+        yield warning("alerts", finding, "Set CRAWL_ALERT_URLS on the schedulers.")
     elif count := outbox.count_undelivered(tx):
         yield error("alerts", f"{count:,} could not be sent.", "`crawlctl alerts test` says why.")
     else:
-        yield ok("alerts", f"They go to {', '.join(each.name for each in config.alert_urls)}.")
+        yield ok("alerts", f"Alerts go to {', '.join(each.name for each in config.alert_urls)}.")
     if config.alert_urls and urlsplit(config.url or "").hostname in LOOPBACK:
-        fix = "Put the address that a phone can reach first in the schedulers' CRAWL_URL."
+        fix = "Start the schedulers' CRAWL_URL with an address that a phone can reach."
         yield warning("alerts", f"The links in alerts lead to {config.url}.", fix)
     for alert in alerts.list_newest(tx, is_open=True, limit=MAX_ALERTS):
         yield warning("alerts", f"{alert.title}. {alert.cause}", f"See {config.url}{alert.page}")
@@ -157,21 +165,19 @@ def _redis(redis: Connection | None) -> Iterator[Check]:
         RedisBackend(redis).ping()
         info = redis.info()
     except UnavailableError as failure:
-        yield error(
-            "redis", str(failure), "Start it or make room in it, and check CRAWL_REDIS_URL."
-        )
+        fix = "Start it or make room in it, and check CRAWL_REDIS_URL."
+        yield error("redis", str(failure), fix)
         return
     used, max_memory = info["used_memory"], info.get("maxmemory", 0)
-    yield ok("redis", f"It answers, and uses {show_size(used)}.")
+    yield ok("redis", f"Redis answers, and uses {show_size(used)}.")
     if max_memory and info.get("maxmemory_policy") != "noeviction":
-        finding = "It evicts keys when it is full, and so would drop queued requests."
+        finding = "Redis evicts keys when it is full, and so would drop queued requests."
         yield error("redis", finding, "Set maxmemory-policy noeviction.")
     if max_memory and used > 0.9 * max_memory:
-        yield warning(
-            "redis", f"It is near its limit of {show_size(max_memory)}.", "Raise maxmemory."
-        )
+        finding = f"Redis is near its memory limit of {show_size(max_memory)}."
+        yield warning("redis", finding, "Raise maxmemory.")
     if not info.get("aof_enabled"):
-        finding = "It keeps no log on disk, so crawls start over when it restarts."
+        finding = "Redis keeps no append-only file, so crawls start over when it restarts."
         yield warning("redis", finding, "Set appendonly yes.")
 
 

@@ -12,7 +12,7 @@ from crawlplatform.errors import NotFoundError, UnavailableError
 from crawlplatform.masking import mask_headers
 from crawlplatform.rules.domain_rules import DEFAULT, Rule, Rules
 from crawlplatform.rules.fetch_methods import LearnedMethod, learned_method_key
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, split_page
 from scheduler.store.cluster import domains
 from scheduler.store.database import Database
 

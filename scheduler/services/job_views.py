@@ -11,6 +11,7 @@ from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, WaitReason
 from scheduler.policy.units import show_duration
+from scheduler.services.views import from_row
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
@@ -70,9 +71,6 @@ class JobView(BaseModel):
     spec: JobSpec
 
 
-COMPUTED = {"attempts", "tasks", "progress"}
-
-
 def view_job(tx: Transaction, job: Job) -> JobView:
     return view_jobs(tx, [job])[0]
 
@@ -88,15 +86,20 @@ def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
 def _job_view(
     tx: Transaction, job: Job, job_attempts: list[Attempt], capacities: list[NodeCapacity]
 ) -> JobView:
-    fields = {name: getattr(job, name) for name in JobView.model_fields.keys() - COMPUTED}
-    fields["tasks"] = job.task_counts.by_state() if job.task_counts else {}
-    fields["progress"] = _progress(tx, job)
+    reason: Reason | WaitReason | None = job.reason
+    message = job.message
     if job.state == State.QUEUED:
-        fields["reason"], fields["message"] = _wait_reason(tx, job, job_attempts, capacities)
+        reason, message = _wait_reason(tx, job, job_attempts, capacities)
     elif job.state == State.RUNNING:
-        fields["reason"], fields["message"] = None, _running_message(job, job_attempts)
-    return JobView(
-        **fields, attempts=[_attempt_view(each) for each in job_attempts if each.started_at]
+        reason, message = None, _running_message(job, job_attempts)
+    return from_row(
+        JobView,
+        job,
+        reason=reason,
+        message=message,
+        tasks=job.task_counts.by_state() if job.task_counts else {},
+        progress=_progress(tx, job),
+        attempts=[_attempt_view(each) for each in job_attempts if each.started_at],
     )
 
 
@@ -133,17 +136,9 @@ def _wait_reason(
 
 def _attempt_view(attempt: Attempt) -> AttemptView:
     exit_info: Exit | None = attempt.exit_info
-    return AttemptView(
-        id=attempt.id,
-        number=attempt.number,
-        node=attempt.node,
-        pid=attempt.pid,
-        state=attempt.state,
-        reason=attempt.reason,
-        message=attempt.message,
-        warning=attempt.warning,
-        started_at=attempt.started_at,
-        finished_at=attempt.finished_at,
+    return from_row(
+        AttemptView,
+        attempt,
         exit_code=exit_info.code if exit_info else None,
         signal=exit_info.signal if exit_info else None,
         cpu_seconds=exit_info.cpu_seconds if exit_info else None,

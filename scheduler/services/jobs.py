@@ -1,6 +1,6 @@
 """Submitting, listing, changing, retrying and cancelling jobs."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from crawlplatform.protocol import Outcome, Role
 from scheduler.config import Config
@@ -9,9 +9,9 @@ from scheduler.policy.specs import JobSpec, StrictModel
 from scheduler.policy.states import State
 from scheduler.services.auth import Caller
 from scheduler.services.job_views import JobView, view_job, view_jobs
-from scheduler.services.paging import Page, split_page
 from scheduler.services.replays import submit_replay
 from scheduler.services.spec_checks import check_rerun, check_spec, require_redis
+from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.database import Database
 from scheduler.store.jobs import attempts, jobs, lifecycle
 from scheduler.store.results import data_checks, unit_outcomes
@@ -23,8 +23,6 @@ class JobUpdate(StrictModel):
 
 
 class FailedUrl(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     url: str
     outcome: Outcome
     cause: str
@@ -66,7 +64,7 @@ def list_failed_urls(db: Database, job_id: str, limit: int, cursor: str) -> Page
     with db.read() as tx:
         found = unit_outcomes.list_failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
     page, next_cursor = split_page(found, limit, lambda row: row.unit)
-    return Page(results=[FailedUrl.model_validate(row) for row in page], next=next_cursor)
+    return Page(results=[from_row(FailedUrl, row) for row in page], next=next_cursor)
 
 
 def update(db: Database, config: Config, job_id: str, change: JobUpdate) -> JobView:

@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Usage
+from scheduler.services.views import from_row
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Node
@@ -49,19 +50,11 @@ def remove(db: Database, name: str) -> None:
 
 
 def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
-    return NodeView(
-        id=node.id,
-        name=node.name,
-        url=node.url,
+    return from_row(
+        NodeView,
+        node,
         alive=nodes.is_alive(tx, node),
-        draining=node.draining,
         problem=nodes.unavailable_reason(tx, node),
-        archive_problem=node.archive_problem,
         lacking=node.missing_libraries,
-        version=node.version,
-        slots=node.slots,
         busy=busy.get(node.id, 0),
-        labels=node.labels,
-        usage=node.usage,
-        seen_at=node.seen_at,
     )

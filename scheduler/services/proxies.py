@@ -12,7 +12,7 @@ from crawlplatform.rules.proxy import Proxy, Tier
 from crawlplatform.rules.rates import Rate
 from scheduler.config import Config
 from scheduler.policy.specs import StrictModel
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, split_page
 from scheduler.store.cluster import proxies
 from scheduler.store.database import Database
 

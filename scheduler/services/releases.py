@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from crawlplatform import __version__
 from scheduler.services.job_views import JobView, view_job
+from scheduler.services.views import from_row
 from scheduler.store.database import Database
 from scheduler.store.releases import releases, verification
 from scheduler.store.tables import Release
@@ -71,9 +72,9 @@ def activate(db: Database, release_id: str) -> ReleaseView:
 
 
 def _view(release: Release, *, active: bool) -> ReleaseView:
-    computed = {"active": active, "has_older_runtime": _is_older(release.runtime)}
-    stored = ReleaseView.model_fields.keys() - computed
-    return ReleaseView.model_validate({name: getattr(release, name) for name in stored} | computed)
+    return from_row(
+        ReleaseView, release, active=active, has_older_runtime=_is_older(release.runtime)
+    )
 
 
 def _is_older(runtime: str) -> bool:

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import Role
 from scheduler.services.job_views import JobView, view_job, view_jobs
-from scheduler.services.paging import Page
 from scheduler.services.spec_checks import check_rerun
+from scheduler.services.views import Page
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.tables import Job

@@ -7,8 +7,8 @@ from scheduler.config import Config
 from scheduler.policy import documents
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.services.job_views import JobView, view_job
-from scheduler.services.paging import Page, split_page
 from scheduler.services.spec_checks import check_spec
+from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.schedules import schedules

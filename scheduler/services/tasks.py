@@ -6,15 +6,15 @@ import secrets
 from collections.abc import Iterator
 from typing import IO, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
 from crawlplatform.task_files.entries import TaskEntry, read_tasks
 from scheduler.policy.states import State
 from scheduler.services.job_views import JobView, view_job
-from scheduler.services.paging import Page, split_page
 from scheduler.services.spec_checks import check_rerun
+from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.schedules import schedules
@@ -37,8 +37,6 @@ class TaskView(BaseModel):
 
 
 class ListView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     name: str
     size: int
     duplicates: int
@@ -89,7 +87,7 @@ def save_list(
 ) -> ListView:
     check_may_save_list(db, role, name)
     saved = task_lists.save(db.write, name, read_tasks(file, column), temporary=temporary)
-    return ListView.model_validate(saved)
+    return from_row(ListView, saved)
 
 
 def remove_list(db: Database, name: str) -> None:

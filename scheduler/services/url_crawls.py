@@ -16,7 +16,7 @@ from crawlplatform.task_files.entries import MAX_KEY_LENGTH
 from scheduler.config import Config
 from scheduler.policy.specs import StrictModel
 from scheduler.policy.states import State
-from scheduler.services.paging import Page, split_page
+from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database
 from scheduler.store.results import items
 from scheduler.store.tables import TaskRow

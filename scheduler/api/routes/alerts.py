@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from scheduler.api.dependencies import ADMIN, READ, Db, Limit, Offset, Settings
 from scheduler.services import alerts
 from scheduler.services.alerts import AlertView, ChannelTestResult
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/alerts", tags=["alerts"], dependencies=[READ])
 

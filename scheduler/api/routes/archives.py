@@ -18,9 +18,9 @@ from scheduler.api.dependencies import (
 from scheduler.policy.specs import StrictModel
 from scheduler.services import releases, replays
 from scheduler.services.job_views import JobView
-from scheduler.services.paging import Page
 from scheduler.services.releases import ReleaseView, VerificationView
 from scheduler.services.replays import ScheduleReplay
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api", tags=["archive"])
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from scheduler.api.dependencies import RATE_LIMITED_SUBMIT, READ, SUBMIT, Db, Limit, Settings
 from scheduler.policy.states import State
 from scheduler.services import url_crawls
-from scheduler.services.paging import Page
 from scheduler.services.url_crawls import CrawlRequest, CrawlSummary, CrawlView
+from scheduler.services.views import Page
 
 router = APIRouter(tags=["crawl"], dependencies=[READ])
 

@@ -6,7 +6,7 @@ from scheduler.api.dependencies import ADMIN, READ, Db, Limit, OptionalBackend
 from scheduler.policy.specs import DomainName, DomainSpec
 from scheduler.services import domains
 from scheduler.services.domains import DomainView
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/domains", tags=["domains"], dependencies=[READ])
 

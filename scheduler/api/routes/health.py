@@ -12,15 +12,12 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from crawlplatform.cluster.backend import RedisBackend
-from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import READ, AnyCaller, Db, OptionalBackend, Redis, Settings
 from scheduler.metrics import machines, traffic, workload
 from scheduler.policy.diagnosis import Check, ClusterLiveness
 from scheduler.services import diagnosis
-from scheduler.services.paging import Page
-from scheduler.store.cluster import domains, lease, nodes, proxies
-from scheduler.store.database import Database
+from scheduler.services.views import Page
+from scheduler.store.cluster import domains, proxies
 
 router = APIRouter(tags=["health"])
 
@@ -55,9 +52,9 @@ async def check_health(response: Response, db: Db, backend: OptionalBackend) -> 
 
     This route needs no token, so its answer names no host and no address.
     """
-    checks = await _with_timeout(partial(_check_database, db)) or {"database": False}
+    checks = await _with_timeout(partial(diagnosis.check_database, db)) or {"database": False}
     if backend:
-        checks["redis"] = bool(await _with_timeout(partial(_check_redis, backend)))
+        checks["redis"] = bool(await _with_timeout(partial(diagnosis.redis_answers, backend)))
     if failures := [FAILURE_MESSAGES[name] for name, passed in checks.items() if not passed]:
         response.status_code = 503
         return HealthReport(status="error", message="; ".join(failures), checks=checks)
@@ -91,20 +88,3 @@ async def _with_timeout(check: Callable[[], T]) -> T | None:
         own_thread = anyio.CapacityLimiter(1)
         return await anyio.to_thread.run_sync(check, abandon_on_cancel=True, limiter=own_thread)
     return None
-
-
-def _check_database(db: Database) -> dict[str, bool]:
-    try:
-        with db.read() as tx:
-            leader, alive = lease.current(tx), nodes.list_alive(tx)
-    except UnavailableError:
-        return {"database": False}
-    return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
-
-
-def _check_redis(backend: RedisBackend) -> bool:
-    try:
-        backend.ping()
-    except UnavailableError:
-        return False
-    return True

@@ -20,7 +20,7 @@ from scheduler.policy.states import State
 from scheduler.services import jobs
 from scheduler.services.job_views import JobView
 from scheduler.services.jobs import FailedUrl, JobUpdate
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/jobs", tags=["jobs"], dependencies=[READ])
 

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from scheduler.api.dependencies import ADMIN, READ, Db
 from scheduler.services import nodes
 from scheduler.services.nodes import NodeView
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/nodes", tags=["nodes"], dependencies=[READ])
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from scheduler.api.dependencies import ADMIN, READ, Db
 from scheduler.policy.specs import StrictModel, Version
 from scheduler.services import releases
-from scheduler.services.paging import Page
 from scheduler.services.releases import ReleaseView
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/projects", tags=["projects"], dependencies=[READ])
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter
 
 from scheduler.api.dependencies import ADMIN, READ, Db, Limit, OptionalBackend, Settings
 from scheduler.services import proxies
-from scheduler.services.paging import Page
 from scheduler.services.proxies import ProxyCounts, ProxyList, ProxyView
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/proxies", tags=["proxies"], dependencies=[READ])
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from scheduler.api import responses
 from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time
@@ -14,7 +14,7 @@ from scheduler.api.responses import NO_SNIFFING
 from scheduler.services import exports
 from scheduler.services.job_views import JobView, view_job, view_jobs
 from scheduler.services.jobs import accept
-from scheduler.services.paging import Page
+from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
 from scheduler.store.results import changes, data_checks, feeds, series, webhooks
 from scheduler.store.results.feeds import FeedCursor
@@ -26,8 +26,6 @@ Key = Annotated[list[str], Query(description="Repeat it for each field of the ke
 
 
 class WebhookView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     id: str
     tries: int
     error: str
@@ -117,7 +115,7 @@ def read_feed(name: str, db: Db, cursor: str = "", limit: Limit = 1000) -> Respo
 def list_webhooks(job_id: str, db: Db) -> Page[WebhookView]:
     with db.read() as tx:
         found = webhooks.for_job(tx, jobs.get(tx, job_id))
-    return Page(results=list(map(WebhookView.model_validate, found)))
+    return Page(results=[from_row(WebhookView, row) for row in found])
 
 
 def _entry(job: Job, cursor: FeedCursor, line: str) -> str:

@@ -14,8 +14,8 @@ from scheduler.services import coverage, schedules
 from scheduler.services.apply import ApplyResult, CrawlFile, apply_file
 from scheduler.services.coverage import Coverage, Window
 from scheduler.services.job_views import JobView
-from scheduler.services.paging import Page
 from scheduler.services.schedules import ScheduleView
+from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api", dependencies=[READ])
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from crawlplatform.masking import MIN_SECRET_LENGTH
 from scheduler.api.dependencies import ADMIN, READ, Db, SecretVault
 from scheduler.policy.specs import Name, SecretName, StrictModel
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 from scheduler.store.auth import secrets
 from scheduler.store.releases import releases
 from scheduler.store.tables import Secret
@@ -24,7 +24,7 @@ def _check_value(value: str) -> str:
     if len(value.strip()) < MIN_SECRET_LENGTH:
         raise ValueError(f"under {MIN_SECRET_LENGTH} characters cannot be masked; use an argument")
     if len(value.encode(errors="replace")) > MAX_SECRET_BYTES or "\0" in value:
-        raise ValueError("a variable holds up to 16KB of text, with no NUL")
+        raise ValueError("a secret may hold up to 16KB of text, with no NUL")
     return value
 
 

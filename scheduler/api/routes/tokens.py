@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import ADMIN, READ, AnyCaller, Db
 from scheduler.policy.specs import Name, StrictModel
 from scheduler.services.auth import Caller
-from scheduler.services.paging import Page
+from scheduler.services.views import Page, from_row
 from scheduler.store.auth import logins, tokens
 
 router = APIRouter(prefix="/api", tags=["tokens"])
@@ -22,8 +22,6 @@ class TokenRequest(StrictModel):
 
 
 class TokenView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
     name: str
     role: Role
     created_at: datetime
@@ -57,7 +55,7 @@ def who_am_i(caller: AnyCaller) -> Caller:
 @router.get("/tokens", dependencies=[ADMIN])
 def list_tokens(db: Db) -> Page[TokenView]:
     with db.read() as tx:
-        return Page(results=[TokenView.model_validate(token) for token in tokens.list_all(tx)])
+        return Page(results=[from_row(TokenView, token) for token in tokens.list_all(tx)])
 
 
 @router.post("/tokens", status_code=201, dependencies=[ADMIN])
@@ -71,4 +69,4 @@ def create_token(request: TokenRequest, db: Db) -> NewToken:
 @router.delete("/tokens/{name}", dependencies=[ADMIN])
 def revoke_token(name: str, db: Db) -> TokenView:
     with db.write() as tx:
-        return TokenView.model_validate(tokens.revoke(tx, name))
+        return from_row(TokenView, tokens.revoke(tx, name))

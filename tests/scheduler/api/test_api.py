@@ -86,7 +86,7 @@ def test_tokens_are_stored_hashed_and_can_be_revoked(cluster, api):
     assert cluster.token.encode() not in stored
 
 
-def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
+def test_a_submit_token_may_use_only_the_allowed_settings_on_every_route(api, http):
     token, feeds = api.new_token("submit"), {"settings": {"FEEDS": {}}}
     by_admin = api.submit(**JOB, **feeds)
     api.call("POST", f"/api/jobs/{by_admin}/cancel")
@@ -100,7 +100,7 @@ def test_a_submit_token_is_held_to_the_allow_list_on_every_way_in(api, http):
     assert http("POST", "/api/jobs", allowed, token=token).status == 201
 
 
-def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands(api, http):
+def test_a_submit_token_may_not_retry_a_privileged_job_once_its_schedule_is_gone(api, http):
     token = api.new_token("submit")
     api.call("PUT", "/api/schedules/bold", SCHEDULE | {"settings": {"ROBOTSTXT_OBEY": False}})
     first = http("POST", "/api/schedules/bold/run", token=token).json()["id"]
@@ -114,7 +114,7 @@ def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands
 
 
 @pytest.mark.parametrize(
-    ("route", "body", "status", "words"),
+    ("route", "body", "status", "expected"),
     [
         ("POST /api/jobs", JOB | {"spider": "countin"}, 422, "spider: .* did you mean 'counting'"),
         ("POST /api/jobs", JOB | {"project": "nope"}, 422, "project: 'nope' is not deployed"),
@@ -173,7 +173,9 @@ def test_a_submit_token_may_retry_a_schedules_job_only_while_the_schedule_stands
     ],
     ids=lambda value: str(value)[:40] if isinstance(value, str | int) else "",
 )
-def test_bad_input_is_named_and_changes_nothing(cluster, api, http, route, body, status, words):
+def test_bad_input_gets_a_clear_error_and_changes_nothing(
+    cluster, api, http, route, body, status, expected
+):
     def everything():
         return [job["id"] for job in api.all("/api/jobs")], api.all("/api/schedules")
 
@@ -182,12 +184,12 @@ def test_bad_input_is_named_and_changes_nothing(cluster, api, http, route, body,
     reply = http(*route.split(), body)
 
     assert (reply.status, reply.json()["status"]) == (status, "error")
-    assert re.search(words, reply.json()["message"])
+    assert re.search(expected, reply.json()["message"])
     assert everything() == before
     assert "Traceback" not in cluster.schedulers[0].log.read_text()
 
 
-def test_lists_page_without_a_gap_or_a_double(api):
+def test_paging_skips_and_repeats_nothing(api):
     made = [api.submit(**JOB | {"spider": "exits"}) for _ in range(5)]
 
     seen, cursor = [], None
@@ -216,7 +218,7 @@ def test_a_schedule_takes_effect_at_once_and_can_be_paused_resumed_and_run(api):
     assert api.all(f"/api/coverage/{name}")[-1]["outcome"] == "cancelled"
 
 
-def test_cron_lines_can_be_tried_out(api):
+def test_a_cron_line_can_be_previewed(api):
     query = {"expr": "30 2 * * *", "timezone": "America/New_York", "after": "2027-03-13T12:00Z"}
 
     assert api.get("/api/cron", **query, count=2) == {
@@ -225,7 +227,7 @@ def test_cron_lines_can_be_tried_out(api):
     }
 
 
-def test_swagger_needs_nothing_from_outside(http):
+def test_the_api_docs_load_no_outside_assets(http):
     assets = re.findall(r'(?:src|href)="(.*?)"', http("GET", "/docs", token=None).data.decode())
 
     assert len(assets) == 3

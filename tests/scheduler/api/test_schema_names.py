@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 
 from scheduler.api.schema_names import RELEASED_NAMES, with_released_names
-from scheduler.services.paging import Page
+from scheduler.services.views import Page
 
 
 class Colour(StrEnum):

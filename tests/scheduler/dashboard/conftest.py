@@ -15,19 +15,19 @@ def browser():
 
 @pytest.fixture
 def new_tab(browser):
-    """Each has its own cookies. An error in a script or a breach of the policy fails the test."""
-    contexts, faults = [], []
+    """Each tab has its own cookies. A script error or a CSP violation fails the test."""
+    contexts, errors = [], []
 
-    def note(message):
+    def record_policy_violation(message):
         if "Content Security Policy" in message.text:
-            faults.append(message.text)
+            errors.append(message.text)
 
     def new_tab(url, token=None, **options):
         contexts.append(context := browser.new_context(base_url=url, **options))
         context.set_default_timeout(MAX_WAIT_SECONDS * 1000)
         tab = context.new_page()
-        tab.on("pageerror", lambda error: faults.append(error))
-        tab.on("console", note)
+        tab.on("pageerror", lambda error: errors.append(error))
+        tab.on("console", record_policy_violation)
         if token:
             tab.goto("/login")
             tab.get_by_label("Token").fill(token)
@@ -38,10 +38,10 @@ def new_tab(browser):
     yield new_tab
     for context in contexts:
         context.close()
-    assert faults == []
+    assert errors == []
 
 
 @pytest.fixture
 def tab(new_tab, cluster):
-    """An admin's."""
+    """A tab that is logged in as an admin."""
     return new_tab(cluster.urls[0], cluster.token)

@@ -78,11 +78,11 @@ def test_an_alert_leads_through_the_login_to_its_cause_and_a_retry(
         phone.goto(path)
         expect(phone.locator("main")).to_contain_text("KeyError")
         assert phone.evaluate("document.documentElement.scrollWidth") == 390
-    site.pages["/"] = page("mended")
+    site.pages["/"] = page("fixed")
     press(phone, "Retry")
 
     expect(phone.locator("h1")).to_contain_text("succeeded")
-    assert api.titles(job_shown(phone)) == ["mended"]
+    assert api.titles(job_shown(phone)) == ["fixed"]
     phone.goto("/")
     expect(phone.locator("#no-problems")).to_be_visible()
 
@@ -93,11 +93,11 @@ def test_a_job_is_replayed_and_its_files_are_downloaded(api, site, tab):
     wanted = [("log", "Download", "Spider closed"), ("changes", "Download all", '"new"')]
     wanted += [("items", "CSV", "title\r\nkept"), ("items", "JSON lines", '"kept"')]
 
-    for name, link, words in wanted:
+    for name, link, expected in wanted:
         tab.goto(f"/jobs/{job}?tab={name}")
         with tab.expect_download() as download:
             tab.get_by_role("link", name=link).click()
-        assert words.encode() in download.value.path().read_bytes()
+        assert expected.encode() in download.value.path().read_bytes()
     press(tab, "Replay")
 
     assert api.wait(job_shown(tab))["replay_of"] == job
@@ -156,7 +156,7 @@ def test_failed_tasks_are_shown_first_and_retried(api, site, tab):
     assert [task["key"] for task in api.all(f"/api/jobs/{job_shown(tab)}/tasks")] == ["unusable"]
 
 
-def test_a_schedules_whole_life_needs_no_script(cluster, api, new_tab):
+def test_a_schedule_is_created_edited_run_and_removed_without_javascript(cluster, api, new_tab):
     tab = new_tab(cluster.urls[0], cluster.token, java_script_enabled=False)
     rest = {"labels": ["nowhere"], "checks": {"min_items": 3}}
     typed = {"name": "new", "project": "testbed", "spider": "countin", "when": "0 9 1 1 *"}
@@ -320,7 +320,7 @@ def test_one_url_is_crawled_and_another_is_cancelled(api, site, tab):
     assert not any(each["state"] in ("queued", "running") for each in api.all("/crawls"))
 
 
-def test_the_channels_are_tried(receiver, tab):
+def test_a_test_message_is_sent_to_the_channels(receiver, tab):
     tab.goto("/alerts")
     receiver.status = 500
     press(tab, "Send a test")

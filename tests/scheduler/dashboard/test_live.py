@@ -1,4 +1,4 @@
-"""Pages that stay current: under a reader's hands, through outages, and behind nginx."""
+"""Pages that refresh themselves: while someone uses them, through outages, and behind nginx."""
 
 import re
 import signal
@@ -69,7 +69,7 @@ def test_a_refresh_leaves_focus_text_scroll_details_and_selection_alone(api, tab
     expect(tab.locator("#spec pre")).to_be_visible()
 
 
-def test_a_hidden_tab_asks_for_nothing(api, tab):
+def test_a_hidden_tab_does_not_refresh(api, tab):
     job, asked = api.submit(**STUCK), []
     tab.clock.install()
     tab.goto(f"/jobs/{job}")
@@ -120,7 +120,7 @@ def test_a_flood_of_log_is_followed_in_bounded_memory(api, tab):
     expect(tab.locator("#log")).not_to_contain_text("succeeded")
 
 
-def test_pages_say_when_the_scheduler_is_away_and_the_login_holds_on_another(cluster, tab):
+def test_pages_say_when_the_scheduler_is_down_and_the_login_works_on_another(cluster, tab):
     cluster.schedulers[0].kill()
     expect(tab.locator("#connection")).to_contain_text("cannot be reached")
     other = tab.context.new_page()
@@ -146,7 +146,7 @@ def test_pages_and_limits_work_while_redis_is_frozen(cluster, api, redis):
     assert api.get("/api/domains/x.test")["rate"] == "7/s"
 
 
-def test_a_page_says_that_the_database_is_away_and_comes_back_with_it(tmp_path, new_tab):
+def test_a_page_says_that_the_database_is_down_and_recovers_with_it(tmp_path, new_tab):
     with PostgreSQL() as server, Cluster(tmp_path, CRAWL_DATABASE_URL=server.new_database()) as own:
         tab = new_tab(own.urls[0], own.token)
         server.kill()

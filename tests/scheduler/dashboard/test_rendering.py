@@ -1,4 +1,4 @@
-"""What turns data into the parts of a page, and a form into a spec."""
+"""The templates' filters, the charts, and the conversion between a form and a spec."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -27,7 +27,7 @@ NOW = datetime(2027, 1, 1, tzinfo=UTC)
         {"every": "1h", "settings": {"X": {"y": [None]}}, "tasks": ["1"], "secrets": ["S"]},
     ],
 )
-def test_a_schedule_comes_through_its_form_unchanged(spec):
+def test_a_schedule_survives_a_round_trip_through_its_form(spec):
     spec = ScheduleSpec(spider="shop", **spec)
     sent = {name: text.replace("\n", "\r\n") for name, text in fields_of(spec).items()}
 
@@ -35,7 +35,7 @@ def test_a_schedule_comes_through_its_form_unchanged(spec):
 
 
 @pytest.mark.parametrize(
-    ("typed", "words"),
+    ("typed", "expected"),
     [
         ({"args": "url"}, "name=value"),
         ({"rest": "{"}, "not valid JSON"),
@@ -45,23 +45,23 @@ def test_a_schedule_comes_through_its_form_unchanged(spec):
         ({"timing": "spider"}, "choose cron"),
     ],
 )
-def test_a_form_that_is_unclear_is_refused(typed, words):
-    with pytest.raises(InvalidError, match=words):
+def test_an_ambiguous_or_malformed_form_is_refused(typed, expected):
+    with pytest.raises(InvalidError, match=expected):
         spec_of({"timing": "every", "when": "1h"} | typed)
 
 
-def test_only_web_addresses_become_links():
+def test_only_http_urls_become_links():
     for text in ("javascript:alert(1)", " http://x", "data:text/html,x", "//x", "/api/tokens"):
         assert type(formats.scraped(text)) is str
     assert 'href="http://x/&#34;&gt;&lt;b&gt;"' in formats.scraped('http://x/"><b>')
 
 
-def test_a_message_has_code_but_no_markup_of_its_own():
+def test_backticks_in_a_message_become_code_and_its_html_is_escaped():
     assert formats.sentence("use `<b>` or <i>") == "Use <code>&lt;b&gt;</code> or &lt;i&gt;."
     assert formats.sentence("price is empty.") == "price is empty."
 
 
-def test_a_chart_of_some_of_the_jobs_claims_no_more_time_than_they_cover():
+def test_a_chart_of_only_the_newest_jobs_starts_at_the_oldest_of_them():
     ended = [(NOW, State.FAILED, 5), (NOW - timedelta(minutes=1), State.SUCCEEDED, 7)]
 
     some, every = (charts.throughput(ended, NOW, is_complete=flag) for flag in (False, True))

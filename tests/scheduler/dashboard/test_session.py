@@ -1,4 +1,4 @@
-"""Who gets in, and what a page lets through."""
+"""Logins, CSRF tokens, and the escaping of scraped text."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ def url(cluster, api):
     return cluster.urls[0]
 
 
-def test_a_stranger_is_sent_to_the_login_and_back_but_never_to_another_site(cluster, url):
+def test_the_login_redirects_back_to_the_page_but_never_to_another_site(cluster, url):
     stranger = DashboardClient(url)
     for path in (*PAGES, "/jobs/waiting/log", "/jobs/waiting/export"):
         assert stranger.get(path).headers["Location"].startswith("/login")
@@ -38,7 +38,7 @@ def test_a_stranger_is_sent_to_the_login_and_back_but_never_to_another_site(clus
         assert stranger.log_in(cluster.token, next=elsewhere).headers["Location"] == "/"
 
 
-def test_the_cookie_is_no_token_and_dies_with_a_logout_or_a_revocation(api, url):
+def test_the_cookie_is_not_a_token_and_ends_with_a_logout_or_a_revocation(api, url):
     token = api.call("POST", "/api/tokens", {"name": "leaver", "role": "read"})["token"]
     first, second = DashboardClient(url), logged_in(url, token)
     cookie = first.log_in(token).headers["Set-Cookie"]
@@ -81,7 +81,7 @@ def test_a_header_opens_pages_too_but_a_nodes_token_opens_nothing(cluster, url):
     ]
 
 
-def test_no_form_is_taken_without_its_proof_or_from_another_site(cluster, url):
+def test_no_form_is_accepted_without_its_csrf_token_or_from_another_site(cluster, url):
     admin, other = logged_in(url, cluster.token), logged_in(url, cluster.token)
     own, foreign = admin.csrf_token(), other.csrf_token()
 
@@ -116,7 +116,7 @@ def test_a_role_is_offered_its_own_actions_and_refused_the_rest(api, url, role, 
         assert visitor.post(path, csrf=csrf_token).status == 403
 
 
-def test_errors_are_pages_under_the_same_policy(cluster, url):
+def test_errors_are_pages_with_the_content_security_policy(cluster, url):
     admin = logged_in(url, cluster.token)
     statuses = {"/": 200, "/nothing": 404, "/jobs/none": 404, "/schedules/none": 404}
     statuses |= {"/jobs?state=odd": 422, "/jobs/waiting?cursor=x": 422, "/domains/a%20b": 422}

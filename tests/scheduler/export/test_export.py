@@ -91,14 +91,14 @@ items = st.lists(st.dictionaries(st.sampled_from("abc"), scalars | st.lists(scal
 
 
 @given(items)
-def test_any_items_give_a_row_each(items):
+def test_every_item_becomes_one_row(items):
     assert len(as_csv(*items)[1:]) == as_parquet(*items).read().num_rows == len(items)
 
 
-def test_a_stamp_goes_before_any_item():
-    stamped = json_lines.prepend_fields(lines({}, {"a": 1}, [2]), _job="j")
+def test_fields_are_prepended_to_any_item():
+    extended = json_lines.prepend_fields(lines({}, {"a": 1}, [2]), _job="j")
 
-    assert list(map(json.loads, stamped)) == [
+    assert list(map(json.loads, extended)) == [
         {"_job": "j"},
         {"_job": "j", "a": 1},
         {"_job": "j", "value": [2]},
