@@ -19,9 +19,9 @@ from benchmarks.measuring import MB, met_or_missed, platform
 from benchmarks.sites import WORDS
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.frontier import Frontier, FrontierExchange
-from crawlplatform.guard.address_guard import guard_of
+from crawlplatform.context import context_of
 from crawlplatform.spiders.site import SiteSpider
-from crawlplatform.workers.frontier.intake import entry_for
+from crawlplatform.workers.frontier.codec import entry_for
 from tests.support.servers import Redis
 
 HOME = "https://www.example-shop.com"
@@ -38,7 +38,7 @@ def requests(crawler, count):
     for number in range(count):
         [request] = crawler.spider._pages([url(number)], "example-shop.com", 3, 10 * count)
         request.headers["Referer"], request.meta["depth"] = url(number // 40), 3
-        guard_of(crawler).trusts(request)
+        context_of(crawler).guard.trusts(request)
         yield request
 
 
@@ -58,7 +58,7 @@ def bytes_per_url(count, fill):
 def fill_ours(connection, crawler, requests):
     frontier = Frontier(connection, "0123456789abcdef", 1)
     frontier.create()
-    while batch := [entry_for(each, None, crawler) for each in islice(requests, 2000)]:
+    while batch := [entry_for(each, None, context_of(crawler)) for each in islice(requests, 2000)]:
         assert frontier.exchange(FrontierExchange(add=batch))
 
 

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crawlplatform.addon import Addon
     from crawlplatform.links import new_links
-    from crawlplatform.workers.tasks.spider import Task, TaskSpider
+    from crawlplatform.task import Task
+    from crawlplatform.workers.tasks.spider import TaskSpider
 
 __version__ = "0.2.0"
 __all__ = ["Addon", "Task", "TaskSpider", "new_links"]
 
-_HOMES = {
+_MODULES = {
     "Addon": "crawlplatform.addon",
-    "Task": "crawlplatform.workers.tasks.spider",
+    "Task": "crawlplatform.task",
     "TaskSpider": "crawlplatform.workers.tasks.spider",
     "new_links": "crawlplatform.links",
 }
@@ -21,6 +22,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that the scheduler and crawlctl never pay for importing Scrapy.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

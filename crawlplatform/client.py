@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from crawlplatform.backoff import exponential
 from crawlplatform.errors import CrawlError, InvalidError, ServerError, UnavailableError, error_for
 
-# urllib3 is imported at the first call, since it would be a fifth of `crawlctl --help`.
+# urllib3 is imported at the first call, since it would be a fifth of `crawlctl --help`'s time.
 if TYPE_CHECKING:
     import urllib3
 
@@ -23,7 +23,7 @@ MAX_SERVER_ERRORS = 24  # about half a minute of tries
 
 
 def parse_urls(text: str) -> list[str]:
-    """The addresses in a value of CRAWL_URL."""
+    """Split a value of CRAWL_URL into the scheduler's addresses."""
     urls = [url.strip().rstrip("/") for url in text.split(",") if url.strip()]
     if not urls or any(not url.startswith(("http://", "https://")) or "@" in url for url in urls):
         raise InvalidError(

@@ -1,6 +1,6 @@
 """The platform's errors, by what the caller should do about them.
 
-Each has an HTTP status, so one that is raised in the scheduler is raised again in its client.
+Each has an HTTP status, by which the client raises the same error that the scheduler raised.
 """
 
 

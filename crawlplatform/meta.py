@@ -1,26 +1,26 @@
-"""The built-in spiders, one file each, and the ways for any spider to inform its verdict."""
+"""The request meta keys and stats through which spiders and the platform talk to each other."""
 
-# A request with this meta key set is a guess, so its failure is no loss and its success no proof.
+# The request is a guess, so neither its failure nor its success counts toward the verdict.
 OPTIONAL = "crawl_optional"
 
-# A spider that stops short on purpose names the limit in this stat. The job is then not complete.
-BUDGET_STAT = "crawl/budget"
-
-# These statuses are an answer, not a loss: the page does not exist.
-GONE = (404, 410)
-
-# On a frontier, a request with (name, most) under this meta key counts against that budget.
+# (name, maximum): in a resumable job, the request counts against the budget of that name.
 BUDGET = "crawl_budget"
 
-# Meta keys for engines: a CSS selector that the page must match, an engine for this request
-# alone, whether to take a screenshot, and afterwards where that is.
-EXPECT = "crawl_expect"
-ENGINE = "crawl_engine"
-SCREENSHOT = "crawl_screenshot"
-SCREENSHOT_LINK = "crawl_screenshot_link"
+# A spider that stops early on purpose names the limit in this stat. The job is then not complete.
+BUDGET_STAT = "crawl/budget"
 
-# The meta key under which each of a task's requests carries the task.
-TASK = "crawl_task"
+EXPECT = "crawl_expect"  # a CSS selector that the page must match
+ENGINE = "crawl_engine"  # the engine for this request alone
+SCREENSHOT = "crawl_screenshot"  # whether to take a screenshot
+SCREENSHOT_LINK = "crawl_screenshot_link"  # where the screenshot was stored
+TASK = "crawl_task"  # the task that the request belongs to
+ARCHIVE = "crawl_archive"  # False leaves the request out of the archive
 
-# A request with this meta key set to False is left out of the archive.
-ARCHIVE = "crawl_archive"
+# The platform's own keys.
+CRAWL_DELAY = "_crawl_delay"  # the Crawl-delay of the site's robots.txt
+REQUEST_STATE = "_crawl_trip"  # see request_state.py
+OVERRIDES = "_crawl_overrides"  # see request_overrides.py
+TRUST = "_crawl_trust"  # see guard/address_guard.py
+
+# These statuses mean that the page does not exist, which is an answer and not a lost page.
+GONE = (404, 410)

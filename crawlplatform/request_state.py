@@ -1,72 +1,87 @@
-"""What the middlewares remember about one request, through all of its tries."""
+"""What the middlewares remember about one request through all of its tries."""
 
 from dataclasses import dataclass, field
 
 from scrapy import Request
 
+from crawlplatform.meta import REQUEST_STATE
 from crawlplatform.rules.fetch_methods import FetchMethod
 
-TRIP = "_crawl_trip"  # a meta key
-MOST_FREE_TRIES = 5
-MOST_SECOND_OPINIONS = 2
+MAX_FREE_TRIES = 5
+MAX_OTHER_PROXY_TRIES = 2
 
 
 @dataclass
-class Trip:
+class RequestState:
     url: str
-    way: FetchMethod = field(default_factory=FetchMethod)
-    climbed_because: str = ""
-    shell: bytes = field(default=b"", repr=False)
-    """The answer that sent it to the browser."""
-    on_trial: bool = False
-    """It goes the cheap way, to see whether its domain still needs a dearer one."""
-    blocks: int = 0
+    method: FetchMethod = field(default_factory=FetchMethod)
+    escalated_because: str = ""
+    unrendered_body: bytes = field(default=b"", repr=False)
+    """The response that looked as if it needed JavaScript, and so led to the browser."""
+    is_probe: bool = False
+    """The request uses the cheapest method, to see whether its domain still needs a costly one."""
+    bypasses_cache: bool = False
+    block_pages: int = 0
     proxy: str = ""
-    """The id of the last that it went through."""
-    proxy_in_doubt: bool = False
-    pinned: bool = False
-    failed_through: list[str] = field(default_factory=list)
-    refused_through: list[str] = field(default_factory=list)
-    context: str = ""
-    """The browser's, all of whose requests use one proxy."""
+    """The id of the proxy of the last try."""
+    proxy_failed_recently: bool = False
+    keeps_proxy: bool = False
+    failed_proxies: list[str] = field(default_factory=list)
+    blocked_proxies: list[str] = field(default_factory=list)
+    browser_context: str = ""
+    """All requests of one browser context use one proxy."""
     free_tries: int = 0
-    second_opinions: int = 0
+    other_proxy_tries: int = 0
     was_filtered: bool = False
+    is_finished: bool = False
 
-    def spend_free_try(self) -> bool:
-        """For a failure that is probably, but not surely, no fault of the request's."""
+    def use_free_try(self) -> bool:
+        """Allow another try after a failure that the request probably did not cause."""
         self.free_tries += 1
-        return self.free_tries <= MOST_FREE_TRIES
+        return self.free_tries <= MAX_FREE_TRIES
 
-    def ask_second_opinion(self) -> bool:
-        """For a failure that may as well be the site's, which has then seen the request."""
-        self.second_opinions += 1
-        return self.second_opinions <= MOST_SECOND_OPINIONS
-
-
-def trip_of(request: Request) -> Trip:
-    """A redirect starts a new one, and so does a child that was given its parent's meta."""
-    trip: Trip | None = request.meta.get(TRIP)
-    if trip is None or trip.url != request.url:
-        trip = request.meta[TRIP] = Trip(request.url)
-    return trip
+    def use_other_proxy_try(self) -> bool:
+        """Allow another proxy. The limit is low, because the site may have seen each try."""
+        self.other_proxy_tries += 1
+        return self.other_proxy_tries <= MAX_OTHER_PROXY_TRIES
 
 
-def again(request: Request) -> Request:
-    """Another try, which does not count among Scrapy's retries."""
-    trip_of(request).was_filtered |= not request.dont_filter
+def state_of(request: Request) -> RequestState:
+    """A redirect inherits its parent's meta, but gets a new state because its URL differs."""
+    state: RequestState | None = request.meta.get(REQUEST_STATE)
+    if state is None or state.url != request.url:
+        state = request.meta[REQUEST_STATE] = RequestState(request.url)
+    return state
+
+
+def begin(request: Request) -> None:
+    """Drop the state that a new request inherited from a finished one, as by ``response.meta``."""
+    if state_of(request).is_finished:
+        request.meta[REQUEST_STATE] = RequestState(request.url)
+
+
+def finish(request: Request) -> None:
+    """Record that the request has had its last try, and that the spider gets the result."""
+    state = state_of(request)
+    state.is_finished = True
+    if state.bypasses_cache:
+        request.meta.pop("dont_cache", None)
+
+
+def try_again(request: Request) -> Request:
+    """Return the request's next try, which does not count among Scrapy's retries."""
+    state_of(request).was_filtered |= not request.dont_filter
     return request.replace(dont_filter=True)
 
 
-def resume(request: Request) -> Trip:
-    """Once past the queue. A redirect would inherit ``dont_filter``, and could double a page."""
-    trip = trip_of(request)
-    if trip.was_filtered:
-        request.dont_filter = trip.was_filtered = False
-    return trip
+def restore_filtering(request: Request) -> None:
+    """Undo the ``dont_filter`` of ``try_again``. A redirect would inherit it and repeat a page."""
+    state = state_of(request)
+    if state.was_filtered:
+        request.dont_filter = state.was_filtered = False
 
 
 def session_of(request: Request, *, sticky: bool) -> str | None:
-    """Requests that share a cookie jar by name share a proxy and a user agent too."""
+    """Requests that share a named cookie jar also share a proxy and a user agent."""
     jar = request.meta.get("cookiejar")
     return repr(jar) if sticky or jar is not None else None

@@ -9,9 +9,8 @@ ADDONS = {"crawlplatform.Addon": 0}
 
 # The add-on obeys robots.txt and keeps to each domain's limit.
 CONCURRENT_REQUESTS = 32
-CONCURRENT_ITEMS = (
-    1  # Scrapy starts so many asyncio tasks for each response, and there is no pipeline
-)
+# Scrapy starts this many asyncio tasks for each response, and this project has no pipeline.
+CONCURRENT_ITEMS = 1
 CRAWL_ENGINE = "auto"
 WARN_ON_GENERATOR_RETURN_VALUE = False  # it parses each callback's source again for each request
 

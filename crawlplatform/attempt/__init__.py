@@ -1,1 +1,1 @@
-"""The runtime of one attempt: it runs the spider and keeps the scheduler informed."""
+"""One run of a job in one process: it starts the crawl and reports to the scheduler."""

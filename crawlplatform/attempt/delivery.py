@@ -8,8 +8,7 @@ from typing import Any
 from scrapy.utils.asyncio import sleep
 
 from crawlplatform.attempt.encoding import encode_item
-from crawlplatform.attempt.scheduler_client import Link
-from crawlplatform.errors import CrawlError
+from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MB
 
 MAX_HELD_BYTES = 32 * MB
@@ -17,25 +16,25 @@ LINGER_SECONDS = 0.5
 
 
 class ItemDelivery:
-    """Holds items up to a bound while the scheduler is away, and then holds up the crawl."""
+    """Buffers items while the scheduler is down. When the buffer is full, the crawl waits."""
 
-    def __init__(self, link: Link, *, max_held_bytes: int = MAX_HELD_BYTES) -> None:
+    def __init__(self, scheduler: SchedulerClient, *, max_held_bytes: int = MAX_HELD_BYTES) -> None:
         self.count = 0
-        self._link = link
+        self._scheduler = scheduler
         self._max_held_bytes = max_held_bytes
         self._lines: deque[bytes] = deque()
         # Each counter has one writer, so neither needs a lock.
         self._added_bytes = 0
         self._sent_bytes = 0
         self._closing = threading.Event()
-        self._refusal: CrawlError | None = None
+        self._error: Exception | None = None
         self._thread = threading.Thread(target=self._send_until_closed, name="items", daemon=True)
         self._thread.start()
 
     async def add(self, item: Any) -> None:
         line = encode_item(item)
-        # Waiting politely slows only items that come from responses. Those from start() keep
-        # coming, and can be stopped only by stopping the reactor.
+        # An asynchronous wait slows only the items that come from responses. Items from start()
+        # keep coming, and only blocking the reactor stops them.
         while self._holds_over(2 * self._max_held_bytes):
             time.sleep(0.05)
         self._lines.append(line)
@@ -45,11 +44,11 @@ class ItemDelivery:
             await sleep(0.25)
 
     def close(self) -> None:
-        """Return once every item is stored, or raise the scheduler's refusal."""
+        """Return once every item is stored, or raise the error that prevented it."""
         self._closing.set()
         self._thread.join()
-        if self._refusal:
-            raise self._refusal
+        if self._error:
+            raise self._error
 
     def _holds_over(self, limit: int) -> bool:
         return self._added_bytes - self._sent_bytes > limit and self._thread.is_alive()
@@ -60,13 +59,13 @@ class ItemDelivery:
             while not closing:
                 closing = self._closing.wait(LINGER_SECONDS)
                 while batch := self._next_batch():
-                    self._link.send_items(position, batch)
+                    self._scheduler.send_items(position, batch)
                     position += len(batch)
                     self._sent_bytes += sum(map(len, batch))
                     if not closing and self._added_bytes - self._sent_bytes < MB // 4:
-                        break  # caught up: let a batch gather
-        except CrawlError as error:
-            self._refusal = error
+                        break  # little is left, so wait for a fuller batch
+        except Exception as error:  # close() raises it, so that no item is lost silently
+            self._error = error
 
     def _next_batch(self) -> list[bytes]:
         batch: list[bytes] = []

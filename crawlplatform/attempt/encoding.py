@@ -26,7 +26,7 @@ def encode_item(item: Any) -> bytes:
 
 
 def with_screenshot(item: Any, response: object) -> Any:
-    """Here, because a pipeline or the item's class may not allow a field that it does not know."""
+    """Add the screenshot's link last, since a pipeline or item class may refuse the field."""
     link = getattr(getattr(response, "request", None), "meta", {}).get(SCREENSHOT_LINK)
     if not (link and is_item(item)):
         return item
@@ -37,14 +37,14 @@ def with_screenshot(item: Any, response: object) -> Any:
 def _dump(item: Any) -> bytes:
     try:
         text = _encoder.encode(item)
-    except (TypeError, ValueError):  # NaN or an odd key: rare enough to deserve a slower path
+    except (TypeError, ValueError):  # NaN or an unusual key, which is rare enough for a slower path
         text = _encoder.encode(_plain(item))
     # UTF-8 cannot carry a lone surrogate, and Python's escape for one is also JSON's.
     return text.encode(errors="backslashreplace")
 
 
 def _convert(value: Any) -> Any:
-    """The JSON form of a value that has none of its own."""
+    """Convert a value that JSON has no type for."""
     match value:
         case datetime.date() | datetime.time():
             return value.isoformat()

@@ -1,4 +1,4 @@
-"""Counts mishaps in bounded memory."""
+"""Counts a crawl's errors in bounded memory."""
 
 from collections import Counter
 
@@ -7,15 +7,15 @@ from crawlplatform.protocol import ErrorSummary
 MAX_CAUSES = 100
 
 
-class Tally:
-    """Counts mishaps by kind, keeping the first example of each."""
+class ErrorCounter:
+    """Counts errors by kind, and keeps the first example of each."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
 
     def add(self, kind: str, example: str) -> str:
-        """Return the kind that it was counted under."""
+        """Return the kind that the error was counted under, which is "other" past the limit."""
         if kind not in self._examples and len(self._examples) >= MAX_CAUSES:
             kind = "other"
         self._counts[kind] += 1
@@ -25,7 +25,7 @@ class Tally:
     def remove(self, kind: str) -> None:
         self._counts[kind] -= 1
 
-    def trouble(self) -> ErrorSummary:
+    def summary(self) -> ErrorSummary:
         if not (count := self._counts.total()):
             return ErrorSummary()
         [(commonest, _)] = self._counts.most_common(1)

@@ -1,4 +1,4 @@
-"""The list of a plain job's failed URLs. On a frontier, every unit carries its own outcome."""
+"""Collects the URLs that failed in a task, or in a job that has no frontier."""
 
 from scrapy import Request
 
@@ -6,16 +6,16 @@ from crawlplatform.ids import short_id
 from crawlplatform.protocol import MAX_REPORTED_FAILURES, Outcome, WorkUnit
 
 
-class Failures:
+class FailedUrls:
     def __init__(self) -> None:
         self._by_id: dict[str, WorkUnit] = {}
 
-    def note(self, request: Request | None, outcome: Outcome, cause: str) -> None:
+    def record(self, request: Request | None, outcome: Outcome, cause: str) -> None:
         if request is None or not (self._by_id or outcome.is_failure):
             return
         id_ = short_id(request.method, request.url, request.body)
         if not outcome.is_failure:
-            self._by_id.pop(id_, None)  # the spider has asked again, and got it
+            self._by_id.pop(id_, None)  # the spider requested it again, and it worked
         elif len(self._by_id) < MAX_REPORTED_FAILURES:
             self._by_id[id_] = WorkUnit(id=id_, url=request.url, outcome=outcome, cause=cause)
 

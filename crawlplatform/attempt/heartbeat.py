@@ -1,4 +1,4 @@
-"""Tells the scheduler that the attempt is alive, and whether it is getting anywhere."""
+"""Tells the scheduler that the attempt is alive, and whether it is making progress."""
 
 import contextlib
 import logging
@@ -9,79 +9,65 @@ import time
 from collections.abc import Callable
 
 import psutil
-from scrapy import signals
-from scrapy.crawler import Crawler
-from scrapy.utils.asyncio import create_looping_call
 
-from crawlplatform.attempt.scheduler_client import Link
-from crawlplatform.cluster.commons import Commons
-from crawlplatform.errors import CrawlError
+from crawlplatform.attempt.scheduler_client import SchedulerClient
+from crawlplatform.errors import describe
 from crawlplatform.protocol import Heartbeat, Launch
-from crawlplatform.throttle.waiting import lobby_of
+from crawlplatform.rules.config import CrawlConfig
 
 logger = logging.getLogger(__name__)
 
-# A request that fails counts too, when it or the next one asks for its permit.
-STEPS = (signals.response_received, signals.item_scraped, signals.item_dropped)
 
+class HeartbeatSender:
+    """Runs in a thread, so that a busy callback is never mistaken for a dead process."""
 
-class Pulse:
-    """A count of the crawl's steps. Only the reactor moves it, so it stops when that hangs."""
+    def __init__(self, scheduler: SchedulerClient, launch: Launch) -> None:
+        self.config = CrawlConfig(
+            job=launch.job_id,
+            bot_name=launch.bot_name,
+            rules=launch.rules,
+            user_agents=launch.user_agents,
+            allow_networks=launch.allow_networks,
+        )
+        self.progress = 1  # to the scheduler, 0 means that the process is still loading
+        """Only the reactor increases this, so it stands still when the reactor hangs."""
+        self.waiting = ""
+        self.ignores_robots = False
+        self.archive_outage: Callable[[], str] = lambda: ""
+        self._scheduler, self._launch = scheduler, launch
 
-    def __init__(self, commons: Commons) -> None:
-        self.commons = commons
-        self.outage: Callable[[], str] = str
-        """Why the archive cannot be written, if it cannot."""
-        self._steps = 1  # to the scheduler, 0 means that the process is still loading
-        self._waiting = ""
-        self._ignores_robots = False
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
 
-    def follow(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        for step in STEPS:
-            crawler.signals.connect(self.step, step)
-        crawler.signals.connect(self._opened, signals.spider_opened)
+    def send_until_stopped(self) -> None:
+        stopped, logged = self._scheduler.stopped, ""
+        while not stopped.is_set():
+            try:
+                reply = self._scheduler.send_heartbeat(self._message)
+            except Exception as error:  # without heartbeats, the attempt would count as lost
+                if describe(error) != logged and not stopped.is_set():
+                    logger.error("A heartbeat failed: %s", logged := describe(error))
+            else:
+                self.config.rules, logged = reply.rules or self.config.rules, ""
+            stopped.wait(self._launch.heartbeat_seconds)
 
-    def heartbeat(self) -> Heartbeat:
-        outage = self.outage()
+    def _run(self) -> None:
+        self.send_until_stopped()
+        logger.error("Stopping, because the scheduler says: %s", self._scheduler.stop_reason)
+        _stop_process(self._launch.grace_seconds)
+
+    def _message(self) -> Heartbeat:
+        outage = self.archive_outage()
         return Heartbeat(
-            progress=self._steps,
-            waiting=f"Waiting, because {outage}." if outage else self._waiting,
-            rules_revision=self.commons.rules.revision,
-            ignores_robots=self._ignores_robots,
+            progress=self.progress,
+            waiting=f"Waiting, because {outage}." if outage else self.waiting,
+            rules_revision=self.config.rules.revision,
+            ignores_robots=self.ignores_robots,
         )
 
-    def step(self) -> None:
-        self._steps += 1
 
-    def _opened(self) -> None:
-        self._ignores_robots = not self._crawler.settings.getbool("ROBOTSTXT_OBEY")
-        create_looping_call(self._look_in_lobby).start(0.5)
-
-    def _look_in_lobby(self) -> None:
-        """Waiting for a domain's limit is not a stall."""
-        lobby = lobby_of(self._crawler)
-        self._waiting = lobby.explain()
-        self._steps += lobby.looks
-        lobby.looks = 0
-
-
-def start_heartbeat(link: Link, pulse: Pulse, launch: Launch) -> None:
-    """Beat from a thread, so that a busy callback is never taken for a dead process."""
-
-    def beat_until_refused() -> None:
-        while not link.refused.is_set():
-            with contextlib.suppress(CrawlError):
-                pulse.commons.rules = link.beat(pulse.heartbeat).rules or pulse.commons.rules
-            link.refused.wait(launch.heartbeat_seconds)
-        logger.error("Stopping, because the scheduler says: %s", link.refusal)
-        _stop_self(launch.grace_seconds)
-
-    threading.Thread(target=beat_until_refused, name="heartbeat", daemon=True).start()
-
-
-def _stop_self(grace_seconds: float) -> None:
-    """The node would do this too, but a replaced attempt's node may be dead."""
+def _stop_process(grace_seconds: float) -> None:
+    """The node would do this too, but the node of a replaced attempt may be dead."""
     signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would run no handler
     time.sleep(grace_seconds)
     for child in psutil.Process().children(recursive=True):

@@ -1,22 +1,24 @@
-"""Lays a job's settings, and the platform's, over the project's own."""
+"""Applies the job's settings, and the platform's, on top of the project's own."""
 
 import logging
 import os
-import re
 import sys
-from typing import Self
 
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
+from crawlplatform import scrapy_internals
 from crawlplatform.addon import CONSOLES, FINAL, Addon
-from crawlplatform.attempt.replay_isolation import Quarantine
+from crawlplatform.attempt.replay_isolation import ReplayIsolation
+from crawlplatform.context import Component
 from crawlplatform.job_limits import LIMITS
 from crawlplatform.protocol import MB, Launch
-from crawlplatform.workers.tasks.spider import TASK_SETTINGS
+from crawlplatform.task import TASK_SCHEDULER
 
 logger = logging.getLogger(__name__)
+
+FRONTIER_SCHEDULER = "crawlplatform.workers.frontier.scheduler.FrontierScheduler"
 
 FIXED = {
     **dict.fromkeys(CONSOLES, False),
@@ -33,11 +35,6 @@ ATTRIBUTES = {
     "CONCURRENT_REQUESTS_PER_DOMAIN": "max_concurrent_requests",
 }
 
-SECRET_SETTING = re.compile(
-    r"^([ {]'\w*(?:PASS|SECRET|TOKEN|KEY)\w*': )(?s:.*?)(?=,\n '|}\Z)", re.M
-)
-PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^@\s]+@")
-
 
 def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
     free = {name: value for name, value in launch.settings.items() if name not in LIMITS}
@@ -50,12 +47,14 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
     archiving = {"CRAWL_RECORDING": bool(launch.record_to), "CRAWL_REPLAY": launch.replay_from}
     settings.setdict(FIXED | identity | archiving | {"CRAWL_VERIFYING": launch.is_trial}, FINAL)
     os.environ.update(identity)
-    logging.getLogger("scrapy.crawler").addFilter(_mask_overridden_settings)
+    scrapy_internals.mask_logged_settings()
 
 
 def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
-    """Add to the add-ons, now that ``custom_settings`` has had its say. Setting them would replace
-    the project's own."""
+    """Apply the settings that depend on the spider's ``custom_settings``.
+
+    ADDONS is merged and not set, because setting it would drop the project's own add-ons.
+    """
     limits = {name: value for name, value in launch.settings.items() if name in LIMITS}
     crawler.settings.set("CRAWL_JOB_LIMITS", limits, FINAL)
     crawler.settings.set("CRAWL_HAS_WORKER", launch.is_resumable, FINAL)
@@ -64,29 +63,22 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
     if launch.on_frontier:
         _use_frontier(crawler.settings, launch)
     elif launch.batch_size:
-        crawler.settings.setdict(TASK_SETTINGS, FINAL)
+        crawler.settings.set("SCHEDULER", TASK_SCHEDULER, FINAL)
     addons = crawler.settings.getdict("ADDONS")
-    others = {path: order for path, order in addons.items() if not _is_ours(path)}
-    last = {JobLimits: sys.maxsize} | ({Quarantine: sys.maxsize} if launch.replay_from else {})
+    others = {path: order for path, order in addons.items() if not _is_our_addon(path)}
+    last = {JobLimits: sys.maxsize} | ({ReplayIsolation: sys.maxsize} if launch.replay_from else {})
     crawler.settings.set("ADDONS", {**others, Addon: 0, **last}, "cmdline")
 
 
 def _use_frontier(settings: BaseSettings, launch: Launch) -> None:
-    settings.set("SCHEDULER", "crawlplatform.workers.frontier.scheduler.Worker", FINAL)
+    settings.set("SCHEDULER", FRONTIER_SCHEDULER, FINAL)
     settings.set("DOWNLOAD_MAXSIZE", 64 * MB, "addon")
     if not any(settings[name] for name in ("REDIS_URL", "REDIS_HOST", "REDIS_PORT")):
         settings.set("REDIS_URL", launch.redis_url, "addon")  # for scrapy-redis's start URLs
 
 
-class JobLimits:
-    """The last add-on, since only then is it known what the project's own limits are."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+class JobLimits(Component):
+    """Applies the job's limits. It is the last add-on, since others may set the project's own."""
 
     def update_settings(self, settings: BaseSettings) -> None:
         for name, value in settings.getdict("CRAWL_JOB_LIMITS").items():
@@ -105,14 +97,6 @@ class JobLimits:
         return settings[name]
 
 
-def _is_ours(path: object) -> bool:
+def _is_our_addon(path: object) -> bool:
     ours = path is Addon or str(path).startswith("crawlplatform.")
     return ours and load_object(path) is Addon  # type: ignore[arg-type]
-
-
-def _mask_overridden_settings(record: logging.LogRecord) -> bool:
-    """Scrapy logs every setting that differs from its default, passwords included."""
-    if isinstance(record.args, dict) and isinstance(dump := record.args.get("settings"), str):
-        dump = PASSWORD_IN_URL.sub(r"\1***@", SECRET_SETTING.sub(r"\1'***'", dump))
-        record.args = {"settings": dump}
-    return True

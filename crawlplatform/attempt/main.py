@@ -20,15 +20,12 @@ from scrapy.utils.python import global_object_name
 
 from crawlplatform import __version__
 from crawlplatform.attempt import job_settings
-from crawlplatform.attempt.context import Context, attach
+from crawlplatform.attempt.context import AttemptContext
 from crawlplatform.attempt.delivery import ItemDelivery
 from crawlplatform.attempt.encoding import with_screenshot
-from crawlplatform.attempt.failed_urls import Failures
-from crawlplatform.attempt.heartbeat import Pulse, start_heartbeat
-from crawlplatform.attempt.outcomes import Witness
-from crawlplatform.attempt.scheduler_client import Link
-from crawlplatform.cluster.backend import open_backend
-from crawlplatform.cluster.commons import Commons, provide
+from crawlplatform.attempt.failed_urls import FailedUrls
+from crawlplatform.attempt.heartbeat import HeartbeatSender
+from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.masking import mask_own
 from crawlplatform.protocol import Inspection, Launch, Report
@@ -36,15 +33,16 @@ from crawlplatform.protocol import Inspection, Launch, Report
 if TYPE_CHECKING:
     from crawlplatform.archive.writer import Writer
 
-# At Python's own 700, each request in flight outlives several collections, and is looked at in all.
-YOUNG_OBJECTS = 10_000
+# The garbage collector's first threshold. At Python's default of 700, each request in flight
+# survives several collections and is scanned in all of them.
+GC_THRESHOLD = 10_000
 ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
 
 def inspect_egg() -> str:
     """Load the project as a crawl would, and return an ``Inspection`` as JSON."""
     settings = get_project_settings()
-    # Otherwise a spider that cannot be imported is merely left out.
+    # Otherwise Scrapy silently leaves out a spider that cannot be imported.
     settings.set("SPIDER_LOADER_WARN_ONLY", False, "cmdline")
     AddonManager.load_pre_crawler_settings(settings)
     loader = get_spider_loader(settings)
@@ -74,26 +72,17 @@ def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
 def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(GC_THRESHOLD)
     mask_own.watch_for(launch.secrets.values())
-    logging.getLogger("urllib3").setLevel(logging.WARNING)  # or every heartbeat is a log line
-    link = Link(launch)
-    commons = Commons(
-        ledger=open_backend(launch.redis_url),
-        rules=launch.rules,
-        job=launch.job_id,
-        bot_name=launch.bot_name,
-        user_agents=launch.user_agents,
-        allow_networks=launch.allow_networks,
-        keep_screenshot=link.send_screenshot,
-    )
-    pulse = Pulse(commons)
-    start_heartbeat(link, pulse, launch)
-    delivery, failures = ItemDelivery(link), Failures()
+    logging.getLogger("urllib3").setLevel(logging.WARNING)  # otherwise it logs every heartbeat
+    scheduler = SchedulerClient(launch)
+    heartbeat = HeartbeatSender(scheduler, launch)
+    heartbeat.start()
+    delivery, failures = ItemDelivery(scheduler), FailedUrls()
     archive = None
     try:
-        archive = _open_archive(launch, link, pulse)
-        report = _crawl(launch, link, pulse, archive, delivery, failures)
+        archive = _open_archive(launch, scheduler, heartbeat)
+        report = _crawl(launch, scheduler, heartbeat, archive, delivery, failures)
     except Exception as error:
         traceback.print_exc()
         report = Report(boot_error=describe(error))
@@ -102,61 +91,59 @@ def run_attempt(launch_json: str) -> int:
             archive.flush(last=True)
         delivery.close()
         if failed := failures.units():
-            link.send_units(failed)
-        link.finish(report)
+            scheduler.send_units(failed)
+        scheduler.finish(report)
     except CrawlError as error:
-        print(f"The scheduler refused this attempt's results: {error}", file=sys.stderr)
+        print(f"This attempt's results were not stored: {error}", file=sys.stderr)
         return 1
     return 1 if report.boot_error else 0
 
 
-def _open_archive(launch: Launch, link: Link, pulse: Pulse) -> "Writer | None":
+def _open_archive(
+    launch: Launch, scheduler: SchedulerClient, heartbeat: HeartbeatSender
+) -> "Writer | None":
     if not launch.record_to:
         return None
-    # Here, so that other jobs do not pay for importing them.
+    # These are imported late, so that jobs without an archive start faster.
     from crawlplatform.archive.storage import open_storage
     from crawlplatform.archive.writer import Writer
 
     storage = open_storage(launch.archive_url or "")
-    writer = Writer(storage, launch.record_to, launch.attempt_number, link.refused)
-    link.before_storing, pulse.outage = writer.flush, lambda: writer.outage
+    writer = Writer(storage, launch.record_to, launch.attempt_number, scheduler.stopped)
+    scheduler.before_storing, heartbeat.archive_outage = writer.flush, lambda: writer.outage
     return writer
 
 
 def _crawl(
     launch: Launch,
-    link: Link,
-    pulse: Pulse,
+    scheduler: SchedulerClient,
+    heartbeat: HeartbeatSender,
     archive: "Writer | None",
     delivery: ItemDelivery,
-    failures: Failures,
+    failures: FailedUrls,
 ) -> Report:
     settings = get_project_settings()
     job_settings.apply_to_process(settings, launch)
     process = _process_for(settings)
     crawler = process.create_crawler(launch.spider)
     job_settings.apply_to_crawler(crawler, launch)
-    provide(crawler, pulse.commons)
-
-    witness = Witness(crawler)
-    pulse.follow(crawler)
+    outcomes = AttemptContext(crawler, launch, scheduler, heartbeat, archive).outcomes
 
     async def store(item: Any, response: object) -> None:
         try:
             await delivery.add(with_screenshot(item, response))
         except CrawlError as error:
-            witness.item_unstorable(error, response)
+            outcomes.item_unstorable(error, response)
 
-    attach(crawler, Context(launch, link, pulse, witness, archive))
-    if not launch.is_resumable:  # whose worker stores items and failures with their units
+    if not launch.is_resumable:  # a worker stores items and failures with its work units
         crawler.signals.connect(store, signals.item_scraped)
-        witness.listeners.append(failures.note)
+        outcomes.listeners.append(failures.record)
     _run(process, crawler, _arguments(crawler.spidercls, launch))
-    return witness.report(items=delivery.count)
+    return outcomes.report(items=delivery.count)
 
 
 def _process_for(settings: Settings) -> AsyncCrawlerProcess | CrawlerProcess:
-    """The same choice that ``scrapy crawl`` makes."""
+    """Choose the process class as ``scrapy crawl`` does."""
     needs_twisted = settings["TWISTED_REACTOR"] != ASYNCIO_REACTOR or settings.getbool(
         "FORCE_CRAWLER_PROCESS"
     )
@@ -183,7 +170,7 @@ def _run(
 
 
 def _arguments(spider: type[Spider], launch: Launch) -> dict[str, str]:
-    """The job's arguments, and scrapyd's ``_job`` for a spider that can take it."""
+    """Return the job's arguments, plus scrapyd's ``_job`` if the spider accepts it."""
     parameters = inspect.signature(spider).parameters.values()
     takes_job = any(each.kind is each.VAR_KEYWORD or each.name == "_job" for each in parameters)
     return {**launch.args, "_job": launch.job_id} if takes_job else launch.args

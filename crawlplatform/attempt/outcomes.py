@@ -1,11 +1,11 @@
-"""Watches a crawl and writes down what went wrong in it.
+"""Records the outcome of each request, and the errors of a crawl, for the job's verdict.
 
-Scrapy ends with "finished" and exit code 0 even when every page failed, so a verdict needs more.
+Scrapy ends with "finished" and exit code 0 even when every page failed.
 """
 
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import PurePath
 from typing import Any
 from weakref import WeakSet
@@ -18,38 +18,41 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.python.failure import Failure
 
-from crawlplatform.attempt.error_counter import Tally
+from crawlplatform import scrapy_internals
+from crawlplatform.attempt.error_counter import ErrorCounter
 from crawlplatform.errors import describe
+from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.masking import mask_url
 from crawlplatform.meta import BUDGET_STAT, GONE, OPTIONAL
 from crawlplatform.protocol import Outcome, Report
-from crawlplatform.throttle.waiting import RequestLostError
+from crawlplatform.scrapy_internals import ErrorSource
 
 MAX_RECOVERABLE = 100_000
 
 
-class Witness:
+class OutcomeRecorder:
     def __init__(self, crawler: Crawler) -> None:
         self.listeners: list[Callable[[Request | None, Outcome, str], None]] = []
-        """Each is told what became of a request, or with None, of start()."""
+        """Each is called with a request (None for ``start()``), its outcome and the cause."""
+        self.download_was_cut_short = False
+        """Whether the spider closed while a direct download, such as of an image, was waiting."""
         self._crawler = crawler
         self._running = False
         self._close_reason = self._start_error = self._output_error = ""
         self._usable = self._callbacks = 0
-        self._lost, self._dead_ends = Tally(), Tally()
-        self._callback_errors, self._item_errors = Tally(), Tally()
+        self._lost, self._dead_ends = ErrorCounter(), ErrorCounter()
+        self._callback_errors, self._item_errors = ErrorCounter(), ErrorCounter()
         self._recoverable: dict[bytes, str] = {}
         self._sent: WeakSet[Request] = WeakSet()
 
-        crawler.signals.connect(self._watch_outcomes, signals.spider_opened)
-        crawler.signals.connect(self._watch_side_downloads, signals.spider_opened)
+        crawler.signals.connect(self._install_hooks, signals.spider_opened)
         crawler.signals.connect(self._request_sent, signals.request_left_downloader)
         crawler.signals.connect(self._request_dropped, signals.request_dropped)
         crawler.signals.connect(self._engine_started, signals.engine_started)
         crawler.signals.connect(self._spider_error, signals.spider_error)
         crawler.signals.connect(self._item_error, signals.item_error)
         crawler.signals.connect(self._spider_closed, signals.spider_closed)
-        for name in ("scrapy.utils.signal", "scrapy.core.engine", "scrapy.extensions.feedexport"):
+        for name in scrapy_internals.ERROR_LOGGERS:
             logging.getLogger(name).addFilter(self._read_log)
 
     def report(self, *, items: int) -> Report:
@@ -63,56 +66,51 @@ class Witness:
             items=items,
             usable_responses=self._usable,
             callbacks=self._callbacks,
-            lost_requests=self._lost.trouble(),
-            dead_ends=self._dead_ends.trouble(),
-            callback_errors=self._callback_errors.trouble(),
-            item_errors=self._item_errors.trouble(),
+            lost_requests=self._lost.summary(),
+            dead_ends=self._dead_ends.summary(),
+            callback_errors=self._callback_errors.summary(),
+            item_errors=self._item_errors.summary(),
         )
 
     def item_unstorable(self, error: Exception, response: object) -> None:
         logging.getLogger(__name__).error("Not stored: %s", error)
         self._item_errors.add(type(error).__name__, str(error))
-        self._tell(getattr(response, "request", None), Outcome.ITEM_ERROR, str(error))
+        self._notify(getattr(response, "request", None), Outcome.ITEM_ERROR, str(error))
 
-    def _tell(self, request: Request | None, outcome: Outcome, cause: str = "") -> None:
+    def _notify(self, request: Request | None, outcome: Outcome, cause: str = "") -> None:
         for listener in self.listeners:
             listener(request, outcome, _without_login(cause, request) if request else cause)
 
-    def _watch_outcomes(self) -> None:
-        # No signal or middleware sees every request's end: an errback hides a failure from the
-        # former, and an exception in process_response bypasses the latter. This method sees all.
-        scraper = self._crawler.engine.scraper
-        call_spider = scraper.call_spider_async
+    def _install_hooks(self) -> None:
+        # No signal or middleware sees the end of every request: an errback hides a failure from
+        # signals, and an exception in process_response bypasses the middlewares.
+        scrapy_internals.hook_callbacks(self._crawler, self._call_spider)
+        scrapy_internals.hook_direct_downloads(self._crawler, self._download)
 
-        def watched(result: Response | Failure, request: Request) -> Any:
-            if not request.meta.get(OPTIONAL):
-                self._outcome(result, request)
-            return call_spider(result, request)
+    def _call_spider(
+        self, original: Callable[..., Any], result: Response | Failure, request: Request
+    ) -> Any:
+        if not request.meta.get(OPTIONAL):
+            self._outcome(result, request)
+        return original(result, request)
 
-        scraper.call_spider_async = watched  # type: ignore[method-assign]
-
-    def _watch_side_downloads(self) -> None:
-        """Those of the files and images pipelines, which pass neither scheduler nor callback."""
-        engine = self._crawler.engine
-        download = engine.download_async
-
-        async def watched(request: Request) -> Response:
-            try:
-                response = await download(request)
-            except Exception as error:
+    async def _download(
+        self, original: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response:
+        """Watch a download that has no callback, such as one of the files or images pipeline."""
+        counts = not (request.meta.get(OPTIONAL) or request.meta.get("dont_obey_robotstxt"))
+        try:
+            response = await original(request)
+        except Exception as error:
+            self.download_was_cut_short |= isinstance(error, ClosedFirstError)
+            if counts:
                 self._failure(error, request)
-                raise
-            if response.status >= 400:
-                self._failure(HttpError(response), request)
-            else:
-                self._succeed(request)
-            return response
-
-        def choose(request: Request) -> Any:
-            ignored = request.meta.get(OPTIONAL) or request.meta.get("dont_obey_robotstxt")
-            return download(request) if ignored else watched(request)
-
-        engine.download_async = choose  # type: ignore[method-assign]
+            raise
+        if counts and response.status >= 400:
+            self._failure(HttpError(response), request)
+        elif counts:
+            self._succeed(request)
+        return response
 
     def _request_sent(self, request: Request) -> None:
         self._sent.add(request)
@@ -134,7 +132,7 @@ class Witness:
     def _succeed(self, request: Request) -> None:
         self._usable += 1
         self._recover(request)
-        self._tell(request, Outcome.USABLE)
+        self._notify(request, Outcome.USABLE)
 
     def _failure(self, error: Any, request: Request) -> None:
         if isinstance(error, HttpError):
@@ -142,25 +140,25 @@ class Witness:
             harmless = error.response.status in GONE or error.response.status == 304
         elif isinstance(error, IgnoreRequest):
             cause = str(error) or "ignored by a middleware"
-            # Declining to ask is a choice. Throwing the answer away, as a ban, is a loss.
+            # Not sending a request is a choice. Discarding a response, as for a ban, loses a page.
             harmless = request not in self._sent and not isinstance(error, RequestLostError)
         else:
             cause, harmless = describe(error), False
         if harmless:
             self._dead_ends.add(cause, _at(cause, request))
-            self._tell(request, Outcome.DEAD_END, cause)
+            self._notify(request, Outcome.DEAD_END, cause)
         else:
             self._lose(request, cause)
 
     def _lose(self, request: Request, cause: str) -> None:
         self._recover(request)  # a request that fails twice is still one page
         kind = self._lost.add(cause.partition(":")[0], _at(cause, request))
-        self._tell(request, Outcome.LOST, cause.rstrip("."))
+        self._notify(request, Outcome.LOST, cause.rstrip("."))
         if len(self._recoverable) < MAX_RECOVERABLE:
             self._recoverable[self._crawler.request_fingerprinter.fingerprint(request)] = kind
 
     def _recover(self, request: Request) -> None:
-        """A page is not lost if the spider asks for it again and gets it."""
+        """Stop counting a page as lost, because the spider has requested it again."""
         if self._recoverable:
             fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
             if kind := self._recoverable.pop(fingerprint, None):
@@ -174,30 +172,30 @@ class Witness:
             self._start_error = _explain(failure)
         elif not isinstance(failure.value, HttpError):
             self._callback_errors.add(_place(failure), _explain(failure))
-            self._tell(
+            self._notify(
                 getattr(response, "request", None), Outcome.CALLBACK_ERROR, _explain(failure)
             )
 
     def _item_error(self, failure: Failure, response: object) -> None:
         self._item_errors.add(_place(failure), _explain(failure))
-        self._tell(getattr(response, "request", None), Outcome.ITEM_ERROR, _explain(failure))
+        self._notify(getattr(response, "request", None), Outcome.ITEM_ERROR, _explain(failure))
 
     def _spider_closed(self, reason: str) -> None:
         self._close_reason = str(reason)
 
     def _read_log(self, record: logging.LogRecord) -> bool:
-        """Catch the errors that Scrapy does nothing about but log."""
-        if record.levelno < logging.ERROR:
+        """Record the errors that Scrapy only logs."""
+        if not (source := scrapy_internals.source_of_error(record)):
             return True
         exception = record.exc_info[1] if record.exc_info else None
         error = describe(exception) if exception else record.getMessage()
-        if record.name.endswith("feedexport") or "FeedExporter" in record.getMessage():
+        if source is ErrorSource.FEED:
             self._output_error = f"A feed could not be written: {error}"
-        elif record.msg == "Scraper close failure":
+        elif source is ErrorSource.CLOSING_PIPELINE:
             self._output_error = f"An item pipeline failed while closing: {error}"
-        elif record.name.endswith("signal") and self._close_reason:
+        elif self._close_reason:
             self._output_error = f"The spider or an extension failed while closing: {error}"
-        elif record.name.endswith("signal") and not self._running:
+        elif not self._running:
             self._start_error = f"{error}, in a spider_opened handler"
         return True
 
@@ -208,11 +206,10 @@ def _explain(failure: Failure) -> str:
 
 
 def _place(failure: Failure) -> str:
-    """The innermost line of the project's own code, if the traceback has one."""
+    """Name the innermost line of the project's own code, if the traceback has one."""
     frames = traceback.extract_tb(getattr(failure.value, "__traceback__", None))
-    own = [
-        frame for frame in frames if ".egg" in frame.filename and "attempt" not in frame.filename
-    ]
+    # This file is in an egg too, if the egg has its own copy of the package.
+    own = [frame for frame in frames if ".egg" in frame.filename and frame.filename != __file__]
     if not (candidates := own or frames):
         return "place unknown"
     frame = candidates[-1]
@@ -224,6 +221,6 @@ def _at(cause: str, request: Request) -> str:
 
 
 def _without_login(text: str, request: Request) -> str:
-    """An error may quote the user name and password from the request's URL."""
+    """Remove the user name and password of the request's URL, which an error may quote."""
     login, at, _ = urlparse_cached(request).netloc.rpartition("@")
     return text.replace(login + at, "") if at else text

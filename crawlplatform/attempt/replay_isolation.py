@@ -1,4 +1,4 @@
-"""Keeps a replay's items, which are old news, out of the project's own systems."""
+"""Keeps a replay's outdated items out of the project's own feeds, queues and pipelines."""
 
 import logging
 
@@ -6,18 +6,18 @@ from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
-from crawlplatform.addon import FINAL, cut_off_from_sites
+from crawlplatform.addon import FINAL, remove_project_downloader_middlewares
 
 logger = logging.getLogger(__name__)
 
 
-class Quarantine:
-    """The last add-on, since any other may add a feed, a pipeline or a middleware."""
+class ReplayIsolation:
+    """The last add-on, because any other may add a feed, a pipeline or a middleware."""
 
     def update_settings(self, settings: BaseSettings) -> None:
-        cut_off_from_sites(settings)
+        remove_project_downloader_middlewares(settings)
         settings.setdict({"FEEDS": {}, "FEED_URI": None}, FINAL)
-        if not settings.getbool("CRAWL_HAS_WORKER"):  # the project's may be shared with live jobs
+        if not settings.getbool("CRAWL_HAS_WORKER"):  # live jobs may share the project's queue
             settings.set("SCHEDULER", default_settings.SCHEDULER, FINAL)
             if "redis" in str(settings["DUPEFILTER_CLASS"]).lower():
                 settings.set("DUPEFILTER_CLASS", default_settings.DUPEFILTER_CLASS, FINAL)

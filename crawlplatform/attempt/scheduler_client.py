@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from crawlplatform.client import Client, persist
-from crawlplatform.errors import CrawlError, UnavailableError
+from crawlplatform.errors import CrawlError, ServerError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
     Heartbeat,
@@ -19,32 +19,40 @@ from crawlplatform.protocol import (
     WorkUnits,
 )
 
-PATIENCE_SECONDS = 15
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 15
 
 
-class Link:
-    """Writes outlast any outage. Once one is refused, the attempt has been replaced for good."""
+class SchedulerClient:
+    """Repeats each call through any outage.
+
+    The attempt must stop if the scheduler refuses a call, which means that the attempt was replaced
+    or cancelled. It must also stop if a call keeps failing, because its results cannot be stored.
+    """
 
     def __init__(self, launch: Launch) -> None:
-        self.refused = threading.Event()
-        self.refusal = ""
+        self.stopped = threading.Event()
+        self.stop_reason = ""
         self.before_storing: Callable[[], object] = lambda: None
         """Called before results are sent, so that their pages reach the archive first."""
         self._path = f"{PREFIX}/attempts/{launch.attempt_id}"
-        self._writes = Client(launch.urls, launch.token, timeout=PATIENCE_SECONDS)
-        # A frozen replica must not use up the silence that an attempt is allowed.
-        self._beats = Client(launch.urls, launch.token, timeout=launch.heartbeat_seconds)
+        self._client = Client(launch.urls, launch.token, timeout=TIMEOUT_SECONDS)
+        # A frozen replica must not delay a heartbeat until the attempt counts as lost.
+        self._heartbeats = Client(launch.urls, launch.token, timeout=launch.heartbeat_seconds)
 
-    def beat(self, compose: Callable[[], Heartbeat]) -> HeartbeatReply:
+    def send_heartbeat(self, compose: Callable[[], Heartbeat]) -> HeartbeatReply:
+        """A ServerError here does not stop the attempt. The caller sends the next heartbeat."""
         path = f"{self._path}/heartbeat"
-        return HeartbeatReply.model_validate(
-            self._fenced(lambda: self._beats.call("POST", path, compose()))
+        return self._call(
+            lambda: HeartbeatReply.model_validate(self._heartbeats.call("POST", path, compose())),
+            tolerate=ServerError,
         )
 
     def send_items(self, first: int, lines: Sequence[bytes]) -> None:
         self.before_storing()
-        self._fenced(
-            lambda: self._writes.send(
+        self._call(
+            lambda: self._client.send(
                 "POST",
                 f"{self._path}/items",
                 query={"first": first},
@@ -54,48 +62,53 @@ class Link:
         )
 
     def join_frontier(self) -> int:
-        """The generation to work in. The scheduler starts a new one if Redis has lost the last."""
-        return int(self._fenced(lambda: self._writes.call("POST", f"{self._path}/frontier")))
+        """Return the frontier's generation. The scheduler starts a new one if Redis lost it."""
+        return self._call(lambda: int(self._client.call("POST", f"{self._path}/frontier")))
 
     def send_units(self, units: list[WorkUnit]) -> None:
         self.before_storing()
-        self._fenced(
-            lambda: self._writes.call("POST", f"{self._path}/units", WorkUnits(units=units))
-        )
+        message = WorkUnits(units=units)
+        self._call(lambda: self._client.call("POST", f"{self._path}/units", message))
 
-    def keep_seeds(self, seeds: Seeds) -> None:
-        self._fenced(lambda: self._writes.call("POST", f"{self._path}/seeds", seeds))
+    def store_start_urls(self, seeds: Seeds) -> None:
+        self._call(lambda: self._client.call("POST", f"{self._path}/seeds", seeds))
 
-    def recall_seeds(self, after: str) -> Seeds:
-        return Seeds(**self._fenced(lambda: self._writes.get(f"{self._path}/seeds", after=after)))
+    def stored_start_urls(self, after: str) -> Seeds:
+        path = f"{self._path}/seeds"
+        return self._call(lambda: Seeds.model_validate(self._client.get(path, after=after)))
 
     def exchange_tasks(self, message: TaskExchange) -> TaskReply:
         if message.results:
             self.before_storing()
         path = f"{self._path}/tasks"
-        return TaskReply(**self._fenced(lambda: self._writes.call("POST", path, message)))
+        return self._call(
+            lambda: TaskReply.model_validate(self._client.call("POST", path, message))
+        )
 
     def await_tasks(self) -> bool:
-        """Return as soon as one is queued, or after a second."""
-        return bool(self._fenced(lambda: self._writes.get(f"{self._path}/tasks")))
+        """Return True as soon as a task is queued, or False after a second."""
+        return bool(self._call(lambda: self._client.get(f"{self._path}/tasks")))
 
-    def send_screenshot(self, name: str, picture: bytes) -> str:
-        """Return its link, which is empty if the cluster has no archive."""
-        path = f"{self._path}/screenshots/{name}"
-        reply = self._fenced(
-            lambda: self._writes.send("PUT", path, body=picture, content_type="image/png")
-        )
-        return str(reply.json())
+    def send_screenshot(self, name: str, png: bytes) -> str:
+        """Return the screenshot's link, which is empty if the cluster has no archive."""
+        path, send = f"{self._path}/screenshots/{name}", self._client.send
+        return self._call(lambda: str(send("PUT", path, body=png, content_type="image/png").json()))
 
     def finish(self, report: Report) -> None:
-        self._fenced(lambda: self._writes.call("POST", f"{self._path}/finish", report))
+        self._call(lambda: self._client.call("POST", f"{self._path}/finish", report))
 
-    def _fenced(self, call: Callable[[], object]) -> Any:
+    def _call(self, call: Callable[[], T], tolerate: type[CrawlError] = UnavailableError) -> T:
+        def call_and_parse() -> T:
+            try:
+                return call()
+            except (ValueError, TypeError) as error:  # which include pydantic's and json's errors
+                # The error's own text could quote the reply, which may hold a proxy's password.
+                raise ServerError(f"a reply cannot be read ({type(error).__name__})") from None
+
         try:
-            return persist(call, give_up=self.refused)
-        except UnavailableError:
-            raise
+            return persist(call_and_parse, give_up=self.stopped)
         except CrawlError as error:
-            self.refusal = str(error)
-            self.refused.set()
+            if not isinstance(error, (UnavailableError, tolerate)):
+                self.stop_reason = str(error)
+                self.stopped.set()
             raise

@@ -1,24 +1,23 @@
-"""Sends each request the cheapest way that its domain is known to allow, and moves it up when the
-answer shows that this was not enough."""
+"""Fetches each request with the cheapest method that its domain is known to allow.
 
-import re
+If the response is a block page or needs JavaScript, the request is sent again with the next method.
+"""
+
 from collections import Counter
-from typing import Self
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.httpobj import urlparse_cached
 
 from crawlplatform.cluster.health import proxy_domain_health
-from crawlplatform.engines.block_backoff import Blocks
-from crawlplatform.engines.browser.setup import has_own_browser
-from crawlplatform.engines.learned_methods import Lessons
+from crawlplatform.context import CrawlContext
+from crawlplatform.engines.block_backoff import BlockBackoff
+from crawlplatform.engines.learned_methods import LearnedMethods
+from crawlplatform.engines.selection import EngineSelector
+from crawlplatform.exceptions import RequestLostError
 from crawlplatform.extract.block_detection import Symptom, symptom_of, visible_text
-from crawlplatform.meta import ENGINE, EXPECT, SCREENSHOT_LINK
-from crawlplatform.middlewares.engine import own_engines, wants_screenshot
-from crawlplatform.request_state import Trip, again, resume, trip_of
+from crawlplatform.meta import EXPECT
+from crawlplatform.request_state import RequestState, state_of, try_again
 from crawlplatform.rules.fetch_methods import (
     AUTO,
     BROWSER,
@@ -28,101 +27,78 @@ from crawlplatform.rules.fetch_methods import (
     FetchMethod,
 )
 from crawlplatform.rules.proxy import Tier
-from crawlplatform.throttle.permits import permits_of
-from crawlplatform.throttle.waiting import RequestLostError, lobby_of
 
-NOT_A_PAGE = re.compile(r"\.(csv|gz|json|pdf|txt|xlsx?|xml|zip)$", re.IGNORECASE)
-# A 403 without a block page may be simply true. After so many in a row that no way has mended,
-# a domain's are believed.
-MOST_FUTILE_CLIMBS = 3
-ODD_PAGES = 2  # in a row, that may need more without teaching so of a domain whose others do not
+# A 403 without a block page may be genuine. After this many in a row that escalation did not fix,
+# the domain's 403s go straight to the spider.
+MAX_FUTILE_ESCALATIONS = 3
+# On a domain whose other pages work over HTTP, this many pages in a row may need more than that
+# before the costlier method is learned for the whole domain.
+MAX_EXCEPTIONAL_PAGES = 2
 
 
-class LadderMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._settings = crawler, crawler.settings
-        self._lobby, self._pool = lobby_of(crawler), permits_of(crawler).pool
-        self._lessons, self._blocks = Lessons(self._lobby), Blocks(self._lobby)
-        self._own = {engine.name: cost for engine, cost in own_engines(self._settings).items()}
-        self._engine = self._checked(self._settings.get("CRAWL_ENGINE") or HTTP)
-        self._detecting = self._settings.getbool("CRAWL_DETECT_BLOCKS")
-        self._own_browser = has_own_browser(self._settings)
-        self._futile: Counter[str] = Counter()
-        self._credit: Counter[str] = Counter()
+class Escalation:
+    def __init__(self, context: CrawlContext) -> None:
+        self._context, self._crawler = context, context.crawler
+        self._proxies, self._selector = context.proxies, EngineSelector(self._crawler.settings)
+        self._learned = LearnedMethods(context.backend)
+        self._backoff = BlockBackoff(context.backend)
+        self._detects_blocks = self._crawler.settings.getbool("CRAWL_DETECT_BLOCKS")
+        self._futile_escalations: Counter[str] = Counter()
+        self._exceptions_left: Counter[str] = Counter()
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    async def process_request(self, request: Request) -> None:
-        trip, domain = resume(request), self._domain(request)
-        self._blocks.check(domain)
-        request.meta.pop(SCREENSHOT_LINK, None)  # its parent's
-        if self._own_browser and request.meta.get("playwright") and self._pool.tier_for(request):
+    async def choose_method(self, request: Request) -> None:
+        """Set the fetch method in the request's state, unless an earlier try has decided it."""
+        state, domain = state_of(request), self._context.domain_for(request.url)
+        self._backoff.check(domain)
+        uses_own_browser = self._selector.has_own_browser and request.meta.get("playwright")
+        if uses_own_browser and self._proxies.tier_for(request):
             raise RequestLostError(
                 'the project\'s own browser cannot use the pool; set proxy = "none"'
             )
-        if not (trip.climbed_because or trip.on_trial or trip.pinned):
-            await self._choose(trip, domain, self._ladder(request, domain))
-        if trip.way.engine != HTTP or trip.climbed_because:
-            request.meta["dont_cache"] = True  # which has the answer that was not enough
+        if not (state.escalated_because or state.is_probe or state.keeps_proxy):
+            path = self._path(request, domain)
+            state.method = path.cheapest
+            if len(path.costs) > 1 and (learned := await self._learned.get(domain)):
+                method = path.nearest_to(learned)
+                state.is_probe = method != path.cheapest and await self._learned.claim_probe(domain)
+                state.method = path.cheapest if state.is_probe else method
+        # The HTTP cache may hold the very response that caused the escalation.
+        needs_fresh = state.method.engine != HTTP or state.escalated_because
+        if needs_fresh and not request.meta.get("dont_cache"):
+            request.meta["dont_cache"] = state.bypasses_cache = True
 
-    async def process_response(self, request: Request, response: Response) -> Response | Request:
+    async def check_response(self, request: Request, response: Response) -> Response | Request:
+        """Return the response if it is usable, or else the request's next try."""
         if "cached" in response.flags and not isinstance(response, HtmlResponse):
-            return response  # such as robots.txt, from its middleware
-        trip, domain = trip_of(request), self._domain(request)
+            return response  # such as the shared copy of robots.txt
+        state, domain = state_of(request), self._context.domain_for(request.url)
         symptom = self._diagnose(request, response, domain)
         if symptom is None:
             is_page = isinstance(response, HtmlResponse) and request.callback is not NO_CALLBACK
-            # A short page may have been taken for a shell, and come out of the browser the same.
-            in_vain = trip.shell and visible_text(trip.shell) == visible_text(response.body)
-            if response.status < 300 and not in_vain:
-                await self._note_success(trip, domain, is_page=is_page)
+            # A short page can look as if it needs JavaScript, and come out of the browser the same.
+            before = state.unrendered_body
+            was_needless = before and visible_text(before) == visible_text(response.body)
+            if response.status < 300 and not was_needless:
+                await self._record_success(state, domain, is_page=is_page)
             return response
-        ladder = self._ladder(request, domain)
+        path = self._path(request, domain)
         if symptom in (Symptom.SHELL, Symptom.MISS):
-            trip.shell = response.body if symptom is Symptom.SHELL else b""
-            return self._climb(request, ladder.above_shell(trip.way), symptom) or response
-        return await self._answer_block(request, response, symptom, ladder)
+            state.unrendered_body = response.body if symptom is Symptom.SHELL else b""
+            return self._escalate(request, path.with_javascript(state.method), symptom) or response
+        return await self._handle_block(request, response, symptom, path)
 
-    async def _choose(self, trip: Trip, domain: str, ladder: EscalationPath) -> None:
-        trip.way = ladder.lowest
-        if len(ladder.rungs) > 1 and (lesson := await self._lessons.recall(domain)):
-            way = ladder.nearest_to(lesson)
-            trip.on_trial = way != trip.way and await self._lessons.claim_trial(domain)
-            trip.way = trip.way if trip.on_trial else way
-
-    def _ladder(self, request: Request, domain: str) -> EscalationPath:
-        engine = self._engine_for(request)
-        engines = (HTTP, BROWSER, *self._own) if engine == AUTO else (engine,)
-        costs = COSTS | self._own
-        rungs = {name: costs[name] for name in engines}
-        if self._pool.can_climb(request):
-            rungs[Tier.RESIDENTIAL] = costs[Tier.RESIDENTIAL]
-        allowed = {*self._lobby.commons.rules.ladder_of(domain), *self._own}
+    def _path(self, request: Request, domain: str) -> EscalationPath:
+        engine, custom = self._selector.engine_for(request), self._selector.custom_costs
+        steps = [HTTP, BROWSER, *custom] if engine == AUTO else [engine]
+        if self._proxies.can_escalate(request):
+            steps.append(Tier.RESIDENTIAL)
+        costs = COSTS | custom
+        allowed = {*self._context.config.rules.ladder_of(domain), *custom}
         return EscalationPath(
-            FetchMethod(HTTP if engine == AUTO else engine), rungs, frozenset(allowed & set(rungs))
+            cheapest=FetchMethod(steps[0]),
+            costs={step: costs[step] for step in steps},
+            allowed_after_block=frozenset(allowed.intersection(steps)),
         )
-
-    def _engine_for(self, request: Request) -> str:
-        url = urlparse_cached(request)
-        if request.meta.get("playwright"):
-            return HTTP if self._own_browser else BROWSER
-        if url.scheme not in ("http", "https"):
-            return HTTP
-        if named := request.meta.get(ENGINE):
-            return self._checked(named)
-        if request.callback is NO_CALLBACK or NOT_A_PAGE.search(url.path):
-            return self._engine if self._engine in self._own else HTTP
-        if wants_screenshot(request, self._settings):
-            return BROWSER
-        # A form is not sent a second time only because its answer looks empty.
-        return HTTP if self._engine == AUTO and request.method != "GET" else self._engine
-
-    def _checked(self, engine: str) -> str:
-        if engine not in (names := (AUTO, HTTP, BROWSER, *self._own)):
-            raise ValueError(f"there is no engine {engine!r}; use {', '.join(names)}")
-        return engine
 
     def _diagnose(self, request: Request, response: Response, domain: str) -> Symptom | None:
         expected = request.meta.get(EXPECT) if isinstance(response, TextResponse) else None
@@ -132,63 +108,60 @@ class LadderMiddleware:
         symptom = symptom_of(response.status, body, rendered=BROWSER in response.flags)
         if symptom in (None, Symptom.SHELL):
             return Symptom.MISS if expected and response.status == 200 else symptom
-        futile = symptom is Symptom.REFUSAL and self._futile[domain] >= MOST_FUTILE_CLIMBS
-        return (
-            None if futile or not self._detecting or self._handles(request, response) else symptom
-        )
+        if not self._detects_blocks or self._spider_handles(request, response.status):
+            return None
+        is_futile = self._futile_escalations[domain] >= MAX_FUTILE_ESCALATIONS
+        return None if symptom is Symptom.REFUSAL and is_futile else symptom
 
-    def _handles(self, request: Request, response: Response) -> bool:
-        """Whether the spider has asked to see this status by name."""
-        asked = request.meta.get("handle_httpstatus_list") or (
+    def _spider_handles(self, request: Request, status: int) -> bool:
+        listed = request.meta.get("handle_httpstatus_list") or (
             getattr(self._crawler.spider, "handle_httpstatus_list", ())
         )
-        return response.status in (*asked, *self._settings.getlist("HTTPERROR_ALLOWED_CODES"))
+        return status in (*listed, *self._crawler.settings.getlist("HTTPERROR_ALLOWED_CODES"))
 
-    async def _answer_block(
-        self, request: Request, response: Response, symptom: Symptom, ladder: EscalationPath
+    async def _handle_block(
+        self, request: Request, response: Response, symptom: Symptom, path: EscalationPath
     ) -> Response | Request:
-        trip, domain = trip_of(request), self._domain(request)
-        trip.pinned = False
-        if trip.proxy:
-            mark = proxy_domain_health(trip.proxy, domain, symptom.value)
-            await self._lobby.consult(self._lobby.commons.ledger.health.record, mark)
-            trip.refused_through.append(trip.proxy)
-        following = None
+        state, domain = state_of(request), self._context.domain_for(request.url)
+        state.keeps_proxy = False
+        if state.proxy:
+            blocked = proxy_domain_health(state.proxy, domain, symptom.value)
+            await self._context.backend.record_health(blocked)
+            state.blocked_proxies.append(state.proxy)
+        next_try = None
         if symptom is not Symptom.CAPTCHA and request.method in ("GET", "HEAD"):
-            # Another address first, or one banned proxy would teach that the site needs a browser.
-            rotate = len(trip.refused_through) == 1 and self._pool.can_rotate(request)
-            higher = ladder.above_block(trip.way)
-            following = again(request) if rotate else self._climb(request, higher, symptom)
-        if following or symptom is Symptom.REFUSAL or request.meta.get("dont_obey_robotstxt"):
-            self._futile[domain] += symptom is Symptom.REFUSAL and not following
-            await self._blocks.count(domain, response)
-            return following or response
-        return await self._blocks.back_off(domain, request, response, symptom)
+            # Try another proxy first, or one banned proxy would move the domain to the browser.
+            if len(state.blocked_proxies) == 1 and self._proxies.can_rotate(request):
+                next_try = try_again(request)
+            else:
+                next_try = self._escalate(request, path.after_block(state.method), symptom)
+        if next_try or symptom is Symptom.REFUSAL or request.meta.get("dont_obey_robotstxt"):
+            self._futile_escalations[domain] += symptom is Symptom.REFUSAL and not next_try
+            await self._backoff.count_block(domain, response.status)
+            return next_try or response
+        return await self._backoff.back_off(domain, request, response, symptom)
 
-    def _climb(self, request: Request, way: FetchMethod | None, symptom: Symptom) -> Request | None:
-        if way is None:
+    def _escalate(
+        self, request: Request, method: FetchMethod | None, symptom: Symptom
+    ) -> Request | None:
+        if method is None:
             return None
-        trip = trip_of(request)
-        trip.way, trip.climbed_because, trip.on_trial = way, symptom.value, False
+        state = state_of(request)
+        state.method, state.escalated_because, state.is_probe = method, symptom.value, False
         self._crawler.stats.inc_value(f"crawl/climbs/{symptom.name.lower()}")
-        return again(request)
+        return try_again(request)
 
-    async def _note_success(self, trip: Trip, domain: str, *, is_page: bool) -> None:
-        await self._blocks.let_in(domain)
-        if trip.proxy and trip.proxy_in_doubt:
-            await self._lobby.consult(
-                self._lobby.commons.ledger.health.record, proxy_domain_health(trip.proxy, domain)
-            )
-        if trip.climbed_because or trip.refused_through:
-            del self._futile[domain]
-        if trip.climbed_because:
-            self._credit[domain] -= 1
-            if self._credit[domain] < 0:
-                await self._lessons.learn(domain, trip.way, trip.climbed_because)
-        elif trip.on_trial:
-            await self._lessons.unlearn(domain)
-        elif trip.way == FetchMethod() and is_page:
-            self._credit[domain] = ODD_PAGES
-
-    def _domain(self, request: Request) -> str:
-        return self._lobby.commons.rules.domain_for(request.url)
+    async def _record_success(self, state: RequestState, domain: str, *, is_page: bool) -> None:
+        await self._backoff.record_success(domain)
+        if state.proxy and state.proxy_failed_recently:
+            await self._context.backend.record_health(proxy_domain_health(state.proxy, domain))
+        if state.escalated_because or state.blocked_proxies:
+            del self._futile_escalations[domain]
+        if state.escalated_because:
+            self._exceptions_left[domain] -= 1
+            if self._exceptions_left[domain] < 0:
+                await self._learned.learn(domain, state.method, state.escalated_because)
+        elif state.is_probe:
+            await self._learned.forget(domain)
+        elif state.method == FetchMethod() and is_page:
+            self._exceptions_left[domain] = MAX_EXCEPTIONAL_PAGES

@@ -1,56 +1,53 @@
-"""Which way each domain has turned out to need, as the whole cluster remembers it."""
+"""Remembers, for the whole cluster, which fetch method each domain needs."""
 
 import logging
 import secrets
 import time
 
+from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.rules.fetch_methods import FetchMethod, LearnedMethod, learned_method_key
-from crawlplatform.throttle.waiting import Lobby
 
 logger = logging.getLogger(__name__)
 
 KEEP_SECONDS = 30 * 86400
-TRIAL_EVERY_SECONDS = 3600
-TRUST_COPY_SECONDS = 10
-MOST_COPIES = 10_000
+PROBE_EVERY_SECONDS = 3600
+LOCAL_COPY_SECONDS = 10
+MAX_LOCAL_COPIES = 10_000
 
 
-class Lessons:
-    def __init__(self, lobby: Lobby) -> None:
-        self._consult, self._ledger = lobby.consult, lobby.commons.ledger
+class LearnedMethods:
+    def __init__(self, backend: AsyncBackend) -> None:
+        self._call, self._cache = backend.call, backend.cache
         self._copies: dict[str, tuple[float, LearnedMethod | None]] = {}
 
-    async def recall(self, domain: str) -> LearnedMethod | None:
-        until, lesson = self._copies.get(domain, (0, None))
-        if time.monotonic() >= until:
-            note = await self._consult(self._ledger.cache.get, learned_method_key(domain))
-            self._copy(domain, lesson := LearnedMethod.model_validate_json(note) if note else None)
-        return lesson
+    async def get(self, domain: str) -> LearnedMethod | None:
+        expires, learned = self._copies.get(domain, (0, None))
+        if time.monotonic() >= expires:
+            entry = await self._call(self._cache.get, learned_method_key(domain))
+            learned = LearnedMethod.model_validate_json(entry) if entry else None
+            self._keep_copy(domain, learned)
+        return learned
 
-    async def learn(self, domain: str, way: FetchMethod, reason: str) -> None:
-        lesson = LearnedMethod(engine=way.engine, tier=way.tier, reason=reason)
-        if lesson != self._copies.get(domain, (0, None))[1]:
-            logger.info("%s now goes by %s. The reason: %s.", domain, way, reason)
-            self._copy(domain, lesson)
-            await self.claim_trial(domain)  # so that the first is not due at once
-            note = lesson.model_dump_json().encode()
-            await self._consult(
-                self._ledger.cache.set, learned_method_key(domain), note, KEEP_SECONDS
-            )
+    async def learn(self, domain: str, method: FetchMethod, reason: str) -> None:
+        learned = LearnedMethod(engine=method.engine, tier=method.tier, reason=reason)
+        if learned != self._copies.get(domain, (0, None))[1]:
+            logger.info("%s is now fetched with %s. The reason: %s.", domain, method, reason)
+            self._keep_copy(domain, learned)
+            await self.claim_probe(domain)  # so that the first probe is not due at once
+            entry = learned.model_dump_json().encode()
+            await self._call(self._cache.set, learned_method_key(domain), entry, KEEP_SECONDS)
 
-    async def unlearn(self, domain: str) -> None:
-        logger.info("%s can be fetched the cheap way again.", domain)
-        self._copy(domain, None)
-        await self._consult(self._ledger.cache.set, learned_method_key(domain), b"", 0)
+    async def forget(self, domain: str) -> None:
+        logger.info("%s can be fetched with the cheapest method again.", domain)
+        self._keep_copy(domain, None)
+        await self._call(self._cache.set, learned_method_key(domain), b"", 0)
 
-    async def claim_trial(self, domain: str) -> bool:
-        """True for one request in the cluster, once in a while."""
+    async def claim_probe(self, domain: str) -> bool:
+        """Return True for one request an hour in the cluster, which tries the cheapest method."""
         holder = secrets.token_hex(4)
-        return await self._consult(
-            self._ledger.cache.lock, f"trial:{domain}", holder, TRIAL_EVERY_SECONDS
-        )
+        return await self._call(self._cache.lock, f"trial:{domain}", holder, PROBE_EVERY_SECONDS)
 
-    def _copy(self, domain: str, lesson: LearnedMethod | None) -> None:
-        if len(self._copies) >= MOST_COPIES:
+    def _keep_copy(self, domain: str, learned: LearnedMethod | None) -> None:
+        if len(self._copies) >= MAX_LOCAL_COPIES:
             self._copies.clear()
-        self._copies[domain] = (time.monotonic() + TRUST_COPY_SECONDS, lesson)
+        self._copies[domain] = (time.monotonic() + LOCAL_COPY_SECONDS, learned)

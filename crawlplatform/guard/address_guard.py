@@ -1,111 +1,83 @@
-"""Keeps a public site from steering a crawl to a private address, or to a file.
+"""Stops a public site from steering a crawl to a private address or to a file.
 
-A request is *trusted* if no public site can have had a hand in it: it is one of the spider's first,
-or it was made before any was asked. A private host and port that a trusted request has gone to are
-the crawl's *own*, and stay open to it. With CRAWL_PUBLIC_ONLY nothing is trusted.
+A request is *trusted* if no public site can have influenced it: it is one of the spider's start
+requests, or it was made before any public site was contacted. A private host and port that a
+trusted request has used stay open to the crawl. With CRAWL_PUBLIC_ONLY nothing is trusted.
 """
 
+from collections.abc import Sequence
 from ipaddress import ip_address
-from typing import Self
-from weakref import WeakKeyDictionary
 
-from scrapy import Request, signals
-from scrapy.crawler import Crawler
+from scrapy import Request
 from scrapy.utils.httpobj import urlparse_cached
 
-from crawlplatform.addresses import is_open, literal_address, refusal
-from crawlplatform.cluster.commons import commons_of
+from crawlplatform.addresses import Network, is_open, literal_address, refusal
+from crawlplatform.exceptions import PrivateAddressError, RequestLostError
 from crawlplatform.guard.resolver import addresses_of
 from crawlplatform.ids import short_id
-from crawlplatform.throttle.waiting import RequestLostError
+from crawlplatform.meta import TRUST
 
-# A meta key. It names its URL, since meta is copied to redirects and often to children.
-TRUST = "_crawl_trust"
 PORTS = {"http": 80, "https": 443, "ftp": 21}
 
 
-class PrivateAddressError(RequestLostError):
-    pass
-
-
-class Guard:
-    def __init__(self, crawler: Crawler) -> None:
-        self._networks = commons_of(crawler).allow_networks
-        self._strict = crawler.settings.getbool("CRAWL_PUBLIC_ONLY")
-        self._own: set[tuple[str, int]] = set()
-        self._public: set[str] = set()
-        self._innocent = not self._strict
-        """No site that may be a public one has been asked yet."""
+class AddressGuard:
+    def __init__(self, allow_networks: Sequence[Network] = (), *, public_only: bool) -> None:
+        self._networks, self._public_only = allow_networks, public_only
+        self._trusted_origins: set[tuple[str, int]] = set()
+        self._public_hosts: set[str] = set()
+        self._trusts_all = not public_only
+        """True until a site that may be public has been contacted."""
 
     def trusts(self, request: Request) -> bool:
-        """Decided once, where the request is made: another worker would not know."""
-        label, earlier = short_id(request.url), request.meta.get(TRUST)
-        if not earlier or earlier[0] != label:
-            first = request.meta.get("is_start_request") and not earlier
-            trusted = bool(first or self._innocent or _origin(request) in self._own)
-            earlier = request.meta[TRUST] = [label, trusted]
-        return earlier[1] and not self._strict
+        """The answer is kept in the request's meta, because another worker could not work it out.
 
-    async def check(self, host: str, port: int, *, trusted: bool) -> None:
-        """By DNS, which is all that can be done for a request that goes through a proxy."""
-        if host in self._public or (host, port) in self._own:
-            return
-        found = [host] if literal_address(host) else await addresses_of(host, self._may_connect)
-        if not found and self._strict:
-            raise RequestLostError(f"{host} has no address")
-        if not found:  # a proxy may yet find it
-            self._innocent = False
-            self._public.update(() if trusted else (host,))
-        else:  # whose connections then get only its public addresses, if it has any
-            self.admit(host, port, max(found, key=self._is_open), trusted=trusted)
+        It is kept with the URL's id, because redirects and children inherit the meta.
+        """
+        url_id, stored = short_id(request.url), request.meta.get(TRUST)
+        if not stored or stored[0] != url_id:
+            is_start = request.meta.get("is_start_request") and not stored
+            trusted = is_start or self._trusts_all or _origin(request) in self._trusted_origins
+            stored = request.meta[TRUST] = [url_id, bool(trusted)]
+        return stored[1] and not self._public_only
 
-    def admit(self, host: str, port: int, address: str, *, trusted: bool | None = None) -> None:
-        trusted = self._innocent if trusted is None else trusted
-        if self._is_open(address):
-            self._innocent = False
-            self._public.add(host)
-        elif host not in self._public and (trusted or (host, port) in self._own):
-            self._own.add((host, port))
-        else:
-            raise PrivateAddressError(refusal(host))
-
-    async def check_for_proxy(self, host: str, port: int) -> None:
-        await self.check(host, port, trusted=self._innocent)
-
-    def _may_connect(self, host: str, address: str) -> bool:
-        return host not in self._public or self._is_open(address)
-
-    def _is_open(self, address: str) -> bool:
-        return is_open(ip_address(address), self._networks)
-
-
-_by_crawler: WeakKeyDictionary[Crawler, Guard] = WeakKeyDictionary()
-
-
-def guard_of(crawler: Crawler) -> Guard:
-    if crawler not in _by_crawler:
-        _by_crawler[crawler] = Guard(crawler)
-    return _by_crawler[crawler]
-
-
-class GuardMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        self._guard = guard_of(crawler)
-        crawler.signals.connect(self._scheduled, signals.request_scheduled)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    async def process_request(self, request: Request) -> None:
-        scheme, trusted = urlparse_cached(request).scheme, self._guard.trusts(request)
+    async def check_request(self, request: Request) -> None:
+        scheme, trusted = urlparse_cached(request).scheme, self.trusts(request)
         if scheme in PORTS:
-            await self._guard.check(*_origin(request), trusted=trusted)
+            await self.check_host(*_origin(request), trusted=trusted)
         elif scheme in ("file", "s3") and not trusted:
             raise PrivateAddressError(f"a public site may have led to this {scheme}: URL")
 
-    def _scheduled(self, request: Request) -> None:
-        self._guard.trusts(request)
+    async def check_host(self, host: str, port: int, *, trusted: bool | None = None) -> None:
+        """Check a name in our own DNS. With a proxy we cannot see the address it connects to."""
+        trusted = self._trusts_all if trusted is None else trusted
+        if host in self._public_hosts or (host, port) in self._trusted_origins:
+            return
+        found = [host] if literal_address(host) else await addresses_of(host, self._may_connect)
+        if not found and self._public_only:
+            raise RequestLostError(f"{host} has no address")
+        if not found:  # a proxy may still resolve it
+            self._trusts_all = False
+            self._public_hosts.update(() if trusted else (host,))
+        else:  # if the host has a public address, its connections get only its public ones
+            self.check_address(host, port, max(found, key=self._is_open), trusted=trusted)
+
+    def check_address(
+        self, host: str, port: int, address: str, *, trusted: bool | None = None
+    ) -> None:
+        trusted = self._trusts_all if trusted is None else trusted
+        if self._is_open(address):
+            self._trusts_all = False
+            self._public_hosts.add(host)
+        elif host not in self._public_hosts and (trusted or (host, port) in self._trusted_origins):
+            self._trusted_origins.add((host, port))
+        else:
+            raise PrivateAddressError(refusal(host))
+
+    def _may_connect(self, host: str, address: str) -> bool:
+        return host not in self._public_hosts or self._is_open(address)
+
+    def _is_open(self, address: str) -> bool:
+        return is_open(ip_address(address), self._networks)
 
 
 def _origin(request: Request) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""Looks names up with the reactor's resolver, and sifts the answers that connections get."""
+"""Looks up names with the reactor's resolver, and filters the addresses that connections get."""
 
 import socket
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Keep = Callable[[str, str], bool]
 
 
 @implementer(IResolutionReceiver)
-class Receiver:
+class ResolutionReceiver:
     def __init__(
         self, found: Callable[[Any], object], done: Callable[[], object], began: Any = id
     ) -> None:
@@ -23,8 +23,8 @@ class Receiver:
 
 
 @implementer(IHostnameResolver)
-class Sieve:
-    """A name may resolve differently for the connection than it did for the check."""
+class FilteringResolver:
+    """Guards against DNS rebinding: a name may resolve differently when it is connected to."""
 
     def __init__(self, inner: Any, keep: Keep) -> None:
         self.inner, self._keep = inner, keep
@@ -34,23 +34,25 @@ class Sieve:
             if self._keep(host, address.host):
                 receiver.addressResolved(address)
 
-        sifting = Receiver(found, receiver.resolutionComplete, receiver.resolutionBegan)
-        return self.inner.resolveHostName(sifting, host, *rest, **options)
+        filtering = ResolutionReceiver(found, receiver.resolutionComplete, receiver.resolutionBegan)
+        return self.inner.resolveHostName(filtering, host, *rest, **options)
 
 
 async def addresses_of(host: str, keep: Keep) -> list[str]:
-    """All of them. From now on, a connection gets only those that ``keep`` lets through."""
+    """Return all of a host's addresses. Later connections get only those that ``keep`` accepts."""
     if not is_reactor_installed():
         return await run_in_thread(_ask_system, host)
     from twisted.internet import reactor
 
     running: Any = reactor
-    if not isinstance(running.nameResolver, Sieve):  # only now, since Scrapy installs its own late
-        running.installNameResolver(Sieve(running.nameResolver, keep))
+    if not isinstance(
+        running.nameResolver, FilteringResolver
+    ):  # not sooner: Scrapy installs its own late
+        running.installNameResolver(FilteringResolver(running.nameResolver, keep))
     found: list[Any] = []
     done: Deferred[None] = Deferred()
     running.nameResolver.inner.resolveHostName(
-        Receiver(found.append, lambda: done.callback(None)), host
+        ResolutionReceiver(found.append, lambda: done.callback(None)), host
     )
     await maybe_deferred_to_future(done)
     return [address.host for address in found]

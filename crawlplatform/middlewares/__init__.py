@@ -1,1 +1,1 @@
-"""What stands between a spider and a site."""
+"""Scrapy middlewares. Each is thin, and addon.py gives their order."""

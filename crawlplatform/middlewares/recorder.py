@@ -1,11 +1,11 @@
-"""Archives what the spider gets for each request, and the redirects on the way there.
+"""Archives the response that the spider gets for each request, and the redirects that led to it.
 
-Failed tries, block pages and the empty shell before a rendered page are not what it gets. To tell
-them apart the whole chain of downloader middlewares is wrapped, since none of them sees it all.
+Failed tries, block pages and a page's unrendered HTML are left out. No single middleware can tell
+them apart, so the recorder also wraps the whole chain of downloader middlewares.
 """
 
 import logging
-from typing import Any, Self
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
@@ -14,51 +14,47 @@ from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response, TextResponse
 from scrapy.utils.asyncio import run_in_thread
 
+from crawlplatform import scrapy_internals
 from crawlplatform.archive.identity import Identity
 from crawlplatform.archive.records import Answer, Note
 from crawlplatform.archive.redaction import conceal_headers, conceal_url
-from crawlplatform.attempt.context import context_of
+from crawlplatform.context import Component
+from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.masking import mask_url
-from crawlplatform.meta import ARCHIVE, SCREENSHOT_LINK, TASK
+from crawlplatform.meta import ARCHIVE, SCREENSHOT_LINK
 from crawlplatform.protocol import MB
-from crawlplatform.throttle.domain_slot import Lane
-from crawlplatform.throttle.waiting import ClosedFirstError, RequestLostError
+from crawlplatform.task import task_of
+from crawlplatform.waits import FifoLock
 
 logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 64 * MB
 
 
-class Recorder:
-    """As a middleware it is the one nearest to the site, where a redirect is still a response."""
+class RecorderMiddleware(Component):
+    """The middleware nearest to the site, where a redirect is still a response."""
 
     def __init__(self, crawler: Crawler) -> None:
-        context = context_of(crawler)
-        if context is None or context.archive is None:
+        super().__init__(crawler)
+        if self._context.archive_writer is None:
             raise NotConfigured
-        self._crawler, self._writer = crawler, context.archive
+        self._writer = self._context.archive_writer
         self._inherited: WeakKeyDictionary[Request, Identity] = WeakKeyDictionary()
         self._raw: dict[Request, Response] = {}
-        self._lane = Lane()
-        crawler.signals.connect(self._wrap, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+        self._flush_lock = FifoLock()
+        crawler.signals.connect(self._install_hook, signals.spider_opened)
 
     def process_response(self, request: Request, response: Response) -> Response:
         self._raw[request] = response
         return response
 
-    def _wrap(self) -> None:
-        chain = self._crawler.engine.downloader.middleware
-        self._download = chain.download_async
-        chain.download_async = self._recorded  # type: ignore[method-assign, assignment]
+    def _install_hook(self) -> None:
+        scrapy_internals.hook_downloader_middlewares(self._crawler, self._record)
 
-    async def _recorded(self, fetch: Any, request: Request) -> Response | Request:
+    async def _record(self, original: Any, fetch: Any, request: Request) -> Response | Request:
         identity = self._inherited.pop(request, None) or Identity.of(request)
         try:
-            result = await self._download(fetch, request)
+            result: Response | Request = await original(fetch, request)
         except IgnoreRequest as error:
             if not (request in self._raw or isinstance(error, RequestLostError | ClosedFirstError)):
                 self._keep(request, identity, None, refusal=_printable(str(error)))
@@ -67,12 +63,12 @@ class Recorder:
             raw = self._raw.pop(request, None)
         if isinstance(result, Response):
             self._keep(request, identity, result)
-        elif raw and _hops(result) > _hops(request):
+        elif raw and _redirect_count(result) > _redirect_count(request):
             self._keep(request, identity, raw, redirect=(result.method, conceal_url(result.url)))
             self._inherited[result] = identity.redirected(result)
-        else:  # another try, perhaps by another address
+        else:  # another try, perhaps through another proxy
             self._inherited[result] = identity
-        await self._make_room()
+        await self._flush_if_full()
         return result
 
     def _keep(
@@ -81,28 +77,31 @@ class Recorder:
         url = conceal_url(response.url if response else request.url)
         if not (url.startswith(("http:", "https:")) and request.meta.get(ARCHIVE, True)):
             return
-        turn = getattr(request.meta.get(TASK), "_turn", 0)
+        claim = task.claim_number if (task := task_of(request)) else 0
         note = Note(
-            key=identity.key, variant=identity.variant, run=f"{self._writer.attempt}.{turn}", **more
+            key=identity.key,
+            variant=identity.variant,
+            run=f"{self._writer.attempt}.{claim}",
+            **more,
         )
         if response is None:
             self._writer.add(Answer(url, note))
         elif len(response.body) > MAX_BODY_BYTES:
-            logger.warning("Not archived, being over %dMB: %s", MAX_BODY_BYTES // MB, mask_url(url))
+            logger.warning("Not archived (over %dMB): %s", MAX_BODY_BYTES // MB, mask_url(url))
         else:
             note.flags, note.screenshot = response.flags[:], request.meta.get(SCREENSHOT_LINK)
             note.encoding = response.encoding if isinstance(response, TextResponse) else None
             self._writer.add(Answer(url, note, response.status, _headers(response), response.body))
 
-    async def _make_room(self) -> None:
-        """One at a time, so that an outage of the archive does not take up every thread."""
+    async def _flush_if_full(self) -> None:
+        """Flush from one thread at a time, so that an archive outage does not block them all."""
         if self._writer.is_full:
-            async with self._lane.turn():
+            async with self._flush_lock.hold():
                 if self._writer.is_full:
                     await run_in_thread(self._writer.flush)
 
 
-def _hops(request: Request) -> int:
+def _redirect_count(request: Request) -> int:
     return len(request.meta.get("redirect_urls", ()))
 
 

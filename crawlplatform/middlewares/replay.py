@@ -1,10 +1,9 @@
-"""Answers every request from an archive. The other downloader middlewares are off.
+"""Answers every request from an archive. The other downloader middlewares are turned off.
 
-The archive has what came out of them, and one of a project's own might ask the site itself.
+The archive already holds their output, and one of the project's own might contact the site.
 """
 
 from pathlib import Path
-from typing import Self
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
@@ -21,28 +20,24 @@ from crawlplatform.archive.reader import Reader
 from crawlplatform.archive.records import Answer
 from crawlplatform.archive.redaction import conceal_url
 from crawlplatform.archive.storage import open_storage
-from crawlplatform.attempt.context import context_of
+from crawlplatform.context import Component, CrawlContext
 from crawlplatform.errors import InvalidError, NotFoundError
+from crawlplatform.exceptions import RequestLostError
 from crawlplatform.meta import SCREENSHOT_LINK
 from crawlplatform.protocol import NOT_ARCHIVED
-from crawlplatform.throttle.waiting import RequestLostError
 
 
-class Replay:
+class ReplayMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
         if hasattr(crawler.spider, "setup_redis") and not crawler.settings["CRAWL_HAS_WORKER"]:
             raise InvalidError(
                 "a RedisSpider would take the live start URLs; it can be replayed only from a "
                 "job that has a frontier, and only on a node"
             )
-        self._reader = _reader_for(crawler)
-        self._most_redirects = crawler.settings.getint("REDIRECT_MAX_TIMES")
-        self._stats = crawler.stats
+        self._reader = _reader_for(self._context)
+        self._max_redirects = crawler.settings.getint("REDIRECT_MAX_TIMES")
         self._inherited: WeakKeyDictionary[Request, Identity] = WeakKeyDictionary()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> Response | Request | None:
         if request.url.startswith("data:"):
@@ -65,12 +60,12 @@ class Replay:
                 return await run_in_thread(self._reader.read, place)
         except (*records.DAMAGE, NotFoundError):
             pass
-        self._stats.inc_value("crawl/replay/missing")
+        self._crawler.stats.inc_value("crawl/replay/missing")
         raise RequestLostError(NOT_ARCHIVED)
 
     def _redirect(self, request: Request, status: int, method: str, url: str) -> Request:
         passed = [*request.meta.get("redirect_urls", ()), request.url]
-        if len(passed) > self._most_redirects:
+        if len(passed) > self._max_redirects:
             raise RequestLostError("max redirections reached")
         reasons = [*request.meta.get("redirect_reasons", ()), status]
         trail = {
@@ -84,10 +79,10 @@ class Replay:
         )
 
 
-def _reader_for(crawler: Crawler) -> Reader:
-    folder = crawler.settings["CRAWL_REPLAY"]
-    if (context := context_of(crawler)) and context.launch.archive_url:
-        return Reader(open_storage(context.launch.archive_url), folder, context.pulse.step)
+def _reader_for(context: CrawlContext) -> Reader:
+    folder = context.crawler.settings["CRAWL_REPLAY"]
+    if context.archive_url:
+        return Reader(open_storage(context.archive_url), folder, context.report_progress)
     path = Path(folder).expanduser().resolve()
     if not (path.is_dir() and (reader := Reader(Folder(path.parent), path.name))):
         raise InvalidError(f"CRAWL_REPLAY: {path} has no pages; `crawlctl pull JOB` fetches them")

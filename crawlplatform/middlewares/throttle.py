@@ -1,68 +1,80 @@
-"""Lets a request go to a site only with a permit from the domain's limit.
+"""Sends a request only with a permit from its domain's rate limit, through the permit's proxy.
 
-It comes after all of a project's downloader middlewares, so it counts retries, redirects and
+This comes after all of a project's downloader middlewares. So it counts retries, redirects and
 robots.txt, and does not count what a cache answers.
 """
 
-import time
+from contextlib import suppress
 from functools import partial
-from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.utils.asyncio import sleep
+from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.httpobj import urlparse_cached
+from twisted.internet.defer import CancelledError
 
-from crawlplatform.proxies.pool import ProxyFaultError
-from crawlplatform.request_state import again, trip_of
+from crawlplatform import request_overrides, scrapy_internals
+from crawlplatform.context import Component
+from crawlplatform.exceptions import ClosedFirstError, ProxyFaultError
+from crawlplatform.request_state import state_of, try_again
 from crawlplatform.rules.fetch_methods import BROWSER
-from crawlplatform.throttle.permits import permits_of
+from crawlplatform.throttle import project_limits
+from crawlplatform.waits import on_task_cancelled
+
+POLL_SECONDS = 0.05
 
 
-class Throttle:
+class ThrottleMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        self._permits = permits_of(crawler)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+        super().__init__(crawler)
+        self._permits = self._context.permits
 
     async def process_request(self, request: Request) -> None:
-        # The browser takes a permit for each of a page's requests. data: and file: need none.
-        if urlparse_cached(request).hostname and trip_of(request).way.engine != BROWSER:
-            _, slot = self._crawler.engine.downloader._get_slot(request)
-            room = 1 if slot.delay else slot.concurrency - len(slot.active)
-            await self._permits.take(request, partial(wait_for_slot, self._crawler, request), room)
+        # data: and file: URLs need no permit. The browser gets one for each request of its page.
+        if not urlparse_cached(request).hostname or state_of(request).method.engine == BROWSER:
+            return
+        sent = await self._permits.acquire(
+            request,
+            partial(project_limits.seconds_until_allowed, self._crawler, request),
+            project_limits.allowed_at_once(self._crawler, request),
+        )
+        # Scrapy calls no middleware for asyncio's CancelledError, so the permit would never end.
+        on_task_cancelled(partial(self._abandon, request))
+        if sent.proxy:
+            request_overrides.set_proxy(request, sent.proxy)
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
-        return await self._land(request, response) or response
+        return await self._release(request, response) or response
 
     async def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        if isinstance(exception, ProxyFaultError):  # from the browser
-            return again(request)
-        return await self._land(request, exception)
+        if isinstance(exception, ProxyFaultError):  # raised by the browser
+            return try_again(request)
+        if isinstance(exception, CancelledError):
+            self._abandon(request)
+            return None
+        return await self._release(request, exception)
 
-    async def _land(self, request: Request, result: Response | Exception) -> Request | None:
+    async def _release(self, request: Request, outcome: Response | Exception) -> Request | None:
+        request_overrides.restore(request)
         try:
-            await self._permits.land(request, result)
+            await self._permits.release(request, outcome)
         except ProxyFaultError:
-            return again(request)
+            return try_again(request)
         return None
 
+    def _abandon(self, request: Request) -> None:
+        if request in self._permits.in_flight:
+            scrapy_internals.unqueue_download(self._crawler, request)
+            deferred_from_coro(self._refund_after_transfer(request))
 
-def wait_for_slot(crawler: Crawler, request: Request) -> float:
-    """Keep the project's own delay and concurrency, AutoThrottle's included, before asking.
-
-    Otherwise the request would queue again in Scrapy's slot, where permits age and bunch.
-    """
-    _, slot = crawler.engine.downloader._get_slot(request)
-    slot.jitter = 0
-    if len(slot.active) >= slot.concurrency:
-        return 0.1
-    return max(0, slot.lastseen + slot.delay - time.monotonic())
-
-
-def pass_slot(crawler: Crawler, request: Request) -> None:
-    """For a request that goes out past Scrapy's slot, so that the project's delay still holds."""
-    crawler.engine.downloader._get_slot(request)[1].lastseen = time.monotonic()
+    async def _refund_after_transfer(self, request: Request) -> None:
+        """A cancelled request keeps its permit for as long as the site is still serving it."""
+        await sleep(0)  # its transfer may be just about to start
+        with suppress(ClosedFirstError):
+            while scrapy_internals.is_transferring(self._crawler, request):
+                self._context.waiting.check_open()
+                await sleep(POLL_SECONDS)
+        request_overrides.restore(request)
+        await self._permits.refund(request)

@@ -1,4 +1,4 @@
-"""The ways to fetch a page, from the cheapest up, and what the cluster remembers of them."""
+"""The methods of fetching a page (an engine and a proxy tier), and their order by cost."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from crawlplatform.rules.proxy import Tier
 
 HTTP, BROWSER, AUTO = "http", "browser", "auto"
-# A project's own engines take their places among these.
+# A project's custom engines are ordered among these by their own costs.
 COSTS: dict[str, float] = {HTTP: 0, BROWSER: 100, Tier.RESIDENTIAL.value: 200}
 
 
@@ -15,14 +15,14 @@ COSTS: dict[str, float] = {HTTP: 0, BROWSER: 100, Tier.RESIDENTIAL.value: 200}
 class FetchMethod:
     engine: str = HTTP
     tier: Tier | None = None
-    """None for the job's own."""
+    """None means the job's own tier."""
 
     def __str__(self) -> str:
         return f"{self.engine}, through a {self.tier} proxy" if self.tier else self.engine
 
 
 class LearnedMethod(BaseModel):
-    """The way that a domain has turned out to need."""
+    """The engine and proxy tier that a domain was found to need."""
 
     engine: str
     tier: Tier | None
@@ -35,30 +35,29 @@ def learned_method_key(domain: str) -> str:
 
 @dataclass(frozen=True)
 class EscalationPath:
-    """The rungs that one request may use, each an engine or the higher tier, with their costs."""
+    """The steps that one request may take. Each step is an engine or the residential tier."""
 
-    lowest: FetchMethod
-    rungs: dict[str, float]
-    for_blocks: frozenset[str]
-    """A page that needs JavaScript may go to the browser even where a block may not."""
+    cheapest: FetchMethod
+    costs: dict[str, float]
+    allowed_after_block: frozenset[str]
+    """The domain rule's ``ladder``. A page that needs JavaScript may use the browser regardless."""
 
-    def above_block(self, way: FetchMethod) -> FetchMethod | None:
-        reached = max(self.rungs.get(way.engine, 0), self.rungs.get(way.tier or "", 0))
-        higher = [name for name in self.for_blocks if self.rungs[name] > reached]
+    def after_block(self, method: FetchMethod) -> FetchMethod | None:
+        reached = max(self.costs.get(method.engine, 0), self.costs.get(method.tier or "", 0))
+        higher = [name for name in self.allowed_after_block if self.costs[name] > reached]
         if not higher:
             return None
-        name = min(higher, key=lambda name: (self.rungs[name], name))
-        return (
-            FetchMethod(way.engine, Tier(name))
-            if name in list(Tier)
-            else FetchMethod(name, way.tier)
-        )
+        step = min(higher, key=lambda name: (self.costs[name], name))
+        if step in list(Tier):
+            return FetchMethod(method.engine, Tier(step))
+        return FetchMethod(step, method.tier)
 
-    def above_shell(self, way: FetchMethod) -> FetchMethod | None:
-        if self.rungs.get(way.engine, 0) < self.rungs.get(BROWSER, 0):
-            return FetchMethod(BROWSER, way.tier)
+    def with_javascript(self, method: FetchMethod) -> FetchMethod | None:
+        if self.costs.get(method.engine, 0) < self.costs.get(BROWSER, 0):
+            return FetchMethod(BROWSER, method.tier)
         return None
 
-    def nearest_to(self, lesson: LearnedMethod) -> FetchMethod:
-        engine = lesson.engine if lesson.engine in self.rungs else self.lowest.engine
-        return FetchMethod(engine, lesson.tier if lesson.tier in self.for_blocks else None)
+    def nearest_to(self, learned: LearnedMethod) -> FetchMethod:
+        engine = learned.engine if learned.engine in self.costs else self.cheapest.engine
+        tier = learned.tier if learned.tier in self.allowed_after_block else None
+        return FetchMethod(engine, tier)

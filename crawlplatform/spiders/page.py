@@ -8,7 +8,7 @@ from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
 from crawlplatform.meta import ENGINE
-from crawlplatform.request_state import trip_of
+from crawlplatform.request_state import state_of
 from crawlplatform.spiders.fields import check_extract, extracted_fields
 
 
@@ -35,7 +35,7 @@ class PageSpider(TaskSpider):
 
     def parse(self, response: Response, extracts: list[str]) -> Iterator[dict[str, Any]]:
         assert response.request is not None
-        engine = trip_of(response.request).way.engine
+        engine = state_of(response.request).method.engine
         item = {"url": response.url, "status": response.status, "engine": engine}
         for extract in extracts:
             item |= extracted_fields(extract, response)

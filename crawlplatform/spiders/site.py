@@ -67,7 +67,7 @@ class SiteSpider(TaskSpider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
-        crawler.signals.connect(spider._keep_on_site, signals.request_scheduled)
+        crawler.signals.connect(spider._keep_on_site, signals.request_scheduled)  # noqa: SLF001
         return spider
 
     async def start(self) -> AsyncIterator[Request]:

@@ -1,57 +1,69 @@
-"""Gathers a crawl's dealings with the ledger, so that many share one trip to Redis."""
+"""Combines a crawl's calls to the rate limiter, so that many share one round trip to Redis."""
 
+from contextlib import suppress
 from typing import Any
 
 from scrapy.utils.asyncio import sleep
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
-from crawlplatform.cluster.rate_limiter import Permit, PermitRequest, RequestResult, Wait
-from crawlplatform.throttle.waiting import Lobby
+from crawlplatform.cluster.async_backend import AsyncBackend
+from crawlplatform.cluster.rate_limiter import Permit, PermitRequest, Release, RequestResult, Wait
+from crawlplatform.exceptions import ClosedFirstError
+from crawlplatform.waits import receive
 
 
-class Teller:
-    def __init__(self, lobby: Lobby) -> None:
-        self._lobby, self._ledger = lobby, lobby.commons.ledger
-        self._returns: dict[Deferred[None], tuple[Permit, RequestResult]] = {}
-        self._asks: dict[Deferred[Permit | Wait], PermitRequest] = {}
-        self._is_serving = False
+class LimiterBatcher:
+    def __init__(self, backend: AsyncBackend) -> None:
+        self._backend, self._limiter = backend, backend.limiter
+        self._releases: dict[Deferred[None], Release] = {}
+        self._requests: dict[Deferred[Permit | Wait], PermitRequest] = {}
+        self._is_sending = False
 
-    async def acquire(self, ask: PermitRequest) -> Permit | Wait:
-        if not self._ledger.shared:
-            return self._ledger.limiter.exchange([], [ask])[0]
+    async def acquire(self, request: PermitRequest) -> Permit | Wait:
+        if not self._backend.is_shared:
+            return self._limiter.exchange([], [request])[0]
         answer: Deferred[Permit | Wait] = Deferred()
-        self._asks[answer] = ask
-        self._begin()
-        return await maybe_deferred_to_future(answer)
+        self._requests[answer] = request
+        self._start_sending()
+        return await receive(answer, lambda unused: deferred_from_coro(self._refund_all(unused)))
 
-    async def release(self, permit: Permit, receipt: RequestResult) -> None:
-        if not self._ledger.shared:
-            self._ledger.limiter.exchange([(permit, receipt)], [])
+    async def release(self, permit: Permit, result: RequestResult) -> None:
+        if not self._backend.is_shared:
+            self._limiter.exchange([(permit, result)], [])
             return
         done: Deferred[None] = Deferred()
-        self._returns[done] = (permit, receipt)
-        self._begin()
+        self._releases[done] = (permit, result)
+        self._start_sending()
         await maybe_deferred_to_future(done)
 
-    def _begin(self) -> None:
-        if not self._is_serving:
-            self._is_serving = True
-            deferred_from_coro(self._serve())
+    async def refund(self, permit: Permit) -> None:
+        await self._backend.call(self._limiter.refund, permit)
 
-    async def _serve(self) -> None:
-        while self._returns or self._asks:
-            await sleep(0)  # for the others of this turn of the reactor
-            returns, asks, self._returns, self._asks = self._returns, self._asks, {}, {}
-            waiting: list[Deferred[Any]] = [*returns, *asks]
+    async def _refund_all(self, answer: Permit | Wait) -> None:
+        with suppress(ClosedFirstError):  # closing while Redis is down: the permits will expire
+            for permit in answer.batch() if isinstance(answer, Permit) else ():
+                await self.refund(permit)
+
+    def _start_sending(self) -> None:
+        if not self._is_sending:
+            self._is_sending = True
+            deferred_from_coro(self._send())
+
+    async def _send(self) -> None:
+        while self._releases or self._requests:
+            await sleep(0)  # so that the other calls of this reactor iteration can join
+            releases, self._releases = self._releases, {}
+            requests, self._requests = self._requests, {}
+            callers: list[Deferred[Any]] = [*releases, *requests]
             try:
-                answers = await self._lobby.consult(
-                    self._ledger.limiter.exchange, list(returns.values()), list(asks.values())
+                answers = await self._backend.call(
+                    self._limiter.exchange, list(releases.values()), list(requests.values())
                 )
             except Exception as error:
-                for each in waiting:
-                    each.errback(error)
+                for caller in callers:
+                    caller.errback(error)
             else:
-                for each, answer in zip(waiting, [*[None] * len(returns), *answers], strict=True):
-                    each.callback(answer)
-        self._is_serving = False
+                for caller, answer in zip(callers, [None] * len(releases) + answers, strict=True):
+                    caller.callback(answer)
+        self._is_sending = False

@@ -1,4 +1,8 @@
-"""Takes and returns the permits of all of a crawl's requests, the browser's included."""
+"""Makes each request wait for a permit from its domain's rate limit, the browser's included.
+
+A domain's requests queue on its slot's lock. The holder asks the limiter, and sleeps until it gets
+a permit. If it gets a batch, the next requests leave the queue with the spare permits.
+"""
 
 import secrets
 import sys
@@ -9,16 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.asyncio import create_looping_call
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import DeferredSemaphore
 
+from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.domain_backoff import is_server_failure, next_step, parse_retry_after
 from crawlplatform.cluster.rate_limiter import (
     BATCH_SECONDS,
@@ -29,224 +33,228 @@ from crawlplatform.cluster.rate_limiter import (
     RequestResult,
     Wait,
 )
-from crawlplatform.meta import TASK
-from crawlplatform.proxies.pool import Pool, ProxyFaultError
-from crawlplatform.request_state import trip_of
+from crawlplatform.exceptions import ClosedFirstError, ProxyFaultError, RequestLostError
+from crawlplatform.meta import CRAWL_DELAY
+from crawlplatform.proxies.pool import ProxyPool
+from crawlplatform.request_state import state_of
+from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.rules.proxy import Proxy
-from crawlplatform.throttle.batching import Teller
-from crawlplatform.throttle.domain_slot import GIVE_UP_AFTER, Lane
+from crawlplatform.task import task_of
+from crawlplatform.throttle.batching import LimiterBatcher
+from crawlplatform.throttle.domain_slot import GIVE_UP_SECONDS, DomainSlot
 from crawlplatform.throttle.request_log import log_request
-from crawlplatform.throttle.waiting import RequestLostError, lobby_of
+from crawlplatform.throttle.waiting import WaitingRequests
+from crawlplatform.waits import receive
 
-CRAWL_DELAY = "_crawl_delay"  # a meta key, from robots.txt
-WIDEN_SECONDS = 0.02
-MOST_IN_A_BUNCH = 100
-SPARE_SECONDS = 0.25
-FORGET_LANE_SECONDS = 120
+OTHER_PROXIES_SECONDS = 0.02  # the wait before asking again with another set of proxies
+MAX_BATCH = 100
+SPARE_PERMIT_SECONDS = 0.25
+IDLE_SLOT_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Flight:
+class InFlight:
     permit: Permit
     proxy: Proxy | None
-    arrived: float
-    asked: float
+    queued_at: float
+    asked_at: float
 
 
 class Permits:
-    def __init__(self, crawler: Crawler) -> None:
-        self.pool = Pool(crawler)
-        self.flights: dict[Request, Flight] = {}
-        self._lobby = lobby_of(crawler)
-        self._commons = self._lobby.commons
-        self._teller = Teller(self._lobby)
-        self._lanes: dict[str, Lane] = defaultdict(Lane)
-        # The lobby lets more requests into the downloader than this, so it is kept here.
-        self._places = DeferredSemaphore(
+    def __init__(
+        self,
+        crawler: Crawler,
+        config: CrawlConfig,
+        backend: AsyncBackend,
+        waiting: WaitingRequests,
+        proxies: ProxyPool,
+    ) -> None:
+        self.in_flight: dict[Request, InFlight] = {}
+        self._config, self._backend = config, backend
+        self._waiting, self._proxies = waiting, proxies
+        self._limiter = LimiterBatcher(backend)
+        self._slots: dict[str, DomainSlot] = defaultdict(DomainSlot)
+        # WaitingRequests raises the engine's concurrency, so the real limit is enforced here.
+        self._concurrency = DeferredSemaphore(
             crawler.settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
         )
-        self._logging = crawler.settings.getbool("CRAWL_REQUEST_LOG")
-        self._renewal = create_looping_call(self._keep_house)
-        crawler.signals.connect(self._start_renewing, signals.spider_opened)
-        crawler.signals.connect(self._stop_renewing, signals.spider_closed)
+        self._is_logging = crawler.settings.getbool("CRAWL_REQUEST_LOG")
+        self._maintenance = create_looping_call(self._maintain)
+        crawler.signals.connect(self._start_maintenance, signals.spider_opened)
+        crawler.signals.connect(self._stop_maintenance, signals.spider_closed)
 
-    async def take(self, request: Request, own_wait: Callable[[], float], room: int = 1) -> Flight:
-        """``own_wait`` is asked before each try, for more seconds to wait. It may also raise.
+    async def acquire(
+        self, request: Request, extra_wait: Callable[[], float], max_batch: int = 1
+    ) -> InFlight:
+        """Return when the request may be sent. The caller must then ``release`` or ``refund``.
 
-        ``room`` is how many of the domain's requests the caller would let go at once.
+        ``extra_wait`` is called before each try. It returns more seconds to wait, or raises.
+        ``max_batch`` is how many of the domain's requests the caller could send at once.
         """
-        domain, arrived = self._commons.rules.domain_for(request.url), time.monotonic()
-        lane = self._lanes[domain]
-        boarded = False
-        with self._lobby.waiting_for(domain):
-            while not boarded:
-                async with lane.turn() as leads:
-                    if leads:
-                        while wait := await self._try(request, domain, arrived, own_wait(), room):
-                            await self._sit_out(wait, domain)
-                        lane.let_along(len(lane.spare))
-                    boarded = leads or (
-                        not own_wait() and self._board_spare(request, domain, arrived)
-                    )
-        lane.lacks_proxy = False
-        return self.flights[request]
+        domain, queued_at = self._config.rules.domain_for(request.url), time.monotonic()
+        slot = self._slots[domain]
+        has_permit = False
+        with self._waiting.waiting_for(domain):
+            while not has_permit:
+                async with slot.lock.hold() as is_holder:
+                    if not is_holder:
+                        has_permit = not extra_wait() and self._use_spare(request, slot, queued_at)
+                        continue
+                    while wait := await self._try(
+                        request, domain, queued_at, extra_wait(), max_batch
+                    ):
+                        await self._sleep(wait, domain)
+                    slot.lock.dismiss(len(slot.spare_permits))
+                    has_permit = True
+        slot.lacks_proxy = False
+        return self.in_flight[request]
 
-    def lacks_proxy(self, url: str) -> bool:
-        return self._lanes[self._commons.rules.domain_for(url)].lacks_proxy
-
-    async def land(self, request: Request, result: Response | Exception) -> None:
-        """Raises ProxyFaultError for a result that counts against neither site nor request."""
-        if (flight := self.flights.get(request)) is None:
+    async def release(self, request: Request, outcome: Response | Exception) -> None:
+        """Report a request's outcome. Raise ProxyFaultError if the proxy was to blame for it."""
+        if (sent := self.in_flight.get(request)) is None:
             return
         now = time.monotonic()
         try:
-            with suppress(IgnoreRequest):  # closing with Redis away
-                if flight.proxy:
-                    await self.pool.judge(request, flight.proxy, result)
+            with suppress(ClosedFirstError):  # closing while Redis is down
+                if sent.proxy:
+                    await self._proxies.record_outcome(request, sent.proxy, outcome)
         except ProxyFaultError:
             await self.refund(request)
             raise
-        lane = self._lanes[flight.permit.domain]
-        status = result.status if isinstance(result, Response) else None
-        receipt = RequestResult(
+        slot = self._slots[sent.permit.domain]
+        status = outcome.status if isinstance(outcome, Response) else None
+        result = RequestResult(
             status,
-            next_step(flight.permit.backoff, status, _retry_after(result)),
-            latency=now - flight.asked,
-            waited=max(0.0, flight.asked - flight.arrived),
-            arrival_delay=lane.held_up(now - flight.asked),
+            next_step(sent.permit.backoff, status, _retry_after(outcome)),
+            latency=now - sent.asked_at,
+            waited=max(0.0, sent.asked_at - sent.queued_at),
+            arrival_delay=slot.estimate_arrival_delay(now - sent.asked_at),
         )
-        lane.note(trouble=is_server_failure(status), now=now)
-        if self._logging:
-            log_request(request, result, flight.permit.domain, receipt, flight.proxy)
-        await self._end(request, partial(self._teller.release, receipt=receipt))
+        slot.record_result(failed=is_server_failure(status), now=now)
+        if self._is_logging:
+            log_request(request, outcome, sent.permit.domain, result, sent.proxy)
+        await self._end(request, partial(self._limiter.release, result=result))
 
     async def refund(self, request: Request) -> None:
-        await self._end(request, self._refund)
+        """Give back the permit of a request whose outcome says nothing about the site."""
+        await self._end(request, self._limiter.refund)
 
-    async def _sit_out(self, wait: Wait, domain: str) -> None:
-        lane = self._lanes[domain]
-        self._lobby.reasons[domain], lane.lacks_proxy = wait.paused_because, wait.proxies_down
-        if wait.paused_because and lane.hopeless:
-            raise RequestLostError(f"{domain} has failed for over {GIVE_UP_AFTER / 60:g} minutes")
-        await lane.nap(wait.seconds)
-
-    async def _refund(self, permit: Permit) -> None:
-        await self._lobby.consult(self._commons.ledger.limiter.refund, permit)
-
-    async def _end(self, request: Request, give_back: Callable[[Permit], Awaitable[None]]) -> None:
-        if flight := self.flights.pop(request, None):
-            with suppress(IgnoreRequest):  # closing with Redis away: the permit will expire
-                await give_back(flight.permit)
-            self._places.release()
-            self._lanes[flight.permit.domain].wake()
+    def lacks_proxy(self, url: str) -> bool:
+        return self._slots[self._config.rules.domain_for(url)].lacks_proxy
 
     async def _try(
-        self, request: Request, domain: str, arrived: float, own: float, room: int
+        self, request: Request, domain: str, queued_at: float, extra_wait: float, max_batch: int
     ) -> Wait | None:
-        self._lobby.leave_if_closing()
-        if getattr(request.meta.get(TASK), "_withdrawn", False):
+        """Try once for a permit. Return None on success, or else how long to wait."""
+        self._waiting.check_open()
+        if (task := task_of(request)) and task.is_cancelled:
             raise IgnoreRequest("its task was cancelled")
-        limit = self._commons.rules.limit_of(domain)
+        limit, slot = self._config.rules.limit_of(domain), self._slots[domain]
         if limit.paused:
             return Wait(MAX_WAIT, "an operator has paused it")
-        if own:
-            return Wait(min(own, MAX_WAIT))
-        if request in self.flights:  # a spider may yield one object again and again
+        if extra_wait:
+            return Wait(min(extra_wait, MAX_WAIT))
+        if request in self.in_flight:  # a spider may send one Request object many times
             return Wait(MAX_WAIT)
-        if self._board_spare(request, domain, arrived):
+        if self._use_spare(request, slot, queued_at):
             return None
-        tier, lane = self.pool.tier_for(request), self._lanes[domain]
-        offered = {proxy.id: proxy for proxy in self.pool.offer(request, tier)} if tier else {}
+        tier = self._proxies.tier_for(request)
+        offered = {each.id: each for each in self._proxies.offer(request, tier)} if tier else {}
         if tier and not offered:
-            return Wait(MAX_WAIT, self.pool.explain(tier), proxies_down=True)
+            return Wait(MAX_WAIT, self._proxies.explain(tier), proxies_down=True)
         interval = max(limit.interval, request.meta.get(CRAWL_DELAY, 0))
-        if (early := lane.too_soon(interval, time.monotonic())) > BATCH_SECONDS:
+        if (early := slot.seconds_to_next_permit(interval, time.monotonic())) > BATCH_SECONDS:
             return Wait(min(early, MAX_WAIT))
-        caps = tuple((id_, proxy.interval) for id_, proxy in offered.items())
-        most = min(room, 1 + lane.waiting, self._places.tokens, MOST_IN_A_BUNCH)
-        count = 1 if caps else max(1, most)
-        job, id_ = self._commons.job, secrets.token_hex(8)
-        ask = PermitRequest(domain, job, id_, interval, limit.concurrency, caps, count)
-        wait = await self._ask(request, ask, offered, arrived)
+        batch = min(max_batch, 1 + slot.lock.waiting, self._concurrency.tokens, MAX_BATCH)
+        wanted = PermitRequest(
+            domain,
+            self._config.job,
+            secrets.token_hex(8),
+            interval,
+            limit.concurrency,
+            proxies=tuple((id_, proxy.interval) for id_, proxy in offered.items()),
+            count=1 if offered else max(1, batch),
+        )
+        wait = await self._ask_limiter(request, wanted, offered, queued_at)
         if wait and wait.proxies_down and tier:
-            seconds = WIDEN_SECONDS if self.pool.widen(request, tier) else wait.seconds
-            return Wait(seconds, self.pool.explain(tier), proxies_down=True)
+            has_others = self._proxies.widen_offer(request, tier)
+            seconds = OTHER_PROXIES_SECONDS if has_others else wait.seconds
+            return Wait(seconds, self._proxies.explain(tier), proxies_down=True)
         return wait
 
-    def _board_spare(self, request: Request, domain: str, arrived: float) -> bool:
-        lane = self._lanes[domain]
-        fresh = lane.spare and time.monotonic() - lane.asked_at < SPARE_SECONDS
-        is_plain = fresh and not (request.meta.get(CRAWL_DELAY) or self.pool.tier_for(request))
-        if not (is_plain and self._places.tokens) or request in self.flights:
+    def _use_spare(self, request: Request, slot: DomainSlot, queued_at: float) -> bool:
+        if not slot.spare_permits or time.monotonic() - slot.asked_at >= SPARE_PERMIT_SECONDS:
             return False
-        self._places.acquire()
-        self.flights[request] = Flight(lane.spare.pop(), None, arrived, lane.asked_at)
+        needs_own_permit = request.meta.get(CRAWL_DELAY) or self._proxies.tier_for(request)
+        if needs_own_permit or not self._concurrency.tokens or request in self.in_flight:
+            return False
+        self._concurrency.acquire()
+        self.in_flight[request] = InFlight(slot.spare_permits.pop(), None, queued_at, slot.asked_at)
         return True
 
-    async def _ask(
-        self, request: Request, ask: PermitRequest, offered: dict[str, Proxy], arrived: float
+    async def _ask_limiter(
+        self, request: Request, wanted: PermitRequest, offered: dict[str, Proxy], queued_at: float
     ) -> Wait | None:
-        await maybe_deferred_to_future(self._places.acquire())
+        await receive(self._concurrency.acquire(), DeferredSemaphore.release)
         try:
-            self._lobby.leave_if_closing()
-            lane = self._lanes[ask.domain]
-            answer = await self._next_permit(lane, ask)
-            if isinstance(answer, Wait):
+            self._waiting.check_open()
+            slot = self._slots[wanted.domain]
+            while slot.spare_permits:  # they are too old, or do not suit this request
+                await self._limiter.refund(slot.spare_permits.pop())
+            slot.asked_at = time.monotonic()
+            if isinstance(answer := await self._limiter.acquire(wanted), Wait):
                 return answer
-            proxy = self.pool.adopt(request, offered[answer.proxy]) if offered else None
-            trip_of(request).proxy_in_doubt = answer.proxy_failed_recently
-            self.flights[request] = Flight(answer, proxy, arrived, lane.asked_at)
+            slot.spare_permits = answer.batch()[1:]
+            slot.expect_next_permit(wanted.interval, time.monotonic() + answer.next_in)
+            proxy = self._proxies.assign(request, offered[answer.proxy]) if offered else None
+            state_of(request).proxy_failed_recently = answer.proxy_failed_recently
+            self.in_flight[request] = InFlight(answer, proxy, queued_at, slot.asked_at)
             return None
         finally:
-            if request not in self.flights:
-                self._places.release()
+            if request not in self.in_flight:
+                self._concurrency.release()
 
-    async def _next_permit(self, lane: Lane, ask: PermitRequest) -> Permit | Wait:
-        while lane.spare:  # too old, or of no use to this request
-            await self._refund(lane.spare.pop())
-        lane.asked_at = time.monotonic()
-        if isinstance(answer := await self._teller.acquire(ask), Permit):
-            lane.spare = answer.batch()[1:]
-            lane.expect(ask.interval, time.monotonic() + answer.next_in)
-        return answer
+    async def _sleep(self, wait: Wait, domain: str) -> None:
+        slot = self._slots[domain]
+        self._waiting.reasons[domain], slot.lacks_proxy = wait.paused_because, wait.proxies_down
+        if wait.paused_because and slot.is_dead:
+            raise RequestLostError(f"{domain} has failed for over {GIVE_UP_SECONDS / 60:g} minutes")
+        await slot.wakeup.sleep(wait.seconds)
 
-    def _start_renewing(self) -> None:
-        self._renewal.start(PERMIT_SECONDS / 4, now=False)
+    async def _end(self, request: Request, give_back: Callable[[Permit], Awaitable[None]]) -> None:
+        if sent := self.in_flight.pop(request, None):
+            try:
+                with suppress(ClosedFirstError):  # closing while Redis is down: the permit expires
+                    await give_back(sent.permit)
+            finally:
+                self._concurrency.release()
+                self._slots[sent.permit.domain].wakeup.wake()
 
-    def _stop_renewing(self) -> None:
-        if self._renewal.running:
-            self._renewal.stop()
+    def _start_maintenance(self) -> None:
+        self._maintenance.start(PERMIT_SECONDS / 4, now=False)
 
-    def _keep_house(self) -> None:
+    def _stop_maintenance(self) -> None:
+        if self._maintenance.running:
+            self._maintenance.stop()
+
+    def _maintain(self) -> None:
+        """Renew the permits in flight, and drop idle slots, of which a broad crawl has many."""
         deferred_from_coro(self._renew())
-        self._forget_idle_lanes()
-
-    def _forget_idle_lanes(self) -> None:
-        """A broad crawl has any number."""
-        flying = {flight.permit.domain for flight in self.flights.values()}
-        long_ago = time.monotonic() - FORGET_LANE_SECONDS
-        for domain, lane in list(self._lanes.items()):
-            if lane.is_idle and lane.asked_at < long_ago and domain not in flying:
-                del self._lanes[domain]
+        busy = {sent.permit.domain for sent in self.in_flight.values()}
+        long_ago = time.monotonic() - IDLE_SLOT_SECONDS
+        for domain, slot in list(self._slots.items()):
+            if slot.is_idle and slot.asked_at < long_ago and domain not in busy:
+                del self._slots[domain]
 
     async def _renew(self) -> None:
-        if self.flights and not self._lobby.outage:
-            with suppress(IgnoreRequest):
-                permits = [flight.permit for flight in self.flights.values()]
-                await self._lobby.consult(self._commons.ledger.limiter.renew, permits)
+        if self.in_flight and not self._backend.outage:
+            with suppress(ClosedFirstError):
+                permits = [sent.permit for sent in self.in_flight.values()]
+                await self._backend.call(self._backend.limiter.renew, permits)
 
 
-def _retry_after(result: Response | Exception) -> float | None:
-    if not isinstance(result, Response) or not (value := result.headers.get("Retry-After")):
+def _retry_after(outcome: Response | Exception) -> float | None:
+    if not isinstance(outcome, Response) or not (value := outcome.headers.get("Retry-After")):
         return None
-    date = (result.headers.get("Date") or b"").decode("latin-1")
+    date = (outcome.headers.get("Date") or b"").decode("latin-1")
     return parse_retry_after(value.decode("latin-1"), date=date, now=datetime.now(UTC))
-
-
-_by_crawler: WeakKeyDictionary[Crawler, Permits] = WeakKeyDictionary()
-
-
-def permits_of(crawler: Crawler) -> Permits:
-    if crawler not in _by_crawler:
-        _by_crawler[crawler] = Permits(crawler)
-    return _by_crawler[crawler]

@@ -1,4 +1,4 @@
-"""One line of JSON for each request that goes to a site, when CRAWL_REQUEST_LOG is on."""
+"""Logs one line of JSON for each request that is sent to a site, if CRAWL_REQUEST_LOG is on."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from scrapy.http import Response
 
 from crawlplatform.cluster.rate_limiter import RequestResult
 from crawlplatform.masking import mask_url
-from crawlplatform.request_state import trip_of
+from crawlplatform.request_state import state_of
 from crawlplatform.rules.proxy import Proxy
 
 logger = logging.getLogger("crawlplatform.requests")
@@ -17,9 +17,9 @@ logger.setLevel(logging.INFO)
 
 def log_request(
     request: Request,
-    result: Response | Exception,
+    outcome: Response | Exception,
     domain: str,
-    receipt: RequestResult,
+    result: RequestResult,
     proxy: Proxy | None,
 ) -> None:
     """Headers, bodies and the text of errors are left out, because any may hold a secret."""
@@ -27,13 +27,13 @@ def log_request(
         "method": request.method,
         "url": mask_url(request.url),
         "domain": domain,
-        "engine": trip_of(request).way.engine,
+        "engine": state_of(request).method.engine,
         "proxy": proxy.id if proxy else None,
-        "status": receipt.status,
-        "error": None if isinstance(result, Response) else type(result).__name__,
-        "bytes": len(result.body) if isinstance(result, Response) else 0,
-        "latency": round(receipt.latency, 3),
-        "waited": round(receipt.waited, 3),
+        "status": result.status,
+        "error": None if isinstance(outcome, Response) else type(outcome).__name__,
+        "bytes": len(outcome.body) if isinstance(outcome, Response) else 0,
+        "latency": round(result.latency, 3),
+        "waited": round(result.waited, 3),
         "retry": request.meta.get("retry_times", 0),
     }
     logger.info("%s", json.dumps(line))

@@ -1,22 +1,26 @@
-"""One leased request, and all that comes of it."""
+"""A leased request with its outcome, its items and the requests that it yielded."""
 
 import secrets
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from scrapy import Request
+from scrapy.settings import BaseSettings
+
 from crawlplatform.cluster.frontier import FrontierEntry, RequestLease
 from crawlplatform.ids import short_id
+from crawlplatform.meta import BUDGET
 from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MAX_CRASHES, Outcome, WorkUnit
 
 
 @dataclass(eq=False)
-class Work:
+class LeasedRequest:
     lease: RequestLease
     unit: str = ""
-    """What its items are stored under. It is known once the last redirect has been followed."""
+    """The id under which the items are stored. It is known after the last redirect."""
     domain: str = ""
-    """Where its request is going now, which a redirect changes."""
+    """The domain that the request is going to now. A redirect changes it."""
     is_repeat: bool = False
     url: str = ""
     outcome: Outcome = Outcome.UNCOUNTED
@@ -31,16 +35,16 @@ class Work:
 
     @property
     def is_suspect(self) -> bool:
-        """One more death and it is given up, so it should be alone in its worker."""
+        """Whether one more crash would drop the request. If so, a worker runs it by itself."""
         return self.lease.deaths >= MAX_CRASHES - 1
 
-    def note(self, outcome: Outcome, cause: str = "") -> None:
-        """The first thing to go wrong is the one that counts."""
+    def record(self, outcome: Outcome, cause: str = "") -> None:
+        """Set the outcome, unless a failure was recorded before."""
         if not self.outcome.is_failure:
             self.outcome, self.cause = outcome, cause
 
     def id_for_repeat(self, fingerprint: bytes) -> str:
-        """For a child with dont_filter: new each time, yet the same if this work is done again."""
+        """Return a new id for a ``dont_filter`` child. A rerun of the parent gives the same ids."""
         self._repeats[fingerprint] += 1
         return short_id(fingerprint, self.unit, self._repeats[fingerprint])
 
@@ -49,7 +53,7 @@ class Work:
         return children
 
     def take_units(self) -> list[WorkUnit]:
-        """The items so far, in as many parts as it takes."""
+        """Remove the items so far, and return them in parts that fit the protocol's limits."""
         parts, self.items = list(_parts(self.items)), []
         units = []
         for part in parts:
@@ -68,8 +72,15 @@ class Work:
         return units
 
 
+def budget_of(request: Request, settings: BaseSettings) -> tuple[str, int]:
+    """Return the name and size of the request's budget. A URL may be requested once in each."""
+    maximum = settings.getint("CRAWL_MAX_PAGES")
+    name, own = request.meta.get(BUDGET) or ("CRAWL_MAX_PAGES" if maximum else "", maximum)
+    return name, min(own, maximum or own)
+
+
 def in_batches(units: list[WorkUnit]) -> Iterator[list[WorkUnit]]:
-    """Each small enough for one call."""
+    """Split work units into batches that each fit in one call to the scheduler."""
     batch: list[WorkUnit] = []
     size = 0
     for unit in units:
@@ -84,7 +95,7 @@ def in_batches(units: list[WorkUnit]) -> Iterator[list[WorkUnit]]:
 
 
 def _parts(lines: list[bytes]) -> Iterator[list[bytes]]:
-    """At least one, even if it is empty."""
+    """Split items into parts. There is always one part, even if it is empty."""
     batch: list[bytes] = []
     size = 0
     for line in lines:

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from scrapy import Spider
+from scrapy.core.spidermw import SpiderMiddlewareManager
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 
@@ -28,14 +29,19 @@ class OldOnNew(Both):
         return ["override"]
 
 
+def first_start_output(cls):
+    async def run():
+        return await anext(await SpiderMiddlewareManager.from_crawler(crawler).process_start())
+
+    crawler = Crawler(cls, {"SPIDER_MIDDLEWARES_BASE": {}})
+    crawler.spider = cls()
+    Addon(crawler).update_settings(crawler.settings)
+    return asyncio.run(run())
+
+
 @pytest.mark.parametrize(("cls", "first"), [(Old, "old"), (Both, "new"), (OldOnNew, "override")])
 def test_start_requests_is_used_unless_start_is_as_recent(cls, first):
-    crawler = Crawler(cls)
-    crawler.spider = cls()
-
-    Addon(crawler).update_settings(crawler.settings)
-
-    assert asyncio.run(anext(crawler.spider.start())) == first
+    assert first_start_output(cls) == first
 
 
 def test_start_requests_may_call_the_one_that_scrapy_used_to_have():
@@ -46,12 +52,8 @@ def test_start_requests_may_call_the_one_that_scrapy_used_to_have():
         def start_requests(self):
             return (request.replace(priority=7) for request in super().start_requests())
 
-    crawler = Crawler(Extends)
-    crawler.spider = Extends()
+    request = first_start_output(Extends)
 
-    Addon(crawler).update_settings(crawler.settings)
-
-    request = asyncio.run(anext(crawler.spider.start()))
     assert (request.url, request.priority) == ("https://example.com/", 7)
 
 

@@ -12,12 +12,13 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 
+from crawlplatform import scrapy_internals
 from crawlplatform.engines.browser.executable import system_chromium
 from crawlplatform.engines.browser.local_proxy import Gate
 from crawlplatform.engines.browser.setup import NO_BROWSER, BrowserCrashError
 from crawlplatform.engines.browser.subprocesses import allow_subprocesses
 from crawlplatform.errors import describe
-from crawlplatform.throttle.waiting import RequestLostError
+from crawlplatform.exceptions import RequestLostError
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ class Chromium:
             options.setdefault("ignore_default_args", ["--disable-popup-blocking"])
             config.startup_context_kwargs, config.navigation_timeout_ms = {}, 0
             config.max_pages_per_context = 1000
-            vars(self._handler).pop("context_semaphore", None)
+            scrapy_internals.lift_playwright_context_limit(self._handler)
         else:
             contexts = config.startup_context_kwargs.items()
             config.startup_context_kwargs = {name: self.guarded(each) for name, each in contexts}
@@ -108,9 +109,9 @@ class Chromium:
         before = set(psutil.Process().children())
         try:
             async with asyncio.timeout(START_SECONDS):
-                await self._handler._launch()
+                await scrapy_internals.start_playwright_driver(self._handler)
                 self._require_executable()
-                await self._handler._maybe_launch_browser()
+                await scrapy_internals.start_playwright_browser(self._handler)
                 self._session = await self._handler.browser.new_browser_cdp_session()
         except Exception as error:
             self.death = f"it could not start ({describe(error)[:300]})"

@@ -7,7 +7,7 @@ the meta key ``playwright``, and all of scrapy-playwright's options mean what th
 import asyncio
 import logging
 import time
-from typing import Any, Self
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from playwright.async_api import Page
@@ -18,22 +18,19 @@ from scrapy.http import Response
 from scrapy.utils.misc import load_object
 from scrapy_playwright.page import PageMethod
 
+from crawlplatform.context import Component
 from crawlplatform.engines.browser import documents, identity, rendering
 from crawlplatform.engines.browser.assets import Assets
 from crawlplatform.engines.browser.chromium import Chromium
 from crawlplatform.engines.browser.contexts import Contexts
 from crawlplatform.engines.browser.local_proxy import Gate, Route
 from crawlplatform.engines.browser.page_session import Visit
-from crawlplatform.engines.browser.setup import BrowserError
+from crawlplatform.engines.browser.setup import BrowserError, wants_screenshot
 from crawlplatform.engines.browser.tabs import Tabs
-from crawlplatform.guard.address_guard import guard_of
+from crawlplatform.exceptions import ProxyFaultError
 from crawlplatform.ids import short_id
 from crawlplatform.meta import SCREENSHOT_LINK
-from crawlplatform.middlewares.engine import wants_screenshot
-from crawlplatform.proxies.pool import ProxyFaultError
-from crawlplatform.request_state import trip_of
-from crawlplatform.throttle.permits import permits_of
-from crawlplatform.throttle.waiting import lobby_of
+from crawlplatform.request_state import state_of
 
 logger = logging.getLogger(__name__)
 
@@ -41,36 +38,38 @@ POLL_SECONDS = 0.1
 INIT_CALLBACK = "playwright_page_init_callback"
 
 
-class Browser:
+class Browser(Component):
     name = "browser"
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-        self._lobby, self._pool = lobby_of(crawler), permits_of(crawler).pool
-        self._gate, self._assets, self._tabs = Gate(guard_of(crawler)), Assets(), Tabs(crawler)
+        super().__init__(crawler)
+        self._gate, self._assets = Gate(self._context.guard), Assets()
+        self._tabs = Tabs(self._context)
         self._running: dict[bool, tuple[Chromium, Contexts]] = {}
         self._starting = asyncio.Lock()
         self._missing: IgnoreRequest | None = None
         self._kept: WeakKeyDictionary[Page, Visit] = WeakKeyDictionary()
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     async def fetch(self, request: Request) -> Response:
-        managed, trip = not request.meta.get("playwright"), trip_of(request)
-        domain = self._lobby.commons.rules.domain_for(request.url)
+        managed, state = not request.meta.get("playwright"), state_of(request)
+        domain = self._context.domain_for(request.url)
         async with self._tabs.open(domain) as tab:
             chromium, contexts = await self._chromium(managed=managed)
             if not managed:
-                trip.context = "playwright"
+                state.browser_context = "playwright"
                 visit = tab.visit = self._visit(request, chromium.route, managed=False)
                 return await self._run(visit, chromium, self._as_project_asks(visit, chromium))
             visitor = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
             # One that needs another proxy gets another context, so as not to move its neighbours.
-            key = (domain, visitor, trip.way.tier, *trip.refused_through, *trip.failed_through)
+            key = (
+                domain,
+                visitor,
+                state.method.tier,
+                *state.blocked_proxies,
+                *state.failed_proxies,
+            )
             async with contexts.use(key) as context:
-                trip.context = context.name
+                state.browser_context = context.name
                 visit = tab.visit = self._visit(request, context.route, managed=True)
                 return await self._run(
                     visit, chromium, self._as_managed(visit, context.name, context.route)
@@ -89,7 +88,7 @@ class Browser:
                 await self._running.pop(managed)[1].clear()
             if managed not in self._running:
                 chromium = Chromium(self._crawler, self._gate, managed=managed)
-                contexts = Contexts(chromium, self._gate, self._pool.forget_context)
+                contexts = Contexts(chromium, self._gate, self._context.proxies.end_session)
                 self._running[managed] = (chromium, contexts)
             try:
                 await self._running[managed][0].ready()
@@ -99,7 +98,7 @@ class Browser:
             return self._running[managed]
 
     def _visit(self, request: Request, route: Route, *, managed: bool) -> Visit:
-        return Visit(self._crawler, request, route, self._assets, managed=managed)
+        return Visit(self._context, request, route, self._assets, managed=managed)
 
     def _as_managed(self, visit: Visit, context: str, route: Route) -> Request:
         async def finish(page: Page) -> None:
@@ -203,7 +202,7 @@ class Browser:
 
     async def _photograph(self, page: Page, request: Request) -> None:
         name = short_id(self._crawler.request_fingerprinter.fingerprint(request))
-        picture, keep = await rendering.photograph(page), self._lobby.commons.keep_screenshot
+        picture, keep = await rendering.photograph(page), self._context.save_screenshot
         if link := await asyncio.to_thread(keep, name, picture):
             request.meta[SCREENSHOT_LINK] = link
         else:

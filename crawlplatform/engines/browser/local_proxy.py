@@ -13,10 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from crawlplatform.guard.address_guard import Guard
-from crawlplatform.proxies.pool import NoUpstreamError
+from crawlplatform.exceptions import ProxyUnreachableError, RequestLostError
+from crawlplatform.guard.address_guard import AddressGuard
 from crawlplatform.rules.proxy import Proxy
-from crawlplatform.throttle.waiting import RequestLostError
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -48,7 +47,7 @@ class Route:
 
 
 class Gate:
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: AddressGuard) -> None:
         self._guard = guard
         self._routes: dict[str, Route] = {}
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -114,7 +113,7 @@ class Gate:
         url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
         async with asyncio.timeout(CONNECT_SECONDS):
             if upstream:
-                await self._guard.check_for_proxy(url.hostname or "", url.port or 80)
+                await self._guard.check_host(url.hostname or "", url.port or 80)
                 far = await _connect_upstream(upstream)
             else:
                 far = await self._connect(url.hostname or "", url.port or 80)
@@ -142,7 +141,7 @@ class Gate:
         failure: Exception = OSError(f"{host} has no address")
         for *_, (address, *_) in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
             try:
-                self._guard.admit(host, port, str(address))
+                self._guard.check_address(host, port, str(address))
                 return await asyncio.open_connection(str(address), port)
             except (OSError, RequestLostError) as error:
                 failure = error
@@ -153,7 +152,7 @@ async def _connect_upstream(proxy: Proxy) -> Streams:
     try:
         return await asyncio.open_connection(proxy.host, proxy.port)
     except OSError as error:
-        raise NoUpstreamError(error.strerror) from None
+        raise ProxyUnreachableError(error.strerror) from None
 
 
 async def _expect_tunnel(reader: asyncio.StreamReader) -> None:

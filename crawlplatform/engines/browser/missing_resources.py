@@ -8,9 +8,9 @@ from scrapy import Request
 
 from crawlplatform.cluster.domain_backoff import REFUSALS, is_server_failure
 from crawlplatform.engines.browser.intercepted_request import DATA, Hop
+from crawlplatform.exceptions import RequestLostError
 from crawlplatform.masking import mask_url
 from crawlplatform.protocol import BLOCKED
-from crawlplatform.throttle.waiting import RequestLostError
 
 logger = logging.getLogger(__name__)
 

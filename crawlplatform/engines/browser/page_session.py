@@ -13,24 +13,26 @@ from urllib.parse import urldefrag
 from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Headers, Response
 
-from crawlplatform.cluster.commons import commons_of
+from crawlplatform.context import CrawlContext
 from crawlplatform.domains import domain_of
 from crawlplatform.engines.browser import documents, identity
 from crawlplatform.engines.browser.assets import Assets
 from crawlplatform.engines.browser.intercepted_request import Hop, Treatment, treatment_of
 from crawlplatform.engines.browser.local_proxy import Route
 from crawlplatform.engines.browser.missing_resources import Gaps
-from crawlplatform.engines.browser.setup import BrowserCrashError, BrowserError
+from crawlplatform.engines.browser.setup import BrowserCrashError, BrowserError, wants_screenshot
 from crawlplatform.engines.browser.subrequests import LONG_POLL_SECONDS, Escort
 from crawlplatform.errors import describe
+from crawlplatform.exceptions import (
+    ClosedFirstError,
+    ProxyFaultError,
+    ProxyUnreachableError,
+    RequestLostError,
+)
 from crawlplatform.masking import mask_url
-from crawlplatform.middlewares.engine import wants_screenshot
-from crawlplatform.proxies.pool import NoUpstreamError, ProxyFaultError
-from crawlplatform.throttle.waiting import ClosedFirstError, RequestLostError
 
 Command = tuple[str, dict[str, Any]] | None  # for a paused request. None drops it.
 
@@ -42,20 +44,26 @@ BROWSERS_OWN = (b"Accept", b"Cookie", b"Proxy-", b"User-Agent")
 
 class Visit:
     def __init__(
-        self, crawler: Crawler, request: Request, route: Route, assets: Assets, *, managed: bool
+        self,
+        context: CrawlContext,
+        request: Request,
+        route: Route,
+        assets: Assets,
+        *,
+        managed: bool,
     ) -> None:
         self.request = request
         self.page: Page | None = None
-        self.escort = Escort(crawler, request, route)
+        self.escort = Escort(context, request, route)
         self.gaps = Gaps(request)
         self.outcome: asyncio.Future[Response | Exception] = asyncio.Future()
         """Set if the visit ends otherwise than by the handler's own response."""
         self.document: Hop | None = None
         """The last answer to the main frame."""
         self.moved_at = time.monotonic()
-        self._crawler, self._route, self._assets, self._managed = crawler, route, assets, managed
-        self._commons = commons_of(crawler)
-        self._pictures = wants_screenshot(request, crawler.settings)
+        self._crawler, self._config = context.crawler, context.config
+        self._route, self._assets, self._managed = route, assets, managed
+        self._pictures = wants_screenshot(request, self._crawler.settings)
         self._open: dict[str, float] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._undecided: set[str] = set()
@@ -171,7 +179,7 @@ class Visit:
             return Treatment.SKIP
         if self._managed and self._hops >= MOST_HOPS:
             raise RequestLostError(f"over {MOST_HOPS} requests from one page")
-        rules = self._commons.rules
+        rules = self._config.rules
         on_site = is_page or self._is_on_site(hop.url) or rules.domain_for(hop.url) in rules.domains
         return treatment_of(
             hop.kind, on_site=on_site, managed=self._managed, pictures=self._pictures
@@ -181,7 +189,7 @@ class Visit:
         return domain_of(url) == domain_of(self.document.url if self.document else self.request.url)
 
     def _overrides(self, hop: Hop, *, is_first: bool) -> dict[str, Any]:
-        rules, added, options = self._commons.rules, {}, {}
+        rules, added, options = self._config.rules, {}, {}
         if is_first:
             own = {k: v for k, v in self.request.headers.items() if not k.startswith(BROWSERS_OWN)}
             added = dict(Headers(own).to_unicode_dict())
@@ -211,7 +219,7 @@ class Visit:
 
     def _error_of(self, hop: Hop) -> OSError:
         at_gate = None if hop.status else self._route.last_error
-        if isinstance(at_gate, NoUpstreamError):
+        if isinstance(at_gate, ProxyUnreachableError):
             return at_gate
         cause = describe(at_gate) if at_gate else hop.error or f"HTTP {hop.status}"
         return BrowserError(f"{mask_url(hop.url)[:200]} failed in the browser: {cause}")

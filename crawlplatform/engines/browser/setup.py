@@ -1,9 +1,11 @@
 """What is known about the browser without importing Playwright, which most jobs never need."""
 
+from scrapy import Request
 from scrapy.settings import BaseSettings
 from scrapy.utils.asyncio import is_asyncio_available
 
-from crawlplatform.throttle.waiting import RequestLostError
+from crawlplatform.exceptions import RequestLostError
+from crawlplatform.meta import SCREENSHOT
 
 PLAYWRIGHT_HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
 OWN_BROWSER_SETTINGS = (
@@ -23,6 +25,10 @@ class BrowserError(OSError):
 
 class BrowserCrashError(BrowserError):
     """Chromium or its driver has died or hung."""
+
+
+def wants_screenshot(request: Request, settings: BaseSettings) -> bool:
+    return bool(request.meta.get(SCREENSHOT, settings.getbool("CRAWL_SCREENSHOT")))
 
 
 def require_asyncio() -> None:

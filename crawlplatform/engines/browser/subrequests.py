@@ -6,30 +6,29 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
+from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.local_proxy import Route
-from crawlplatform.middlewares.robots import RobotsTxt
-from crawlplatform.middlewares.throttle import pass_slot, wait_for_slot
+from crawlplatform.exceptions import ClosedFirstError
+from crawlplatform.meta import CRAWL_DELAY, REQUEST_STATE
 from crawlplatform.proxies.pool import own_proxy
-from crawlplatform.request_state import TRIP, trip_of
+from crawlplatform.request_state import state_of
 from crawlplatform.rules.proxy import Proxy
-from crawlplatform.throttle.permits import CRAWL_DELAY, permits_of
-from crawlplatform.throttle.waiting import ClosedFirstError
+from crawlplatform.scrapy_internals import PROXY_FROM_ENVIRONMENT
+from crawlplatform.throttle.project_limits import seconds_until_allowed, start_delay
 
-INHERITED_META = ("cookiejar", "proxy", "_scheme_proxy", "dont_obey_robotstxt", CRAWL_DELAY)
+INHERITED_META = ("cookiejar", "proxy", PROXY_FROM_ENVIRONMENT, "dont_obey_robotstxt", CRAWL_DELAY)
 # After this a request is taken for a long poll, and keeps neither its permit nor the page waiting.
 LONG_POLL_SECONDS = 15
 
 
 class Escort:
-    def __init__(self, crawler: Crawler, page_request: Request, route: Route) -> None:
+    def __init__(self, context: CrawlContext, page_request: Request, route: Route) -> None:
         self.waiting_since: float | None = None
-        self._crawler, self._page_request, self._route = crawler, page_request, route
-        self._permits = permits_of(crawler)
-        self._robots = crawler.get_downloader_middleware(RobotsTxt)
+        self._crawler, self._page_request, self._route = context.crawler, page_request, route
+        self._permits, self._robots = context.permits, context.robots
         self._out: dict[str, Request] = {}
         self._waiting = 0
         self._dropped: set[str] = set()
@@ -45,16 +44,18 @@ class Escort:
         """The page's own request, which the middlewares have seen."""
         request = self._page_request
         await self._take(
-            chain, request, lambda: wait_for_slot(self._crawler, request), robots=False
+            chain, request, lambda: seconds_until_allowed(self._crawler, request), robots=False
         )
-        pass_slot(self._crawler, request)
+        start_delay(self._crawler, request)
 
     async def send(self, chain: str, url: str, method: str, *, robots: bool, is_page: bool) -> None:
         """Return once it may go, or raise IgnoreRequest."""
-        page, trip = self._page_request, trip_of(self._page_request)
+        page, state = self._page_request, state_of(self._page_request)
         meta = {key: page.meta[key] for key in INHERITED_META if key in page.meta}
         request = Request(url, method=method, meta=meta)
-        request.meta[TRIP] = replace(trip, url=request.url, failed_through=[], refused_through=[])
+        request.meta[REQUEST_STATE] = replace(
+            state, url=request.url, failed_proxies=[], blocked_proxies=[]
+        )
         await self._take(chain, request, lambda: 0, robots=robots)
         if not is_page:
             asyncio.get_running_loop().call_later(
@@ -68,8 +69,8 @@ class Escort:
     async def land(self, chain: str, result: Response | Exception) -> bool:
         """Return whether it had a permit."""
         if request := self._out.pop(chain, None):
-            await self._permits.land(request, result)
-            trip_of(self._page_request).pinned |= trip_of(request).pinned
+            await self._permits.release(request, result)
+            state_of(self._page_request).keeps_proxy |= state_of(request).keeps_proxy
         return request is not None
 
     async def drop(self, chain: str) -> None:
@@ -89,7 +90,6 @@ class Escort:
     async def _take(
         self, chain: str, request: Request, own_wait: Callable[[], float], *, robots: bool
     ) -> None:
-        # Never cancelled, which could lose a permit that Redis has already given.
         def wait() -> float:
             if self._dismissed:
                 raise ClosedFirstError("the page closed first")
@@ -101,8 +101,8 @@ class Escort:
         self.waiting_since = self.waiting_since or time.monotonic()
         try:
             if robots and self._robots:
-                await self._robots.process_request(request)
-            flight = await self._permits.take(request, wait)
+                await self._robots.check(request)
+            flight = await self._permits.acquire(request, wait)
         finally:
             self._waiting -= 1
             self.waiting_since = time.monotonic() if self._waiting else None

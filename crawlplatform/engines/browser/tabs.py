@@ -6,10 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from scrapy.crawler import Crawler
-
+from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.page_session import Visit
-from crawlplatform.throttle.waiting import STUCK_SECONDS, lobby_of
+from crawlplatform.throttle.waiting import STUCK_SECONDS
 
 POLL_SECONDS = 0.05
 SPARE = 3  # times the limit, for pages that wait for their domain
@@ -27,17 +26,17 @@ class Tab:
 
 
 class Tabs:
-    def __init__(self, crawler: Crawler) -> None:
-        self._lobby = lobby_of(crawler)
-        self._most = max(1, crawler.settings.getint("CRAWL_BROWSER_PAGES"))
+    def __init__(self, context: CrawlContext) -> None:
+        self._waiting, self._config = context.waiting, context.config
+        self._most = max(1, context.crawler.settings.getint("CRAWL_BROWSER_PAGES"))
         self._open: set[Tab] = set()
 
     @asynccontextmanager
     async def open(self, domain: str) -> AsyncIterator[Tab]:
         if not self._has_room(domain):
-            with self._lobby.waiting_for(domain):
+            with self._waiting.waiting_for(domain):
                 while not self._has_room(domain):
-                    self._lobby.leave_if_closing()
+                    self._waiting.check_open()
                     await asyncio.sleep(POLL_SECONDS)
         self._open.add(tab := Tab(domain))
         try:
@@ -48,7 +47,7 @@ class Tabs:
     def _has_room(self, domain: str) -> bool:
         own = [tab for tab in self._open if tab.domain == domain]
         return (
-            len(own) < self._lobby.commons.rules.limit_of(domain).concurrency
+            len(own) < self._config.rules.limit_of(domain).concurrency
             and not any(tab.is_stuck for tab in own)
             and sum(not tab.is_stuck for tab in self._open) < self._most
             and len(self._open) < SPARE * self._most

@@ -1,1 +1,1 @@
-"""A worker's side of the frontier: a request is leased, done, stored, and then acknowledged."""
+"""A frontier's worker: it leases a request, fetches it, stores its items and acknowledges it."""

@@ -1,8 +1,9 @@
-"""Requests as JSON, so that another process can make them. Pickle would run what Redis holds."""
+"""Encodes requests as JSON for the frontier. Pickle would run any code that is put in Redis."""
 
 import base64
 import dataclasses
 import json
+import secrets
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
@@ -15,13 +16,17 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.request import request_from_dict
 from scrapy_playwright.page import PageMethod
 
+from crawlplatform.cluster.frontier import FrontierEntry
+from crawlplatform.context import CrawlContext
 from crawlplatform.errors import InvalidError
-from crawlplatform.meta import SCREENSHOT_LINK
+from crawlplatform.ids import short_id
+from crawlplatform.meta import CRAWL_DELAY, REQUEST_STATE, SCREENSHOT_LINK
+from crawlplatform.workers.leased_request import LeasedRequest, budget_of
 
 TAG = "$"
 DEFAULTS = {"method": "GET", "encoding": "utf-8", "priority": 0, "dont_filter": False}
-# What Scrapy noted about the parent's download, for spiders that pass their whole meta on.
-SPENT_META = ("download_latency", "_crawl_delay", "_crawl_trip", SCREENSHOT_LINK)
+# These describe the parent's download. A spider that passes on its whole meta would copy them.
+LOCAL_META = ("download_latency", CRAWL_DELAY, REQUEST_STATE, SCREENSHOT_LINK)
 
 WRITERS: dict[type, Callable[[Any], Any]] = {
     bytes: lambda value: base64.b64encode(value).decode(),
@@ -46,11 +51,28 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def entry_for(
+    request: Request, parent: LeasedRequest | None, context: CrawlContext
+) -> FrontierEntry:
+    """Raise InvalidError if another process could not rebuild the request."""
+    crawler = context.crawler
+    assert crawler.spider is not None
+    fingerprint = crawler.request_fingerprinter.fingerprint(request)
+    budget, maximum = budget_of(request, crawler.settings)
+    if not request.dont_filter:
+        id_ = short_id(fingerprint, budget)
+    else:
+        id_ = parent.id_for_repeat(fingerprint) if parent else secrets.token_hex(12)
+    domain = context.domain_for(request.url).replace(" ", "")
+    payload = encode_request(request, crawler.spider)
+    return FrontierEntry(id_, domain, request.priority, payload, budget, maximum)
+
+
 def encode_request(request: Request, spider: Spider) -> str:
     fields = {name: getattr(request, name) for name in request.attributes}
     fields["callback"] = method_name(request.callback, spider, "callback")
     fields["errback"] = method_name(request.errback, spider, "errback")
-    fields["meta"] = {key: each for key, each in request.meta.items() if key not in SPENT_META}
+    fields["meta"] = {key: each for key, each in request.meta.items() if key not in LOCAL_META}
     fields["headers"] = {
         name.decode("latin-1"): [_text_if_ascii(each) for each in values]
         for name, values in request.headers.items()

@@ -1,21 +1,22 @@
-"""The list of start URLs that a scrapy-redis spider reads, without its losses.
+"""Reads a scrapy-redis spider's list of start URLs, without losing any in a crash.
 
-scrapy-redis pops a URL before anything has been done with it. Here it is only read, and is removed
-once it is on the frontier and in the database, which has it if the job starts over.
+scrapy-redis pops a URL before it is crawled. Here a URL is first only read. It is removed once it
+is in the frontier, and in the database, where a job that starts over finds it again.
 """
 
 import time
 from collections.abc import Iterable
 from typing import Any
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 
-from crawlplatform.attempt.scheduler_client import Link
+from crawlplatform import scrapy_internals
+from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.cluster.connection import translate_outages
 from crawlplatform.protocol import MAX_SEEDS, Seeds
 
-# scrapy-redis would wait for ever, and a schedule's job has to end.
+# scrapy-redis would wait for ever, but a scheduled job has to end.
 DEFAULT_IDLE_SECONDS = 10
 
 
@@ -24,14 +25,13 @@ def reads_start_urls(spider: object) -> bool:
 
 
 class StartUrls:
-    def __init__(self, crawler: Crawler, spider: Any, link: Link) -> None:
-        self._spider, self._link = spider, link
-        self._spider.fetch_data = lambda *_: []
-        crawler.signals.disconnect(self._spider.spider_idle, signals.spider_idle)
+    def __init__(self, crawler: Crawler, spider: Any, scheduler: SchedulerClient) -> None:
+        self._spider, self._scheduler = spider, scheduler
+        scrapy_internals.stop_popping_start_urls(crawler, spider)
         self._as_set = crawler.settings.getbool("REDIS_START_URLS_AS_SET")
         self._as_zset = crawler.settings.getbool("REDIS_START_URLS_AS_ZSET")
         self._last_found = time.monotonic()
-        # A replay starts from its original's entries, and the list is the live jobs'.
+        # A replay uses the original job's start URLs. The list in Redis belongs to live jobs.
         self._is_closed = bool(crawler.settings["CRAWL_REPLAY"])
 
     @property
@@ -42,7 +42,7 @@ class StartUrls:
         )
 
     def read(self) -> list[bytes]:
-        """Blocks, and so does ``remove``."""
+        """This call blocks, and so does ``remove``."""
         if self._is_closed:
             return []
         server, key = self._spider.server, self._spider.redis_key
@@ -63,7 +63,7 @@ class StartUrls:
         return list(made) if isinstance(made, Iterable) else [made] if made else []
 
     def remove(self, found: list[bytes]) -> None:
-        self._link.keep_seeds(Seeds(entries=found))
+        self._scheduler.store_start_urls(Seeds(entries=found))
         server, key = self._spider.server, self._spider.redis_key
         with translate_outages(), server.pipeline(transaction=False) as batch:
             for data in found:

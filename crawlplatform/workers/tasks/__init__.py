@@ -1,1 +1,1 @@
-"""Work that is known beforehand: reading it from files, and doing it in claimed batches."""
+"""A worker for jobs that are given a list of tasks, and the spider class that receives them."""

@@ -1,60 +1,61 @@
-"""The tasks that one attempt holds, and what it says of them."""
+"""The tasks that one attempt holds, and the messages that report on them to the scheduler."""
 
 from collections import Counter
 from collections.abc import Iterator
 
+from crawlplatform.context import CrawlContext
 from crawlplatform.protocol import MAX_TASKS_HELD, TaskExchange
-from crawlplatform.throttle.waiting import Lobby
 from crawlplatform.workers.leased_request import in_batches
-from crawlplatform.workers.tasks.task_try import Run
+from crawlplatform.workers.tasks.task_try import TaskTry
 
-SPARE = 10  # times the batch, for tasks that wait for their domain
-ENOUGH_OF_A_DOMAIN = 4
+MAX_BATCHES_HELD = 10  # the extra room is for tasks that wait for their domain
+MAX_TASKS_PER_DOMAIN = 4
 
 
-class Batch:
-    def __init__(self, lobby: Lobby, size: int) -> None:
-        self.held: dict[int, Run] = {}
-        self._lobby, self._size = lobby, size
+class TaskBatch:
+    def __init__(self, context: CrawlContext, size: int) -> None:
+        self.held: dict[int, TaskTry] = {}
+        self._waiting, self._backend, self._size = context.waiting, context.backend, size
 
     @property
-    def has_news(self) -> bool:
-        return any(run.has_news for run in self.held.values())
+    def has_results(self) -> bool:
+        return any(task_try.has_results for task_try in self.held.values())
 
     def messages(self, *, taking: bool) -> Iterator[TaskExchange]:
-        """As many as the results need. What is done is let go, and the last one asks for more."""
-        ready = [run for run in self.held.values() if run.has_news]
-        results = {id(each.unit): each for run in ready for each in run.take_results()}
+        """Yield the results, and drop the finished tasks. The last message asks for more tasks."""
+        ready = [task_try for task_try in self.held.values() if task_try.has_results]
+        results = {id(each.unit): each for task_try in ready for each in task_try.take_results()}
         *earlier, last = list(in_batches([each.unit for each in results.values()])) or [[]]
         for units in (*earlier, last):
             message = TaskExchange(results=[results[id(unit)] for unit in units])
             for result in (each for each in message.results if each.unit.last):
                 self.held.pop(result.position, None)
             message.holding = list(self.held)
-            message.moving = [at for at, run in self.held.items() if self._is_moving(run)]
+            message.moving = [at for at, each in self.held.items() if self._is_progressing(each)]
             if taking and units is last:
                 self._ask_for_more(message)
             yield message
 
-    def _is_moving(self, run: Run) -> bool:
-        """Waiting for its turn counts."""
-        moved, run.has_moved = run.has_moved, False
-        waits = (step.is_queued or step.domain in self._lobby for step in run.steps)
-        return moved or any(waits) or bool(self._lobby.outage)
+    def _is_progressing(self, task_try: TaskTry) -> bool:
+        """A task that is waiting for its domain's limit or for Redis counts as progressing."""
+        moved, task_try.has_progressed = task_try.has_progressed, False
+        waits = (each.is_queued or each.domain in self._waiting for each in task_try.requests)
+        return moved or any(waits) or bool(self._backend.outage)
 
-    def _is_stuck(self, run: Run) -> bool:
-        return bool(run.steps) and all(self._lobby.is_stuck(step.domain) for step in run.steps)
+    def _is_stuck(self, task_try: TaskTry) -> bool:
+        requests = task_try.requests
+        return bool(requests) and all(self._waiting.is_stuck(each.domain) for each in requests)
 
     def _ask_for_more(self, message: TaskExchange) -> None:
-        busy = [run for run in self.held.values() if not self._is_stuck(run)]
-        if any(run.order.suspect for run in busy):
+        busy = [each for each in self.held.values() if not self._is_stuck(each)]
+        if any(each.assignment.suspect for each in busy):
             return
-        by_domain = Counter(run.order.domain for run in self.held.values() if run.order.domain)
-        message.avoid = [name for name, count in by_domain.items() if count >= ENOUGH_OF_A_DOMAIN]
+        by_domain = Counter(filter(None, (each.assignment.domain for each in self.held.values())))
+        message.avoid = [name for name, count in by_domain.items() if count >= MAX_TASKS_PER_DOMAIN]
         message.idle = not busy
-        message.has_suspect = any(run.order.suspect for run in self.held.values())
-        at_work = sum(run.order.domain not in message.avoid for run in busy)
-        room = min(SPARE * self._size, MAX_TASKS_HELD) - len(self.held)
-        # Not for each task that ends, which would make a call of every one.
+        message.has_suspect = any(each.assignment.suspect for each in self.held.values())
+        at_work = sum(each.assignment.domain not in message.avoid for each in busy)
+        room = min(MAX_BATCHES_HELD * self._size, MAX_TASKS_HELD) - len(self.held)
+        # Refill only when half empty, to avoid a call to the scheduler for every finished task.
         if by_domain or at_work <= self._size // 2:
             message.want = max(0, min(self._size - at_work, room))

@@ -1,4 +1,4 @@
-"""Stands in for the scheduler under plain ``scrapy crawl``. Each task gets one try."""
+"""Supplies tasks under plain ``scrapy crawl``, in place of the scheduler. Each gets one try."""
 
 import logging
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ FILE_ENDINGS = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
 
 class LocalTasks:
     def __init__(self, argument: str, column: str) -> None:
-        self._orders = _orders(argument, column)
+        self._assignments = _assignments(argument, column)
         self._keys: dict[int, str] = {}
         self._more = True
 
@@ -23,10 +23,10 @@ class LocalTasks:
         for result in (each for each in message.results if each.unit.last):
             key = self._keys.pop(result.position)
             if result.unit.cause:
-                fate = "failed" if result.unit.outcome.is_failure else "is not complete"
-                logger.warning("The task %r %s: %s", key, fate, result.unit.cause)
-        orders = list(islice(self._orders, message.want))
-        self._keys |= {order.position: order.key for order in orders}
+                verb = "failed" if result.unit.outcome.is_failure else "is not complete"
+                logger.warning("The task %r %s: %s", key, verb, result.unit.cause)
+        orders = list(islice(self._assignments, message.want))
+        self._keys |= {assignment.position: assignment.key for assignment in orders}
         self._more &= len(orders) == message.want
         return TaskReply(orders=orders, queued=self._more)
 
@@ -34,7 +34,7 @@ class LocalTasks:
         return False
 
 
-def _orders(argument: str, column: str) -> Iterator[TaskAssignment]:
+def _assignments(argument: str, column: str) -> Iterator[TaskAssignment]:
     seen: set[str] = set()
     for key, data in _entries(argument, column):
         if key not in seen:

@@ -1,4 +1,4 @@
-"""Scrapy's scheduler in an attempt that works on tasks.
+"""Scrapy's scheduler for an attempt that works on tasks.
 
 A task's requests stay in this process, and duplicates are filtered within one try of one task.
 """
@@ -14,229 +14,225 @@ from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import run_in_thread, sleep
 from scrapy.utils.defer import maybe_deferred_to_future
 
-from crawlplatform.attempt.context import context_of
+from crawlplatform import scrapy_internals
 from crawlplatform.attempt.encoding import encode_item, with_screenshot
-from crawlplatform.attempt.outcomes import Witness
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.meta import TASK
 from crawlplatform.protocol import Outcome, TaskAssignment
-from crawlplatform.workers.base import BaseWorker
-from crawlplatform.workers.frontier.intake import budget_of
-from crawlplatform.workers.leased_request import Work
-from crawlplatform.workers.tasks.batch import Batch
+from crawlplatform.task import Task, task_of
+from crawlplatform.workers.base import LeasingScheduler
+from crawlplatform.workers.leased_request import budget_of
+from crawlplatform.workers.tasks.batch import TaskBatch
 from crawlplatform.workers.tasks.local import LocalTasks
-from crawlplatform.workers.tasks.spider import Task
-from crawlplatform.workers.tasks.task_try import NO_LEASE, Run, Step
+from crawlplatform.workers.tasks.task_try import NO_LEASE, TaskRequest, TaskTry
 
 logger = logging.getLogger(__name__)
 
 LOCAL_BATCH_SIZE = 15
 POLL_SECONDS = 1.0
 BACKLOG_POLL_SECONDS = 0.2
-GATHER_SECONDS = 0.03
-# So many failures in a row mean trouble with the site, on which no more tries should be spent.
-MOST_FAILURES_IN_A_ROW = 100
-REST_SECONDS = 30
+BATCH_SECONDS = 0.03
+# This many failures in a row point to a problem with the site, so the worker pauses to save tries.
+MAX_FAILURES_IN_A_ROW = 100
+PAUSE_SECONDS = 30
 
 
-class TaskWorker(BaseWorker):
+class TaskScheduler(LeasingScheduler[TaskRequest]):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._context = context = context_of(crawler)
-        self._witness = context.witness if context else Witness(crawler)
-        self._witness.listeners.append(self._note)
-        self._batch = Batch(self._lobby, context.launch.batch_size if context else LOCAL_BATCH_SIZE)
-        self._idle_seconds = context.launch.idle_seconds if context else 0
-        self._runs: dict[Task, Run] = {}
-        self._queued = True
-        self._busy_at, self._rest_until = time.monotonic(), 0.0
+        launch = self._attempt.launch if self._attempt else None
+        self._batch = TaskBatch(self._context, launch.batch_size if launch else LOCAL_BATCH_SIZE)
+        self._idle_seconds = launch.idle_seconds if launch else 0
+        self._tries: dict[Task | None, TaskTry] = {}
+        self._has_backlog = True
+        self._busy_at, self._paused_until = time.monotonic(), 0.0
         self._failures_in_a_row = 0
-        self._called = self._superseded = False
+        self._tasks_arrived = self._superseded = False
         self._seen_by_pipelines: set[int] = set()
         """The tasks whose failed try, in this process, had items."""
-        if context:
+        if self._attempt:
             crawler.signals.connect(self._item_dropped, signals.item_dropped)
             crawler.signals.connect(self._keep_item, signals.item_scraped)
 
     def has_pending_requests(self) -> bool:
         lingering = time.monotonic() < self._busy_at + self._idle_seconds and not self._superseded
-        # A result that is on its way may put its task back in the queue.
-        return self._queued or bool(self._batch.held) or self._one_exchange.locked or lingering
+        # A result that is being sent may put its task back in the queue.
+        return (
+            self._has_backlog or bool(self._batch.held) or self._exchange_lock.locked or lingering
+        )
 
     def next_request(self) -> Request | None:
         if request := self._queue.pop():
-            self._step_of(request).is_queued = False
+            self._tracker.by_request[request].is_queued = False
         return request
 
     def enqueue_request(self, request: Request) -> bool:
-        if isinstance(step := self._tracer.successors.get(request), Step):
+        if tracked := self._tracker.successors.get(request):
             to_itself = request.url in request.meta.get("redirect_urls", ())
-            if wanted := self._is_new(step.of, request) or to_itself:
-                self._hand_to_engine(request, self._tracer.successors.pop(request))
+            if wanted := self._is_new(tracked.task_try, request) or to_itself:
+                self._queue_locally(request, self._tracker.successors.pop(request))
             return wanted
-        parent = self._tracer.parents.pop(request, None)
-        run = parent.of if isinstance(parent, Step) else self._runs.get(request.meta.get(TASK))  # type: ignore[arg-type]
-        if run is None:
+        parent = self._tracker.parents.pop(request, None)
+        task_try = parent.task_try if parent else self._tries.get(task_of(request))
+        if task_try is None:
             logger.error("Dropped %s, which belongs to no task. Give it meta[%r].", request, TASK)
             return False
-        return self._add_step(run, request)
+        return self._add_request(task_try, request)
 
-    def _add_step(self, run: Run, request: Request) -> bool:
-        if run.task._withdrawn or not self._is_new(run, request):
+    def _add_request(self, task_try: TaskTry, request: Request) -> bool:
+        if task_try.task.is_cancelled or not self._is_new(task_try, request):
             return False
-        if not run.can_afford(*budget_of(request, self._crawler)):
+        if not task_try.spend_budget(*budget_of(request, self._crawler.settings)):
             return False
-        if not run.has_begun:
-            run.has_begun, run.dead_end = True, ""
-        request.meta[TASK] = run.task
-        run.steps.add(step := Step(NO_LEASE, of=run))
-        self._hand_to_engine(request, step)
+        if not task_try.has_begun:
+            task_try.has_begun, task_try.dead_end = True, ""
+        request.meta[TASK] = task_try.task
+        task_try.requests.add(tracked := TaskRequest(NO_LEASE, task_try=task_try))
+        self._queue_locally(request, tracked)
         return True
 
-    def _is_new(self, run: Run, request: Request) -> bool:
+    def _is_new(self, task_try: TaskTry, request: Request) -> bool:
         fingerprint = self._crawler.request_fingerprinter.fingerprint(request)
-        return run.is_new(fingerprint, budget_of(request, self._crawler)[0]) or request.dont_filter
+        budget, _ = budget_of(request, self._crawler.settings)
+        return task_try.is_new(fingerprint, budget) or request.dont_filter
 
     async def _join(self) -> None:
         spider: Any = self._spider
         self._source = (
-            self._context.link if self._context else LocalTasks(spider.tasks, spider.column)
+            self._attempt.scheduler if self._attempt else LocalTasks(spider.tasks, spider.column)
         )
         if self._idle_seconds:
-            self._launch(self._look_out())
+            self._run_in_background(self._watch_for_tasks())
 
     async def _leave(self) -> None:
         *earlier, last = self._batch.messages(taking=False)
         for message in (*earlier, last.model_copy(update={"leaving": True})):
             await run_in_thread(self._source.exchange_tasks, message)
 
-    async def _look_out(self) -> None:
-        """So that a caller's URL does not wait for the next round."""
+    async def _watch_for_tasks(self) -> None:
+        """Long-poll for new tasks, so that a URL from POST /crawl starts at once."""
         while not self._closing:
-            if self._queued:  # and not to be had, so the answer would come at once
+            if self._has_backlog:  # the long poll would return at once
                 await sleep(BACKLOG_POLL_SECONDS)
             elif not await run_in_thread(self._source.await_tasks):
                 continue
-            self._called = True
-            self._bell.wake()
-            await sleep(GATHER_SECONDS)
+            self._tasks_arrived = True
+            self._wakeup.wake()
+            await sleep(BATCH_SECONDS)
 
-    async def _round(self) -> None:
-        self._called = False
-        await maybe_deferred_to_future(self._one_exchange.acquire())
+    async def _run_once(self) -> None:
+        self._tasks_arrived = False
+        await maybe_deferred_to_future(self._exchange_lock.acquire())
         try:
             await self._exchange()
         finally:
-            self._one_exchange.release()
+            self._exchange_lock.release()
         if self._batch.held:
             self._busy_at = time.monotonic()
-        elif self._context:
-            self._context.pulse.step()  # waiting for tasks is not a stall
-        self._lobby.wake_engine()
-        if not (self._called or self._batch.has_news):
-            await self._bell.nap(POLL_SECONDS)
-        if not all(run.is_done for run in self._batch.held.values()):
-            await sleep(GATHER_SECONDS)
+        else:
+            self._context.report_progress()  # waiting for tasks is not a stall
+        scrapy_internals.wake_engine(self._crawler)
+        if not (self._tasks_arrived or self._batch.has_results):
+            await self._wakeup.sleep(POLL_SECONDS)
+        if not all(task_try.is_done for task_try in self._batch.held.values()):
+            await sleep(BATCH_SECONDS)
 
     async def _exchange(self) -> None:
-        taking = self._is_taking and time.monotonic() >= self._rest_until
+        taking = self._is_taking and time.monotonic() >= self._paused_until
         for message in self._batch.messages(taking=taking):
             try:
                 reply = await run_in_thread(self._source.exchange_tasks, message)
             except CrawlError as error:
-                raise error if self._context else ValueError(str(error)) from None
+                raise error if self._attempt else ValueError(str(error)) from None
             for position in reply.withdrawn:
-                if run := self._batch.held.pop(position, None):
-                    run.task._withdrawn = True
-            for order in reply.orders:
-                self._take_up(order)
-            self._queued, self._superseded = reply.queued > 0, reply.superseded
-            self._count([each.unit.outcome for each in message.results if each.unit.last])
-        self._runs = {run.task: run for run in self._batch.held.values()}
+                if task_try := self._batch.held.pop(position, None):
+                    task_try.task.is_cancelled = True
+            for assignment in reply.orders:
+                self._accept(assignment)
+            self._has_backlog, self._superseded = reply.queued > 0, reply.superseded
+            self._pause_if_failing(
+                [each.unit.outcome for each in message.results if each.unit.last]
+            )
+        self._tries = {task_try.task: task_try for task_try in self._batch.held.values()}
 
-    def _count(self, outcomes: list[Outcome]) -> None:
+    def _pause_if_failing(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes if not self._idle_seconds else ():
             self._failures_in_a_row = self._failures_in_a_row + 1 if outcome.is_failure else 0
-        if outcomes and self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
-            logger.warning("Resting, after %d failed tasks in a row", self._failures_in_a_row)
-            self._rest_until = time.monotonic() + REST_SECONDS
+        if outcomes and self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            logger.warning("Pausing, after %d failed tasks in a row", self._failures_in_a_row)
+            self._paused_until = time.monotonic() + PAUSE_SECONDS
 
-    def _take_up(self, order: TaskAssignment) -> None:
-        run = Run(order, partial=getattr(self._spider, "partial_tasks", False))
-        self._batch.held[order.position] = self._runs[run.task] = run
-        self._launch(self._seed(run))
+    def _accept(self, assignment: TaskAssignment) -> None:
+        task_try = TaskTry(assignment, partial=getattr(self._spider, "partial_tasks", False))
+        self._batch.held[assignment.position] = self._tries[task_try.task] = task_try
+        self._run_in_background(self._start_requests(task_try))
 
-    async def _seed(self, run: Run) -> None:
+    async def _start_requests(self, task_try: TaskTry) -> None:
         try:
-            async for request in _each(self._spider.requests_for(run.task)):  # type: ignore[attr-defined]
-                request.meta.update({TASK: run.task, "is_start_request": True})
+            async for request in _as_requests(self._spider.requests_for(task_try.task)):  # type: ignore[attr-defined]
+                request.meta.update({TASK: task_try.task, "is_start_request": True})
                 self._crawler.engine.crawl(request)
-                if not run.has_begun:
-                    run.dead_end = "its requests were dropped unsent; see allowed_domains"
+                if not task_try.has_begun:
+                    task_try.dead_end = "its requests were dropped unsent; see allowed_domains"
         except CloseSpider:
             raise
         except Exception as error:
-            logger.exception("requests_for raised for the task %r", run.task.key)
-            run.output.note(Outcome.CALLBACK_ERROR, f"requests_for raised {describe(error)}")
-        run.seeding = False
-        if run.is_done:
-            self._bell.wake()
+            logger.exception("requests_for raised for the task %r", task_try.task.key)
+            task_try.output.record(Outcome.CALLBACK_ERROR, f"requests_for raised {describe(error)}")
+        task_try.is_starting = False
+        if task_try.is_done:
+            self._wakeup.wake()
 
-    def _finished(self, work: Work) -> None:
-        assert isinstance(work, Step)
-        work.of.has_moved = True
-        if work.outcome == Outcome.DEAD_END:
-            work.of.dead_end = work.of.dead_end or work.cause
-        if work.finished:
-            work.of.steps.discard(work)
-        if work.of.is_done and work.of.output.items and work.of.failures.units():
-            self._seen_by_pipelines.add(work.of.order.position)
-        if work.of.has_news:
-            self._bell.wake()
+    def _finished(self, leased: TaskRequest) -> None:
+        task_try = leased.task_try
+        task_try.has_progressed = True
+        if leased.outcome == Outcome.DEAD_END:
+            task_try.dead_end = task_try.dead_end or leased.cause
+        if leased.finished:
+            task_try.requests.discard(leased)
+        if task_try.is_done and task_try.output.items and task_try.failures.units():
+            self._seen_by_pipelines.add(task_try.assignment.position)
+        if task_try.has_results:
+            self._wakeup.wake()
 
     def _keep_item(self, item: Any, response: object) -> None:
         try:
-            if not isinstance(step := self._tracer.work_behind(response), Step):
+            if not (tracked := self._tracker.request_behind(response)):
                 raise CrawlError("an item came from none of a task's callbacks")
-            step.of.output.items.append(encode_item(with_screenshot(item, response)))
+            tracked.task_try.output.items.append(encode_item(with_screenshot(item, response)))
         except CrawlError as error:
-            self._witness.item_unstorable(error, response)
+            self._outcomes.item_unstorable(error, response)
 
     def _item_dropped(self, response: object) -> None:
-        step = self._tracer.work_behind(response)
-        if isinstance(step, Step) and step.of.order.position in self._seen_by_pipelines:
-            step.of.cut_short = "a pipeline dropped an item, perhaps as seen in a try that failed"
+        tracked = self._tracker.request_behind(response)
+        if tracked and tracked.task_try.assignment.position in self._seen_by_pipelines:
+            cause = "a pipeline dropped an item, perhaps as seen in a try that failed"
+            tracked.task_try.incomplete_because = cause
 
-    def _note(self, request: Request | None, outcome: Outcome, cause: str) -> None:
+    def _record_outcome(self, request: Request | None, outcome: Outcome, cause: str) -> None:
         if request is None:
             return
-        if isinstance(step := self._tracer.by_request.get(request), Step):
-            step.note(outcome, cause)
-            step.of.had_page |= outcome == Outcome.USABLE
-            step.of.failures.note(request, outcome, cause)
-        elif (
-            outcome.is_failure
-        ):  # a pipeline's download, which is for one of those in their callback
-            for run in {work.of for work in self._tracer.in_callbacks if isinstance(work, Step)}:
-                run.cut_short = f"a download may be missing: {cause}"
-
-    def _step_of(self, request: Request) -> Step:
-        step = self._tracer.by_request[request]
-        assert isinstance(step, Step)
-        return step
+        if tracked := self._tracker.by_request.get(request):
+            tracked.record(outcome, cause)
+            tracked.task_try.had_page |= outcome == Outcome.USABLE
+            tracked.task_try.failures.record(request, outcome, cause)
+        elif outcome.is_failure:
+            # A pipeline's download failed. It belongs to one of the tasks that are in a callback.
+            for each in self._tracker.in_callbacks:
+                each.task_try.incomplete_because = f"a download may be missing: {cause}"
 
 
-async def _each(made: Any) -> AsyncIterator[Request]:
-    """requests_for may be a generator of either kind, or return requests, one request or none."""
+async def _as_requests(returned: Any) -> AsyncIterator[Request]:
+    """``requests_for`` may be a sync or async generator, or return a list, a request or None."""
 
     def checked(output: object) -> Request:
         if not isinstance(output, Request):
             raise TypeError(f"it gave a {type(output).__name__}, and may give only requests")
         return output
 
-    if hasattr(made, "__aiter__"):
-        async for output in made:
+    if hasattr(returned, "__aiter__"):
+        async for output in returned:
             yield checked(output)
     else:
-        for output in [made] if isinstance(made, Request) else made or ():
+        for output in [returned] if isinstance(returned, Request) else returned or ():
             yield checked(output)

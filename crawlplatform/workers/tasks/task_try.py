@@ -1,56 +1,56 @@
-"""One try of one task, and all that comes of it."""
+"""One try of one task: its requests, its items and its outcome."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from crawlplatform.attempt.failed_urls import Failures
+from crawlplatform.attempt.failed_urls import FailedUrls
 from crawlplatform.cluster.frontier import RequestLease
 from crawlplatform.meta import GONE
 from crawlplatform.protocol import MAX_LOSSES_PER_TASK, Outcome, TaskAssignment, TaskResult
-from crawlplatform.workers.leased_request import Work
-from crawlplatform.workers.tasks.spider import Task
+from crawlplatform.task import Task
+from crawlplatform.workers.leased_request import LeasedRequest
 
 NO_LEASE = RequestLease("", "", 0)
-MOST_UNSENT_ITEMS = 200
-ANSWERS = {f"HTTP {status}" for status in GONE}
+MAX_UNSENT_ITEMS = 200
+GONE_CAUSES = {f"HTTP {status}" for status in GONE}
 
 
-class Run:
-    def __init__(self, order: TaskAssignment, *, partial: bool) -> None:
-        self.order, self.task = order, Task(order.key, order.data)
-        self.task._turn = order.turn
-        self.output = Work(NO_LEASE, unit=f"task{order.position}")
-        self.steps: set[Step] = set()
-        self.failures = Failures()
-        self.seeding = self.has_moved = True
+class TaskTry:
+    def __init__(self, assignment: TaskAssignment, *, partial: bool) -> None:
+        self.assignment, self.task = assignment, Task(assignment.key, assignment.data)
+        self.task.claim_number = assignment.turn
+        self.output = LeasedRequest(NO_LEASE, unit=f"task{assignment.position}")
+        self.requests: set[TaskRequest] = set()
+        self.failures = FailedUrls()
+        self.is_starting = self.has_progressed = True
         self.has_begun = self.had_page = False
-        self.dead_end = self.cut_short = ""
+        self.dead_end = self.incomplete_because = ""
         self._partial = partial
         self._seen: set[tuple[bytes, str]] = set()
         self._spent: Counter[str] = Counter()
 
     @property
     def is_done(self) -> bool:
-        return not (self.seeding or self.steps)
+        return not (self.is_starting or self.requests)
 
     @property
-    def has_news(self) -> bool:
-        return self.is_done or len(self.output.items) >= MOST_UNSENT_ITEMS
+    def has_results(self) -> bool:
+        return self.is_done or len(self.output.items) >= MAX_UNSENT_ITEMS
 
     def is_new(self, fingerprint: bytes, budget: str) -> bool:
         new = (fingerprint, budget) not in self._seen
         self._seen.add((fingerprint, budget))
         return new
 
-    def can_afford(self, budget: str, most: int) -> bool:
+    def spend_budget(self, budget: str, maximum: int) -> bool:
         self._spent[budget] += 1
-        if budget and self._spent[budget] > most:
-            self.cut_short = f"it stopped at its budget, {budget} = {most}"
+        if budget and self._spent[budget] > maximum:
+            self.incomplete_because = f"it stopped at its budget, {budget} = {maximum}"
             return False
         return True
 
     def take_results(self) -> list[TaskResult]:
-        """Its items so far and, once it is done, how it went."""
+        """Remove and return the items so far. Once the task is done, add its outcome."""
         output, losses, final = self.output, [], False
         if self.is_done:
             losses = self.failures.units()
@@ -58,30 +58,32 @@ class Run:
         if output.outcome.is_failure:
             output.items, losses = [], []
         results = [
-            TaskResult(position=self.order.position, turn=self.order.turn, unit=unit, final=final)
+            TaskResult(
+                position=self.assignment.position, turn=self.assignment.turn, unit=unit, final=final
+            )
             for unit in output.take_units()
         ]
         results[-1].losses = losses[:MAX_LOSSES_PER_TASK]
         return results
 
     def _conclude(self, faults: list[str]) -> bool:
-        """Return whether another try would be in vain."""
+        """Set the task's outcome. Return True for a failure that another try would repeat."""
         output, tolerated = self.output, self._partial and self.had_page
         output.finished = True
         if faults and not tolerated:
-            output.note(Outcome.LOST, faults[0])
-        elif not self.had_page and self.dead_end and self.dead_end not in ANSWERS:
-            output.note(Outcome.LOST, self.dead_end)
+            output.record(Outcome.LOST, faults[0])
+        elif not self.had_page and self.dead_end and self.dead_end not in GONE_CAUSES:
+            output.record(Outcome.LOST, self.dead_end)
             return True
         else:
             lost = f"it lost {len(faults):,} of its pages, as with {faults[0]}" if faults else ""
-            output.note(Outcome.USABLE, lost or self.cut_short)
+            output.record(Outcome.USABLE, lost or self.incomplete_because)
         return False
 
 
 @dataclass(eq=False, kw_only=True)
-class Step(Work):
+class TaskRequest(LeasedRequest):
     """One of a task's requests, through its retries and redirects."""
 
-    of: Run
+    task_try: TaskTry
     is_queued: bool = True

@@ -3,13 +3,10 @@ import base64
 from urllib.parse import urlsplit
 
 import pytest
-from scrapy import Spider
-from scrapy.crawler import Crawler
 
 from crawlplatform.addresses import networks_in_variable
-from crawlplatform.cluster.commons import commons_of
 from crawlplatform.engines.browser.local_proxy import Gate
-from crawlplatform.guard.address_guard import Guard
+from crawlplatform.guard.address_guard import AddressGuard
 from tests.support.sites import page
 
 pytestmark = pytest.mark.servers
@@ -17,9 +14,7 @@ pytestmark = pytest.mark.servers
 
 def through_gate(message, *, allowed="127.0.0.1", is_open=True, password=None):
     async def ask():
-        crawler = Crawler(Spider, {"CRAWL_PUBLIC_ONLY": True})
-        commons_of(crawler).allow_networks = networks_in_variable(allowed)
-        gate = Gate(Guard(crawler))
+        gate = Gate(AddressGuard(networks_in_variable(allowed), public_only=True))
         route = gate.open_route()
         route.is_open = is_open
         settings = gate.settings_for(route)

@@ -1,0 +1,210 @@
+"""Every use of the private parts of Scrapy, scrapy-redis and scrapy-playwright.
+
+None of these has a public equivalent. Each has a contract test, which names what broke when one of
+those libraries changes. ruff refuses access to private attributes in the rest of the package.
+"""
+
+import logging
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+from scrapy import Request, Spider, signals
+from scrapy.core.downloader import Slot
+from scrapy.core.downloader.handlers.http11 import TunnelError
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares import cookies
+from scrapy.spiders import SitemapSpider
+
+# HttpProxyMiddleware sets this meta key if the proxy came from http_proxy or https_proxy.
+PROXY_FROM_ENVIRONMENT = "_scheme_proxy"
+
+# The engine
+
+
+def is_closing(crawler: Crawler) -> bool:
+    slot = crawler.engine._slot
+    return slot is None or slot.closing is not None
+
+
+def is_in_progress(crawler: Crawler, request: Request) -> bool:
+    slot = crawler.engine._slot
+    return slot is not None and request in slot.inprogress
+
+
+def wake_engine(crawler: Crawler) -> None:
+    """Make the engine ask its scheduler for requests now, and not at its next 5 s poll."""
+    slot = crawler.engine._slot
+    if slot is not None and slot.closing is None:
+        slot.nextcall.schedule()
+
+
+def skip_start(crawler: Crawler) -> None:
+    """Stop the engine from running the spider's ``start()``. Call it in a scheduler's ``open``."""
+    crawler.engine._start = None
+
+
+async def start_output(crawler: Crawler) -> AsyncIterator[Any]:
+    """Return the output of the spider's ``start()``, after the spider middlewares."""
+    output = await crawler.engine.scraper.spidermw.process_start()
+    assert output is not None
+    return output
+
+
+async def process_start_item(crawler: Crawler, item: Any) -> None:
+    await crawler.engine.scraper.start_itemproc_async(item, response=None)
+
+
+# The downloader
+
+
+def add_concurrency(crawler: Crawler, change: int) -> None:
+    """Change how many requests the engine lets into the downloader (CONCURRENT_REQUESTS)."""
+    crawler.engine.downloader.total_concurrency += change
+
+
+def downloader_slot(crawler: Crawler, request: Request) -> Slot:
+    """Return the slot that holds the project's delay and concurrency, creating it if needed."""
+    return crawler.engine.downloader._get_slot(request)[1]
+
+
+def unqueue_download(crawler: Crawler, request: Request) -> None:
+    """Remove a cancelled request from its slot's queue, from which Scrapy would still send it."""
+    queue = downloader_slot(crawler, request).queue
+    for entry in [entry for entry in queue if entry[0] is request]:
+        queue.remove(entry)
+
+
+def is_transferring(crawler: Crawler, request: Request) -> bool:
+    """Scrapy lets a transfer run to its end even when its caller was cancelled."""
+    return request in downloader_slot(crawler, request).transferring
+
+
+def is_tunnel_error(error: Exception) -> bool:
+    return isinstance(error, TunnelError)
+
+
+def is_tunnel_login_error(error: object) -> bool:
+    return "'status': 407" in str(error)
+
+
+# Hooks. Each is called with the original method, followed by that method's arguments.
+
+Hook = Callable[..., Any]
+
+
+def hook_direct_downloads(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, request)`` sees downloads that bypass the scheduler, such as images."""
+    _wrap(crawler.engine, "download_async", hook)
+
+
+def hook_downloader_middlewares(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, download, request)`` runs around the whole chain of middlewares."""
+    _wrap(crawler.engine.downloader.middleware, "download_async", hook)
+
+
+def hook_downloader_output(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, result, request)`` sees each scheduled request's result.
+
+    The result is a response, a failure or another request. The original returns a Deferred that
+    fires when the result's last item has left the pipelines.
+    """
+    _wrap(crawler.engine, "_handle_downloader_output", hook)
+
+
+def hook_callbacks(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, result, request)`` runs around each callback and errback."""
+    _wrap(crawler.engine.scraper, "call_spider_async", hook)
+
+
+def hook_spider_output(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, output, result)`` sees all that a callback or an errback yields."""
+    _wrap(crawler.engine.scraper, "_process_spidermw_output_async", hook)
+
+
+def _wrap(owner: object, method: str, hook: Hook) -> None:
+    setattr(owner, method, partial(hook, getattr(owner, method)))
+
+
+# Spiders and cookies
+
+
+def restore_start_requests() -> None:
+    """Give ``Spider`` its removed ``start_requests()`` back, for spiders that call ``super()``."""
+
+    def start_requests(spider: Spider) -> Iterator[Request]:
+        if isinstance(spider, SitemapSpider):
+            return (Request(url, spider._parse_sitemap) for url in spider.sitemap_urls)
+        return (Request(url, dont_filter=True) for url in spider.start_urls)
+
+    if not hasattr(Spider, "start_requests"):
+        Spider.start_requests = start_requests  # type: ignore[attr-defined]
+
+
+def split_cookie_domains_with(split: Any) -> None:
+    """Scrapy's own tldextract instance would download the suffix list at the first cookie."""
+    cookies._split_domain = split
+
+
+# Log records
+
+ERROR_LOGGERS = ("scrapy.utils.signal", "scrapy.core.engine", "scrapy.extensions.feedexport")
+SETTINGS_LOGGER = "scrapy.crawler"
+SECRET_SETTING = re.compile(
+    r"^([ {]'\w*(?:PASS|SECRET|TOKEN|KEY)\w*': )(?s:.*?)(?=,\n '|}\Z)", re.M
+)
+PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^@\s]+@")
+
+
+class ErrorSource(Enum):
+    """A part of a crawl whose errors Scrapy only logs."""
+
+    FEED = auto()
+    CLOSING_PIPELINE = auto()
+    SIGNAL_HANDLER = auto()
+
+
+def source_of_error(record: logging.LogRecord) -> ErrorSource | None:
+    """Classify a record of one of the ``ERROR_LOGGERS``."""
+    if record.levelno < logging.ERROR:
+        return None
+    if record.name.endswith("feedexport") or "FeedExporter" in record.getMessage():
+        return ErrorSource.FEED
+    if record.msg == "Scraper close failure":
+        return ErrorSource.CLOSING_PIPELINE
+    return ErrorSource.SIGNAL_HANDLER if record.name.endswith("signal") else None
+
+
+def mask_logged_settings() -> None:
+    """Scrapy logs every setting that differs from its default, passwords included."""
+
+    def mask(record: logging.LogRecord) -> bool:
+        if isinstance(record.args, dict) and isinstance(dump := record.args.get("settings"), str):
+            dump = PASSWORD_IN_URL.sub(r"\1***@", SECRET_SETTING.sub(r"\1'***'", dump))
+            record.args = {"settings": dump}
+        return True
+
+    logging.getLogger(SETTINGS_LOGGER).addFilter(mask)
+
+
+# scrapy-redis and scrapy-playwright
+
+
+def stop_popping_start_urls(crawler: Crawler, redis_spider: Any) -> None:
+    redis_spider.fetch_data = lambda *_: []
+    crawler.signals.disconnect(redis_spider.spider_idle, signals.spider_idle)
+
+
+def start_playwright_driver(handler: Any) -> Awaitable[None]:
+    return handler._launch()  # type: ignore[no-any-return]
+
+
+def start_playwright_browser(handler: Any) -> Awaitable[None]:
+    return handler._maybe_launch_browser()  # type: ignore[no-any-return]
+
+
+def lift_playwright_context_limit(handler: Any) -> None:
+    """At PLAYWRIGHT_MAX_CONTEXTS, scrapy-playwright would wait for ever for a free context."""
+    vars(handler).pop("context_semaphore", None)

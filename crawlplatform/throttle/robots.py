@@ -1,0 +1,203 @@
+"""Checks requests against robots.txt, which is fetched once for the whole cluster.
+
+Scrapy's own middleware lets requests through while the file loads, allows everything if the fetch
+fails, reads a 404's body as rules, never fetches the file again, and matches a rotated user agent.
+"""
+
+import logging
+import secrets
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response, TextResponse
+from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.asyncio import call_later, create_looping_call, sleep
+from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.httpobj import urlparse_cached
+from twisted.internet.defer import CancelledError
+
+from crawlplatform.cluster.async_backend import AsyncBackend
+from crawlplatform.cluster.domain_backoff import is_server_failure
+from crawlplatform.errors import describe
+from crawlplatform.exceptions import ClosedFirstError, RequestLostError
+from crawlplatform.extract.robots import Robots, within_limit
+from crawlplatform.meta import CRAWL_DELAY
+from crawlplatform.rules.config import CrawlConfig
+from crawlplatform.throttle.permits import Permits
+from crawlplatform.throttle.waiting import WaitingRequests
+from crawlplatform.waits import FifoLock
+
+logger = logging.getLogger(__name__)
+
+KEEP_SECONDS = 3600
+RECHECK_SECONDS = 60  # how long a process uses its copy before it reads the shared cache again
+RETRY_SECONDS = 5
+LOCK_SECONDS = 10
+POLL_SECONDS = 0.1
+OVERDUE_SECONDS = 60
+PRUNE_EVERY_ORIGINS = 1000
+MAX_REDIRECTS = 5
+MAX_DOWNLOAD_BYTES = 16 * 2**20
+DEFAULT_PORTS = {"http": 80, "https": 443}
+OVERDUE = (
+    "%s has not arrived for a minute. If the job's message gives no cause, check whether a "
+    "downloader middleware makes its own request to that site. Such a request needs the meta key "
+    "dont_obey_robotstxt."
+)
+
+# A cache entry starts with one of these. The file's body follows, or the cause of the failure.
+FOUND, ABSENT, FAILED = b"+", b"0", b"!"
+
+
+@dataclass
+class Origin:
+    """This process's copy of one robots.txt."""
+
+    lock: FifoLock = field(default_factory=FifoLock)
+    entry: bytes = b""
+    robots: Robots | None = None
+    """None until the file has been fetched successfully."""
+    fresh_until: float = 0
+    failing_since: float | None = None
+
+    def update(self, entry: bytes, now: float, *, bot_name: str, patience: float) -> None:
+        if entry.startswith(FAILED) and self.robots is None:
+            self.entry, self.failing_since = entry, self.failing_since or now
+            if now - self.failing_since >= patience:
+                self.fresh_until = now + RECHECK_SECONDS
+            return
+        # RFC 9309 lets the last copy stand while the file is unreachable.
+        if entry != self.entry and not entry.startswith(FAILED):
+            self.entry, self.robots = entry, Robots(entry[1:], bot_name)
+        self.fresh_until, self.failing_since = now + RECHECK_SECONDS, None
+
+
+class RobotsRules:
+    def __init__(
+        self,
+        crawler: Crawler,
+        config: CrawlConfig,
+        backend: AsyncBackend,
+        waiting: WaitingRequests,
+        permits: Permits,
+    ) -> None:
+        self._crawler, self._config, self._backend = crawler, config, backend
+        self._waiting, self._permits = waiting, permits
+        self._patience = crawler.settings.getfloat("CRAWL_ROBOTS_PATIENCE", 30)
+        self._holder = secrets.token_hex(8)
+        self._origins: dict[str, Origin] = defaultdict(Origin)
+        self._prune_at = PRUNE_EVERY_ORIGINS
+
+    async def check(self, request: Request) -> Response | None:
+        """Raise if the request is forbidden. A request for robots.txt itself gets the copy."""
+        url = urlparse_cached(request)
+        if url.scheme not in DEFAULT_PORTS or request.meta.get("dont_obey_robotstxt"):
+            return None
+        host = url.netloc.rpartition("@")[2].lower().removesuffix(f":{DEFAULT_PORTS[url.scheme]}")
+        address = f"{url.scheme}://{host}/robots.txt"
+        origin = self._origins[address]
+        if time.monotonic() >= origin.fresh_until:
+            await self._refresh(origin, address, request)
+        if origin.robots is None:
+            raise RequestLostError(f"robots.txt cannot be read ({origin.entry[1:].decode()})")
+        if (url.path, url.query, request.method) == ("/robots.txt", "", "GET"):
+            status = 200 if origin.entry.startswith(FOUND) else 404
+            return TextResponse(request.url, status=status, body=origin.entry[1:], flags=["cached"])
+        if not origin.robots.allows(request.url):
+            self._crawler.stats.inc_value("robotstxt/forbidden")
+            raise IgnoreRequest("Forbidden by robots.txt")
+        request.meta[CRAWL_DELAY] = origin.robots.crawl_delay
+        return None
+
+    async def _refresh(self, origin: Origin, address: str, request: Request) -> None:
+        """Hold the site's requests until its rules are known, or CRAWL_ROBOTS_PATIENCE is over."""
+        domain, name = self._config.rules.domain_for(request.url), self._config.bot_name
+        with self._waiting.waiting_for(domain):
+            async with origin.lock.hold():
+                self._prune_origins()
+                while time.monotonic() >= origin.fresh_until:
+                    self._waiting.check_open()
+                    if entry := await self._look_up(address, request):
+                        now = time.monotonic()
+                        origin.update(entry, now, bot_name=name, patience=self._patience)
+                    if origin.failing_since:
+                        self._waiting.reasons[domain] = "its robots.txt cannot be read"
+                    if time.monotonic() >= origin.fresh_until:
+                        await sleep(POLL_SECONDS * (5 if entry else 1))
+
+    def _prune_origins(self) -> None:
+        """Drop old copies, of which a broad crawl has many. The shared cache still has them."""
+        if len(self._origins) > self._prune_at:
+            long_ago = time.monotonic() - RECHECK_SECONDS
+            for address, origin in list(self._origins.items()):
+                if not origin.lock.is_locked and 0 < origin.fresh_until < long_ago:
+                    del self._origins[address]
+            self._prune_at = len(self._origins) + PRUNE_EVERY_ORIGINS
+
+    async def _look_up(self, address: str, request: Request) -> bytes | None:
+        """Read the shared cache, or fetch the file. Return None if another process is fetching."""
+        key, call, cache = f"robots:{address}", self._backend.call, self._backend.cache
+        if entry := await call(cache.get, key):
+            return entry
+        if not await self._lock(key, LOCK_SECONDS):
+            return None
+        # The fetch waits for the domain's limit like any request, which may take long.
+        renewal = create_looping_call(self._extend_lock, key, address)
+        renewal.start(LOCK_SECONDS / 4, now=False)
+        warning = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
+        try:
+            # The lock's last holder may have written the entry since the first read.
+            if not (entry := await call(cache.get, key)):
+                entry = await self._fetch(address, request)
+                seconds = RETRY_SECONDS if entry.startswith(FAILED) else KEEP_SECONDS
+                await call(cache.set, key, entry, seconds)
+            return entry
+        finally:
+            renewal.stop()
+            warning.cancel()
+            await self._lock(key, 0)
+
+    def _extend_lock(self, key: str, address: str) -> None:
+        # A job that has no working proxy releases the lock, so as not to hold up jobs that do.
+        seconds = 0 if self._permits.lacks_proxy(address) else LOCK_SECONDS
+        if not self._backend.outage:
+            deferred_from_coro(self._lock(key, seconds))
+
+    async def _lock(self, key: str, seconds: float) -> bool:
+        with suppress(ClosedFirstError):  # closing while Redis is down: the lock will expire
+            lock = self._backend.cache.lock
+            return await self._backend.call(lock, f"lock:{key}", self._holder, seconds)
+        return False
+
+    async def _fetch(self, address: str, cause: Request) -> bytes:
+        for _ in range(MAX_REDIRECTS + 1):
+            try:
+                response = await self._crawler.engine.download_async(_request(address, cause))
+                location = response.headers.get("Location") if response.status // 100 == 3 else None
+                address = response.urljoin(location.decode("latin-1")) if location else address
+            except CancelledError:  # neither this nor the spider's closing is the site's failure
+                raise
+            except Exception as error:
+                self._waiting.check_open()
+                return FAILED + describe(error).encode(errors="replace")
+            if is_server_failure(response.status):
+                return FAILED + f"HTTP {response.status}".encode()
+            if response.status < 300:
+                return FOUND + within_limit(response.body)
+            if not location or not address.startswith(("http://", "https://")):
+                break
+        return ABSENT
+
+
+def _request(address: str, cause: Request) -> Request:
+    # _fetch follows redirects itself, because a project may have turned Scrapy's off.
+    flags = ("dont_obey_robotstxt", "dont_redirect", "dont_retry", "dont_cache", "allow_offsite")
+    meta = {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
+    if "proxy" in cause.meta:
+        meta["proxy"] = cause.meta["proxy"]
+    return Request(address, callback=NO_CALLBACK, meta=meta, dont_filter=True)

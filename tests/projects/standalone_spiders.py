@@ -1,0 +1,53 @@
+"""Spiders that tests run with ``scrapy runspider``, outside any project."""
+
+import asyncio
+
+from scrapy import Request, Spider
+from scrapy.utils.asyncio import call_later, is_asyncio_available
+from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.defer import CancelledError, DeferredList
+
+
+class Impatient(Spider):
+    """Cancels its downloads of the paths in ``cancel``, and then downloads those in ``keep``."""
+
+    async def start(self):
+        cancelled = [Request(self.site + path) for path in self.cancel.split(",")]
+        await self._all([self._cancel_soon(request) for request in cancelled])
+        for path in self.keep.split(","):
+            # A copy of a cancelled request, as a spider that retries by hand would make.
+            request = cancelled[0].replace(url=self.site + path)
+            response = await self.crawler.engine.download_async(request)
+            leftovers = [*request.headers.getlist("X-Rule"), request.meta.get("proxy")]
+            yield {"path": path, "status": response.status, "clean": not any(leftovers)}
+
+    async def _cancel_soon(self, request):
+        download = self.crawler.engine.download_async(request)
+        try:
+            if is_asyncio_available():
+                await asyncio.wait_for(download, float(self.seconds))
+            else:
+                deferred = deferred_from_coro(download)
+                call_later(float(self.seconds), deferred.cancel)
+                await deferred
+        except (TimeoutError, CancelledError):
+            self.logger.info("Cancelled %s", request)
+
+    async def _all(self, coroutines):
+        if is_asyncio_available():
+            await asyncio.gather(*coroutines)
+        else:
+            await DeferredList(map(deferred_from_coro, coroutines))
+
+
+class PostPaging(Spider):
+    """Pages through one URL by POST, and passes each response's whole meta on."""
+
+    async def start(self):
+        yield Request(self.url, method="POST", body="1")
+
+    def parse(self, response):
+        number = int(response.request.body)
+        yield {"page": number}
+        if number < 5:
+            yield Request(self.url, method="POST", body=str(number + 1), meta=response.meta)
