@@ -1,0 +1,77 @@
+from types import SimpleNamespace
+
+import pytest
+
+from crawlplatform.cluster.frontier import START, Frontier, FrontierEntry, FrontierExchange
+from crawlplatform.errors import ConflictError
+from crawlplatform.workers.frontier.sync import FrontierSync
+from crawlplatform.workers.leased_request import LeasedRequest
+from tests.support.runtime import make_context, run
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture
+def frontier(connection):
+    frontier = Frontier(connection, "job", 1)
+    frontier.create()
+    frontier.exchange(FrontierExchange(add=[entry("parent")], done=[START]))
+    return frontier
+
+
+def entry(id_):
+    return FrontierEntry(id_, "a.com", 0, "{}")
+
+
+async def worker_holding_the_parent(frontier, redis, send_units):
+    scheduler = SimpleNamespace(send_units=send_units)
+    sync = FrontierSync(scheduler, frontier, make_context(redis_url=redis.url), per_domain=4)
+    [lease] = (await sync.exchange(taking=True)).leases
+    sync.held[lease.id] = LeasedRequest(
+        lease, unit="unit", url="https://a.com", items=[b"{}\n"], children=[entry("child")]
+    )
+    return sync
+
+
+def queued(frontier):
+    reply = frontier.exchange(FrontierExchange(want=9, per_domain=9))
+    return reply.remaining, [lease.id for lease in reply.leases]
+
+
+def test_a_finished_request_has_its_items_stored_and_is_replaced_by_its_children(frontier, redis):
+    stored = []
+
+    async def play():
+        sync = await worker_holding_the_parent(frontier, redis, stored.extend)
+        sync.held["parent"].finished = True
+        await sync.close()
+
+    run(play())
+
+    assert ([unit.items for unit in stored], queued(frontier)) == ([["{}"]], (1, ["child"]))
+
+
+def test_a_request_whose_items_were_not_stored_is_not_acknowledged(frontier, redis):
+    def refuse(units):
+        raise ConflictError("replaced")
+
+    async def play():
+        sync = await worker_holding_the_parent(frontier, redis, refuse)
+        sync.held["parent"].finished = True
+        await sync.close()
+
+    with pytest.raises(ConflictError):
+        run(play())
+
+    assert queued(frontier) == (1, [])  # the parent, still leased
+
+
+def test_an_unfinished_request_is_given_back_without_its_output(frontier, redis):
+    stored = []
+
+    async def play():
+        await (await worker_holding_the_parent(frontier, redis, stored.extend)).close()
+
+    run(play())
+
+    assert (stored, queued(frontier)) == ([], (1, ["parent"]))

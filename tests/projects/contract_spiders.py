@@ -1,0 +1,215 @@
+"""Spiders that use each of Scrapy's private parts that the platform uses, without the add-on.
+
+Each probe yields its name and what it saw, or the exception that it raised.
+"""
+
+import asyncio
+import logging
+
+from scrapy import Request, Spider, signals
+from scrapy.core.scheduler import Scheduler
+from scrapy.downloadermiddlewares import cookies
+from scrapy.extensions.feedexport import BlockingFeedStorage
+from scrapy.spiders import SitemapSpider
+from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
+
+from crawlplatform import scrapy_internals as internals
+from crawlplatform.domains import split_host
+
+
+class Probes(Spider):
+    custom_settings = {
+        "RETRY_ENABLED": False,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
+        "DOWNLOAD_DELAY": 0,
+        "PLAYWRIGHT_MAX_CONTEXTS": 1,
+    }
+
+    async def start(self):
+        for name in (name for name in vars(Probes) if name.startswith("probe_")):
+            try:
+                saw = await asyncio.wait_for(getattr(self, name)(), 20)
+            except Exception as error:
+                saw = repr(error)
+            yield {"name": name.removeprefix("probe_"), "saw": saw}
+
+    def download(self, path, **options):
+        return self.crawler.engine.download_async(Request(self.site + path, **options))
+
+    async def probe_is_closing(self):
+        return internals.is_closing(self.crawler)
+
+    async def probe_wake_engine(self):
+        await asyncio.sleep(0.1)
+        asked = asyncio.ensure_future(self.crawler.signals.wait_for(signals.scheduler_empty))
+        await asyncio.sleep(0)
+        internals.wake_engine(self.crawler)
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return asked.done()
+
+    async def probe_add_concurrency(self):
+        engine, limit = self.crawler.engine, self.settings.getint("CONCURRENT_REQUESTS")
+        download = asyncio.ensure_future(self.download("/0"))
+        await self.crawler.signals.wait_for(signals.request_reached_downloader)
+        before = engine.needs_backout()
+        internals.add_concurrency(self.crawler, 1 - limit)
+        after = engine.needs_backout()
+        internals.add_concurrency(self.crawler, limit - 1)
+        await download
+        return [before, after]
+
+    async def probe_downloader_slot(self):
+        slot = internals.downloader_slot(self.crawler, Request(self.site))
+        before = slot.lastseen
+        await self.download("/0")
+        return [slot.concurrency, slot.delay, len(slot.active), slot.lastseen > before]
+
+    async def probe_cancelled_downloads(self):
+        sent, queued = Request(f"{self.site}/slow"), Request(f"{self.site}/unsent")
+        download = self.crawler.engine.download_async
+        tasks = [asyncio.ensure_future(download(sent))]
+        while not internals.is_transferring(self.crawler, sent):
+            await asyncio.sleep(0)
+        tasks.append(asyncio.ensure_future(download(queued)))
+        await self.crawler.signals.wait_for(signals.request_reached_downloader)
+        saw = [internals.is_in_progress(self.crawler, sent)]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        saw.append(internals.is_transferring(self.crawler, sent))
+        internals.unqueue_download(self.crawler, queued)
+        await self.download("/0")
+        return [*saw, internals.is_transferring(self.crawler, sent)]
+
+    async def probe_hooks(self):
+        calls, done = [], asyncio.Future()
+
+        def hook(name):
+            def call(original, *arguments):
+                calls.append([name, *(type(each).__name__ for each in arguments)])
+                result = original(*arguments)
+                if name == "downloader_output":
+                    result.addCallback(lambda _: done.set_result(calls[:]))
+                return result
+
+            return call
+
+        def callback(response):
+            yield Request(response.url)  # a duplicate, which is not sent
+
+        await asyncio.sleep(0.1)  # for the earlier probes' items
+        for name in (
+            "direct_downloads",
+            "downloader_middlewares",
+            "downloader_output",
+            "callbacks",
+            "spider_output",
+        ):
+            getattr(internals, f"hook_{name}")(self.crawler, hook(name))
+        await self.download("/0")
+        self.crawler.engine.crawl(Request(f"{self.site}/1", callback))
+        return await done
+
+    async def probe_proxy_from_environment(self):
+        response = await self.crawler.engine.download_async(Request("http://proxied.test/"))
+        return response.meta.get(internals.PROXY_FROM_ENVIRONMENT)
+
+    async def probe_tunnel_errors(self):
+        try:
+            await self.crawler.engine.download_async(Request("https://proxied.test/"))
+        except Exception as error:
+            return [internals.is_tunnel_error(error), internals.is_tunnel_login_error(error)]
+
+    async def probe_split_cookie_domains_with(self):
+        hosts, split = [], cookies._split_domain
+        internals.split_cookie_domains_with(lambda host: hosts.append(host) or split_host(host))
+        await self.download("/cookie")
+        internals.split_cookie_domains_with(split)
+        return hosts[:1]
+
+    async def probe_restore_start_requests(self):
+        internals.restore_start_requests()
+        [request] = SitemapSpider("any", sitemap_urls=[f"{self.site}/sitemap.xml"]).start_requests()
+        response = await self.crawler.engine.download_async(request)
+        return [each.url for each in request.callback(response)]
+
+    async def probe_playwright_config(self):
+        return list(vars(ScrapyPlaywrightDownloadHandler(self.crawler).config))
+
+    async def probe_start_playwright(self):
+        handler = ScrapyPlaywrightDownloadHandler(self.crawler)
+        starts = [
+            internals.start_playwright_driver(handler),
+            internals.start_playwright_browser(handler),
+        ]
+        for start in starts:
+            start.close()  # running it would launch a process
+        return [asyncio.iscoroutine(start) for start in starts]
+
+    async def probe_lift_playwright_context_limit(self):
+        handler = ScrapyPlaywrightDownloadHandler(self.crawler)
+        before = hasattr(handler, "context_semaphore")
+        internals.lift_playwright_context_limit(handler)
+        return [before, hasattr(handler, "context_semaphore")]
+
+
+class SkippingScheduler(Scheduler):
+    def open(self, spider):
+        internals.skip_start(self.crawler)
+        return super().open(spider)
+
+
+class FailingPipeline:
+    def process_item(self, item):
+        return item
+
+    def close_spider(self):
+        raise RuntimeError("pipeline")
+
+
+class FailingStorage(BlockingFeedStorage):
+    def __init__(self, uri, *, feed_options=None):
+        pass
+
+    def _store_in_thread(self, file):
+        raise RuntimeError("storage")
+
+
+class OwnStart(Spider):
+    """Its ``start()`` is run by the spider itself, and three parts fail in ways that are logged."""
+
+    custom_settings = {
+        "SCHEDULER": SkippingScheduler,
+        "ITEM_PIPELINES": {FailingPipeline: 1},
+        "FEED_STORAGES": {"broken": FailingStorage},
+    }
+
+    @classmethod
+    def update_settings(cls, settings):
+        super().update_settings(settings)
+        feeds = settings.getdict("FEEDS") | {"broken://items": {"format": "json"}}
+        settings.set("FEEDS", feeds, 100)
+
+    @classmethod
+    def from_crawler(cls, crawler, **arguments):
+        spider = super().from_crawler(crawler, **arguments)
+        crawler.signals.connect(spider.opened, signals.spider_opened)
+        internals.mask_logged_settings()
+        for name in internals.ERROR_LOGGERS:
+            logging.getLogger(name).addFilter(print_source)
+        return spider
+
+    async def opened(self):
+        async for output in await internals.start_output(self.crawler):
+            await internals.process_start_item(self.crawler, output)
+        raise RuntimeError("handler")
+
+    async def start(self):
+        yield {"from": "start"}
+
+
+def print_source(record):
+    if source := internals.source_of_error(record):
+        logging.getLogger("probe").warning("source: %s", source.name)
+    return True
