@@ -34,6 +34,15 @@ def lock_folder(folder: Path, what: str, file: str = "lock") -> "BaseFileLock":
     return lock
 
 
+def publish_folder(draft: Path, target: Path) -> None:
+    """Rename atomically, so that nobody sees half a folder. An existing target is kept."""
+    try:
+        draft.rename(target)
+    except OSError:
+        if not target.is_dir():
+            raise
+
+
 def write_private(path: Path, text: str) -> None:
     """Replace a file atomically with one that only its owner can read."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as file:

@@ -47,12 +47,7 @@ def logs(
         print(json.dumps({"line": line}) if as_json else printable(line), flush=follow)
 
 
-def items(
-    job: str,
-    output: Output = None,
-    folder: Folder = None,
-    as_json: AsJson = True,
-) -> None:
+def items(job: str, output: Output = None, folder: Folder = None, as_json: AsJson = True) -> None:
     """Print a job's items as JSON lines, or write them to a file."""
     client = connect(folder)
     found = client.get(api("jobs", job))

@@ -13,6 +13,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.masking import Mask
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
+from scheduler.files import publish_folder
 from scheduler.node.libraries import LibraryCache
 from scheduler.node.processes import kill_tagged
 from scheduler.node.runner_process import RunnerProcess
@@ -42,11 +43,7 @@ class EggCache:
             with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
                 unpacked = self._unpack(release, Path(scratch))
                 path.parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    unpacked.rename(path)  # atomic, so that no attempt sees half an egg
-                except OSError:
-                    if not path.is_dir():  # otherwise another thread fetched it first
-                        raise
+                publish_folder(unpacked, path)
         path.touch()
         return path
 

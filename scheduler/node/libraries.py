@@ -21,6 +21,7 @@ from packaging.utils import canonicalize_name
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import INSTALL_SECONDS, ReleaseRef
+from scheduler.files import publish_folder
 from scheduler.node.pins import for_this_machine, is_satisfied, platform_pins, without_platform
 from scheduler.node.processes import TAG_VARIABLE, kill_tagged
 from scheduler.node.spawning import environment
@@ -78,12 +79,7 @@ class LibraryCache:
             (packages / NODE_PACKAGES_PTH).unlink()
             found = metadata.distributions(path=[str(packages)])
             pins = sorted(f"{canonicalize_name(each.name)}=={each.version}" for each in found)
-            target = target or self._path(release, pins)
-            try:
-                packages.rename(target)  # atomic, so that no attempt sees half an install
-            except OSError:
-                if not target.is_dir():  # otherwise an earlier release installed the same set
-                    raise
+            publish_folder(packages, target or self._path(release, pins))
         return pins
 
     def _check_conflicts(self, wanted: list[Requirement]) -> None:

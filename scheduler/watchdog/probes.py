@@ -21,6 +21,19 @@ from scheduler.replies import parse_reply
 
 ANSWER_WITHIN_SECONDS = 6
 MAX_CRON_LAG = timedelta(minutes=1)
+HEALTH_FAILURES = {
+    "database": "No scheduler can reach it.",
+    "leader": "No schedule fires. Read their logs.",
+    "redis": "No scheduler can reach it, so crawling waits.",
+}
+TITLES = {  # for a check that passes, and for one that fails
+    "schedulers": ("A scheduler answers", "No scheduler answers"),
+    "database": ("The database answers", "The database is down"),
+    "leader": ("A scheduler leads", "No scheduler leads"),
+    "redis": ("Redis answers", "Redis is down"),
+    "pulse": ("Heartbeats can be read", "Heartbeats cannot be read"),
+    "loops": ("The leader keeps up", "The leader does not keep up"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,13 +65,15 @@ def run_probes(target: ProbeTarget) -> list[ProbeResult]:
     found = list(_from_health(list(answers.values()), skip_redis=own_redis is not None))
     if target.urls is not None:
         cause = "" if answers else f"Nothing is being scheduled ({silent or 'none is running'})."
-        found.insert(
-            0, ProbeResult("schedulers", "A scheduler answers", "No scheduler answers", cause)
-        )
+        found.insert(0, _result("schedulers", cause))
     if own_redis:
-        found.append(ProbeResult("redis", "Redis answers", "Redis is down", own_redis.result()))
+        found.append(_result("redis", own_redis.result()))
     working = [url for url, checks in answers.items() if checks["database"]]
     return [*found, *_heartbeats(target, working)]
+
+
+def _result(subject: str, cause: str) -> ProbeResult:
+    return ProbeResult(subject, *TITLES[subject], cause)
 
 
 def _health(url: str) -> dict[str, bool] | str:
@@ -75,24 +90,10 @@ def _health(url: str) -> dict[str, bool] | str:
 
 
 def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterator[ProbeResult]:
-    for name, ok_title, failed_title, cause in (
-        ("database", "The database answers", "The database is down", "No scheduler can reach it."),
-        (
-            "leader",
-            "A scheduler leads",
-            "No scheduler leads",
-            "No schedule fires. Read their logs.",
-        ),
-        (
-            "redis",
-            "Redis answers",
-            "Redis is down",
-            "No scheduler can reach it, so crawling waits.",
-        ),
-    ):
+    for name, cause in HEALTH_FAILURES.items():
         known = [checks[name] for checks in answers if name in checks]
         if known and not (skip_redis and name == "redis"):
-            yield ProbeResult(name, ok_title, failed_title, "" if any(known) else cause)
+            yield _result(name, "" if any(known) else cause)
 
 
 def _ping(url: str) -> str:
@@ -112,11 +113,9 @@ def _heartbeats(target: ProbeTarget, working: Sequence[str]) -> Iterator[ProbeRe
             liveness = parse_reply(ClusterLiveness, client.get("/api/pulse"))
         except CrawlError as error:
             failure = f"The request to a scheduler failed: {error}"
-        yield ProbeResult("pulse", "Heartbeats can be read", "Heartbeats cannot be read", failure)
+        yield _result("pulse", failure)
     if liveness:
-        yield ProbeResult(
-            "loops", "The leader keeps up", "The leader does not keep up", _lag(liveness)
-        )
+        yield _result("loops", _lag(liveness))
     for node, problem in local_nodes(target.folder):
         # it is not known whether the schedulers hear from it
         if not (liveness or problem or target.urls is None):

@@ -124,7 +124,7 @@ def test_the_doctor_and_the_watchdog_report_a_bad_reply(cluster, faults, receive
 
     [failed] = [each for each in json.loads(doctor.stdout)["results"] if each["level"] == "error"]
     assert "scheduler's log" in failed["mend"]
-    assert [each["subject"] for each in receiver.news()] == ["pulse"]
+    assert [each["subject"] for each in receiver.alerts()] == ["pulse"]
 
 
 def test_the_doctor_keeps_its_own_checks_when_the_diagnosis_fails(cluster, faults):
