@@ -50,7 +50,7 @@ class Client:
         return other
 
     def get(self, path: str, **query: object) -> Any:
-        return _decode(self.send("GET", path, query=query))
+        return decode(self.send("GET", path, query=query))
 
     def call(self, method: str, path: str, message: Any = None, *, once: bool = False) -> Any:
         """Send a pydantic model or plain data as JSON, and return the decoded reply."""
@@ -58,7 +58,7 @@ class Client:
             message = message.model_dump(mode="json")
         body = b"" if message is None else json.dumps(message, default=str).encode()
         reply = self.send(method, path, body=body, once=once)
-        return _decode(reply) if reply.data else None
+        return decode(reply) if reply.data else None
 
     def stream(self, path: str, **query: object) -> Iterator[bytes]:
         from urllib3.exceptions import HTTPError
@@ -149,7 +149,7 @@ def _pool() -> "urllib3.PoolManager":
     return PoolManager(num_pools=256, maxsize=8, retries=False)
 
 
-def _decode(reply: "urllib3.BaseHTTPResponse") -> Any:
+def decode(reply: "urllib3.BaseHTTPResponse") -> Any:
     try:
         return reply.json()
     except ValueError:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from crawlplatform.client import Client, persist
+from crawlplatform.client import Client, decode, persist
 from crawlplatform.errors import CrawlError, ServerError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
@@ -18,6 +18,7 @@ from crawlplatform.protocol import (
     WorkUnit,
     WorkUnits,
 )
+from crawlplatform.replies import parse_reply
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ class SchedulerClient:
         """A ServerError here does not stop the attempt. The caller sends the next heartbeat."""
         path = f"{self._path}/heartbeat"
         return self._call(
-            lambda: HeartbeatReply.model_validate(self._heartbeats.call("POST", path, compose())),
+            lambda: parse_reply(HeartbeatReply, self._heartbeats.call("POST", path, compose())),
             tolerate=ServerError,
         )
 
@@ -63,7 +64,8 @@ class SchedulerClient:
 
     def join_frontier(self) -> int:
         """Return the frontier's generation. The scheduler starts a new one if Redis lost it."""
-        return self._call(lambda: int(self._client.call("POST", f"{self._path}/frontier")))
+        path = f"{self._path}/frontier"
+        return self._call(lambda: parse_reply(int, self._client.call("POST", path)))
 
     def send_units(self, units: list[WorkUnit]) -> None:
         self.before_storing()
@@ -75,15 +77,13 @@ class SchedulerClient:
 
     def stored_start_urls(self, after: str) -> Seeds:
         path = f"{self._path}/seeds"
-        return self._call(lambda: Seeds.model_validate(self._client.get(path, after=after)))
+        return self._call(lambda: parse_reply(Seeds, self._client.get(path, after=after)))
 
     def exchange_tasks(self, message: TaskExchange) -> TaskReply:
         if message.results:
             self.before_storing()
         path = f"{self._path}/tasks"
-        return self._call(
-            lambda: TaskReply.model_validate(self._client.call("POST", path, message))
-        )
+        return self._call(lambda: parse_reply(TaskReply, self._client.call("POST", path, message)))
 
     def await_tasks(self) -> bool:
         """Return True as soon as a task is queued, or False after a second."""
@@ -92,21 +92,16 @@ class SchedulerClient:
     def send_screenshot(self, name: str, png: bytes) -> str:
         """Return the screenshot's link, which is empty if the cluster has no archive."""
         path, send = f"{self._path}/screenshots/{name}", self._client.send
-        return self._call(lambda: str(send("PUT", path, body=png, content_type="image/png").json()))
+        return self._call(
+            lambda: str(decode(send("PUT", path, body=png, content_type="image/png")))
+        )
 
     def finish(self, report: Report) -> None:
         self._call(lambda: self._client.call("POST", f"{self._path}/finish", report))
 
     def _call(self, call: Callable[[], T], tolerate: type[CrawlError] = UnavailableError) -> T:
-        def call_and_parse() -> T:
-            try:
-                return call()
-            except (ValueError, TypeError) as error:  # which include pydantic's and json's errors
-                # The error's own text could quote the reply, which may hold a proxy's password.
-                raise ServerError(f"a reply cannot be read ({type(error).__name__})") from None
-
         try:
-            return persist(call_and_parse, give_up=self.stopped)
+            return persist(call, give_up=self.stopped)
         except CrawlError as error:
             if not isinstance(error, (UnavailableError, tolerate)):
                 self.stop_reason = str(error)

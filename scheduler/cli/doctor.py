@@ -65,8 +65,8 @@ def _machine(folder: Path) -> Iterator["Check"]:
 
 
 def _cluster(folder: Path | None) -> Iterator["Check"]:
+    from crawlplatform.replies import parse_reply
     from scheduler.policy.diagnosis import ClusterLiveness, error, ok, warning
-    from scheduler.replies import parse_reply
 
     try:
         access = find_cluster(folder)
@@ -99,8 +99,8 @@ def _cluster(folder: Path | None) -> Iterator["Check"]:
 
 
 def _scheduler_checks(client: Client) -> Iterator["Check"]:
+    from crawlplatform.replies import parse_reply
     from scheduler.policy.diagnosis import Check, error, warning
-    from scheduler.replies import parse_reply
 
     try:
         for each in client.get(api("diagnosis"))["results"]:

@@ -24,13 +24,13 @@ from crawlplatform.protocol import (
     ReleaseRef,
     StopReason,
 )
+from crawlplatform.replies import parse_reply
 from scheduler.node.context import NodeContext
 from scheduler.node.failures import FailureLog
 from scheduler.node.log_masking import ProcessOutput, output_to
 from scheduler.node.log_shipping import LogShipper
 from scheduler.node.runner_process import RunnerProcess
 from scheduler.policy.units import show_size
-from scheduler.replies import parse_reply
 
 logger = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from twisted.application.service import Service
 from crawlplatform import __version__
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import PREFIX, NodeOrders, NodeStatus, ReleaseRef
+from crawlplatform.replies import parse_reply
 from scheduler.node.archive_check import ArchiveChecker
 from scheduler.node.context import NodeContext
 from scheduler.node.failures import FailureLog
 from scheduler.node.launcher import NodeLauncher
 from scheduler.node.pidfile import NodeIdentity, PidFile
 from scheduler.node.prefetch import ReleasePrefetcher
-from scheduler.replies import parse_reply
 from scheduler.usage import UsageMeter
 
 logger = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from crawlplatform.client import Client, root_cause
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import CrawlError, UnavailableError
+from crawlplatform.replies import parse_reply
 from scheduler.node.pidfile import local_nodes
 from scheduler.policy.diagnosis import ClusterLiveness
 from scheduler.policy.units import show_duration
-from scheduler.replies import parse_reply
 
 ANSWER_WITHIN_SECONDS = 6
 MAX_CRON_LAG = timedelta(minutes=1)

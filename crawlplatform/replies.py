@@ -1,18 +1,18 @@
-"""Validates a scheduler's replies, for the node, the doctor and the watchdog."""
+"""Validates a scheduler's replies."""
 
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from crawlplatform.errors import ServerError
 
-Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
 
 
-def parse_reply(model: type[Model], reply: object) -> Model:
+def parse_reply(kind: type[T], reply: object) -> T:
     """Unlike pydantic's own error, the one raised here never quotes a value, such as a secret."""
     try:
-        return model.model_validate(reply)
+        return TypeAdapter(kind).validate_python(reply)
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "body"
