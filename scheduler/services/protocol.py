@@ -51,9 +51,9 @@ def claim(
         rules, source = _rules(tx, config), replays.source_of(tx, job)
         try:
             documents.require_supported(job.spec)
-            values, obstacle = secrets.values(tx, vault, job.project, job.spec.secrets), ""
+            values, secrets_error = secrets.values(tx, vault, job.project, job.spec.secrets), ""
         except InvalidError as error:
-            values, obstacle = {}, str(error)
+            values, secrets_error = {}, str(error)
     if release is None:  # it was removed just as the job was submitted, so the attempt is lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
     launch = Launch(
@@ -88,7 +88,7 @@ def claim(
         launch=launch,
         release=releases.reference(release),
         memory_bytes=parse_size(job.spec.memory),
-        obstacle=obstacle,
+        obstacle=secrets_error,
     )
 
 

@@ -7,7 +7,6 @@ import pytest
 from crawlplatform.errors import ForbiddenError
 from tests.support.cluster import Api, Cluster
 from tests.support.dashboard_client import logged_in
-from tests.support.sites import page
 
 pytestmark = pytest.mark.servers
 
@@ -30,10 +29,9 @@ def submitter(api):
 
 @pytest.fixture
 def spec(site):
-    """A schedule whose jobs have one task that succeeds and one that fails."""
-    site.pages |= {"/shared": page("shared"), "/detail": page("detail")}
-    job = {"project": "testbed", "spider": "lookup", "args": {"url": site.url}, "retries": 0}
-    return job | {"tasks": ["fine", "unusable"], "archive": True, "cron": "@yearly"}
+    """A schedule whose task fails at once, because the spider does not allow its domain."""
+    job = {"project": "testbed", "spider": "early_item", "retries": 0, "archive": True}
+    return job | {"tasks": [site.url.replace("127.0.0.1", "localhost")], "cron": "@yearly"}
 
 
 @pytest.fixture
@@ -105,7 +103,7 @@ def test_a_job_whose_tasks_the_schedule_no_longer_has_needs_an_admin(
 def test_a_replay_gains_no_secret_for_tasks_that_a_submit_token_chose(
     api, submitter, schedule, spec, admin_only
 ):
-    submitter.send("PUT", "/api/lists/own", body=b"fine\n")
+    submitter.send("PUT", "/api/lists/own", body=spec["tasks"][0].encode())
     api.call("PUT", schedule, spec | {"tasks": "own"})
     job = finish(submitter, f"{schedule}/run")["id"]
     api.call("PUT", schedule, spec | admin_only)
@@ -121,7 +119,7 @@ def test_a_replay_gains_no_secret_for_tasks_that_a_submit_token_chose(
 def test_a_submit_token_cannot_replace_the_list_behind_inline_or_retried_tasks(
     api, submitter, schedule, spec, admin_only
 ):
-    api.call("PUT", schedule, spec | admin_only | {"tasks": ["unusable"]})
+    api.call("PUT", schedule, spec | admin_only)
     job = finish(api, f"{schedule}/run")
     retry = finish(api, f"/api/jobs/{job['id']}/tasks/retry")
     api.call("DELETE", schedule)
