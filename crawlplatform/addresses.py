@@ -30,7 +30,7 @@ def literal_address(host: str) -> Address | None:
         return None
 
 
-def is_open(address: Address, allowed: Iterable[Network] = ()) -> bool:
+def is_allowed(address: Address, allowed: Iterable[Network] = ()) -> bool:
     """Whether the address is on the public internet, or on a network that the operator allows."""
     address = _embedded_ipv4(address)
     if any(address in network for network in allowed):
@@ -40,7 +40,7 @@ def is_open(address: Address, allowed: Iterable[Network] = ()) -> bool:
     return address.is_global and not address.is_multicast
 
 
-def refusal(host: str) -> str:
+def refusal_message(host: str) -> str:
     return f"{host} has a private address; to crawl it, add that to CRAWL_ALLOW_NETWORKS"
 
 

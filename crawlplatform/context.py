@@ -24,7 +24,7 @@ from crawlplatform.throttle.robots import RobotsRules
 from crawlplatform.throttle.waiting import WaitingRequests
 
 if TYPE_CHECKING:
-    from crawlplatform.archive.writer import Writer
+    from crawlplatform.archive.writer import ArchiveWriter
 
 
 class CrawlContext:
@@ -34,7 +34,7 @@ class CrawlContext:
     """
 
     archive_url: str | None = None
-    archive_writer: "Writer | None" = None
+    archive_writer: "ArchiveWriter | None" = None
 
     def __init__(self, crawler: Crawler, config: CrawlConfig, backend: Backend) -> None:
         self.crawler, self.config = crawler, config

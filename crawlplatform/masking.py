@@ -21,9 +21,9 @@ class Mask:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._pattern: re.Pattern[str] | None = None
-        self.watch_for(values)
+        self.set_secrets(values)
 
-    def watch_for(self, values: Iterable[str]) -> None:
+    def set_secrets(self, values: Iterable[str]) -> None:
         parts = sorted({part for value in values for part in _parts(value)}, key=len, reverse=True)
         patterns = ("".join(map(_char_pattern, part)) for part in parts)
         self._pattern = re.compile("|".join(patterns)) if parts else None
@@ -32,8 +32,8 @@ class Mask:
         return self._pattern.sub(MASK, text) if self._pattern else text
 
 
-mask_own = Mask()
-"""In an attempt's process, it hides the job's secrets."""
+mask_job_secrets = Mask()
+"""Hides the job's secrets in an attempt's process. In any other process it hides nothing."""
 
 
 def mask_url(url: str) -> str:

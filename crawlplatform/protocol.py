@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from crawlplatform.addresses import Network
-from crawlplatform.masking import mask_own, mask_url
+from crawlplatform.masking import mask_job_secrets, mask_url
 from crawlplatform.rules.domain_rules import Rules
 
 VERSION = 1
@@ -49,7 +49,7 @@ NOT_ARCHIVED = "not in the archive"  # the cause, for a request that a replay ca
 def _storable(text: object, max_length: int = MAX_TEXT_LENGTH) -> object:
     if not isinstance(text, str):
         return text
-    clean = mask_own(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    clean = mask_job_secrets(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
     return clean if len(clean) <= max_length else clean[: max_length - 1] + "…"
 
 

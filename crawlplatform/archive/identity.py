@@ -7,7 +7,7 @@ from typing import Self
 from scrapy import Request
 from w3lib.url import canonicalize_url
 
-from crawlplatform.archive.redaction import conceal_url, is_secret, without_passwords
+from crawlplatform.archive.redaction import is_secret, redact_url, without_passwords
 from crawlplatform.ids import short_id
 from crawlplatform.meta import TASK
 
@@ -24,13 +24,12 @@ VOLATILE = re.compile(r"date|time|nonce|trace|correlation|request-?id|^sec-")
 
 
 @dataclass(frozen=True)
-class Identity:
+class RequestIdentity:
     key: str
     """Must match. It covers the session too, since one URL may give each session other prices."""
     variant: str
     """A digest of the tokens and the like. It must match only if one key has several variants."""
-    context: str = ""
-    """The part of the key that a redirect keeps."""
+    context: str = ""  # the part of the key that a redirect keeps
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -47,7 +46,7 @@ class Identity:
 
 
 def _target(request: Request) -> str:
-    url, body = canonicalize_url(conceal_url(request.url)), without_passwords(request.body)
+    url, body = canonicalize_url(redact_url(request.url)), without_passwords(request.body)
     task = getattr(request.meta.get(TASK), "key", None)
     return short_id(request.method, url, body, request.meta.get("cookiejar"), task)
 

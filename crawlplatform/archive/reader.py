@@ -8,8 +8,8 @@ from functools import partial
 from warcio.exceptions import ArchiveLoadFailed
 
 from crawlplatform.archive import filenames, records
-from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.records import Answer, Note
+from crawlplatform.archive.identity import RequestIdentity
+from crawlplatform.archive.records import ArchivedResponse, ReplayData
 from crawlplatform.archive.storage import Storage
 from crawlplatform.client import persist
 from crawlplatform.cluster.domain_backoff import is_server_failure
@@ -28,7 +28,7 @@ class IndexEntry:
     locations: list[Location]
 
 
-class Reader:
+class ArchiveReader:
     def __init__(self, storage: Storage, folder: str, on_file: Callable[[], object] = int) -> None:
         """Read every file once, to index where each response is."""
         self._storage = storage
@@ -41,7 +41,7 @@ class Reader:
     def __len__(self) -> int:
         return len(self._index)
 
-    def find(self, identity: Identity) -> Location | None:
+    def find(self, identity: RequestIdentity) -> Location | None:
         """A repeated request gets its responses in order, and then the last one again."""
         variants = self._index.get(identity.key, {})
         entry = variants.get(identity.variant)
@@ -53,24 +53,24 @@ class Reader:
             return None
         return entry.locations.pop(0) if len(entry.locations) > 1 else entry.locations[0]
 
-    def read(self, location: Location) -> Answer:
+    def read(self, location: Location) -> ArchivedResponse:
         """This call blocks."""
         return records.decode(persist(partial(self._storage.read, *location)))
 
     def _scan(self, name: str) -> None:
         data = persist(partial(self._storage.read, name))
         try:
-            for note, status, *location in records.scan(data):
-                self._add(note, is_server_failure(status), (name, location[0], location[1]))
+            for replay, status, offset, length in records.scan(data):
+                self._add(replay, is_server_failure(status), (name, offset, length))
         except (*records.DAMAGE, ArchiveLoadFailed, ValueError):
             logger.error("%s is damaged, so the rest of its pages are missing", name)
 
-    def _add(self, note: Note, failed: bool, location: Location) -> None:
-        variants = self._index.setdefault(note.key, {})
-        known = variants.get(note.variant)
+    def _add(self, replay: ReplayData, failed: bool, location: Location) -> None:
+        variants = self._index.setdefault(replay.key, {})
+        known = variants.get(replay.variant)
         if known and failed and not known.is_server_failure:
             return
-        if known and (known.run, known.is_server_failure) == (note.run, failed):
+        if known and (known.run, known.is_server_failure) == (replay.run, failed):
             known.locations.append(location)
         else:
-            variants[note.variant] = IndexEntry(note.run, failed, [location])
+            variants[replay.variant] = IndexEntry(replay.run, failed, [location])

@@ -25,7 +25,7 @@ STALE_HEADERS = ("content-length", "transfer-encoding")
 DAMAGE = (OSError, EOFError, zlib.error)
 
 
-class Note(BaseModel):
+class ReplayData(BaseModel):
     key: str
     variant: str
     run: str
@@ -33,76 +33,75 @@ class Note(BaseModel):
     encoding: str | None = None
     flags: list[str] = []
     screenshot: str | None = None
-    redirect: tuple[str, str] | None = None
-    """The method and the URL of the request that followed."""
+    redirect: tuple[str, str] | None = None  # the method and URL of the request that followed
     refusal: str | None = None  # why the request was dropped before it was sent
 
 
 @dataclass(frozen=True)
-class Answer:
+class ArchivedResponse:
     url: str
-    note: Note
+    replay: ReplayData
     status: int = 0
     headers: list[tuple[str, str]] = field(default_factory=list)
     body: bytes = b""
     time: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
 
-def encode(answer: Answer) -> bytes:
+def encode(archived: ArchivedResponse) -> bytes:
     """Each record is its own gzip member, so files can be joined, and read from any record."""
     warc_headers = {
-        "WARC-Date": f"{answer.time:%Y-%m-%dT%H:%M:%S.%fZ}",
-        HEADER: answer.note.model_dump_json(exclude_defaults=True, ensure_ascii=True),
+        "WARC-Date": f"{archived.time:%Y-%m-%dT%H:%M:%S.%fZ}",
+        HEADER: archived.replay.model_dump_json(exclude_defaults=True, ensure_ascii=True),
     }
     writer = WARCWriter(buffer := io.BytesIO(), gzip=False, warc_version="1.1")
     writer.write_record(
         writer.create_warc_record(
-            answer.url,
-            "response" if answer.status else "metadata",
-            payload=io.BytesIO(answer.body) if answer.status else None,
-            length=len(answer.body),
+            archived.url,
+            "response" if archived.status else "metadata",
+            payload=io.BytesIO(archived.body) if archived.status else None,
+            length=len(archived.body),
             warc_headers_dict=warc_headers,
-            http_headers=_http_headers(answer) if answer.status else None,
+            http_headers=_http_headers(archived) if archived.status else None,
         )
     )
     return gzip.compress(buffer.getvalue(), compresslevel=5)  # warcio's own level 9 is slow
 
 
-def decode(data: bytes) -> Answer:
+def decode(data: bytes) -> ArchivedResponse:
     record = next(iter(ArchiveIterator(io.BytesIO(gzip.decompress(data)))))
     http = record.http_headers
-    return Answer(
+    return ArchivedResponse(
         url=record.rec_headers["WARC-Target-URI"],
-        note=_note(record),
+        replay=_replay_data(record),
         status=_status(record),
         headers=list(http.headers) if http else [],
         body=record.raw_stream.read(),
     )
 
 
-def scan(data: bytes) -> Iterator[tuple[Note, int, int, int]]:
+def scan(data: bytes) -> Iterator[tuple[ReplayData, int, int, int]]:
     """Yield each record's replay data, status, offset and length."""
     records = ArchiveIterator(io.BytesIO(data))
     for record in records:
         if record.rec_headers.get_header(HEADER):
             span = records.get_record_offset(), records.get_record_length()
-            yield _note(record), _status(record), *span
+            yield _replay_data(record), _status(record), *span
 
 
-def _note(record: Any) -> Note:
-    return Note.model_validate_json(record.rec_headers[HEADER])
+def _replay_data(record: Any) -> ReplayData:
+    return ReplayData.model_validate_json(record.rec_headers[HEADER])
 
 
 def _status(record: Any) -> int:
     return int(record.http_headers.get_statuscode()) if record.http_headers else 0
 
 
-def _http_headers(answer: Answer) -> Any:
+def _http_headers(archived: ArchivedResponse) -> Any:
     headers = [
         (name, re.sub(r"[\r\n]+", " ", value))
-        for name, value in answer.headers
+        for name, value in archived.headers
         if name.lower() not in STALE_HEADERS
     ]
-    headers.append(("Content-Length", str(len(answer.body))))
-    status = f"{answer.status} {responses.get(answer.status, 'Unknown')}"
+    headers.append(("Content-Length", str(len(archived.body))))
+    status = f"{archived.status} {responses.get(archived.status, 'Unknown')}"
     return StatusAndHeaders(status, headers, protocol="HTTP/1.1")

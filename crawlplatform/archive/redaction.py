@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from urllib.parse import unquote
 
-from crawlplatform.masking import LOGIN, MASK, mask_own
+from crawlplatform.masking import LOGIN, MASK, mask_job_secrets
 
 PASSWORD = re.compile(r"(?<![a-z])pwd(?![a-z])|passw(or)?d|passphrase")
 # These match whole words, or "keyword" and "author" would be redacted too.
@@ -36,19 +36,19 @@ def is_secret(name: str) -> bool:
     return _redact_value(name, "?") != "?"
 
 
-def conceal_url(url: str) -> str:
+def redact_url(url: str) -> str:
     """The host is kept, even if it contains one of the job's secrets."""
     origin = ORIGIN.match(url := LOGIN.sub("", url, 1))
-    rest = mask_own(url[(start := origin.end() if origin else 0) :])
+    rest = mask_job_secrets(url[(start := origin.end() if origin else 0) :])
     return url[:start] + PARAMETER.sub(
         lambda pair: f"{pair[1]}={_redact_value(*pair.groups())}", rest
     )
 
 
-def conceal_headers(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+def redact_headers(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Each value is also redacted as a URL, since any header may hold one, as Location does."""
     kept = ((name, value) for name, value in headers if name.lower() not in DROPPED_HEADERS)
-    return [(name, conceal_url(_redact_value(name, value))) for name, value in kept]
+    return [(name, redact_url(_redact_value(name, value))) for name, value in kept]
 
 
 def without_passwords(body: bytes) -> bytes:
@@ -68,4 +68,4 @@ def _redact_value(name: str, value: str) -> str:
 def _contains_secret_url(value: str) -> bool:
     """Whether the value is an encoded URL with a secret, as a login's return address may be."""
     inner = unquote(value)
-    return inner != value and "%" not in inner and "?" in inner and conceal_url(inner) != inner
+    return inner != value and "%" not in inner and "?" in inner and redact_url(inner) != inner

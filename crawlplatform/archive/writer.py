@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from crawlplatform.archive.filenames import part_name, volume_name
-from crawlplatform.archive.records import Answer, encode
+from crawlplatform.archive.records import ArchivedResponse, encode
 from crawlplatform.archive.storage import Storage
 from crawlplatform.client import persist
 from crawlplatform.errors import UnavailableError
@@ -19,7 +19,7 @@ MAX_PARTS = 250
 MAX_BUFFER_BYTES = 4 * MB
 
 
-class Writer:
+class ArchiveWriter:
     """Any thread may add or flush. A flush retries through an outage until ``give_up`` is set."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Writer:
         self.attempt = attempt
         self.outage = ""
         self._storage, self._folder, self._give_up = storage, folder, give_up
-        self._buffer: deque[Answer] = deque()
+        self._buffer: deque[ArchivedResponse] = deque()
         self._added_bytes = self._written_bytes = 0
         self._volume = 1
         self._parts: list[bytes] = []
@@ -38,22 +38,22 @@ class Writer:
     def is_full(self) -> bool:
         return self._added_bytes - self._written_bytes > MAX_BUFFER_BYTES
 
-    def add(self, answer: Answer) -> None:
-        self._added_bytes += _size(answer)
-        self._buffer.append(answer)
+    def add(self, archived: ArchivedResponse) -> None:
+        self._added_bytes += _size(archived)
+        self._buffer.append(archived)
 
     def flush(self, *, last: bool = False) -> None:
         """Return once everything that was added before the call is stored."""
         with self._flush_lock:
-            answers = [self._buffer.popleft() for _ in range(len(self._buffer))]
+            responses = [self._buffer.popleft() for _ in range(len(self._buffer))]
             stored = [self._part(number) for number in range(len(self._parts))]
-            if answers:
-                self._parts.append(b"".join(map(encode, answers)))
+            if responses:
+                self._parts.append(b"".join(map(encode, responses)))
             if last or len(self._parts) > MAX_PARTS or sum(map(len, self._parts)) > VOLUME_BYTES:
                 self._merge_parts(stored)
-            elif answers:
+            elif responses:
                 self._retry(lambda: self._storage.write(self._part(len(stored)), self._parts[-1]))
-            self._written_bytes += sum(map(_size, answers))
+            self._written_bytes += sum(map(_size, responses))
 
     def _merge_parts(self, stored: list[str]) -> None:
         if self._parts:
@@ -82,5 +82,5 @@ class Writer:
         persist(attempt, self._give_up)
 
 
-def _size(answer: Answer) -> int:
-    return len(answer.body) + 1000  # an allowance for the headers
+def _size(archived: ArchivedResponse) -> int:
+    return len(archived.body) + 1000  # an allowance for the headers

@@ -14,7 +14,7 @@ from crawlplatform.context import CrawlContext
 from crawlplatform.protocol import Launch
 
 if TYPE_CHECKING:
-    from crawlplatform.archive.writer import Writer
+    from crawlplatform.archive.writer import ArchiveWriter
 
 # A request that fails is progress too, which is reported when the next try waits for its permit.
 PROGRESS_SIGNALS = (signals.response_received, signals.item_scraped, signals.item_dropped)
@@ -28,7 +28,7 @@ class AttemptContext(CrawlContext):
         launch: Launch,
         scheduler: SchedulerClient,
         heartbeat: HeartbeatSender,
-        archive_writer: "Writer | None",
+        archive_writer: "ArchiveWriter | None",
     ) -> None:
         super().__init__(crawler, heartbeat.config, open_backend(launch.redis_url))
         self.launch, self.scheduler, self._heartbeat = launch, scheduler, heartbeat

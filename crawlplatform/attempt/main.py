@@ -27,11 +27,11 @@ from crawlplatform.attempt.failed_urls import FailedUrls
 from crawlplatform.attempt.heartbeat import HeartbeatSender
 from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import CrawlError, describe
-from crawlplatform.masking import mask_own
+from crawlplatform.masking import mask_job_secrets
 from crawlplatform.protocol import Inspection, Launch, Report
 
 if TYPE_CHECKING:
-    from crawlplatform.archive.writer import Writer
+    from crawlplatform.archive.writer import ArchiveWriter
 
 # The garbage collector's first threshold. At Python's default of 700, each request in flight
 # survives several collections and is scanned in all of them.
@@ -73,7 +73,7 @@ def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
     gc.set_threshold(GC_THRESHOLD)
-    mask_own.watch_for(launch.secrets.values())
+    mask_job_secrets.set_secrets(launch.secrets.values())
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # otherwise it logs every heartbeat
     scheduler = SchedulerClient(launch)
     heartbeat = HeartbeatSender(scheduler, launch)
@@ -101,15 +101,15 @@ def run_attempt(launch_json: str) -> int:
 
 def _open_archive(
     launch: Launch, scheduler: SchedulerClient, heartbeat: HeartbeatSender
-) -> "Writer | None":
+) -> "ArchiveWriter | None":
     if not launch.record_to:
         return None
     # These are imported late, so that jobs without an archive start faster.
     from crawlplatform.archive.storage import open_storage
-    from crawlplatform.archive.writer import Writer
+    from crawlplatform.archive.writer import ArchiveWriter
 
     storage = open_storage(launch.archive_url or "")
-    writer = Writer(storage, launch.record_to, launch.attempt_number, scheduler.stopped)
+    writer = ArchiveWriter(storage, launch.record_to, launch.attempt_number, scheduler.stopped)
     scheduler.before_storing, heartbeat.archive_outage = writer.flush, lambda: writer.outage
     return writer
 
@@ -118,7 +118,7 @@ def _crawl(
     launch: Launch,
     scheduler: SchedulerClient,
     heartbeat: HeartbeatSender,
-    archive: "Writer | None",
+    archive: "ArchiveWriter | None",
     delivery: ItemDelivery,
     failures: FailedUrls,
 ) -> Report:

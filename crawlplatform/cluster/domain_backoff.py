@@ -19,10 +19,8 @@ RECOVERY_FACTOR = 0.85
 
 @dataclass(frozen=True)
 class BackoffState:
-    strikes: int = 0
-    """The number of pauses since the last successful response."""
-    slowdown: float = 1.0
-    """The domain's rate and concurrency are divided by this."""
+    strikes: int = 0  # the number of pauses since the last successful response
+    slowdown: float = 1.0  # the domain's rate and concurrency are divided by this
 
 
 @dataclass(frozen=True)

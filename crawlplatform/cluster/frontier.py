@@ -40,15 +40,15 @@ class FrontierEntry(NamedTuple):
     priority: int
     payload: str
     budget: str = ""
-    """The entry is dropped if ``most`` entries have already been added under this name."""
-    most: int = 0
+    """The entry is dropped if ``limit`` entries have already been added under this name."""
+    limit: int = 0
 
 
 @dataclass(frozen=True)
 class RequestLease:
     id: str
     payload: str
-    deaths: int
+    crashes: int
 
 
 @dataclass
@@ -79,7 +79,7 @@ class FrontierReply:
     """The number of requests that are queued, or leased by any worker."""
     budget: str
     """The budget that has cut the crawl short, if one has."""
-    forgot: bool = False
+    lost_data: bool = False
     """Redis has lost some of this worker's earlier exchanges, as it may in a restart."""
 
 
@@ -116,9 +116,9 @@ class Frontier:
             )
         if not reply:
             return None
-        remaining, budget, taken, forgot = reply
+        remaining, budget, taken, lost_data = reply
         leases = [_lease(*each) for each in taken]
-        return FrontierReply(leases, remaining, budget.decode(), bool(forgot))
+        return FrontierReply(leases, remaining, budget.decode(), bool(lost_data))
 
     def free(self) -> None:
         with translate_outages():
@@ -136,10 +136,10 @@ class Frontier:
                 self._redis.zrem(ready, *domains)
 
 
-def _lease(id_: bytes, deaths: int, entry: bytes) -> RequestLease:
+def _lease(id_: bytes, crashes: int, entry: bytes) -> RequestLease:
     _domain, _priority, payload = entry.split(b" ", 2)
     text = zlib.decompressobj(-zlib.MAX_WBITS, ZLIB_DICTIONARY).decompress(payload).decode()
-    return RequestLease(id_.decode(), text, deaths)
+    return RequestLease(id_.decode(), text, crashes)
 
 
 def _deflate(payload: str) -> bytes:

@@ -10,7 +10,7 @@ from crawlplatform import request_state
 from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.health import domain_health
 from crawlplatform.exceptions import RequestLostError
-from crawlplatform.extract.block_detection import Symptom
+from crawlplatform.extract.block_detection import PageProblem
 from crawlplatform.protocol import BLOCKED
 
 TRIES_PER_REQUEST = 2  # with a pause between them
@@ -34,12 +34,12 @@ class BlockBackoff:
         await self._backend.call(self._backend.limiter.block, domain, status, pause, why)
 
     async def back_off(
-        self, domain: str, request: Request, response: Response, symptom: Symptom
+        self, domain: str, request: Request, response: Response, problem: PageProblem
     ) -> Request:
         """Pause the domain. Return the request's next try, or raise if it has had its last."""
-        cause = f"{BLOCKED} by {symptom.value}"
+        cause = f"{BLOCKED} by {problem.value}"
         pause = await self._backend.record_health(domain_health(domain, cause))
-        await self.count_block(domain, response.status, pause, f"it answered with {symptom.value}")
+        await self.count_block(domain, response.status, pause, f"it answered with {problem.value}")
         self._in_a_row[domain] += 1
         if self._in_a_row[domain] >= MAX_BLOCKS_IN_A_ROW:
             self._given_up[domain] = (time.monotonic() + GIVE_UP_SECONDS, cause)

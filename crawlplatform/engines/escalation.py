@@ -15,7 +15,12 @@ from crawlplatform.engines.block_backoff import BlockBackoff
 from crawlplatform.engines.learned_methods import LearnedMethods
 from crawlplatform.engines.selection import EngineSelector
 from crawlplatform.exceptions import RequestLostError
-from crawlplatform.extract.block_detection import Symptom, symptom_of, visible_text
+from crawlplatform.extract.block_detection import (
+    STAT_NAMES,
+    PageProblem,
+    detect_problem,
+    visible_text,
+)
 from crawlplatform.meta import EXPECT
 from crawlplatform.request_state import RequestState, state_of, try_again
 from crawlplatform.rules.fetch_methods import (
@@ -72,8 +77,8 @@ class Escalation:
         if "cached" in response.flags and not isinstance(response, HtmlResponse):
             return response  # such as the shared copy of robots.txt
         state, domain = state_of(request), self._context.domain_for(request.url)
-        symptom = self._diagnose(request, response, domain)
-        if symptom is None:
+        problem = self._diagnose(request, response, domain)
+        if problem is None:
             is_page = isinstance(response, HtmlResponse) and request.callback is not NO_CALLBACK
             # A short page can look as if it needs JavaScript, and come out of the browser the same.
             before = state.unrendered_body
@@ -82,10 +87,12 @@ class Escalation:
                 await self._record_success(state, domain, is_page=is_page)
             return response
         path = self._path(request, domain)
-        if symptom in (Symptom.SHELL, Symptom.MISS):
-            state.unrendered_body = response.body if symptom is Symptom.SHELL else b""
-            return self._escalate(request, path.with_javascript(state.method), symptom) or response
-        return await self._handle_block(request, response, symptom, path)
+        if problem in (PageProblem.NEEDS_JAVASCRIPT, PageProblem.MISSING_CONTENT):
+            state.unrendered_body = (
+                response.body if problem is PageProblem.NEEDS_JAVASCRIPT else b""
+            )
+            return self._escalate(request, path.with_javascript(state.method), problem) or response
+        return await self._handle_block(request, response, problem, path)
 
     def _path(self, request: Request, domain: str) -> EscalationPath:
         engine, custom = self._selector.engine_for(request), self._selector.custom_costs
@@ -93,25 +100,25 @@ class Escalation:
         if self._proxies.can_escalate(request):
             steps.append(Tier.RESIDENTIAL)
         costs = COSTS | custom
-        allowed = {*self._context.config.rules.ladder_of(domain), *custom}
+        allowed = {*self._context.config.rules.escalation_steps_of(domain), *custom}
         return EscalationPath(
             cheapest=FetchMethod(steps[0]),
             costs={step: costs[step] for step in steps},
             allowed_after_block=frozenset(allowed.intersection(steps)),
         )
 
-    def _diagnose(self, request: Request, response: Response, domain: str) -> Symptom | None:
+    def _diagnose(self, request: Request, response: Response, domain: str) -> PageProblem | None:
         expected = request.meta.get(EXPECT) if isinstance(response, TextResponse) else None
         if expected and response.css(expected):
             return None
         body = response.body if isinstance(response, HtmlResponse) else b""
-        symptom = symptom_of(response.status, body, rendered=BROWSER in response.flags)
-        if symptom in (None, Symptom.SHELL):
-            return Symptom.MISS if expected and response.status == 200 else symptom
+        problem = detect_problem(response.status, body, rendered=BROWSER in response.flags)
+        if problem in (None, PageProblem.NEEDS_JAVASCRIPT):
+            return PageProblem.MISSING_CONTENT if expected and response.status == 200 else problem
         if not self._detects_blocks or self._spider_handles(request, response.status):
             return None
         is_futile = self._futile_escalations[domain] >= MAX_FUTILE_ESCALATIONS
-        return None if symptom is Symptom.REFUSAL and is_futile else symptom
+        return None if problem is PageProblem.FORBIDDEN and is_futile else problem
 
     def _spider_handles(self, request: Request, status: int) -> bool:
         listed = request.meta.get("handle_httpstatus_list") or (
@@ -120,35 +127,35 @@ class Escalation:
         return status in (*listed, *self._crawler.settings.getlist("HTTPERROR_ALLOWED_CODES"))
 
     async def _handle_block(
-        self, request: Request, response: Response, symptom: Symptom, path: EscalationPath
+        self, request: Request, response: Response, problem: PageProblem, path: EscalationPath
     ) -> Response | Request:
         state, domain = state_of(request), self._context.domain_for(request.url)
         state.keeps_proxy = False
         if state.proxy:
-            blocked = proxy_domain_health(state.proxy, domain, symptom.value)
+            blocked = proxy_domain_health(state.proxy, domain, problem.value)
             await self._context.backend.record_health(blocked)
             state.blocked_proxies.append(state.proxy)
         next_try = None
-        if symptom is not Symptom.CAPTCHA and request.method in ("GET", "HEAD"):
+        if problem is not PageProblem.CAPTCHA and request.method in ("GET", "HEAD"):
             # Try another proxy first, or one banned proxy would move the domain to the browser.
             if len(state.blocked_proxies) == 1 and self._proxies.can_rotate(request):
                 next_try = try_again(request)
             else:
-                next_try = self._escalate(request, path.after_block(state.method), symptom)
-        if next_try or symptom is Symptom.REFUSAL or request.meta.get("dont_obey_robotstxt"):
-            self._futile_escalations[domain] += symptom is Symptom.REFUSAL and not next_try
+                next_try = self._escalate(request, path.after_block(state.method), problem)
+        if next_try or problem is PageProblem.FORBIDDEN or request.meta.get("dont_obey_robotstxt"):
+            self._futile_escalations[domain] += problem is PageProblem.FORBIDDEN and not next_try
             await self._backoff.count_block(domain, response.status)
             return next_try or response
-        return await self._backoff.back_off(domain, request, response, symptom)
+        return await self._backoff.back_off(domain, request, response, problem)
 
     def _escalate(
-        self, request: Request, method: FetchMethod | None, symptom: Symptom
+        self, request: Request, method: FetchMethod | None, problem: PageProblem
     ) -> Request | None:
         if method is None:
             return None
         state = state_of(request)
-        state.method, state.escalated_because, state.is_probe = method, symptom.value, False
-        self._crawler.stats.inc_value(f"crawl/climbs/{symptom.name.lower()}")
+        state.method, state.escalated_because, state.is_probe = method, problem.value, False
+        self._crawler.stats.inc_value(f"crawl/climbs/{STAT_NAMES[problem]}")
         return try_again(request)
 
     async def _record_success(self, state: RequestState, domain: str, *, is_page: bool) -> None:

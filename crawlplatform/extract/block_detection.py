@@ -14,12 +14,24 @@ MAX_WORDS = 150
 FEW_WORDS = 25
 
 
-class Symptom(Enum):
-    SHELL = "the page is empty without JavaScript"
-    MISS = "the page lacks what the spider expects"
-    REFUSAL = "HTTP 403"
-    WALL = "a block page"
+class PageProblem(Enum):
+    """Why a response is not the page that was asked for. The value appears in messages."""
+
+    NEEDS_JAVASCRIPT = "the page is empty without JavaScript"
+    MISSING_CONTENT = "the page lacks what the spider expects"
+    FORBIDDEN = "HTTP 403"
+    BLOCK_PAGE = "a block page"
     CAPTCHA = "a CAPTCHA"
+
+
+# The stats crawl/climbs/NAME count escalations under these names.
+STAT_NAMES = {
+    PageProblem.NEEDS_JAVASCRIPT: "shell",
+    PageProblem.MISSING_CONTENT: "miss",
+    PageProblem.FORBIDDEN: "refusal",
+    PageProblem.BLOCK_PAGE: "wall",
+    PageProblem.CAPTCHA: "captcha",
+}
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -75,9 +87,9 @@ EMPTY_CONTAINERS = etree.XPath(
 )
 
 
-def symptom_of(status: int, body: bytes, *, rendered: bool = False) -> Symptom | None:
+def detect_problem(status: int, body: bytes, *, rendered: bool = False) -> PageProblem | None:
     """Pass an empty body for a response that is not HTML."""
-    from_status = Symptom.REFUSAL if status == 403 else None
+    from_status = PageProblem.FORBIDDEN if status == 403 else None
     has_empty_root = status == 200 and any(pattern.search(body) for pattern in EMPTY_ROOT_MARKUP)
     if status in (404, 410, 429) or (body.count(b"<a ") > MAX_LINKS and not has_empty_root):
         return from_status
@@ -86,10 +98,10 @@ def symptom_of(status: int, body: bytes, *, rendered: bool = False) -> Symptom |
     except etree.ParserError:
         return from_status
     words = " ".join(TEXT(page)).split()
-    if len(words) <= MAX_WORDS and (block := _detect_block(status, page, " ".join(words), body)):
+    if len(words) <= MAX_WORDS and (block := _find_block(status, page, " ".join(words), body)):
         return block
     empty = _is_still_empty(page) if rendered else _needs_javascript(page, words, body)
-    return Symptom.SHELL if status == 200 and empty else from_status
+    return PageProblem.NEEDS_JAVASCRIPT if status == 200 and empty else from_status
 
 
 def visible_text(body: bytes) -> list[str]:
@@ -99,14 +111,14 @@ def visible_text(body: bytes) -> list[str]:
         return []
 
 
-def _detect_block(status: int, page: html.HtmlElement, text: str, body: bytes) -> Symptom | None:
+def _find_block(status: int, page: html.HtmlElement, text: str, body: bytes) -> PageProblem | None:
     markup = body.decode("latin-1")
     if BLOCK_MARKUP.search(markup) or BLOCK_WORDS.search(text):
-        return Symptom.WALL
+        return PageProblem.BLOCK_PAGE
     has_widget = status in (403, 405, 503) and CAPTCHA_WIDGET.search(markup)
     has_prompt = CAPTCHA_WORDS.search(text) and CAPTCHA_MARKUP.search(markup)
     # A login or contact form may have a CAPTCHA, and is still the page that was asked for.
-    return Symptom.CAPTCHA if (has_widget or has_prompt) and not FORM_FIELDS(page) else None
+    return PageProblem.CAPTCHA if (has_widget or has_prompt) and not FORM_FIELDS(page) else None
 
 
 def _needs_javascript(page: html.HtmlElement, words: list[str], body: bytes) -> bool:

@@ -8,7 +8,7 @@ MAX_ROBOTS_BYTES = 500 * 1024
 MAX_CRAWL_DELAY = 3600.0
 
 
-def within_limit(body: bytes) -> bytes:
+def truncate_robots(body: bytes) -> bytes:
     """Truncate at the end of a line, since half of a rule would be a different rule."""
     if len(body) <= MAX_ROBOTS_BYTES:
         return body

@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from scrapy import Request
 from scrapy.utils.httpobj import urlparse_cached
 
-from crawlplatform.addresses import Network, is_open, literal_address, refusal
+from crawlplatform.addresses import Network, is_allowed, literal_address, refusal_message
 from crawlplatform.exceptions import PrivateAddressError, RequestLostError
 from crawlplatform.guard.resolver import addresses_of
 from crawlplatform.ids import short_id
@@ -71,13 +71,13 @@ class AddressGuard:
         elif host not in self._public_hosts and (trusted or (host, port) in self._trusted_origins):
             self._trusted_origins.add((host, port))
         else:
-            raise PrivateAddressError(refusal(host))
+            raise PrivateAddressError(refusal_message(host))
 
     def _may_connect(self, host: str, address: str) -> bool:
         return host not in self._public_hosts or self._is_open(address)
 
     def _is_open(self, address: str) -> bool:
-        return is_open(ip_address(address), self._networks)
+        return is_allowed(ip_address(address), self._networks)
 
 
 def _origin(request: Request) -> tuple[str, int]:

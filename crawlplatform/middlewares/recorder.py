@@ -15,9 +15,9 @@ from scrapy.http import Response, TextResponse
 from scrapy.utils.asyncio import run_in_thread
 
 from crawlplatform import scrapy_internals
-from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.records import Answer, Note
-from crawlplatform.archive.redaction import conceal_headers, conceal_url
+from crawlplatform.archive.identity import RequestIdentity
+from crawlplatform.archive.records import ArchivedResponse, ReplayData
+from crawlplatform.archive.redaction import redact_headers, redact_url
 from crawlplatform.context import Component
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.masking import mask_url
@@ -39,7 +39,7 @@ class RecorderMiddleware(Component):
         if self._context.archive_writer is None:
             raise NotConfigured
         self._writer = self._context.archive_writer
-        self._inherited: WeakKeyDictionary[Request, Identity] = WeakKeyDictionary()
+        self._inherited: WeakKeyDictionary[Request, RequestIdentity] = WeakKeyDictionary()
         self._raw: dict[Request, Response] = {}
         self._flush_lock = FifoLock()
         crawler.signals.connect(self._install_hook, signals.spider_opened)
@@ -52,7 +52,7 @@ class RecorderMiddleware(Component):
         scrapy_internals.hook_downloader_middlewares(self._crawler, self._record)
 
     async def _record(self, original: Any, fetch: Any, request: Request) -> Response | Request:
-        identity = self._inherited.pop(request, None) or Identity.of(request)
+        identity = self._inherited.pop(request, None) or RequestIdentity.of(request)
         try:
             result: Response | Request = await original(fetch, request)
         except IgnoreRequest as error:
@@ -64,7 +64,7 @@ class RecorderMiddleware(Component):
         if isinstance(result, Response):
             self._keep(request, identity, result)
         elif raw and _redirect_count(result) > _redirect_count(request):
-            self._keep(request, identity, raw, redirect=(result.method, conceal_url(result.url)))
+            self._keep(request, identity, raw, redirect=(result.method, redact_url(result.url)))
             self._inherited[result] = identity.redirected(result)
         else:  # another try, perhaps through another proxy
             self._inherited[result] = identity
@@ -72,26 +72,28 @@ class RecorderMiddleware(Component):
         return result
 
     def _keep(
-        self, request: Request, identity: Identity, response: Response | None, **more: Any
+        self, request: Request, identity: RequestIdentity, response: Response | None, **more: Any
     ) -> None:
-        url = conceal_url(response.url if response else request.url)
+        url = redact_url(response.url if response else request.url)
         if not (url.startswith(("http:", "https:")) and request.meta.get(ARCHIVE, True)):
             return
         claim = task.claim_number if (task := task_of(request)) else 0
-        note = Note(
+        replay = ReplayData(
             key=identity.key,
             variant=identity.variant,
             run=f"{self._writer.attempt}.{claim}",
             **more,
         )
         if response is None:
-            self._writer.add(Answer(url, note))
+            self._writer.add(ArchivedResponse(url, replay))
         elif len(response.body) > MAX_BODY_BYTES:
             logger.warning("Not archived (over %dMB): %s", MAX_BODY_BYTES // MB, mask_url(url))
         else:
-            note.flags, note.screenshot = response.flags[:], request.meta.get(SCREENSHOT_LINK)
-            note.encoding = response.encoding if isinstance(response, TextResponse) else None
-            self._writer.add(Answer(url, note, response.status, _headers(response), response.body))
+            replay.flags, replay.screenshot = response.flags[:], request.meta.get(SCREENSHOT_LINK)
+            replay.encoding = response.encoding if isinstance(response, TextResponse) else None
+            self._writer.add(
+                ArchivedResponse(url, replay, response.status, _headers(response), response.body)
+            )
 
     async def _flush_if_full(self) -> None:
         """Flush from one thread at a time, so that an archive outage does not block them all."""
@@ -106,7 +108,7 @@ def _redirect_count(request: Request) -> int:
 
 
 def _headers(response: Response) -> list[tuple[str, str]]:
-    return conceal_headers(
+    return redact_headers(
         (name.decode("latin-1"), value.decode(errors="replace"))
         for name, values in response.headers.items()
         for value in values

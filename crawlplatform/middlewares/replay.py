@@ -15,10 +15,10 @@ from scrapy.utils.asyncio import run_in_thread
 
 from crawlplatform.archive import records
 from crawlplatform.archive.folder import Folder
-from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.reader import Reader
-from crawlplatform.archive.records import Answer
-from crawlplatform.archive.redaction import conceal_url
+from crawlplatform.archive.identity import RequestIdentity
+from crawlplatform.archive.reader import ArchiveReader
+from crawlplatform.archive.records import ArchivedResponse
+from crawlplatform.archive.redaction import redact_url
 from crawlplatform.archive.storage import open_storage
 from crawlplatform.context import Component, CrawlContext
 from crawlplatform.errors import InvalidError, NotFoundError
@@ -37,24 +37,24 @@ class ReplayMiddleware(Component):
             )
         self._reader = _reader_for(self._context)
         self._max_redirects = crawler.settings.getint("REDIRECT_MAX_TIMES")
-        self._inherited: WeakKeyDictionary[Request, Identity] = WeakKeyDictionary()
+        self._inherited: WeakKeyDictionary[Request, RequestIdentity] = WeakKeyDictionary()
 
     async def process_request(self, request: Request) -> Response | Request | None:
         if request.url.startswith("data:"):
             return None
-        identity = self._inherited.pop(request, None) or Identity.of(request)
-        answer = await self._answer(identity)
-        if answer.note.refusal is not None:
-            raise IgnoreRequest(answer.note.refusal)
-        if answer.note.redirect:
-            following = self._redirect(request, answer.status, *answer.note.redirect)
+        identity = self._inherited.pop(request, None) or RequestIdentity.of(request)
+        archived = await self._answer(identity)
+        if archived.replay.refusal is not None:
+            raise IgnoreRequest(archived.replay.refusal)
+        if archived.replay.redirect:
+            following = self._redirect(request, archived.status, *archived.replay.redirect)
             self._inherited[following] = identity.redirected(following)
             return following
-        request.meta[SCREENSHOT_LINK] = answer.note.screenshot
+        request.meta[SCREENSHOT_LINK] = archived.replay.screenshot
         request.meta.setdefault("download_latency", 0.0)
-        return _response(request, answer)
+        return _response(request, archived)
 
-    async def _answer(self, identity: Identity) -> Answer:
+    async def _answer(self, identity: RequestIdentity) -> ArchivedResponse:
         try:
             if place := self._reader.find(identity):
                 return await run_in_thread(self._reader.read, place)
@@ -79,24 +79,29 @@ class ReplayMiddleware(Component):
         )
 
 
-def _reader_for(context: CrawlContext) -> Reader:
+def _reader_for(context: CrawlContext) -> ArchiveReader:
     folder = context.crawler.settings["CRAWL_REPLAY"]
     if context.archive_url:
-        return Reader(open_storage(context.archive_url), folder, context.report_progress)
+        return ArchiveReader(open_storage(context.archive_url), folder, context.report_progress)
     path = Path(folder).expanduser().resolve()
-    if not (path.is_dir() and (reader := Reader(Folder(path.parent), path.name))):
+    if not (path.is_dir() and (reader := ArchiveReader(Folder(path.parent), path.name))):
         raise InvalidError(f"CRAWL_REPLAY: {path} has no pages; `crawlctl pull JOB` fetches them")
     return reader
 
 
-def _response(request: Request, answer: Answer) -> Response:
-    url = request.url if conceal_url(request.url) == answer.url else answer.url
-    headers, encoding = Headers(), answer.note.encoding
-    for name, value in answer.headers:
+def _response(request: Request, archived: ArchivedResponse) -> Response:
+    url = request.url if redact_url(request.url) == archived.url else archived.url
+    headers, encoding = Headers(), archived.replay.encoding
+    for name, value in archived.headers:
         headers.appendlist(name, value)
-    kind = responsetypes.from_args(headers=headers, url=url, body=answer.body)
-    parts = {"status": answer.status, "headers": headers, "body": answer.body, "request": request}
-    flags = [*answer.note.flags, "replayed"]
+    kind = responsetypes.from_args(headers=headers, url=url, body=archived.body)
+    parts = {
+        "status": archived.status,
+        "headers": headers,
+        "body": archived.body,
+        "request": request,
+    }
+    flags = [*archived.replay.flags, "replayed"]
     if encoding is None:
         return Response(url, flags=flags, **parts)  # type: ignore[arg-type]
     text = kind if issubclass(kind, TextResponse) else HtmlResponse

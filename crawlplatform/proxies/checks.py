@@ -21,7 +21,7 @@ def check_connection(proxy: Proxy) -> str:
     return ""
 
 
-def check_answer(proxy: Proxy) -> str:
+def check_response(proxy: Proxy) -> str:
     """Send a request to the proxy itself, so that no site sees it. Any status but a login error
     passes.
     """

@@ -18,7 +18,7 @@ from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.domain_backoff import REFUSALS
 from crawlplatform.cluster.health import proxy_health
 from crawlplatform.exceptions import ProxyFaultError, ProxyUnreachableError
-from crawlplatform.proxies.checks import BAD_LOGIN, NO_CONNECTION, check_answer
+from crawlplatform.proxies.checks import BAD_LOGIN, NO_CONNECTION, check_response
 from crawlplatform.request_state import session_of, state_of
 from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.rules.proxy import Proxy, Tier
@@ -164,7 +164,7 @@ class ProxyPool:
             return f"{NO_CONNECTION} ({type(outcome).__name__})"
         if not status and scrapy_internals.is_tunnel_login_error(outcome):
             return BAD_LOGIN
-        return await run_in_thread(check_answer, proxy) or ("HTTP 407" if status == 407 else "")
+        return await run_in_thread(check_response, proxy) or ("HTTP 407" if status == 407 else "")
 
     def _session(self, request: Request) -> str:
         return session_of(request, sticky=self._sticky) or state_of(request).browser_context

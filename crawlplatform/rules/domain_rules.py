@@ -83,7 +83,7 @@ class Rules(BaseModel):
         nearest_last = (rule.headers or {} for rule in reversed(self._matching_rules(domain)))
         return {name.title(): value for each in nearest_last for name, value in each.items()}
 
-    def ladder_of(self, domain: str) -> list[EscalationStep]:
+    def escalation_steps_of(self, domain: str) -> list[EscalationStep]:
         stated = (rule.ladder for rule in self._matching_rules(domain) if rule.ladder is not None)
         return next(stated, ["browser"])
 

@@ -22,8 +22,7 @@ class Tier(StrEnum):
 class Proxy(BaseModel, frozen=True):
     host: str
     port: int
-    login: str = Field(default="", repr=False)
-    """The user name, a colon and the password."""
+    login: str = Field(default="", repr=False)  # user:password
     tier: Tier = Tier.DATACENTER
     rate: Rate | None = None
 

@@ -38,7 +38,7 @@ def agents_in_variable(value: str) -> list[str]:
     return agents
 
 
-def hints_of(agent: str) -> ClientHints | None:
+def client_hints(agent: str) -> ClientHints | None:
     if not (chrome := re.search(r"Chrome/(\d+)", agent)):
         return None
     edge = re.search(r"EdgA?/(\d+)", agent)
@@ -52,7 +52,7 @@ def hints_of(agent: str) -> ClientHints | None:
 def matching_headers(agent: str) -> dict[str, str]:
     if not agent.startswith("Mozilla/") or "compatible;" in agent:
         return {}
-    hints = hints_of(agent)
+    hints = client_hints(agent)
     headers = {
         "Accept": ACCEPT.format("image/avif,image/webp,image/apng," if hints else ""),
         "Accept-Language": "en-US,en;q=0.5" if "Firefox/" in agent else "en-US,en;q=0.9",

@@ -16,8 +16,7 @@ EXPECTING = {"crawl_expect": SHOWING}
 @dataclass
 class Showing:
     film: str
-    starts: datetime
-    """In the cinema's local time."""
+    starts: datetime  # in the cinema's local time
     screen: int
 
 

@@ -25,7 +25,7 @@ from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
-from crawlplatform.extract.robots import Robots, within_limit
+from crawlplatform.extract.robots import Robots, truncate_robots
 from crawlplatform.meta import CRAWL_DELAY
 from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.throttle.permits import Permits
@@ -188,7 +188,7 @@ class RobotsRules:
             if is_server_failure(response.status):
                 return FAILED + f"HTTP {response.status}".encode()
             if response.status < 300:
-                return FOUND + within_limit(response.body)
+                return FOUND + truncate_robots(response.body)
             if not location or not address.startswith(("http://", "https://")):
                 break
         return ABSENT

@@ -36,7 +36,7 @@ class LeasedRequest:
     @property
     def is_suspect(self) -> bool:
         """Whether one more crash would drop the request. If so, a worker runs it by itself."""
-        return self.lease.deaths >= MAX_CRASHES - 1
+        return self.lease.crashes >= MAX_CRASHES - 1
 
     def record(self, outcome: Outcome, cause: str = "") -> None:
         """Set the outcome, unless a failure was recorded before."""

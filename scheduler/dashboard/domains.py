@@ -95,7 +95,7 @@ def _domain_page(
         domain=domain,
         own=own,
         has_rule=name in rules.domains,
-        ladder=rules.ladder_of(domain.name),
+        ladder=rules.escalation_steps_of(domain.name),
         current=_current_rates(redis, [domain]).get(domain.name),
         redis=redis,
         form=form or {"rate": own.rate or "", "concurrency": own.concurrency or ""},

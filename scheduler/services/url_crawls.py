@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from crawlplatform.addresses import is_open, literal_address, refusal
+from crawlplatform.addresses import is_allowed, literal_address, refusal_message
 from crawlplatform.domains import host_of, normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
@@ -57,8 +57,8 @@ class CrawlView(CrawlSummary):
 
 def submit(db: Database, config: Config, request: CrawlRequest) -> CrawlSummary:
     address = literal_address(host := host_of(request.url))
-    if address and not is_open(address, config.allow_networks):
-        raise InvalidError(f"url: {refusal(host)}")
+    if address and not is_allowed(address, config.allow_networks):
+        raise InvalidError(f"url: {refusal_message(host)}")
     options = request.model_dump(exclude={"url"}, exclude_defaults=True)
     with db.write() as tx:
         return _summary(url_crawls.submit(tx, request.url, options, workers=config.page_workers))

@@ -1,1 +1,1 @@
-"""Chromium as an engine, held to the same limits, robots.txt and proxies as plain HTTP."""
+"""The browser engine: Chromium, under the same limits, robots.txt and proxies as plain HTTP."""

@@ -1,4 +1,4 @@
-"""Turns what the main frame has got into Scrapy's response."""
+"""Converts the main frame's document into a Scrapy response."""
 
 from playwright.async_api import Page
 from scrapy import Request
@@ -11,7 +11,7 @@ from crawlplatform.engines.browser import identity
 
 
 def is_rendered(status: int, headers: Headers) -> bool:
-    """Not a file, a redirect or an error, unless that may be a challenge for the browser."""
+    """Whether to render it: HTML only, and no redirect or error that cannot be a bot challenge."""
     is_html = b"html" in (headers.get("Content-Type") or b"html").lower()
     is_download = b"attachment" in (headers.get("Content-Disposition") or b"").lower()
     is_empty = headers.get("Content-Length") == b"0"
@@ -19,18 +19,15 @@ def is_rendered(status: int, headers: Headers) -> bool:
 
 
 def check_size(size: int, request: Request, settings: BaseSettings) -> None:
-    if (
-        0
-        < (most := request.meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE")))
-        < size
-    ):
-        raise DownloadCancelledError(f"it is larger than DOWNLOAD_MAXSIZE, {most}")
+    limit = request.meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE"))
+    if 0 < limit < size:
+        raise DownloadCancelledError(f"it is larger than DOWNLOAD_MAXSIZE, {limit}")
 
 
 async def response_of(page: Page, url: str, status: int, headers: Headers, body: bytes) -> Response:
     for name in ("Content-Encoding", "Content-Length", "Set-Cookie"):
         headers.pop(name, None)
-    if cookies := await identity.cookies_set_in(page, url):
+    if cookies := await identity.cookies_from(page, url):
         headers.setlist("Set-Cookie", cookies)
     kind = responsetypes.from_args(headers=headers, url=url, body=body)
     return kind(url, status=status, headers=headers, body=body)

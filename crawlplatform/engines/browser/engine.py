@@ -1,7 +1,7 @@
 """Fetches a page with Chromium, through scrapy-playwright.
 
-A page is *managed* if the platform has chosen the browser for it. Otherwise the project has, with
-the meta key ``playwright``, and all of scrapy-playwright's options mean what they always do.
+A page is *managed* if the platform chose the browser for it. Otherwise the project did, with the
+meta key ``playwright``, and all of scrapy-playwright's options have their usual meaning.
 """
 
 import asyncio
@@ -20,13 +20,13 @@ from scrapy_playwright.page import PageMethod
 
 from crawlplatform.context import Component
 from crawlplatform.engines.browser import documents, identity, rendering
-from crawlplatform.engines.browser.assets import Assets
+from crawlplatform.engines.browser.assets import AssetCache
 from crawlplatform.engines.browser.chromium import Chromium
-from crawlplatform.engines.browser.contexts import Contexts
-from crawlplatform.engines.browser.local_proxy import Gate, Route
-from crawlplatform.engines.browser.page_session import Visit
+from crawlplatform.engines.browser.contexts import ContextPool
+from crawlplatform.engines.browser.local_proxy import LocalProxy, Route
+from crawlplatform.engines.browser.page_session import PageSession
 from crawlplatform.engines.browser.setup import BrowserError, wants_screenshot
-from crawlplatform.engines.browser.tabs import Tabs
+from crawlplatform.engines.browser.tabs import TabLimiter
 from crawlplatform.exceptions import ProxyFaultError
 from crawlplatform.ids import short_id
 from crawlplatform.meta import SCREENSHOT_LINK
@@ -43,12 +43,12 @@ class Browser(Component):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._gate, self._assets = Gate(self._context.guard), Assets()
-        self._tabs = Tabs(self._context)
-        self._running: dict[bool, tuple[Chromium, Contexts]] = {}
+        self._proxy, self._assets = LocalProxy(self._context.guard), AssetCache()
+        self._tabs = TabLimiter(self._context)
+        self._running: dict[bool, tuple[Chromium, ContextPool]] = {}
         self._starting = asyncio.Lock()
-        self._missing: IgnoreRequest | None = None
-        self._kept: WeakKeyDictionary[Page, Visit] = WeakKeyDictionary()
+        self._no_browser_error: IgnoreRequest | None = None
+        self._sessions: WeakKeyDictionary[Page, PageSession] = WeakKeyDictionary()
 
     async def fetch(self, request: Request) -> Response:
         managed, state = not request.meta.get("playwright"), state_of(request)
@@ -57,108 +57,104 @@ class Browser(Component):
             chromium, contexts = await self._chromium(managed=managed)
             if not managed:
                 state.browser_context = "playwright"
-                visit = tab.visit = self._visit(request, chromium.route, managed=False)
-                return await self._run(visit, chromium, self._as_project_asks(visit, chromium))
-            visitor = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
-            # One that needs another proxy gets another context, so as not to move its neighbours.
-            key = (
-                domain,
-                visitor,
-                state.method.tier,
-                *state.blocked_proxies,
-                *state.failed_proxies,
-            )
+                session = tab.session = self._new_session(request, chromium.route, managed=False)
+                inner = self._project_request(session, chromium)
+                return await self._download(session, chromium, inner)
+            identity_key = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
+            # A request that needs another proxy gets a new context, so other pages keep theirs.
+            avoided = (*state.blocked_proxies, *state.failed_proxies)
+            key = (domain, identity_key, state.method.tier, *avoided)
             async with contexts.use(key) as context:
                 state.browser_context = context.name
-                visit = tab.visit = self._visit(request, context.route, managed=True)
-                return await self._run(
-                    visit, chromium, self._as_managed(visit, context.name, context.route)
-                )
+                session = tab.session = self._new_session(request, context.route, managed=True)
+                inner = self._managed_request(session, context.name, context.route)
+                return await self._download(session, chromium, inner)
 
     async def close(self) -> None:
         for chromium, _ in self._running.values():
             await chromium.close()
-        await self._gate.close()
+        await self._proxy.close()
 
-    async def _chromium(self, *, managed: bool) -> tuple[Chromium, Contexts]:
+    async def _chromium(self, *, managed: bool) -> tuple[Chromium, ContextPool]:
         async with self._starting:
-            if self._missing:
-                raise self._missing.with_traceback(None)
-            if managed in self._running and self._running[managed][0].death:
+            if self._no_browser_error:
+                raise self._no_browser_error.with_traceback(None)
+            if managed in self._running and self._running[managed][0].closed_because:
                 await self._running.pop(managed)[1].clear()
             if managed not in self._running:
-                chromium = Chromium(self._crawler, self._gate, managed=managed)
-                contexts = Contexts(chromium, self._gate, self._context.proxies.end_session)
+                chromium = Chromium(self._crawler, self._proxy, managed=managed)
+                contexts = ContextPool(chromium, self._proxy, self._context.proxies.end_session)
                 self._running[managed] = (chromium, contexts)
             try:
                 await self._running[managed][0].ready()
             except IgnoreRequest as error:
-                self._missing = error
+                self._no_browser_error = error
                 raise
             return self._running[managed]
 
-    def _visit(self, request: Request, route: Route, *, managed: bool) -> Visit:
-        return Visit(self._context, request, route, self._assets, managed=managed)
+    def _new_session(self, request: Request, route: Route, *, managed: bool) -> PageSession:
+        return PageSession(self._context, request, route, self._assets, managed=managed)
 
-    def _as_managed(self, visit: Visit, context: str, route: Route) -> Request:
+    def _managed_request(self, session: PageSession, context: str, route: Route) -> Request:
+        settings = self._crawler.settings
+
         async def finish(page: Page) -> None:
-            response = await rendering.settled(page, visit)
-            if wants_screenshot(visit.request, self._crawler.settings):
-                await self._photograph(page, visit.request)
-            visit.end(response)
-            await asyncio.Future()  # the handler would now wait for all that is still loading
+            response = await rendering.wait_until_rendered(page, session)
+            if wants_screenshot(session.request, settings):
+                await self._save_screenshot(page, session.request)
+            session.end(response)
+            await asyncio.Future()  # or the handler would wait for everything to load
 
-        options: dict[str, Any] = {
-            "proxy": self._gate.settings_for(route),
+        options = {
+            "proxy": self._proxy.settings_for(route),
             "service_workers": "block",
+            "user_agent": identity.user_agent_of(session.request) or None,
+            "ignore_https_errors": not settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
+            "accept_downloads": False,
         }
-        options["user_agent"] = identity.agent_of(visit.request) or None
-        options["ignore_https_errors"] = not self._crawler.settings.getbool(
-            "DOWNLOAD_VERIFY_CERTIFICATES"
-        )
-        methods = visit.request.meta.get("playwright_page_methods") or ()
+        methods = session.request.meta.get("playwright_page_methods") or ()
         methods = methods.values() if isinstance(methods, dict) else methods
-        return self._for_handler(
-            visit,
+        return self._handler_request(
+            session,
             playwright=True,
             playwright_context=context,
-            playwright_context_kwargs=options | {"accept_downloads": False},
+            playwright_context_kwargs=options,
             playwright_page_goto_kwargs={"wait_until": "domcontentloaded"},
             playwright_page_methods=[*methods, PageMethod(finish)],
-            playwright_include_page=True,  # so that it is closed here alone
+            playwright_include_page=True,  # so that only this engine closes the page
         )
 
-    def _as_project_asks(self, visit: Visit, chromium: Chromium) -> Request:
-        options = visit.request.meta.get("playwright_context_kwargs") or {}
-        return self._for_handler(
-            visit, **visit.request.meta | {"playwright_context_kwargs": chromium.guarded(options)}
-        )
+    def _project_request(self, session: PageSession, chromium: Chromium) -> Request:
+        options = session.request.meta.get("playwright_context_kwargs") or {}
+        meta = {"playwright_context_kwargs": chromium.context_options_for(options)}
+        return self._handler_request(session, **session.request.meta | meta)
 
-    def _for_handler(self, visit: Visit, /, **meta: Any) -> Request:
+    def _handler_request(self, session: PageSession, /, **meta: Any) -> Request:
         async def attach(page: Page, _: Request) -> None:
             try:
-                if earlier := self._kept.get(page):
-                    await earlier.detach()
-                self._kept[page] = visit
+                if previous := self._sessions.get(page):
+                    await previous.detach()
+                self._sessions[page] = session
                 page.once("close", lambda _: self._forget(page))
-                await visit.attach(page)
-            except Exception as error:  # which the handler would log, and go on unwatched
-                visit.end(error)
+                await session.attach(page)
+            except Exception as error:  # the handler would log it and load the page unintercepted
+                session.end(error)
                 await asyncio.Future()
-            if own := visit.request.meta.get(INIT_CALLBACK):
-                await load_object(own)(page, visit.request)
+            if callback := session.request.meta.get(INIT_CALLBACK):
+                await load_object(callback)(page, session.request)
 
-        request = visit.request.replace(meta=meta | {INIT_CALLBACK: attach})
+        request = session.request.replace(meta=meta | {INIT_CALLBACK: attach})
         request.headers.pop("Proxy-Authorization", None)
         return request
 
     def _forget(self, page: Page) -> None:
-        self._kept.pop(page, None)
+        self._sessions.pop(page, None)
 
-    async def _run(self, visit: Visit, chromium: Chromium, inner: Request) -> Response:
-        request, handling = visit.request, asyncio.ensure_future(chromium.download(inner))
+    async def _download(self, session: PageSession, chromium: Chromium, inner: Request) -> Response:
+        """``inner`` is the copy of the spider's request that scrapy-playwright's handler gets."""
+        request, download = session.request, asyncio.ensure_future(chromium.download(inner))
         try:
-            response = await self._await_end(visit, chromium, handling)
+            response = await self._wait_for_result(session, chromium, download)
             documents.check_size(len(response.body), request, self._crawler.settings)
             return response
         except (IgnoreRequest, ProxyFaultError, DownloadCancelledError):
@@ -168,42 +164,42 @@ class Browser(Component):
             if isinstance(error, OSError | DownloadTimeoutError):
                 raise
             cause = str(error).partition("\n")[0]
-            if visit.escort.waiting_since is not None:
+            if session.throttle.waiting_since is not None:
                 cause += " The page's requests were waiting for the domain's limit."
             raise BrowserError(cause) from error
         finally:
-            handling.cancel()
-            await asyncio.gather(handling, return_exceptions=True)
+            download.cancel()
+            await asyncio.gather(download, return_exceptions=True)
             if request.meta.get("playwright"):
-                told = inner.meta.keys() - {INIT_CALLBACK, "playwright_context_kwargs"}
-                request.meta.update({key: inner.meta[key] for key in told})
-            if chromium.death or not request.meta.get("playwright_page"):
-                await visit.escort.dismiss()
-                if visit.page and not chromium.death:
-                    await chromium.attempt(visit.leave())
-                    await chromium.attempt(visit.page.close())
+                added = inner.meta.keys() - {INIT_CALLBACK, "playwright_context_kwargs"}
+                request.meta.update({key: inner.meta[key] for key in added})
+            if chromium.closed_because or not request.meta.get("playwright_page"):
+                await session.throttle.close()
+                if session.page and not chromium.closed_because:
+                    await chromium.best_effort(session.abort_requests())
+                    await chromium.best_effort(session.page.close())
 
-    async def _await_end(
-        self, visit: Visit, chromium: Chromium, handling: "asyncio.Future[Response]"
+    async def _wait_for_result(
+        self, session: PageSession, chromium: Chromium, download: "asyncio.Future[Response]"
     ) -> Response:
         """scrapy-playwright ignores download_timeout, and waits for ever on a dead driver."""
-        timeout = left = visit.request.meta.get("download_timeout") or 180
-        endings: list[asyncio.Future[Any]] = [handling, visit.outcome]
-        while not (handling.done() or visit.outcome.done()):
+        timeout = left = session.request.meta.get("download_timeout") or 180
+        futures: list[asyncio.Future[Any]] = [download, session.outcome]
+        while not (download.done() or session.outcome.done()):
             began = time.monotonic()
-            await asyncio.wait(endings, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            left -= (time.monotonic() - began) * (visit.escort.waiting_since is None)
-            if left < 0 or chromium.death:
+            await asyncio.wait(futures, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            left -= (time.monotonic() - began) * (session.throttle.waiting_since is None)
+            if left < 0 or chromium.closed_because:
                 raise DownloadTimeoutError(f"The page took longer than {timeout:g} seconds.")
-        outcome = visit.outcome.result() if visit.outcome.done() else handling.result()
+        outcome = session.outcome.result() if session.outcome.done() else download.result()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def _photograph(self, page: Page, request: Request) -> None:
+    async def _save_screenshot(self, page: Page, request: Request) -> None:
         name = short_id(self._crawler.request_fingerprinter.fingerprint(request))
-        picture, keep = await rendering.photograph(page), self._context.save_screenshot
-        if link := await asyncio.to_thread(keep, name, picture):
+        image, save = await rendering.take_screenshot(page), self._context.save_screenshot
+        if link := await asyncio.to_thread(save, name, image):
             request.meta[SCREENSHOT_LINK] = link
         else:
-            logger.warning("A screenshot is lost, since the schedulers have no CRAWL_ARCHIVE_URL")
+            logger.warning("A screenshot was not saved: the schedulers have no CRAWL_ARCHIVE_URL")

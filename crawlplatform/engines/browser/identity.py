@@ -1,4 +1,4 @@
-"""Makes a page the same visitor as Scrapy's request: its user agent, and its cookies both ways."""
+"""Gives a page the user agent and cookies of Scrapy's request, and reads its cookies back."""
 
 import re
 from collections.abc import Iterator
@@ -9,31 +9,32 @@ from urllib.parse import urljoin
 from playwright.async_api import CDPSession, Page
 from scrapy import Request
 
-from crawlplatform.rules.user_agents import hints_of
+from crawlplatform.rules.user_agents import client_hints
 
 
-def agent_of(request: Request) -> str:
+def user_agent_of(request: Request) -> str:
     return (request.headers.get("User-Agent") or b"").decode("latin-1")
 
 
-async def present(session: CDPSession, request: Request) -> None:
-    """Left alone, Chromium's client hints would name it whatever its user agent says."""
-    if not (agent := agent_of(request)):
+async def set_user_agent(cdp: CDPSession, request: Request) -> None:
+    """Set the client hints too, or they would name Chromium whatever the user agent says."""
+    if not (agent := user_agent_of(request)):
         return
     override: dict[str, Any] = {"userAgent": agent}
-    if (language := request.headers.get("Accept-Language")) not in (None, b"en"):  # Scrapy's own
+    # Scrapy's default
+    if (language := request.headers.get("Accept-Language")) not in (None, b"en"):
         override["acceptLanguage"] = re.sub(r";q=[\d.]+", "", (language or b"").decode("latin-1"))
-    if hints := hints_of(agent):
+    if hints := client_hints(agent):
         override["userAgentMetadata"] = {
             "brands": [{"brand": name, "version": each} for name, each in hints.brands.items()],
             "platform": hints.platform,
             "mobile": hints.mobile,
             **dict.fromkeys(("platformVersion", "architecture", "model"), ""),
         }
-    await session.send("Emulation.setUserAgentOverride", override)
+    await cdp.send("Emulation.setUserAgentOverride", override)
 
 
-async def bring_cookies(page: Page, request: Request) -> None:
+async def copy_cookies_to(page: Page, request: Request) -> None:
     pairs = (request.headers.get("Cookie") or b"").decode(errors="replace").split("; ")
     if wanted := {(name, value) for name, _, value in (p.partition("=") for p in pairs) if name}:
         wanted -= {
@@ -43,8 +44,8 @@ async def bring_cookies(page: Page, request: Request) -> None:
         await page.context.add_cookies([{"name": n, "value": v, "url": site} for n, v in wanted])
 
 
-async def cookies_set_in(page: Page, url: str) -> list[str]:
-    """As Set-Cookie headers, with those that a script has set."""
+async def cookies_from(page: Page, url: str) -> list[str]:
+    """Return the page's cookies as Set-Cookie values, including those that scripts set."""
     return ["; ".join(_attributes(dict(each))) for each in await page.context.cookies(url)]
 
 

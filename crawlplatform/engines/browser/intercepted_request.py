@@ -1,4 +1,4 @@
-"""One request that a page makes, and what the rules make of it."""
+"""A request that a page makes, and the rules for whether it is skipped, allowed or limited."""
 
 import re
 from dataclasses import dataclass
@@ -7,23 +7,23 @@ from typing import Any
 
 from scrapy.http import Headers
 
-DATA = ("XHR", "Fetch", "EventSource")
-PICTURES = ("Image", "Font", "Media")
-ASSETS = ("Script", "Stylesheet", "Image", "Font")
-NEEDLESS = ("Icon", "Ping", "Prefetch", "CSPViolationReport", "Manifest", "TextTrack")
+DATA_TYPES = ("XHR", "Fetch", "EventSource")
+MEDIA_TYPES = ("Image", "Font", "Media")
+ASSET_TYPES = ("Script", "Stylesheet", "Image", "Font")
+UNNEEDED_TYPES = ("Icon", "Ping", "Prefetch", "CSPViolationReport", "Manifest", "TextTrack")
 ICON = re.compile(r"\.(gif|ico|jpe?g|png|svg|webp)($|\?)")
 
 
 class Treatment(Enum):
     SKIP = auto()
-    FREE = auto()
+    ALLOW = auto()
     LIMIT = auto()
     ROBOTS_AND_LIMIT = auto()
 
 
 @dataclass(frozen=True)
-class Hop:
-    """The DevTools protocol's Fetch.requestPaused, which comes before it is sent and after."""
+class InterceptedRequest:
+    """A DevTools Fetch.requestPaused event. One comes before sending, and one with the response."""
 
     event: dict[str, Any]
 
@@ -41,8 +41,8 @@ class Hop:
         return "Icon" if kind == "Other" and ICON.search(self.url) else kind
 
     @property
-    def chain(self) -> str:
-        """The same for a request and its redirects."""
+    def network_id(self) -> str:
+        """An id that a request shares with its redirects."""
         return str(self.event.get("networkId") or self.event["requestId"])
 
     @property
@@ -62,18 +62,18 @@ class Hop:
 
     @property
     def is_asset(self) -> bool:
-        return self.kind in ASSETS and self.method == "GET"
+        return self.kind in ASSET_TYPES and self.method == "GET"
 
 
-def treatment_of(kind: str, *, on_site: bool, managed: bool, pictures: bool) -> Treatment:
-    """Other sites' scripts are free, or one CDN's limit would hold up every site that uses it."""
-    if managed and (kind in NEEDLESS or (kind in PICTURES and not pictures)):
+def treatment_of(kind: str, *, on_site: bool, managed: bool, media: bool) -> Treatment:
+    """Other sites' scripts are not limited, or one CDN would slow every site that uses it."""
+    if managed and (kind in UNNEEDED_TYPES or (kind in MEDIA_TYPES and not media)):
         return Treatment.SKIP
-    if kind == "Document":  # a frame's content is never part of the page's
+    if kind == "Document":  # an iframe's content is never in the response
         return Treatment.SKIP if managed and not on_site else Treatment.ROBOTS_AND_LIMIT
     if not on_site:
-        return Treatment.FREE
-    if kind in DATA:
+        return Treatment.ALLOW
+    if kind in DATA_TYPES:
         return Treatment.ROBOTS_AND_LIMIT
-    # A project's own timeouts were not written for a page whose every picture waits its turn.
-    return Treatment.LIMIT if managed else Treatment.FREE
+    # A project's own timeouts do not allow for a page whose every image waits for a permit.
+    return Treatment.LIMIT if managed else Treatment.ALLOW

@@ -1,8 +1,8 @@
-"""The proxy on loopback through which every connection of the browser goes.
+"""A forward proxy on loopback, through which all of the browser's connections go.
 
-Playwright neither shows a connection before it is made nor lets a context change its proxy. Here
-each context has a route, which says where its connections go next. The browser never learns an
-upstream proxy's password.
+Playwright neither reports a connection before it is made nor lets a context change its proxy. So
+each context has a route here, which names the upstream proxy for its connections. The browser never
+learns an upstream proxy's password.
 """
 
 import asyncio
@@ -20,10 +20,11 @@ from crawlplatform.rules.proxy import Proxy
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 CONNECT_SECONDS = 30
+FORWARDING_ERRORS = (OSError, EOFError, ValueError, RequestLostError, asyncio.LimitOverrunError)
 END_OF_HEAD = b"\r\n\r\n"
 CHALLENGE = (
     b"HTTP/1.1 407 Proxy Authentication Required\r\n"
-    b'Proxy-Authenticate: Basic realm="gate"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n'
+    b'Proxy-Authenticate: Basic realm="crawl"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n'
 )
 
 
@@ -31,22 +32,22 @@ CHALLENGE = (
 class Route:
     token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
     is_open: bool = False
-    """Nothing passes until a request's permit has said through which proxy."""
+    """Connections are refused until a request's permit has chosen the upstream proxy, or none."""
     upstream: Proxy | None = None
     last_error: Exception | None = None
     connections: set[asyncio.StreamWriter] = field(default_factory=set)
 
-    def lead_to(self, upstream: Proxy | None) -> None:
+    def set_upstream(self, upstream: Proxy | None) -> None:
         if upstream != self.upstream:
-            self.cut()
+            self.disconnect()
         self.upstream, self.is_open, self.last_error = upstream, True, None
 
-    def cut(self) -> None:
+    def disconnect(self) -> None:
         for writer in self.connections:
             writer.transport.abort()
 
 
-class Gate:
+class LocalProxy:
     def __init__(self, guard: AddressGuard) -> None:
         self._guard = guard
         self._routes: dict[str, Route] = {}
@@ -60,14 +61,14 @@ class Gate:
 
     def close_route(self, route: Route) -> None:
         self._routes.pop(route.token, None)
-        route.cut()
+        route.disconnect()
 
     def settings_for(self, route: Route) -> dict[str, str]:
-        """As Playwright takes them. The password keeps the machine's other users out."""
+        """Return Playwright's proxy settings. The password keeps other local users out."""
         server = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         return {
             "server": server,
-            "username": "gate",
+            "username": "crawl",
             "password": route.token,
             "bypass": "<-loopback>",
         }
@@ -80,20 +81,14 @@ class Gate:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         route = None
         try:
-            first, *headers = await _read_head(reader)
+            start_line, *headers = await _read_head(reader)
             if (route := self._route_of(headers)) is None:
                 writer.write(CHALLENGE)
             elif route.is_open:
                 route.connections.add(writer)
-                await self._carry((reader, writer), route, first, headers)
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            RequestLostError,
-            asyncio.LimitOverrunError,
-        ) as error:
-            # The browser sees a closed connection. An error page would pass for the site's.
+                await self._forward((reader, writer), route, start_line, headers)
+        except FORWARDING_ERRORS as error:
+            # Just close the connection. The browser would take an error page for the site's.
             if route:
                 route.last_error = error
         finally:
@@ -108,35 +103,35 @@ class Gate:
                 return self._routes.get(login.partition(":")[2])
         return None
 
-    async def _carry(self, near: Streams, route: Route, first: str, headers: list[str]) -> None:
-        method, target, version = first.split(" ")
+    async def _forward(
+        self, browser: Streams, route: Route, start_line: str, headers: list[str]
+    ) -> None:
+        method, target, version = start_line.split(" ")
         url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
         async with asyncio.timeout(CONNECT_SECONDS):
             if upstream:
                 await self._guard.check_host(url.hostname or "", url.port or 80)
-                far = await _connect_upstream(upstream)
+                remote = await _connect_upstream(upstream)
             else:
-                far = await self._connect(url.hostname or "", url.port or 80)
+                remote = await self._connect(url.hostname or "", url.port or 80)
         try:
-            login = (
-                [f"Proxy-Authorization: {upstream.authorization}"]
-                if upstream and upstream.login
-                else []
-            )
+            authorization = upstream.authorization if upstream else ""
+            login = [f"Proxy-Authorization: {authorization}"] if authorization else []
             if method == "CONNECT":
                 if upstream:
-                    far[1].write(_head(first, [f"Host: {target}", *login]))
-                    await _expect_tunnel(far[0])
-                near[1].write(_head("HTTP/1.1 200 OK", []))
+                    remote[1].write(_head(start_line, [f"Host: {target}", *login]))
+                    await _expect_tunnel(remote[0])
+                browser[1].write(_head("HTTP/1.1 200 OK", []))
             else:
                 path = target if upstream else "/" + target.split("/", 3)[3]
-                far[1].write(_head(f"{method} {path} {version}", [*_last(headers), *login]))
-            await _relay(near, far, is_tunnel=method == "CONNECT")
+                forwarded = [*_single_request(headers), *login]
+                remote[1].write(_head(f"{method} {path} {version}", forwarded))
+            await _relay(browser, remote, is_tunnel=method == "CONNECT")
         finally:
-            far[1].close()
+            remote[1].close()
 
     async def _connect(self, host: str, port: int) -> Streams:
-        """To the very address that was admitted, since a name may resolve differently twice."""
+        """Connect to the exact address that was checked, since DNS may answer differently later."""
         loop = asyncio.get_running_loop()
         failure: Exception = OSError(f"{host} has no address")
         for *_, (address, *_) in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
@@ -160,18 +155,19 @@ async def _expect_tunnel(reader: asyncio.StreamReader) -> None:
         raise OSError(f"the proxy answered HTTP {status}")
 
 
-async def _relay(near: Streams, far: Streams, *, is_tunnel: bool) -> None:
-    async def answer() -> None:
+async def _relay(browser: Streams, remote: Streams, *, is_tunnel: bool) -> None:
+    async def relay_response() -> None:
         while not is_tunnel:
-            first, *headers = await _read_head(far[0])
-            if _status(first) == "407":  # which the browser would take for the gate's own
+            start_line, *headers = await _read_head(remote[0])
+            if _status(start_line) == "407":  # the browser would take it for this proxy's
                 raise OSError("the proxy answered HTTP 407")
-            if not _status(first).startswith("1"):
-                near[1].write(_head(first, _last(headers)))
+            if not _status(start_line).startswith("1"):
+                browser[1].write(_head(start_line, _single_request(headers)))
                 break
-        await _pipe(far[0], near[1])
+        await _pipe(remote[0], browser[1])
 
-    tasks = [asyncio.ensure_future(each) for each in (_pipe(near[0], far[1]), answer())]
+    directions = (_pipe(browser[0], remote[1]), relay_response())
+    tasks = [asyncio.ensure_future(each) for each in directions]
     try:
         await next(asyncio.as_completed(tasks))
     finally:
@@ -191,15 +187,15 @@ async def _read_head(reader: asyncio.StreamReader) -> list[str]:
     return (await reader.readuntil(END_OF_HEAD)).decode("latin-1").strip().split("\r\n")
 
 
-def _head(first: str, headers: list[str]) -> bytes:
-    return "\r\n".join([first, *headers]).encode("latin-1") + END_OF_HEAD
+def _head(start_line: str, headers: list[str]) -> bytes:
+    return "\r\n".join([start_line, *headers]).encode("latin-1") + END_OF_HEAD
 
 
-def _last(headers: list[str]) -> list[str]:
-    """One request a connection, or the next, for any host, would follow it unseen."""
+def _single_request(headers: list[str]) -> list[str]:
+    """Allow one request per connection, or later ones, to any host, would pass unchecked."""
     kept = (each for each in headers if not each.lower().startswith(("proxy-", "connection:")))
     return [*kept, "Connection: close"]
 
 
-def _status(first: str) -> str:
-    return first.partition(" ")[2][:3]
+def _status(start_line: str) -> str:
+    return start_line.partition(" ")[2][:3]

@@ -1,4 +1,4 @@
-"""What is known about the browser without importing Playwright, which most jobs never need."""
+"""The browser's settings and errors. It does not import Playwright, which most jobs never need."""
 
 from scrapy import Request
 from scrapy.settings import BaseSettings
@@ -47,7 +47,7 @@ def has_own_browser(settings: BaseSettings) -> bool:
 
 
 def take_over_playwright(settings: BaseSettings, priority: int) -> None:
-    """Its handler would start two drivers with every job, and pass every guard."""
+    """Remove scrapy-playwright's handler: it starts two drivers per job and skips our limits."""
     handlers = settings.getdict("DOWNLOAD_HANDLERS")
     others = {key: each for key, each in handlers.items() if _path(each) != PLAYWRIGHT_HANDLER}
     if others != handlers and not has_own_browser(settings):

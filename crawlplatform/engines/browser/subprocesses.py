@@ -1,4 +1,4 @@
-"""Subprocesses for an event loop that has none.
+"""Adds subprocess support to an event loop that lacks it.
 
 Playwright talks to its driver through pipes. On Windows only the proactor loop can do that, and
 Twisted runs only on the selector loop. So there, a thread serves each pipe.
@@ -21,13 +21,13 @@ def allow_subprocesses(loop: asyncio.AbstractEventLoop) -> None:
         new_protocol: Callable[[], asyncio.SubprocessProtocol], *command: str, **options: Any
     ) -> tuple[asyncio.SubprocessTransport, asyncio.SubprocessProtocol]:
         protocol = new_protocol()
-        return Transport(loop, protocol, subprocess.Popen(command, **options)), protocol
+        return ThreadedTransport(loop, protocol, subprocess.Popen(command, **options)), protocol
 
     if not hasattr(os, "fork"):
         vars(loop)["subprocess_exec"] = start
 
 
-class Transport(asyncio.SubprocessTransport):
+class ThreadedTransport(asyncio.SubprocessTransport):
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
@@ -39,9 +39,9 @@ class Transport(asyncio.SubprocessTransport):
         self._exited = asyncio.Event()
         self._pipes: dict[int, asyncio.BaseTransport] = {}
         if process.stdin:
-            self._pipes[0] = Input(process.stdin, lambda: self._lost(0))
+            self._pipes[0] = InputPipe(process.stdin, lambda: self._pipe_lost(0))
         outputs = {fd: pipe for fd, pipe in ((1, process.stdout), (2, process.stderr)) if pipe}
-        self._pipes |= {fd: Output() for fd in outputs}
+        self._pipes |= {fd: OutputPipe() for fd in outputs}
         protocol.connection_made(self)
         for fd, pipe in outputs.items():
             _in_thread(self._read, fd, pipe)
@@ -77,24 +77,24 @@ class Transport(asyncio.SubprocessTransport):
     def _read(self, fd: int, pipe: IO[bytes]) -> None:
         with pipe, suppress(OSError):
             while data := os.read(pipe.fileno(), READ_BYTES):
-                self._tell(self._protocol.pipe_data_received, fd, data)
-        self._lost(fd)
+                self._call_in_loop(self._protocol.pipe_data_received, fd, data)
+        self._pipe_lost(fd)
 
     def _await_exit(self) -> None:
         self._process.wait()
-        self._tell(self._protocol.process_exited)
-        self._tell(self._exited.set)
-        self._tell(self.close)
+        self._call_in_loop(self._protocol.process_exited)
+        self._call_in_loop(self._exited.set)
+        self._call_in_loop(self.close)
 
-    def _lost(self, fd: int) -> None:
-        self._tell(self._protocol.pipe_connection_lost, fd, None)
+    def _pipe_lost(self, fd: int) -> None:
+        self._call_in_loop(self._protocol.pipe_connection_lost, fd, None)
 
-    def _tell(self, call: Callable[..., object], *arguments: object) -> None:
+    def _call_in_loop(self, call: Callable[..., object], *arguments: object) -> None:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(call, *arguments)
 
 
-class Input(asyncio.WriteTransport):
+class InputPipe(asyncio.WriteTransport):
     def __init__(self, pipe: IO[bytes], closed: Callable[[], None]) -> None:
         super().__init__()
         self._waiting: SimpleQueue[bytes | None] = SimpleQueue()
@@ -121,11 +121,11 @@ class Input(asyncio.WriteTransport):
         closed()
 
 
-class Output(asyncio.ReadTransport):
-    """It cannot be paused, which the stream takes from ``NotImplementedError``."""
+class OutputPipe(asyncio.ReadTransport):
+    """It cannot be paused. asyncio's stream detects that from ``NotImplementedError``."""
 
     def close(self) -> None:
-        """Its thread closes the pipe, once the process has."""
+        """The reading thread closes the pipe, once the process has closed its end."""
 
 
 def _in_thread(work: Callable[..., None], *arguments: object) -> None:

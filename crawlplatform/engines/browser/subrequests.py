@@ -1,4 +1,4 @@
-"""Takes each of a page's requests through robots.txt and its domain's limit."""
+"""Applies robots.txt and the domain's rate limit to each request that a page makes."""
 
 import asyncio
 import time
@@ -10,6 +10,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from crawlplatform.context import CrawlContext
+from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
 from crawlplatform.engines.browser.local_proxy import Route
 from crawlplatform.exceptions import ClosedFirstError
 from crawlplatform.meta import CRAWL_DELAY, REQUEST_STATE
@@ -20,99 +21,98 @@ from crawlplatform.scrapy_internals import PROXY_FROM_ENVIRONMENT
 from crawlplatform.throttle.project_limits import seconds_until_allowed, start_delay
 
 INHERITED_META = ("cookiejar", "proxy", PROXY_FROM_ENVIRONMENT, "dont_obey_robotstxt", CRAWL_DELAY)
-# After this a request is taken for a long poll, and keeps neither its permit nor the page waiting.
+# After this long, a request counts as a long poll: it loses its permit, and the page stops waiting.
 LONG_POLL_SECONDS = 15
 
 
-class Escort:
+class SubrequestThrottle:
     def __init__(self, context: CrawlContext, page_request: Request, route: Route) -> None:
         self.waiting_since: float | None = None
         self._crawler, self._page_request, self._route = context.crawler, page_request, route
         self._permits, self._robots = context.permits, context.robots
-        self._out: dict[str, Request] = {}
+        self._with_permit: dict[str, Request] = {}
         self._waiting = 0
         self._dropped: set[str] = set()
-        self._dismissed = False
+        self._closed = False
         self._upstreams: set[Proxy | None] = set()
 
     @property
-    def has_moved(self) -> bool:
-        """Whether its route has been led to another proxy, which cuts all of its connections."""
+    def proxy_changed(self) -> bool:
+        """Whether the route has switched to another proxy, which closes all its connections."""
         return bool(self._upstreams - {self._route.upstream})
 
-    async def send_first(self, chain: str) -> None:
-        """The page's own request, which the middlewares have seen."""
+    async def acquire_for_page(self, network_id: str) -> None:
+        """Get a permit for the page's own request, which has already passed the middlewares."""
         request = self._page_request
-        await self._take(
-            chain, request, lambda: seconds_until_allowed(self._crawler, request), robots=False
+        await self._wait_for_permit(
+            network_id, request, lambda: seconds_until_allowed(self._crawler, request), robots=False
         )
         start_delay(self._crawler, request)
 
-    async def send(self, chain: str, url: str, method: str, *, robots: bool, is_page: bool) -> None:
-        """Return once it may go, or raise IgnoreRequest."""
+    async def acquire(self, paused: InterceptedRequest, *, robots: bool, is_page: bool) -> None:
+        """Return once the request may be sent, or raise IgnoreRequest."""
         page, state = self._page_request, state_of(self._page_request)
         meta = {key: page.meta[key] for key in INHERITED_META if key in page.meta}
-        request = Request(url, method=method, meta=meta)
+        request = Request(paused.url, method=paused.method, meta=meta)
         request.meta[REQUEST_STATE] = replace(
             state, url=request.url, failed_proxies=[], blocked_proxies=[]
         )
-        await self._take(chain, request, lambda: 0, robots=robots)
+        await self._wait_for_permit(paused.network_id, request, lambda: 0, robots=robots)
         if not is_page:
-            asyncio.get_running_loop().call_later(
-                LONG_POLL_SECONDS, self._write_off, chain, request
-            )
+            loop = asyncio.get_running_loop()
+            loop.call_later(LONG_POLL_SECONDS, self._refund_long_poll, paused.network_id, request)
 
-    def rename(self, old: str, chain: str) -> None:
-        if old in self._out:
-            self._out[chain] = self._out.pop(old)
+    def rename(self, old: str, network_id: str) -> None:
+        if old in self._with_permit:
+            self._with_permit[network_id] = self._with_permit.pop(old)
 
-    async def land(self, chain: str, result: Response | Exception) -> bool:
-        """Return whether it had a permit."""
-        if request := self._out.pop(chain, None):
+    async def release(self, network_id: str, result: Response | Exception) -> bool:
+        """Release the request's permit, and return whether it had one."""
+        if request := self._with_permit.pop(network_id, None):
             await self._permits.release(request, result)
             state_of(self._page_request).keeps_proxy |= state_of(request).keeps_proxy
         return request is not None
 
-    async def drop(self, chain: str) -> None:
-        """It is over. If it still has a permit or waits for one, the page has given it up."""
-        self._dropped.add(chain)
-        await self._refund(chain)
+    async def drop(self, network_id: str) -> None:
+        """The request has ended. Refund its permit, or stop its wait, if the page abandoned it."""
+        self._dropped.add(network_id)
+        await self._refund(network_id)
 
-    async def _refund(self, chain: str) -> None:
-        if request := self._out.pop(chain, None):
+    async def _refund(self, network_id: str) -> None:
+        if request := self._with_permit.pop(network_id, None):
             await self._permits.refund(request)
 
-    async def dismiss(self) -> None:
-        self._dismissed = True
-        for chain in list(self._out):
-            await self._refund(chain)
+    async def close(self) -> None:
+        self._closed = True
+        for network_id in list(self._with_permit):
+            await self._refund(network_id)
 
-    async def _take(
-        self, chain: str, request: Request, own_wait: Callable[[], float], *, robots: bool
+    async def _wait_for_permit(
+        self, network_id: str, request: Request, extra_wait: Callable[[], float], *, robots: bool
     ) -> None:
         def wait() -> float:
-            if self._dismissed:
+            if self._closed:
                 raise ClosedFirstError("the page closed first")
-            if chain in self._dropped:
+            if network_id in self._dropped:
                 raise IgnoreRequest("the page would not wait for the domain's limit")
-            return own_wait()
+            return extra_wait()
 
         self._waiting += 1
         self.waiting_since = self.waiting_since or time.monotonic()
         try:
             if robots and self._robots:
                 await self._robots.check(request)
-            flight = await self._permits.acquire(request, wait)
+            in_flight = await self._permits.acquire(request, wait)
         finally:
             self._waiting -= 1
             self.waiting_since = time.monotonic() if self._waiting else None
-        self._out[chain] = request
-        if self._dismissed or chain in self._dropped:
-            await self._refund(chain)
+        self._with_permit[network_id] = request
+        if self._closed or network_id in self._dropped:
+            await self._refund(network_id)
             wait()
-        self._route.lead_to(flight.proxy or own_proxy(self._page_request))
+        self._route.set_upstream(in_flight.proxy or own_proxy(self._page_request))
         self._upstreams.add(self._route.upstream)
 
-    def _write_off(self, chain: str, request: Request) -> None:
-        if self._out.get(chain) is request:
-            self._writing_off = asyncio.ensure_future(self._refund(chain))
+    def _refund_long_poll(self, network_id: str, request: Request) -> None:
+        if self._with_permit.get(network_id) is request:
+            self._refunding = asyncio.ensure_future(self._refund(network_id))

@@ -1,4 +1,4 @@
-"""Bounds how many pages are open, without letting a slow domain's keep out the others'."""
+"""Limits the number of open pages, without letting a slow domain's pages block the others."""
 
 import asyncio
 import time
@@ -7,28 +7,28 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from crawlplatform.context import CrawlContext
-from crawlplatform.engines.browser.page_session import Visit
+from crawlplatform.engines.browser.page_session import PageSession
 from crawlplatform.throttle.waiting import STUCK_SECONDS
 
 POLL_SECONDS = 0.05
-SPARE = 3  # times the limit, for pages that wait for their domain
+WAITING_FACTOR = 3  # counting pages that wait for their domain, up to this times the limit
 
 
 @dataclass(eq=False)
 class Tab:
     domain: str
-    visit: Visit | None = None
+    session: PageSession | None = None
 
     @property
     def is_stuck(self) -> bool:
-        since = self.visit.escort.waiting_since if self.visit else None
+        since = self.session.throttle.waiting_since if self.session else None
         return since is not None and time.monotonic() - since > STUCK_SECONDS
 
 
-class Tabs:
+class TabLimiter:
     def __init__(self, context: CrawlContext) -> None:
         self._waiting, self._config = context.waiting, context.config
-        self._most = max(1, context.crawler.settings.getint("CRAWL_BROWSER_PAGES"))
+        self._max_pages = max(1, context.crawler.settings.getint("CRAWL_BROWSER_PAGES"))
         self._open: set[Tab] = set()
 
     @asynccontextmanager
@@ -45,10 +45,10 @@ class Tabs:
             self._open.remove(tab)
 
     def _has_room(self, domain: str) -> bool:
-        own = [tab for tab in self._open if tab.domain == domain]
+        same_domain = [tab for tab in self._open if tab.domain == domain]
         return (
-            len(own) < self._config.rules.limit_of(domain).concurrency
-            and not any(tab.is_stuck for tab in own)
-            and sum(not tab.is_stuck for tab in self._open) < self._most
-            and len(self._open) < SPARE * self._most
+            len(same_domain) < self._config.rules.limit_of(domain).concurrency
+            and not any(tab.is_stuck for tab in same_domain)
+            and sum(not tab.is_stuck for tab in self._open) < self._max_pages
+            and len(self._open) < WAITING_FACTOR * self._max_pages
         )

@@ -106,7 +106,7 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
             reply = await self._sync.exchange(taking=self._is_taking)
             if reply is None:
                 raise CloseSpider(FRONTIER_LOST)
-            if reply.forgot:  # some pages will be fetched again, and must yield their links
+            if reply.lost_data:  # some pages will be fetched again, and must yield their links
                 forget_links(self._crawler)
             for lease in reply.leases:
                 self._accept(lease)
@@ -127,8 +127,8 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
             self._run_in_background(self._start_requests(leased))
             return
         try:
-            if lease.deaths >= MAX_CRASHES:
-                raise CrawlError(f"{lease.deaths} workers died while they had it")
+            if lease.crashes >= MAX_CRASHES:
+                raise CrawlError(f"{lease.crashes} workers died while they had it")
             request = decode_request(lease.payload, self._spider)
         except Exception as error:
             leased.url, leased.finished = json.loads(lease.payload)["url"], True

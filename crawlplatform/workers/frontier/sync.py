@@ -84,7 +84,7 @@ class FrontierSync:
         self._exchanges += 1
         message.turn = (self._worker_id, self._exchanges)
         reply = await self._backend.call(self._frontier.exchange, message)
-        if reply and reply.forgot:
+        if reply and reply.lost_data:
             self._worker_id, self._exchanges = secrets.token_hex(4), 0
         for leased in finished:
             del self.held[leased.lease.id]

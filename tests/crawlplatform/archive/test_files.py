@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
 from crawlplatform.archive import filenames, healthcheck, records, writer
-from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.reader import Reader
-from crawlplatform.archive.records import Answer, Note
+from crawlplatform.archive.identity import RequestIdentity
+from crawlplatform.archive.reader import ArchiveReader
+from crawlplatform.archive.records import ArchivedResponse, ReplayData
 from crawlplatform.archive.storage import open_storage
 from crawlplatform.errors import InvalidError, NotFoundError
 from tests.support.waiting import until
@@ -24,27 +24,27 @@ def storage(request, tmp_path):
     return open_storage(request.getfixturevalue("minio").new_bucket() if on_s3 else str(tmp_path))
 
 
-def answer(key, body="", status=200, run="1"):
-    note = Note(key=key, variant="", run=run)
-    return Answer(f"http://shop.test/{key}", note, status, [], body.encode())
+def archived(key, body="", status=200, run="1"):
+    replay = ReplayData(key=key, variant="", run=run)
+    return ArchivedResponse(f"http://shop.test/{key}", replay, status, [], body.encode())
 
 
-def write(storage, *answers, attempt=1):
-    archive = writer.Writer(storage, "job", attempt, threading.Event())
-    for each in answers:
+def write(storage, *responses, attempt=1):
+    archive = writer.ArchiveWriter(storage, "job", attempt, threading.Event())
+    for each in responses:
         archive.add(each)
         archive.flush()
     return archive
 
 
 def bodies(storage, keys):
-    reader = Reader(storage, "job")
-    places = (reader.find(Identity(key, "")) for key in keys)
+    reader = ArchiveReader(storage, "job")
+    places = (reader.find(RequestIdentity(key, "")) for key in keys)
     return [place and reader.read(place).body.decode() for place in places]
 
 
 def test_flushed_records_are_readable_and_the_last_flush_merges_the_files(storage):
-    archive = write(storage, answer("a", "1"), answer("b", "2"))
+    archive = write(storage, archived("a", "1"), archived("b", "2"))
     assert bodies(storage, "abc") == ["1", "2", None]
 
     archive.flush(last=True)
@@ -59,30 +59,30 @@ def test_a_crash_between_merging_and_deleting_parts_duplicates_nothing(storage, 
     monkeypatch.setattr(writer, "MAX_PARTS", 2)
     monkeypatch.setattr(storage, "delete", lambda names: None)
 
-    write(storage, *(answer("a", str(number)) for number in range(4)))
+    write(storage, *(archived("a", str(number)) for number in range(4)))
 
     assert len(storage.sizes("job")) > len(filenames.readable(storage.sizes("job")))
     assert bodies(storage, "aaaaa") == [*"01233"]
 
 
 def test_two_new_tokens_never_share_one_response(storage):
-    write(storage, answer("a", "1"))
-    reader = Reader(storage, "job")
+    write(storage, archived("a", "1"))
+    reader = ArchiveReader(storage, "job")
 
-    found = [reader.find(Identity("a", token)) for token in ("new", "other", "new")]
+    found = [reader.find(RequestIdentity("a", token)) for token in ("new", "other", "new")]
 
     assert list(map(bool, found)) == [True, False, True]
 
 
 def test_a_later_attempt_wins_unless_it_got_only_server_errors(storage):
-    write(storage, answer("a", "old"), answer("b", "good"))
-    write(storage, answer("a", "new", run="2"), answer("b", "busy", 503, run="2"), attempt=2)
+    write(storage, archived("a", "old"), archived("b", "good"))
+    write(storage, archived("a", "new", run="2"), archived("b", "busy", 503, run="2"), attempt=2)
 
     assert bodies(storage, "ab") == ["new", "good"]
 
 
 def test_a_damaged_file_loses_only_its_own_pages(storage):
-    write(storage, answer("a", "1"), answer("b", "2"))
+    write(storage, archived("a", "1"), archived("b", "2"))
     storage.write(f"job/{filenames.part_name(1, 1, 1)}", b"\x1f\x8b rubbish")
 
     assert bodies(storage, "ab") == [None, "2"]
@@ -102,7 +102,7 @@ def test_clearing_a_folder_leaves_other_folders_alone(storage):
 @pytest.mark.servers
 def test_a_flush_retries_through_an_outage_and_reports_it(minio):
     archive = write(storage := open_storage(minio.new_bucket()))
-    archive.add(answer("a", "1"))
+    archive.add(archived("a", "1"))
     minio.kill()
     with ThreadPoolExecutor() as pool:
         flush = pool.submit(archive.flush)
@@ -140,9 +140,11 @@ def test_a_bad_url_is_rejected_without_being_quoted(url):
 
 @given(st.binary(), st.integers(200, 599), st.text())
 def test_any_body_round_trips_and_no_header_value_can_inject_a_line(body, status, value):
-    sent = Answer("http://shop.test/", answer("a").note, status, [("X-Odd", value)], body)
+    sent = ArchivedResponse(
+        "http://shop.test/", archived("a").replay, status, [("X-Odd", value)], body
+    )
 
     read = records.decode(records.encode(sent))
 
-    assert (read.body, read.status, read.note) == (body, status, sent.note)
+    assert (read.body, read.status, read.replay) == (body, status, sent.replay)
     assert [name for name, _ in read.headers] == ["X-Odd", "Content-Length"]

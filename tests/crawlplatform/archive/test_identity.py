@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scrapy import Request
 
-from crawlplatform.archive.identity import Identity
-from crawlplatform.archive.redaction import conceal_headers, conceal_url
+from crawlplatform.archive.identity import RequestIdentity
+from crawlplatform.archive.redaction import redact_headers, redact_url
 
 URL = "https://shop.test/p"
 
@@ -20,21 +20,21 @@ URL = "https://shop.test/p"
     ],
 )
 def test_credentials_are_removed_from_a_url(url):
-    assert "hunter2" not in conceal_url(url)
+    assert "hunter2" not in redact_url(url)
 
 
 def test_ordinary_parameters_and_headers_stay():
     url = f"{URL}?keyword=tea&author=me&passengers=2&key=blue-kettle&code=SW1A"
     headers = [("Set-Cookie", "a=b"), ("X-Auth-Token", "hunter2"), ("Link", url)]
 
-    [(_, token), link] = conceal_headers(headers)
+    [(_, token), link] = redact_headers(headers)
 
     assert (link, "hunter2" in token) == (("Link", url), False)
 
 
 @given(st.lists(st.sampled_from([*"?&=;#a", "token", "password", "key"])).map("".join))
 def test_redacting_twice_changes_nothing(rest):
-    assert conceal_url(conceal_url(URL + rest)) == conceal_url(URL + rest)
+    assert redact_url(redact_url(URL + rest)) == redact_url(URL + rest)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +52,6 @@ def test_redacting_twice_changes_nothing(rest):
     ],
 )
 def test_only_differences_that_can_change_the_page_change_the_key(one, other, same):
-    first, second = (Identity.of(Request(**{"url": URL} | each)) for each in (one, other))
+    first, second = (RequestIdentity.of(Request(**{"url": URL} | each)) for each in (one, other))
 
     assert (first.key == second.key) == same

@@ -75,7 +75,7 @@ def test_expired_leases_count_as_crashes_and_returned_ones_do_not(frontier, monk
 
     reply = frontier.exchange(FrontierExchange(want=9, per_domain=9))
 
-    assert [(lease.id, lease.deaths) for lease in reply.leases] == [("c", 0), ("a", 1)]
+    assert [(lease.id, lease.crashes) for lease in reply.leases] == [("c", 0), ("a", 1)]
 
 
 def test_after_two_crashes_requests_are_leased_singly_and_first(frontier, monkeypatch):
@@ -130,11 +130,11 @@ def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed)
 
 
 def test_a_worker_is_told_when_redis_has_lost_one_of_its_exchanges(frontier):
-    def forgot(*turn):
-        return frontier.exchange(FrontierExchange(turn=turn)).forgot
+    def lost_data(*turn):
+        return frontier.exchange(FrontierExchange(turn=turn)).lost_data
 
-    assert [forgot("w", 1), forgot("w", 2), forgot("w", 2)] == [False] * 3
-    assert [forgot("w", 4), forgot("w", 4), forgot("anew", 1)] == [True, True, False]
+    assert [lost_data("w", 1), lost_data("w", 2), lost_data("w", 2)] == [False] * 3
+    assert [lost_data("w", 4), lost_data("w", 4), lost_data("anew", 1)] == [True, True, False]
 
 
 def test_a_request_that_is_done_after_it_was_given_back_is_not_done_again(frontier):

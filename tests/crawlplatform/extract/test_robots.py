@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawlplatform.extract.robots import MAX_ROBOTS_BYTES, Robots, within_limit
+from crawlplatform.extract.robots import MAX_ROBOTS_BYTES, Robots, truncate_robots
 from crawlplatform.middlewares.robots import FAILED, FOUND, Origin
 
 TEXT = "User-agent: *\nDisallow: /all\n\nUser-agent: OurBot\nDisallow: /ours\nCrawl-delay: 2.5\n"
@@ -22,7 +22,7 @@ def test_the_bots_own_group_applies_however_the_file_was_saved(encoding, newline
 def test_a_long_file_is_cut_at_the_end_of_a_line():
     head = b"User-agent: *\nDisallow: /first\n#".ljust(MAX_ROBOTS_BYTES - 12, b"#")
 
-    robots = Robots(within_limit(head + b"\nDisallow: /cut-in-half\n"), "bot")
+    robots = Robots(truncate_robots(head + b"\nDisallow: /cut-in-half\n"), "bot")
 
     assert (robots.allows("http://a/first"), robots.allows("http://a/other")) == (False, True)
 

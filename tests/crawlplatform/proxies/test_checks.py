@@ -2,7 +2,7 @@ import pytest
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
-from crawlplatform.proxies.checks import check_answer
+from crawlplatform.proxies.checks import check_response
 from crawlplatform.proxies.lists import parse_proxies
 from scheduler.config import Config
 from scheduler.loops.proxy_checks import ProxyChecks
@@ -43,6 +43,6 @@ def test_the_leader_only_connects_unless_it_is_given_a_url(faults, site):
 
 
 def test_a_proxy_can_be_checked_without_contacting_a_site(lines):
-    found = [check_answer(proxy) for proxy in parse_proxies(lines.replace(",", "\n"))]
+    found = [check_response(proxy) for proxy in parse_proxies(lines.replace(",", "\n"))]
 
     assert found[:2] == ["", "it refuses the login"]

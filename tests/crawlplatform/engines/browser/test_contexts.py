@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from crawlplatform.engines.browser.contexts import MOST_CONTEXTS, PAGES_A_CONTEXT, Contexts
-from crawlplatform.engines.browser.local_proxy import Gate
+from crawlplatform.engines.browser.contexts import MAX_CONTEXTS, MAX_PAGES_PER_CONTEXT, ContextPool
+from crawlplatform.engines.browser.local_proxy import LocalProxy
 
 
 class Chromium:
-    death = ""
+    closed_because = ""
 
     def __init__(self):
         self.open = set()
@@ -17,22 +17,22 @@ class Chromium:
 
 
 async def browse(keys):
-    """Each page's context, and how many were open after it."""
-    chromium, gate, found = Chromium(), Gate(None), []
-    contexts = Contexts(chromium, gate, lambda name: None)
+    """Return each page's context, and how many contexts were open after that page."""
+    chromium, proxy, found = Chromium(), LocalProxy(None), []
+    contexts = ContextPool(chromium, proxy, lambda name: None)
     for key in keys:
         async with contexts.use(key) as context:
             chromium.open.add(context.name)
         found.append((context.name, len(chromium.open)))
-    await gate.close()
+    await proxy.close()
     return found
 
 
 @pytest.mark.parametrize(
-    ("keys", "used", "most_open"),
-    [(["a"] * (2 * PAGES_A_CONTEXT + 1), 3, 1), (range(30), 30, MOST_CONTEXTS)],
+    ("keys", "used", "max_open"),
+    [(["a"] * (2 * MAX_PAGES_PER_CONTEXT + 1), 3, 1), (range(30), 30, MAX_CONTEXTS)],
 )
-def test_contexts_are_recycled_and_bounded(keys, used, most_open):
+def test_contexts_are_recycled_and_bounded(keys, used, max_open):
     names, counts = zip(*asyncio.run(browse(keys)), strict=True)
 
-    assert (len(set(names)), max(counts)) == (used, most_open)
+    assert (len(set(names)), max(counts)) == (used, max_open)
