@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlplatform.extract.robots import MAX_ROBOTS_BYTES, Robots, truncate_robots
-from crawlplatform.middlewares.robots import FAILED, FOUND, Origin
+from crawlplatform.throttle.robots import FAILED, FOUND, Origin
 
 TEXT = "User-agent: *\nDisallow: /all\n\nUser-agent: OurBot\nDisallow: /ours\nCrawl-delay: 2.5\n"
 
@@ -38,8 +38,8 @@ def test_junk_neither_raises_nor_hides_the_rules_before_it(junk, delay):
 def test_the_cached_copy_is_used_while_the_file_cannot_be_fetched():
     origin = Origin()
 
-    for now, note in [(1, FOUND + b"User-agent: *\nDisallow: /a"), (9999, FAILED + b"HTTP 500")]:
-        origin.learn(note, now, bot_name="bot", patience=0)
+    for now, entry in [(1, FOUND + b"User-agent: *\nDisallow: /a"), (9999, FAILED + b"HTTP 500")]:
+        origin.update(entry, now, bot_name="bot", patience=0)
 
     assert [origin.robots.allows(f"http://x/{path}") for path in "ab"] == [False, True]
-    assert origin.trusted_until > 9999
+    assert origin.fresh_until > 9999
