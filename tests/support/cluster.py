@@ -52,7 +52,10 @@ def owned_by(owner):
 
 
 def is_fork_server(process):
-    """True for its reapers too. A forked runner has the same tag, but is in a work folder."""
+    """Return whether the process is a node's fork server or one of its reapers.
+
+    A forked runner has the same tag, but runs in a work folder.
+    """
     tag = (process.info["environ"] or {}).get("CRAWL_PROCESS_TREE", "")
     with suppress(psutil.Error):
         return "|.server|" in tag and "work" not in Path(process.cwd()).parts[-2:]

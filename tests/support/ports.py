@@ -6,8 +6,10 @@ from itertools import cycle
 
 # These ports are below the system's ephemeral range, and each test process has its own block. So
 # nothing else takes a port while its server is down.
-_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw9").removeprefix("gw"))
-_candidates = cycle(range(20_000 + _worker * 500, 20_500 + _worker * 500))
+# Without xdist the pid picks the block, so that two runs at once seldom share one.
+_worker = os.environ.get("PYTEST_XDIST_WORKER")
+_block = int(_worker.removeprefix("gw")) if _worker else 8 + os.getpid() % 17
+_candidates = cycle(range(20_000 + _block * 500, 20_500 + _block * 500))
 
 
 def spare_port():
