@@ -82,6 +82,11 @@ def is_transferring(crawler: Crawler, request: Request) -> bool:
     return request in downloader_slot(crawler, request).transferring
 
 
+def has_own_proxy(request: Request) -> bool:
+    """Whether the project set the request's proxy, or set it to None."""
+    return "proxy" in request.meta and PROXY_FROM_ENVIRONMENT not in request.meta
+
+
 def is_tunnel_error(error: Exception) -> bool:
     return isinstance(error, TunnelError)
 

@@ -49,11 +49,10 @@ class ProxyPool:
     def tier_for(self, request: Request) -> Tier | None:
         """Return None if the request does not use the pool."""
         self._refresh_index()
-        meta = request.meta
-        has_own = "proxy" in meta and scrapy_internals.PROXY_FROM_ENVIRONMENT not in meta
+        has_own = scrapy_internals.has_own_proxy(request)
         if self._choice == "none" or not request.url.startswith("http"):
             return None
-        if has_own and (meta["proxy"] or self._choice == "auto"):
+        if has_own and (request.meta["proxy"] or self._choice == "auto"):
             return None
         if self._choice != "auto":
             return Tier(self._choice)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response, TextResponse
@@ -19,8 +19,10 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import call_later, create_looping_call, sleep
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.httpobj import urlparse_cached
+from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import CancelledError
 
+from crawlplatform import scrapy_internals
 from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
@@ -50,6 +52,15 @@ OVERDUE = (
     "dont_obey_robotstxt."
 )
 
+# robots.txt is requested with the meta of the page that needs it, so that it uses the same proxy
+# and download handler. Keys that start with these describe the page itself, hold its login, or
+# would render the file in a browser.
+PAGE_META = (
+    *("_crawl_", "crawl_", "depth", "download_latency", "handle_httpstatus_", "is_start_request"),
+    *("redirect_", "retry_times", "http_"),
+    *("playwright", "pyppeteer", "selenium", "splash", "zyte_api"),
+)
+
 # A cache entry starts with one of these. The file's body follows, or the cause of the failure.
 FOUND, ABSENT, FAILED = b"+", b"0", b"!"
 
@@ -65,7 +76,7 @@ class Origin:
     fresh_until: float = 0
     failing_since: float | None = None
 
-    def update(self, entry: bytes, now: float, *, bot_name: str, patience: float) -> None:
+    def update(self, entry: bytes, now: float, *, names: list[str], patience: float) -> None:
         if entry.startswith(FAILED) and self.robots is None:
             self.entry, self.failing_since = entry, self.failing_since or now
             if now - self.failing_since >= patience:
@@ -73,7 +84,7 @@ class Origin:
             return
         # RFC 9309 lets the last copy stand while the file is unreachable.
         if entry != self.entry and not entry.startswith(FAILED):
-            self.entry, self.robots = entry, Robots(entry[1:], bot_name)
+            self.entry, self.robots = entry, Robots(entry[1:], names)
         self.fresh_until, self.failing_since = now + RECHECK_SECONDS, None
 
 
@@ -89,6 +100,8 @@ class RobotsRules:
         self._crawler, self._config, self._backend = crawler, config, backend
         self._waiting, self._permits = waiting, permits
         self._patience = crawler.settings.getfloat("CRAWL_ROBOTS_PATIENCE", 30)
+        own_name = crawler.settings["ROBOTSTXT_USER_AGENT"] or crawler.settings["USER_AGENT"]
+        self._names = [own_name or "", config.bot_name]
         self._holder = secrets.token_hex(8)
         self._origins: dict[str, Origin] = defaultdict(Origin)
         self._prune_at = PRUNE_EVERY_ORIGINS
@@ -116,19 +129,28 @@ class RobotsRules:
 
     async def _refresh(self, origin: Origin, address: str, request: Request) -> None:
         """Hold the site's requests until its rules are known, or CRAWL_ROBOTS_PATIENCE is over."""
-        domain, name = self._config.rules.domain_for(request.url), self._config.bot_name
+        domain = self._config.rules.domain_for(request.url)
         with self._waiting.waiting_for(domain):
             async with origin.lock.hold():
                 self._prune_origins()
                 while time.monotonic() >= origin.fresh_until:
                     self._waiting.check_open()
                     if entry := await self._look_up(address, request):
-                        now = time.monotonic()
-                        origin.update(entry, now, bot_name=name, patience=self._patience)
+                        await self._update(origin, entry, request)
                     if origin.failing_since:
                         self._waiting.reasons[domain] = "its robots.txt cannot be read"
                     if time.monotonic() >= origin.fresh_until:
                         await sleep(POLL_SECONDS * (5 if entry else 1))
+
+    async def _update(self, origin: Origin, entry: bytes, request: Request) -> None:
+        before = origin.robots
+        origin.update(entry, time.monotonic(), names=self._names, patience=self._patience)
+        if origin.robots is not before:
+            parser_class = load_object(self._crawler.settings["ROBOTSTXT_PARSER"])
+            parser = build_from_crawler(parser_class, self._crawler, entry[1:])
+            await self._crawler.signals.send_catch_log_async(
+                signals.robots_parsed, robotparser=parser, request=request
+            )
 
     def _prune_origins(self) -> None:
         """Drop old copies, of which a broad crawl has many. The shared cache still has them."""
@@ -142,6 +164,8 @@ class RobotsRules:
     async def _look_up(self, address: str, request: Request) -> bytes | None:
         """Read the shared cache, or fetch the file. Return None if another process is fetching."""
         key, call, cache = f"robots:{address}", self._backend.call, self._backend.cache
+        if scrapy_internals.has_own_proxy(request):  # its errors must not affect other jobs
+            key += f" {self._config.job}"
         if entry := await call(cache.get, key):
             return entry
         if not await self._lock(key, LOCK_SECONDS):
@@ -174,10 +198,10 @@ class RobotsRules:
             return await self._backend.call(lock, f"lock:{key}", self._holder, seconds)
         return False
 
-    async def _fetch(self, address: str, cause: Request) -> bytes:
+    async def _fetch(self, address: str, page: Request) -> bytes:
         for _ in range(MAX_REDIRECTS + 1):
             try:
-                response = await self._crawler.engine.download_async(_request(address, cause))
+                response = await self._crawler.engine.download_async(_request(address, page))
                 location = response.headers.get("Location") if response.status // 100 == 3 else None
                 address = response.urljoin(location.decode("latin-1")) if location else address
             except CancelledError:  # neither this nor the spider's closing is the site's failure
@@ -185,7 +209,7 @@ class RobotsRules:
             except Exception as error:
                 self._waiting.check_open()
                 return FAILED + describe(error).encode(errors="replace")
-            if is_server_failure(response.status):
+            if is_server_failure(response.status) or response.status == 407:  # 407 is a proxy's
                 return FAILED + f"HTTP {response.status}".encode()
             if response.status < 300:
                 return FOUND + truncate_robots(response.body)
@@ -194,10 +218,12 @@ class RobotsRules:
         return ABSENT
 
 
-def _request(address: str, cause: Request) -> Request:
+def _request(address: str, page: Request) -> Request:
     # _fetch follows redirects itself, because a project may have turned Scrapy's off.
     flags = ("dont_obey_robotstxt", "dont_redirect", "dont_retry", "dont_cache", "allow_offsite")
-    meta = {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
-    if "proxy" in cause.meta:
-        meta["proxy"] = cause.meta["proxy"]
-    return Request(address, callback=NO_CALLBACK, meta=meta, dont_filter=True)
+    meta = {key: value for key, value in page.meta.items() if not str(key).startswith(PAGE_META)}
+    meta |= {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
+    # After a redirect, the proxy's login is no longer in the meta but in this header.
+    login = page.headers.getlist("Proxy-Authorization") if page.meta.get("proxy") else []
+    headers = {"Proxy-Authorization": login} if login else {}
+    return Request(address, NO_CALLBACK, headers=headers, meta=meta, dont_filter=True)

@@ -90,7 +90,7 @@ def _format_of(path: Path) -> ExportFormat:
 
 def _warn_if_partial(job: dict[str, Any]) -> None:
     if not job["complete"]:
-        show_note(f"Some items may be missing: the job is {job['state']}. {job['message']}")
+        show_note(f"Some items may be missing: the job's state is {job['state']}. {job['message']}")
 
 
 def _follow(client: Client, job: str) -> Iterator[bytes]:

@@ -1,8 +1,9 @@
 """Spiders that tests run with ``scrapy runspider``, outside any project."""
 
 import asyncio
+import json
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.utils.asyncio import call_later, is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import CancelledError, DeferredList
@@ -51,3 +52,26 @@ class PostPaging(Spider):
         yield {"page": number}
         if number < 5:
             yield Request(self.url, method="POST", body=str(number + 1), meta=response.meta)
+
+
+class WithMeta(Spider):
+    """Requests one URL with the given meta. Yields its outcome, and what it saw of robots.txt."""
+
+    async def start(self):
+        self.robots_meta, self.sitemaps = [], []
+        self.crawler.signals.connect(self._downloading, signals.request_reached_downloader)
+        self.crawler.signals.connect(self._robots_parsed, signals.robots_parsed)
+        yield Request(self.url, meta=json.loads(self.meta), errback=self._failed)
+
+    def parse(self, response):
+        yield {"outcome": response.status, "meta": self.robots_meta, "sitemaps": self.sitemaps}
+
+    def _failed(self, failure):
+        yield {"outcome": str(failure.value)}
+
+    def _downloading(self, request):
+        if request.url.endswith("/robots.txt"):
+            self.robots_meta += list(request.meta)
+
+    def _robots_parsed(self, robotparser):
+        self.sitemaps += robotparser.rp.sitemaps
