@@ -191,29 +191,30 @@ class AttemptSupervisor:
     def _upload(
         self, pid: int, output: ProcessOutput, shipper: LogShipper, done: threading.Event
     ) -> None:
-        """Keep sending the pid, any memory warning and the log, and once more after ``done``."""
-        process_failures = FailureLog(f"Cannot report the process of attempt {self.attempt_id}")
-        log_failures = FailureLog(f"Cannot upload the log of attempt {self.attempt_id}")
+        """Keep sending the pid, any memory warning and the log, and once more after ``done``.
+
+        That last upload waits out an outage. Any other error must not delay the exit's report.
+        """
+        attempt, outage = f"attempt {self.attempt_id}", (UnavailableError,)
+        process_failures = FailureLog(f"Cannot report the process of {attempt}", reraise=outage)
+        log_failures = FailureLog(f"Cannot upload the log of {attempt}", reraise=outage)
         reported, final = None, False
 
-        def report_process() -> None:
+        def upload() -> None:
             nonlocal reported
-            if (info := ProcessInfo(pid=pid, warning=self._warning)) != reported:
-                self._scheduler.call("POST", f"{self._path}/process", info)
-                reported = info
-
-        def ship_log() -> None:
-            shipper.ship(final=final)
+            with process_failures:
+                if (info := ProcessInfo(pid=pid, warning=self._warning)) != reported:
+                    self._scheduler.call("POST", f"{self._path}/process", info)
+                    reported = info
+            with log_failures:
+                shipper.ship(final=final)
 
         while not final:
             final = done.is_set()
             with suppress(OSError):  # the disk may be full
                 output.flush(final=final)
-            for send, failures in ((report_process, process_failures), (ship_log, log_failures)):
-                # A call that has been failing is not retried, so that it cannot delay the exit.
-                retry = final and not failures.last
-                with failures, suppress(UnavailableError):  # the node's heartbeat logs an outage
-                    self._persist(send) if retry else send()
+            with suppress(UnavailableError):  # the node's heartbeat logs an outage
+                self._persist(upload) if final else upload()
             done.wait(UPLOAD_SECONDS)
 
     def _send_log(self, start: int, data: bytes) -> None:
