@@ -12,6 +12,8 @@ import uvicorn
 from fastapi import FastAPI
 
 from crawlplatform.client import parse_urls
+from crawlplatform.cluster.backend import RedisBackend
+from crawlplatform.cluster.connection import ClusterModeError, Connection
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
@@ -40,6 +42,7 @@ DATABASE_WAIT_SECONDS = 120
 
 def serve(folder: Path, host: str, port: int) -> None:
     config = Config.from_environment()
+    _refuse_redis_cluster(config)
     archive = Archive.open(config)
     vault = Vault.open(config, folder)
     allow_many_sockets()
@@ -54,6 +57,16 @@ def serve(folder: Path, host: str, port: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with running_loops(Leadership(db, listener.getsockname()[1]), config, archive, vault, folder):
         _run_api(with_dashboard(create_app(db, config, archive, vault)), listener)
+
+
+def _refuse_redis_cluster(config: Config) -> None:
+    try:
+        if config.redis_url:
+            RedisBackend(Connection(config.redis_url)).ping()
+    except ClusterModeError:
+        raise
+    except UnavailableError:
+        pass  # a scheduler starts without Redis, and /health reports the outage
 
 
 def _wait_for_database(config: Config, folder: Path) -> Database:

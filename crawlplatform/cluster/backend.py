@@ -23,6 +23,7 @@ class RedisBackend:
     def ping(self) -> None:
         """Try a write, because a full or read-only Redis answers PING but stops every crawl."""
         self.cache.set("ping", b"", 1)
+        self.cache.get_many(["ping", "pong"])  # fails in cluster mode, even with a single server
 
 
 class LocalBackend:

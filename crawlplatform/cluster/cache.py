@@ -11,21 +11,21 @@ class RedisCache:
         self._redis, self._lua = connection.redis, connection.lua
 
     def get(self, name: str) -> bytes | None:
-        with translate_outages():
+        with translate_outages(self._redis):
             value: bytes | None = self._redis.get(f"{PREFIX}:{name}")
         return value
 
     def get_many(self, names: Sequence[str]) -> list[bytes | None]:
-        with translate_outages():
+        with translate_outages(self._redis):
             return list(self._redis.mget([f"{PREFIX}:{name}" for name in names]))
 
     def set(self, name: str, value: bytes, seconds: float) -> None:
-        with translate_outages():
+        with translate_outages(self._redis):
             self._redis.set(f"{PREFIX}:{name}", value, px=max(1, round(seconds * 1000)))
 
     def lock(self, name: str, holder: str, seconds: float) -> bool:
         """Take or extend a lock, or with 0 seconds release it. False if another holder has it."""
-        with translate_outages():
+        with translate_outages(self._redis):
             return bool(self._lua["lock"]([f"{PREFIX}:{name}"], [holder, round(seconds * 1000)]))
 
 

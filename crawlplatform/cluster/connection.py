@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError
+from redis.exceptions import (
+    AskError,
+    ClusterCrossSlotError,
+    ClusterDownError,
+    NoScriptError,
+    ResponseError,
+)
 from redis.retry import Retry
 
 from crawlplatform.addresses import at_host
@@ -20,8 +26,13 @@ PREFIX = f"crawl:v{VERSION}"
 TIMEOUT_SECONDS = 2
 # These errors are bugs in the command. Any other, such as a full server's, may be temporary.
 PERMANENT = re.compile(r"WRONGTYPE|unknown command|user_script:\d+: (?!.*(OOM|READONLY|MISCONF))")
+DEMOTED = re.compile(r"read only replica|Link with MASTER is down")
 
 LuaCall = tuple[str, Sequence[str], Sequence[object]]  # a Lua file's name, keys and arguments
+
+
+class ClusterModeError(UnavailableError):
+    """Use another Redis. One Lua script works on keys that a Redis Cluster would spread out."""
 
 
 class Connection:
@@ -42,7 +53,7 @@ class Connection:
 
     def run_all(self, calls: Sequence[LuaCall]) -> list[Any]:
         """Run scripts in one round trip. redis-py's pipeline would first check that they exist."""
-        with translate_outages():
+        with translate_outages(self.redis):
             try:
                 return self._send(calls)
             except NoScriptError:
@@ -58,7 +69,7 @@ class Connection:
 
     def read_hashes(self, keys: Sequence[str]) -> tuple[float, list[dict[bytes, bytes]]]:
         """Return Redis's time and the hashes, in one round trip."""
-        with translate_outages(), self.redis.pipeline(transaction=False) as batch:
+        with translate_outages(self.redis), self.redis.pipeline(transaction=False) as batch:
             batch.time()
             for key in keys:
                 batch.hgetall(key)
@@ -66,8 +77,10 @@ class Connection:
         return seconds + microseconds / 1e6, hashes
 
     def info(self) -> dict[str, Any]:
-        with translate_outages():
+        """Return nothing if INFO is renamed or forbidden, as on some managed servers."""
+        with translate_outages(self.redis), suppress(ResponseError):
             return dict(self.redis.info())
+        return {}
 
 
 def domain_keys(domain: str, *names: str) -> list[str]:
@@ -75,10 +88,18 @@ def domain_keys(domain: str, *names: str) -> list[str]:
 
 
 @contextmanager
-def translate_outages() -> Iterator[None]:
+def translate_outages(client: redis.Redis) -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
-        if PERMANENT.search(str(error)):
+        if DEMOTED.search(str(error)):
+            # After a failover the address leads to the new primary, but open connections do not.
+            client.connection_pool.disconnect(inuse_connections=False)
+        elif isinstance(error, AskError | ClusterCrossSlotError | ClusterDownError):
+            raise ClusterModeError(
+                "Redis runs in cluster mode, which is not supported; set CRAWL_REDIS_URL to a "
+                "server that has cluster-enabled no"
+            ) from error
+        elif PERMANENT.search(str(error)):
             raise
         raise UnavailableError(f"Redis does not answer: {error}") from error

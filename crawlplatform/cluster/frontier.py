@@ -93,11 +93,11 @@ class Frontier:
         self._domain_prefix = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
 
     def exists(self) -> bool:
-        with translate_outages():
+        with translate_outages(self._redis):
             return bool(self._redis.exists(f"{self._prefix}meta"))
 
     def create(self) -> None:
-        with translate_outages():
+        with translate_outages(self._redis):
             self._lua["create_frontier"](args=[self._prefix])
 
     def exchange(self, exchange: FrontierExchange) -> FrontierReply | None:
@@ -110,7 +110,7 @@ class Frontier:
         added = [entry._replace(payload="") for entry in exchange.add]
         message = json.dumps(vars(exchange) | extras | {"add": added})
         payloads = [_deflate(entry.payload) for entry in exchange.add]
-        with translate_outages():
+        with translate_outages(self._redis):
             reply = self._lua["exchange"](
                 args=[self._prefix, self._domain_prefix, message, *payloads]
             )
@@ -121,7 +121,7 @@ class Frontier:
         return FrontierReply(leases, remaining, budget.decode(), bool(lost_data))
 
     def free(self) -> None:
-        with translate_outages():
+        with translate_outages(self._redis):
             # Once meta is gone no worker can write, so no key is added during the cleanup.
             self._redis.unlink(*(self._prefix + name for name in KEYS))
             ready = f"{self._prefix}ready"

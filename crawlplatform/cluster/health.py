@@ -66,7 +66,7 @@ class RedisHealthStore:
         """Return the seconds of cool-down that the subject has left."""
         cooldown = [seen.first_cooldown, seen.max_cooldown]
         arguments = [seen.fault, *cooldown, SMOOTHING, KEEP_HEALTH_SECONDS]
-        with translate_outages():
+        with translate_outages(self._connection.redis):
             return float(self._connection.lua["observe"]([HEALTH_PREFIX + seen.subject], arguments))
 
     def of_proxies(self, proxy_ids: Sequence[str]) -> list[HealthScore]:

@@ -50,7 +50,7 @@ class RedisRateLimiter:
         )
 
     def refund(self, permit: Permit) -> None:
-        with translate_outages():
+        with translate_outages(self._redis):
             self._redis.zrem(*domain_keys(permit.domain, "permits"), permit.id)
 
     def block(self, domain: str, status: int, pause: float, cause: str) -> None:

@@ -51,13 +51,13 @@ class TrafficStats:
         return self._latest(BLOCKED, limit)
 
     def all_domains(self) -> list[str]:
-        with translate_outages():
+        with translate_outages(self._redis):
             return str(self._connection.lua["members"]([RECENT]), "utf-8").split()
 
     def rates(self, intervals: Mapping[str, float]) -> dict[str, float]:
         """Each domain's requests a second, over the window in which acquire.lua counts them."""
         spans = {name: max(1, int(1 / each + 1e-9)) * each for name, each in intervals.items()}
-        with translate_outages(), self._redis.pipeline(transaction=False) as batch:
+        with translate_outages(self._redis), self._redis.pipeline(transaction=False) as batch:
             seconds, microseconds = self._redis.time()
             now = seconds + microseconds / 1e6
             for name, span in spans.items():
@@ -66,7 +66,7 @@ class TrafficStats:
         return {name: count / spans[name] for name, count in counts}
 
     def _latest(self, key: str, limit: int, skip: int = 0) -> list[str]:
-        with translate_outages():
+        with translate_outages(self._redis):
             return [name.decode() for name in self._redis.zrevrange(key, skip, skip + limit - 1)]
 
 

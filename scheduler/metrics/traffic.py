@@ -22,10 +22,9 @@ def collect(redis: Connection, with_rules: Iterable[str], pool: Sequence[Proxy])
     backend = RedisBackend(redis)
     try:
         backend.ping()
-        memory = single_gauge(
-            "redis_memory_bytes", "The memory that Redis uses.", redis.info()["used_memory"]
-        )
-        found = [memory, *_domains(backend, with_rules), _proxies(backend, pool)]
+        found = [*_domains(backend, with_rules), _proxies(backend, pool)]
+        if used := redis.info().get("used_memory"):
+            found.insert(0, single_gauge("redis_memory_bytes", "The memory that Redis uses.", used))
     except UnavailableError:
         found = []
     return [single_gauge("redis_up", "1 if Redis answers this replica.", bool(found)), *found]

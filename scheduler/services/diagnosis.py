@@ -168,6 +168,10 @@ def _redis(redis: Connection | None) -> Iterator[Check]:
         fix = "Start it or make room in it, and check CRAWL_REDIS_URL."
         yield error("redis", str(failure), fix)
         return
+    if "used_memory" not in info:
+        finding = "Redis answers, but not to INFO, so its memory and persistence cannot be checked."
+        yield warning("redis", finding, "Confirm maxmemory-policy noeviction and appendonly yes.")
+        return
     used, max_memory = info["used_memory"], info.get("maxmemory", 0)
     yield ok("redis", f"Redis answers, and uses {show_size(used)}.")
     if max_memory and info.get("maxmemory_policy") != "noeviction":

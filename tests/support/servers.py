@@ -162,12 +162,15 @@ class MariaDB(DatabaseServer):
 
 
 class Redis(Server):
+    def __init__(self, *options):
+        self.options = options
+
     @property
     def url(self):
         return f"redis://127.0.0.1:{self.port}"
 
     def command(self):
-        storage = ["--save", "", "--appendonly", "yes"]
+        storage = ["--save", "", "--appendonly", "yes", *self.options]
         return [program("redis"), "--bind", "127.0.0.1", "--port", str(self.port), *storage]
 
     def ping(self):

@@ -47,7 +47,7 @@ class StartUrls:
             return []
         server, key = self._spider.server, self._spider.redis_key
         self._last_found, before = time.monotonic(), self._last_found  # an outage is not idleness
-        with translate_outages():
+        with translate_outages(server):
             if self._as_set:
                 found = server.srandmember(key, MAX_SEEDS)
             else:
@@ -65,7 +65,7 @@ class StartUrls:
     def remove(self, found: list[bytes]) -> None:
         self._scheduler.store_start_urls(Seeds(entries=found))
         server, key = self._spider.server, self._spider.redis_key
-        with translate_outages(), server.pipeline(transaction=False) as batch:
+        with translate_outages(server), server.pipeline(transaction=False) as batch:
             for data in found:
                 if self._as_set or self._as_zset:
                     (batch.srem if self._as_set else batch.zrem)(key, data)
