@@ -8,7 +8,7 @@ import pytest
 import urllib3
 
 from crawlplatform.errors import ConflictError, UnauthorizedError
-from tests.support.waiting import until
+from tests.support.waiting import MAX_WAIT_SECONDS, until
 
 pytestmark = pytest.mark.servers
 
@@ -24,6 +24,7 @@ def http(cluster):
         if token:
             headers["Authorization"] = f"Bearer {token}"
         body = json.dumps(body) if isinstance(body, dict | list) else body
+        options.setdefault("timeout", MAX_WAIT_SECONDS)
         return urllib3.request(
             method, cluster.urls[0] + path, body=body, headers=headers, **options
         )
