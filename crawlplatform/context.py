@@ -24,6 +24,7 @@ from crawlplatform.throttle.robots import RobotsRules
 from crawlplatform.throttle.waiting import WaitingRequests
 
 if TYPE_CHECKING:
+    from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
 
@@ -33,7 +34,7 @@ class CrawlContext:
     The parts that read settings are built on first use, when add-ons have made the settings final.
     """
 
-    archive_url: str | None = None
+    archive_storage: "Storage | None" = None
     archive_writer: "ArchiveWriter | None" = None
 
     def __init__(self, crawler: Crawler, config: CrawlConfig, backend: Backend) -> None:

@@ -110,6 +110,8 @@ class Launch(ProtocolModel):
     replay_from: str | None  # a folder in the archive
     is_trial: bool  # the job verifies a new release
     secrets: dict[str, str] = Field(repr=False)
+    shadowed: dict[str, str | None] = Field(default={}, repr=False, exclude=True)
+    """The node's own value of each variable that a secret has replaced. The runner adds this."""
 
     @property
     def is_resumable(self) -> bool:

@@ -36,11 +36,22 @@ def check_archive(url: str, marker: str) -> str:
                 f"the archive {storage} is a folder that this machine does not share with the "
                 "scheduler; mount it at that path, or use S3"
             )
-        storage.write(probe := f".probe-{secrets.token_hex(8)}", b"")
-        storage.delete([probe])
+        _probe(storage)
     except CrawlError as error:
         return str(error)
     return ""
+
+
+def _probe(storage: Storage) -> None:
+    """Use each permission that recording, replay and retention need."""
+    folder = f".probe-{secrets.token_hex(8)}"
+    storage.write(name := f"{folder}/file", b"probe")
+    try:
+        storage.read(name)
+        storage.clear(folder)  # which lists and deletes
+    except CrawlError:
+        storage.delete([name])
+        raise
 
 
 def _read_marker(storage: Storage) -> str:

@@ -14,6 +14,7 @@ from crawlplatform.context import CrawlContext
 from crawlplatform.protocol import Launch
 
 if TYPE_CHECKING:
+    from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
 # A request that fails is progress too, which is reported when the next try waits for its permit.
@@ -28,11 +29,12 @@ class AttemptContext(CrawlContext):
         launch: Launch,
         scheduler: SchedulerClient,
         heartbeat: HeartbeatSender,
+        archive_storage: "Storage | None",
         archive_writer: "ArchiveWriter | None",
     ) -> None:
         super().__init__(crawler, heartbeat.config, open_backend(launch.redis_url))
         self.launch, self.scheduler, self._heartbeat = launch, scheduler, heartbeat
-        self.archive_url, self.archive_writer = launch.archive_url, archive_writer
+        self.archive_storage, self.archive_writer = archive_storage, archive_writer
         self.outcomes = OutcomeRecorder(crawler)
         for signal in PROGRESS_SIGNALS:
             crawler.signals.connect(self.report_progress, signal)

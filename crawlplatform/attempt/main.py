@@ -6,8 +6,10 @@ A node may be newer than the egg that holds this file, so their signatures never
 import gc
 import inspect
 import logging
+import os
 import sys
 import traceback
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from scrapy import Spider, signals
@@ -31,6 +33,7 @@ from crawlplatform.masking import mask_job_secrets
 from crawlplatform.protocol import Inspection, Launch, Report
 
 if TYPE_CHECKING:
+    from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
 # The garbage collector's first threshold. At Python's default of 700, each request in flight
@@ -81,8 +84,9 @@ def run_attempt(launch_json: str) -> int:
     delivery, failures = ItemDelivery(scheduler), FailedUrls()
     archive = None
     try:
-        archive = _open_archive(launch, scheduler, heartbeat)
-        report = _crawl(launch, scheduler, heartbeat, archive, delivery, failures)
+        storage = _open_storage(launch)
+        archive = _start_recording(launch, scheduler, heartbeat, storage)
+        report = _crawl(launch, scheduler, heartbeat, storage, archive, delivery, failures)
     except Exception as error:
         traceback.print_exc()
         report = Report(boot_error=describe(error))
@@ -99,16 +103,38 @@ def run_attempt(launch_json: str) -> int:
     return 1 if report.boot_error else 0
 
 
-def _open_archive(
-    launch: Launch, scheduler: SchedulerClient, heartbeat: HeartbeatSender
-) -> "ArchiveWriter | None":
-    if not launch.record_to:
+def _open_storage(launch: Launch) -> "Storage | None":
+    """Open the archive in the node's own environment, since botocore reads its keys from there."""
+    if not (launch.archive_url and (launch.record_to or launch.replay_from)):
         return None
-    # These are imported late, so that jobs without an archive start faster.
-    from crawlplatform.archive.storage import open_storage
+    from crawlplatform.archive.storage import open_storage  # late, so that other jobs start faster
+
+    secrets = {name: os.environ.get(name) for name in launch.shadowed}
+    _set_environment(launch.shadowed)
+    try:
+        return open_storage(launch.archive_url)
+    finally:
+        _set_environment(secrets)
+
+
+def _set_environment(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _start_recording(
+    launch: Launch,
+    scheduler: SchedulerClient,
+    heartbeat: HeartbeatSender,
+    storage: "Storage | None",
+) -> "ArchiveWriter | None":
+    if not (storage and launch.record_to):
+        return None
     from crawlplatform.archive.writer import ArchiveWriter
 
-    storage = open_storage(launch.archive_url or "")
     writer = ArchiveWriter(storage, launch.record_to, launch.attempt_number, scheduler.stopped)
     scheduler.before_storing, heartbeat.archive_outage = writer.flush, lambda: writer.outage
     return writer
@@ -118,6 +144,7 @@ def _crawl(
     launch: Launch,
     scheduler: SchedulerClient,
     heartbeat: HeartbeatSender,
+    storage: "Storage | None",
     archive: "ArchiveWriter | None",
     delivery: ItemDelivery,
     failures: FailedUrls,
@@ -127,7 +154,7 @@ def _crawl(
     process = _process_for(settings)
     crawler = process.create_crawler(launch.spider)
     job_settings.apply_to_crawler(crawler, launch)
-    outcomes = AttemptContext(crawler, launch, scheduler, heartbeat, archive).outcomes
+    outcomes = AttemptContext(crawler, launch, scheduler, heartbeat, storage, archive).outcomes
 
     async def store(item: Any, response: object) -> None:
         try:

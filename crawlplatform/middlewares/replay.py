@@ -19,7 +19,6 @@ from crawlplatform.archive.identity import RequestIdentity
 from crawlplatform.archive.reader import ArchiveReader
 from crawlplatform.archive.records import ArchivedResponse
 from crawlplatform.archive.redaction import redact_url
-from crawlplatform.archive.storage import open_storage
 from crawlplatform.context import Component, CrawlContext
 from crawlplatform.errors import InvalidError, NotFoundError
 from crawlplatform.exceptions import RequestLostError
@@ -81,8 +80,8 @@ class ReplayMiddleware(Component):
 
 def _reader_for(context: CrawlContext) -> ArchiveReader:
     folder = context.crawler.settings["CRAWL_REPLAY"]
-    if context.archive_url:
-        return ArchiveReader(open_storage(context.archive_url), folder, context.report_progress)
+    if context.archive_storage:
+        return ArchiveReader(context.archive_storage, folder, context.report_progress)
     path = Path(folder).expanduser().resolve()
     if not (path.is_dir() and (reader := ArchiveReader(Folder(path.parent), path.name))):
         raise InvalidError(f"CRAWL_REPLAY: {path} has no pages; `crawlctl pull JOB` fetches them")

@@ -36,6 +36,9 @@ def main(egg: str, command: str, result: str = "", seconds: str = "") -> NoRetur
         faulthandler.dump_traceback_later(float(seconds) * 0.8)
     first_line, _, launch = sys.stdin.buffer.read().decode().partition("\n")
     setup = json.loads(first_line)
+    # The platform's own clients, such as the archive's, must not take a project's secrets for the
+    # node's variables of the same names.
+    shadowed = {name: os.environ.get(name) for name in setup["secrets"]}
     os.environ.update(setup["secrets"])
     if stop_file := setup["stop_file"]:
         threading.Thread(target=_stop_when_created, args=(Path(stop_file),), daemon=True).start()
@@ -54,7 +57,7 @@ def main(egg: str, command: str, result: str = "", seconds: str = "") -> NoRetur
 
     if command == "crawl":
         atexit.register(_flush_open_files)  # before the project's handlers, so it runs after them
-        sys.exit(runtime.run_attempt(launch))
+        sys.exit(runtime.run_attempt(json.dumps(json.loads(launch) | {"shadowed": shadowed})))
     Path(result).write_text(runtime.inspect_egg(), encoding="utf-8")
     os._exit(0)  # without waiting for any thread that the import started
 

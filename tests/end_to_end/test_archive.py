@@ -173,3 +173,22 @@ def test_a_node_without_the_archive_folder_reports_it_and_old_archives_are_delet
         assert api.wait(job_id)["state"] == "succeeded"
         until(lambda: not list(folder.glob(f"*{job_id}")))
         assert api.titles(job_id) == ["0"]
+
+
+def test_a_projects_aws_secrets_do_not_replace_the_nodes_own(minio, site, tmp_path):
+    own = {"AWS_ACCESS_KEY_ID": minio.key, "AWS_SECRET_ACCESS_KEY": minio.secret}
+    projects = dict.fromkeys([*own, "AWS_SESSION_TOKEN", "AWS_PROFILE"], "the-projects")
+    url = minio.new_bucket().replace(f"{minio.key}:{minio.secret}@", "")
+    site.fill(1)
+    with Cluster(tmp_path, CRAWL_ARCHIVE_URL=url, **own) as cluster:
+        api = cluster.api
+        cluster.add_node("node-1")
+        api.deploy("testbed")
+        for name, value in projects.items():
+            api.call("PUT", f"/api/projects/testbed/secrets/{name}", {"value": value})
+        args = {"url": f"{site.url}/0", "names": ",".join(projects)}
+
+        job = api.finish("reads_variables", args=args, secrets=list(projects), archive=True)
+
+        assert api.items(job["id"]) == [{name: len(value) for name, value in projects.items()}]
+        assert_replay_matches(api, site, job)

@@ -1,15 +1,19 @@
 """Writing and reading a job's files, in a folder and on a real S3 server."""
 
 import io
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
+from botocore import UNSIGNED
+from botocore.config import Config
 from hypothesis import given
 from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
-from crawlplatform.archive import filenames, healthcheck, records, writer
+from crawlplatform.archive import bucket, filenames, healthcheck, records, writer
 from crawlplatform.archive.identity import RequestIdentity
 from crawlplatform.archive.reader import ArchiveReader
 from crawlplatform.archive.records import ArchivedResponse, ReplayData
@@ -123,10 +127,33 @@ def test_a_wrong_secret_is_reported_without_being_shown(minio):
     assert "hunter2" not in problem
 
 
+@pytest.mark.servers
+@pytest.mark.parametrize("allowed", ["GetObject", "ListBucket", "GetObject ListBucket"])
+def test_a_bucket_must_allow_reading_and_listing_too(minio, monkeypatch, allowed):
+    url = minio.new_bucket().replace(f"{minio.key}:{minio.secret}@", "")
+    name = urlsplit(url).netloc
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": [f"s3:{action}" for action in f"PutObject DeleteObject {allowed}".split()],
+        "Resource": [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"],
+    }
+    policy = {"Version": "2012-10-17", "Statement": [statement]}
+    minio.s3.put_bucket_policy(Bucket=name, Policy=json.dumps(policy))
+    # An anonymous client has only what the bucket's policy allows.
+    monkeypatch.setattr(bucket, "CONFIG", bucket.CONFIG.merge(Config(signature_version=UNSIGNED)))
+
+    problem = healthcheck.check_archive(url, "")
+
+    assert problem.rpartition(": ")[2] == ("" if " " in allowed else "AccessDenied")
+    assert "Contents" not in minio.s3.list_objects_v2(Bucket=name)
+
+
 def test_a_different_folder_at_the_same_path_is_detected(tmp_path):
     mark = healthcheck.prepare(open_storage(str(tmp_path)))
 
     assert healthcheck.check_archive(str(tmp_path), mark) == ""
+    assert [each.name for each in tmp_path.iterdir()] == [healthcheck.MARKER_FILE]
     assert "does not share" in healthcheck.check_archive(str(tmp_path), "another")
 
 

@@ -1,4 +1,4 @@
-"""A spider that puts its secret in the log, on stdout, in a URL and in an exception."""
+"""Spiders that read secrets. One puts its secret in the log, on stdout, in a URL and an error."""
 
 import os
 from urllib.parse import quote
@@ -18,3 +18,13 @@ class LeaksSecret(scrapy.Spider):
 
     def parse(self, response, secret):
         raise ValueError(f"raised {secret}")
+
+
+class ReadsVariables(scrapy.Spider):
+    name = "reads_variables"
+
+    async def start(self):
+        yield scrapy.Request(self.url)
+
+    def parse(self, response):
+        yield {name: len(os.environ[name]) for name in self.names.split(",")}
