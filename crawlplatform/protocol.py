@@ -249,6 +249,7 @@ class Inspection(ProtocolModel):
     addons: dict[str, int] = {}
     runtime: str = ""  # the version of the egg's own copy of crawlplatform, if it has one
     pins: list[str] = []  # the dependencies that were installed for the egg, as name==version
+    set_aside: list[str] = []  # a notice for each pin that the platform's own version replaces
     error: str = ""
 
 
@@ -262,6 +263,9 @@ class ReleaseRef(ProtocolModel):
 
 class EggCheck(ProtocolModel):
     release: ReleaseRef
+    """Its ``pins`` are the versions that must be used, if those libraries are needed."""
+    preferred: list[str] = []  # the versions to keep, as far as the requirements allow
+    locked: list[str] = []  # all of the versions in the project's lock file
     secrets: dict[str, str] = Field(default={}, repr=False)
     """All of the project's secrets, since its modules may read them on import."""
     timeout_seconds: float
@@ -291,6 +295,7 @@ class NodeStatus(ProtocolModel):
     problem: ShortText = ""
     archive_problem: ShortText = ""
     version: str = Field(default="", max_length=32)
+    python: str = Field(default="", max_length=32)
     usage: Usage | None = None
     stock: dict[str, ShortText] = Field(default={}, max_length=10_000)
     """For each release, why its dependencies could not be installed; empty once they are."""

@@ -13,24 +13,21 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from scrapy import Spider, signals
-from scrapy.addons import AddonManager
 from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess, CrawlerRunner
 from scrapy.settings import Settings
-from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings
-from scrapy.utils.python import global_object_name
 
-from crawlplatform import __version__
 from crawlplatform.attempt import job_settings
 from crawlplatform.attempt.context import AttemptContext
 from crawlplatform.attempt.delivery import ItemDelivery
 from crawlplatform.attempt.encoding import with_screenshot
 from crawlplatform.attempt.failed_urls import FailedUrls
 from crawlplatform.attempt.heartbeat import HeartbeatSender
+from crawlplatform.attempt.inspection import inspect_project
 from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.masking import mask_job_secrets
-from crawlplatform.protocol import Inspection, Launch, Report
+from crawlplatform.protocol import Launch, Report
 
 if TYPE_CHECKING:
     from crawlplatform.archive.storage import Storage
@@ -43,33 +40,8 @@ ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
 
 def inspect_egg() -> str:
-    """Load the project as a crawl would, and return an ``Inspection`` as JSON."""
-    settings = get_project_settings()
-    # Otherwise Scrapy silently leaves out a spider that cannot be imported.
-    settings.set("SPIDER_LOADER_WARN_ONLY", False, "cmdline")
-    AddonManager.load_pre_crawler_settings(settings)
-    loader = get_spider_loader(settings)
-    names = sorted(loader.list())
-    resumable = [name for name in names if _is_resumable(loader.load(name), settings.copy())]
-    take_tasks = [name for name in names if hasattr(loader.load(name), "requests_for")]
-    addons = {
-        path if isinstance(path, str) else global_object_name(path): int(order)
-        for path, order in settings.getdict("ADDONS").items()
-        if order is not None
-    }
-    return Inspection(
-        spiders=names,
-        resumable=resumable,
-        take_tasks=take_tasks,
-        addons=addons,
-        runtime=__version__,
-    ).model_dump_json()
-
-
-def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
-    spider.update_settings(settings)
-    from_scrapy_redis = str(settings["SCHEDULER"]).startswith("scrapy_redis.")
-    return settings.getbool("CRAWL_RESUME", from_scrapy_redis or hasattr(spider, "setup_redis"))
+    """Return the egg's ``Inspection`` as JSON."""
+    return inspect_project().model_dump_json()
 
 
 def run_attempt(launch_json: str) -> int:

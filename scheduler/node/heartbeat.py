@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import threading
 import time
 from collections.abc import Callable
@@ -81,6 +82,7 @@ class NodeHeartbeat(Service):
             problem=node.problem(),
             archive_problem=self._archive.problem,
             version=__version__,
+            python=platform.python_version(),
             usage=self._usage.read(),
             stock=self._prefetcher.install_errors(),
         )

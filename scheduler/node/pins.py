@@ -9,9 +9,10 @@ from packaging.utils import canonicalize_name
 PLATFORM = "crawlplatform"
 # No crawl imports these, so a project may bring any version of its own.
 SERVERS_ONLY = {
-    *("alembic", "anyio", "apprise", "apscheduler", "cronsim", "fastapi", "fastapi-offline"),
-    *("httptools", "jinja2", "pip", "prometheus-client", "python-multipart", "rich", "scrapyd"),
-    *("scrapyd-client", "sqlalchemy", "typer", "uvicorn"),
+    *("alembic", "anyio", "apprise", "apscheduler", "cronsim", "dulwich", "fastapi"),
+    *("fastapi-offline", "httptools", "jinja2", "pip", "poetry-core", "prometheus-client"),
+    *("python-multipart", "pyyaml", "rich", "scrapyd", "scrapyd-client", "sqlalchemy", "typer"),
+    "uvicorn",
 }
 
 

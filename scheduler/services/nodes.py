@@ -24,6 +24,7 @@ class NodeView(BaseModel):
     lacking: dict[str, str]
     """For each active release whose libraries the node lacks, by release id, the reason."""
     version: str
+    python: str | None
     slots: int
     busy: int
     labels: list[str]

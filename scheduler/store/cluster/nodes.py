@@ -48,6 +48,7 @@ def check_in(
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
     node.reserved, node.usage, node.seen_at = status.reserved, status.usage, tx.now
     node.archive_problem, node.version = status.archive_problem, status.version
+    node.python = status.python or None
     node.missing_libraries = {
         release.id: why
         for release in active

@@ -44,6 +44,8 @@ class Node(Row):
     missing_libraries: Mapped[dict[str, str]] = mapped_column("lacking", JSON)
     """By the id of an active release, why the node does not have that release's libraries."""
     version: Mapped[str]
+    python: Mapped[str | None]
+    """Its Python version. Null if the node is too old to report it."""
     usage: Mapped[Usage | None]
     draining: Mapped[bool] = mapped_column(default=False)
     seen_at: Mapped[datetime]

@@ -38,6 +38,9 @@ class Release(Row):
     runtime: Mapped[str] = mapped_column(default="")
     requirements: Mapped[list[str]]
     pins: Mapped[list[str]] = mapped_column(default=list)
+    locked: Mapped[list[str] | None]
+    """The versions in the project's lock file. Null, as is ``notices``, if 0.1.0 stored the row."""
+    notices: Mapped[list[str] | None]
     checked: Mapped[bool]
     """False while a node inspects the egg. Until then users do not see the release."""
     candidate: Mapped[bool] = mapped_column(default=False)

@@ -1,0 +1,48 @@
+"""Finds out what a new egg contains, in the process that a node starts to check it."""
+
+from scrapy import Spider
+from scrapy.addons import AddonManager
+from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.project import get_project_settings
+from scrapy.utils.python import global_object_name
+
+from crawlplatform import __version__
+from crawlplatform.protocol import Inspection
+
+RESUME_SETTINGS = ("CRAWL_RESUME", "SCHEDULER")
+
+
+def inspect_project() -> Inspection:
+    """Load the project as a crawl would, and describe its spiders and add-ons."""
+    settings = get_project_settings()
+    # Otherwise Scrapy silently leaves out a spider that cannot be imported.
+    settings.set("SPIDER_LOADER_WARN_ONLY", False, "cmdline")
+    AddonManager.load_pre_crawler_settings(settings)
+    loader = get_spider_loader(settings)
+    spiders = {name: loader.load(name) for name in sorted(loader.list())}
+    return Inspection(
+        spiders=list(spiders),
+        resumable=[name for name, spider in spiders.items() if _is_resumable(spider, settings)],
+        take_tasks=[name for name, spider in spiders.items() if hasattr(spider, "requests_for")],
+        addons={
+            path if isinstance(path, str) else global_object_name(path): int(order)
+            for path, order in settings.getdict("ADDONS").items()
+            if order is not None
+        },
+        runtime=__version__,
+    )
+
+
+def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
+    if _may_change_resume_settings(spider):  # a copy takes milliseconds, and spiders may be many
+        spider.update_settings(settings := settings.copy())
+    from_scrapy_redis = str(settings["SCHEDULER"]).startswith("scrapy_redis.")
+    return settings.getbool("CRAWL_RESUME", from_scrapy_redis or hasattr(spider, "setup_redis"))
+
+
+def _may_change_resume_settings(spider: type[Spider]) -> bool:
+    has_own_method = any(
+        "update_settings" in vars(each) for each in spider.__mro__ if each is not Spider
+    )
+    return has_own_method or any(name in (spider.custom_settings or ()) for name in RESUME_SETTINGS)
