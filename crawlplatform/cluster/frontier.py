@@ -101,7 +101,10 @@ class Frontier:
             self._lua["create_frontier"](args=[self._prefix])
 
     def exchange(self, exchange: FrontierExchange) -> FrontierReply | None:
-        """Return None if Redis has lost the frontier."""
+        """Add requests, and end, renew and take leases, in one atomic step.
+
+        Return None if Redis has lost the frontier.
+        """
         extras = {
             "domains_held": len(exchange.held),
             "lease_seconds": LEASE_SECONDS,

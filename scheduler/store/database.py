@@ -174,7 +174,7 @@ def translate_errors() -> Iterator[None]:
 
 
 def _is_lost_race(error: exc.DBAPIError) -> bool:
-    """SQLite has one writer at a time, so it never has a race."""
+    """Whether another transaction inserted the same key first. SQLite has no such races."""
     cause: Any = error.orig
     is_duplicate = isinstance(error, exc.IntegrityError) and (
         getattr(cause, "sqlstate", None) == POSTGRESQL_DUPLICATE_KEY

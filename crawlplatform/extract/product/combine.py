@@ -87,7 +87,10 @@ def _unconfirmed_price(stated: list[Money], shown: ShownPrices) -> Money | None:
 
 
 def _interpretations(amount: Decimal) -> Iterator[Decimal]:
-    """Metadata may be unrounded, in cents, before tax, or have a point between its thousands."""
+    """Yield the prices that a page might show for an amount in its metadata.
+
+    The amount may be unrounded, in cents, before tax, or have a point between its thousands.
+    """
     yield from (amount, amount.quantize(CENT))
     if amount.as_tuple().exponent == 0:
         yield amount.scaleb(-2)

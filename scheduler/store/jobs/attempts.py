@@ -96,7 +96,10 @@ def claim(
 def join_frontier(
     tx: Transaction, job: Job, attempt: Attempt, frontier_of: Callable[[int], Frontier]
 ) -> int:
-    """Return the job's generation, after starting a new one if Redis lacks its frontier."""
+    """Attach an attempt to its job's frontier, and return the job's generation.
+
+    If Redis has no such frontier, the job's items are deleted and a new generation starts.
+    """
     if not attempt.generation:
         if not frontier_of(job.generation).exists():
             unit_outcomes.start_over(tx, job)

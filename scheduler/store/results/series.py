@@ -1,7 +1,7 @@
 """A series is the jobs that crawl the same thing over time, such as those of one schedule.
 
-Retries and replays give one time several jobs. The newest successful one counts, except that a
-partial job never displaces a complete one.
+Retries and replays can produce several jobs for the same point in time. The newest successful one
+counts, except that a partial job never displaces a complete one.
 """
 
 import hashlib
