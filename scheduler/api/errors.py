@@ -12,14 +12,14 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_EGG_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
+from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
 from scheduler.credentials import CHALLENGE
 from scheduler.policy.units import show_size
+from scheduler.policy.uploads import max_upload_bytes
 from scheduler.policy.validation_errors import format_errors
 
 MAX_BODY_BYTES = MB
 LARGER_BODIES = {
-    re.compile(r"/addversion\.json"): MAX_EGG_BYTES + 4096,  # the rest of the form
     re.compile(r"/api/lists/[^/]+"): 512 * MB,
     re.compile(r"/api/jobs"): 4 * MB,
     re.compile(r"/crawl"): 16 * 1024,
@@ -71,6 +71,13 @@ def error_response(status: int, message: str) -> Response:
     return Response(body, status, headers, "application/json")
 
 
+def _body_limit(path: str, content_type: str) -> int:
+    if path == "/addversion.json":
+        return max_upload_bytes(content_type)
+    larger = (size for pattern, size in LARGER_BODIES.items() if pattern.fullmatch(path))
+    return next(larger, MAX_BODY_BYTES)
+
+
 class RequestLimits:
     """Refuses an oversized body before it is read, and a NUL before it reaches a database."""
 
@@ -81,8 +88,8 @@ class RequestLimits:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        larger = (size for path, size in LARGER_BODIES.items() if path.fullmatch(scope["path"]))
-        limit = next(larger, MAX_BODY_BYTES)
+        headers = Headers(scope=scope)
+        limit = _body_limit(scope["path"], headers.get("content-type", ""))
         too_large = f"it is over the limit of {show_size(limit)}; send less"
         received = 0
 
@@ -94,7 +101,7 @@ class RequestLimits:
                 raise HTTPException(413, too_large)  # FastAPI turns any other error into a 400
             return message
 
-        if int(Headers(scope=scope).get("content-length", 0)) > limit:
+        if int(headers.get("content-length", 0)) > limit:
             await error_response(413, f"body: {too_large}")(scope, receive, send)
         elif "\0" in scope["path"] or b"%00" in scope["query_string"]:
             await error_response(422, "the address holds a NUL character; remove it")(

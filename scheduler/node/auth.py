@@ -18,11 +18,12 @@ from crawlplatform.errors import (
     TooLargeError,
     UnavailableError,
 )
-from crawlplatform.protocol import MAX_EGG_BYTES, MB, Role
+from crawlplatform.protocol import Role
 from scheduler.credentials import CHALLENGE, token_of
 from scheduler.node.context import NodeContext
+from scheduler.policy.units import show_size
+from scheduler.policy.uploads import max_upload_bytes
 
-MAX_BODY_BYTES = MAX_EGG_BYTES + MB
 CACHE_SECONDS = 2
 # During a scheduler outage, recently accepted tokens can still read the node's logs.
 OUTAGE_CACHE_SECONDS = 3600
@@ -71,7 +72,7 @@ class AuthenticatedRequest(server.Request):
 
     def handleContentChunk(self, data: bytes) -> None:
         self._size += len(data)
-        if self._size <= MAX_BODY_BYTES:
+        if self._size <= self._max_size():
             super().handleContentChunk(data)
 
     def process(self) -> None:
@@ -79,8 +80,8 @@ class AuthenticatedRequest(server.Request):
         self.setHeader("X-Content-Type-Options", "nosniff")
         try:
             self.token = token_of(self.method.decode("latin-1"), self._header)
-            if self._size > MAX_BODY_BYTES:
-                raise TooLargeError(f"body: it is over the limit of {MAX_EGG_BYTES // MB}MB")
+            if self._size > self._max_size():
+                raise TooLargeError(f"body: it is over the limit of {show_size(self._max_size())}")
         except CrawlError:
             self.respond_with_error(Failure())
             return
@@ -111,6 +112,9 @@ class AuthenticatedRequest(server.Request):
         assert self.content is not None
         self.content.seek(0)
         return bytes(self.content.read())
+
+    def _max_size(self) -> int:
+        return max_upload_bytes(self._header("content-type") or "")
 
     def _header(self, name: str) -> str | None:
         value = self.getHeader(name.encode())

@@ -1,12 +1,10 @@
 """scrapyd's API, for the whole cluster. Unlike scrapyd's, its errors have an error status."""
 
 import math
-from collections.abc import AsyncIterator
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
-from pydantic import BaseModel, Field
-from starlette.datastructures import FormData, UploadFile
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, BeforeValidator, Field
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.api.dependencies import (
@@ -18,6 +16,7 @@ from scheduler.api.dependencies import (
     Settings,
     Submitter,
 )
+from scheduler.api.forms import Form, read_form
 from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
 from scheduler.policy.states import State
 from scheduler.services.deploy import deploy
@@ -29,7 +28,6 @@ from scheduler.store.tables import Job
 
 router = APIRouter(tags=["scrapyd"], dependencies=[READ])
 
-M = TypeVar("M", bound=BaseModel)
 ScrapydReply = dict[str, Any]
 
 MAX_ACTIVE_LISTED = 1000
@@ -38,13 +36,9 @@ MAX_FINISHED_LISTED = 100
 PHASES = {State.QUEUED: "pending", State.RUNNING: "running"}
 
 
-async def _form(request: Request) -> AsyncIterator[FormData]:
-    """Read the form after the token is accepted. As in scrapyd, the query string counts too."""
-    async with request.form() as form:
-        yield FormData([*request.query_params.multi_items(), *form.multi_items()])
-
-
-ScrapydForm = Annotated[FormData, Depends(_form)]
+# A dependency, so that the form is read only after the token is accepted.
+ScrapydForm = Annotated[Form, Depends(read_form)]
+EMPTY_AS_NONE = BeforeValidator(lambda text: text or None)
 
 
 class ProjectForm(BaseModel):
@@ -65,24 +59,20 @@ class UploadForm(VersionForm):
 
 class ScheduleForm(ProjectForm):
     spider: str
-    version: Version | None = Field(default=None, alias="_version")
-    jobid: JobId | None = None
+    version: Annotated[Version | None, EMPTY_AS_NONE] = Field(default=None, alias="_version")
+    jobid: Annotated[JobId | None, EMPTY_AS_NONE] = None
     priority: float = Field(default=0, allow_inf_nan=False)
 
 
 @router.post("/addversion.json", dependencies=[ADMIN])
 def add_version(form: ScrapydForm, db: Db, config: Settings, vault: SecretVault) -> ScrapydReply:
-    """The form has `project`, `version` and the file `egg`.
+    """The form has `project`, `version` and `egg`, which is a file or a plain field.
 
     With `candidate=true` the release is not activated, and can be verified under /api/releases.
     """
-    fields, egg = _parse(UploadForm, form), form.get("egg")
-    if not isinstance(egg, UploadFile):
-        raise InvalidError("egg: send it as a file; with curl, that is -F egg=@path")
+    fields, egg = form.parse(UploadForm), form.data("egg")
     project, version, timeout = fields.project, fields.version, config.deploy_timeout
-    release = deploy(
-        db, vault, project, version, egg.file.read(), timeout, candidate=fields.candidate
-    )
+    release = deploy(db, vault, project, version, egg, timeout, candidate=fields.candidate)
     return _ok(project=project, version=version, spiders=len(release.spiders), release=release.id)
 
 
@@ -93,15 +83,15 @@ def schedule(form: ScrapydForm, db: Db, config: Settings, caller: Submitter) -> 
     The form may also have `_version`, `jobid`, `priority` and `setting`. Any other field is an
     argument for the spider.
     """
-    fields = _parse(ScheduleForm, form)
+    fields = form.parse(ScheduleForm)
     reserved = {"project", "spider", "_version", "jobid", "priority", "setting"}
     spec = JobSpec.model_validate(
         {
             "project": fields.project,
             "spider": fields.spider,
             "priority": math.ceil(fields.priority),
-            "settings": dict(map(_setting, form.getlist("setting"))),
-            "args": {name: form.getlist(name)[0] for name in form if name not in reserved},
+            "settings": dict(map(_setting, form.texts("setting"))),
+            "args": {name: form.texts(name)[0] for name in form if name not in reserved},
         }
     )
     return _ok(jobid=submit(db, config, caller.role, spec, fields.jobid, fields.version).id)
@@ -110,7 +100,7 @@ def schedule(form: ScrapydForm, db: Db, config: Settings, caller: Submitter) -> 
 @router.post("/cancel.json")
 def cancel(form: ScrapydForm, db: Db, caller: Submitter) -> ScrapydReply:
     """The form has `project` and `job`. `prevstate` is null if the job had already ended."""
-    fields = _parse(CancelForm, form)
+    fields = form.parse(CancelForm)
     with db.write() as tx:
         job = _job(tx, fields.job, fields.project)
         before = PHASES.get(job.state)
@@ -123,7 +113,7 @@ def cancel(form: ScrapydForm, db: Db, caller: Submitter) -> ScrapydReply:
 
 @router.post("/delversion.json", dependencies=[ADMIN])
 def delete_version(form: ScrapydForm, db: Db) -> ScrapydReply:
-    fields = _parse(VersionForm, form)
+    fields = form.parse(VersionForm)
     with db.write() as tx:
         releases.remove(tx, fields.project, fields.version)
     return _ok()
@@ -132,7 +122,7 @@ def delete_version(form: ScrapydForm, db: Db) -> ScrapydReply:
 @router.post("/delproject.json", dependencies=[ADMIN])
 def delete_project(form: ScrapydForm, db: Db) -> ScrapydReply:
     with db.write() as tx:
-        releases.remove(tx, _parse(ProjectForm, form).project)
+        releases.remove(tx, form.parse(ProjectForm).project)
     return _ok()
 
 
@@ -220,15 +210,11 @@ def _job(tx: Transaction, job_or_attempt: str, project: str | None) -> Job:
     return job
 
 
-def _setting(pair: object) -> tuple[str, str]:
-    if not isinstance(pair, str) or "=" not in pair:
+def _setting(pair: str) -> tuple[str, str]:
+    if "=" not in pair:
         raise InvalidError("setting: write each as NAME=VALUE")
     name, _, value = pair.partition("=")
     return name, value
-
-
-def _parse(model: type[M], form: FormData) -> M:
-    return model.model_validate(dict(form))
 
 
 def _ok(**fields: object) -> ScrapydReply:

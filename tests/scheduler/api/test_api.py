@@ -165,6 +165,13 @@ def test_a_submit_token_may_not_retry_a_privileged_job_once_its_schedule_is_gone
         ("POST /schedule.json?project=testbed&spider=slow&_version=9", None, 422, "no version"),
         ("POST /addversion.json?project=../x&version=1", None, 422, "project: '../x'"),
         ("POST /addversion.json?project=x&version=1&egg=x", None, 422, "egg=@path"),
+        ("POST /addversion.json?project=x&version=1", None, 422, "egg: it is missing"),
+        (
+            "POST /schedule.json?project=testbed&spider=slow&a=%ff",
+            None,
+            422,
+            "a: .* not valid UTF-8",
+        ),
         ("GET /api/jobs?state=done", None, 422, "state: it should be 'queued'"),
         ("GET /api/jobs?cursor=99999999999999999999", None, 422, "cursor: "),
         ("GET /api/jobs/a%00", None, 422, "NUL"),
