@@ -37,3 +37,14 @@ LIMITS = {
     "MEMUSAGE_LIMIT_MB": LimitKind.MAXIMUM,
     "URLLENGTH_LIMIT": LimitKind.MAXIMUM,
 }
+
+
+def explain_if_looser(name: str, asked: object, own: object) -> str:
+    """Say that a job's limit is ignored if it is looser than the project's, or else return ""."""
+    limit = LIMITS[name]
+    requested, current = limit.parse(asked), limit.parse(own or 0)
+    if not limit.loosens(requested, current):
+        return ""
+    return (
+        f"The job's {name} = {requested} is ignored: a job cannot loosen the project's {current}."
+    )

@@ -9,6 +9,10 @@ BUDGET = "crawl_budget"
 # A spider that stops early on purpose names the limit in this stat. The job is then not complete.
 BUDGET_STAT = "crawl/budget"
 
+# These stats count the usable responses that the site sent or confirmed, and those that it did not.
+LIVE_PAGES_STAT = "crawl/pages/live"
+CACHED_PAGES_STAT = "crawl/pages/cached"
+
 EXPECT = "crawl_expect"  # a CSS selector that the page must match
 ENGINE = "crawl_engine"  # the engine for this request alone
 SCREENSHOT = "crawl_screenshot"  # whether to take a screenshot

@@ -9,11 +9,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, PlainSerializer
 
 from crawlplatform.addresses import Network
+from crawlplatform.file_names import require_safe_name
 from crawlplatform.masking import mask_job_secrets, mask_url
 from crawlplatform.rules.domain_rules import Rules
+from crawlplatform.versions import Since
 
 VERSION = 1
 PREFIX = f"/protocol/v{VERSION}"
@@ -34,6 +36,11 @@ MAX_SEEDS = 200
 MAX_TASKS_HELD = 10_000
 MAX_LOSSES_PER_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
+MAX_STATS = 500
+MAX_WARNINGS = 20
+MAX_FILES = 50_000  # for each job
+MAX_BUNDLE_FILES = 200
+BUNDLE_PART_BYTES = 4 * MB
 INSTALL_SECONDS = 420  # the time limit for installing a release's dependencies
 
 MAX_CRASHES = 3  # a request is given up after this many workers have crashed holding it
@@ -57,6 +64,9 @@ def _storable(text: object, max_length: int = MAX_TEXT_LENGTH) -> object:
 ShortText = Annotated[str, BeforeValidator(lambda text: _storable(text))]
 Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Stats = Annotated[
+    dict[ShortText, bool | int | FiniteFloat | ShortText | None], Field(max_length=MAX_STATS)
+]
 Binary = Annotated[
     bytes,
     BeforeValidator(lambda data: data.encode("latin-1") if isinstance(data, str) else data),
@@ -109,6 +119,8 @@ class Launch(ProtocolModel):
     record_to: str | None  # a folder in the archive
     replay_from: str | None  # a folder in the archive
     is_trial: bool  # the job verifies a new release
+    max_file_bytes: int | None = None
+    """The total size of the files that the job may store. With None, it does not even list them."""
     secrets: dict[str, str] = Field(repr=False)
     shadowed: dict[str, str | None] = Field(default={}, repr=False, exclude=True)
     """The node's own value of each variable that a secret has replaced. The runner adds this."""
@@ -125,6 +137,7 @@ class Heartbeat(ProtocolModel):
     """Why the crawl is stalled, unless it is only waiting for a domain's rate limit."""
     rules_revision: int = 0
     ignores_robots: bool = False
+    stats: Stats | None = None  # None if the scheduler already has the latest
 
 
 class HeartbeatReply(ProtocolModel):
@@ -214,6 +227,41 @@ class TaskReply(ProtocolModel):
     """New URLs from POST /crawl go to a newer job, which may need this attempt's slot."""
 
 
+class FileProblem(StrEnum):
+    """Why the archive does not have a file that a job wrote."""
+
+    NO_ARCHIVE = "no_archive"
+    OVER_LIMIT = "over_limit"
+    NOT_UPLOADED = "not_uploaded"
+    UNFINISHED = "unfinished"
+    UNREADABLE = "unreadable"
+    SHARED = "shared"
+    PRIVATE = "private"
+
+
+class BundledFile(ProtocolModel):
+    name: Annotated[str, AfterValidator(require_safe_name)]
+    size: int = Field(ge=0, lt=2**50)
+    start: int = Field(default=0, ge=0, lt=2**50)  # where its content starts in the bundle
+    problem: FileProblem | None = None  # why the bundle does not have its content
+
+
+class FileBundle(ProtocolModel):
+    """Files whose contents are joined and stored together, in parts of ``BUNDLE_PART_BYTES``.
+
+    An attempt announces a bundle, uploads the parts, and sends the bundle again as ``uploaded``.
+    """
+
+    number: Count
+    files: list[BundledFile] = Field(max_length=MAX_BUNDLE_FILES)
+    uploaded: bool = False
+
+
+class BundleReply(ProtocolModel):
+    wanted: Count  # how many bytes to upload, from the start of the bundle
+    room: Count  # how many more bytes the job may store after those
+
+
 class ErrorSummary(ProtocolModel):
     """How often one kind of error happened, and its commonest cause."""
 
@@ -237,6 +285,30 @@ class Report(ProtocolModel):
     dead_ends: ErrorSummary = ErrorSummary()  # see Outcome.DEAD_END
     callback_errors: ErrorSummary = ErrorSummary()
     item_errors: ErrorSummary = ErrorSummary()
+    bad_arguments: Annotated[bool, Since("0.2.0")] = False
+    """The job's arguments caused the ``boot_error``."""
+    load_error: Annotated[ShortText, Since("0.2.0")] = ""
+    """The first error in the log that was caused by a missing module or file."""
+    disabled_component: Annotated[ShortText, Since("0.2.0")] = ""
+    """Scrapy's explanation for a component that it turned off because a library is missing."""
+
+
+class FinalReport(Report):
+    """A report as an attempt sends it, with the parts that the scheduler stores separately."""
+
+    stats: Stats = {}
+    warnings: list[ShortText] = Field(default=[], max_length=MAX_WARNINGS)
+
+
+class ProjectSettings(ProtocolModel):
+    """What the scheduler needs to know in order to tell that a job's setting will be ignored."""
+
+    names: Annotated[list[str], Since("0.2.0")] = []
+    """Scrapy's settings, and those that the project or one of its spiders defines."""
+    limits: Annotated[dict[str, str], Since("0.2.0")] = {}
+    """The project's value for each of ``job_limits.LIMITS``, if it is known."""
+    spider_limits: Annotated[dict[str, dict[str, str]], Since("0.2.0")] = {}
+    """By spider, the limits that differ from the project's."""
 
 
 class Inspection(ProtocolModel):
@@ -247,6 +319,7 @@ class Inspection(ProtocolModel):
     resumable: list[str] = []  # the spiders that use a frontier by default
     take_tasks: list[str] = []  # the spiders that accept tasks
     addons: dict[str, int] = {}
+    settings: ProjectSettings | None = None
     runtime: str = ""  # the version of the egg's own copy of crawlplatform, if it has one
     pins: list[str] = []  # the dependencies that were installed for the egg, as name==version
     set_aside: list[str] = []  # a notice for each pin that the platform's own version replaces

@@ -6,6 +6,7 @@ those libraries changes. ruff refuses access to private attributes in the rest o
 
 import logging
 import re
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from enum import Enum, auto
 from functools import partial
@@ -129,6 +130,26 @@ def hook_spider_output(crawler: Crawler, hook: Hook) -> None:
     _wrap(crawler.engine.scraper, "_process_spidermw_output_async", hook)
 
 
+def hook_media_pipeline(pipeline: Any, look_up: Hook, persist: Hook) -> None:
+    """``look_up(original, request, info, item=)`` sees whether a file is already in the store.
+
+    ``persist(original, path, buf, info, ...)`` sees each file that is written to the store.
+    """
+    _wrap(pipeline, "media_to_download", look_up)
+    _wrap(pipeline.store, "persist_file", persist)
+
+
+def local_media_pipelines(crawler: Crawler) -> list[Any]:
+    """Return the files and images pipelines whose store is a folder."""
+    if not (files := sys.modules.get("scrapy.pipelines.files")):  # most crawls never import it
+        return []
+    return [
+        each
+        for each in crawler.engine.scraper.itemproc.middlewares
+        if isinstance(each, files.FilesPipeline) and isinstance(each.store, files.FSFilesStore)
+    ]
+
+
 def _wrap(owner: object, method: str, hook: Hook) -> None:
     setattr(owner, method, partial(hook, getattr(owner, method)))
 
@@ -160,6 +181,7 @@ SETTINGS_LOGGER = "scrapy.crawler"
 SECRET_SETTING = re.compile(
     r"^([ {]'\w*(?:PASS|SECRET|TOKEN|KEY)\w*': )(?s:.*?)(?=,\n '|}\Z)", re.M
 )
+NEEDS_LIBRARY = re.compile(r"requires installing|missing \S+ library|No module named")
 PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^@\s]+@")
 
 
@@ -180,6 +202,15 @@ def source_of_error(record: logging.LogRecord) -> ErrorSource | None:
     if record.msg == "Scraper close failure":
         return ErrorSource.CLOSING_PIPELINE
     return ErrorSource.SIGNAL_HANDLER if record.name.endswith("signal") else None
+
+
+def component_without_library(record: logging.LogRecord) -> str:
+    """Return the explanation in a record that says that a component lacks a library, or ""."""
+    is_disabling = record.name == "scrapy.middleware" and str(record.msg).startswith("Disabled ")
+    if not (is_disabling and isinstance(record.args, dict)):
+        return ""
+    explanation = str(record.args.get("eargs"))
+    return explanation if NEEDS_LIBRARY.search(explanation) else ""
 
 
 def mask_logged_settings() -> None:

@@ -41,6 +41,7 @@ class Config(BaseModel):
     user_agents: Annotated[list[str], BeforeValidator(agents_in_variable)] = []
     alert_urls: Annotated[list[Channel], BeforeValidator(channels_in_variable)] = []
     low_disk: Annotated[int, BeforeValidator(parse_size)] = parse_size("1GB")
+    max_files_size: Annotated[int, BeforeValidator(parse_size)] = parse_size("512MB")
     lost_after: Timespan = timedelta(seconds=60)
     task_timeout: Timespan = timedelta(minutes=10)
     allow_networks: Annotated[list[Network], BeforeValidator(networks_in_variable)] = []

@@ -1,5 +1,7 @@
 """The context of a crawl that runs as an attempt on a node."""
 
+import logging
+import time
 from typing import TYPE_CHECKING
 
 from scrapy import signals
@@ -9,17 +11,22 @@ from scrapy.utils.asyncio import create_looping_call
 from crawlplatform.attempt.heartbeat import HeartbeatSender
 from crawlplatform.attempt.outcomes import OutcomeRecorder
 from crawlplatform.attempt.scheduler_client import SchedulerClient
+from crawlplatform.attempt.stats import snapshot
 from crawlplatform.cluster.backend import open_backend
 from crawlplatform.context import CrawlContext
-from crawlplatform.protocol import Launch
+from crawlplatform.errors import describe
+from crawlplatform.protocol import MAX_WARNINGS, Launch, Stats
 
 if TYPE_CHECKING:
     from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
+logger = logging.getLogger(__name__)
+
 # A request that fails is progress too, which is reported when the next try waits for its permit.
 PROGRESS_SIGNALS = (signals.response_received, signals.item_scraped, signals.item_dropped)
 STATUS_EVERY_SECONDS = 0.5
+MAX_STATS_AGE_SECONDS = 10
 
 
 class AttemptContext(CrawlContext):
@@ -36,12 +43,26 @@ class AttemptContext(CrawlContext):
         self.launch, self.scheduler, self._heartbeat = launch, scheduler, heartbeat
         self.archive_storage, self.archive_writer = archive_storage, archive_writer
         self.outcomes = OutcomeRecorder(crawler)
+        self.warnings: list[str] = []
+        self._started_at = self._stats_due_at = time.monotonic()
         for signal in PROGRESS_SIGNALS:
             crawler.signals.connect(self.report_progress, signal)
         crawler.signals.connect(self._spider_opened, signals.spider_opened)
 
     def report_progress(self) -> None:
-        self._heartbeat.progress += 1
+        self._heartbeat.report_progress()
+
+    def warn(self, warning: str) -> None:
+        """Say, in the log and on the job, that one of its settings or arguments has no effect."""
+        logger.warning("%s", warning)
+        self.warnings = [*self.warnings, warning][:MAX_WARNINGS]
+
+    def stats(self) -> Stats:
+        try:
+            return snapshot(self.outcomes.cache_use.stats | self.crawler.stats.get_stats())
+        except Exception as error:  # the project's own collector, or one of its values, has raised
+            logger.warning("The crawl's stats cannot be read: %s", describe(error))
+            return snapshot(self.outcomes.cache_use.stats)
 
     def save_screenshot(self, name: str, png: bytes) -> str:
         return self.scheduler.send_screenshot(name, png)
@@ -56,3 +77,7 @@ class AttemptContext(CrawlContext):
         self._heartbeat.waiting = (
             f"Waiting, because {outage}." if outage else self.waiting.explain()
         )
+        if (now := time.monotonic()) >= self._stats_due_at:
+            self._heartbeat.stats = self.stats()
+            # At first they are sent more often, so that an attempt that dies early leaves some.
+            self._stats_due_at = now + min((now - self._started_at) / 4, MAX_STATS_AGE_SECONDS)

@@ -12,7 +12,7 @@ import psutil
 
 from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import describe
-from crawlplatform.protocol import Heartbeat, Launch
+from crawlplatform.protocol import Heartbeat, Launch, Stats
 from crawlplatform.rules.config import CrawlConfig
 
 logger = logging.getLogger(__name__)
@@ -30,11 +30,16 @@ class HeartbeatSender:
             allow_networks=launch.allow_networks,
         )
         self.progress = 1  # to the scheduler, 0 means that the process is still loading
-        """Only the reactor increases this, so it stands still when the reactor hangs."""
+        """No timer increases this, so it stands still when the reactor hangs."""
         self.waiting = ""
         self.ignores_robots = False
+        self.stats: Stats | None = None
         self.archive_outage: Callable[[], str] = lambda: ""
         self._scheduler, self._launch = scheduler, launch
+        self._sent_stats: Stats | None = None
+
+    def report_progress(self) -> None:
+        self.progress += 1
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
@@ -42,6 +47,7 @@ class HeartbeatSender:
     def send_until_stopped(self) -> None:
         stopped, logged = self._scheduler.stopped, ""
         while not stopped.is_set():
+            stats = self.stats
             try:
                 reply = self._scheduler.send_heartbeat(self._message)
             except Exception as error:  # without heartbeats, the attempt would count as lost
@@ -49,6 +55,7 @@ class HeartbeatSender:
                     logger.error("A heartbeat failed: %s", logged := describe(error))
             else:
                 self.config.rules, logged = reply.rules or self.config.rules, ""
+                self._sent_stats = stats
             stopped.wait(self._launch.heartbeat_seconds)
 
     def _run(self) -> None:
@@ -63,6 +70,7 @@ class HeartbeatSender:
             waiting=f"Waiting, because {outage}." if outage else self.waiting,
             rules_revision=self.config.rules.revision,
             ignores_robots=self.ignores_robots,
+            stats=None if self.stats == self._sent_stats else self.stats,
         )
 
 

@@ -8,6 +8,7 @@ from scrapy.utils.project import get_project_settings
 from scrapy.utils.python import global_object_name
 
 from crawlplatform import __version__
+from crawlplatform.attempt.project_settings import describe_settings
 from crawlplatform.protocol import Inspection
 
 RESUME_SETTINGS = ("CRAWL_RESUME", "SCHEDULER")
@@ -30,6 +31,7 @@ def inspect_project() -> Inspection:
             for path, order in settings.getdict("ADDONS").items()
             if order is not None
         },
+        settings=describe_settings(settings, spiders),
         runtime=__version__,
     )
 

@@ -1,6 +1,5 @@
 """Applies the job's settings, and the platform's, on top of the project's own."""
 
-import logging
 import os
 import sys
 
@@ -10,13 +9,12 @@ from scrapy.utils.misc import load_object
 
 from crawlplatform import scrapy_internals
 from crawlplatform.addon import CONSOLES, FINAL, Addon
+from crawlplatform.attempt.context import AttemptContext
 from crawlplatform.attempt.replay_isolation import ReplayIsolation
 from crawlplatform.context import Component
-from crawlplatform.job_limits import LIMITS
+from crawlplatform.job_limits import LIMITS, explain_if_looser
 from crawlplatform.protocol import MB, Launch
 from crawlplatform.task import TASK_SCHEDULER
-
-logger = logging.getLogger(__name__)
 
 FRONTIER_SCHEDULER = "crawlplatform.workers.frontier.scheduler.FrontierScheduler"
 
@@ -65,7 +63,7 @@ def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
     elif launch.batch_size:
         crawler.settings.set("SCHEDULER", TASK_SCHEDULER, FINAL)
     addons = crawler.settings.getdict("ADDONS")
-    others = {path: order for path, order in addons.items() if not _is_our_addon(path)}
+    others = {path: order for path, order in addons.items() if not is_our_addon(path)}
     last = {JobLimits: sys.maxsize} | ({ReplayIsolation: sys.maxsize} if launch.replay_from else {})
     crawler.settings.set("ADDONS", {**others, Addon: 0, **last}, "cmdline")
 
@@ -80,15 +78,14 @@ def _use_frontier(settings: BaseSettings, launch: Launch) -> None:
 class JobLimits(Component):
     """Applies the job's limits. It is the last add-on, since others may set the project's own."""
 
+    _context: AttemptContext
+
     def update_settings(self, settings: BaseSettings) -> None:
         for name, value in settings.getdict("CRAWL_JOB_LIMITS").items():
-            limit = LIMITS[name]
-            asked, own = limit.parse(value), limit.parse(self._own(name, settings) or 0)
-            if limit.loosens(asked, own):
-                message = "The job's %s = %s is ignored: a job cannot loosen the project's %s"
-                logger.warning(message, name, asked, own)
+            if warning := explain_if_looser(name, value, self._own(name, settings)):
+                self._context.warn(warning)
             else:
-                settings.set(name, asked, "cmdline")
+                settings.set(name, LIMITS[name].parse(value), "cmdline")
 
     def _own(self, name: str, settings: BaseSettings) -> object:
         overruled = (settings.getpriority(name) or 0) >= SETTINGS_PRIORITIES["spider"]
@@ -97,6 +94,6 @@ class JobLimits(Component):
         return settings[name]
 
 
-def _is_our_addon(path: object) -> bool:
+def is_our_addon(path: object) -> bool:
     ours = path is Addon or str(path).startswith("crawlplatform.")
     return ours and load_object(path) is Addon  # type: ignore[arg-type]

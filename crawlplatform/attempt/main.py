@@ -4,30 +4,33 @@ A node may be newer than the egg that holds this file, so their signatures never
 """
 
 import gc
-import inspect
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrapy import Spider, signals
+from scrapy import signals
 from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess, CrawlerRunner
 from scrapy.settings import Settings
 from scrapy.utils.project import get_project_settings
 
 from crawlplatform.attempt import job_settings
+from crawlplatform.attempt.arguments import ArgumentError, SpiderArguments
 from crawlplatform.attempt.context import AttemptContext
 from crawlplatform.attempt.delivery import ItemDelivery
 from crawlplatform.attempt.encoding import with_screenshot
 from crawlplatform.attempt.failed_urls import FailedUrls
+from crawlplatform.attempt.files.collector import FileCollector
 from crawlplatform.attempt.heartbeat import HeartbeatSender
 from crawlplatform.attempt.inspection import inspect_project
+from crawlplatform.attempt.load_errors import LoadErrors
 from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.masking import mask_job_secrets
-from crawlplatform.protocol import Launch, Report
+from crawlplatform.protocol import FinalReport, Launch, Report
 
 if TYPE_CHECKING:
     from crawlplatform.archive.storage import Storage
@@ -50,29 +53,98 @@ def run_attempt(launch_json: str) -> int:
     gc.set_threshold(GC_THRESHOLD)
     mask_job_secrets.set_secrets(launch.secrets.values())
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # otherwise it logs every heartbeat
-    scheduler = SchedulerClient(launch)
-    heartbeat = HeartbeatSender(scheduler, launch)
-    heartbeat.start()
-    delivery, failures = ItemDelivery(scheduler), FailedUrls()
-    archive = None
-    try:
+    return _Attempt(launch, egg=Path(sys.path[0])).run()
+
+
+class _Attempt:
+    def __init__(self, launch: Launch, egg: Path) -> None:
+        self._launch, self._egg = launch, egg
+        self._scheduler = SchedulerClient(launch)
+        self._heartbeat = HeartbeatSender(self._scheduler, launch)
+        self._items, self._failures = ItemDelivery(self._scheduler), FailedUrls()
+        self._files = FileCollector(launch, egg, self._scheduler, self._heartbeat)
+        self._load_errors = LoadErrors()
+        self._archive: ArchiveWriter | None = None
+        self._context: AttemptContext | None = None
+
+    def run(self) -> int:
+        self._heartbeat.start()
+        try:
+            report = self._crawl()
+        except ArgumentError as error:
+            print(error, file=sys.stderr)
+            report = Report(boot_error=str(error), bad_arguments=True)
+        except Exception as error:
+            traceback.print_exc()
+            self._load_errors.add(error)
+            report = Report(boot_error=describe(error))
+        try:
+            self._store_results(report)
+        except CrawlError as error:
+            print(f"This attempt's results were not stored: {error}", file=sys.stderr)
+            return 1
+        return 1 if report.boot_error else 0
+
+    def _crawl(self) -> Report:
+        launch = self._launch
         storage = _open_storage(launch)
-        archive = _start_recording(launch, scheduler, heartbeat, storage)
-        report = _crawl(launch, scheduler, heartbeat, storage, archive, delivery, failures)
-    except Exception as error:
-        traceback.print_exc()
-        report = Report(boot_error=describe(error))
-    try:
-        if archive:
-            archive.flush(last=True)
-        delivery.close()
-        if failed := failures.units():
-            scheduler.send_units(failed)
-        scheduler.finish(report)
-    except CrawlError as error:
-        print(f"This attempt's results were not stored: {error}", file=sys.stderr)
-        return 1
-    return 1 if report.boot_error else 0
+        self._start_recording(storage)
+        settings = get_project_settings()
+        job_settings.apply_to_process(settings, launch)
+        process = _process_for(settings)
+        crawler = process.create_crawler(launch.spider)
+        job_settings.apply_to_crawler(crawler, launch)
+        logging.root.addHandler(self._load_errors)
+        self._files.watch(crawler)
+        context = self._context = AttemptContext(
+            crawler, launch, self._scheduler, self._heartbeat, storage, self._archive
+        )
+        if not launch.is_resumable:  # a worker stores items and failures with its work units
+            crawler.signals.connect(self._store_item, signals.item_scraped)
+            context.outcomes.listeners.append(self._failures.record)
+        arguments = SpiderArguments(crawler.spidercls, launch.args)
+        for warning in arguments.check(crawler.settings, self._egg):
+            context.warn(warning)
+        try:
+            _run(process, crawler, arguments.with_job_id(launch.job_id))
+        except Exception as error:
+            if crawler.spider is None:
+                arguments.raise_if_to_blame(error)
+            raise
+        return context.outcomes.report(items=self._items.count)
+
+    def _start_recording(self, storage: "Storage | None") -> None:
+        if not (storage and (folder := self._launch.record_to)):
+            return
+        from crawlplatform.archive.writer import ArchiveWriter
+
+        number, stopped = self._launch.attempt_number, self._scheduler.stopped
+        writer = self._archive = ArchiveWriter(storage, folder, number, stopped)
+        self._scheduler.before_storing.append(writer.flush)
+        self._heartbeat.archive_outage = lambda: writer.outage
+
+    async def _store_item(self, item: Any, response: object) -> None:
+        assert self._context is not None
+        try:
+            await self._items.add(with_screenshot(item, response))
+        except CrawlError as error:
+            self._context.outcomes.item_unstorable(error, response)
+
+    def _store_results(self, report: Report) -> None:
+        if self._archive:
+            self._archive.flush(last=True)
+        self._items.close()
+        if failed := self._failures.units():
+            self._scheduler.send_units(failed)
+        self._files.close(in_a_hurry=report.close_reason == "shutdown")
+        context = self._context
+        more = {
+            "load_error": self._load_errors.first,
+            "disabled_component": self._load_errors.disabled_component,
+            "warnings": context.warnings if context else [],
+            "stats": context.stats() if context and not report.boot_error else {},
+        }
+        self._scheduler.finish(FinalReport.model_validate(dict(report) | more))
 
 
 def _open_storage(launch: Launch) -> "Storage | None":
@@ -95,50 +167,6 @@ def _set_environment(values: Mapping[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-
-
-def _start_recording(
-    launch: Launch,
-    scheduler: SchedulerClient,
-    heartbeat: HeartbeatSender,
-    storage: "Storage | None",
-) -> "ArchiveWriter | None":
-    if not (storage and launch.record_to):
-        return None
-    from crawlplatform.archive.writer import ArchiveWriter
-
-    writer = ArchiveWriter(storage, launch.record_to, launch.attempt_number, scheduler.stopped)
-    scheduler.before_storing, heartbeat.archive_outage = writer.flush, lambda: writer.outage
-    return writer
-
-
-def _crawl(
-    launch: Launch,
-    scheduler: SchedulerClient,
-    heartbeat: HeartbeatSender,
-    storage: "Storage | None",
-    archive: "ArchiveWriter | None",
-    delivery: ItemDelivery,
-    failures: FailedUrls,
-) -> Report:
-    settings = get_project_settings()
-    job_settings.apply_to_process(settings, launch)
-    process = _process_for(settings)
-    crawler = process.create_crawler(launch.spider)
-    job_settings.apply_to_crawler(crawler, launch)
-    outcomes = AttemptContext(crawler, launch, scheduler, heartbeat, storage, archive).outcomes
-
-    async def store(item: Any, response: object) -> None:
-        try:
-            await delivery.add(with_screenshot(item, response))
-        except CrawlError as error:
-            outcomes.item_unstorable(error, response)
-
-    if not launch.is_resumable:  # a worker stores items and failures with its work units
-        crawler.signals.connect(store, signals.item_scraped)
-        outcomes.listeners.append(failures.record)
-    _run(process, crawler, _arguments(crawler.spidercls, launch))
-    return outcomes.report(items=delivery.count)
 
 
 def _process_for(settings: Settings) -> AsyncCrawlerProcess | CrawlerProcess:
@@ -166,10 +194,3 @@ def _run(
         process.start()
         if task.done() and not task.cancelled():
             task.result()
-
-
-def _arguments(spider: type[Spider], launch: Launch) -> dict[str, str]:
-    """Return the job's arguments, plus scrapyd's ``_job`` if the spider accepts it."""
-    parameters = inspect.signature(spider).parameters.values()
-    takes_job = any(each.kind is each.VAR_KEYWORD or each.name == "_job" for each in parameters)
-    return {**launch.args, "_job": launch.job_id} if takes_job else launch.args

@@ -19,6 +19,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from twisted.python.failure import Failure
 
 from crawlplatform import scrapy_internals
+from crawlplatform.attempt.cache_use import CacheUse
 from crawlplatform.attempt.error_counter import ErrorCounter
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
@@ -36,6 +37,7 @@ class OutcomeRecorder:
         """Each is called with a request (None for ``start()``), its outcome and the cause."""
         self.download_was_cut_short = False
         """Whether the spider closed while a direct download, such as of an image, was waiting."""
+        self.cache_use = CacheUse(crawler)
         self._crawler = crawler
         self._running = False
         self._close_reason = self._start_error = self._output_error = ""
@@ -109,7 +111,7 @@ class OutcomeRecorder:
         if counts and response.status >= 400:
             self._failure(HttpError(response), request)
         elif counts:
-            self._succeed(request)
+            self._succeed(request, response)
         return response
 
     def _request_sent(self, request: Request) -> None:
@@ -125,18 +127,24 @@ class OutcomeRecorder:
             return
         self._callbacks += 1
         if result.status == 429 or result.status >= 500:
-            self._lose(request, f"HTTP {result.status}")
+            self._lose(request, self._status(request, result))
         else:
-            self._succeed(request)
+            self._succeed(request, result)
 
-    def _succeed(self, request: Request) -> None:
+    def _status(self, request: Request, response: Response) -> str:
+        """Name an error status. By default Scrapy's cache repeats one for ever."""
+        is_cached = response.status not in GONE and self.cache_use.is_unconfirmed(request, response)
+        return f"HTTP {response.status}" + (" from the HTTP cache" if is_cached else "")
+
+    def _succeed(self, request: Request, response: Response) -> None:
+        self.cache_use.count(request, response)
         self._usable += 1
         self._recover(request)
         self._notify(request, Outcome.USABLE)
 
     def _failure(self, error: Any, request: Request) -> None:
         if isinstance(error, HttpError):
-            cause = f"HTTP {error.response.status}"
+            cause = self._status(request, error.response)
             harmless = error.response.status in GONE or error.response.status == 304
         elif isinstance(error, IgnoreRequest):
             cause = str(error) or "ignored by a middleware"

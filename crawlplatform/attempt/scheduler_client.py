@@ -2,12 +2,15 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from crawlplatform.client import Client, decode, persist
-from crawlplatform.errors import CrawlError, ServerError, UnavailableError
+from crawlplatform.errors import CrawlError, NotFoundError, ServerError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
+    BundleReply,
+    FileBundle,
     Heartbeat,
     HeartbeatReply,
     Launch,
@@ -23,6 +26,7 @@ from crawlplatform.replies import parse_reply
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 15
+UPLOAD_TIMEOUT_SECONDS = 60  # longer than the scheduler waits for its archive
 
 
 class SchedulerClient:
@@ -35,8 +39,8 @@ class SchedulerClient:
     def __init__(self, launch: Launch) -> None:
         self.stopped = threading.Event()
         self.stop_reason = ""
-        self.before_storing: Callable[[], object] = lambda: None
-        """Called before results are sent, so that their pages reach the archive first."""
+        self.before_storing: list[Callable[[], object]] = []
+        """Called before results are sent, so that their pages and files reach the archive first."""
         self._path = f"{PREFIX}/attempts/{launch.attempt_id}"
         self._client = Client(launch.urls, launch.token, timeout=TIMEOUT_SECONDS)
         # A frozen replica must not delay a heartbeat until the attempt counts as lost.
@@ -51,7 +55,7 @@ class SchedulerClient:
         )
 
     def send_items(self, first: int, lines: Sequence[bytes]) -> None:
-        self.before_storing()
+        self._prepare_to_store()
         self._call(
             lambda: self._client.send(
                 "POST",
@@ -68,7 +72,7 @@ class SchedulerClient:
         return self._call(lambda: parse_reply(int, self._client.call("POST", path)))
 
     def send_units(self, units: list[WorkUnit]) -> None:
-        self.before_storing()
+        self._prepare_to_store()
         message = WorkUnits(units=units)
         self._call(lambda: self._client.call("POST", f"{self._path}/units", message))
 
@@ -81,7 +85,7 @@ class SchedulerClient:
 
     def exchange_tasks(self, message: TaskExchange) -> TaskReply:
         if message.results:
-            self.before_storing()
+            self._prepare_to_store()
         path = f"{self._path}/tasks"
         return self._call(lambda: parse_reply(TaskReply, self._client.call("POST", path, message)))
 
@@ -96,8 +100,32 @@ class SchedulerClient:
             lambda: str(decode(send("PUT", path, body=png, content_type="image/png")))
         )
 
+    def send_bundle(self, bundle: FileBundle) -> BundleReply:
+        """This and the next call raise NotFoundError if the scheduler is too old to take files."""
+        path = f"{self._path}/files"
+        return self._call(
+            lambda: parse_reply(BundleReply, self._client.call("POST", path, bundle)),
+            tolerate=NotFoundError,
+        )
+
+    def send_bundle_part(self, bundle: int, part: int, data: bytes) -> str:
+        """Return why the archive could not store the part, or "" if it did."""
+        send = partial(
+            self._client.send,
+            "PUT",
+            f"{self._path}/files/{bundle}/{part}",
+            body=data,
+            content_type="application/octet-stream",
+            timeout=UPLOAD_TIMEOUT_SECONDS,
+        )
+        return self._call(lambda: str(decode(send())), tolerate=NotFoundError)
+
     def finish(self, report: Report) -> None:
         self._call(lambda: self._client.call("POST", f"{self._path}/finish", report))
+
+    def _prepare_to_store(self) -> None:
+        for prepare in self.before_storing:
+            prepare()
 
     def _call(self, call: Callable[[], T], tolerate: type[CrawlError] = UnavailableError) -> T:
         try:

@@ -12,7 +12,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_SCREENSHOT_BYTES, MB, PREFIX
+from crawlplatform.protocol import (
+    BUNDLE_PART_BYTES,
+    MAX_BATCH_BYTES,
+    MAX_SCREENSHOT_BYTES,
+    MB,
+    PREFIX,
+)
 from scheduler.credentials import CHALLENGE
 from scheduler.policy.units import show_size
 from scheduler.policy.uploads import max_upload_bytes
@@ -27,6 +33,7 @@ LARGER_BODIES = {
     re.compile(rf"{PREFIX}/attempts/[^/]+/items"): MAX_BATCH_BYTES,
     re.compile(rf"{PREFIX}/attempts/[^/]+/(units|tasks)"): 4 * MAX_BATCH_BYTES,  # JSON within JSON
     re.compile(rf"{PREFIX}/attempts/[^/]+/screenshots/.*"): MAX_SCREENSHOT_BYTES,
+    re.compile(rf"{PREFIX}/attempts/[^/]+/files/.*"): BUNDLE_PART_BYTES,
 }
 
 HANDLED_ERRORS = (

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
@@ -12,6 +13,7 @@ from fastapi.responses import StreamingResponse
 from crawlplatform.archive.storage import Storage
 from scheduler.export import json_lines
 from scheduler.services.exports import ExportFile
+from scheduler.services.job_files import Download
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.results import changes, items, logs
@@ -33,6 +35,18 @@ def stream_objects(batches: Iterable[Sequence[Any]]) -> StreamingResponse:
 def stream_export(file: ExportFile) -> StreamingResponse:
     response = StreamingResponse(file.chunks, media_type=file.media_type, headers=NO_SNIFFING)
     return as_attachment(response, file.name)
+
+
+def stream_download(file: Download) -> StreamingResponse:
+    """A site may have chosen the file's name and content, so no browser may show or run it."""
+    name = quote(file.name.rpartition("/")[2], safe="")
+    headers = NO_SNIFFING | {
+        "Content-Disposition": f"attachment; filename=\"{name}\"; filename*=UTF-8''{name}",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+    }
+    if file.size is not None:
+        headers["Content-Length"] = str(file.size)
+    return StreamingResponse(file.chunks, media_type="application/octet-stream", headers=headers)
 
 
 def stream_items(db: Database, job_id: str, offset: int) -> StreamingResponse:

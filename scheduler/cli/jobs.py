@@ -21,7 +21,7 @@ from scheduler.cli.connection import (
     connect,
     every_result,
 )
-from scheduler.cli.output import local_time, show, show_note, show_table
+from scheduler.cli.output import local_time, show, show_note, show_table, show_warnings
 from scheduler.cli.repro import repro
 from scheduler.policy.states import State, WaitReason
 from scheduler.policy.units import show_size
@@ -31,6 +31,7 @@ app = typer.Typer(cls=ListsByDefault, help="List jobs, or show or change one.")
 app.command()(repro)
 
 POLL_SECONDS = 0.25
+MAX_STAT_NAME_WIDTH = 50
 
 WAIT_HELP = "Wait for the job to end. Exit 1 unless it succeeds."
 Wait = Annotated[bool, typer.Option("--wait", help=WAIT_HELP)]
@@ -158,13 +159,14 @@ def list_jobs(
 
 @app.command("show")
 def show_job(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Show a job's verdict and its attempts."""
+    """Show a job's verdict, its attempts and Scrapy's stats."""
     client = connect(folder)
     found = client.get(api("jobs", job))
     hooks = (
         client.get(api("jobs", job, "webhooks"))["results"] if found["spec"]["on_finish"] else []
     )
-    show(found, "\n".join([*_details(found), *map(_webhook, hooks)]), as_json=as_json)
+    lines = [*_details(found), *map(_webhook, hooks), *_stats(found)]
+    show(found, "\n".join(lines), as_json=as_json)
 
 
 @app.command("set")
@@ -194,8 +196,11 @@ def failures(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
 
 def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:
     """Show a new job, after waiting for it to end if ``wait`` is set."""
+    known = job.get("warnings", [])  # an older scheduler has none
+    show_warnings(known)
     if wait:
         job = wait_for(client, job)
+        show_warnings(each for each in job.get("warnings", []) if each not in known)
     show(job, headline(job), as_json=as_json)
     if wait and job["state"] != State.SUCCEEDED:
         raise typer.Exit(1)
@@ -242,15 +247,24 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "robots.txt": "ignored" if job["ignores_robots"] else "",
         "tasks": progress.describe_tasks(job),
         "items": f"{job['items']:,}",
+        "files": f"{job['files']:,}; `crawlctl files` lists them" if job.get("files") else "",
     }
     yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)
+    yield from (f"  warning    {warning}" for warning in job.get("warnings", []))
     for each in job["attempts"]:
         line = f"  attempt {each['number']}  {each['state']} on {each['node']}, pid {each['pid']}"
         if each["cpu_seconds"] is not None:
             line += f", {each['cpu_seconds']}s of CPU, {show_size(each['peak_memory'])} at most"
         yield line
-        notes = (each["warning"], each["message"] if each["message"] != job["message"] else "")
+        notes = (each["warning"], each["message"] if each["message"] not in job["message"] else "")
         yield from (f"{'':13}{note}" for note in notes if note)
+
+
+def _stats(job: dict[str, Any]) -> Iterator[str]:
+    if stats := job.get("stats"):
+        yield "  stats"
+        width = min(max(map(len, stats)), MAX_STAT_NAME_WIDTH)
+        yield from (f"    {name:<{width}}  {value}" for name, value in stats.items())
 
 
 def _webhook(hook: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from scheduler.cli import (
     domains,
     env_file,
     feed,
+    files,
     installation,
     jobs,
     lists,
@@ -52,6 +53,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs],
     "Data": [
         results.items,
+        files.files,
         results.export,
         feed.feed,
         changes.changes,

@@ -36,6 +36,11 @@ def show_note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def show_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        show_note(f"Warning: {warning}")
+
+
 def show_table(
     results: list[Any], headers: Sequence[str], rows: Iterable[Sequence[object]], *, as_json: bool
 ) -> None:

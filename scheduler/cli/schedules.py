@@ -10,7 +10,7 @@ from crawlplatform.client import Client
 from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
-from scheduler.cli.output import local_time, show, show_table
+from scheduler.cli.output import local_time, show, show_table, show_warnings
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
@@ -36,6 +36,7 @@ def apply_contents(
 ) -> tuple[Any, str]:
     """Apply a crawl.toml's contents, and return the difference as data and as text."""
     reply = client.call("POST", f"/api/apply?dry_run={dry_run}&prune={prune}", contents)
+    show_warnings(reply.get("warnings", []))  # an older scheduler has none
     changed = [change for change in reply["changes"] if change["action"] in SIGNS]
     lines = [line for change in changed for line in _describe(change)]
     if kept := [change["name"] for change in reply["changes"] if change["action"] == "keep"]:

@@ -3,8 +3,16 @@
 from fastapi import APIRouter, Response
 
 from scheduler.api import responses
-from scheduler.api.dependencies import ArchiveStorage, Bom, Db, FileName, Format, Time
-from scheduler.services import exports
+from scheduler.api.dependencies import (
+    ArchiveStorage,
+    Bom,
+    Db,
+    FileName,
+    Format,
+    OptionalArchive,
+    Time,
+)
+from scheduler.services import exports, job_files
 
 router = APIRouter()
 
@@ -34,6 +42,16 @@ def show_screenshot(job_id: str, name: FileName, db: Db, storage: ArchiveStorage
     response = responses.screenshot(db, storage, job_id, name)
     response.headers["Content-Security-Policy"] = IMAGE_POLICY
     return response
+
+
+@router.get("/jobs/{job_id}/files.zip")
+def download_files(job_id: str, db: Db, archive: OptionalArchive) -> Response:
+    return responses.stream_download(job_files.download_all(db, archive, job_id))
+
+
+@router.get("/jobs/{job_id}/files/{name:path}")
+def download_file(job_id: str, name: str, db: Db, archive: OptionalArchive) -> Response:
+    return responses.stream_download(job_files.download(db, archive, job_id, name))
 
 
 @router.get("/jobs/{job_id}/log")

@@ -11,7 +11,7 @@ from scheduler.dashboard import job_tabs
 from scheduler.dashboard.forms import parse_cursor
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.policy.states import State
-from scheduler.services import tasks
+from scheduler.services import job_files, tasks
 from scheduler.services.job_views import view_job
 from scheduler.services.jobs import list_failed_urls, list_newest
 from scheduler.store.cluster import nodes
@@ -24,7 +24,7 @@ router = APIRouter()
 PAGE_SIZE = 50
 MAX_ATTEMPTS = 50
 
-Tab = Literal["log", "items", "changes", "tasks", "urls", "spec"]
+Tab = Literal["log", "items", "files", "changes", "tasks", "urls", "stats", "spec"]
 
 
 @router.get("/jobs")
@@ -86,10 +86,14 @@ def _content(
             return job_tabs.log_excerpt(db, job, first=log_from or 0, end=end)
         case "items":
             return job_tabs.item_table(db, job, parse_cursor(cursor))
+        case "files":
+            return job_files.list_by_name(db, job.id, PAGE_SIZE, cursor)
         case "changes":
             return job_tabs.first_changes(db, job)
         case "tasks":
             return tasks.list_for_job(db, job.id, state, PAGE_SIZE, parse_cursor(cursor))
         case "urls":
             return list_failed_urls(db, job.id, PAGE_SIZE, cursor)
+        case "stats":
+            return None  # the job's view has them
     return job.spec.model_dump(mode="json", exclude_defaults=True)

@@ -19,7 +19,7 @@ from scheduler.services.coverage import Window, WindowOutcome, outcome_of
 from scheduler.services.views import Page, split_page
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
-from scheduler.store.schedules import listings
+from scheduler.store.schedules import listings, schedules
 from scheduler.store.schedules.listings import ScheduleStatus, TickRun
 
 router = APIRouter()
@@ -75,6 +75,7 @@ def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = Non
     with db.read() as tx:
         series.require_for_schedule(tx, name)
         entry = listings.get(tx, name)
+        warnings = schedules.warnings_for(tx, entry.schedule.spec) if entry else []
         history = History.of(listings.recent_runs(tx, [name], LONG_STRIP)[name])
     windows = Page[Window](results=[])
     if history.outcomes:
@@ -88,6 +89,7 @@ def show_schedule(request: Request, name: str, db: Db, cursor: Time | None = Non
         "schedule",
         name=name,
         entry=entry,
+        warnings=warnings,
         history=history,
         windows=windows,
         jobs=jobs.list_newest(db, JOBS_SHOWN, schedule=name).results,

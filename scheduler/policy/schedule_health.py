@@ -1,9 +1,11 @@
 """A schedule's track record, and the alerts that follow from it."""
 
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import BaseModel
 
+from crawlplatform.versions import Since
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.states import Reason, TickState
 
@@ -42,6 +44,9 @@ class ScheduleHealth(BaseModel, frozen=True):
     failures: int = 0
     """The number of failed jobs in a row."""
     succeeded_at: datetime | None = None
+    """A job whose pages all came from the project's HTTP cache does not count."""
+    cached_since: Annotated[datetime | None, Since("0.2.0")] = None
+    """When the first such job succeeded, if no success has reached the site since."""
     watched_since: datetime | None = None
     """When the schedule was created or resumed, or None while it is paused."""
     gaps: dict[TickState, int] = {}
@@ -52,18 +57,20 @@ class ScheduleHealth(BaseModel, frozen=True):
     def success_ratio(self) -> float | None:
         return sum(self.recent) / len(self.recent) if self.recent else None
 
-    def after(self, result: JobResult) -> "ScheduleHealth":
+    def after(self, result: JobResult, *, from_cache: bool = False) -> "ScheduleHealth":
         """Add a result. If it is for the same job as the last, which was accepted, it replaces
         that.
         """
         again = self.last is not None and self.last.job == result.job
         recent = (*(self.recent[:-1] if again else self.recent), result.good)[-RECENT_JOBS:]
+        cached_since = (self.cached_since or result.at) if from_cache else None
         return self.model_copy(
             update={
                 "last": result,
                 "recent": recent,
                 "failures": 0 if result.good else self.failures + 1,
-                "succeeded_at": result.at if result.good else self.succeeded_at,
+                "succeeded_at": result.at if result.good and not from_cache else self.succeeded_at,
+                "cached_since": cached_since if result.good else self.cached_since,
                 "successes_since_gap": self.successes_since_gap + result.good,
             }
         )
@@ -77,8 +84,11 @@ class ScheduleHealth(BaseModel, frozen=True):
         return self.successes_since_gap >= (1 if old else SUCCESSES_AFTER_GAP)
 
     def stale_at(self, fresh_within: timedelta | None) -> datetime | None:
-        if fresh_within is None or self.watched_since is None:
+        """Without ``fresh_within``, a schedule is stale only once it stops reaching its site."""
+        if self.watched_since is None:
             return None
+        if fresh_within is None:
+            return self.cached_since
         return max(self.watched_since, self.succeeded_at or self.watched_since) + fresh_within
 
 
@@ -96,7 +106,14 @@ def failing_incident(name: str, record: ScheduleHealth, alert_after: int) -> Inc
     return Incident(AlertKind.FAILING, name, title, last.message, f"/jobs/{last.job}")
 
 
-def stale_incident(name: str, record: ScheduleHealth, fresh_within: str) -> Incident:
+def stale_incident(name: str, record: ScheduleHealth, fresh_within: str | None) -> Incident:
+    if record.cached_since and record.last:
+        title = f"{name} is not reaching its site"
+        cause = (
+            f"Since {record.cached_since:%Y-%m-%d %H:%M} UTC, its successful jobs have had all of "
+            f"their pages from the project's HTTP cache. Its last job: {record.last.message}"
+        )
+        return Incident(AlertKind.STALE, name, title, cause, f"/schedules/{name}")
     if record.succeeded_at:
         cause = f"Its last success was at {record.succeeded_at:%Y-%m-%d %H:%M} UTC."
     else:

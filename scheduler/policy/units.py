@@ -1,4 +1,4 @@
-"""Durations and sizes as people write them: "90s", "15m", "512MB"."""
+"""Durations, sizes and counts as people write them: "90s", "15m", "512MB"."""
 
 import re
 from datetime import timedelta
@@ -42,6 +42,10 @@ def show_duration(duration: timedelta) -> str:
 def show_size(size: int) -> str:
     unit = next((unit for unit in reversed(BYTES) if size >= BYTES[unit]), "b")
     return f"{round(size / BYTES[unit], 1):g}{unit.upper()}"
+
+
+def show_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def _total(text: str, units: dict[str, int]) -> float | None:

@@ -35,6 +35,8 @@ class ApplyChange(BaseModel):
 
 class ApplyResult(BaseModel):
     changes: list[ApplyChange]
+    warnings: list[str] = []
+    """A sentence for each setting of a schedule that will have no effect."""
 
 
 def apply_file(
@@ -49,9 +51,14 @@ def apply_file(
     with db.write() as tx:
         changes = _apply_domains(tx, file, "domains" in pruned)
         changes += _apply_schedules(tx, file, config, "schedules" in pruned)
+        warnings = [
+            f"{name}: {warning}"
+            for name, spec in sorted(file.schedules.items())
+            for warning in schedules.warnings_for(tx, spec)
+        ]
         if dry_run:
             tx.rollback()
-    return ApplyResult(changes=changes)
+    return ApplyResult(changes=changes, warnings=warnings)
 
 
 def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[ApplyChange]:

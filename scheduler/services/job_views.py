@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from crawlplatform.protocol import Exit
+from crawlplatform.protocol import Exit, Stats
 from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, WaitReason
@@ -15,6 +15,7 @@ from scheduler.services.views import from_row
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
+from scheduler.store.results import scrapy_stats
 from scheduler.store.tables import Attempt, Job
 
 
@@ -55,7 +56,11 @@ class JobView(BaseModel):
     complete: bool
     ignores_robots: bool
     """Whether the job's project or settings have opted out of robots.txt."""
+    warnings: list[str]
+    """A sentence for each of its settings and arguments that is known to have no effect."""
     items: int
+    files: int
+    """The number of files that it wrote."""
     tasks: dict[State, int]
     """The number of tasks in each state. It is empty for a job that has no tasks."""
     progress: TaskProgress | None
@@ -69,10 +74,14 @@ class JobView(BaseModel):
     finished_at: datetime | None
     attempts: list[AttemptView]
     spec: JobSpec
+    stats: Stats | None = None
+    """Scrapy's stats, combined over the attempts. It is null in a list of jobs."""
 
 
 def view_job(tx: Transaction, job: Job) -> JobView:
-    return view_jobs(tx, [job])[0]
+    [view] = view_jobs(tx, [job])
+    view.stats = scrapy_stats.combined(tx, job) if job.started_at else {}
+    return view
 
 
 def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
@@ -97,6 +106,9 @@ def _job_view(
         job,
         reason=reason,
         message=message,
+        warnings=job.warnings or [],
+        files=job.files.listed,
+        stats=None,
         tasks=job.task_counts.by_state() if job.task_counts else {},
         progress=_progress(tx, job),
         attempts=[_attempt_view(each) for each in job_attempts if each.started_at],

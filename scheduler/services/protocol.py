@@ -56,6 +56,7 @@ def claim(
             values, secrets_error = {}, str(error)
     if release is None:  # it was removed just as the job was submitted, so the attempt is lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
+    room = config.max_files_size if config.archive_url else 0
     launch = Launch(
         attempt_id=attempt.id,
         attempt_number=attempt.number,
@@ -82,6 +83,7 @@ def claim(
         record_to=job.folder if job.spec.archive else None,
         replay_from=source.folder if job.replay_of else None,
         is_trial=job.is_verification,
+        max_file_bytes=None if job.is_verification else room,
         secrets=values,
     )
     return ClaimReply(

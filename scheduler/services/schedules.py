@@ -1,6 +1,9 @@
 """Listing, saving, pausing, running and removing schedules."""
 
+from collections.abc import Sequence
 from datetime import datetime
+
+from pydantic import Field
 
 from crawlplatform.protocol import Role
 from scheduler.config import Config
@@ -19,6 +22,8 @@ class ScheduleView(ScheduleSpec):
     name: str
     description: str
     next_at: datetime | None
+    warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
+    """Only in the answer to PUT: a sentence for each setting that will have no effect."""
 
 
 def get(db: Database, name: str) -> ScheduleView:
@@ -47,7 +52,7 @@ def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> Schedul
         schedule = schedules.save(tx, name, schedules.resolve(tx, name, spec))
         if spec.after:
             schedules.check_chains(tx)
-        return _view(schedule)
+        return _view(schedule, schedules.warnings_for(tx, spec))
 
 
 def remove(db: Database, name: str) -> None:
@@ -68,11 +73,12 @@ def run_now(db: Database, name: str) -> JobView:
         return view_job(tx, jobs.submit_for_schedule(tx, name, spec))
 
 
-def _view(schedule: Schedule) -> ScheduleView:
+def _view(schedule: Schedule, warnings: Sequence[str] = ()) -> ScheduleView:
     return documents.convert(
         schedule.spec,
         ScheduleView,
         name=schedule.name,
         description=schedule.spec.timing,
         next_at=schedule.next_at,
+        warnings=list(warnings),
     )

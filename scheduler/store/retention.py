@@ -12,7 +12,7 @@ from scheduler.store.alerts import alerts
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import items, unit_outcomes, webhooks
+from scheduler.store.results import files, items, unit_outcomes, webhooks
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
@@ -79,6 +79,9 @@ def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
 
 def mark_archive_deleted(tx: Transaction, job_number: int) -> None:
     if job := tx.lock(Job, Job.number == job_number):
+        if job.files.listed:
+            job.message += " Its files have expired."
+        files.delete_all(tx, job)
         job.has_archive = False
         start_urls.delete_all(tx, job)
 
@@ -157,6 +160,7 @@ def _expire_job(tx: Transaction, job: Job) -> None:
     tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
     unit_outcomes.delete_all(tx, job)
     webhooks.delete_all(tx, job)
+    files.delete_all(tx, job)  # any that an older scheduler left when it deleted the archive
     job.list_number, job.expired = None, True
     if not job.items:
         tx.delete(job)

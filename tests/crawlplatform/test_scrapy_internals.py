@@ -17,6 +17,8 @@ from tests.support.sites import Handler, Reply, Site, page, sitemap
 pytestmark = pytest.mark.servers
 
 EXPECTED = {
+    "hook_media_pipeline": [["Request", "SpiderInfo", "item"], ["str", "BytesIO"], "files"],
+    "component_without_library": [True],
     "is_closing": False,
     "wake_engine": True,
     "add_concurrency": [False, True],

@@ -5,11 +5,15 @@ Each probe yields its name and what it saw, or the exception that it raised.
 
 import asyncio
 import logging
+import sys
+from unittest.mock import patch
 
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import Scheduler
+from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.extensions.feedexport import BlockingFeedStorage
+from scrapy.pipelines import ItemPipelineManager
 from scrapy.spiders import SitemapSpider
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 
@@ -23,6 +27,8 @@ class Probes(Spider):
         "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
         "DOWNLOAD_DELAY": 0,
         "PLAYWRIGHT_MAX_CONTEXTS": 1,
+        "ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1},
+        "FILES_STORE": "files",
     }
 
     async def start(self):
@@ -35,6 +41,28 @@ class Probes(Spider):
 
     def download(self, path, **options):
         return self.crawler.engine.download_async(Request(self.site + path, **options))
+
+    async def probe_hook_media_pipeline(self):
+        seen = []
+
+        def record(original, first, second, *more, **options):
+            seen.append([type(first).__name__, type(second).__name__, *options])
+            return original(first, second, *more, **options)
+
+        [pipeline] = internals.local_media_pipelines(self.crawler)
+        internals.hook_media_pipeline(pipeline, record, record)
+        await pipeline.process_item({"file_urls": ["data:,content"]})
+        return [*seen, pipeline.store.basedir]
+
+    async def probe_component_without_library(self):
+        seen = []
+        logging.getLogger("scrapy.middleware").addFilter(
+            lambda record: seen.append(internals.component_without_library(record))
+        )
+        images = {"ITEM_PIPELINES": {"scrapy.pipelines.images.ImagesPipeline": 1}}
+        with patch.dict(sys.modules, PIL=None):
+            ItemPipelineManager.from_crawler(Crawler(Spider, images))
+        return ["Pillow" in each for each in seen if each]
 
     async def probe_is_closing(self):
         return internals.is_closing(self.crawler)

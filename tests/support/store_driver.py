@@ -10,7 +10,7 @@ from threading import Barrier
 from sqlalchemy import Text, select, type_coerce, update
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import AttemptClaim, Exit, Inspection, NodeStatus, Report
+from crawlplatform.protocol import AttemptClaim, Exit, FinalReport, Inspection, NodeStatus
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store.cluster import nodes
 from scheduler.store.jobs import attempts, jobs, queue
@@ -143,7 +143,7 @@ class RunningAttempt:
 
     def report(self, **facts):
         with self.driver.write() as tx:
-            report = Report(close_reason="finished", **facts)
+            report = FinalReport(close_reason="finished", **facts)
             attempts.record_report(*attempts.lock_running(tx, self.id, self.token), report)
 
     def exit(self, **ending):

@@ -12,12 +12,14 @@ from scheduler.api.dependencies import (
     Db,
     Limit,
     Offset,
+    OptionalArchive,
     Settings,
     Submitter,
 )
 from scheduler.policy.specs import JobId, JobSpec
 from scheduler.policy.states import State
-from scheduler.services import jobs
+from scheduler.services import job_files, jobs
+from scheduler.services.job_files import JobFileView
 from scheduler.services.job_views import JobView
 from scheduler.services.jobs import FailedUrl, JobUpdate
 from scheduler.services.views import Page
@@ -86,6 +88,26 @@ def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
 def stream_items(job_id: str, db: Db, offset: Offset = 0) -> StreamingResponse:
     """Stream the items as JSON lines, in the order that they were stored, from item `offset`."""
     return responses.stream_items(db, job_id, offset)
+
+
+@router.get("/{job_id}/files")
+def list_job_files(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[JobFileView]:
+    """List the files that the job wrote, such as its feeds and images, by name."""
+    return job_files.list_by_name(db, job_id, limit, cursor)
+
+
+@router.get("/{job_id}/files.zip", response_class=StreamingResponse)
+def download_job_files(job_id: str, db: Db, archive: OptionalArchive) -> StreamingResponse:
+    """Download all of the job's files that have no `problem`."""
+    return responses.stream_download(job_files.download_all(db, archive, job_id))
+
+
+@router.get("/{job_id}/files/{name:path}", response_class=StreamingResponse)
+def download_job_file(
+    job_id: str, name: str, db: Db, archive: OptionalArchive
+) -> StreamingResponse:
+    """Download one file. The answer is 409 if it has a `problem`."""
+    return responses.stream_download(job_files.download(db, archive, job_id, name))
 
 
 @router.get("/{job_id}/log", response_class=StreamingResponse)

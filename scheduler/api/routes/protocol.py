@@ -10,13 +10,15 @@ from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
     AttemptClaim,
+    BundleReply,
     ClaimReply,
     Exit,
+    FileBundle,
+    FinalReport,
     Heartbeat,
     NodeOrders,
     NodeStatus,
     ProcessInfo,
-    Report,
     Seeds,
     TaskExchange,
     TaskReply,
@@ -32,7 +34,7 @@ from scheduler.api.dependencies import (
     Settings,
 )
 from scheduler.credentials import token_of
-from scheduler.services import protocol
+from scheduler.services import job_files, protocol
 from scheduler.store.jobs import attempts, replays, start_urls
 from scheduler.store.releases import releases
 from scheduler.store.results import items, logs
@@ -47,6 +49,7 @@ async def _body(request: Request, _: BearerToken) -> bytes:
 
 Body = Annotated[bytes, Depends(_body)]
 Position = Annotated[int, Query(ge=0, lt=2**62)]
+Number = Annotated[int, Path(ge=0, lt=2**62)]
 Identifier = Annotated[str, Path(pattern=r"^[A-Za-z0-9_]{1,32}$")]
 
 
@@ -140,8 +143,28 @@ def store_screenshot(
     return protocol.store_screenshot(db, archive, attempt_id, token, name, body)
 
 
+@router.post("/attempts/{attempt_id}/files")
+def record_bundle(
+    attempt_id: str, bundle: FileBundle, db: Db, config: Settings, token: BearerToken
+) -> BundleReply:
+    return job_files.record_bundle(db, config, attempt_id, token, bundle)
+
+
+@router.put("/attempts/{attempt_id}/files/{bundle}/{part}")
+def store_bundle_part(
+    attempt_id: str,
+    bundle: Number,
+    part: Number,
+    body: Body,
+    db: Db,
+    archive: OptionalArchive,
+    token: BearerToken,
+) -> str:
+    return job_files.store_part(db, archive, attempt_id, token, bundle, part, body)
+
+
 @router.post("/attempts/{attempt_id}/finish", status_code=204)
-def finish(attempt_id: str, report: Report, db: Db, token: BearerToken) -> None:
+def finish(attempt_id: str, report: FinalReport, db: Db, token: BearerToken) -> None:
     with db.write() as tx:
         attempts.record_report(*attempts.lock_running(tx, attempt_id, token), report)
 

@@ -26,6 +26,7 @@ class ScheduleBody(ScheduleSpec):
     name: str | None = None
     description: str | None = None
     next_at: str | None = None
+    warnings: list[str] | None = None
 
     def spec(self) -> ScheduleSpec:
         return ScheduleSpec(**self.model_dump(include=set(ScheduleSpec.model_fields)))

@@ -94,7 +94,8 @@ def schedule(form: ScrapydForm, db: Db, config: Settings, caller: Submitter) -> 
             "args": {name: form.texts(name)[0] for name in form if name not in reserved},
         }
     )
-    return _ok(jobid=submit(db, config, caller.role, spec, fields.jobid, fields.version).id)
+    job = submit(db, config, caller.role, spec, fields.jobid, fields.version)
+    return _ok(jobid=job.id) | ({"warnings": job.warnings} if job.warnings else {})
 
 
 @router.post("/cancel.json")

@@ -10,7 +10,8 @@ from sqlalchemy import select
 
 from crawlplatform.cluster.frontier import START, Frontier
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import AttemptClaim, Exit, Report, WorkUnit
+from crawlplatform.protocol import MAX_WARNINGS, AttemptClaim, Exit, FinalReport, Report, WorkUnit
+from scheduler.policy import documents
 from scheduler.policy.lifecycle import (
     ATTEMPT_TRANSITIONS,
     JOB_TRANSITIONS,
@@ -123,10 +124,13 @@ def has_queued_tasks(tx: Transaction, attempt_id: str, token: str) -> bool:
     return task_counts.queued > 0
 
 
-def record_report(job: Job, attempt: Attempt, report: Report) -> None:
+def record_report(job: Job, attempt: Attempt, report: FinalReport) -> None:
     if report.items != job.items and not (report.boot_error or job.is_resumable):
         raise ConflictError(f"the attempt sent {report.items} items, but {job.items} are stored")
-    attempt.report = report
+    attempt.report = documents.convert(report, Report)
+    attempt.stats = report.stats or attempt.stats
+    if report.warnings:
+        job.warnings = list(dict.fromkeys([*(job.warnings or ()), *report.warnings]))[:MAX_WARNINGS]
     job.ignores_robots |= report.ignores_robots
 
 

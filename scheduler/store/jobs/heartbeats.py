@@ -13,23 +13,28 @@ from scheduler.store.tables import Attempt, Job
 
 
 def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> None:
-    values = {
+    values: dict[str, object] = {
         "own_id": attempt_id,
         "digest": tokens.digest(token),
         "new_progress": heartbeat.progress,
         "new_waiting": heartbeat.waiting,
         "ignoring": heartbeat.ignores_robots,
     }
-    if not tx.connection().execute(_fast_update(tx.dialect), values).rowcount:
+    if heartbeat.stats:
+        values["new_stats"] = heartbeat.stats
+    statement = _fast_update(tx.dialect, with_stats=bool(heartbeat.stats))
+    if not tx.connection().execute(statement, values).rowcount:
         job, attempt = attempts.lock_running(tx, attempt_id, token)
         job.ignores_robots |= heartbeat.ignores_robots
         attempt.waiting = heartbeat.waiting
+        if heartbeat.stats and attempt.report is None:  # the report has the final ones
+            attempt.stats = heartbeat.stats
         if heartbeat.progress != attempt.progress:
             attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
 
 
 @cache
-def _fast_update(dialect: str) -> Executable:
+def _fast_update(dialect: str, *, with_stats: bool) -> Executable:
     """Matches only if ``attempts.lock_running`` would succeed and the job needs no change."""
     now, progress = clock(dialect), bindparam("new_progress", type_=BigInteger)
     job_unchanged = select(Job.number).where(
@@ -51,5 +56,6 @@ def _fast_update(dialect: str) -> Executable:
             (Attempt.progress, progress),
             (Attempt.waiting, bindparam("new_waiting")),
             (Attempt.last_contact_at, now),
+            *([(Attempt.stats, bindparam("new_stats"))] if with_stats else []),
         )
     )

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy import documents
+from scheduler.policy.ignored_settings import find_ignored
 from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
 from scheduler.policy.specs import JobSpec
@@ -19,7 +20,7 @@ from scheduler.store.cluster.counters import CounterName, HistogramName
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import feeds, series, webhooks
+from scheduler.store.results import feeds, files, scrapy_stats, series, webhooks
 from scheduler.store.schedules import health_records
 from scheduler.store.tables import Job, Release, Schedule, Tick
 from scheduler.store.tasks import task_lists, tasks
@@ -181,7 +182,6 @@ def get_active(tx: Transaction, job_id: str) -> Job:
 
 def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | None) -> Job:
     """Add a queued job. It gets its number when the transaction is flushed."""
-    resumable = release is not None and spec.spider in release.resumable
     stored = _as_stored(spec)
     job = Job(
         id=job_id or token_hex(8),
@@ -194,7 +194,8 @@ def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | N
         as_of=tx.now,
         has_archive=spec.archive,
         workers=spec.workers,
-        on_frontier=spec.needs_frontier or (spec.resume is None and resumable and not spec.tasks),
+        on_frontier=_uses_frontier(spec, release),
+        warnings=warnings_for(spec, release) or None,
         release_id=release.id if release else None,
         version=release.version if release else None,
         state=State.QUEUED,
@@ -205,10 +206,23 @@ def add(tx: Transaction, spec: JobSpec, release: Release | None, job_id: str | N
     return job
 
 
+def warnings_for(spec: JobSpec, release: Release | None) -> list[str]:
+    """Return a sentence for each setting that is known to have no effect on this release."""
+    if not (spec.settings and release):
+        return []
+    is_resumable = bool(spec.tasks) or _uses_frontier(spec, release)
+    return find_ignored(spec, release.settings, is_resumable=is_resumable)
+
+
 def required_labels(spec: JobSpec, release: Release | None, *, replays: bool = False) -> str:
     archive = [ARCHIVE_LABEL] if spec.archive or replays else []
     libraries = [LIBRARIES_LABEL + release.id] if release and release.requirements else []
     return ",".join([*spec.labels, *archive, *libraries])
+
+
+def _uses_frontier(spec: JobSpec, release: Release | None) -> bool:
+    by_default = release is not None and spec.spider in release.resumable
+    return spec.needs_frontier or (spec.resume is None and by_default and not spec.tasks)
 
 
 def _queue(tx: Transaction, spec: JobSpec, release: Release, job_id: str | None) -> Job:
@@ -230,11 +244,15 @@ def _set_schedule(job: Job, schedule: str, planned_at: datetime | None) -> None:
 
 
 def _record_end(tx: Transaction, job: Job) -> None:
+    pages = scrapy_stats.page_sources(tx, job)
+    notes = (pages.describe(), *files.describe_problems(tx, job))
+    job.message = " ".join(filter(None, (job.message, *notes)))
+    job.complete = job.complete and not pages.is_wholly_cached
     _update_tick(tx, job)
     if job.schedule and job.state == State.SUCCEEDED:
         feeds.append(tx, job, job.schedule)
     if job.schedule:
-        health_records.record_job(tx, job, job.schedule)
+        health_records.record_job(tx, job, job.schedule, from_cache=pages.is_wholly_cached)
     if job.state == State.SUCCEEDED and not job.is_verification:
         counters.increment(tx, CounterName.ITEMS, by=job.items)
         tasks.close_alert(tx, job)

@@ -170,6 +170,8 @@ def _process_report(tx: Transaction, job: Job) -> Report:
     return Report(
         close_reason=next(early, "finished"),
         output_error=max(each.output_error for each in reports),
+        load_error=max(each.load_error for each in reports),
+        disabled_component=max(each.disabled_component for each in reports),
         budget=max(each.budget for each in reports),
         items=job.items,
     )

@@ -52,6 +52,7 @@ def accept(
     release.spiders, release.resumable = inspection.spiders, inspection.resumable
     release.take_tasks, release.checked = inspection.take_tasks, True
     release.addons, release.runtime = inspection.addons, inspection.runtime[:64]
+    release.settings = inspection.settings
     release.pins, release.candidate = inspection.pins, True
     return release if candidate else activate(tx, release)
 

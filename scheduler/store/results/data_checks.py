@@ -9,7 +9,7 @@ from crawlplatform.errors import ConflictError
 from scheduler.policy import checks, documents
 from scheduler.policy.checks import RECENT_RUNS, RunSample
 from scheduler.policy.states import Reason, State
-from scheduler.policy.verdict import Verdict
+from scheduler.policy.verdict import SITE_CHANGED, Verdict
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.results import series
@@ -31,15 +31,15 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
         short = f"The job that it replays was complete, and this is not. {verdict.message}"
         return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
-    advice = "The site may have changed: fix the spider"
     if problems := checks.missing_fields(job.spec, job.fill_rates):
-        reason, advice = Reason.MISSING_FIELDS, f"{advice}."
+        reason, advice = Reason.MISSING_FIELDS, f"{SITE_CHANGED}."
     elif problems := checks.unusual_drops(job.spec, _sample(job), _recent(tx, job)):
         accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
-        reason, advice = Reason.UNUSUAL, advice + ("." if job.is_verification else accept)
+        reason, advice = Reason.UNUSUAL, SITE_CHANGED + ("." if job.is_verification else accept)
     else:
         return verdict
-    message = " ".join([_join(problems), *([] if verdict.complete else [verdict.message]), advice])
+    shortfalls = "" if verdict.complete else verdict.message.removesuffix(verdict.missing).strip()
+    message = " ".join(filter(None, [_join(problems), shortfalls, verdict.missing or advice]))
     return Verdict(reason, message, final=verdict.complete)
 
 

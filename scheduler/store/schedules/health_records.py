@@ -42,7 +42,7 @@ def remove(tx: Transaction, name: str) -> None:
     alerts.close(tx, SCHEDULE_KINDS, name, f"{name} has been removed")
 
 
-def record_job(tx: Transaction, job: Job, name: str) -> None:
+def record_job(tx: Transaction, job: Job, name: str, *, from_cache: bool) -> None:
     """Replays and cancelled jobs are ignored, since they say nothing about the site's state now."""
     if job.replay_of or job.state == State.CANCELLED:
         return
@@ -51,7 +51,7 @@ def record_job(tx: Transaction, job: Job, name: str) -> None:
         return
     if job.reason == Reason.ACCEPTED and not (row.record.last and row.record.last.job == job.id):
         return
-    _save(tx, row, record := row.record.after(_result(tx, job)), spec)
+    _save(tx, row, record := row.record.after(_result(tx, job), from_cache=from_cache), spec)
     if job.state == State.SUCCEEDED:
         recovered = [
             AlertKind.FAILING,
@@ -94,7 +94,7 @@ def newly_stale(tx: Transaction) -> Sequence[str]:
 
 def report_stale(tx: Transaction, name: str) -> None:
     row, spec = _lock(tx, name), _spec(tx, name)
-    if row and row.stale_at and row.stale_at <= tx.now and spec and spec.fresh_within:
+    if row and row.stale_at and row.stale_at <= tx.now and spec:
         alerts.report(tx, schedule_health.stale_incident(name, row.record, spec.fresh_within))
 
 
@@ -110,11 +110,12 @@ def _save(
     tx: Transaction, row: ScheduleHealthRow, record: ScheduleHealth, spec: ScheduleSpec
 ) -> None:
     was_stale = row.stale_at is not None and row.stale_at <= tx.now
+    recovery = f"{row.schedule} has fresh data again" if row.record.cached_since else None
     row.record, row.failures = record, record.failures
     row.stale_at = record.stale_at(spec.freshness)
     tx.add(row)
     if was_stale and not spec.paused and (row.stale_at is None or row.stale_at > tx.now):
-        alerts.close(tx, [AlertKind.STALE], row.schedule)
+        alerts.close(tx, [AlertKind.STALE], row.schedule, recovery)
 
 
 def _result(tx: Transaction, job: Job) -> JobResult:

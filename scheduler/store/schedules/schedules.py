@@ -1,6 +1,7 @@
 """Schedules as users create, change and remove them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import select
 
@@ -41,6 +42,13 @@ def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
         return spec
     current = tx.lock(Schedule, Schedule.name == name)
     return spec.model_copy(update={"paused": bool(current and current.spec.paused)})
+
+
+def warnings_for(tx: Transaction, spec: ScheduleSpec) -> list[str]:
+    """Return a sentence for each setting that would have no effect on the active release."""
+    with suppress(NotFoundError):
+        return jobs.warnings_for(spec, releases.get(tx, spec.project)) if spec.settings else []
+    return []
 
 
 def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:

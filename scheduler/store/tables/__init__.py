@@ -6,7 +6,7 @@ from scheduler.store.tables.base import Row
 from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Node, ProxyRow, Replica
 from scheduler.store.tables.jobs import Attempt, Job, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
-from scheduler.store.tables.results import FeedEntry, Item, LogChunk, UnitOutcome, Webhook
+from scheduler.store.tables.results import FeedEntry, Item, JobFile, LogChunk, UnitOutcome, Webhook
 from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, Tick
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
 
@@ -20,6 +20,7 @@ __all__ = [
     "FeedEntry",
     "Item",
     "Job",
+    "JobFile",
     "LeaseRow",
     "LogChunk",
     "Login",

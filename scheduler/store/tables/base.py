@@ -11,10 +11,11 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Double, MetaData, String
 from sqlalchemy.orm import DeclarativeBase
 
-from crawlplatform.protocol import Exit, Outcome, Report, Role, Usage
+from crawlplatform.protocol import Exit, FileProblem, Outcome, ProjectSettings, Report, Role, Usage
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.proxy import Proxy
 from scheduler.policy.fill_rates import FillRates
+from scheduler.policy.job_files import FileTotals
 from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.policy.states import Completeness, Reason, State, TickState
 from scheduler.policy.task_counts import TaskCounts
@@ -32,11 +33,15 @@ NAMING = {
     "ix": "ix_%(table_name)s_%(column_0_N_name)s",
 }
 ENUM_TYPES: dict[Any, EnumText] = {
-    enum: EnumText(enum) for enum in (Completeness, Outcome, Reason, Role, State, TickState)
+    enum: EnumText(enum)
+    for enum in (Completeness, FileProblem, Outcome, Reason, Role, State, TickState)
 }
 JSON_TYPES: dict[Any, PydanticJSON] = {
     model: PydanticJSON(model)
-    for model in (TaskCounts, Exit, JobSpec, FillRates, Proxy, Report, Rule, ScheduleSpec, Usage)
+    for model in (
+        *(Exit, FileTotals, FillRates, JobSpec, ProjectSettings, Proxy, Report, Rule),
+        *(ScheduleSpec, TaskCounts, Usage),
+    )
 }
 
 

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 
-from sqlalchemy import Index, String, Text
+from sqlalchemy import JSON, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from crawlplatform.protocol import Exit, Report
+from crawlplatform.protocol import Exit, Report, Stats
 from scheduler.policy.fill_rates import FillRates
+from scheduler.policy.job_files import FileTotals
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State
 from scheduler.policy.task_counts import TaskCounts
@@ -60,7 +61,10 @@ class Job(Row):
     message: Mapped[str] = mapped_column(Text, default="")
     complete: Mapped[bool] = mapped_column(default=False)
     ignores_robots: Mapped[bool] = mapped_column(default=False)
+    warnings: Mapped[list[str] | None]
+    """A sentence for each of its settings and arguments that has no effect."""
     items: Mapped[int] = mapped_column(default=0)
+    file_totals: Mapped[FileTotals | None]
     fill_rates: Mapped[FillRates] = mapped_column("profile", default=FillRates())
     crawl_summary: Mapped[str | None] = mapped_column(Text)
     crawl_complete: Mapped[bool] = mapped_column(default=False)
@@ -93,7 +97,7 @@ class Job(Row):
     log_size: Mapped[int] = mapped_column(default=0)
     has_log: Mapped[bool] = mapped_column(default=False)
     has_archive: Mapped[bool] = mapped_column(default=False)
-    """Its folder in the archive may have pages or screenshots."""
+    """It has listed files, or its folder in the archive may have pages or screenshots."""
     expired: Mapped[bool] = mapped_column(default=False)
     """Its attempts are gone, and the row is kept only so that its items can be found."""
     not_before: Mapped[datetime]
@@ -110,6 +114,13 @@ class Job(Row):
     def has_all_items(self) -> bool:
         """Whether none of its items has expired."""
         return self.items >= self.fill_rates.items
+
+    @property
+    def files(self) -> FileTotals:
+        """The totals of its files. Those of an earlier generation no longer count."""
+        totals = self.file_totals
+        is_current = totals and totals.generation == self.generation and self.has_archive
+        return totals if totals and is_current else FileTotals(generation=self.generation)
 
     @property
     def as_of_text(self) -> str:
@@ -149,6 +160,7 @@ class Attempt(Row):
     waiting: Mapped[str] = mapped_column(Text, default="")
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]
+    stats: Mapped[Stats | None] = mapped_column(JSON, deferred=True)
     exit_info: Mapped[Exit | None] = mapped_column("ending")
     last_contact_at: Mapped[datetime] = mapped_column("heard_at")
     progressed_at: Mapped[datetime]

@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
+from crawlplatform.protocol import ProjectSettings
 from scheduler.store.columns import (
     TABLE_OPTIONS,
     Serial,
@@ -35,6 +36,8 @@ class Release(Row):
     resumable: Mapped[list[str]]
     take_tasks: Mapped[list[str]] = mapped_column(default=list)
     addons: Mapped[dict[str, int]] = mapped_column(default=dict)
+    settings: Mapped[ProjectSettings | None] = mapped_column(deferred=True)
+    """Null if the egg was checked by version 0.1.0."""
     runtime: Mapped[str] = mapped_column(default="")
     requirements: Mapped[list[str]]
     pins: Mapped[list[str]] = mapped_column(default=list)

@@ -1,11 +1,11 @@
-"""Tables for what jobs produce: items, request outcomes, logs, feeds and webhooks."""
+"""Tables for what jobs produce: items, request outcomes, files, logs, feeds and webhooks."""
 
 from datetime import datetime
 
 from sqlalchemy import Index, String, Text, column
 from sqlalchemy.orm import Mapped, mapped_column
 
-from crawlplatform.protocol import Outcome
+from crawlplatform.protocol import FileProblem, Outcome
 from scheduler.store.columns import (
     TABLE_OPTIONS,
     LongText,
@@ -44,6 +44,25 @@ class UnitOutcome(Row):
     cause: Mapped[str] = mapped_column(Text)
     settled: Mapped[bool]
     """Its items are final."""
+
+
+class JobFile(Row):
+    """A file that a job wrote. Its content is a range of a bundle in the archive."""
+
+    __tablename__ = "job_files"
+
+    job_number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    generation: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """A digest of the name, which is too long for a key."""
+    name: Mapped[str] = mapped_column(Text)
+    size: Mapped[int]
+    problem: Mapped[FileProblem | None]
+    """Why the archive does not have the content, if it does not."""
+    node: Mapped[str]
+    attempt: Mapped[int]
+    bundle: Mapped[int]
+    start: Mapped[int]
 
 
 class LogChunk(Row):

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, select, update
 
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.lifecycle import TASK_TRANSITIONS, transition
+from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import TaskCounts, task_retry_delay
 from scheduler.store.alerts import alerts
@@ -48,6 +49,8 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
         title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
         cause = f"{job.spider}, for {task.key[:80]}: {error}"
+        if missing := explain_missing(error):
+            cause = f"{cause.rstrip('.')}. {missing}"
         alerts.report(tx, Incident(AlertKind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}"))
 
 

@@ -77,3 +77,30 @@ def test_success_needs_a_clean_report_and_completeness_needs_no_loss(report, exi
         assert verdict.complete == (whole and not any(loss.count for loss in losses))
     else:
         assert not verdict.complete
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("ModuleNotFoundError: No module named 'a.b' (in parse)", "The module 'a.b' is missing"),
+        ("ImportError: cannot import name 'x' from 'a' (/a.py)", "'a' on the node has no 'x'"),
+        ("ImportError: libGL.so.1: cannot open shared object", "A module cannot be imported"),
+        ("FileNotFoundError: [Errno 2] No such file: '/n/1.egg/p/a.txt'", "The file 'p/a.txt',"),
+        (r"FileNotFoundError: [WinError 3] Not found: 'C:\\1.egg\\a.txt'", "The file 'a.txt',"),
+        ('FileNotFoundError: [Errno 2] No such file: "it\'s.txt"', "The file 'it's.txt',"),
+        ("FileNotFoundError: seeds.txt", "A file is missing"),
+    ],
+)
+def test_a_missing_module_or_file_is_not_blamed_on_the_site(cause, words):
+    report = like_good(callback_errors=ErrorSummary(count=10, cause=cause))
+
+    message = judge(Checks(), report, None, None).message
+
+    assert words in message
+    assert "site" not in message
+
+
+def test_any_other_error_in_callbacks_may_be_the_sites_doing():
+    report = like_good(callback_errors=ErrorSummary(count=10, cause="KeyError: 'price'"))
+
+    assert judge(Checks(), report, None, None).message.endswith("changed: fix the spider.")

@@ -1,0 +1,31 @@
+"""The folders in which a job's files are looked for, and the names that those files get."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from crawlplatform.protocol import Launch
+
+
+@dataclass(frozen=True)
+class OutputFolders:
+    working: Path
+    egg: Path
+    """Projects often build a path from ``__file__``, and so write here."""
+    launch: Launch
+
+    def relative(self, path: Path) -> Path | None:
+        """Return an absolute path relative to the folder that contains it, if either does."""
+        inside = (root for root in (self.working, self.egg) if path.is_relative_to(root))
+        return next(map(path.relative_to, inside), None)
+
+    def own_name(self, relative: Path) -> str:
+        """Name a file that each of a job's workers writes for itself, such as a feed."""
+        number = self.launch.attempt_number
+        prefix = f"attempt-{number}/" if self.launch.is_resumable and number > 1 else ""
+        return prefix + relative.as_posix()
+
+
+def absolute(path: str | bytes | os.PathLike[str]) -> Path:
+    """Make a path absolute and remove any "..", without following links."""
+    return Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100

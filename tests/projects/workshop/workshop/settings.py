@@ -1,0 +1,5 @@
+SPIDER_MODULES = ["workshop.spiders"]
+LOG_LEVEL = "INFO"
+RETRY_ENABLED = False
+DEPTH_LIMIT = 50
+REPORT_TITLE = "Workshop"
