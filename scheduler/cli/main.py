@@ -11,6 +11,7 @@ from scheduler.cli import (
     archive,
     changes,
     coverage,
+    deploy,
     doctor,
     domains,
     env_file,
@@ -48,7 +49,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         installation.backup,
         installation.restore,
     ],
-    "Projects": [releases.deploy, releases.releases, releases.rollback],
+    "Projects": [deploy.deploy, releases.releases, releases.rollback],
     "Schedules": [schedules.apply, coverage.coverage],
     "Jobs": [jobs.run, jobs.cancel, jobs.retry, results.logs],
     "Data": [

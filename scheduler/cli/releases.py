@@ -1,56 +1,14 @@
-"""Commands for projects and their releases."""
+"""Commands that list releases and roll back."""
 
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from crawlplatform.client import Client
-from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect
-from scheduler.cli.jobs import headline, wait_for
-from scheduler.cli.output import local_time, show, show_note, show_table
+from scheduler.cli.output import local_time, show, show_table
 from scheduler.local import eggs
 
-
-def deploy(
-    source: Annotated[
-        Path, typer.Argument(exists=True, help="A Scrapy project's folder, or an egg.")
-    ] = Path(),
-    project: Annotated[
-        str | None, typer.Option("--project", "-p", show_default="the one in scrapy.cfg")
-    ] = None,
-    version: Annotated[
-        str | None, typer.Option("--version", "-v", show_default="the current time")
-    ] = None,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="First test it on each schedule's archive.")
-    ] = False,
-    built_in: Annotated[
-        bool, typer.Option("--built-in", help="Deploy the built-in spiders, as `crawlctl up` does.")
-    ] = False,
-    folder: Folder = None,
-    as_json: AsJson = False,
-) -> None:
-    """Build a project's egg and make it the active release."""
-    if built_in and (source != Path() or project or version or verify):
-        raise typer.BadParameter("--built-in takes no source, --project, --version or --verify")
-    client = connect(folder)
-    if built_in:
-        eggs.ensure_built_in(client)
-        releases(eggs.BUILT_IN, folder, as_json)
-        return
-    configured = eggs.project_name(source) if source.is_dir() else None
-    if not (project := project or configured):
-        raise InvalidError("the project has no name; give it one with --project")
-    egg = eggs.build(source) if source.is_dir() else source.read_bytes()
-    version = version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
-    reply = eggs.upload(client, project, version, egg, candidate=verify)
-    if verify:
-        reply["trials"] = _verify(client, reply["release"])
-    text = f"{project} {reply['version']} is active. Spiders: {reply['spiders']}."
-    show(reply, text, as_json=as_json)
+SPIDERS_SHOWN = 30
 
 
 def releases(
@@ -68,13 +26,16 @@ def releases(
             "active" if each["active"] else "",
             local_time(each["created_at"]),
             each["runtime"] + " (older)" * each["has_older_runtime"] or "the node's",
-            ", ".join(each["spiders"]),
+            _some_of(each["spiders"]),
         )
         for each in found
     )
     show_table(
         found, ("project", "version", "", "deployed", "runtime", "spiders"), rows, as_json=as_json
     )
+    for each in () if as_json else found:
+        for notice in each.get("notices", []):
+            show(None, f"{each['project']} {each['version']}: {notice}", as_json=False)
 
 
 def rollback(
@@ -91,15 +52,6 @@ def rollback(
     show(release, f"{project} {release['version']} is active.", as_json=as_json)
 
 
-def _verify(client: Client, release: str) -> list[Any]:
-    checks: list[Any] = client.call("POST", api("releases", release, "verify"))["results"]
-    for check in checks:
-        if check["job"]:
-            check["job"] = wait_for(client, check["job"], quietly=True)
-            show_note(f"{check['schedule']}: {headline(check['job'])}")
-        else:
-            show_note(f"{check['schedule']}: not verified, because {check['obstacle']}.")
-    if not checks:
-        show_note("Nothing was verified, because the project has no schedule.")
-    client.call("POST", api("releases", release, "activate"), once=True)
-    return checks
+def _some_of(spiders: list[str]) -> str:
+    rest = len(spiders) - SPIDERS_SHOWN
+    return ", ".join(spiders[:SPIDERS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")

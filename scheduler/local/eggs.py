@@ -1,12 +1,6 @@
-"""Builds eggs and uploads them to the scheduler."""
+"""Uploads eggs to the scheduler, and builds the egg of the built-in spiders."""
 
-import configparser
 import hashlib
-import io
-import subprocess
-import sys
-import tempfile
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +8,8 @@ from urllib3 import encode_multipart_formdata
 
 import crawlplatform
 from crawlplatform.client import Client
-from crawlplatform.errors import InvalidError, NotFoundError
+from crawlplatform.errors import NotFoundError
+from scheduler.zip_files import zip_files
 
 BUILT_IN = "crawlplatform"
 BUILT_IN_PREFIX = "builtin-"
@@ -25,11 +20,10 @@ METADATA = {
 }
 
 
-def upload(
-    client: Client, project: str, version: str, egg: bytes, *, candidate: bool = False
-) -> Any:
+def upload(client: Client, project: str, version: str, egg: bytes, **options: bool) -> Any:
+    """Deploy an egg. ``options`` are those of ``scheduler.services.deploy.DeployOptions``."""
     form: dict[str, Any] = {"project": project, "version": version, "egg": ("project.egg", egg)}
-    body, kind = encode_multipart_formdata(form | {"candidate": str(candidate)})
+    body, kind = encode_multipart_formdata(form | {key: str(on) for key, on in options.items()})
     return client.send(
         "POST", "/addversion.json", body=body, content_type=kind, timeout=UPLOAD_SECONDS, once=True
     ).json()
@@ -58,33 +52,4 @@ def built_in_egg() -> bytes:
         for path in package.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in sorted((files | METADATA).items()):
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
-
-
-def build(folder: Path) -> bytes:
-    """Build a Scrapy project's egg, exactly as scrapyd-deploy does."""
-    with tempfile.TemporaryDirectory() as scratch:
-        egg = Path(scratch) / "project.egg"
-        command = [sys.executable, "-m", "scrapyd_client.deploy", "--build-egg", str(egg)]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise InvalidError(
-                f"the egg of {folder} could not be built; "
-                "run `scrapyd-deploy --debug --build-egg test.egg` there to see why"
-            )
-        return egg.read_bytes()
-
-
-def project_name(folder: Path) -> str | None:
-    config = configparser.ConfigParser(interpolation=None)
-    try:
-        config.read_string((folder / "scrapy.cfg").read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, configparser.Error) as error:
-        raise InvalidError(
-            f"{folder} has no readable scrapy.cfg ({error}); name a Scrapy project or an egg"
-        ) from None
-    return config.get("deploy", "project", fallback=None)
+    return zip_files(files | METADATA)

@@ -95,6 +95,7 @@ class AttemptSupervisor:
         with (
             output_to(self._log_path, values.values()) as output,
             self._log_path.open("rb") as reader,
+            self._node.working_folders.use(claim.release, egg, output.file) as working_folder,
         ):
             runner = RunnerProcess(
                 self._node.spawner,
@@ -102,7 +103,7 @@ class AttemptSupervisor:
                 ["crawl"],
                 project=claim.launch.project,
                 tag=self._node.tag(self.attempt_id),
-                cwd=self._node.options.folder / "work" / claim.launch.project,
+                cwd=working_folder,
                 log=output.file,
                 libraries=libraries,
                 secrets=values,

@@ -11,6 +11,7 @@ from scheduler.node.eggs import EggCache
 from scheduler.node.options import NodeOptions, node_id
 from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.node.spawning import Spawner
+from scheduler.node.working_folders import WorkingFolders
 from scheduler.policy.units import show_size
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class NodeContext:
         self.eggs = EggCache(
             options.folder / "eggs", self.scheduler, self.spawner, self.tag(".eggs")
         )
+        self.working_folders = WorkingFolders(options.folder / "work")
 
     def tag(self, purpose: str) -> str:
         return f"{tag_prefix(self.options.folder)}{purpose}|"

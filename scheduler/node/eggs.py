@@ -3,6 +3,7 @@
 import hashlib
 import io
 import shutil
+import stat
 import tempfile
 import time
 import zipfile
@@ -14,6 +15,7 @@ from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.masking import Mask
 from crawlplatform.protocol import PREFIX, EggCheck, Inspection, ReleaseRef
 from scheduler.files import publish_folder
+from scheduler.node import working_folders
 from scheduler.node.libraries import LibraryCache
 from scheduler.node.processes import kill_tagged
 from scheduler.node.runner_process import RunnerProcess
@@ -64,11 +66,13 @@ class EggCache:
     def check(self, request: EggCheck) -> Inspection:
         """Install a new release's libraries, import its egg, and report its spiders or error."""
         try:
-            release = self.libraries.resolve(request.release)
+            release = self.libraries.resolve(request.release, request.preferred)
         except InvalidError as error:
             return Inspection(error=str(error))
-        found = self._inspect(request, self.libraries.ensure_installed(release))
+        folder = self.libraries.ensure_installed(release)
+        found = self._inspect(request, folder)
         found.pins, found.error = release.pins, Mask(request.secrets.values())(found.error)
+        found.set_aside = self.libraries.set_aside(release, request.locked, folder)
         return found
 
     def _inspect(self, request: EggCheck, libraries: Path | None) -> Inspection:
@@ -77,6 +81,7 @@ class EggCache:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             egg, result = self._unpack(request.release, scratch), scratch / "inspection.json"
+            working_folders.prepare(scratch / "work", egg, working_folders.read_manifest(egg))
             with (scratch / "output").open("w+b") as output:
                 runner = self._checks[scratch] = RunnerProcess(
                     self._spawner,
@@ -113,7 +118,10 @@ class EggCache:
             raise UnavailableError(f"the egg of release {release.id} was damaged in transit")
         target = scratch / f"{release.id}.egg"
         with zipfile.ZipFile(io.BytesIO(egg)) as archive:
-            archive.extractall(target)  # extractall() never writes outside the target
+            for member in archive.infolist():
+                path = Path(archive.extract(member, target))  # never outside the target
+                if member.external_attr >> 16 & stat.S_IXUSR:
+                    path.chmod(path.stat().st_mode | stat.S_IXUSR)
         # An egg without a name on sys.path makes importlib.metadata raise for every caller.
         if not (metadata := target / "EGG-INFO" / "PKG-INFO").exists():
             metadata.write_text(f"Metadata-Version: 2.1\nName: {release.project}\nVersion: 0\n")

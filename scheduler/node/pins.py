@@ -1,10 +1,13 @@
 """Works out which installed packages a crawl depends on, and a project may thus not replace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+
+from scheduler.policy.pins import ORIGIN_MARK, conflicts, lock_notices, set_aside_notices
 
 PLATFORM = "crawlplatform"
 # No crawl imports these, so a project may bring any version of its own.
@@ -33,7 +36,33 @@ def for_this_machine(lines: Iterable[str], extra: str = "") -> list[Requirement]
     return [each for each in parsed if not each.marker or each.marker.evaluate({"extra": extra})]
 
 
-def without_platform(wanted: list[Requirement]) -> list[Requirement]:
+def to_install(requirements: Iterable[str], platform: Mapping[str, str]) -> list[Requirement]:
+    """Return what pip is asked for: the requirements, without pins on the platform's packages."""
+    wanted = for_this_machine(requirements)
+    for each in conflicts(wanted, platform):
+        each.specifier, each.url = SpecifierSet(), None
+    return _without_platform(wanted)
+
+
+def project_notices(
+    requirements: Iterable[str], locked: Iterable[str], platform: Mapping[str, str]
+) -> list[str]:
+    """Return notices of a project's own pins that the platform's versions replace."""
+    direct = set_aside_notices("The project", for_this_machine(requirements), platform)
+    return direct + lock_notices(for_this_machine(locked), platform)
+
+
+def replaces_installed(pins: Iterable[str], platform: Mapping[str, str]) -> bool:
+    """Whether a pin asks for another version of a package that only the node's servers use."""
+    wanted = for_this_machine(pin.partition(ORIGIN_MARK)[0] for pin in pins)
+    return any(
+        _installed(each.name) and not is_satisfied(each)
+        for each in wanted
+        if canonicalize_name(each.name) not in platform
+    )
+
+
+def _without_platform(wanted: list[Requirement]) -> list[Requirement]:
     """Replace crawlplatform with the extras asked of it, so pip ignores the servers' libraries."""
     others = [each for each in wanted if canonicalize_name(each.name) != PLATFORM]
     optional = [line for line in metadata.requires(PLATFORM) or () if "extra ==" in line]

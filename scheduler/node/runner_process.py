@@ -34,7 +34,6 @@ class RunnerProcess:
         libraries: Path | None = None,
         secrets: Mapping[str, str] = {},
     ) -> None:
-        _prepare_working_folder(cwd)
         variables = {
             "SCRAPY_PROJECT": project,
             "SCRAPY_SETTINGS_MODULE": settings_module((egg / ENTRY_POINTS).read_bytes()),
@@ -90,12 +89,6 @@ class RunnerProcess:
         with FailureLog(f"Cannot read the exit status of process {self.pid}"):
             self._exit_status = self._process.wait()
         self.ended.set()
-
-
-def _prepare_working_folder(folder: Path) -> None:
-    """Add an empty scrapy.cfg, so that Scrapy does not use one from a parent folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "scrapy.cfg").touch()
 
 
 def _signal_name(code: int) -> str | None:

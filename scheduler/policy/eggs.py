@@ -1,20 +1,59 @@
-"""Checks an egg without running any of its code."""
+"""Checks an egg and reads its metadata, without running any of its code."""
 
 import configparser
 import io
 import zipfile
 import zlib
+from dataclasses import dataclass
+from email import message_from_string
 from importlib.metadata import PathDistribution
+from pathlib import PureWindowsPath
+from typing import Annotated
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
+from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.errors import InvalidError, TooLargeError
-from crawlplatform.protocol import MAX_EGG_BYTES, MB
+from crawlplatform.protocol import MAX_EGG_BYTES, MB, ShortText
 
 MAX_UNPACKED_BYTES = 512 * MB
 MAX_FILES = 50_000
 MAX_REQUIREMENTS = 500
+MAX_LOCKED = 2000
+MAX_NOTICES = 50
 ENTRY_POINTS = "EGG-INFO/entry_points.txt"
+MANIFEST = "EGG-INFO/crawlplatform.json"
+
+
+def _inside_the_egg(name: str) -> str:
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise ValueError(f"{name!r} is not a path inside the project")
+    return name
+
+
+RelativePath = Annotated[str, AfterValidator(_inside_the_egg)]
+
+
+class Manifest(BaseModel):
+    """What ``crawlctl deploy`` records in an egg, beyond the standard metadata."""
+
+    locked: list[str] = Field(default=[], max_length=MAX_LOCKED)
+    """The versions in the project's lock file, as ``name==version`` with an optional marker."""
+    requires_python: ShortText = ""
+    notices: list[ShortText] = Field(default=[], max_length=MAX_NOTICES)
+    data_files: dict[RelativePath, str] = {}
+    """The files to copy to a job's working folder, each with the hash of its content."""
+    folders: list[RelativePath] = []
+    """The folders to create there."""
+
+
+@dataclass(frozen=True)
+class EggMetadata:
+    requirements: list[str]
+    """Its ``install_requires``. Each node evaluates their markers itself."""
+    locked: list[str]
+    requires_python: str
+    notices: list[str]
 
 
 def check_egg(egg: bytes) -> None:
@@ -30,18 +69,25 @@ def check_egg(egg: bytes) -> None:
         ) from None
 
 
-def requirements_of(egg: bytes) -> list[str]:
-    """Return the egg's ``install_requires``. Each node evaluates their markers itself."""
+def read_metadata(egg: bytes) -> EggMetadata:
     with zipfile.ZipFile(io.BytesIO(egg)) as archive:
+        about = PathDistribution(zipfile.Path(archive, "EGG-INFO/"))
         try:
-            lines = PathDistribution(zipfile.Path(archive, "EGG-INFO/")).requires or []
-            parsed = list(map(Requirement, lines))
-        except (InvalidRequirement, UnicodeDecodeError) as error:
-            raise InvalidError(f"egg: one of its requirements cannot be read: {error}") from None
-    needed = [str(each) for each in parsed if "extra" not in str(each.marker)]
+            has_manifest = MANIFEST in archive.namelist()
+            manifest = Manifest.model_validate_json(
+                archive.read(MANIFEST) if has_manifest else "{}"
+            )
+            parsed = list(map(Requirement, about.requires or []))
+            locked = sorted(str(Requirement(each)) for each in manifest.locked)
+            python = manifest.requires_python or _requires_python(about)
+        except ValueError as error:
+            raise InvalidError(
+                f"egg: its metadata or requirements cannot be read: {error}"
+            ) from None
+    needed = sorted(str(each) for each in parsed if "extra" not in str(each.marker))
     if len(needed) > MAX_REQUIREMENTS:
         raise TooLargeError(f"egg: it has over {MAX_REQUIREMENTS} requirements; list fewer")
-    return needed
+    return EggMetadata(needed, locked, python, manifest.notices)
 
 
 def settings_module(entry_points: bytes) -> str:
@@ -54,6 +100,10 @@ def settings_module(entry_points: bytes) -> str:
             "egg: it names no Scrapy settings; in setup.py, add "
             "entry_points={'scrapy': ['settings = yourproject.settings']}"
         ) from None
+
+
+def _requires_python(about: PathDistribution) -> str:
+    return message_from_string(about.read_text("PKG-INFO") or "").get("Requires-Python", "")
 
 
 def _check_contents(archive: zipfile.ZipFile) -> None:

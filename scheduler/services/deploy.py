@@ -2,17 +2,23 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from pydantic import BaseModel
 
 from crawlplatform import protocol
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
 from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
-from scheduler.policy.eggs import check_egg, requirements_of
+from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
+from scheduler.policy.pins import SET_ASIDE, describe_changes, name_of, origin_of, python_notices
 from scheduler.policy.specs import check_spider_name
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import nodes
-from scheduler.store.database import Database
+from scheduler.store.database import Database, Transaction
 from scheduler.store.releases import releases
 from scheduler.store.tables import Node, Release
 from scheduler.vault import Vault
@@ -23,6 +29,22 @@ NODES_TO_TRY = 3
 FETCH_SECONDS = 30
 
 
+class DeployOptions(BaseModel):
+    candidate: bool = False
+    """Do not activate the release, so that it can be verified first."""
+    upgrade: bool = False
+    """Choose the libraries' versions afresh, and do not keep those of the active release."""
+    strict_pins: bool = False
+    """Refuse the release if one of its pins would be set aside."""
+
+
+@dataclass(frozen=True)
+class Deployed:
+    release: Release
+    library_changes: list[str]
+    """How its libraries differ from those of the release that was active."""
+
+
 def deploy(
     db: Database,
     vault: Vault,
@@ -30,32 +52,65 @@ def deploy(
     version: str,
     egg: bytes,
     timeout: timedelta,
-    *,
-    candidate: bool,
-) -> Release:
+    options: DeployOptions,
+) -> Deployed:
     check_egg(egg)
-    requirements = requirements_of(egg)
+    about = read_metadata(egg)
     with db.write() as tx:
-        # Try the nodes that are fit to take jobs first.
-        candidates = sorted(
-            nodes.list_alive(tx), key=lambda node: bool(nodes.unavailable_reason(tx, node))
-        )
-        if not candidates:
+        previous = releases.find_active(tx, project)
+        if not (alive := _nodes_by_preference(tx, previous)):
             raise UnavailableError("no node is alive to check the egg; start one and deploy again")
-        release = releases.stage(tx, project, version, egg, requirements)
+        release = releases.stage(tx, project, version, egg, about.requirements, about.locked)
         values = secrets.all_readable(tx, vault, project)
+    pins, preferred = _versions_to_use(about, None if options.upgrade else previous)
     request = EggCheck(
-        release=releases.reference(release), secrets=values, timeout_seconds=timeout.total_seconds()
+        release=releases.reference(release).model_copy(update={"pins": pins}),
+        preferred=preferred,
+        locked=about.locked,
+        secrets=values,
+        timeout_seconds=timeout.total_seconds(),
     )
     try:
-        inspection = _inspect(request, candidates[:NODES_TO_TRY])
-        _require_deployable(inspection)
+        inspection = _inspect(request, alive[:NODES_TO_TRY])
+        _require_deployable(inspection, options)
     except BaseException:
         with suppress(CrawlError), db.write() as tx:  # if this fails, retention removes it
             releases.discard(tx, release.id)
         raise
+    notices = [
+        *(f"{each} {SET_ASIDE}" for each in inspection.set_aside),
+        *python_notices(about.requires_python, (node.python for node in alive if node.python)),
+        *about.notices,
+    ]
     with db.write() as tx:
-        return releases.accept(tx, release.id, inspection, candidate=candidate)
+        release = releases.accept(tx, release.id, inspection, notices, candidate=options.candidate)
+    return Deployed(release, describe_changes(previous.pins, release.pins) if previous else [])
+
+
+def _nodes_by_preference(tx: Transaction, previous: Release | None) -> list[Node]:
+    """List the live nodes, starting with those that are most likely to check an egg well."""
+
+    def drawbacks(node: Node) -> tuple[bool, ...]:
+        return (
+            node.python is None,  # version 0.1.0, which cannot set a pin aside
+            bool(nodes.unavailable_reason(tx, node)),
+            previous is not None and previous.id in node.missing_libraries,
+        )
+
+    return sorted(nodes.list_alive(tx), key=drawbacks)
+
+
+def _versions_to_use(about: EggMetadata, previous: Release | None) -> tuple[list[str], list[str]]:
+    """Return the versions that the new release must have, and those that it should keep."""
+    if previous is None:
+        return about.locked, []
+    asked_before = (sorted(previous.requirements), previous.locked or [])
+    if asked_before == (about.requirements, about.locked):
+        return previous.pins, []
+    unchanged = {*previous.requirements} & {*about.requirements}
+    names = {canonicalize_name(Requirement(each).name) for each in unchanged}
+    commits = [pin for pin in previous.pins if origin_of(pin) and name_of(pin) in names]
+    return [*about.locked, *commits], previous.pins
 
 
 def _inspect(request: EggCheck, candidates: list[Node]) -> Inspection:
@@ -70,11 +125,11 @@ def _inspect(request: EggCheck, candidates: list[Node]) -> Inspection:
     raise UnavailableError(problem)
 
 
-def _require_deployable(inspection: Inspection) -> None:
-    if inspection.error:
-        raise InvalidError(
-            f"egg: it was refused, and the active release stays.\n{inspection.error}"
-        )
+def _require_deployable(inspection: Inspection, options: DeployOptions) -> None:
+    refused = "egg: it was refused, and the active release stays."
+    if inspection.error or (options.strict_pins and inspection.set_aside):
+        # A pin that was set aside may well be the cause of an error.
+        raise InvalidError("\n".join([refused, *inspection.set_aside, inspection.error]).strip())
     if inspection.protocol != protocol.VERSION:
         raise InvalidError(
             f"egg: its copy of crawlplatform speaks protocol {inspection.protocol}, and this "

@@ -22,6 +22,8 @@ class ReleaseView(BaseModel):
     addons: dict[str, int]
     pins: list[str]
     """The libraries that are installed for the release."""
+    notices: list[str]
+    """How the release differs from what its project asked for, such as a pin that was set aside."""
     runtime: str
     """The version of the egg's own copy of crawlplatform. Empty if it uses the node's copy."""
     has_older_runtime: bool
@@ -73,7 +75,11 @@ def activate(db: Database, release_id: str) -> ReleaseView:
 
 def _view(release: Release, *, active: bool) -> ReleaseView:
     return from_row(
-        ReleaseView, release, active=active, has_older_runtime=_is_older(release.runtime)
+        ReleaseView,
+        release,
+        active=active,
+        notices=release.notices or [],
+        has_older_runtime=_is_older(release.runtime),
     )
 
 

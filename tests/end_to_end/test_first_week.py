@@ -1,4 +1,4 @@
-"""Secrets, a project's libraries, webhooks, feeds, and reproducing a job locally."""
+"""Secrets, webhooks, feeds, and reproducing a job locally."""
 
 import base64
 import gzip
@@ -17,7 +17,7 @@ from demo.catalogue import PRODUCTS
 from demo.shop import Shop
 from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import BIN, Cluster, clean_environment, owned_by, run
-from tests.support.eggs import PROJECTS, build_sdist, build_wheel, tiny_egg, unzipped, zipped
+from tests.support.eggs import PROJECTS, unzipped, zipped
 from tests.support.sites import Reply, page
 from tests.support.waiting import until
 
@@ -27,18 +27,8 @@ NEVER = {"cron": "0 0 29 2 *"}
 
 
 @pytest.fixture(scope="module")
-def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    build_sdist(folder, "gadget", "1.0")
-    build_wheel(folder, "gadget", "2.0")
-    build_wheel(folder, "outdated", "1.0", requires=["scrapy<2"])
-    return folder
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory, redis, wheels):
-    pip = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels, "PIP_CONFIG_FILE": os.devnull}
-    with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url, **pip) as cluster:
+def cluster(tmp_path_factory, redis):
+    with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url) as cluster:
         cluster.add_node("node-1")
         cluster.api.deploy("testbed")
         cluster.api.deploy("crawlplatform", built_in_egg())
@@ -102,43 +92,6 @@ def test_a_secret_must_exist_and_only_an_admin_may_name_one(api):
         api.call("POST", "/api/jobs", spec)
     with pytest.raises(ForbiddenError, match="secrets: this needs an admin token"):
         api.with_token(api.new_token("submit")).call("POST", "/api/jobs", spec)
-
-
-@pytest.mark.parametrize(
-    ("requires", "words"),
-    [
-        ("Scrapy==1.8", "requires Scrapy==1.8, and the platform runs on Scrapy 2."),
-        ("outdated", "outdated 1.0 depends on scrapy<2"),
-        ("gadget>9", "pip could not install its requirements: .*gadget>9"),
-        ("--index-url=x", "requirements cannot be read"),
-    ],
-)
-def test_a_release_whose_libraries_cannot_be_installed_is_refused(api, requires, words):
-    with pytest.raises(InvalidError, match=words):
-        api.deploy("refused", tiny_egg(requires=requires))
-
-
-@pytest.mark.long
-def test_projects_keep_their_own_versions_on_a_node_that_joins_later(cluster, api, wheels):
-    def versions(**spec):
-        ids = [api.submit("one", project=project, **spec) for project in ("old", "new")]
-        return [api.items(api.wait(each)["id"])[0]["value"] for each in ids]
-
-    for project, requires in (
-        ("old", "gadget<2\n[docs]\nsphinx"),
-        ("new", "gadget\ncrawlplatform"),
-    ):
-        egg = tiny_egg(preamble="import gadget", requires=requires)
-        files = unzipped(egg)
-        files["tiny/spiders.py"] = files["tiny/spiders.py"].replace(b": 1}", b": gadget.VERSION}")
-        api.deploy(project, zipped(files))
-    assert versions() == ["1.0", "2.0"]
-    build_wheel(wheels, "gadget", "3.0")
-
-    node = cluster.add_node("node-2", "--label", "late")
-
-    assert versions(labels=["late"]) == ["1.0", "2.0"]
-    node.stop()
 
 
 def test_a_release_with_an_older_runtime_is_listed_as_such(cluster, api):

@@ -19,7 +19,7 @@ from scheduler.api.dependencies import (
 from scheduler.api.forms import Form, read_form
 from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
 from scheduler.policy.states import State
-from scheduler.services.deploy import deploy
+from scheduler.services.deploy import DeployOptions, deploy
 from scheduler.services.jobs import submit
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts, jobs, stats
@@ -53,8 +53,8 @@ class CancelForm(ProjectForm):
     job: Key
 
 
-class UploadForm(VersionForm):
-    candidate: bool = False
+class UploadForm(VersionForm, DeployOptions):
+    pass
 
 
 class ScheduleForm(ProjectForm):
@@ -69,11 +69,20 @@ def add_version(form: ScrapydForm, db: Db, config: Settings, vault: SecretVault)
     """The form has `project`, `version` and `egg`, which is a file or a plain field.
 
     With `candidate=true` the release is not activated, and can be verified under /api/releases.
+    `upgrade=true` chooses the libraries' versions afresh. `strict_pins=true` refuses an egg if the
+    platform would set one of its pins aside.
     """
     fields, egg = form.parse(UploadForm), form.data("egg")
     project, version, timeout = fields.project, fields.version, config.deploy_timeout
-    release = deploy(db, vault, project, version, egg, timeout, candidate=fields.candidate)
-    return _ok(project=project, version=version, spiders=len(release.spiders), release=release.id)
+    deployed = deploy(db, vault, project, version, egg, timeout, fields)
+    return _ok(
+        project=project,
+        version=version,
+        spiders=len(deployed.release.spiders),
+        release=deployed.release.id,
+        notices=deployed.release.notices,
+        library_changes=deployed.library_changes,
+    )
 
 
 @router.post("/schedule.json", dependencies=[RATE_LIMITED_SUBMIT])

@@ -17,7 +17,12 @@ PART_BYTES = MB
 
 
 def stage(
-    tx: Transaction, project: str, version: str, egg: bytes, requirements: Sequence[str] = ()
+    tx: Transaction,
+    project: str,
+    version: str,
+    egg: bytes,
+    requirements: Sequence[str] = (),
+    locked: Sequence[str] = (),
 ) -> Release:
     """Store an egg where a node can fetch it for checking."""
     release = Release(
@@ -29,6 +34,7 @@ def stage(
         spiders=[],
         resumable=[],
         requirements=list(requirements),
+        locked=list(locked),
         checked=False,
         created_at=tx.now,
     )
@@ -44,7 +50,12 @@ def stage(
 
 
 def accept(
-    tx: Transaction, release_id: str, inspection: Inspection, *, candidate: bool = False
+    tx: Transaction,
+    release_id: str,
+    inspection: Inspection,
+    notices: Sequence[str] = (),
+    *,
+    candidate: bool = False,
 ) -> Release:
     release = tx.lock(Release, Release.id == release_id)
     if release is None:
@@ -53,7 +64,7 @@ def accept(
     release.take_tasks, release.checked = inspection.take_tasks, True
     release.addons, release.runtime = inspection.addons, inspection.runtime[:64]
     release.settings = inspection.settings
-    release.pins, release.candidate = inspection.pins, True
+    release.pins, release.notices, release.candidate = inspection.pins, list(notices), True
     return release if candidate else activate(tx, release)
 
 
@@ -83,6 +94,10 @@ def list_active(tx: Transaction) -> Sequence[Release]:
     return tx.scalars(_active().order_by(Project.name)).all()
 
 
+def find_active(tx: Transaction, project: str) -> Release | None:
+    return tx.scalar(_active().where(Project.name == project))
+
+
 def history(tx: Transaction, project: str) -> Sequence[Release]:
     """A project's releases, newest first."""
     query = select(Release).where(Release.project == project, Release.checked, ~Release.candidate)
@@ -91,8 +106,7 @@ def history(tx: Transaction, project: str) -> Sequence[Release]:
 
 def get(tx: Transaction, project: str, version: str | None = None) -> Release:
     """The active release, or the newest that has the given version or id."""
-    active = tx.scalar(_active().where(Project.name == project))
-    if active is None:
+    if (active := find_active(tx, project)) is None:
         names = [release.project for release in list_active(tx)]
         raise NotFoundError(f"project: {project!r} is not deployed; {_hint(project, names)}")
     if version is None:
@@ -165,4 +179,4 @@ def _active() -> Select[Release]:
 def _hint(wanted: str, known: list[str]) -> str:
     if close := get_close_matches(wanted, known, n=1):
         return f"did you mean {close[0]!r}?"
-    return f"use one of {', '.join(known[:20])}" if known else "deploy it with scrapyd-deploy"
+    return f"use one of {', '.join(known[:20])}" if known else "deploy it with `crawlctl deploy`"

@@ -21,7 +21,7 @@ def run_attempt(message):
     facts = {"cwd": os.getcwd(), "random": random.random(), "preloaded": "scrapy" in sys.modules}
     facts |= {name: os.environ.get(name) for name in ("SCRAPY_PROJECT", "CRAWL_TOKEN")}
     print(json.dumps(facts))
-    time.sleep(float(message))
+    time.sleep(json.loads(message)["seconds"])
     return 7
 """
 # Neither daemon is a child of the runner, and /proc shows the attempt's tag for neither.
@@ -41,7 +41,7 @@ def run_attempt(message):
     forked = daemon(lambda: time.sleep(600))
     without_environment = daemon(lambda: os.execve("/bin/sleep", ["sleep", "600"], {}))
     print(json.dumps([forked, without_environment]))
-    time.sleep(float(message))
+    time.sleep(json.loads(message)["seconds"])
 """
 # Like the real runtime, it has a daemon thread that keeps the spider from being freed.
 LEAVES_FILES_OPEN = """
@@ -77,7 +77,7 @@ def start(tmp_path, monkeypatch):
             child = RunnerProcess(
                 spawner, place, ["crawl"], project=name, tag=tag, cwd=place, log=log
             )
-        child.start(str(seconds))
+        child.start(json.dumps({"seconds": seconds}))
         child.facts = lambda: until(lambda: _printed_json(place / "log"))
         return child
 

@@ -1,0 +1,83 @@
+"""Reads and compares pins: the exact versions of libraries, written as pip's constraints.
+
+A pin is ``name==version``. For a library that came from a URL, a comment follows with its commit or
+its hash, since such a library can change while its version stays the same.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+ORIGIN_MARK = " # "
+SHORT_ORIGIN = 10
+SET_ASIDE = "The platform's version is used."
+
+
+def write_pin(name: str, version: str, origin: str = "") -> str:
+    return f"{canonicalize_name(name)}=={version}" + (origin and ORIGIN_MARK + origin)
+
+
+def name_of(pin: str) -> str:
+    return canonicalize_name(pin.partition("==")[0])
+
+
+def origin_of(pin: str) -> str:
+    return pin.partition(ORIGIN_MARK)[2]
+
+
+def describe_changes(before: Iterable[str], after: Iterable[str]) -> list[str]:
+    """Name each library that was added, removed or moved to another version."""
+    old, new = ({name_of(pin): _version(pin) for pin in pins} for pins in (before, after))
+    return [
+        f"{name} {old.get(name, 'none')} -> {new.get(name, 'none')}"
+        for name in sorted(old | new)
+        if old.get(name) != new.get(name)
+    ]
+
+
+def conflicts(wanted: Iterable[Requirement], platform: Mapping[str, str]) -> list[Requirement]:
+    """Return the requirements that the platform's own version of their library does not meet."""
+    return [
+        each
+        for each in wanted
+        if (version := platform.get(canonicalize_name(each.name)))
+        and (each.url or not each.specifier.contains(version, prereleases=True))
+    ]
+
+
+def set_aside_notices(
+    who: str, wanted: Iterable[Requirement], platform: Mapping[str, str]
+) -> list[str]:
+    return [
+        f"{who} requires {each.name}{' from a URL' if each.url else each.specifier}, and the "
+        f"platform runs on {each.name} {platform[canonicalize_name(each.name)]}."
+        for each in conflicts(wanted, platform)
+    ]
+
+
+def lock_notices(locked: Iterable[Requirement], platform: Mapping[str, str]) -> list[str]:
+    """Return one notice for all of a lock file's conflicts, since there are often dozens."""
+    listed = ", ".join(
+        f"{each.name}{each.specifier} (here {platform[canonicalize_name(each.name)]})"
+        for each in conflicts(locked, platform)
+    )
+    text = f"The lock file has other versions of libraries that the platform runs on: {listed}."
+    return [text] if listed else []
+
+
+def python_notices(required: str, versions: Iterable[str]) -> list[str]:
+    """Return a notice if the project requires a Python that is none of the nodes' ``versions``."""
+    available = sorted(set(versions))
+    with suppress(InvalidSpecifier):  # the notice then shows what the project wrote
+        allowed = SpecifierSet(required, prereleases=True)
+        if not available or any(version.rstrip("+") in allowed for version in available):
+            return []
+    return [f"The project requires Python {required}, and runs on {', '.join(available)} here."]
+
+
+def _version(pin: str) -> str:
+    version, _, origin = pin.partition("==")[2].partition(ORIGIN_MARK)
+    return f"{version} ({origin[:SHORT_ORIGIN]})" if origin else version
