@@ -12,7 +12,6 @@ import venv
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -22,7 +21,14 @@ from crawlplatform.masking import mask_url
 from crawlplatform.protocol import INSTALL_SECONDS
 from scheduler.node.processes import TAG_VARIABLE, kill_tagged
 from scheduler.node.spawning import environment
-from scheduler.policy.pins import name_of, origin_of, write_pin
+from scheduler.policy.pins import (
+    at_revision,
+    name_of,
+    origin_of,
+    pin_of_url,
+    write_origin,
+    write_pin,
+)
 
 MAX_ERROR_LINES = 25
 NODE_PACKAGES_PTH = "node.pth"
@@ -48,9 +54,8 @@ class Installer:
         # Leave out the standard library's folders. pip hides the listed folders from a build.
         own = [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
         self._write(self.packages / NODE_PACKAGES_PTH, own)
-        commits = {name_of(pin): origin_of(pin) for pin in pins}
         # Passed in files and not as arguments, because a URL may hold a password.
-        self._write(self._work / "requirements.txt", (_line(each, commits) for each in wanted))
+        self._write(self._work / "requirements.txt", (_line(each, pins) for each in wanted))
         self._install_first_possible(self._constraints_to_try(wanted, pins, preferred))
         (self.packages / NODE_PACKAGES_PTH).unlink()
         if replaced := [name for name in self._installed() if name in self._platform]:
@@ -120,13 +125,12 @@ class Installer:
         path.write_text("\n".join(lines), encoding="utf-8")
 
 
-def _line(requirement: Requirement, commits: Mapping[str, str]) -> str:
+def _line(requirement: Requirement, pins: Sequence[str]) -> str:
     """Write a requirement for pip, with the pinned commit in place of a git branch."""
     if not (url := requirement.url):
         return str(requirement)
-    if url.startswith("git+") and (commit := commits.get(canonicalize_name(requirement.name))):
-        parts = urlsplit(url)
-        url = parts._replace(path=f"{parts.path.partition('@')[0]}@{commit}").geturl()
+    if url.startswith("git+") and (pin := pin_of_url(requirement, pins)):
+        url = at_revision(url, pin.rpartition("@")[2])
     if requirement.extras:
         return f"{requirement.name}[{','.join(requirement.extras)}] @ {url}"
     return url  # without the name, which is only a guess if the project gave none
@@ -141,10 +145,11 @@ def _fits(pin: str, wanted: Sequence[Requirement]) -> bool:
 
 
 def _origin(installed: metadata.Distribution) -> str:
-    """Return the commit or the hash of a library that came from a URL."""
+    """Return the origin of a library that came from a URL, for its pin."""
     source = json.loads(installed.read_text("direct_url.json") or "{}")
     hashes = source.get("archive_info", {}).get("hashes", {})
-    return str(source.get("vcs_info", {}).get("commit_id") or hashes.get("sha256", ""))
+    revision = source.get("vcs_info", {}).get("commit_id") or hashes.get("sha256")
+    return write_origin(source["url"], revision) if revision else ""
 
 
 def _summary(output: str) -> str:

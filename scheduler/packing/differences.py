@@ -74,8 +74,8 @@ ROBOTS_SETTING = "ROBOTSTXT_OBEY"
 FOR_EVERY_PROJECT = [
     Difference(
         "Dates",
-        "Stored items have dates and times in ISO 8601, as in 2030-01-31T18:30:00. Older versions "
-        "of Scrapy wrote 2030-01-31 18:30:00 in JSON feeds, and CSV feeds still do.",
+        "Stored items have dates and times in ISO 8601, as in 2030-01-31T18:30:00. Scrapy 2.17 "
+        "and older wrote 2030-01-31 18:30:00 in JSON feeds.",
     ),
     Difference(
         "Rate limits",

@@ -1,18 +1,20 @@
 """Reads and compares pins: the exact versions of libraries, written as pip's constraints.
 
-A pin is ``name==version``. For a library that came from a URL, a comment follows with its commit or
-its hash, since such a library can change while its version stays the same.
+A pin is ``name==version``. For a library that came from a URL, a comment follows with its origin,
+``REPOSITORY@COMMIT`` or ``FILE@HASH``, since it can change while its version stays the same.
 """
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import PurePosixPath
+from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 ORIGIN_MARK = " # "
-SHORT_ORIGIN = 10
+SHORT_REVISION = 10
 SET_ASIDE = "The platform's version is used."
 
 
@@ -26,6 +28,28 @@ def name_of(pin: str) -> str:
 
 def origin_of(pin: str) -> str:
     return pin.partition(ORIGIN_MARK)[2]
+
+
+def write_origin(url: str, revision: str) -> str:
+    return f"{PurePosixPath(urlsplit(url).path.partition('@')[0]).name}@{revision}"
+
+
+def at_revision(url: str, revision: str) -> str:
+    """Give a git URL, as pip writes them, another branch, tag or commit."""
+    parts = urlsplit(url)
+    fragment = f"#{parts.fragment}" if parts.fragment else ""
+    return f"{parts.scheme}://{parts.netloc}{parts.path.partition('@')[0]}@{revision}{fragment}"
+
+
+def pin_of_url(requirement: Requirement, pins: Iterable[str]) -> str:
+    """Return the pin of a library that is required by its URL, or "" if there is none."""
+    from_urls = [pin for pin in pins if requirement.url and origin_of(pin)]
+    by_name = (pin for pin in from_urls if name_of(pin) == canonicalize_name(requirement.name))
+    # The name is only a guess if the project gave the URL alone.
+    start = write_origin(requirement.url or "", "")
+    return next(by_name, "") or next(
+        (pin for pin in from_urls if origin_of(pin).startswith(start)), ""
+    )
 
 
 def describe_changes(before: Iterable[str], after: Iterable[str]) -> list[str]:
@@ -80,4 +104,4 @@ def python_notices(required: str, versions: Iterable[str]) -> list[str]:
 
 def _version(pin: str) -> str:
     version, _, origin = pin.partition("==")[2].partition(ORIGIN_MARK)
-    return f"{version} ({origin[:SHORT_ORIGIN]})" if origin else version
+    return f"{version} ({origin.rpartition('@')[2][:SHORT_REVISION]})" if origin else version

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from pydantic import BaseModel
 
 from crawlplatform import protocol
@@ -14,7 +13,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
 from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
-from scheduler.policy.pins import SET_ASIDE, describe_changes, name_of, origin_of, python_notices
+from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
 from scheduler.policy.specs import check_spider_name
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import nodes
@@ -108,8 +107,7 @@ def _versions_to_use(about: EggMetadata, previous: Release | None) -> tuple[list
     if asked_before == (about.requirements, about.locked):
         return previous.pins, []
     unchanged = {*previous.requirements} & {*about.requirements}
-    names = {canonicalize_name(Requirement(each).name) for each in unchanged}
-    commits = [pin for pin in previous.pins if origin_of(pin) and name_of(pin) in names]
+    commits = filter(None, (pin_of_url(Requirement(each), previous.pins) for each in unchanged))
     return [*about.locked, *commits], previous.pins
 
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+from contextlib import suppress
 
 import pytest
 
-from crawlplatform.errors import InvalidError
+from crawlplatform.errors import InvalidError, NotFoundError
 from tests.support.checkouts import git, project, snapshot, write
 from tests.support.cluster import Cluster, run
 from tests.support.eggs import build_sdist, build_wheel, tiny_egg, unzipped, zipped
@@ -51,7 +52,9 @@ def deploy(cluster, tmp_path):
         assert (done.returncode == 0) == succeeds, done.stderr
         return done
 
-    return deploy
+    yield deploy
+    with suppress(NotFoundError):  # or each node that joins later would install its libraries
+        cluster.api.send("POST", "/delproject.json", query={"project": tmp_path.name})
 
 
 @pytest.fixture
@@ -224,6 +227,8 @@ def test_a_git_branch_stays_at_its_commit_until_an_upgrade(
     node = cluster.add_node("node-3", "--label", "third")
     assert value(labels=["third"]) == "first"
     node.stop()
+    write(tmp_path, {"requirements.txt": f"{files['requirements.txt']}\nlxml"})
+    assert "changed" not in deploy().stderr
     assert f"gadget 1.0 ({first}) -> 1.0 ({second})" in deploy("--upgrade").stderr
     assert value() == "second"
 

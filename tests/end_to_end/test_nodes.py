@@ -86,7 +86,8 @@ def test_an_attempt_sees_no_secret_of_the_platform_and_shows_none_of_its_own(clu
 
     [seen] = api.items(job["id"])
     assert (seen["argument"], seen["password"]) == ("a b", "hunter2")
-    assert (seen["addons"], seen["listening"], seen["jobdir"]) == (["Addon", "JobLimits"], [], None)
+    assert seen["addons"] == ["AttemptContext", "Addon", "JobLimits"]
+    assert (seen["listening"], seen["jobdir"]) == ([], None)
     assert seen["environment"]["CRAWL_JOB_ID"] == job["id"]
     exposed = json.dumps([seen["environment"], seen["command"]]) + api.log(job["id"])
     exposed += "".join(path.read_text() for path in cluster.folder.glob("*.log"))

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from crawlplatform.errors import InvalidError, describe
 from crawlplatform.masking import mask_url
 from crawlplatform.text_files import read_text
-from scheduler.policy.pins import write_pin
+from scheduler.policy.pins import at_revision, write_pin
 
 PUBLIC_INDEXES = ("pypi.org", "pypi.python.org")
 
@@ -62,9 +62,7 @@ def git_url(repository: str, revision: str | None, subdirectory: str | None) -> 
     url = repository.removeprefix("git+")
     if "://" not in url:  # git's short form, user@host:path
         url = "ssh://" + url.replace(":", "/", 1)
-    if revision:
-        parts = urlsplit(url)
-        url = parts._replace(path=f"{parts.path.partition('@')[0]}@{revision}").geturl()
+    url = at_revision(url, revision) if revision else url
     return f"git+{url}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
 
 
