@@ -13,6 +13,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
 from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
+from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
 from scheduler.policy.specs import check_spider_name
 from scheduler.store.auth import secrets
@@ -127,7 +128,9 @@ def _require_deployable(inspection: Inspection, options: DeployOptions) -> None:
     refused = "egg: it was refused, and the active release stays."
     if inspection.error or (options.strict_pins and inspection.set_aside):
         # A pin that was set aside may well be the cause of an error.
-        raise InvalidError("\n".join([refused, *inspection.set_aside, inspection.error]).strip())
+        cause = explain_missing(inspection.error.rpartition("\n")[2])
+        lines = [refused, *inspection.set_aside, inspection.error, cause]
+        raise InvalidError("\n".join(filter(None, lines)))
     if inspection.protocol != protocol.VERSION:
         raise InvalidError(
             f"egg: its copy of crawlplatform speaks protocol {inspection.protocol}, and this "

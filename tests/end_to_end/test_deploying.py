@@ -87,15 +87,16 @@ def test_a_spider_gets_what_it_gets_under_scrapy_crawl(cluster, api, tmp_path, d
     (project(tmp_path, files, setup=imports, value=reads) / "tool.sh").chmod(0o755)
     before = snapshot(tmp_path)
 
-    said = deploy().stderr
+    done = deploy("--version", "7")
 
+    assert done.stdout == f"{tmp_path.name} 7 is active. Spiders: 1.\n"
     assert snapshot(tmp_path) == before
     plain = run("scrapy", "crawl", "one", "-o", "-:json", cwd=tmp_path).stdout
     assert [{"value": value()}] == json.loads(plain)
     [notice] = api.all(f"/api/projects/{tmp_path.name}/releases")[0]["notices"]
     assert notice.startswith("The project requires Scrapy==2.5.0, and the platform runs on Scrapy")
-    assert "Libraries are read from requirements.txt" in said
-    assert notice in said
+    assert "Libraries are read from requirements.txt" in done.stderr
+    assert notice in done.stderr
 
 
 @pytest.mark.long

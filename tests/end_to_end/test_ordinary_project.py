@@ -62,7 +62,7 @@ def test_scrapyd_deploy_fails_on_a_broken_egg_and_shows_why(cluster, api, checko
 
     assert deployed.returncode == 1
     assert 'File "bookshop/spiders/typo.py", line 1' in deployed.stdout
-    assert "No module named 'scrapi'" in deployed.stdout
+    assert "The module 'scrapi' is missing on the node" in deployed.stdout
     assert api.get("/listversions.json", project="bookshop")["versions"] == ["1"]
 
 
@@ -89,11 +89,3 @@ def test_the_scrapyd_client_library_follows_and_cancels_a_job(cluster, api, site
     assert client.cancel("testbed", job_id)["prevstate"] is None
     with pytest.raises(ErrorResponse, match="did you mean 'slow'"):
         client.schedule("testbed", "sloww")
-
-
-def test_crawlctl_deploy_builds_the_egg_too(cluster, checkout, tmp_path):
-    copy = shutil.copytree(checkout, tmp_path / "copy")
-
-    deployed = cluster.crawlctl("deploy", copy, "--project", "copy", "--version", "7")
-
-    assert deployed.stdout == "copy 7 is active. Spiders: 1.\n"
