@@ -20,6 +20,7 @@ from scheduler.api.routes import (
     results,
     schedules,
     scrapyd,
+    scrapyd_files,
     secrets,
     tasks,
     tokens,
@@ -48,6 +49,7 @@ ROUTES = (
     tokens,
     health,
     scrapyd,
+    scrapyd_files,
 )
 
 

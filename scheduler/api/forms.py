@@ -3,10 +3,10 @@
 Starlette's reader decodes a plain field as text, which would destroy an egg that is sent as one.
 """
 
+import binascii
 import re
 from collections.abc import Iterator
 from typing import TypeVar
-from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
@@ -22,6 +22,7 @@ URLENCODED, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-dat
 MAX_VALUES = 1000
 # Each piece ends before a "%", so no escape is split.
 PIECE = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
+STRAY_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 
 
 class Form:
@@ -99,9 +100,17 @@ async def read_form(request: Request) -> Form:
 
 
 def _unquote(quoted: bytes) -> bytes:
-    """Unquote piece by piece, since all of an egg at once would take gigabytes of memory."""
-    pieces = (match[0].replace(b"+", b" ") for match in PIECE.finditer(quoted))
-    return b"".join(map(unquote_to_bytes, pieces))
+    """Unquote piece by piece, so that the scheduler's other threads get their turns."""
+    return b"".join(_unquote_piece(match[0]) for match in PIECE.finditer(quoted))
+
+
+def _unquote_piece(quoted: bytes) -> bytes:
+    """Decode it as quoted-printable, which has "=" for "%".
+
+    urllib's decoder is written in Python, and takes half a minute for the largest egg.
+    """
+    escaped = STRAY_PERCENT.sub(b"%25", quoted).replace(b"=", b"%3D")
+    return binascii.a2b_qp(escaped.replace(b"%", b"=").replace(b"+", b" "))
 
 
 def _decode(value: bytes, name: str) -> str:

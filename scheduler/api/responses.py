@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from fastapi import Response
+from fastapi import APIRouter, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
 
 from crawlplatform.archive.storage import Storage
 from scheduler.export import json_lines
@@ -86,6 +87,13 @@ def screenshot(db: Database, storage: Storage, job_id: str, name: str) -> Respon
 def as_attachment(response: StreamingResponse, name: str) -> StreamingResponse:
     response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
     return response
+
+
+def answer_head(router: APIRouter) -> None:
+    """Make each of the router's GET routes answer HEAD too, which FastAPI does not do."""
+    for route in list(router.routes):
+        if isinstance(route, APIRoute) and route.methods == {"GET"}:
+            router.head(route.path, include_in_schema=False)(route.endpoint)
 
 
 async def _log_chunks(db: Database, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:

@@ -6,10 +6,11 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 
 from crawlplatform.errors import NotFoundError
+from scheduler.api import scrapyd_pages
 from scheduler.api.dependencies import Db, Offset
 from scheduler.dashboard import job_tabs
 from scheduler.dashboard.forms import parse_cursor
-from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.rendering import REFRESH_HEADER, redirect, render
 from scheduler.policy.states import State
 from scheduler.services import job_files, tasks
 from scheduler.services.job_views import view_job
@@ -36,6 +37,8 @@ def show_jobs(
     state: State | None = None,
     cursor: Offset | None = None,
 ) -> Response:
+    if _is_scrapyd_client(request):
+        return scrapyd_pages.jobs_page(db)
     filters: dict[str, Any] = {"schedule": schedule}
     if search := search.strip():
         with db.read() as tx:
@@ -45,6 +48,14 @@ def show_jobs(
             filters = {next(kinds, "project"): search}
     page = list_newest(db, PAGE_SIZE, cursor, state, **filters)
     return render(request, "jobs", page=page, search=search or schedule or "", state=state)
+
+
+def _is_scrapyd_client(request: Request) -> bool:
+    """Detect a program such as ScrapydWeb, which expects scrapyd's page at the same address."""
+    headers = request.headers
+    is_browser = "text/html" in headers.get("accept", "") or REFRESH_HEADER in headers
+    is_basic = headers.get("authorization", "").lower().startswith("basic ")
+    return is_basic and not is_browser and not request.query_params
 
 
 @router.get("/jobs/{job_id}")

@@ -1,6 +1,7 @@
 """scrapyd's API, for the whole cluster. Unlike scrapyd's, its errors have an error status."""
 
 import math
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
@@ -17,11 +18,12 @@ from scheduler.api.dependencies import (
     Submitter,
 )
 from scheduler.api.forms import Form, read_form
-from scheduler.policy.specs import JobId, JobSpec, Key, Name, Version
+from scheduler.api.responses import answer_head
+from scheduler.policy.specs import JobId, JobSpec, Name, Version
 from scheduler.policy.states import State
+from scheduler.services import scrapyd_jobs
 from scheduler.services.deploy import DeployOptions, deploy
 from scheduler.services.jobs import submit
-from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts, jobs, stats
 from scheduler.store.releases import releases
 from scheduler.store.tables import Job
@@ -30,10 +32,7 @@ router = APIRouter(tags=["scrapyd"], dependencies=[READ])
 
 ScrapydReply = dict[str, Any]
 
-MAX_ACTIVE_LISTED = 1000
 MAX_FINISHED_COUNTED = 10_000
-MAX_FINISHED_LISTED = 100
-PHASES = {State.QUEUED: "pending", State.RUNNING: "running"}
 
 
 # A dependency, so that the form is read only after the token is accepted.
@@ -50,7 +49,7 @@ class VersionForm(ProjectForm):
 
 
 class CancelForm(ProjectForm):
-    job: Key
+    job: str = Field(pattern=r"^[^\x00]*$")
 
 
 class UploadForm(VersionForm, DeployOptions):
@@ -109,23 +108,27 @@ def schedule(form: ScrapydForm, db: Db, config: Settings, caller: Submitter) -> 
 
 @router.post("/cancel.json")
 def cancel(form: ScrapydForm, db: Db, caller: Submitter) -> ScrapydReply:
-    """The form has `project` and `job`. `prevstate` is null if the job had already ended."""
-    fields = form.parse(CancelForm)
+    """The form has `project` and `job`. `prevstate` is null if the job is unknown or has ended."""
+    fields, before = form.parse(CancelForm), None
     with db.write() as tx:
-        job = _job(tx, fields.job, fields.project)
-        before = PHASES.get(job.state)
-        try:
-            attempts.cancel(tx, job.id, caller.name)
-        except ConflictError:
-            before = None
+        if job := scrapyd_jobs.find(tx, fields.job, fields.project):
+            with suppress(ConflictError):
+                before = scrapyd_jobs.phase_of(jobs.get_active(tx, job.id))
+                attempts.cancel(tx, job.id, caller.name)
+        else:
+            releases.get(tx, fields.project)
     return _ok(prevstate=before)
 
 
 @router.post("/delversion.json", dependencies=[ADMIN])
 def delete_version(form: ScrapydForm, db: Db) -> ScrapydReply:
+    """Delete every release that has this `version`, or the one release whose id it is."""
     fields = form.parse(VersionForm)
     with db.write() as tx:
-        releases.remove(tx, fields.project, fields.version)
+        history = releases.history(tx, fields.project)
+        ids = [each.id for each in history if each.version == fields.version]
+        for each in ids or [fields.version]:
+            releases.remove(tx, fields.project, each)
     return _ok()
 
 
@@ -147,10 +150,8 @@ def daemon_status(db: Db) -> ScrapydReply:
 @router.get("/status.json")
 def job_status(job: str, db: Db, project: str | None = None) -> ScrapydReply:
     with db.read() as tx:
-        try:
-            return _ok(currstate=PHASES.get(_job(tx, job, project).state, "finished"))
-        except NotFoundError:
-            return _ok(currstate=None)
+        found = scrapyd_jobs.find(tx, job, project)
+    return _ok(currstate=found and scrapyd_jobs.phase_of(found))
 
 
 @router.get("/listprojects.json")
@@ -163,9 +164,14 @@ def list_project_names(db: Db) -> ScrapydReply:
 def list_versions(project: str, db: Db) -> ScrapydReply:
     """List versions, oldest first. The active one is last, where scrapyd's clients expect it."""
     with db.read() as tx:
-        active = releases.get(tx, project)
-        others = [each for each in reversed(releases.history(tx, project)) if each is not active]
-    return _ok(versions=[release.version for release in (*others, active)])
+        try:
+            active = releases.get(tx, project)
+        except NotFoundError:
+            return _ok(versions=[])
+        newest_first = dict.fromkeys(
+            each.version for each in (active, *releases.history(tx, project))
+        )
+    return _ok(versions=list(reversed(newest_first)))
 
 
 @router.get("/listspiders.json")
@@ -173,26 +179,19 @@ def list_spiders(
     project: str, db: Db, version: Annotated[str | None, Query(alias="_version")] = None
 ) -> ScrapydReply:
     with db.read() as tx:
-        return _ok(spiders=releases.get(tx, project, version).spiders)
+        return _ok(spiders=releases.get(tx, project, version or None).spiders)
 
 
 @router.get("/listjobs.json")
 def list_scrapyd_jobs(db: Db, project: str | None = None) -> ScrapydReply:
-    """List the newest 1,000 pending jobs, 1,000 running jobs and 100 finished jobs."""
-    phases = {
-        "pending": ([State.QUEUED], MAX_ACTIVE_LISTED),
-        "running": ([State.RUNNING], MAX_ACTIVE_LISTED),
-        "finished": ([state for state in State if not state.active], MAX_FINISHED_LISTED),
-    }
-    listed = {}
-    with db.read() as tx:
-        if project is not None:
-            releases.get(tx, project)
-        for phase, (states, limit) in phases.items():
-            found = jobs.list_newest(tx, limit=limit, states=states, project=project)
-            pids = {each.job_number: each.pid for each in attempts.for_jobs(tx, found)}
-            listed[phase] = [_entry(job, pids.get(job.number)) for job in found]
-    return _ok(**listed)
+    """List the newest 1,000 pending and 1,000 running jobs, and the 100 that finished last."""
+    listed = scrapyd_jobs.list_by_phase(db, project)
+    return _ok(
+        **{phase: [_entry(each.job, each.pid) for each in listed[phase]] for phase in listed}
+    )
+
+
+answer_head(router)
 
 
 def _entry(job: Job, pid: int | None) -> ScrapydReply:
@@ -211,13 +210,6 @@ def _entry(job: Job, pid: int | None) -> ScrapydReply:
         "state": job.state,
         "reason": job.reason,
     }
-
-
-def _job(tx: Transaction, job_or_attempt: str, project: str | None) -> Job:
-    job = jobs.get(tx, attempts.job_id_of(job_or_attempt))
-    if project not in (None, job.project):
-        raise NotFoundError(f"job: {job.id} belongs to the project {job.project}, not {project}")
-    return job
 
 
 def _setting(pair: str) -> tuple[str, str]:

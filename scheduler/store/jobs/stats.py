@@ -61,6 +61,13 @@ def oldest_queued_at(tx: Transaction) -> datetime | None:
     return tx.scalar(select(func.min(Job.created_at)).where(Job.state == State.QUEUED))
 
 
+def last_ended(tx: Transaction, limit: int, project: str | None = None) -> Sequence[Job]:
+    query = select(Job).where(Job.expired == false(), Job.finished_at.is_not(None))
+    if project is not None:
+        query = query.where(Job.project == project)
+    return tx.scalars(query.order_by(Job.finished_at.desc(), Job.number.desc()).limit(limit)).all()
+
+
 def recently_ended(
     tx: Transaction, since: datetime, limit: int
 ) -> Sequence[tuple[datetime, State, int]]:

@@ -73,6 +73,30 @@ def test_a_route_admits_only_its_roles(api, http, method, path, roles):
     assert admitted == roles.split()
 
 
+def test_scrapyds_clients_get_its_page_of_jobs_and_browsers_the_dashboard(cluster, api, http):
+    job_id = api.submit(**JOB)
+    basic = urllib3.make_headers(basic_auth=f"anyone:{cluster.token}")
+
+    def is_scrapyds(headers):
+        page = http("GET", "/jobs", token=None, headers=basic | headers).data.decode()
+        return f"<td>counting</td>\n    <td>{job_id}</td>" in page
+
+    assert is_scrapyds({"Accept": "*/*"})
+    assert not is_scrapyds({"Accept": "text/html,*/*"})
+    assert not is_scrapyds({"Accept": "*/*", "Crawl-Refresh": "1"})
+    assert http("GET", f"/items/testbed/counting/{job_id}.jl").status == 404
+
+
+def test_listjobs_has_the_job_that_ended_last_first_however_old_it_is(api, http):
+    older, newer = api.submit(**JOB), api.submit(**JOB)
+
+    for job_id in (newer, "unknown", older):
+        reply = http("POST", f"/cancel.json?project=testbed&job={job_id}").json()
+        assert reply["prevstate"] == (None if job_id == "unknown" else "pending")
+
+    assert [job["id"] for job in api.get("/listjobs.json")["finished"][:2]] == [older, newer]
+
+
 def test_tokens_are_stored_hashed_and_can_be_revoked(cluster, api):
     token = cluster.crawlctl("tokens", "create", "temp", "--role", "read").stdout.strip()
     assert api.with_token(token).get("/api/whoami") == {"name": "temp", "role": "read"}

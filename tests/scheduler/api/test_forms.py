@@ -1,5 +1,5 @@
 import asyncio
-from urllib.parse import urlencode
+from urllib.parse import unquote_to_bytes, urlencode
 
 import pytest
 from fastapi import Request
@@ -57,6 +57,13 @@ def test_what_curl_leaves_unquoted_is_kept():
         "empty": [""],
         "c": ["100%"],
     }
+
+
+@given(st.text("%+=_ \r\n\t03aFg"))
+def test_any_text_is_unquoted_as_urllib_does_it(quoted):
+    form = read(f"a={quoted}".encode(), URLENCODED)
+
+    assert form.data("a") == unquote_to_bytes(quoted.replace("+", " "))
 
 
 def test_the_body_comes_before_the_query_string():
