@@ -93,6 +93,20 @@ function Get-Settings([string] $Part) {
     }
 }
 
+function Assert-Nssm {
+    $advice = 'Install NSSM 2.24-101 or newer, and give its path as -Nssm.'
+    if (-not (Get-Command $Nssm -ErrorAction SilentlyContinue)) {
+        throw "$Nssm was not found. $advice"
+    }
+    if ($Remove) { return }
+    # The release 2.24 has no `version` command, so it fails this check too.
+    $banner = (-join @(& $Nssm version)).Replace("`0", '')
+    $isKnown = $banner -match 'NSSM (\d+\.\d+(-\d+)?)'
+    if (-not $isKnown -or [version] $Matches[1].Replace('-', '.') -lt [version] '2.24.101') {
+        throw "$Nssm is too old to start a service on Windows 10 and later. $advice"
+    }
+}
+
 function Read-Setting([string] $Name, [string[]] $Key) {
     # NSSM prints UTF-16, which arrives with a NUL after each letter.
     (-join @(& $Nssm get $Name @Key)).Replace("`0", '').Trim()
@@ -145,9 +159,7 @@ function Remove-Watchdog {
 
 # Each part needs those before it, so they are removed in reverse order.
 $ordered = @('tunnel', 'scheduler', 'node', 'watchdog' | Where-Object { $Parts -contains $_ })
-if (($ordered -ne 'watchdog') -and -not (Get-Command $Nssm -ErrorAction SilentlyContinue)) {
-    throw "$Nssm was not found. Install NSSM 2.24 or newer, and give its path as -Nssm."
-}
+if ($ordered -ne 'watchdog') { Assert-Nssm }
 if ($Remove) {
     [array]::Reverse($ordered)
     foreach ($part in $ordered) {

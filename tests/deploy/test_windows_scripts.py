@@ -48,6 +48,7 @@ class Machine:
             "services": {},
             "tasks": {},
             "failing": "",
+            "nssm": "NSSM 2.24-101-g897c7ad 64-bit 2017-04-26",
             "plans": [f"Power Scheme GUID: {HIGH_PERFORMANCE}  (High performance)"],
             "adapters": [
                 {"Name": name, "AllowComputerToTurnOffDevice": allowed}
@@ -168,6 +169,16 @@ def test_a_missing_file_stops_it_before_any_change_and_a_failed_run_can_be_finis
     machine.state["failing"] = ""
     machine.services("node")
     assert machine.state["services"]["crawl-node"]["Status"] == "Running"
+
+
+def test_an_nssm_that_cannot_start_services_on_windows_10_is_refused(machine):
+    for banner in ("", "NSSM 2.24-94-g9c88bc1 64-bit"):
+        machine.state["nssm"] = banner
+        assert "2.24-101" in machine.services("node", fails=True)
+        assert machine.calls == []
+
+    machine.state["nssm"] = "NSSM 2.25 64-bit"
+    machine.services("node")
 
 
 def test_the_commands_that_it_installs_make_a_cluster(machine, env):

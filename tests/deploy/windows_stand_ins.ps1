@@ -12,6 +12,7 @@ function Note([string] $Name, $Words) {
 function nssm {
     $verb, $name, $rest = $args
     $rest = @($rest)
+    if ($verb -eq 'version') { return $machine.nssm -replace '(?s)(.)', "`$1`0" }
     if ($verb -eq 'get') {
         return "$($machine.services[$name]["$rest"])`r`n" -replace '(?s)(.)', "`$1`0"
     }
