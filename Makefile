@@ -1,13 +1,14 @@
 NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && { echo $$p; break; }; done)
-BIN = .venv/bin
-INSTALLED = .venv/installed
+VENV = .venv
+BIN = $(VENV)/bin
+INSTALLED = $(VENV)/installed
 # More processes than cores, because these tests also spend time waiting. The groups are made in
 # tests/support/scheduling.py. Cached bytecode halves the time that each process takes to start.
 PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test test-long servers unit lint chaos bench clean
+.PHONY: run test test-long test-python main-path servers unit lint chaos bench clean
 
 # Runs the practice sites and a cluster until Ctrl-C. PORT and CRAWL_DIR set its port and folder.
 run: $(INSTALLED)
@@ -19,7 +20,7 @@ test: servers
 
 # The slow tests. Most of them start, kill, restart or move servers, or wait for a timeout.
 test-long: servers
-	@$(BIN)/python deploy/install.py prometheus promtool compose powershell sshd systemd
+	@$(BIN)/python deploy/install.py pgbouncer prometheus promtool compose powershell sshd systemd
 	$(PYTEST) -m long
 
 servers: $(INSTALLED)
@@ -28,6 +29,16 @@ servers: $(INSTALLED)
 # The tests that start no server.
 unit: $(INSTALLED)
 	$(BIN)/pytest -q -m "not servers"
+
+# The unit tests and a new user's first run, on the newest Python. PY=3.12 chooses another.
+PY = 3.14
+test-python: $(INSTALLED)
+	@$(BIN)/python deploy/install.py redis chromium python$(PY)
+	@python=$$($(BIN)/python deploy/install.py --find python$(PY)) \
+		&& $(MAKE) VENV=.venv/python$(PY) PYTHON="$$python" main-path
+
+main-path: $(INSTALLED)
+	$(PYTEST) -m "not servers or main_path"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -57,8 +68,8 @@ clean:
 
 $(INSTALLED): requirements.txt pyproject.toml setup.py
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed, and none is on PATH."; exit 1; }
-	@echo "Installing the Python packages into .venv..."
-	@$(PYTHON) -m venv .venv
+	@echo "Installing the Python packages into $(VENV)..."
+	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -m pip install -q -r requirements.txt
 	@$(BIN)/python -m pip install --no-deps --no-build-isolation -e . > $@.log 2>&1 \
 		|| { cat $@.log; exit 1; }

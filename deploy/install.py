@@ -1,6 +1,7 @@
 """Installs the programs that pip cannot, with the system's package manager.
 
     python deploy/install.py redis chromium
+    python deploy/install.py --find redis      # prints its path
 
 A program that the system lacks, or would start as a service, goes into the virtual environment. It
 is unpacked from Debian's package, or comes from conda-forge if micromamba, mamba or conda is there.
@@ -22,6 +23,7 @@ PROGRAMS_FOLDER = f"{sys.prefix}/programs"
 OFF_PATH = (
     f"{PROGRAMS_FOLDER}/*/bin",
     f"{PROGRAMS_FOLDER}/*/usr/bin",
+    f"{PROGRAMS_FOLDER}/*/usr/sbin",
     "/usr/sbin",
     "/usr/libexec",
     "/usr/lib/postgresql/*/bin",
@@ -46,13 +48,20 @@ class Program:
     packages: dict[str, str]  # by package manager; "*" is the default
     without_it: str  # what does not work if the program is missing
     folder: str = ""  # what to look for if the package has no command
+    may_be_shim: bool = False  # pyenv has a command for each version, which fails unless selected
 
     def find(self) -> str | None:
         if self.folder:
             return self.folder if Path(self.folder).is_dir() else None
         folders = [folder for pattern in OFF_PATH for folder in sorted(glob.glob(pattern))]  # noqa: PTH207
-        path = os.pathsep.join([os.environ.get("PATH", ""), *folders])
-        return next(filter(None, (shutil.which(name, path=path) for name in self.commands)), None)
+        path = [*os.get_exec_path(), *folders]
+        found = (shutil.which(name, path=folder) for name in self.commands for folder in path)
+        return next(filter(self._works, filter(None, found)), None)
+
+    def _works(self, command: str) -> bool:
+        if not self.may_be_shim:
+            return True
+        return subprocess.run([command, "--version"], capture_output=True).returncode == 0
 
 
 PROGRAMS = {
@@ -76,6 +85,12 @@ PROGRAMS = {
         ("initdb",),
         {"brew": "postgresql@17", "dnf": "postgresql-server", "*": "postgresql"},
         "the tests on PostgreSQL and `make chaos` fail",
+    ),
+    "pgbouncer": Program(
+        ("pgbouncer",),
+        # apt installs only its libraries, because the package itself would start a service.
+        {"apt-get": "libc-ares2 libevent-2.1-7", "dpkg-deb": "pgbouncer", "*": "pgbouncer"},
+        "the tests behind PgBouncer fail",
     ),
     "mariadb": Program(
         ("mariadb-install-db",),
@@ -124,6 +139,15 @@ PROGRAMS = {
         {"apt-get": "systemd", "dnf": "systemd", "pacman": "systemd"},
         "the tests of the units fail on Linux",
     ),
+    **{
+        f"python{version}": Program(
+            (f"python{version}",),
+            {"brew": f"python@{version}", "conda-forge": f"python={version}"},
+            "`make test-python` fails; it needs that Python, or micromamba, mamba or conda",
+            may_be_shim=True,
+        )
+        for version in ("3.11", "3.12", "3.13", "3.14")
+    },
 }
 
 
@@ -205,4 +229,7 @@ def _run(command: str, *arguments: str, as_root: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    if sys.argv[1:2] == ["--find"]:
+        print(PROGRAMS[sys.argv[2]].find() or sys.exit(f"{sys.argv[2]} is not installed."))
+    else:
+        main(sys.argv[1:])

@@ -45,6 +45,16 @@ def test_at_a_terminal_it_asks_first(machine, brew, monkeypatch, capsys, answer,
     assert ("Going on without" in printed) != installed
 
 
+def test_a_python_that_pyenv_has_not_selected_is_passed_over(machine, monkeypatch):
+    monkeypatch.setattr(install, "OFF_PATH", (f"{machine}/own",))
+    (machine / "own").mkdir()
+    for script, status in ((machine / "python3.14", 127), (machine / "own/python3.14", 0)):
+        script.write_text(f"#!/bin/sh\nexit {status}\n")
+        script.chmod(0o755)
+
+    assert install.PROGRAMS["python3.14"].find() == f"{machine}/own/python3.14"
+
+
 def test_a_second_program_from_conda_leaves_the_first_in_place(machine, monkeypatch):
     monkeypatch.setattr(install, "PROGRAMS_FOLDER", str(machine / "own"))
     monkeypatch.setattr(install, "OFF_PATH", (f"{machine}/own/*/bin",))

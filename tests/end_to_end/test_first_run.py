@@ -1,5 +1,6 @@
 """A newcomer's first steps: `make run`, `crawlctl up`, and the installed package."""
 
+import json
 import os
 import re
 import shutil
@@ -21,15 +22,16 @@ from tests.support.cluster import (
     run,
 )
 from tests.support.dashboard_client import logged_in
-from tests.support.eggs import tiny_egg
+from tests.support.eggs import PROJECTS, build_wheel, tiny_egg
 from tests.support.installation import connect, read_cluster_file, up
 from tests.support.ports import spare_port
 from tests.support.servers import is_alive
-from tests.support.sites import page
+from tests.support.sites import page, scripted
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
+COMPLAINT = r"Traceback|\wWarning"
 SOURCES = ["crawlplatform", "scheduler", "demo", "deploy"]
 FILES = ["Makefile", "README.md", "pyproject.toml", "requirements.txt", "scrapy.cfg", "setup.py"]
 
@@ -99,6 +101,37 @@ def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(check
     assert len({item["sku"] for item in items}) == 72
     assert api.items(job["id"]) == items
     press_ctrl_c(make)
+
+
+@pytest.mark.main_path
+def test_up_deploy_run_and_items_with_a_library_and_a_browser_page(tmp_path, env, site):
+    project = shutil.copytree(PROJECTS / "bookshop", tmp_path / "bookshop")
+    (project / "setup.py").write_text(
+        "from setuptools import find_packages, setup\n"
+        "setup(name='bookshop', packages=find_packages(), install_requires=['gadget'],\n"
+        "      entry_points={'scrapy': ['settings = bookshop.settings']})\n"
+    )
+    spider = project / "bookshop/spiders/books.py"
+    source = spider.read_text().replace('{"title"', '{"gadget": gadget.VERSION, "title"')
+    spider.write_text(f"import gadget\n{source}")
+    build_wheel(tmp_path, "gadget", "2.0")
+    env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path), "PIP_CONFIG_FILE": os.devnull}
+    site.pages = {"/": page("Index", "/emma"), "/emma": scripted("show('Emma')")}
+
+    def crawlctl(*arguments):
+        done = run("crawlctl", *arguments, env=env, cwd=tmp_path)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert not re.search(COMPLAINT, done.stderr)
+        return done.stdout
+
+    service, _ = up(tmp_path, env), connect(tmp_path)
+    crawlctl("deploy", project, "--project", "bookshop")
+    options = ("--project", "bookshop", "-a", f"url={site.url}/", "--engine", "browser", "--wait")
+    job_id = crawlctl("run", "books", *options).split()[1]
+
+    assert json.loads(crawlctl("items", job_id)) == {"gadget": "2.0", "title": "EMMA"}
+    assert service.stop() == 0
+    assert not re.search(COMPLAINT, service.log.read_text())
 
 
 def test_up_restarts_its_children_and_they_end_when_it_is_killed(tmp_path, env):
