@@ -14,33 +14,29 @@ from sqlalchemy import (
     URL,
     ColumnElement,
     Connection,
+    Dialect,
     Engine,
+    NullPool,
     Select,
     create_engine,
     event,
     exc,
     literal_column,
-    make_url,
     select,
     text,
 )
 from sqlalchemy.orm import Session
 
 from crawlplatform.errors import InvalidError, UnavailableError
+from scheduler.store import database_url
 from scheduler.store.columns import MYSQL, UTCDateTime
+from scheduler.store.database_url import LOCK_WAIT_SECONDS
 from scheduler.store.tables import Row
 
 logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Row)
 
-DRIVERS = {
-    "sqlite": "sqlite+pysqlite",
-    "postgres": "postgresql+psycopg",
-    "postgresql": "postgresql+psycopg",
-    "mysql": "mysql+pymysql",
-    "mariadb": "mysql+pymysql",
-}
 CLOCK_SQL = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
     "postgresql": "clock_timestamp() at time zone 'utc'",
@@ -56,15 +52,14 @@ SIZE_SQL = {
         "WHERE table_schema = database()",
     ),
 }
-CONNECT_SECONDS = 3
-LOCK_WAIT_SECONDS = 10
 # The server ends a transaction that idles this long, which is shorter than the lease. A frozen
 # replica therefore cannot keep a row locked against its successor.
 IDLE_SECONDS = 4
-# A server that loses power closes no connection, and by default a call would wait on it for hours.
-DEAD_PEER_TIMEOUTS = {
-    "postgresql": {"tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2},
-    "mysql": {"read_timeout": 60, "write_timeout": 60},
+POSTGRESQL_SETTINGS = {
+    "idle_in_transaction_session_timeout": f"{IDLE_SECONDS}s",
+    "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+    # A plan for the average job would read all of a large one's items for each batch of keys.
+    "plan_cache_mode": "force_custom_plan",
 }
 
 # Two transactions may insert the same key into one of these tables, because there is no row to
@@ -121,7 +116,8 @@ class Transaction(Session):
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.engine = _engine(_parse(url))
+        self._url, self._connect_args = database_url.parse(url)
+        self.engine = _pooled_engine(self._url, self._connect_args)
         self._writer = self.engine.execution_options(writing=True)
         # SQLite's own wait for the write lock is a poll, which starves threads under load.
         self._write_lock = (
@@ -135,6 +131,13 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         with self._write_lock, self._transaction(self._writer) as tx:
             yield tx
+
+    def unlimited_engine(self) -> Engine:
+        """An engine for a server's migrations. It has no pool, and waits as long as they take."""
+        untimed = dict.fromkeys(
+            ("read_timeout", "write_timeout") if self.engine.name in MYSQL else ()
+        )
+        return _create_engine(self._url, self._connect_args | untimed, poolclass=NullPool)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -196,41 +199,51 @@ def _is_outage(error: exc.DBAPIError) -> bool:
     return (getattr(error.orig, "sqlstate", None) or "")[:2] not in STATEMENT_FAULTS
 
 
-def _parse(text: str) -> URL:
-    try:
-        url = make_url(text)
-        return url.set(drivername=DRIVERS[url.get_backend_name()])
-    except (exc.ArgumentError, KeyError, ValueError):
-        raise InvalidError(
-            "CRAWL_DATABASE_URL must look like sqlite:///crawl.db, "
-            "postgresql://user:password@host/name or mysql://user:password@host/name"
-        ) from None
+def _pooled_engine(url: URL, connect_args: dict[str, Any]) -> Engine:
+    pool: dict[str, Any] = {"pool_size": 10, "max_overflow": 10, "pool_timeout": 10}
+    if url.get_backend_name() == "sqlite":
+        engine = _create_engine(url, connect_args | {"isolation_level": None}, **pool)
+        event.listen(engine, "connect", _prepare_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+        return engine
+    engine = _create_engine(url, connect_args, pool_pre_ping=True, **pool)
+    if engine.name in MYSQL:
+        event.listen(engine, "connect", _prepare_mysql)
+    elif statements := _local_settings(url):
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(statements))
+    return engine
 
 
-def _engine(url: URL) -> Engine:
+def _create_engine(url: URL, connect_args: dict[str, Any], **options: Any) -> Engine:
     backend = url.get_backend_name()
-    options: dict[str, Any] = {"pool_size": 10, "max_overflow": 10, "pool_timeout": 10}
-    if backend == "sqlite":
-        if url.database in (None, "", ":memory:"):
-            raise InvalidError("CRAWL_DATABASE_URL must name a file, as sqlite:///crawl.db does")
-        options["connect_args"] = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
-    else:
-        options |= {"pool_pre_ping": True, "isolation_level": "READ COMMITTED"}
-        options["connect_args"] = {
-            "connect_timeout": CONNECT_SECONDS,
-            **DEAD_PEER_TIMEOUTS[backend],
-        }
+    if backend != "sqlite":
+        options["isolation_level"] = "READ COMMITTED"
     try:
-        engine = create_engine(url, hide_parameters=True, **options)
+        with _refusing_bad_options():
+            engine = create_engine(url, connect_args=connect_args, hide_parameters=True, **options)
     except ImportError:
         raise InvalidError(
             f'the driver for {backend} is missing; in the checkout, run pip install ".[{backend}]"'
         ) from None
-    prepare = {"sqlite": _prepare_sqlite, "postgresql": _prepare_postgresql}
-    event.listen(engine, "connect", prepare.get(backend, _prepare_mysql))
-    if backend == "sqlite":
-        event.listen(engine, "begin", _begin_sqlite)
+    event.listen(engine, "do_connect", _connect)
+    if backend == "postgresql":
+        event.listen(engine, "connect", _prepare_postgresql, insert=True)
     return engine
+
+
+def _connect(dialect: Dialect, _: object, args: list[Any], options: dict[str, Any]) -> Any:
+    with _refusing_bad_options():
+        return dialect.connect(*args, **options)
+
+
+@contextmanager
+def _refusing_bad_options() -> Iterator[None]:
+    """SQLAlchemy and the drivers have no one error for an option that they cannot use."""
+    try:
+        yield
+    except (exc.ArgumentError, NotImplementedError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidError(f"CRAWL_DATABASE_URL has a part that cannot be used: {cause}") from None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
@@ -244,11 +257,31 @@ def _begin_sqlite(connection: Connection) -> None:
 
 
 def _prepare_postgresql(connection: Any, _: object) -> None:
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'")
-    connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
-    # A plan for the average job would read all of a large one's items for each batch of keys.
-    connection.execute("SET plan_cache_mode = force_custom_plan")
-    connection.commit()
+    """Prepare no statements behind a pooler, where the next transaction may be in another session.
+
+    A pooler such as PgBouncer gives each of its clients a made-up process id.
+    """
+    if connection.info.parameter_status("client_encoding") == "SQL_ASCII":  # all text is bytes
+        raise InvalidError(
+            "CRAWL_DATABASE_URL asks for SQL_ASCII, not UTF-8; remove client_encoding"
+        )
+    [pid] = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.rollback()
+    if pid != connection.info.backend_pid:
+        connection.prepare_threshold = None
+
+
+def _local_settings(url: URL) -> str:
+    """The SQL that starts each PostgreSQL transaction, with the settings that the URL leaves open.
+
+    They end with the transaction, so no other client of a pooler inherits them.
+    """
+    given = str(url.query.get("options", "")).replace("-", "_").lower()
+    return "".join(
+        f"SET LOCAL {name} = '{value}';"
+        for name, value in POSTGRESQL_SETTINGS.items()
+        if f"{name}=" not in given
+    )
 
 
 def _prepare_mysql(connection: Any, _: object) -> None:

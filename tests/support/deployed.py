@@ -50,7 +50,7 @@ class Nginx(Server):
         self.certificate = self.folder / "fullchain.pem"
         self.access_log = self.folder / "crawlplatform.log"
         self.error_log = self.folder / "error.log"
-        _self_sign(self.certificate, self.folder / "privkey.pem")
+        self_sign(self.certificate, self.folder / "privkey.pem")
         trust = ssl.create_default_context(cafile=self.certificate)
         self.http = urllib3.PoolManager(ssl_context=trust, retries=False, timeout=60)
         site = replaced(
@@ -126,7 +126,7 @@ class Prometheus(Server):
         return self.get("query", query=expression)["result"]
 
 
-def _self_sign(certificate_path, key_path):
+def self_sign(certificate_path, key_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
     addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])

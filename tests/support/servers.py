@@ -102,9 +102,9 @@ class DatabaseServer(Server):
     def ping(self):
         self.execute("SELECT 1")
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{secrets.token_hex(4)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
 
@@ -134,6 +134,32 @@ class PostgreSQL(DatabaseServer):
             self.process.send_signal(signal.SIGQUIT)  # unlike SIGKILL, this frees shared memory
             self.process.wait()
         super().__exit__()
+
+
+class PgBouncer(Server):
+    """A pooler in transaction mode, with ``size`` connections to each database of ``server``."""
+
+    def __init__(self, server, size):
+        self.server, self.size = server, size
+
+    def initialise(self):
+        # A copy, because the user that runs it may have no access to the virtual environment.
+        self.program = shutil.copy(program("pgbouncer"), self.folder)
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.server.port}", "[pgbouncer]"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "unix_socket_dir ="]
+        lines += ["auth_type = trust", "auth_file = users", "pool_mode = transaction"]
+        lines += [f"default_pool_size = {self.size}", "server_round_robin = 1"]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        (self.folder / "users").write_text('"crawl" ""\n')
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    def new_database(self):
+        return self.server.new_database().replace(f":{self.server.port}/", f":{self.port}/")
+
+    def ping(self):
+        socket.create_connection(("127.0.0.1", self.port)).close()
 
 
 class MariaDB(DatabaseServer):

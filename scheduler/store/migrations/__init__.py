@@ -9,12 +9,14 @@ from alembic.config import Config as AlembicConfig
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import Connection, Engine, NullPool, create_engine, exc
+from sqlalchemy import Connection, exc
 
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.config import Config
 from scheduler.files import DATABASE_FILE, make_private_folder
-from scheduler.store.database import CONNECT_SECONDS, Database, translate_errors
+from scheduler.store.database import Database, translate_errors
+from scheduler.store.database_url import sqlite_file
+from scheduler.store.encoding import require_utf8
 
 POSTGRESQL_LOCK = 0x637261776C  # "crawl"
 MYSQL_LOCK = "left(concat('crawl.', database()), 64)"
@@ -30,7 +32,8 @@ def open_database(config: Config, folder: Path) -> Database:
 
 def migrate(db: Database) -> None:
     try:
-        with translate_errors(), _migration_lock(db.engine) as connection:
+        with translate_errors(), _migration_lock(db) as connection:
+            require_utf8(connection)
             config = alembic_config(connection)
             _refuse_newer_schema(connection, config)
             command.upgrade(config, "head")
@@ -56,17 +59,17 @@ def _refuse_newer_schema(connection: Connection, config: AlembicConfig) -> None:
 
 
 @contextmanager
-def _migration_lock(engine: Engine) -> Iterator[Connection]:
+def _migration_lock(db: Database) -> Iterator[Connection]:
     """A transaction that no other replica's migration overlaps."""
+    engine = db.engine
     if engine.dialect.name == "sqlite":
         # A file lock, because even switching a new file to WAL fails if two try it at once.
         writer = engine.execution_options(writing=True)
-        with FileLock(f"{engine.url.database}.lock"), writer.begin() as connection:
+        with FileLock(f"{sqlite_file(engine.url)}.lock"), writer.begin() as connection:
             yield connection
         return
-    # A connection without the pool's time limits. Closing it drops the lock.
-    options = {"connect_timeout": CONNECT_SECONDS}
-    with create_engine(engine.url, poolclass=NullPool, connect_args=options).begin() as connection:
+    # PostgreSQL's lock ends with the transaction, and MySQL's with the connection.
+    with db.unlimited_engine().begin() as connection:
         if engine.dialect.name == "postgresql":
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({POSTGRESQL_LOCK})")
         else:
