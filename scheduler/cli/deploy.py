@@ -111,6 +111,10 @@ def deploy(
 def _summary(contents: "Contents") -> str:
     read = ", ".join(_dependency_files(contents))
     libraries = f"Libraries are read from {read}." if read else "No file lists any library."
+    if unread := ", ".join(
+        os.path.relpath(each, contents.checkout.root) for each in contents.unread
+    ):
+        libraries += f" Not read: {unread}; --requirements chooses the file."
     return f"Files: {len(contents.selection.files):,}. {libraries}"
 
 

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from scheduler.policy.pins import ORIGIN_MARK, conflicts, lock_notices, set_aside_notices
+from scheduler.policy.pins import ORIGIN_MARK, conflicts, set_aside_notices
 
 PLATFORM = "crawlplatform"
 # No crawl imports these, so a project may bring any version of its own.
@@ -49,7 +49,7 @@ def project_notices(
 ) -> list[str]:
     """Return notices of a project's own pins that the platform's versions replace."""
     direct = set_aside_notices("The project", for_this_machine(requirements), platform)
-    return direct + lock_notices(for_this_machine(locked), platform)
+    return direct + set_aside_notices("The lock file", for_this_machine(locked), platform)
 
 
 def replaces_installed(pins: Iterable[str], platform: Mapping[str, str]) -> bool:

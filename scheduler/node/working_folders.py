@@ -6,6 +6,7 @@ files, and it keeps what jobs write. A new release replaces no file that a job h
 
 import hashlib
 import json
+import os
 import shutil
 import threading
 from collections import Counter
@@ -16,6 +17,7 @@ from typing import IO
 
 from crawlplatform.protocol import ReleaseRef
 from scheduler.files import write_private
+from scheduler.node.processes import POSIX
 from scheduler.policy.eggs import MANIFEST, Manifest
 
 COPIED_FILES = ".release-files.json"
@@ -32,17 +34,20 @@ class WorkingFolders:
     def use(self, release: ReleaseRef, egg: Path, log: IO[bytes]) -> Iterator[Path]:
         """Yield an attempt's working folder, which is normally its project's.
 
-        If running attempts need other data files there, the release gets a folder of its own, with
-        links to whatever else the project's folder holds.
+        If running attempts need other versions of some data files there, the release gets a folder
+        with its own copies of those, and with links to everything else in the project's folder.
         """
         manifest = read_manifest(egg)
         folder = shared = self._parent / release.project
         with self._lock:
-            if self._users[shared] and not _copied(shared).items() <= manifest.data_files.items():
+            if in_use := self._users[shared] and _outdated(shared, manifest):
                 folder = self._parent / f"{release.project}@{release.id}"
+                files = manifest.data_files.items()
+                own = {k: v for k, v in files if k in in_use or not (shared / k).exists()}
+                manifest = manifest.model_copy(update={"data_files": own})
             kept = prepare(folder, egg, manifest)
-            if folder != shared:
-                _link_missing(folder, shared, {shared / name for name in _copied(shared)})
+            if in_use:
+                _link_missing(folder, shared, {shared / name for name in in_use})
             self._users[folder] += 1
         try:
             for name in kept:
@@ -66,15 +71,15 @@ def prepare(folder: Path, egg: Path, manifest: Manifest) -> list[str]:
     """Bring the folder's data files up to date, and return those that keep a job's changes."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "scrapy.cfg").touch()  # or Scrapy would use one from a parent folder
-    before, wanted, kept = _copied(folder), manifest.data_files, []
-    for name in before.keys() | wanted.keys():
-        path = folder / name
-        if before.get(name) == wanted.get(name) or not path.exists():
-            continue
-        if (digest := _digest(path)) == before.get(name):
-            path.unlink()
-        elif name in wanted and digest != wanted[name]:
-            kept.append(name)
+    before, wanted = _copied(folder), manifest.data_files
+    for name in _outdated(folder, manifest):
+        (folder / name).unlink()
+    changed = [name for name in wanted if before.get(name) != wanted[name]]
+    for path in filter(Path.is_dir, (folder / name for name in changed)):
+        if not any(each.is_file() for each in path.rglob("*")):  # an earlier release's folder
+            shutil.rmtree(path)
+    present = (name for name in changed if (folder / name).exists())
+    kept = [name for name in present if _digest(folder / name) != wanted[name]]
     for name in manifest.folders:
         with suppress(FileExistsError, NotADirectoryError):  # a job has put a file there
             (folder / name).mkdir(parents=True, exist_ok=True)
@@ -85,6 +90,15 @@ def prepare(folder: Path, egg: Path, manifest: Manifest) -> list[str]:
     if before != wanted:
         write_private(folder / COPIED_FILES, json.dumps(wanted))
     return kept
+
+
+def _outdated(folder: Path, manifest: Manifest) -> set[str]:
+    """Return the copied files that a release replaces or removes, and that no job has changed."""
+    return {
+        name
+        for name, digest in _copied(folder).items()
+        if digest != manifest.data_files.get(name) and _digest(folder / name) == digest
+    }
 
 
 def _digest(path: Path) -> str:
@@ -105,9 +119,14 @@ def _link_missing(folder: Path, shared: Path, left_out: Collection[Path]) -> Non
         link = folder / entry.name
         if link.is_dir() and not link.is_symlink() and entry.is_dir():
             _link_missing(link, entry, left_out)
-        elif entry not in left_out and entry.name != COPIED_FILES:
-            with suppress(OSError):  # it exists, or this Windows account may not make links
-                link.symlink_to(entry, entry.is_dir())
+        elif entry not in left_out and entry.name != COPIED_FILES and not os.path.lexists(link):
+            if POSIX:
+                link.symlink_to(entry)
+            elif entry.is_dir():  # Windows lets few accounts make symbolic links
+                link.mkdir()
+                _link_missing(link, entry, left_out)
+            else:
+                link.hardlink_to(entry)
 
 
 def _move_back(folder: Path, shared: Path) -> None:

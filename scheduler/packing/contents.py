@@ -1,11 +1,15 @@
 """Works out everything that goes into a project's egg."""
 
+import sys
 from dataclasses import dataclass
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from crawlplatform.errors import InvalidError
+from scheduler.node.pins import PLATFORM, platform_pins
 from scheduler.packing import builds
 from scheduler.packing.checkout import Checkout
 from scheduler.packing.dependencies import discovery, local_libraries
@@ -22,37 +26,43 @@ class Contents:
     selection: Selection
     settings_module: str
     dependencies: Dependencies
+    unread: list[Path]
+    """Other files that may list libraries."""
     files: dict[str, Path | bytes]
     """By its name in the egg, a file to read or its content."""
 
     @property
     def notices(self) -> list[str]:
         return [
-            f"The project names the package index {url}, but nodes use their own pip "
+            f"The project names the package index at {host}, but nodes use their own pip "
             "configuration. Set PIP_EXTRA_INDEX_URL on the nodes if they need that index."
-            for url in dict.fromkeys(self.dependencies.indexes)
+            for host in dict.fromkeys(self.dependencies.indexes)
         ]
 
 
 def gather(checkout: Checkout, settings: str | None, requirements: Path | None) -> Contents:
     """``settings`` and ``requirements``, if given, replace the project's own choice."""
-    selection, excluded, root = select(checkout), Patterns(checkout.exclude), checkout.root
-    has_setup_py = (root / "setup.py").is_file() and not excluded.match("setup.py")
+    selection, is_excluded, root = (
+        select(checkout),
+        Patterns(checkout.exclude).match,
+        checkout.root,
+    )
+    has_setup_py = (root / "setup.py").is_file() and not is_excluded("setup.py")
     built, declared = _run_setup_py(root) if has_setup_py else ({}, Dependencies())
     if not (settings := settings or _declared_settings(built) or checkout.settings_module):
         raise InvalidError(
             "scrapy.cfg names no settings module; add `default = yourproject.settings` under "
             "[settings], or use --settings"
         )
-    finder = discovery.Finder(checkout.folders_to_repository_top(), declared)
+    finder = discovery.Finder(checkout.folders_to_repository_top(), declared, is_excluded)
     dependencies = finder.read(requirements.resolve()) if requirements else finder.first()
+    own = selection.files | _from_src_folder(selection, settings)
     files: dict[str, Path | bytes] = {
         **local_libraries.bundle(dependencies, root, finder.of_package),
-        **{name: data for name, data in built.items() if not excluded.match(name)},
-        **selection.files,
-        **_from_src_folder(selection, settings),
+        **{name: data for name, data in built.items() if not is_excluded(name)},
+        **_without_hiding_scripts(own, dependencies),
     }
-    return Contents(checkout, selection, settings, dependencies, files)
+    return Contents(checkout, selection, settings, dependencies, finder.unread(dependencies), files)
 
 
 def _run_setup_py(root: Path) -> tuple[dict[str, bytes], Dependencies]:
@@ -60,6 +70,7 @@ def _run_setup_py(root: Path) -> tuple[dict[str, bytes], Dependencies]:
     egg = builds.build_egg(root)
     about = eggs.read_metadata(egg)
     declared = Dependencies([root / "setup.py"], requires_python=about.requires_python)
+    declared.optional = about.optional
     for each in about.requirements:
         declared.require(Requirement(each), root)
     files = {name: data for name, data in unzip_files(egg).items() if not name.endswith(".pyc")}
@@ -82,3 +93,24 @@ def _from_src_folder(selection: Selection, settings: str) -> dict[str, Path]:
         for name, path in selection.files.items()
         if name.startswith("src/")
     }
+
+
+def _without_hiding_scripts(files: dict[str, Path], dependencies: Dependencies) -> dict[str, Path]:
+    """Leave out top-level scripts, such as queue.py, that have the name of a library's module.
+
+    Under ``scrapy crawl`` the library wins, but an egg is first on ``sys.path``.
+    """
+    if not any(name.endswith(".py") and "/" not in name for name in files):
+        return files
+    platform = platform_pins()
+    modules = {
+        *sys.stdlib_module_names,
+        *(each.name.lower().replace("-", "_") for each in dependencies.requirements),
+        *(
+            module
+            for module, owners in packages_distributions().items()
+            if any(canonicalize_name(each) in platform.keys() - {PLATFORM} for each in owners)
+        ),
+    }
+    hiding = {f"{module}.py" for module in modules}
+    return {name: path for name, path in files.items() if name not in hiding}

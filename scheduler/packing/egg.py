@@ -3,6 +3,7 @@
 import configparser
 import hashlib
 import io
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -15,10 +16,14 @@ from scheduler.policy.units import show_size
 from scheduler.zip_files import zip_files
 
 LARGEST_SHOWN = 5
+NOT_UTF8 = re.compile("[\udc80-\udcff]")  # what Python makes of such bytes in a file's name
 
 
 def pack(contents: Contents) -> bytes:
     """Return the egg. The same contents always give the same bytes."""
+    for name in (*contents.files, *contents.selection.folders):
+        if NOT_UTF8.search(name):
+            raise InvalidError(f"the name {name!a} is not UTF-8; rename it, or use --exclude")
     try:
         sizes = {
             name: source.stat().st_size if isinstance(source, Path) else len(source)

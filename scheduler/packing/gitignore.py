@@ -1,45 +1,65 @@
-"""Tells which files git ignores, without needing git itself."""
+"""Tells which files git ignores, in a repository or in a plain copy of one."""
 
+import io
 import os
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
-from dulwich.ignore import IgnoreFilter, IgnoreFilterManager
-from dulwich.repo import Repo
+from dulwich.ignore import Pattern, read_ignore_patterns
 
-from crawlplatform.errors import InvalidError, describe
+from crawlplatform.text_files import decode
 
+IsIgnored = Callable[[Path], bool]
 
-class GitIgnore:
-    """The ignore rules below one folder. As in git, they do not apply to a tracked file."""
-
-    def __init__(self, top: Path) -> None:
-        self._top = top
-        self._rules = IgnoreFilterManager(str(top), [], ignorecase=False)
-        self._tracked: set[Path] = set()
-        if (top / ".git").exists():
-            try:
-                with Repo(top) as repository:
-                    self._rules = IgnoreFilterManager.from_repo(repository)
-                    files = [Path(os.fsdecode(name)) for name in repository.open_index()]
-            except Exception as error:  # dulwich's errors have no common base
-                raise InvalidError(
-                    f"the git repository {top} cannot be read ({describe(error)}); "
-                    "deploy a copy of it, such as `git archive` makes"
-                ) from None
-            self._tracked = {each for file in files for each in (file, *file.parents)}
-
-    def ignores(self, path: Path) -> bool:
-        relative = path.relative_to(self._top)
-        return relative not in self._tracked and bool(self._rules.is_ignored(relative.as_posix()))
+# safe.directory lets git read a checkout that another account owns, as in a container.
+LIST_IGNORED = (
+    "git -c safe.directory=* ls-files -z --others --ignored --exclude-standard --directory"
+)
 
 
 class Patterns:
-    """Patterns in the syntax of .gitignore."""
+    """Lines in the syntax of .gitignore. They match relative paths. A folder's ends with "/"."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._filter = IgnoreFilter(os.fsencode(each.strip()) for each in patterns if each.strip())
+    def __init__(self, lines: Iterable[str]) -> None:
+        text = io.BytesIO(os.fsencode("\n".join(lines)))
+        self._last_first = [Pattern(each) for each in read_ignore_patterns(text)][::-1]
+
+    def decide(self, name: str) -> bool | None:
+        """Apply the last line that names this very entry. Return None if there is no such line."""
+        entry, is_folder = os.fsencode(name.rstrip("/")), name.endswith("/")
+        return next((p.is_exclude for p in self._last_first if p.matches(entry, is_folder)), None)
 
     def match(self, name: str) -> bool:
-        """Whether a relative path matches. A folder's name ends with a slash."""
-        return bool(self._filter.is_ignored(os.fsencode(name)))
+        """Whether the lines select the entry, or a folder that it is in."""
+        folders = (name[: end + 1] for end, char in enumerate(name) if char == "/")
+        return any(map(self.decide, (*folders, name)))
+
+
+def ignore_rules(folder: Path) -> IsIgnored:
+    """Ask git, which also knows the tracked files. Where it cannot tell, read .gitignore files."""
+    try:
+        listed = subprocess.run(LIST_IGNORED.split(), cwd=folder, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return _gitignore_files(folder)
+    ignored = {folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name}
+    # A folder that is ignored as a whole only happens to lie inside some other repository.
+    return _gitignore_files(folder) if folder in ignored else ignored.__contains__
+
+
+def _gitignore_files(top: Path) -> IsIgnored:
+    @cache
+    def rules_in(folder: Path) -> Patterns:
+        file = folder / ".gitignore"
+        text = decode(file.read_bytes(), "replace") if file.is_file() else ""
+        return Patterns(text.splitlines())
+
+    def is_ignored(path: Path) -> bool:
+        for folder in path.parents[: len(path.relative_to(top).parts)]:  # the nearest decides
+            name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+            if (ignored := rules_in(folder).decide(name)) is not None:
+                return ignored
+        return False
+
+    return is_ignored

@@ -1,16 +1,13 @@
 """Chooses the files of a project's folder that go into its egg."""
 
-import sys
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
 
 from crawlplatform.errors import InvalidError
 from scheduler.files import DATABASE_FILE, KEY_FILE
-from scheduler.node.pins import platform_pins
 from scheduler.packing.checkout import Checkout
-from scheduler.packing.gitignore import GitIgnore, Patterns
+from scheduler.packing.gitignore import IsIgnored, Patterns, ignore_rules
 
 GENERATED = Patterns(
     ["__pycache__/", "*.pyc", "*.egg", "*.egg-info/", "node_modules/", "/build/", "/dist/", ".git"]
@@ -40,12 +37,9 @@ class Selection:
 
 
 def select(checkout: Checkout) -> Selection:
-    ignore = GitIgnore(checkout.folders_to_repository_top()[-1])
-    if ignore.ignores(checkout.root):  # it only happens to lie inside that repository
-        ignore = GitIgnore(checkout.root)
     selector = _Selector(checkout)
     try:
-        selector.visit(checkout.root, ignore, None)
+        selector.visit(checkout.root, ignore_rules(checkout.root), None)
     except OSError as error:
         raise InvalidError(
             f"{error.filename} cannot be read: {error.strerror}; leave it out with --exclude"
@@ -59,14 +53,14 @@ class _Selector:
         self._root, self._has_includes = checkout.root, any(checkout.include)
         self._include, self._exclude = Patterns(checkout.include), Patterns(checkout.exclude)
 
-    def visit(self, folder: Path, ignore: GitIgnore, inherited: Omission | None) -> None:
+    def visit(self, folder: Path, is_ignored: IsIgnored, inherited: Omission | None) -> None:
         """Add a folder's entries. In a folder that is left out, only included files are added."""
         for path in sorted(folder.iterdir()):
             is_folder = path.is_dir()
             if not (path.is_file() or (is_folder and not _links_to_parent(path))):
                 continue
             name = path.relative_to(self._root).as_posix() + "/" * is_folder
-            why = self._why_omitted(path, name, ignore, inherited)
+            why = self._why_omitted(path, name, is_ignored, inherited)
             if why and not inherited:
                 self.selection.omitted[name] = why
             if not is_folder:
@@ -76,36 +70,29 @@ class _Selector:
                 self.selection.folders.append(name)  # even if empty: a spider may write there
             if not why or (self._has_includes and why in (Omission.HIDDEN, Omission.IGNORED)):
                 is_submodule = (path / ".git").exists()
-                self.visit(path, GitIgnore(path) if is_submodule else ignore, why)
+                self.visit(path, ignore_rules(path) if is_submodule else is_ignored, why)
 
     def _why_omitted(
-        self, path: Path, name: str, ignore: GitIgnore, inherited: Omission | None
+        self, path: Path, name: str, is_ignored: IsIgnored, inherited: Omission | None
     ) -> Omission | None:
-        if self._exclude.match(name):
+        if self._exclude.decide(name):
             return Omission.EXCLUDED
-        if self._include.match(name):
+        if self._include.decide(name) and path.name != ".git":
             return None
         if _is_not_source(path, name):
             return Omission.NOT_SOURCE
         if path.name.startswith("."):
             return Omission.HIDDEN
-        return inherited or (Omission.IGNORED if ignore.ignores(path) else None)
+        return inherited or (Omission.IGNORED if is_ignored(path) else None)
 
 
 def _is_not_source(path: Path, name: str) -> bool:
     if name.endswith("/") and (path / "__init__.py").exists():
         return False
-    hides_module = name.endswith(".py") and name.removesuffix(".py") in _reserved_modules()
     is_environment = name.endswith("/") and any(
         all((path / each).exists() for each in marker) for marker in ENVIRONMENT_MARKERS
     )
-    return hides_module or is_environment or GENERATED.match(name) or DEPLOY_SETTINGS.match(name)
-
-
-@cache
-def _reserved_modules() -> set[str]:
-    """Name the modules that a script such as queue.py would hide, being first on sys.path."""
-    return {*sys.stdlib_module_names, *(name.replace("-", "_") for name in platform_pins())}
+    return bool(is_environment or GENERATED.decide(name) or DEPLOY_SETTINGS.decide(name))
 
 
 def _links_to_parent(folder: Path) -> bool:

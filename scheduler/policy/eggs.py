@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from email import message_from_string
 from importlib.metadata import PathDistribution
-from pathlib import PureWindowsPath
+from pathlib import PurePath, PureWindowsPath
 from typing import Annotated
 
 from packaging.requirements import Requirement
@@ -26,7 +26,7 @@ MANIFEST = "EGG-INFO/crawlplatform.json"
 
 
 def _inside_the_egg(name: str) -> str:
-    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+    if PurePath(name).anchor or ".." in PureWindowsPath(name).parts:
         raise ValueError(f"{name!r} is not a path inside the project")
     return name
 
@@ -51,6 +51,8 @@ class Manifest(BaseModel):
 class EggMetadata:
     requirements: list[str]
     """Its ``install_requires``. Each node evaluates their markers itself."""
+    optional: list[str]
+    """The requirements of its extras, each with an ``extra`` marker."""
     locked: list[str]
     requires_python: str
     notices: list[str]
@@ -87,7 +89,8 @@ def read_metadata(egg: bytes) -> EggMetadata:
     needed = sorted(str(each) for each in parsed if "extra" not in str(each.marker))
     if len(needed) > MAX_REQUIREMENTS:
         raise TooLargeError(f"egg: it has over {MAX_REQUIREMENTS} requirements; list fewer")
-    return EggMetadata(needed, locked, python, manifest.notices)
+    optional = [str(each) for each in parsed if "extra" in str(each.marker)]
+    return EggMetadata(needed, optional, locked, python, manifest.notices)
 
 
 def settings_module(entry_points: bytes) -> str:

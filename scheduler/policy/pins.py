@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 ORIGIN_MARK = " # "
 SHORT_REVISION = 10
+MAX_SEPARATE_NOTICES = 3
 SET_ASIDE = "The platform's version is used."
 
 
@@ -75,21 +76,22 @@ def conflicts(wanted: Iterable[Requirement], platform: Mapping[str, str]) -> lis
 def set_aside_notices(
     who: str, wanted: Iterable[Requirement], platform: Mapping[str, str]
 ) -> list[str]:
-    return [
-        f"{who} requires {each.name}{' from a URL' if each.url else each.specifier}, and the "
-        f"platform runs on {each.name} {platform[canonicalize_name(each.name)]}."
+    """Return a notice for each conflict, or one for all if they are many, as in a lock file."""
+    found = [
+        (
+            each.name,
+            " from a URL" if each.url else each.specifier,
+            platform[canonicalize_name(each.name)],
+        )
         for each in conflicts(wanted, platform)
     ]
-
-
-def lock_notices(locked: Iterable[Requirement], platform: Mapping[str, str]) -> list[str]:
-    """Return one notice for all of a lock file's conflicts, since there are often dozens."""
-    listed = ", ".join(
-        f"{each.name}{each.specifier} (here {platform[canonicalize_name(each.name)]})"
-        for each in conflicts(locked, platform)
-    )
-    text = f"The lock file has other versions of libraries that the platform runs on: {listed}."
-    return [text] if listed else []
+    if len(found) <= MAX_SEPARATE_NOTICES:
+        return [
+            f"{who} requires {name}{pin}, and the platform runs on {name} {version}."
+            for name, pin, version in found
+        ]
+    listed = ", ".join(f"{name}{pin} (here {version})" for name, pin, version in found)
+    return [f"{who} requires other versions of libraries that the platform runs on: {listed}."]
 
 
 def python_notices(required: str, versions: Iterable[str]) -> list[str]:

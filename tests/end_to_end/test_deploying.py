@@ -178,7 +178,7 @@ def test_a_lock_files_versions_are_used_without_its_dev_group(
     pyproject = 'project.dependencies = ["gadget"]\ndependency-groups.dev = ["unpublished"]'
     project(tmp_path, {"pyproject.toml": pyproject} | lock("1.0"), **VERSIONS)
 
-    assert "platform runs on: parsel==1.0 (here " in deploy().stderr
+    assert "The lock file requires parsel==1.0, and the platform" in deploy().stderr
     assert value() == ["1.0", "1.0"]
     write(tmp_path, lock("2.0"))
     deploy()

@@ -1,12 +1,14 @@
 """Chooses the file that a project's dependencies are read from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import yaml
+from packaging.utils import canonicalize_name
 
 from crawlplatform.errors import InvalidError
 from crawlplatform.text_files import read_text
+from scheduler.node.pins import platform_pins
 from scheduler.packing.dependencies import pipfile, pyproject, requirements_txt
 from scheduler.packing.dependencies.model import Dependencies, reading
 
@@ -21,13 +23,28 @@ FILES = (*PACKAGE_FILES, "scrapinghub.yml", "Pipfile", "requirements.txt")
 
 
 class Finder:
-    def __init__(self, folders: list[Path], from_setup_py: Dependencies) -> None:
+    def __init__(
+        self, folders: list[Path], from_setup_py: Dependencies, is_excluded: Callable[[str], bool]
+    ) -> None:
         """``folders`` are those to look in: the project's root, and then any above it."""
         self._folders, self._from_setup_py = folders, from_setup_py
+        names = [name for name in FILES if not is_excluded(name)]
+        above = (folder / name for folder in folders[1:] for name in names if name != "setup.py")
+        self._paths = list(filter(Path.is_file, [*(folders[0] / each for each in names), *above]))
 
     def first(self) -> Dependencies:
-        """Read the first file that lists any library."""
-        return self._first_of(folder / name for folder in self._folders for name in FILES)
+        """Read the first file that lists any library.
+
+        A setup.py that asks only for what the platform has, such as Scrapy, comes last.
+        """
+        names = {canonicalize_name(each.name) for each in self._from_setup_py.requirements}
+        is_stub = bool(names) and names <= platform_pins().keys()
+        return self._first_of(sorted(self._paths, key=lambda p: is_stub and p.name == "setup.py"))
+
+    def unread(self, chosen: Dependencies) -> list[Path]:
+        """Return the files that exist only to list libraries, and were passed over."""
+        lists = (path for path in self._paths if path.name in ("Pipfile", "requirements.txt"))
+        return [path for path in lists if path not in chosen.sources and chosen.sources]
 
     def of_package(self) -> Dependencies:
         """Read what the project requires when it is installed as a package."""
@@ -37,7 +54,9 @@ class Finder:
         """Read a file of any kind, which is told from its name."""
         path = path.with_name(LOCK_FILES.get(path.name, path.name))
         if path.name == "setup.py":
-            return self._from_setup_py if path.parent == self._folders[0] else Dependencies()
+            if path.parent != self._folders[0]:
+                raise InvalidError(f"{path} is not read, because it is not beside scrapy.cfg")
+            return self._from_setup_py
         if path.suffix == ".toml":
             above = [each for each in self._folders if each in path.parent.parents]
             return pyproject.read(path, [path.parent, *above])
@@ -48,12 +67,13 @@ class Finder:
         return requirements_txt.read(path)
 
     def _first_of(self, paths: Iterable[Path]) -> Dependencies:
-        requires_python = ""
+        requires_python, optional = "", []
         for found in map(self.read, filter(Path.is_file, paths)):
             found.requires_python = requires_python = requires_python or found.requires_python
             if found.requirements:
                 return found
-        return Dependencies(requires_python=requires_python)
+            optional += found.optional
+        return Dependencies(requires_python=requires_python, optional=optional)
 
     def _read_scrapinghub(self, path: Path) -> Dependencies:
         """Read the file that scrapinghub.yml names, for its default project if that has its own."""

@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 from scheduler.node.pins import for_this_machine
 from scheduler.packing.builds import build_wheel
 from scheduler.packing.dependencies.model import Dependencies
-from scheduler.zip_files import unzip_files
 
 
 def bundle(
@@ -28,13 +27,18 @@ def bundle(
         requirement = todo.pop()
         if (path := _local_path(requirement, dependencies)) is None:
             remote.append(requirement)
-        elif path not in seen and (not requirement.marker or requirement.marker.evaluate()):
-            seen.add(path)
-            if path == root:
-                todo += own().requirements
-            else:
-                files |= (wheel := unzip_files(build_wheel(path)))
-                todo += _requirements_of(wheel, requirement.extras)
+            continue
+        key = (path, *sorted(requirement.extras))
+        if key in seen or (requirement.marker and not requirement.marker.evaluate()):
+            continue
+        seen.add(key)
+        if path == root:
+            package = own()
+            lines = [*map(str, package.requirements), *package.optional]
+        else:
+            files |= (wheel := build_wheel(path))
+            lines = _requirements_of(wheel)
+        todo += _with_extras(lines, requirement.extras)[::-1]
     dependencies.requirements = remote
     return files
 
@@ -45,9 +49,12 @@ def _local_path(requirement: Requirement, dependencies: Dependencies) -> Path | 
     return dependencies.workspace.get(canonicalize_name(requirement.name))
 
 
-def _requirements_of(wheel: dict[str, bytes], extras: set[str]) -> list[Requirement]:
+def _requirements_of(wheel: dict[str, bytes]) -> list[str]:
     about = next(data for name, data in wheel.items() if name.endswith(".dist-info/METADATA"))
-    lines = message_from_bytes(about).get_all("Requires-Dist", [])
+    return message_from_bytes(about).get_all("Requires-Dist", [])
+
+
+def _with_extras(lines: list[str], extras: set[str]) -> list[Requirement]:
     optional = [line for line in lines if "extra ==" in line]
     chosen = [each for extra in extras for each in for_this_machine(optional, extra)]
     for each in chosen:

@@ -1,5 +1,6 @@
 """A project's dependencies, in one form for all of the files that they can be read from."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,19 +28,24 @@ class Dependencies:
     """The files that were read."""
     requirements: list[Requirement] = field(default_factory=list)
     """One that comes from this machine's disk has a ``file:`` URL."""
+    optional: list[str] = field(default_factory=list)
+    """The requirements of the project's extras, each with an ``extra`` marker."""
     workspace: dict[str, Path] = field(default_factory=dict)
     """The folders of libraries that are required by name, but must not come from an index."""
     locked: list[str] = field(default_factory=list)
     """Versions for the libraries that turn out to be needed. So dev groups add nothing."""
     requires_python: str = ""
     indexes: list[str] = field(default_factory=list)
-    """The package indexes that the files name, other than the public one."""
+    """The hosts of the package indexes that the files name, other than the public one."""
 
     def require(self, requirement: Requirement, folder: Path) -> None:
         """Add a requirement. If it is a relative path, it starts from ``folder``."""
         url = urlsplit(requirement.url or "")
         if requirement.url and url.scheme in ("", "file"):
-            requirement.url = (folder / url2pathname(url.path)).resolve().as_uri()
+            path = (folder / url2pathname(url.path)).resolve()
+            # `pip freeze` in a conda environment names the folders that conda's builds ran in.
+            is_from_conda = url.scheme == "file" and "work" in path.parts[-3:] and not path.exists()
+            requirement.url = None if is_from_conda else path.as_uri()
         self.requirements.append(requirement)
 
     def lock(self, name: str, version: str, marker: str = "") -> None:
@@ -52,9 +58,9 @@ class Dependencies:
                 each.url, each.specifier = url, SpecifierSet()
 
     def name_indexes(self, urls: Iterable[str]) -> None:
-        self.indexes += (
-            mask_url(url) for url in urls if url and urlsplit(url).hostname not in PUBLIC_INDEXES
-        )
+        """Keep only each host, since a token may be anywhere else in an index's URL."""
+        hosts = (re.split(r"[/?#]", url.split("://")[-1].split("@")[-1])[0] for url in urls if url)
+        self.indexes += (host for host in hosts if host not in (*PUBLIC_INDEXES, "", ".", ".."))
 
 
 def git_url(repository: str, revision: str | None, subdirectory: str | None) -> str:

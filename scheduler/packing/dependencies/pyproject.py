@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from poetry.core.constraints.version import parse_constraint
 from poetry.core.factory import Factory
 
+from crawlplatform.errors import InvalidError
 from scheduler.packing.dependencies import requirements_txt
 from scheduler.packing.dependencies.model import Dependencies, git_url, read_toml, reading
 
@@ -24,12 +26,13 @@ def read(path: Path, lock_folders: list[Path]) -> Dependencies:
     with reading(path):
         project, tools = document.get("project", {}), document.get("tool", {})
         uv, poetry = tools.get("uv", {}), tools.get("poetry", {})
-        if "dependencies" in project:
-            wanted = [_with_source(Requirement(each), uv) for each in project["dependencies"]]
-        else:
-            wanted = list(_poetry_requirements(poetry, path.parent))
+        wanted = list(_poetry_requirements(poetry, path.parent))
+        if "dependencies" in project:  # Poetry's table then only says where a library comes from
+            sources = {each.name: {"url": each.url} for each in wanted} | uv.get("sources", {})
+            wanted = [_with_source(Requirement(each), sources) for each in project["dependencies"]]
         for each in wanted:
             found.require(each, path.parent)
+        found.optional = list(_optional_requirements(project))
         for name in _dynamic_files(tools):
             other = requirements_txt.read(path.parent / name)
             found.sources += other.sources
@@ -41,13 +44,16 @@ def read(path: Path, lock_folders: list[Path]) -> Dependencies:
     locks = (folder / name for folder in lock_folders for name in ("uv.lock", "poetry.lock"))
     if lock := next(filter(Path.is_file, locks), None):
         _apply_lock(found, lock)
+    elif "workspace" in uv or any("workspace" in each for each in uv.get("sources", {}).values()):
+        # Only the lock says where the members are, and an index may have a stranger's namesake.
+        raise InvalidError(f"{path} is part of a uv workspace that has no uv.lock; run `uv lock`")
     return found
 
 
-def _with_source(requirement: Requirement, uv: Table) -> Requirement:
-    """Give a requirement the URL or path that ``[tool.uv.sources]`` has for it."""
-    sources = {canonicalize_name(name): each for name, each in uv.get("sources", {}).items()}
-    source = sources.get(canonicalize_name(requirement.name), {})
+def _with_source(requirement: Requirement, sources: Table) -> Requirement:
+    """Give a requirement its URL or path from a table like ``[tool.uv.sources]``."""
+    by_name = {canonicalize_name(name): each for name, each in sources.items()}
+    source = by_name.get(canonicalize_name(requirement.name), {})
     source = source[0] if isinstance(source, list) else source
     if "git" in source:
         revision = source.get("rev") or source.get("tag") or source.get("branch")
@@ -57,6 +63,14 @@ def _with_source(requirement: Requirement, uv: Table) -> Requirement:
     if url:
         requirement.url, requirement.specifier = url, SpecifierSet()
     return requirement
+
+
+def _optional_requirements(project: Table) -> Iterator[str]:
+    for extra, lines in project.get("optional-dependencies", {}).items():
+        for each in map(Requirement, lines):
+            condition = f"({each.marker}) and " if each.marker else ""
+            each.marker = Marker(f"{condition}extra == {extra!r}")
+            yield str(each)
 
 
 def _poetry_requirements(poetry: Table, folder: Path) -> Iterator[Requirement]:
@@ -92,6 +106,8 @@ def _apply_lock(found: Dependencies, path: Path) -> None:
                 found.lock_url(name, url)
             elif folder := source.get("editable") or source.get("directory"):
                 found.workspace[name] = (path.parent / folder).resolve()
+            elif source.get("type") in ("directory", "file"):
+                found.workspace[canonicalize_name(name)] = (path.parent / source["url"]).resolve()
             elif "registry" in source or not source or source.get("type") == "legacy":
                 found.lock(name, package["version"], _marker(package) if entries[name] > 1 else "")
 

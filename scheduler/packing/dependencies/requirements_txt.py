@@ -21,20 +21,25 @@ INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
 
 def read(path: Path) -> Dependencies:
     found = Dependencies()
-    _read_into(found, path, is_constraints=False)
+    _read_into(found, path, set(), is_constraints=False)
     return found
 
 
-def _read_into(found: Dependencies, path: Path, *, is_constraints: bool) -> None:
-    if path in found.sources:
+def _read_into(
+    found: Dependencies, path: Path, seen: set[tuple[Path, bool]], *, is_constraints: bool
+) -> None:
+    if (path, is_constraints) in seen:
         return
-    found.sources.append(path)
+    seen.add((path, is_constraints))
+    found.sources += [] if path in found.sources else [path]
     for number, line in _lines(read_text(path)):
         with reading(f"{path}, line {number},"):
             option, value = match.groups() if (match := OPTION.fullmatch(line)) else ("", line)
             if option in ("-r", "--requirement", "-c", "--constraint"):
+                if "://" in value:
+                    raise ValueError(f"{option} names a URL; save that file in the project")
                 other = (path.parent / value.strip("'\"")).resolve()
-                _read_into(found, other, is_constraints=option in ("-c", "--constraint"))
+                _read_into(found, other, seen, is_constraints=option in ("-c", "--constraint"))
             elif option in INDEX_OPTIONS:
                 found.name_indexes([value])
             elif option not in ("", "-e", "--editable"):

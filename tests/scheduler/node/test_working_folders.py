@@ -68,12 +68,28 @@ def test_attempts_of_two_releases_at_once_read_their_own_files_and_share_the_res
         }
 
 
+def test_a_shipped_file_that_jobs_add_to_is_shared_by_two_releases_at_once(attempt_of):
+    with attempt_of("one", {"README": "old", "seen.txt": "0"}) as first:
+        (first / "seen.txt").write_text("01")
+        with attempt_of("two", {"README": "new", "seen.txt": "0"}) as second:
+            (second / "seen.txt").write_text((second / "seen.txt").read_text() + "2")
+
+    assert texts(first) == {"README": "old", "seen.txt": "012"}
+
+
+def test_a_folder_may_become_a_file_and_a_file_a_folder(attempt_of):
+    with attempt_of("one", {"a/x": "old", "b": "old"}):
+        pass
+    with attempt_of("two", {"a": "new", "b/x": "new"}) as folder:
+        assert texts(folder) == {"a": "new", "b/x": "new"}
+
+
 def test_a_release_that_only_adds_files_shares_the_folder(attempt_of):
     with attempt_of("one", {"a": "a"}) as first, attempt_of("two", {"a": "a", "b": "b"}) as second:
         assert (second, texts(second)) == (first, {"a": "a", "b": "b"})
 
 
-@pytest.mark.parametrize("name", ["../up", "/etc/passwd", "a/../../up", "C:/up", r"a\..\..\up"])
+@pytest.mark.parametrize("name", ["../up", "/etc/passwd", "a/../../up", r"a\..\..\up"])
 def test_an_egg_cannot_name_a_file_outside_the_folder(name):
     with pytest.raises(ValidationError, match="not a path inside the project"):
         Manifest(data_files={name: ""})

@@ -25,9 +25,10 @@ def read(folder, files, chosen=None):
 def test_requirements_txt_as_people_and_pip_compile_write_it(tmp_path):
     text = f"""# for the crawler
 --index-url https://pypi.org/simple
---extra-index-url=https://me:hunter2@index.example/simple
+--extra-index-url=https://me:hunter/2@index.example/TOKEN
 --pre
 -r requirements/base.txt
+certifi @ file:///croot/certifi_1/work/certifi
 -c constraints.txt
 dateparser==1.2.0 \\
     --hash=sha256:aa \\
@@ -51,6 +52,7 @@ named @ https://files.example/main.zip
 
     assert found.lines == [
         "Pillow",
+        "certifi",
         "dateparser==1.2.0",
         "psycopg[binary]>=3",
         'pywin32==306; sys_platform == "win32"',
@@ -59,7 +61,7 @@ named @ https://files.example/main.zip
         'left-pad @ https://files.example/left_pad-1.0.tar.gz ; python_version >= "3"',
         "named @ https://files.example/main.zip",
     ]
-    assert (found.locked, found.indexes) == (["numpy<2"], ["https://***@index.example/simple"])
+    assert (found.locked, found.indexes) == (["numpy<2"], ["index.example"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -205,9 +207,45 @@ def test_a_file_above_the_project_counts_only_within_its_repository(tmp_path):
 
 
 def test_the_project_as_its_own_requirement_means_its_dependencies(tmp_path):
-    files = {"pyproject.toml": '[project]\ndependencies = ["bs4"]', "all.txt": "-e .\narrow"}
+    pyproject = (
+        '[project]\ndependencies = ["bs4"]\noptional-dependencies = {a = ["one"], b = ["two"]}'
+    )
+    files = {"pyproject.toml": pyproject, "all.txt": "-e .[b]\narrow"}
 
-    assert read(tmp_path, files, tmp_path / "all.txt").lines == ["bs4", "arrow"]
+    assert read(tmp_path, files, tmp_path / "all.txt").lines == ["bs4", "two", "arrow"]
+
+
+def test_a_file_may_be_both_constraints_and_requirements(tmp_path):
+    found = read(tmp_path, {"requirements.txt": "-c base.txt\n-r base.txt", "base.txt": "bs4==1"})
+
+    assert found.lines == found.locked == ["bs4==1"]
+
+
+@pytest.mark.long
+def test_a_setup_py_that_only_asks_for_scrapy_gives_way(tmp_path):
+    setup = "from setuptools import setup\nsetup(packages=['shop'], install_requires=['Scrapy'])"
+
+    found = read(tmp_path, {"setup.py": setup, "requirements.txt": "-e .\npymongo"})
+
+    assert found.lines == ["Scrapy", "pymongo"]
+
+
+@pytest.mark.long
+def test_poetry_libraries_that_require_their_neighbours_are_all_shipped(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_NO_BUILD_ISOLATION", "0")  # pip reads 0 as no isolation
+    backend = '[build-system]\nrequires = []\nbuild-backend = "poetry.core.masonry.api"\n'
+    for name, needs in {"upper": 'lower = {path = "../lower"}', "lower": 'bs4 = "*"'}.items():
+        about = (
+            f'[tool.poetry]\nname = "{name}"\nversion = "1"\n[tool.poetry.dependencies]\n{needs}'
+        )
+        write(tmp_path / name, {"pyproject.toml": backend + about, f"{name}/build/__init__.py": ""})
+    pyproject = 'project.dependencies = ["upper"]\ntool.poetry.dependencies.upper.path = "../upper"'
+    root = project(tmp_path / "crawler", {"pyproject.toml": pyproject})
+
+    contents = gather(Checkout.read(root), None, None)
+
+    assert list(map(str, contents.dependencies.requirements)) == ["bs4"]
+    assert {"upper/build/__init__.py", "lower/build/__init__.py"} <= contents.files.keys()
 
 
 @pytest.mark.long
@@ -228,6 +266,8 @@ def test_a_local_library_is_shipped_and_never_asked_of_an_index(tmp_path):
         ({"requirements.txt": "bs4\nscrapy=2.11"}, "requirements.txt, line 2, cannot be read"),
         ({"requirements.txt": "-r gone.txt"}, "gone.txt cannot be read: No such file"),
         ({"requirements.txt": "-e ../gone"}, "local library .*gone, which is missing"),
+        ({"requirements.txt": "-r https://me:hunter2@a.example/b"}, "names a URL; [a-z ]+$"),
+        ({"pyproject.toml": "tool.uv.sources.lib.workspace = true"}, "run `uv lock`"),
         ({"pyproject.toml": "[project\n"}, "pyproject.toml cannot be read: .*line 1"),
         ({"pyproject.toml": "project.dependencies = [1]"}, "pyproject.toml cannot be read"),
         ({"Pipfile": "[packages]\na='*'", "Pipfile.lock": "<<<<<<< HEAD"}, "Pipfile.lock cannot"),

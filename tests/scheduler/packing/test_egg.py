@@ -62,6 +62,20 @@ def test_a_setup_py_that_fails_shows_why_and_can_be_left_out(tmp_path):
     assert "setup.py" not in unzip_files(pack(tmp_path, exclude=["/setup.py"]))
 
 
+def test_a_script_that_would_hide_a_library_is_left_out(tmp_path):
+    scripts = ["queue.py", "OpenSSL.py", "pymongo.py", "helpers.py", "a:b.txt"]
+    project(tmp_path, dict.fromkeys(scripts, "") | {"requirements.txt": "PyMongo"})
+
+    assert unzip_files(pack(tmp_path)).keys() & scripts == {"helpers.py", "a:b.txt"}
+
+
+def test_a_name_that_is_not_utf8_is_refused(tmp_path):
+    project(tmp_path, {os.fsdecode(b"caf\xe9.csv"): ""})
+
+    with pytest.raises(InvalidError, match=r"caf.*is not UTF-8"):
+        pack(tmp_path)
+
+
 def test_code_under_src_is_importable(tmp_path):
     files = {"scrapy.cfg": "[settings]\ndefault=shop.settings", "src/shop/settings.py": ""}
 

@@ -28,7 +28,6 @@ def test_data_files_and_folders_without_an_init_are_shipped(tmp_path):
         ["env/pyvenv.cfg", "env/lib/site.py", "conda/conda-meta/history", "conda/bin/python"],
         ["state/secret.key", "state/crawl.db", "node/node-id", "node/logs/a.log"],
         ["crawl.toml", "scrapinghub.yml"],
-        ["queue.py", "redis.py"],
     ],
 )
 def test_what_is_not_the_projects_source_is_left_out(tmp_path, files):
@@ -36,7 +35,7 @@ def test_what_is_not_the_projects_source_is_left_out(tmp_path, files):
 
 
 def test_gitignore_applies_without_a_repository(tmp_path):
-    files = {".gitignore": "*.json\r\n!keep.json\r\n", "out.json": "", "shop/keep.json": ""}
+    files = {".gitignore": "\ufeff*.json\r\n!keep.json\r\n", "out.json": "", "shop/keep.json": ""}
 
     assert shipped(project(tmp_path, files)) == {"shop/keep.json"}
 
@@ -83,15 +82,14 @@ def test_empty_and_ignored_folders_are_listed_so_that_a_spider_can_write_there(t
     assert select(Checkout.read(root)).folders == ["logs/", "output/", "shop/"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_files_are_those_that_git_does_not_ignore(tmp_path, seed):
     pick = random.Random(seed)
     folders = ["", "a/", "b/", "a/b/", "b/a/", "a/b/c/"]
     names = [folder + name for folder in folders for name in ("x.csv", "y.txt", "x y")]
-    words = ["*", "a", "b", "c", "x.csv", "*.txt", "x*", "?.csv", "[xy].*"]
+    words = ["*", "**", "a", "b", "c", "x.csv", "*.txt", "x*", "?.csv", "[xy].*"]
 
     def rule():
-        # Never ** alone, which dulwich takes to match the folder that the rule is in.
         path = pick.choice(["{}", "{}", "{}/{}", "**/{}", "{}/**"]).format(
             *pick.choices(words, k=2)
         )
@@ -99,8 +97,13 @@ def test_the_files_are_those_that_git_does_not_ignore(tmp_path, seed):
 
     rules = {f"{each}.gitignore": "\n".join(rule() for _ in "123") for each in folders[:3]}
     root = write(tmp_path, dict.fromkeys([*names, "scrapy.cfg"], "") | rules)
+    without_repository = shipped(root)
     git(root, "init", "-q")
-    git(root, "add", "--force", *pick.sample(names, 2))
 
-    listed = git(root, "ls-files", "--cached", "--others", "--exclude-standard").splitlines()
-    assert shipped(root) == set(listed) & set(names)
+    def not_ignored():
+        listed = git(root, "ls-files", "--cached", "--others", "--exclude-standard")
+        return set(listed.splitlines()) & set(names)
+
+    assert without_repository == shipped(root) == not_ignored()
+    git(root, "add", "--force", *pick.sample(names, 2))
+    assert shipped(root) == not_ignored()
