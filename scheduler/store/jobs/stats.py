@@ -11,6 +11,8 @@ from scheduler.store.database import Transaction
 from scheduler.store.jobs import queue
 from scheduler.store.tables import Attempt, Job, Schedule
 
+ENDINGS_SEARCHED = 1000
+
 
 @dataclass(frozen=True)
 class WorkloadStats:
@@ -61,11 +63,24 @@ def oldest_queued_at(tx: Transaction) -> datetime | None:
     return tx.scalar(select(func.min(Job.created_at)).where(Job.state == State.QUEUED))
 
 
-def last_ended(tx: Transaction, limit: int, project: str | None = None) -> Sequence[Job]:
-    query = select(Job).where(Job.expired == false(), Job.finished_at.is_not(None))
-    if project is not None:
-        query = query.where(Job.project == project)
-    return tx.scalars(query.order_by(Job.finished_at.desc(), Job.number.desc()).limit(limit)).all()
+def last_ended(tx: Transaction, limit: int, project: str | None = None) -> list[Job]:
+    """Return the jobs that ended last, the latest first.
+
+    No index has a project's jobs in that order. So they are picked from the project's newest jobs
+    and from the cluster's last ``ENDINGS_SEARCHED`` to end.
+    """
+    ended = Job.finished_at.is_not(None)
+    latest = select(Job.number, Job.project).where(Job.expired == false(), ended)
+    latest = latest.order_by(Job.finished_at.desc())
+    if project is None:
+        numbers = list(tx.scalars(latest.limit(limit)))
+    else:
+        window = tx.execute(latest.limit(ENDINGS_SEARCHED))
+        numbers = [row.number for row in window if row.project == project][:limit]
+        newest = select(Job.number).where(Job.project == project, ended)
+        numbers += tx.scalars(newest.order_by(Job.number.desc()).limit(limit))
+    found = tx.scalars(select(Job).where(Job.number.in_(numbers)))
+    return sorted(found, key=lambda job: (job.finished_at, job.number), reverse=True)[:limit]
 
 
 def recently_ended(
