@@ -2,13 +2,13 @@
 
 from scrapy import Spider
 from scrapy.addons import AddonManager
-from scrapy.settings import Settings
+from scrapy.settings import BaseSettings, Settings
 from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.project import get_project_settings
 from scrapy.utils.python import global_object_name
 
 from crawlplatform import __version__
-from crawlplatform.attempt.project_settings import describe_settings
+from crawlplatform.attempt.project_settings import describe_settings, own_settings
 from crawlplatform.protocol import Inspection
 
 RESUME_SETTINGS = ("CRAWL_RESUME", "SCHEDULER")
@@ -37,14 +37,8 @@ def inspect_project() -> Inspection:
 
 
 def _is_resumable(spider: type[Spider], settings: Settings) -> bool:
-    if _may_change_resume_settings(spider):  # a copy takes milliseconds, and spiders may be many
-        spider.update_settings(settings := settings.copy())
-    from_scrapy_redis = str(settings["SCHEDULER"]).startswith("scrapy_redis.")
-    return settings.getbool("CRAWL_RESUME", from_scrapy_redis or hasattr(spider, "setup_redis"))
-
-
-def _may_change_resume_settings(spider: type[Spider]) -> bool:
-    has_own_method = any(
-        "update_settings" in vars(each) for each in spider.__mro__ if each is not Spider
-    )
-    return has_own_method or any(name in (spider.custom_settings or ()) for name in RESUME_SETTINGS)
+    own = own_settings(spider, settings)
+    chosen = BaseSettings({name: own.get(name, settings[name]) for name in RESUME_SETTINGS})
+    if chosen["CRAWL_RESUME"] is not None:
+        return chosen.getbool("CRAWL_RESUME")
+    return str(chosen["SCHEDULER"]).startswith("scrapy_redis.") or hasattr(spider, "setup_redis")

@@ -20,7 +20,7 @@ def describe_settings(settings: Settings, spiders: Mapping[str, type[Spider]]) -
     limits = _as_text({n: settings[n] for n in LIMITS if (settings.getpriority(n) or 0) >= least})
     names, spider_limits = set(settings), {}
     for name, spider in spiders.items():
-        own = _own_settings(spider, settings)
+        own = own_settings(spider, settings)
         names |= own.keys()
         if differing := dict(_as_text(own).items() - limits.items()):
             spider_limits[name] = differing
@@ -29,7 +29,8 @@ def describe_settings(settings: Settings, spiders: Mapping[str, type[Spider]]) -
     )
 
 
-def _own_settings(spider: type[Spider], settings: Settings) -> dict[str, object]:
+def own_settings(spider: type[Spider], settings: Settings) -> dict[str, object]:
+    """Return the settings that a spider sets for itself."""
     found = {name: getattr(spider, old) for name, old in ATTRIBUTES.items() if hasattr(spider, old)}
     if not any("update_settings" in vars(each) for each in spider.__mro__ if each is not Spider):
         return found | dict(spider.custom_settings or {})  # a copy of the settings is far slower

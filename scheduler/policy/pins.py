@@ -17,6 +17,10 @@ ORIGIN_MARK = " # "
 SHORT_REVISION = 10
 MAX_SEPARATE_NOTICES = 3
 SET_ASIDE = "The platform's version is used."
+PINS_MAY_BE_THE_CAUSE = (
+    "A library's version may also be the cause: this release has pins that were set aside, and the "
+    "spider has not yet succeeded in it. `crawlctl releases {project}` lists them."
+)
 
 
 def write_pin(name: str, version: str, origin: str = "") -> str:

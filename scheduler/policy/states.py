@@ -52,6 +52,13 @@ class Reason(StrEnum):
 
 # An attempt that ends for one of these reasons did nothing wrong, and does not use up a retry.
 BLAMELESS_REASONS = (Reason.NODE_STOPPED, Reason.RECYCLED, Reason.DISMISSED, Reason.RESTARTED)
+# The spider's code raised an exception, or found nothing.
+CODE_FAULT_REASONS = (
+    Reason.START_ERROR,
+    Reason.CALLBACK_ERRORS,
+    Reason.OUTPUT_ERRORS,
+    Reason.NO_ITEMS,
+)
 CRASH_REASONS = (Reason.CRASHED, Reason.SHUTDOWN, Reason.LOST, Reason.STALLED, Reason.MEMORY)
 
 

@@ -10,9 +10,10 @@ from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy import documents
 from scheduler.policy.ignored_settings import find_ignored
 from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
+from scheduler.policy.pins import PINS_MAY_BE_THE_CAUSE
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import Completeness, Reason, State, TickState
+from scheduler.policy.states import CODE_FAULT_REASONS, Completeness, Reason, State, TickState
 from scheduler.policy.verdict import Verdict
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import counters, replicas
@@ -103,6 +104,8 @@ def retry(tx: Transaction, job: Job) -> Job:
 def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     job.state = transition(JOB_TRANSITIONS, job.state, verdict.state)
     job.reason, job.message, job.complete = verdict.reason, verdict.message, verdict.complete
+    if verdict.reason in CODE_FAULT_REASONS and releases.has_unproven_pins(tx, job):
+        job.message += " " + PINS_MAY_BE_THE_CAUSE.format(project=job.project)
     job.finished_at, job.active_schedule = tx.now, None
     tasks.cancel_open(tx, job)
     counters.increment(tx, CounterName.JOBS, f"{job.state} {job.reason}")

@@ -9,7 +9,8 @@ from sqlalchemy import Select, delete, insert, select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from crawlplatform.protocol import MB, Inspection, ReleaseRef
-from scheduler.policy.states import ACTIVE
+from scheduler.policy.pins import SET_ASIDE
+from scheduler.policy.states import ACTIVE, State
 from scheduler.store.database import Transaction
 from scheduler.store.tables import EggPart, Job, Project, Release, Schedule
 
@@ -164,6 +165,15 @@ def remove(tx: Transaction, project: str, version: str | None = None) -> None:
 
 def in_use(tx: Transaction, release_id: str) -> bool:
     return tx.find(Job, Job.state.in_(ACTIVE), Job.release_id == release_id) is not None
+
+
+def has_unproven_pins(tx: Transaction, job: Job) -> bool:
+    """Whether the job's release has pins set aside, and its spider has never succeeded in it."""
+    notices = tx.scalar(select(Release.notices).where(Release.id == job.release_id)) or []
+    same_code = (Job.release_id == job.release_id, Job.spider == job.spider)
+    return any(each.endswith(SET_ASIDE) for each in notices) and not tx.find(
+        Job, *same_code, Job.state == State.SUCCEEDED
+    )
 
 
 def _refuse_if_scheduled(tx: Transaction, project: str) -> None:
