@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from scrapy import Spider
+from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 
 from crawlplatform import scrapy_internals
@@ -13,6 +14,8 @@ from crawlplatform.rules.user_agents import default_agent
 
 # A priority above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
 FINAL = 100
+# A priority just above Scrapy's defaults, so that any other add-on overrides it, in any order.
+FALLBACK = 1
 
 # Each of these opens a port that runs whatever code it is sent.
 CONSOLES = ("TELNETCONSOLE_ENABLED", "REMOTE_CONTROL_ENABLED")
@@ -43,15 +46,16 @@ REPLAY_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.stats.DownloaderStats": 850,
 }
 SPIDER_MIDDLEWARES = {"crawlplatform.middlewares.start.StartMiddleware": 100_000}
+DEFAULT_USER_AGENT = "crawlplatform.addon.DefaultUserAgent"
 SCRAPY_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 DOMAIN_QUEUE = "crawlplatform.domain_queue.DomainQueue"
 
 
 class Addon(Component):
     def update_settings(self, settings: BaseSettings) -> None:
-        settings.setdict(DEFAULTS, "addon")
-        settings.set("USER_AGENT", default_agent(self._context.config.bot_name), "addon")
-        take_over_playwright(settings, FINAL)
+        settings.setdict(DEFAULTS, FALLBACK)
+        settings["EXTENSIONS_BASE"][DEFAULT_USER_AGENT] = -100_000
+        take_over_playwright(settings)
         scrapy_internals.split_cookie_domains_with(split_host)
         _install_middlewares(settings)
         if settings["SCHEDULER_PRIORITY_QUEUE"] == SCRAPY_QUEUE and not settings["JOBDIR"]:
@@ -59,6 +63,27 @@ class Addon(Component):
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
             _add_feed_uri_parameters(self._crawler.spider, settings)
+
+
+class DefaultUserAgent(Component):
+    """Sets the default USER_AGENT, unless the project has its own HTTP download handler.
+
+    Such a handler may choose a user agent itself, and scrapy-zyte-api does so only if the setting
+    is untouched. Any add-on may install a handler, so this is an extension: Scrapy builds those
+    after the add-ons, and before it freezes the settings.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        handlers = crawler.settings.getwithbase("DOWNLOAD_HANDLERS")
+        if all(_is_scrapys(handlers[scheme]) for scheme in ("http", "https")):
+            agent = default_agent(self._context.config.bot_name)
+            crawler.settings.set("USER_AGENT", agent, FALLBACK)
+
+
+def _is_scrapys(handler: type | str | None) -> bool:
+    path = handler.__module__ if isinstance(handler, type) else handler
+    return path is None or path.startswith("scrapy.")
 
 
 def _install_middlewares(settings: BaseSettings) -> None:

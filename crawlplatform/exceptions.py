@@ -23,4 +23,4 @@ class ProxyFaultError(Exception):
 
 
 class ProxyUnreachableError(OSError):
-    """The browser's local proxy could not connect to the upstream proxy."""
+    """A local proxy could not connect to the upstream proxy."""

@@ -1,7 +1,7 @@
 """Sets a proxy and headers on a request only for as long as it is being sent.
 
-No spider, queue or log may see a proxy's login, and a redirect must not carry one domain's headers
-to another. The earlier values are kept in the request's meta, so that a copy can be restored too.
+A retry or a child request must not inherit a proxy, and a redirect must not carry one domain's
+headers to another. The earlier values are kept in the meta, so that a copy can be restored too.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from scrapy import Request
 
 from crawlplatform.meta import OVERRIDES
-from crawlplatform.rules.proxy import Proxy
 
 
 def set_headers(request: Request, headers: Mapping[str, str]) -> None:
@@ -18,12 +17,12 @@ def set_headers(request: Request, headers: Mapping[str, str]) -> None:
     request.headers.update(headers)
 
 
-def set_proxy(request: Request, proxy: Proxy) -> None:
+def set_proxy(request: Request, url: str, authorization: str = "") -> None:
     request.meta.setdefault(OVERRIDES, {})["proxy"] = True
-    request.meta["proxy"] = f"http://{proxy.address}"
+    request.meta["proxy"] = url
     request.headers.pop("Proxy-Authorization", None)  # from the environment's http_proxy
-    if proxy.login:
-        request.headers["Proxy-Authorization"] = proxy.authorization
+    if authorization:
+        request.headers["Proxy-Authorization"] = authorization
 
 
 def restore(request: Request) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from scrapy import Request, Spider, signals
 from scrapy.core.downloader import Slot
-from scrapy.core.downloader.handlers.http11 import TunnelError
+from scrapy.core.downloader.handlers.http11 import TunnelError, _ScrapyAgent
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.spiders import SitemapSpider
@@ -109,6 +109,20 @@ def hook_direct_downloads(crawler: Crawler, hook: Hook) -> None:
 def hook_downloader_middlewares(crawler: Crawler, hook: Hook) -> None:
     """``hook(original, download, request)`` runs around the whole chain of middlewares."""
     _wrap(crawler.engine.downloader.middleware, "download_async", hook)
+
+
+def hook_http11_requests(hook: Hook) -> None:
+    """``hook(original, request)`` runs as Scrapy's HTTP/1.1 handler builds each request.
+
+    It applies to the whole process, and to handlers that extend or wrap Scrapy's. The original has
+    read the request's proxy and headers by the time that it returns its Deferred.
+    """
+    original = _ScrapyAgent.download_request
+
+    def download_request(agent: _ScrapyAgent, request: Request) -> Any:
+        return hook(partial(original, agent), request)
+
+    _ScrapyAgent.download_request = download_request  # type: ignore[method-assign,assignment]
 
 
 def hook_downloader_output(crawler: Crawler, hook: Hook) -> None:

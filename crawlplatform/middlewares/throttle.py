@@ -4,6 +4,7 @@ This comes after all of a project's downloader middlewares. So it counts retries
 robots.txt, and does not count what a cache answers.
 """
 
+import logging
 from contextlib import suppress
 from functools import partial
 
@@ -18,18 +19,29 @@ from twisted.internet.defer import CancelledError
 from crawlplatform import request_overrides, scrapy_internals
 from crawlplatform.context import Component
 from crawlplatform.exceptions import ClosedFirstError, ProxyFaultError
+from crawlplatform.masking import mask_url
+from crawlplatform.proxies.relay import relay, url_of
 from crawlplatform.request_state import state_of, try_again
-from crawlplatform.rules.fetch_methods import BROWSER
+from crawlplatform.rules.fetch_methods import BROWSER, HTTP
+from crawlplatform.rules.proxy import Proxy
 from crawlplatform.throttle import project_limits
 from crawlplatform.waits import on_task_cancelled
 
+logger = logging.getLogger(__name__)
+
 POLL_SECONDS = 0.05
+PROXY_IGNORED = (
+    "The project's download handler or engine fetched %s without the pool's proxy. It should use "
+    'meta["proxy"], with the login in that URL. If it calls a service that fetches pages, give the '
+    'job proxy = "none".'
+)
 
 
 class ThrottleMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._permits = self._context.permits
+        self._has_warned = False
 
     async def process_request(self, request: Request) -> None:
         # data: and file: URLs need no permit. The browser gets one for each request of its page.
@@ -43,7 +55,7 @@ class ThrottleMiddleware(Component):
         # Scrapy calls no middleware for asyncio's CancelledError, so the permit would never end.
         on_task_cancelled(partial(self._abandon, request))
         if sent.proxy:
-            request_overrides.set_proxy(request, sent.proxy)
+            _set_proxy(request, sent.proxy)
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         return await self._release(request, response) or response
@@ -58,11 +70,22 @@ class ThrottleMiddleware(Component):
 
     async def _release(self, request: Request, outcome: Response | Exception) -> Request | None:
         request_overrides.restore(request)
+        self._forget_unused_proxy(request, outcome)
         try:
             await self._permits.release(request, outcome)
         except ProxyFaultError:
             return try_again(request)
         return None
+
+    def _forget_unused_proxy(self, request: Request, outcome: Response | Exception) -> None:
+        """A proxy must get neither blame nor credit for a request that did not go through it."""
+        proxy = sent.proxy if (sent := self._permits.in_flight.get(request)) else None
+        if not (proxy and proxy.login) or relay().was_used(proxy):
+            return
+        self._permits.forget_proxy(request)
+        if isinstance(outcome, Response) and not self._has_warned:
+            self._has_warned = True
+            logger.warning(PROXY_IGNORED, mask_url(request.url))
 
     def _abandon(self, request: Request) -> None:
         if request in self._permits.in_flight:
@@ -78,3 +101,14 @@ class ThrottleMiddleware(Component):
                 await sleep(POLL_SECONDS)
         request_overrides.restore(request)
         await self._permits.refund(request)
+
+
+def _set_proxy(request: Request, proxy: Proxy) -> None:
+    if not proxy.login:
+        request_overrides.set_proxy(request, f"http://{proxy.address}")
+        return
+    stand_in = relay().stand_in_for(proxy)
+    if state_of(request).method.engine == HTTP:  # a handler may send any header on to the site
+        request_overrides.set_proxy(request, url_of(stand_in))
+    else:
+        request_overrides.set_proxy(request, f"http://{stand_in.address}", stand_in.authorization)

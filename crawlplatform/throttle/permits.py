@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -138,6 +138,10 @@ class Permits:
     async def refund(self, request: Request) -> None:
         """Give back the permit of a request whose outcome says nothing about the site."""
         await self._end(request, self._limiter.refund)
+
+    def forget_proxy(self, request: Request) -> None:
+        self.in_flight[request] = replace(self.in_flight[request], proxy=None)
+        state_of(request).proxy = ""
 
     def lacks_proxy(self, url: str) -> bool:
         return self._slots[self._config.rules.domain_for(url)].lacks_proxy

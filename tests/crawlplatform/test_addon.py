@@ -7,6 +7,7 @@ from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 
 from crawlplatform import Addon
+from crawlplatform.engines.browser.setup import PLAYWRIGHT_HANDLER
 
 
 class Old(Spider):
@@ -67,3 +68,21 @@ def test_a_cookie_does_not_make_scrapy_download_the_suffix_list():
         True,
         False,
     )
+
+
+def test_an_earlier_addon_overrides_our_defaults():
+    crawler = Crawler(Old)
+    crawler.settings.set("CONCURRENT_REQUESTS_PER_DOMAIN", 1, "addon")
+
+    Addon(crawler).update_settings(crawler.settings)
+
+    assert crawler.settings["CONCURRENT_REQUESTS_PER_DOMAIN"] == 1
+
+
+def test_a_later_addon_can_add_a_handler_to_a_project_that_uses_playwright():
+    crawler = Crawler(Old, {"DOWNLOAD_HANDLERS": {"http": PLAYWRIGHT_HANDLER}})
+
+    Addon(crawler).update_settings(crawler.settings)
+    crawler.settings["DOWNLOAD_HANDLERS"]["https"] = "service.Handler"
+
+    assert crawler.settings.getdict("DOWNLOAD_HANDLERS") == {"https": "service.Handler"}

@@ -32,6 +32,7 @@ EXPECTED = {
         ["callbacks", "HtmlResponse", "Request"],
         ["spider_output", "Request", "HtmlResponse"],
     ],
+    "hook_http11_requests": "1",
     "proxy_from_environment": True,
     "tunnel_errors": [True, True],
     "split_cookie_domains_with": ["127.0.0.1"],
@@ -54,6 +55,7 @@ def probes(tmp_path_factory):
         site.pages |= {
             "/slow": lambda: time.sleep(0.3) or page("slow"),
             "/cookie": Reply(headers={"Set-Cookie": "a=1; Domain=127.0.0.1"}),
+            f"{site.url}/hooked": lambda: Reply(site.current.headers["X-Hook"]),
             "/sitemap.xml": sitemap("http://listed.test/"),
         }
         proxy = {"http_proxy": site.url, "https_proxy": site.url, "no_proxy": "127.0.0.1"}

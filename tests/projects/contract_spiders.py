@@ -139,6 +139,20 @@ class Probes(Spider):
         self.crawler.engine.crawl(Request(f"{self.site}/1", callback))
         return await done
 
+    async def probe_hook_http11_requests(self):
+        def redirect_to_proxy(original, request):
+            if "hooked" not in request.url:
+                return original(request)
+            request.meta["proxy"], request.headers["X-Hook"] = self.site, "1"
+            try:
+                return original(request)
+            finally:
+                del request.meta["proxy"], request.headers["X-Hook"]
+
+        internals.hook_http11_requests(redirect_to_proxy)
+        request = Request(f"{self.site}/hooked", meta={"proxy": None})
+        return (await self.crawler.engine.download_async(request)).text
+
     async def probe_proxy_from_environment(self):
         response = await self.crawler.engine.download_async(Request("http://proxied.test/"))
         return response.meta.get(internals.PROXY_FROM_ENVIRONMENT)

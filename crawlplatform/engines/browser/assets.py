@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
-from crawlplatform.engines.browser.local_proxy import Route
+from crawlplatform.proxies.local_proxy import Route
 
 MAX_BYTES = 32 * 2**20
 MAX_ASSET_BYTES = 8 * 2**20

@@ -14,7 +14,7 @@ from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 
 from crawlplatform import scrapy_internals
 from crawlplatform.engines.browser.executable import system_chromium
-from crawlplatform.engines.browser.local_proxy import LocalProxy
+from crawlplatform.engines.browser.local_proxy import BrowserProxy
 from crawlplatform.engines.browser.setup import NO_BROWSER, BrowserCrashError
 from crawlplatform.engines.browser.subprocesses import allow_subprocesses
 from crawlplatform.errors import describe
@@ -36,7 +36,7 @@ FLAGS = [
 
 
 class Chromium:
-    def __init__(self, crawler: Crawler, proxy: LocalProxy, *, managed: bool) -> None:
+    def __init__(self, crawler: Crawler, proxy: BrowserProxy, *, managed: bool) -> None:
         """If ``managed`` is false, this browser serves the project's own Playwright requests."""
         self.closed_because = ""
         self.route = proxy.open_route()  # for contexts that have no route of their own

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from crawlplatform.engines.browser.chromium import Chromium
-from crawlplatform.engines.browser.local_proxy import LocalProxy, Route
+from crawlplatform.engines.browser.local_proxy import BrowserProxy
+from crawlplatform.proxies.local_proxy import Route
 
 MAX_CONTEXTS = 8
 MAX_PAGES_PER_CONTEXT = 50
@@ -26,7 +27,7 @@ class ContextPool:
     """scrapy-playwright never closes a context, and hangs when it reaches its own limit."""
 
     def __init__(
-        self, chromium: Chromium, proxy: LocalProxy, on_closed: Callable[[str], None]
+        self, chromium: Chromium, proxy: BrowserProxy, on_closed: Callable[[str], None]
     ) -> None:
         self._chromium, self._proxy, self._on_closed = chromium, proxy, on_closed
         self._current: dict[Hashable, PooledContext] = {}  # least recently used first

@@ -23,13 +23,14 @@ from crawlplatform.engines.browser import documents, identity, rendering
 from crawlplatform.engines.browser.assets import AssetCache
 from crawlplatform.engines.browser.chromium import Chromium
 from crawlplatform.engines.browser.contexts import ContextPool
-from crawlplatform.engines.browser.local_proxy import LocalProxy, Route
+from crawlplatform.engines.browser.local_proxy import BrowserProxy
 from crawlplatform.engines.browser.page_session import PageSession
 from crawlplatform.engines.browser.setup import BrowserError, wants_screenshot
 from crawlplatform.engines.browser.tabs import TabLimiter
 from crawlplatform.exceptions import ProxyFaultError
 from crawlplatform.ids import short_id
 from crawlplatform.meta import SCREENSHOT_LINK
+from crawlplatform.proxies.local_proxy import Route
 from crawlplatform.request_state import state_of
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Browser(Component):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._proxy, self._assets = LocalProxy(self._context.guard), AssetCache()
+        self._proxy, self._assets = BrowserProxy(self._context.guard), AssetCache()
         self._tabs = TabLimiter(self._context)
         self._running: dict[bool, tuple[Chromium, ContextPool]] = {}
         self._starting = asyncio.Lock()

@@ -25,7 +25,6 @@ from crawlplatform.engines.browser.intercepted_request import (
     Treatment,
     treatment_of,
 )
-from crawlplatform.engines.browser.local_proxy import Route
 from crawlplatform.engines.browser.missing_resources import MissingResources
 from crawlplatform.engines.browser.setup import BrowserCrashError, BrowserError, wants_screenshot
 from crawlplatform.engines.browser.subrequests import LONG_POLL_SECONDS, SubrequestThrottle
@@ -37,6 +36,7 @@ from crawlplatform.exceptions import (
     RequestLostError,
 )
 from crawlplatform.masking import mask_url
+from crawlplatform.proxies.local_proxy import Route
 
 Command = tuple[str, dict[str, Any]] | None  # what to do with a paused request; None aborts it
 

@@ -46,12 +46,13 @@ def has_own_browser(settings: BaseSettings) -> bool:
     )
 
 
-def take_over_playwright(settings: BaseSettings, priority: int) -> None:
+def take_over_playwright(settings: BaseSettings) -> None:
     """Remove scrapy-playwright's handler: it starts two drivers per job and skips our limits."""
-    handlers = settings.getdict("DOWNLOAD_HANDLERS")
-    others = {key: each for key, each in handlers.items() if _path(each) != PLAYWRIGHT_HANDLER}
-    if others != handlers and not has_own_browser(settings):
-        settings.set("DOWNLOAD_HANDLERS", others, priority)
+    if has_own_browser(settings):
+        return
+    handlers = settings["DOWNLOAD_HANDLERS"]  # changed in place, so later add-ons can add to it
+    for scheme in [key for key, each in handlers.items() if _path(each) == PLAYWRIGHT_HANDLER]:
+        del handlers[scheme]
 
 
 def _path(handler: object) -> str:

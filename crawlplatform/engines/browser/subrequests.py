@@ -11,9 +11,9 @@ from scrapy.http import Response
 
 from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
-from crawlplatform.engines.browser.local_proxy import Route
 from crawlplatform.exceptions import ClosedFirstError
 from crawlplatform.meta import CRAWL_DELAY, REQUEST_STATE
+from crawlplatform.proxies.local_proxy import Route
 from crawlplatform.proxies.pool import own_proxy
 from crawlplatform.request_state import state_of
 from crawlplatform.rules.proxy import Proxy

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from crawlplatform.engines.browser.contexts import MAX_CONTEXTS, MAX_PAGES_PER_CONTEXT, ContextPool
-from crawlplatform.engines.browser.local_proxy import LocalProxy
+from crawlplatform.engines.browser.local_proxy import BrowserProxy
 
 
 class Chromium:
@@ -18,7 +18,7 @@ class Chromium:
 
 async def browse(keys):
     """Return each page's context, and how many contexts were open after that page."""
-    chromium, proxy, found = Chromium(), LocalProxy(None), []
+    chromium, proxy, found = Chromium(), BrowserProxy(None), []
     contexts = ContextPool(chromium, proxy, lambda name: None)
     for key in keys:
         async with contexts.use(key) as context:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from crawlplatform.addresses import networks_in_variable
-from crawlplatform.engines.browser.local_proxy import LocalProxy
+from crawlplatform.engines.browser.local_proxy import BrowserProxy
 from crawlplatform.guard.address_guard import AddressGuard
 from tests.support.sites import page
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.servers
 
 def through_proxy(message, *, allowed="127.0.0.1", is_open=True, password=None):
     async def send():
-        proxy = LocalProxy(AddressGuard(networks_in_variable(allowed), public_only=True))
+        proxy = BrowserProxy(AddressGuard(networks_in_variable(allowed), public_only=True))
         route = proxy.open_route()
         route.is_open = is_open
         settings = proxy.settings_for(route)
