@@ -4,6 +4,7 @@ If the response is a block page or needs JavaScript, the request is sent again w
 """
 
 from collections import Counter
+from collections.abc import Collection
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response, TextResponse
@@ -121,10 +122,13 @@ class Escalation:
         return None if problem is PageProblem.FORBIDDEN and is_futile else problem
 
     def _spider_handles(self, request: Request, status: int) -> bool:
-        listed = request.meta.get("handle_httpstatus_list") or (
-            getattr(self._crawler.spider, "handle_httpstatus_list", ())
+        lists = (
+            request.meta.get("handle_httpstatus_list")
+            or getattr(self._crawler.spider, "handle_httpstatus_list", ()),
+            self._crawler.settings.getlist("HTTPERROR_ALLOWED_CODES"),
         )
-        return status in (*listed, *self._crawler.settings.getlist("HTTPERROR_ALLOWED_CODES"))
+        # A media pipeline passes an object that means "all but redirects", and so lists no status.
+        return any(isinstance(each, Collection) and status in each for each in lists)
 
     async def _handle_block(
         self, request: Request, response: Response, problem: PageProblem, path: EscalationPath

@@ -1,5 +1,7 @@
 """Hands a request to the browser or to a custom engine, if escalation has chosen one."""
 
+import time
+from functools import partial
 from typing import Any
 
 from scrapy import Request, signals
@@ -28,15 +30,36 @@ class EngineMiddleware(Component):
         self._crawler.stats.inc_value(f"crawl/engine/{name}")
         if name == HTTP:
             return None
-        if name != BROWSER:
-            project_limits.start_delay(self._crawler, request)
         try:
-            response = await self._engine(name).fetch(request)
+            return await self._download(name, request)
         except BrowserCrashError:
             if state.use_free_try():
                 return try_again(request)
             raise
-        return response.replace(flags=[*response.flags, name], request=request)
+
+    async def _download(self, name: str, request: Request) -> Response:
+        """Set the meta and send the signals that Scrapy's downloader would, as for AutoThrottle."""
+        send = partial(
+            self._crawler.signals.send_catch_log, request=request, spider=self._crawler.spider
+        )
+        request.meta["download_slot"] = self._crawler.engine.downloader.get_slot_key(request)
+        send(signals.request_reached_downloader)
+        try:
+            response = await self._fetch(name, request)
+            response = response.replace(flags=[*response.flags, name], request=request)
+            send(signals.response_downloaded, response=response)
+            return response
+        finally:
+            send(signals.request_left_downloader)
+
+    async def _fetch(self, name: str, request: Request) -> Response:
+        if name == BROWSER:  # it applies the project's limits and measures the latency itself
+            return await self._engine(name).fetch(request)
+        began = time.monotonic()
+        with project_limits.occupy_slot(self._crawler, request):
+            response = await self._engine(name).fetch(request)
+        request.meta["download_latency"] = time.monotonic() - began
+        return response
 
     def _engine(self, name: str) -> Engine:
         """Start an engine on first use. Most jobs never need to import Playwright."""

@@ -150,7 +150,7 @@ class Permits:
         self, request: Request, domain: str, queued_at: float, extra_wait: float, max_batch: int
     ) -> Wait | None:
         """Try once for a permit. Return None on success, or else how long to wait."""
-        self._waiting.check_open()
+        self._waiting.check_open(request)
         if (task := task_of(request)) and task.is_cancelled:
             raise IgnoreRequest("its task was cancelled")
         limit, slot = self._config.rules.limit_of(domain), self._slots[domain]
@@ -201,7 +201,7 @@ class Permits:
     ) -> Wait | None:
         await receive(self._concurrency.acquire(), DeferredSemaphore.release)
         try:
-            self._waiting.check_open()
+            self._waiting.check_open(request)
             slot = self._slots[wanted.domain]
             while slot.spare_permits:  # they are too old, or do not suit this request
                 await self._limiter.refund(slot.spare_permits.pop())

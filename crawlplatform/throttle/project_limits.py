@@ -5,6 +5,8 @@ their permits would reach the site late, and in bursts.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -25,6 +27,21 @@ def seconds_until_allowed(crawler: Crawler, request: Request) -> float:
 def allowed_at_once(crawler: Crawler, request: Request) -> int:
     slot = downloader_slot(crawler, request)
     return 1 if slot.delay else slot.concurrency - len(slot.active)
+
+
+def concurrency(crawler: Crawler, request: Request) -> int:
+    return downloader_slot(crawler, request).concurrency
+
+
+@contextmanager
+def occupy_slot(crawler: Crawler, request: Request) -> Iterator[None]:
+    """Count a custom engine's request toward the project's delay and concurrency."""
+    start_delay(crawler, request)
+    (active := downloader_slot(crawler, request).active).add(request)
+    try:
+        yield
+    finally:
+        active.discard(request)
 
 
 def start_delay(crawler: Crawler, request: Request) -> None:

@@ -28,7 +28,7 @@ from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.extract.robots import Robots, truncate_robots
-from crawlplatform.meta import CRAWL_DELAY
+from crawlplatform.meta import CRAWL_DELAY, DIRECT
 from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.throttle.permits import Permits
 from crawlplatform.throttle.waiting import WaitingRequests
@@ -134,7 +134,7 @@ class RobotsRules:
             async with origin.lock.hold():
                 self._prune_origins()
                 while time.monotonic() >= origin.fresh_until:
-                    self._waiting.check_open()
+                    self._waiting.check_open(request)
                     if entry := await self._look_up(address, request):
                         await self._update(origin, entry, request)
                     if origin.failing_since:
@@ -207,7 +207,7 @@ class RobotsRules:
             except CancelledError:  # neither this nor the spider's closing is the site's failure
                 raise
             except Exception as error:
-                self._waiting.check_open()
+                self._waiting.check_open(page)
                 return FAILED + describe(error).encode(errors="replace")
             if is_server_failure(response.status) or response.status == 407:  # 407 is a proxy's
                 return FAILED + f"HTTP {response.status}".encode()
@@ -223,6 +223,9 @@ def _request(address: str, page: Request) -> Request:
     flags = ("dont_obey_robotstxt", "dont_redirect", "dont_retry", "dont_cache", "allow_offsite")
     meta = {key: value for key, value in page.meta.items() if not str(key).startswith(PAGE_META)}
     meta |= {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
+    meta[DIRECT] = page.meta.get(
+        DIRECT, False
+    )  # a closing spider needs it only if the page is sent
     # After a redirect, the proxy's login is no longer in the meta but in this header.
     login = page.headers.getlist("Proxy-Authorization") if page.meta.get("proxy") else []
     headers = {"Proxy-Authorization": login} if login else {}

@@ -10,10 +10,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 
 from crawlplatform import scrapy_internals
 from crawlplatform.exceptions import ClosedFirstError
+from crawlplatform.throttle.closing import ClosingRules
 
 MAX_EXTRA_CONCURRENCY = 10_000
 STUCK_SECONDS = 2.0
@@ -25,6 +27,7 @@ class WaitingRequests:
         self.reasons: dict[str, str] = {}
         """Why each domain's requests wait, if it is for more than the ordinary rate limit."""
         self._crawler, self._report_progress = crawler, report_progress
+        self._closing = ClosingRules(crawler)
         self._counts: Counter[str] = Counter()
         self._moved_at: dict[str, float] = {}
         self._extra_concurrency = 0
@@ -61,14 +64,14 @@ class WaitingRequests:
         reasons = ((domain, why) for domain, why in self.reasons.items() if why)
         return next((f"Waiting for {domain}, because {why}." for domain, why in reasons), "")
 
-    def check_open(self) -> None:
-        """Raise if the spider is closing. Every loop that waits calls this on each pass.
+    def check_open(self, request: Request | None = None) -> None:
+        """Raise if the spider's closing ends the wait. Every loop that waits calls this each pass.
 
         Scrapy closes only when every request has returned, and a pause can last an hour. The call
         also counts as progress, because waiting is not a stall. A deadlocked request makes no call.
         """
         self._report_progress()
-        if scrapy_internals.is_closing(self._crawler):
+        if self._closing.must_give_up(request):
             raise ClosedFirstError("the spider closed first")
 
     def _add_concurrency(self, change: int) -> None:

@@ -3,7 +3,9 @@
 import asyncio
 import json
 
+import urllib3
 from scrapy import Request, Spider, signals
+from scrapy.http import HtmlResponse
 from scrapy.utils.asyncio import call_later, is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import CancelledError, DeferredList
@@ -75,3 +77,36 @@ class WithMeta(Spider):
 
     def _robots_parsed(self, robotparser):
         self.sitemaps += robotparser.rp.sitemaps
+
+
+class ThreadedEngine:
+    name = "threaded"
+
+    async def fetch(self, request):
+        reply = await asyncio.to_thread(urllib3.request, "GET", request.url)
+        return HtmlResponse(request.url, body=reply.data)
+
+
+class SlotWatcher(Spider):
+    """Requests three pages with the given meta. Yields each one's latency and its slot's delay."""
+
+    custom_settings = {"CRAWL_ENGINES": {ThreadedEngine: 50}}
+
+    async def start(self):
+        for number in range(3):
+            yield Request(f"{self.site}/{number}", meta=json.loads(self.meta))
+
+    def parse(self, response):
+        slot = self.crawler.engine.downloader.slots[response.meta["download_slot"]]
+        yield {"latency": response.meta["download_latency"], "delay": slot.delay}
+
+
+class Pages(Spider):
+    """Requests ten pages, and yields the URL of each."""
+
+    async def start(self):
+        for number in range(10):
+            yield Request(f"{self.site}/{number}")
+
+    def parse(self, response):
+        yield {"url": response.url}

@@ -25,6 +25,7 @@ def make_context(*, redis_url=None, rule=None, proxies=(), **settings):
     crawler.spider, crawler.stats = Spider("test"), MemoryStatsCollector(crawler)
     crawler.request_fingerprinter = RequestFingerprinter(crawler)
     crawler.engine = SimpleNamespace(
+        running=True,
         _slot=SimpleNamespace(
             closing=None, inprogress=set(), nextcall=SimpleNamespace(schedule=lambda: None)
         ),

@@ -54,7 +54,7 @@ class Browser(Component):
     async def fetch(self, request: Request) -> Response:
         managed, state = not request.meta.get("playwright"), state_of(request)
         domain = self._context.domain_for(request.url)
-        async with self._tabs.open(domain) as tab:
+        async with self._tabs.open(request, domain) as tab:
             chromium, contexts = await self._chromium(managed=managed)
             if not managed:
                 state.browser_context = "playwright"
@@ -174,6 +174,7 @@ class Browser(Component):
             if request.meta.get("playwright"):
                 added = inner.meta.keys() - {INIT_CALLBACK, "playwright_context_kwargs"}
                 request.meta.update({key: inner.meta[key] for key in added})
+            request.meta["download_latency"] = session.throttle.page_latency
             if chromium.closed_because or not request.meta.get("playwright_page"):
                 await session.throttle.close()
                 if session.page and not chromium.closed_because:

@@ -12,7 +12,7 @@ from scrapy.http import Response
 from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
 from crawlplatform.exceptions import ClosedFirstError
-from crawlplatform.meta import CRAWL_DELAY, REQUEST_STATE
+from crawlplatform.meta import CRAWL_DELAY, DIRECT, REQUEST_STATE
 from crawlplatform.proxies.local_proxy import Route
 from crawlplatform.proxies.pool import own_proxy
 from crawlplatform.request_state import state_of
@@ -20,7 +20,14 @@ from crawlplatform.rules.proxy import Proxy
 from crawlplatform.scrapy_internals import PROXY_FROM_ENVIRONMENT
 from crawlplatform.throttle.project_limits import seconds_until_allowed, start_delay
 
-INHERITED_META = ("cookiejar", "proxy", PROXY_FROM_ENVIRONMENT, "dont_obey_robotstxt", CRAWL_DELAY)
+INHERITED_META = (
+    "cookiejar",
+    "proxy",
+    PROXY_FROM_ENVIRONMENT,
+    "dont_obey_robotstxt",
+    CRAWL_DELAY,
+    DIRECT,
+)
 # After this long, a request counts as a long poll: it loses its permit, and the page stops waiting.
 LONG_POLL_SECONDS = 15
 
@@ -28,6 +35,9 @@ LONG_POLL_SECONDS = 15
 class SubrequestThrottle:
     def __init__(self, context: CrawlContext, page_request: Request, route: Route) -> None:
         self.waiting_since: float | None = None
+        self.page_latency = 0.0
+        """The seconds from the permit of the page's own request to the headers of its response."""
+        self._page_sent_at = 0.0
         self._crawler, self._page_request, self._route = context.crawler, page_request, route
         self._permits, self._robots = context.permits, context.robots
         self._with_permit: dict[str, Request] = {}
@@ -48,6 +58,7 @@ class SubrequestThrottle:
             network_id, request, lambda: seconds_until_allowed(self._crawler, request), robots=False
         )
         start_delay(self._crawler, request)
+        self._page_sent_at = time.monotonic()
 
     async def acquire(self, paused: InterceptedRequest, *, robots: bool, is_page: bool) -> None:
         """Return once the request may be sent, or raise IgnoreRequest."""
@@ -69,6 +80,8 @@ class SubrequestThrottle:
     async def release(self, network_id: str, result: Response | Exception) -> bool:
         """Release the request's permit, and return whether it had one."""
         if request := self._with_permit.pop(network_id, None):
+            if request is self._page_request:
+                self.page_latency = time.monotonic() - self._page_sent_at
             await self._permits.release(request, result)
             state_of(self._page_request).keeps_proxy |= state_of(request).keeps_proxy
         return request is not None

@@ -6,8 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from scrapy import Request
+
 from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.page_session import PageSession
+from crawlplatform.throttle import project_limits
 from crawlplatform.throttle.waiting import STUCK_SECONDS
 
 POLL_SECONDS = 0.05
@@ -27,16 +30,20 @@ class Tab:
 
 class TabLimiter:
     def __init__(self, context: CrawlContext) -> None:
-        self._waiting, self._config = context.waiting, context.config
+        self._crawler, self._waiting, self._config = (
+            context.crawler,
+            context.waiting,
+            context.config,
+        )
         self._max_pages = max(1, context.crawler.settings.getint("CRAWL_BROWSER_PAGES"))
         self._open: set[Tab] = set()
 
     @asynccontextmanager
-    async def open(self, domain: str) -> AsyncIterator[Tab]:
-        if not self._has_room(domain):
+    async def open(self, request: Request, domain: str) -> AsyncIterator[Tab]:
+        if not self._has_room(request, domain):
             with self._waiting.waiting_for(domain):
-                while not self._has_room(domain):
-                    self._waiting.check_open()
+                while not self._has_room(request, domain):
+                    self._waiting.check_open(request)
                     await asyncio.sleep(POLL_SECONDS)
         self._open.add(tab := Tab(domain))
         try:
@@ -44,10 +51,11 @@ class TabLimiter:
         finally:
             self._open.remove(tab)
 
-    def _has_room(self, domain: str) -> bool:
+    def _has_room(self, request: Request, domain: str) -> bool:
         same_domain = [tab for tab in self._open if tab.domain == domain]
         return (
             len(same_domain) < self._config.rules.limit_of(domain).concurrency
+            and len(same_domain) < project_limits.concurrency(self._crawler, request)
             and not any(tab.is_stuck for tab in same_domain)
             and sum(not tab.is_stuck for tab in self._open) < self._max_pages
             and len(self._open) < WAITING_FACTOR * self._max_pages

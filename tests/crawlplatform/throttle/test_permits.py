@@ -9,7 +9,7 @@ from scrapy.squeues import FifoMemoryQueue
 
 from crawlplatform.domain_queue import DomainQueue
 from crawlplatform.exceptions import ClosedFirstError
-from crawlplatform.meta import TASK
+from crawlplatform.meta import DIRECT, TASK
 from crawlplatform.task import Task
 from tests.support.runtime import make_context, run, settle, start_closing
 
@@ -112,6 +112,24 @@ def test_a_refusal_pauses_the_domain_until_the_spider_closes():
 
         with pytest.raises(ClosedFirstError):
             await waiter
+
+    run(play())
+
+
+def test_a_direct_download_outlasts_the_spiders_closing_but_not_a_shutdown():
+    async def play():
+        context = make_context(rule={"concurrency": 1})
+        first, second, third = (each.replace(meta={DIRECT: True}) for each in requests(3))
+        await acquire(context, first)
+        completed, abandoned = acquire(context, second), acquire(context, third)
+        start_closing(context)
+
+        await release(context, first)
+        await completed
+
+        context.crawler.engine.running = False
+        with pytest.raises(ClosedFirstError):
+            await abandoned
 
     run(play())
 
