@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from crawlplatform.meta import REQUEST_STATE
+from crawlplatform.meta import CRAWL_DELAY, DIRECT, REQUEST_STATE
 from crawlplatform.rules.fetch_methods import FetchMethod
 
 MAX_FREE_TRIES = 5
@@ -55,17 +55,22 @@ def state_of(request: Request) -> RequestState:
 
 
 def begin(request: Request) -> None:
-    """Drop the state that a new request inherited from a finished one, as by ``response.meta``."""
+    """Drop the state that a new request inherited from a copy of a finished one."""
     if state_of(request).is_finished:
         request.meta[REQUEST_STATE] = RequestState(request.url)
 
 
 def finish(request: Request) -> None:
-    """Record that the request has had its last try, and that the spider gets the result."""
+    """Record that the request has had its last try, and that the spider gets the result.
+
+    The platform's keys leave the meta, which a spider may put in an item or write as JSON.
+    """
     state = state_of(request)
     state.is_finished = True
     if state.bypasses_cache:
         request.meta.pop("dont_cache", None)
+    for key in (REQUEST_STATE, CRAWL_DELAY, DIRECT):
+        request.meta.pop(key, None)
 
 
 def try_again(request: Request) -> Request:

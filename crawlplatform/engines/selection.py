@@ -34,6 +34,12 @@ def custom_engines(settings: BaseSettings) -> dict[type[Engine], float]:
     return found
 
 
+def engine_of(response: Response, settings: BaseSettings) -> str:
+    """Return the name of the engine that fetched the response."""
+    names = (BROWSER, *(each.name for each in custom_engines(settings)))
+    return next((flag for flag in response.flags if flag in names), HTTP)
+
+
 class EngineSelector:
     def __init__(self, settings: BaseSettings) -> None:
         self.custom_costs = {each.name: cost for each, cost in custom_engines(settings).items()}

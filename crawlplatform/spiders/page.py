@@ -7,8 +7,8 @@ from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
+from crawlplatform.engines.selection import engine_of
 from crawlplatform.meta import ENGINE
-from crawlplatform.request_state import state_of
 from crawlplatform.spiders.fields import check_extract, extracted_fields
 
 
@@ -34,8 +34,7 @@ class PageSpider(TaskSpider):
         yield Request(task.key, meta=meta, cb_kwargs={"extracts": extracts})
 
     def parse(self, response: Response, extracts: list[str]) -> Iterator[dict[str, Any]]:
-        assert response.request is not None
-        engine = state_of(response.request).method.engine
+        engine = engine_of(response, self.settings)
         item = {"url": response.url, "status": response.status, "engine": engine}
         for extract in extracts:
             item |= extracted_fields(extract, response)

@@ -56,8 +56,8 @@ OVERDUE = (
 # and download handler. Keys that start with these describe the page itself, hold its login, or
 # would render the file in a browser.
 PAGE_META = (
-    *("_crawl_", "crawl_", "depth", "download_latency", "handle_httpstatus_", "is_start_request"),
-    *("redirect_", "retry_times", "http_"),
+    *("_crawl_", "crawl_", "depth", "download_latency", "download_timeout", "is_start_request"),
+    *("handle_httpstatus_", "redirect_", "retry_times", "http_"),
     *("playwright", "pyppeteer", "selenium", "splash", "zyte_api"),
 )
 
@@ -199,7 +199,9 @@ class RobotsRules:
         return False
 
     async def _fetch(self, address: str, page: Request) -> bytes:
+        count = self._crawler.stats.inc_value  # under the names of Scrapy's own middleware
         for _ in range(MAX_REDIRECTS + 1):
+            count("robotstxt/request_count")
             try:
                 response = await self._crawler.engine.download_async(_request(address, page))
                 location = response.headers.get("Location") if response.status // 100 == 3 else None
@@ -208,7 +210,10 @@ class RobotsRules:
                 raise
             except Exception as error:
                 self._waiting.check_open(page)
+                count(f"robotstxt/exception_count/{type(error)}")
                 return FAILED + describe(error).encode(errors="replace")
+            count("robotstxt/response_count")
+            count(f"robotstxt/response_status_count/{response.status}")
             if is_server_failure(response.status) or response.status == 407:  # 407 is a proxy's
                 return FAILED + f"HTTP {response.status}".encode()
             if response.status < 300:

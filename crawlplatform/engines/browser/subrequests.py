@@ -39,6 +39,9 @@ class SubrequestThrottle:
         """The seconds from the permit of the page's own request to the headers of its response."""
         self._page_sent_at = 0.0
         self._crawler, self._page_request, self._route = context.crawler, page_request, route
+        # A page that the spider keeps goes on making requests after these have left its meta.
+        self._state, meta = state_of(page_request), page_request.meta
+        self._meta = {key: meta[key] for key in INHERITED_META if key in meta}
         self._permits, self._robots = context.permits, context.robots
         self._with_permit: dict[str, Request] = {}
         self._waiting = 0
@@ -62,11 +65,9 @@ class SubrequestThrottle:
 
     async def acquire(self, paused: InterceptedRequest, *, robots: bool, is_page: bool) -> None:
         """Return once the request may be sent, or raise IgnoreRequest."""
-        page, state = self._page_request, state_of(self._page_request)
-        meta = {key: page.meta[key] for key in INHERITED_META if key in page.meta}
-        request = Request(paused.url, method=paused.method, meta=meta)
+        request = Request(paused.url, method=paused.method, meta=self._meta)
         request.meta[REQUEST_STATE] = replace(
-            state, url=request.url, failed_proxies=[], blocked_proxies=[]
+            self._state, url=request.url, failed_proxies=[], blocked_proxies=[]
         )
         await self._wait_for_permit(paused.network_id, request, lambda: 0, robots=robots)
         if not is_page:
@@ -83,7 +84,7 @@ class SubrequestThrottle:
             if request is self._page_request:
                 self.page_latency = time.monotonic() - self._page_sent_at
             await self._permits.release(request, result)
-            state_of(self._page_request).keeps_proxy |= state_of(request).keeps_proxy
+            self._state.keeps_proxy |= state_of(request).keeps_proxy
         return request is not None
 
     async def drop(self, network_id: str) -> None:

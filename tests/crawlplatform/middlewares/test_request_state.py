@@ -25,8 +25,8 @@ def test_another_try_keeps_the_state_and_a_child_with_the_same_url_does_not():
     assert state_of(second).block_pages == 1
 
     middleware.process_response(second, HtmlResponse(URL))
-    middleware.process_request(child := Request(URL, meta=second.meta))
-    assert (state_of(child).block_pages, state_of(second).block_pages) == (0, 1)
+    middleware.process_request(child := Request(URL, meta=first.meta))
+    assert (state_of(child).block_pages, second.meta) == (0, {})
 
 
 @pytest.mark.parametrize("own", [{}, {"dont_cache": True}])
