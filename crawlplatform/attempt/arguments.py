@@ -88,10 +88,11 @@ class SpiderArguments:
 
     @cached_property
     def _valid(self) -> list[str]:
-        first = next(spider_code.initializers(self._spider))
-        if spider_code.takes_any_name(first):
-            return sorted(self._use.arguments)
-        return sorted(spider_code.named_parameters(self._spider) - {JOB_ID})
+        """The constructors' parameters, followed by the other names that can be arguments."""
+        declared = spider_code.named_parameters(self._spider)
+        is_open = spider_code.takes_any_name(next(spider_code.initializers(self._spider)))
+        others = self._use.arguments - declared if is_open else set()
+        return [name for name in sorted(declared) + sorted(others) if not name.startswith("_")]
 
     def _unknown(self, name: str) -> ArgumentError:
         problem = f"{self._spider.name} has no argument {name!r}"

@@ -26,7 +26,7 @@ class NameUse:
     """The names that a spider's own classes use."""
 
     arguments: set[str] = field(default_factory=set)
-    """Those that are evidently meant as arguments."""
+    """Those that look like arguments, other than the constructors' parameters."""
     read: set[str] = field(default_factory=set)
     assigned: set[str] = field(default_factory=set)
     is_dynamic: bool = False
@@ -68,7 +68,7 @@ def named_parameters(spider: type[Spider]) -> set[str]:
 
 
 def find_name_use(spider: type[Spider]) -> NameUse:
-    use = NameUse(arguments=named_parameters(spider))
+    use = NameUse()
     inherited = {"crawler", "settings", "allowed_domains", "start_urls", "name"}
     for cls in spider.__mro__:
         if cls.__module__.startswith(FRAMEWORK_MODULES) or cls.__module__ in ("builtins", "typing"):
@@ -80,7 +80,7 @@ def find_name_use(spider: type[Spider]) -> NameUse:
             use.is_dynamic = True
     use.arguments |= {name for name in use.read - use.assigned if not hasattr(spider, name)}
     use.read |= use.arguments | inherited
-    use.arguments = {name for name in use.arguments - inherited if not name.startswith("_")}
+    use.arguments = {name for name in use.arguments - inherited if not name.isupper()}
     return use
 
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from crawlplatform.protocol import Launch
@@ -16,8 +17,13 @@ class OutputFolders:
 
     def relative(self, path: Path) -> Path | None:
         """Return an absolute path relative to the folder that contains it, if either does."""
-        inside = (root for root in (self.working, self.egg) if path.is_relative_to(root))
-        return next(map(path.relative_to, inside), None)
+        return next(
+            (path.relative_to(root) for root in self._roots if path.is_relative_to(root)), None
+        )
+
+    @cached_property
+    def _roots(self) -> tuple[Path, ...]:
+        return self.working, self.egg, self.egg.resolve()
 
     def own_name(self, relative: Path) -> str:
         """Name a file that each of a job's workers writes for itself, such as a feed."""

@@ -13,6 +13,7 @@ from crawlplatform.attempt.arguments import ArgumentError, SpiderArguments
 class Plain(CrawlSpider):
     name = "plain"
     pages = 10
+    PAGE_SIZE = 20
 
     async def start(self):
         yield {"category": self.category, "tag": getattr(self, "tag", None), "items": "1"}
@@ -21,7 +22,7 @@ class Plain(CrawlSpider):
 class Options(Spider):
     name = "options"
 
-    def __init__(self, city="", *args, **kwargs):
+    def __init__(self, start="", *args, **kwargs):
         self.year = kwargs.pop("year", None) or kwargs["month"] if "day" in kwargs else None
         super().__init__(*args, **kwargs)
 
@@ -76,7 +77,7 @@ def create(spider, **given):
     ("spider", "names"),
     [
         (Plain, ["category", "tag", "pages", "start_urls", "http_user", "_private"]),
-        (Options, ["city", "year", "month", "day"]),
+        (Options, ["start", "year", "month", "day"]),
         (Query, ["colour"]),
         (Numbered, ["colour"]),
         (Factory, ["token", "city"]),
@@ -91,7 +92,7 @@ def test_an_argument_that_the_spider_may_read_passes_in_silence(spider, names):
     [
         (Plain, "categroy", "'category'? Its arguments are: category, pages, tag."),
         (Plain, "TAG", "did you mean 'tag'?"),
-        (Options, "yaer", "'year'? Its arguments are: city, day, month, year."),
+        (Options, "yaer", "'year'? Its arguments are: start, day, month, year."),
         (Factory, "tokens", "'token'? Its arguments are: city, pages, token."),
     ],
 )
