@@ -72,7 +72,7 @@ class _Attempt:
         try:
             report = self._crawl()
         except ArgumentError as error:
-            print(error, file=sys.stderr)
+            traceback.print_exc()
             report = Report(boot_error=str(error), bad_arguments=True)
         except Exception as error:
             traceback.print_exc()

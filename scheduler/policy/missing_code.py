@@ -9,7 +9,7 @@ MODULE = re.compile(r"No module named '([\w.]+)'")
 NAME = re.compile(r"ImportError: cannot import name '(\w+)' from '([\w.]+)'")
 LIBRARY = re.compile(r"requires installing ([\w-]+)|missing ([\w-]+) library")
 FILE = re.compile(r"FileNotFoundError: \[\w+ \d+\] [^:]*: b?(['\"])(.+?)\1")
-UNNAMED = re.compile(r"\b(?:(FileNotFound)|Import|ModuleNotFound)Error\b(?!: \[\w+ \d+\])")
+UNNAMED = re.compile(r"(?<!\S)(?:(FileNotFound)|Import|ModuleNotFound)Error\b(?!: \[\w+ \d+\])")
 EGG_FOLDER = re.compile(r".*\.egg[/\\]+")
 
 DECLARE = (

@@ -29,6 +29,14 @@ def test_a_good_crawl_succeeds_with_its_items_in_order(api, site):
     [attempt] = job["attempts"]
     assert (attempt["node"], attempt["state"], attempt["exit_code"]) == ("node-1", "succeeded", 0)
     assert "Spider closed (finished)" in api.log(job["id"])
+    assert (job["stats"]["item_scraped_count"], job["stats"]["crawl/pages/live"]) == (5, 5)
+
+
+def test_a_mistyped_argument_is_not_retried(api):
+    job = api.finish("follow", args={"ulr": "x"}, retries=2)
+
+    assert_failed(job, "cannot_start", "no argument 'ulr'; did you mean 'url'?")
+    assert len(job["attempts"]) == 1
 
 
 @pytest.mark.parametrize("code", [0, 3])

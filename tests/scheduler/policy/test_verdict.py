@@ -101,6 +101,6 @@ def test_a_missing_module_or_file_is_not_blamed_on_the_site(cause, words):
 
 
 def test_any_other_error_in_callbacks_may_be_the_sites_doing():
-    report = like_good(callback_errors=ErrorSummary(count=10, cause="KeyError: 'price'"))
+    report = like_good(callback_errors=ErrorSummary(count=10, cause="KeyError at /ImportError"))
 
     assert judge(Checks(), report, None, None).message.endswith("changed: fix the spider.")
