@@ -20,10 +20,11 @@ from crawlplatform.protocol import MAX_EGG_BYTES, MB
 from tests.support.cluster import BIN, Service
 from tests.support.eggs import entry_points, zipped
 from tests.support.ports import spare_port
-from tests.support.waiting import MAX_WAIT_SECONDS, until
+from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
+UPLOAD_SECONDS = 600
 SPIDER = "café <&> #1"
 SOURCE = f"""
 import asyncio, hashlib, importlib.resources, scrapy
@@ -61,7 +62,7 @@ class Scrapyd:
     def send(self, method, path, **options):
         auth = ("anyone", self.password)
         return requests.request(
-            method, self.url + path, auth=auth, timeout=MAX_WAIT_SECONDS, **options
+            method, self.url + path, auth=auth, timeout=UPLOAD_SECONDS, **options
         )
 
     def get(self, name, **query):
