@@ -28,8 +28,9 @@ DEFAULTS = {
     "CRAWL_MAX_PAGES": 1_000_000,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 10_000,  # the domain's own limit applies instead
 }
+SCRAPY_ROBOTS = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 DOWNLOADER_MIDDLEWARES = {
-    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    SCRAPY_ROBOTS: None,
     "crawlplatform.middlewares.request_state.RequestStateMiddleware": -100_000,
     "crawlplatform.middlewares.address_guard.AddressGuardMiddleware": 90,
     "crawlplatform.middlewares.robots.RobotsTxtMiddleware": 100,
@@ -89,6 +90,9 @@ def _is_scrapys(handler: type | str | None) -> bool:
 def _install_middlewares(settings: BaseSettings) -> None:
     """Use the BASE settings, because a project or a spider may replace the ordinary ones."""
     downloader = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE") | DOWNLOADER_MIDDLEWARES
+    own = settings["DOWNLOADER_MIDDLEWARES"]
+    if own.get(SCRAPY_ROBOTS) is not None:  # it would fetch robots.txt a second time
+        own.set(SCRAPY_ROBOTS, None, FINAL)
     if settings["CRAWL_REPLAY"]:
         downloader = {**REPLAY_MIDDLEWARES}
         remove_project_downloader_middlewares(settings)

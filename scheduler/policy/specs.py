@@ -60,6 +60,7 @@ check_version = _matching(r"[^\x00-\x1f]{1,128}", "1 to 128 printable characters
 check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' and '-'")
 check_field = _matching(r"[^\x00-\x1f]{1,128}", "a field's name, of up to 128 characters")
 check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
+check_argument_name = _matching(r"[\w.:\[\]-]{1,128}", "letters, digits and any of _-.:[]")
 check_secret_name = _matching(
     r"(?!CRAWL_|SCRAPY_|PYTHON|PATH$|HOME$)[A-Za-z_][A-Za-z0-9_]{0,63}",
     "a variable's name of up to 64 characters, such as SHOP_PASSWORD, that the node does not use",
@@ -127,6 +128,7 @@ Label = Annotated[str, AfterValidator(check_label)]
 Version = Annotated[str, AfterValidator(check_version)]
 JobId = Annotated[str, AfterValidator(check_job_id)]
 Key = Annotated[str, AfterValidator(check_key)]
+ArgumentName = Annotated[str, AfterValidator(check_argument_name)]
 FieldName = Annotated[str, AfterValidator(check_field)]
 SecretName = Annotated[str, AfterValidator(check_secret_name)]
 Share = Annotated[float, AfterValidator(_share)]
@@ -183,7 +185,7 @@ class Checks(StrictModel):
 class JobSpec(StrictModel):
     project: Name = DEFAULT_PROJECT
     spider: Annotated[str, AfterValidator(check_spider_name)]
-    args: dict[Key, Argument] = {}
+    args: dict[ArgumentName, Argument] = {}
     settings: dict[Key, Setting] = {}
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000, description="Higher goes first.")
     labels: list[Label] = Field(

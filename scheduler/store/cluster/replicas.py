@@ -39,6 +39,9 @@ def require_readable(tx: Transaction, spec: BaseModel) -> None:
     for field in documents.new_fields(spec):
         if field.is_used:
             require_version(tx, field.version, field.name)
+    for name in getattr(spec, "args", ()):
+        if any(char in name for char in ":[]"):  # 0.1.0 cannot read such a name
+            require_version(tx, "0.2.0", f"args.{name}")
 
 
 def require_version(tx: Transaction, version: str, feature: str) -> None:

@@ -32,6 +32,16 @@ def test_a_bot_that_is_banned_by_name_stays_out_as_under_plain_scrapy(site, tmp_
         assert item["outcome"] == FORBIDDEN
 
 
+@pytest.mark.long
+def test_a_project_that_lists_scrapys_middleware_fetches_robots_txt_once(site, tmp_path):
+    site.pages = {"/robots.txt": Reply("User-agent: *\nDisallow: /private"), "/": page("home")}
+    listed = {"scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 543}
+
+    crawl(f"{site.url}/", tmp_path, settings={"DOWNLOADER_MIDDLEWARES": listed})
+
+    assert [path for path, *_ in site.hits] == ["/robots.txt", "/"]
+
+
 def test_robots_txt_gets_the_handlers_meta_and_is_announced(site, tmp_path):
     site.pages = {"/robots.txt": Reply("Sitemap: http://a.test/map.xml"), "/": page("home")}
 

@@ -123,6 +123,14 @@ def test_a_new_key_is_refused_only_while_an_older_replica_is_alive(driver, accep
     driver.do(accept, spread=5)
 
 
+def test_an_argument_name_that_the_first_release_cannot_read_waits_for_its_replicas(driver):
+    assert driver.job(driver.submit(args={"qs:page[size]": 9})).spec.args == {"qs:page[size]": "9"}
+    start_replica(driver, "old:1", "0.1.0")
+
+    with pytest.raises(InvalidError, match=r"^args\.qs:page: .* old:1 has 0\.1\.0"):
+        driver.submit(args={"qs:page": "2"})
+
+
 def test_an_unknown_enum_value_is_shown_as_it_is_and_grants_nothing(driver):
     job_id = driver.submit()
     driver.do(tokens.add, "t", Role.ADMIN, "secret")
