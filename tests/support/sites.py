@@ -137,7 +137,9 @@ class Handler(BaseHTTPRequestHandler):
             headers=self.headers, body=sent, peer=self.client_address[0]
         )
         reply = self.server.pages.get(self.path, Reply("no such page", 404))
-        reply = reply() if callable(reply) else reply
+        self.send_reply(reply() if callable(reply) else reply)
+
+    def send_reply(self, reply):
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         headers = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
         with suppress(OSError):  # the crawler may have been killed
