@@ -48,7 +48,7 @@ class Config(BaseModel):
     submit_rate: Rate = "100/s"
     page_workers: int = Field(default=2, ge=1, le=MAX_WORKERS)
     page_idle: Timespan = timedelta(minutes=5)
-    deploy_timeout: Timespan = timedelta(minutes=2)
+    deploy_timeout: Timespan = timedelta(seconds=30)
     keep_logs: Timespan = timedelta(days=14)
     keep_jobs: Timespan = timedelta(days=90)
     keep_archives: Timespan = timedelta(days=30)

@@ -56,6 +56,7 @@ class EggMetadata:
     locked: list[str]
     requires_python: str
     notices: list[str]
+    python_files: int
 
 
 def check_egg(egg: bytes) -> None:
@@ -86,11 +87,12 @@ def read_metadata(egg: bytes) -> EggMetadata:
             raise InvalidError(
                 f"egg: its metadata or requirements cannot be read: {error}"
             ) from None
+        python_files = sum(name.endswith(".py") for name in archive.namelist())
     needed = sorted(str(each) for each in parsed if "extra" not in str(each.marker))
     if len(needed) > MAX_REQUIREMENTS:
         raise TooLargeError(f"egg: it has over {MAX_REQUIREMENTS} requirements; list fewer")
     optional = [str(each) for each in parsed if "extra" in str(each.marker)]
-    return EggMetadata(needed, optional, locked, python, manifest.notices)
+    return EggMetadata(needed, optional, locked, python, manifest.notices, python_files)
 
 
 def settings_module(entry_points: bytes) -> str:

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 NODES_TO_TRY = 3
 FETCH_SECONDS = 30
+FILES_IMPORTED_A_SECOND = 50  # on a slow or busy node; some projects have thousands of spiders
 
 
 class DeployOptions(BaseModel):
@@ -68,7 +69,7 @@ def deploy(
         preferred=preferred,
         locked=about.locked,
         secrets=values,
-        timeout_seconds=timeout.total_seconds(),
+        timeout_seconds=timeout.total_seconds() + about.python_files // FILES_IMPORTED_A_SECOND,
     )
     try:
         inspection = _inspect(request, alive[:NODES_TO_TRY])
