@@ -26,7 +26,9 @@ class Checkout:
         folder = folder.resolve()
         found = (each for each in (folder, *folder.parents) if (each / "scrapy.cfg").is_file())
         if (root := next(found, None)) is None:
-            raise InvalidError(f"{folder} has no scrapy.cfg; name a Scrapy project or an egg")
+            raise InvalidError(
+                f"{folder} has no readable scrapy.cfg; name a Scrapy project or an egg"
+            )
         config = configparser.ConfigParser(interpolation=None)
         try:
             config.read_string(read_text(root / "scrapy.cfg"), "scrapy.cfg")

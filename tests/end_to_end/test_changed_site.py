@@ -16,7 +16,7 @@ from tests.support.cluster import ROOT, Cluster, run
 from tests.support.eggs import unzipped, zipped
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 SPIDER = "crawlplatform/spiders/shop.py"
 PRODUCT = next(each for each in PRODUCTS if len({each.price(minute) for minute in (0, 1, 2)}) == 3)

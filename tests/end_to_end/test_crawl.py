@@ -14,7 +14,7 @@ from tests.support.servers import Tinyproxy
 from tests.support.sites import Reply, Site, page, redirect, scripted
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_cancel_depends_on_the_state_and_a_paused_domain_holds_up_no_other(api, 
     assert site.paths().count("/0") == 3
 
 
-@pytest.mark.parametrize("proxied", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.parametrize("proxied", [False, True])
 def test_a_callers_url_reaches_no_private_address_by_any_route(api, site, private, proxied):
     by_number = private.url.replace("127.0.0.2", str(0x7F000002))
     script = f"""new WebSocket("{private.url.replace("http", "ws")}");

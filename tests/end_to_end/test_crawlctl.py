@@ -5,7 +5,7 @@ import pytest
 from tests.support.cluster import run
 from tests.support.sites import page
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 FILE = """
 [schedules.{name}]

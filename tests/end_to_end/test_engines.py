@@ -96,6 +96,7 @@ def test_only_the_javascript_site_gets_the_browser_and_a_second_job_goes_straigh
     assert api.get("/api/domains/localhost")["needs"] is None
 
 
+@pytest.mark.long
 def test_every_subrequest_of_a_page_obeys_robots_txt_and_the_limit(api, site):
     script = f"""
         document.body.insertAdjacentHTML("beforeend", `<img src="/picture">
@@ -135,6 +136,7 @@ def test_every_subrequest_of_a_page_obeys_robots_txt_and_the_limit(api, site):
     assert {headers["X-Ours"] for _, headers, _ in site.hits} == {"yes"}
 
 
+@pytest.mark.long
 def test_a_screenshot_has_the_pictures_and_its_item_links_to_it(api, site):
     site.pages["/"] = Reply('<title>home</title><img src="/picture">')
 
@@ -288,6 +290,7 @@ def test_a_projects_own_engine_is_used_in_escalation(api, site):
     assert site.paths() == ["/robots.txt", "/", "/", "/next"]
 
 
+@pytest.mark.long
 def test_a_scrapy_playwright_project_works_unchanged_and_obeys_the_rules(api, site):
     site.pages = {
         "/robots.txt": Reply("User-agent: *\nDisallow: /secret"),

@@ -21,7 +21,7 @@ from tests.support.eggs import PROJECTS, unzipped, zipped
 from tests.support.sites import Reply, page
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 NEVER = {"cron": "0 0 29 2 *"}
 

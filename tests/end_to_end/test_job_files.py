@@ -17,8 +17,7 @@ from tests.support.dashboard_client import DashboardClient, logged_in
 from tests.support.sites import Reply, page
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
-long = pytest.mark.long
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 LARGE = bytes(range(251)) * (BUNDLE_PART_BYTES // 200)  # it needs two parts
 PNG = base64.b64decode(
@@ -110,7 +109,6 @@ def test_downloads_and_feeds_are_listed_and_can_be_fetched_every_way(cluster, ap
         api.send("GET", f"/api/jobs/{job['id']}/files/..%2F..%2Fcrawl.db")
 
 
-@long
 def test_a_file_that_is_up_to_date_belongs_to_the_later_job_too(cluster, api, site):
     site.pages = {"/": page("first", "/old.pdf"), "/old.pdf": Reply("old")}
     api.wait(submit(api, "downloads", site.url))
@@ -127,7 +125,6 @@ def test_a_file_that_is_up_to_date_belongs_to_the_later_job_too(cluster, api, si
     assert on_node.endswith("title\nfirst\ntitle\nsecond\n")
 
 
-@long
 def test_images_and_their_thumbnails_are_kept_whether_new_or_up_to_date(api, site):
     site.pages = {"/": page("home", "/a.png"), "/a.png": Reply(PNG)}
 
@@ -140,7 +137,6 @@ def test_images_and_their_thumbnails_are_kept_whether_new_or_up_to_date(api, sit
     assert files_of(api, second) == files_of(api, first)
 
 
-@long
 def test_jobs_that_write_the_same_paths_at_once_get_only_their_own_content(api, site):
     both = threading.Barrier(2)
     for name in "ab":
@@ -156,7 +152,6 @@ def test_jobs_that_write_the_same_paths_at_once_get_only_their_own_content(api, 
         }
 
 
-@long
 def test_a_site_cannot_name_a_file_of_the_node(cluster, api, site):
     (cluster.folder / "node-1/private.txt").write_text("the node's own")
     site.pages["/"] = page("home", "/a.pdf?../../../private.txt")
@@ -167,7 +162,6 @@ def test_a_site_cannot_name_a_file_of_the_node(cluster, api, site):
     assert "private" in files_of(api, job["id"])["store/.%2E/.%2E/.%2E/private.txt"]
 
 
-@long
 def test_the_projects_own_writes_are_kept_but_not_its_state_or_secrets(api, site):
     api.call("PUT", "/api/projects/workshop/secrets/WORKSHOP_PASSWORD", {"value": "hunter2"})
     site.pages = {"/1": page("one"), "/2": page("two")}
@@ -188,7 +182,6 @@ def test_the_projects_own_writes_are_kept_but_not_its_state_or_secrets(api, site
     assert api.wait(submit(api, "keeps_nothing", f"{site.url}/1"))["files"] == 0
 
 
-@long
 def test_a_file_that_two_jobs_wrote_with_open_at_once_goes_to_neither(cluster, api, site):
     both = threading.Barrier(2)
     site.pages = {f"/{n}": lambda n=n: (both.wait(), page(n))[1] for n in "ab"}
@@ -204,7 +197,6 @@ def test_a_file_that_two_jobs_wrote_with_open_at_once_goes_to_neither(cluster, a
     assert not list((cluster.folder / "node-1/work/workshop/.crawl-writes").iterdir())
 
 
-@long
 def test_past_the_limit_the_job_says_which_files_stayed_on_the_node(cluster, api, site, tmp_path):
     site.pages = {
         "/": page("home", "/x.pdf", "/y.pdf"),
@@ -224,7 +216,6 @@ def test_past_the_limit_the_job_says_which_files_stayed_on_the_node(cluster, api
     assert left["name"] in saved.stderr
 
 
-@long
 def test_without_an_archive_the_files_are_listed_and_the_job_says_so(without_archive, site):
     api, site.pages = without_archive.api, {"/": page("home", "/a.pdf"), "/a.pdf": Reply("abc")}
 
@@ -235,7 +226,6 @@ def test_without_an_archive_the_files_are_listed_and_the_job_says_so(without_arc
     assert [each["size"] for each in api.all(f"/api/jobs/{job['id']}/files")] == [13, 3]
 
 
-@long
 def test_an_archive_that_is_down_holds_up_no_item_and_is_tried_again(cluster, api, site):
     archive, away = cluster.folder / "archive", cluster.folder / "away"
     site.chain(3, gate_at=1)
@@ -253,7 +243,6 @@ def test_an_archive_that_is_down_holds_up_no_item_and_is_tried_again(cluster, ap
     assert files_of(api, job_id)["store/late.pdf"] == b"late"
 
 
-@long
 def test_on_s3_a_killed_worker_loses_no_download_and_its_feed_is_accounted_for(on_s3, site):
     api = on_s3.api
     site.chain(4, gate_at=2)
@@ -277,7 +266,6 @@ def test_on_s3_a_killed_worker_loses_no_download_and_its_feed_is_accounted_for(o
     assert job["stats"]["item_scraped_count"] >= 4
 
 
-@long
 def test_files_expire_with_the_archive(forgetful, site):
     api, site.pages = forgetful.api, {"/": page("home")}
     job_id = api.wait(submit(api, "downloads", site.url))["id"]

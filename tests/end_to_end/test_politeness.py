@@ -104,6 +104,7 @@ def test_concurrency_is_capped_for_all_jobs_together(api, site):
     assert (len(seen), max(seen)) == (16, 3)
 
 
+@pytest.mark.long
 def test_retry_after_pauses_every_job(api, site):
     def once_refusing():
         return Reply(status=429, headers={"Retry-After": 5}) if len(site.hits) == 8 else page("ok")
@@ -236,6 +237,7 @@ def test_a_projects_own_delay_still_holds_on_the_old_reactor(api, site):
     assert site.times()[-1] - site.times()[0] >= 3
 
 
+@pytest.mark.long
 def test_rules_come_from_crawl_toml_or_crawlctl_and_neither_ends_a_pause(cluster, api):
     (cluster.folder / "crawl.toml").write_text('[domains."Example.com"]\nrate = "30/min"')
     assert "+ domain example.com" in cluster.crawlctl("apply").stdout

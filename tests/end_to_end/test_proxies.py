@@ -13,7 +13,7 @@ from tests.support.servers import Tinyproxy
 from tests.support.sites import Reply, Site, page, redirect
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 DOMAIN = "127.0.0.1"
 CHROME = (
@@ -73,7 +73,6 @@ def test_with_half_the_proxies_dead_nothing_is_lost_or_goes_direct_and_a_revived
     assert dead.exit in site.peers
 
 
-@pytest.mark.long
 def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxies):
     url, (cheap, costly, *_) = site.chain(2), proxies
     api.use_proxies(cheap.line)
@@ -96,7 +95,6 @@ def test_a_job_that_is_meant_to_use_proxies_waits_and_says_why(api, site, proxie
     assert "Proxy-Authorization" not in api.items(auto)[0]["seen"]
 
 
-@pytest.mark.long
 def test_a_proxy_that_hangs_costs_no_retry(api, site, proxies):
     good, frozen, *_ = proxies
     site.fill(4)

@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster, owned_by
 from tests.support.eggs import entry_points, tiny_egg, zipped
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 def value_from(api, project, **spec):
@@ -105,7 +105,6 @@ def test_a_bad_egg_is_refused_and_changes_nothing(api, egg, error, words):
     assert api.all("/api/projects/testbed/releases") == before
 
 
-@pytest.mark.long
 def test_an_egg_that_hangs_is_refused_with_a_traceback_and_leaves_no_process(tmp_path):
     hang = "import subprocess, time; subprocess.Popen(['sleep', '600']); time.sleep(600)"
     with Cluster(tmp_path, CRAWL_DEPLOY_TIMEOUT="12s") as cluster:

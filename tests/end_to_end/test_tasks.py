@@ -11,7 +11,7 @@ from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster
 from tests.support.sites import Reply, page, redirect
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,6 @@ def tasks_of(api, job_id, state):
     return {each["key"]: each for each in api.all(f"/api/jobs/{job_id}/tasks", state=state)}
 
 
-@pytest.mark.long
 def test_items_are_stored_once_despite_kills_and_a_crashing_task_fails_alone(api, args):
     keys = [f"{number:04}" for number in range(400)]
     job_id = api.submit("lookup", args=args, tasks=[*keys[:300], "poison", *keys[300:]], workers=3)
@@ -66,7 +65,6 @@ def test_a_task_that_kills_its_process_fails_alone(api, args):
     assert tasks_of(api, job["id"], "failed")["poison"]["tries"] == 3
 
 
-@pytest.mark.long
 def test_a_task_that_hangs_is_taken_back_and_one_that_waits_for_its_domain_is_not(api, args, site):
     api.call("POST", "/api/domains/localhost/pause")
     waiting = api.submit(

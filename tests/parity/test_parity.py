@@ -13,7 +13,7 @@ from tests.support.cluster import Cluster
 from tests.support.servers import program
 from tests.support.sites import Reply
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 # Each feature's number of items shows that its project works, so that two failures cannot match.
 SAME = {
@@ -63,7 +63,6 @@ SAME = {
     "twisted_reactor": 2,
     "xml_feed_spider": 2,
 }
-IN_MAKE_TEST = ("close_at_item_count", "forms")
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +95,7 @@ def targets(run):
     return [request.target for request in run.requests]
 
 
-@pytest.mark.parametrize(
-    "feature",
-    [pytest.param(each, marks=() if each in IN_MAKE_TEST else pytest.mark.long) for each in SAME],
-)
+@pytest.mark.parametrize("feature", SAME)
 def test_same_items_files_requests_and_stats(both, feature):
     plain, here = both(feature)
 
@@ -107,7 +103,6 @@ def test_same_items_files_requests_and_stats(both, feature):
     assert_same(plain, here)
 
 
-@pytest.mark.long
 def test_arguments_and_settings_have_the_same_precedence(both):
     given = {"args": {"category": "crème", "pages": "3"}, "settings": {"LAYER_4": "job"}}
 
@@ -117,7 +112,6 @@ def test_arguments_and_settings_have_the_same_precedence(both):
     assert_same(plain, here)
 
 
-@pytest.mark.long
 def test_a_domains_requests_are_sent_in_the_same_order(both):
     plain, here = both("priority")
 
@@ -125,14 +119,12 @@ def test_a_domains_requests_are_sent_in_the_same_order(both):
     assert here.requests == plain.requests
 
 
-@pytest.mark.long
 def test_requests_that_are_left_when_the_spider_closes_reach_no_errback(both):
     for run in both("close_with_requests_left"):
         assert {name for item in run.items for name in item} == {"fetched"}
         assert len(run.items) == len(run.requests) - 1 < 30
 
 
-@pytest.mark.long
 def test_a_playwright_project_gets_the_same_items(both):
     plain, here = both("playwright_pages", settings={"CHROMIUM": str(program("chromium"))})
 
@@ -140,7 +132,6 @@ def test_a_playwright_project_gets_the_same_items(both):
     assert set(targets(here)) - {"/favicon.ico"} == set(targets(plain)) - {"/favicon.ico"}
 
 
-@pytest.mark.long
 class TestIntendedDifferences:
     """Each is stated in docs/reference/spiders.md."""
 

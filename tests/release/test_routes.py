@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.release.processes import MixedCluster
 from tests.release.versions import TODAY
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 # Keys of an OpenAPI document that are written for people, and so may be reworded.
 PROSE = {"description", "summary", "title", "examples", "tags"}

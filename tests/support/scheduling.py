@@ -4,9 +4,10 @@ import pytest
 
 from tests.support.cluster import ROOT
 
-# `make test` runs every store test on SQLite and PostgreSQL, but on MariaDB only these, which cover
-# what differs between databases. The others run on MariaDB in `make test-long`.
-MARIADB_IN_MAKE_TEST = (
+SERVERS = ("postgresql", "mariadb")
+# `make test` runs every store test on SQLite, but on PostgreSQL and MariaDB only these, which cover
+# what differs between databases. The others run on those two in `make test-long`.
+ON_EVERY_DATABASE = (
     "tests/scheduler/store/cluster/",
     "tests/scheduler/store/test_copying.py",
     "tests/scheduler/store/test_database.py",
@@ -16,7 +17,7 @@ MARIADB_IN_MAKE_TEST = (
 
 def mark_long(items):
     for item in items:
-        if _backend(item) == "mariadb" and not _file(item).startswith(MARIADB_IN_MAKE_TEST):
+        if _backend(item) in SERVERS and not _file(item).startswith(ON_EVERY_DATABASE):
             item.add_marker(pytest.mark.long)
 
 
@@ -42,10 +43,8 @@ def group_and_sort(items):
 
 def _shared_group(item):
     """Name the costly session fixture that the test needs, so that only one worker sets it up."""
-    if _file(item).startswith("tests/scheduler/") and _backend(item) in ("postgresql", "mariadb"):
+    if _file(item).startswith("tests/scheduler/") and _backend(item) in SERVERS:
         return _backend(item)
-    if "release" in item.fixturenames and not item.get_closest_marker("long"):
-        return "release"
     return None
 
 

@@ -74,6 +74,7 @@ def test_a_cancelled_fetch_of_robots_txt_is_not_taken_for_the_sites_failure(
     assert "/0" not in site.paths()
 
 
+@pytest.mark.long
 def test_a_page_that_is_cancelled_in_the_browser_frees_its_tab_and_permit(site, tmp_path):
     site.pages["/never"] = lambda: site.opened.wait() and page("never")
     settings = {"CRAWL_ENGINE": "browser", "CRAWL_BROWSER_PAGES": 1}

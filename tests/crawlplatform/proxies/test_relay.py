@@ -12,7 +12,7 @@ from tests.support.runtime import run_spider
 from tests.support.servers import Tinyproxy
 from tests.support.sites import Site, page
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 WAYS = ("scrapy", "copy", "urllib", "aiohttp", "engine")
 LOGIN_PARTS = (Tinyproxy.password, "customer", base64.b64encode(b"customer:").decode())
@@ -79,7 +79,6 @@ def test_a_service_that_fetches_pages_gets_no_login_and_no_user_agent_of_ours(
     assert f"fetched {url} without the pool's proxy" in capsys.readouterr().err
 
 
-@pytest.mark.long
 def test_a_proxy_that_fails_behind_the_relay_costs_no_retry(tmp_path, sites, proxy):
     urls = [url for url in urls_of(sites) if url.endswith(("urllib", "aiohttp", "engine"))]
     with Tinyproxy(2) as dead:
@@ -92,7 +91,6 @@ def test_a_proxy_that_fails_behind_the_relay_costs_no_retry(tmp_path, sites, pro
     assert sorted(item["url"] for item in items) == urls
 
 
-@pytest.mark.long
 def test_the_relay_works_without_asyncio(tmp_path, sites, proxy):
     urls = [url for url in urls_of(sites) if url.endswith(("urllib", "scrapy"))]
     reactor = "twisted.internet.selectreactor.SelectReactor"

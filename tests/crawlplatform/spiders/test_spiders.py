@@ -204,6 +204,7 @@ def test_site_reads_a_sitemap_that_a_page_links_to(crawl, site):
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_cinema_gets_every_showing_with_the_browser(crawl):
     with Cinema(0) as cinema:
         cinema.open()
@@ -218,6 +219,7 @@ def test_cinema_gets_every_showing_with_the_browser(crawl):
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_parcels_takes_its_tasks_from_a_file_or_an_argument(crawl):
     with County(0, slowness=0) as county:
         county.open()

@@ -92,7 +92,11 @@ def test_a_project_that_is_too_large_is_refused_with_its_largest_parts(tmp_path)
 
 @pytest.mark.parametrize(
     ("config", "words"),
-    [(None, "has no scrapy.cfg"), ("[deploy]", "names no settings"), ("a = hunter2", "headers.$")],
+    [
+        (None, "no readable scrapy.cfg"),
+        ("[deploy]", "names no settings"),
+        ("a = hunter2", "headers.$"),
+    ],
 )
 def test_a_folder_that_is_no_project_is_refused(tmp_path, config, words):
     write(tmp_path, {"scrapy.cfg": config} if config else {})

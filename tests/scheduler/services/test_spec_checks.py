@@ -8,7 +8,7 @@ from crawlplatform.errors import ForbiddenError
 from tests.support.cluster import Api, Cluster
 from tests.support.dashboard_client import logged_in
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 RERUNS = ["retry", "replay", "tasks/retry"]
 
