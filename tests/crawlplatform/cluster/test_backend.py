@@ -30,115 +30,126 @@ def shared(redis):
 
 
 @pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.servers)])
-def ledger(request):
+def rate_backend(request):
     return LocalBackend() if request.param == "local" else request.getfixturevalue("shared")
 
 
 def ask(
-    ledger, *, job="job", interval=INSTANT, concurrency=100, domain="a.com", proxies=(), count=1
+    rate_backend,
+    *,
+    job="job",
+    interval=INSTANT,
+    concurrency=100,
+    domain="a.com",
+    proxies=(),
+    count=1,
 ):
     asks = [PermitRequest(domain, job, secrets.token_hex(8), interval, concurrency, proxies, count)]
-    return ledger.limiter.exchange([], asks)[0]
+    return rate_backend.limiter.exchange([], asks)[0]
 
 
-def take(ledger, **options):
-    return until(lambda: isinstance(answer := ask(ledger, **options), Permit) and answer)
+def take(rate_backend, **options):
+    return until(lambda: isinstance(answer := ask(rate_backend, **options), Permit) and answer)
 
 
-def give_back(ledger, permit, status=200, retry_after=None, **receipt):
+def give_back(rate_backend, permit, status=200, retry_after=None, **receipt):
     reaction = next_step(permit.backoff, status, retry_after)
-    ledger.limiter.exchange([(permit, RequestResult(status, reaction, **receipt))], [])
+    rate_backend.limiter.exchange([(permit, RequestResult(status, reaction, **receipt))], [])
 
 
-def test_permits_are_an_interval_apart_and_domains_are_independent(ledger):
-    permits = [take(ledger, interval=0.25) for _ in range(3)]
+def test_permits_are_an_interval_apart_and_domains_are_independent(rate_backend):
+    permits = [take(rate_backend, interval=0.25) for _ in range(3)]
 
     assert all(b.granted_at - a.granted_at >= 0.24 for a, b in pairwise(permits))
-    assert isinstance(ask(ledger, interval=600), Wait)
-    assert isinstance(ask(ledger, interval=600, domain="b.com"), Permit)
+    assert isinstance(ask(rate_backend, interval=600), Wait)
+    assert isinstance(ask(rate_backend, interval=600, domain="b.com"), Permit)
 
 
-def test_no_more_permits_are_out_than_the_concurrency(ledger):
-    first, _ = take(ledger, concurrency=2), take(ledger, concurrency=2)
-    assert isinstance(ask(ledger, concurrency=2), Wait)
+def test_no_more_permits_are_out_than_the_concurrency(rate_backend):
+    first, _ = take(rate_backend, concurrency=2), take(rate_backend, concurrency=2)
+    assert isinstance(ask(rate_backend, concurrency=2), Wait)
 
-    give_back(ledger, first)
+    give_back(rate_backend, first)
 
-    assert isinstance(ask(ledger, concurrency=2), Permit)
-
-
-def test_a_request_that_was_held_up_counts_from_when_it_arrived(ledger):
-    first = take(ledger, interval=1)
-
-    give_back(ledger, first, arrival_delay=0.5)
-
-    assert take(ledger, interval=1).granted_at - first.granted_at >= 1.499
+    assert isinstance(ask(rate_backend, concurrency=2), Permit)
 
 
-def test_a_refusal_pauses_every_job_and_says_why(ledger):
-    give_back(ledger, take(ledger), 429, retry_after=600)
+def test_a_request_that_was_held_up_counts_from_when_it_arrived(rate_backend):
+    first = take(rate_backend, interval=1)
 
-    assert ask(ledger, job="other") == Wait(1.0, "it answered HTTP 429")
+    give_back(rate_backend, first, arrival_delay=0.5)
+
+    assert take(rate_backend, interval=1).granted_at - first.granted_at >= 1.499
 
 
-def test_requests_that_were_in_flight_together_are_one_strike(ledger):
-    permits = [take(ledger) for _ in range(3)]
+def test_a_refusal_pauses_every_job_and_says_why(rate_backend):
+    give_back(rate_backend, take(rate_backend), 429, retry_after=600)
+
+    assert ask(rate_backend, job="other") == Wait(1.0, "it answered HTTP 429")
+
+
+def test_requests_that_were_in_flight_together_are_one_strike(rate_backend):
+    permits = [take(rate_backend) for _ in range(3)]
 
     for permit, status in zip(permits, (429, 429, 200), strict=True):
-        give_back(ledger, permit, status, retry_after=0.05)
+        give_back(rate_backend, permit, status, retry_after=0.05)
 
-    assert take(ledger).backoff == BackoffState(strikes=1, slowdown=2)
+    assert take(rate_backend).backoff == BackoffState(strikes=1, slowdown=2)
 
 
-def test_ten_failures_in_a_row_earn_a_rest_even_if_they_overlap_and_scattered_ones_do_not(ledger):
+def test_ten_failures_in_a_row_earn_a_rest_even_if_they_overlap_and_scattered_ones_do_not(
+    rate_backend,
+):
     for status in [500] * 9 + [200] + [None] * 9 + [404]:
-        give_back(ledger, take(ledger), status)
-    permits = [take(ledger) for _ in range(10)]
+        give_back(rate_backend, take(rate_backend), status)
+    permits = [take(rate_backend) for _ in range(10)]
     assert permits[0].backoff == BackoffState()
 
     for permit in permits:
-        give_back(ledger, permit, 500)
+        give_back(rate_backend, permit, 500)
 
-    assert ask(ledger) == Wait(1.0, "10 requests in a row failed")
+    assert ask(rate_backend) == Wait(1.0, "10 requests in a row failed")
 
 
-def test_proxies_take_turns_unless_they_are_down_capped_or_refused(ledger):
+def test_proxies_take_turns_unless_they_are_down_capped_or_refused(rate_backend):
     def turns(count, **options):
         proxies = (("a", 0), ("b", 0), ("c", 0), ("capped", 600))
-        return [take(ledger, proxies=proxies, **options).proxy for _ in range(count)]
+        return [take(rate_backend, proxies=proxies, **options).proxy for _ in range(count)]
 
     assert turns(7) == ["a", "b", "c", "capped", "a", "b", "c"]
-    ledger.health.record(Observation("proxy:a", 600, 600, "down"))
-    ledger.health.record(proxy_domain_health("b", "a.com", "403"))
+    rate_backend.health.record(Observation("proxy:a", 600, 600, "down"))
+    rate_backend.health.record(proxy_domain_health("b", "a.com", "403"))
     assert (turns(2), turns(2, domain="b.com")) == (["c", "c"], ["b", "c"])
-    assert ask(ledger, proxies=(("a", 0),)).proxies_down
+    assert ask(rate_backend, proxies=(("a", 0),)).proxies_down
     assert take(
-        ledger, proxies=(("a", 0), ("b", 0))
+        rate_backend, proxies=(("a", 0), ("b", 0))
     ).proxy_failed_recently  # refused is better than none
-    ledger.health.record(proxy_health("a"))
+    rate_backend.health.record(proxy_health("a"))
     assert turns(1) == ["a"]
 
 
-def test_a_cool_down_doubles_for_each_incident_and_a_good_mark_ends_it(ledger):
+def test_a_cool_down_doubles_for_each_incident_and_a_good_mark_ends_it(rate_backend):
     brief, long = Observation("x", 1e-4, 600, "bad"), Observation("x", 100, 300, "bad")
-    ledger.health.record(brief)
+    rate_backend.health.record(brief)
 
-    assert round(until(lambda: (seconds := ledger.health.record(long)) > 1 and seconds)) == 200
-    assert 190 < ledger.health.record(long) <= 200
-    assert ledger.health.record(Observation("x", 100, 300)) == 0
-    assert round(ledger.health.record(long)) == 100
+    assert (
+        round(until(lambda: (seconds := rate_backend.health.record(long)) > 1 and seconds)) == 200
+    )
+    assert 190 < rate_backend.health.record(long) <= 200
+    assert rate_backend.health.record(Observation("x", 100, 300)) == 0
+    assert round(rate_backend.health.record(long)) == 100
 
 
-def test_notes_and_locks_expire_and_a_lock_has_one_holder(ledger):
-    ledger.cache.set("note", b"\xff", 0.2)
-    assert ledger.cache.lock("lock", "a", 600)
-    assert not ledger.cache.lock("lock", "b", 0)
-    assert ledger.cache.lock("lock", "a", 0.2)
+def test_notes_and_locks_expire_and_a_lock_has_one_holder(rate_backend):
+    rate_backend.cache.set("note", b"\xff", 0.2)
+    assert rate_backend.cache.lock("lock", "a", 600)
+    assert not rate_backend.cache.lock("lock", "b", 0)
+    assert rate_backend.cache.lock("lock", "a", 0.2)
 
-    until(lambda: ledger.cache.lock("lock", "b", 600))
-    assert ledger.cache.get("note") is None
-    assert ledger.cache.lock("lock", "b", 0)
-    assert ledger.cache.lock("lock", "a", 600)
+    until(lambda: rate_backend.cache.lock("lock", "b", 600))
+    assert rate_backend.cache.get("note") is None
+    assert rate_backend.cache.lock("lock", "b", 0)
+    assert rate_backend.cache.lock("lock", "a", 600)
 
 
 @pytest.mark.servers
@@ -205,14 +216,14 @@ def test_a_full_redis_is_an_outage_and_a_key_of_the_wrong_type_is_not(shared, re
 )
 def test_no_second_has_more_arrivals_than_the_rate_however_they_are_held_up(rate, steps):
     now, arrivals = 0.0, []
-    ledger = LocalBackend()
-    ledger.limiter = LocalRateLimiter(ledger.health, lambda: now)
+    rate_backend = LocalBackend()
+    rate_backend.limiter = LocalRateLimiter(rate_backend.health, lambda: now)
     for pause, held_up in steps:
         now += pause
-        if isinstance(permit := ask(ledger, interval=1 / rate), Permit):
+        if isinstance(permit := ask(rate_backend, interval=1 / rate), Permit):
             now += held_up
             arrivals.append(now)
-            give_back(ledger, permit, arrival_delay=held_up)
+            give_back(rate_backend, permit, arrival_delay=held_up)
 
     assert max(bisect_left(arrivals, time + 0.999) - n for n, time in enumerate(arrivals)) <= rate
 
