@@ -30,6 +30,7 @@ def clean_environment(**extra):
     # Bytecode is cached, or each of hundreds of processes would compile the source again.
     dropped = ("CRAWL_", "SCRAPY", "MAKE", "PYTHONDONTWRITEBYTECODE")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    kept["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""  # or plain Scrapy would download the list
     return kept | {name: str(value) for name, value in extra.items()}
 
 
