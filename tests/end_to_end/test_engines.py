@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections import Counter
 from contextlib import closing
 
 import psutil
@@ -196,6 +197,22 @@ def test_a_page_is_complete_or_reported_whatever_its_subrequests_do(api, site):
     assert f"Forbidden by robots.txt, for the page's request to {site.url}/secret" in job["message"]
     assert sum(path.startswith("/poll?") for path in site.paths()) == 2
     assert sum(path.startswith("/dropped") for path in site.paths()) < 6
+
+
+@pytest.mark.long
+def test_no_request_escapes_the_limit_while_its_page_closes(api, site):
+    polling = scripted("""show("polling");
+        setInterval(() => fetch("/poll" + location.pathname), 1);
+        addEventListener("pagehide", () => navigator.sendBeacon("/bye"))""")
+    site.pages = {f"/{n}": polling for n in range(8)}
+    urls = ",".join(site.url + path for path in site.pages)
+
+    job = api.finish("reporter", args={"urls": urls}, engine="browser")
+
+    assert api.titles(job["id"]) == ["polling"] * 8
+    polls = Counter(path for path in site.paths() if path.startswith("/poll"))
+    assert max(polls.values()) == 2
+    assert "/bye" not in site.paths()
 
 
 @pytest.mark.long

@@ -44,6 +44,12 @@ FIRST_ID = "first"  # the page request's network id, until Chromium has assigned
 MAX_REQUESTS = 200  # the limit on one page's requests that need a permit
 REDIRECTS = (301, 302, 303, 307, 308)
 BROWSER_HEADERS = (b"Accept", b"Cookie", b"Proxy-", b"User-Agent")
+# Neither a popup's requests nor the beacons that a page sends as it unloads can be intercepted.
+PREVENT_UNINTERCEPTED_REQUESTS = """
+window.open = () => null;
+for (const name of ["beforeunload", "pagehide", "unload", "visibilitychange"])
+    addEventListener(name, event => event.stopImmediatePropagation(), true);
+"""
 
 
 class PageSession:
@@ -98,7 +104,7 @@ class PageSession:
         await identity.set_user_agent(self._cdp, self.request)
         if self._managed:
             await page.unroute("**")
-            await page.add_init_script("window.open = () => null")  # popups are not intercepted
+            await page.add_init_script(PREVENT_UNINTERCEPTED_REQUESTS)
             await identity.copy_cookies_to(page, self.request)
         if self.request.url.startswith("http"):
             await asyncio.shield(self.throttle.acquire_for_page(FIRST_ID))
@@ -107,6 +113,8 @@ class PageSession:
         """Call this before closing the page, which would let all paused requests through."""
         await self._cdp.send("Network.setBlockedURLs", {"urls": ["*"]})
         await asyncio.gather(*(self._command(each, None) for each in list(self._paused_ids)))
+        assert self.page is not None
+        await self.page.goto("about:blank")  # a closing page's timers outlive the interception
 
     async def detach(self) -> None:
         """Stop intercepting a page that the spider has kept and now reuses for another request."""
