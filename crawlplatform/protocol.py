@@ -43,7 +43,10 @@ MAX_BUNDLE_FILES = 200
 BUNDLE_PART_BYTES = 4 * MB
 INSTALL_SECONDS = 420  # the time limit for installing a release's dependencies
 
-MAX_CRASHES = 3  # a request is given up after this many workers have crashed holding it
+# A request runs by itself once this many workers have crashed holding it. It gets two such runs,
+# so that one unrelated crash does not lose it.
+SUSPECT_CRASHES = 2
+MAX_CRASHES = SUSPECT_CRASHES + 2
 FRONTIER_LOST = "frontier_lost"  # a close reason
 SHUTTING_DOWN = "is shutting down"  # a value of NodeStatus.problem
 BLOCKED = "blocked"  # the start of the cause, for a request that got a block page

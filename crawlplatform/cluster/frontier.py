@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crawlplatform.cluster.connection import PREFIX, Connection, translate_outages
-from crawlplatform.protocol import MAX_CRASHES
+from crawlplatform.protocol import SUSPECT_CRASHES
 
 START = "start"  # the id of the entry that stands for running the spider's start()
 LEASE_SECONDS = 10.0
@@ -108,7 +108,7 @@ class Frontier:
         extras = {
             "domains_held": len(exchange.held),
             "lease_seconds": LEASE_SECONDS,
-            "suspect_after": MAX_CRASHES - 1,
+            "suspect_after": SUSPECT_CRASHES,
         }
         added = [entry._replace(payload="") for entry in exchange.add]
         message = json.dumps(vars(exchange) | extras | {"add": added})

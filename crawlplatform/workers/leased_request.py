@@ -11,7 +11,13 @@ from scrapy.settings import BaseSettings
 from crawlplatform.cluster.frontier import FrontierEntry, RequestLease
 from crawlplatform.ids import short_id
 from crawlplatform.meta import BUDGET
-from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MAX_CRASHES, Outcome, WorkUnit
+from crawlplatform.protocol import (
+    MAX_BATCH_BYTES,
+    MAX_BATCH_ITEMS,
+    SUSPECT_CRASHES,
+    Outcome,
+    WorkUnit,
+)
 
 
 @dataclass(eq=False)
@@ -35,8 +41,8 @@ class LeasedRequest:
 
     @property
     def is_suspect(self) -> bool:
-        """Whether one more crash would drop the request. If so, a worker runs it by itself."""
-        return self.lease.crashes >= MAX_CRASHES - 1
+        """Whether the request may be what crashes workers. If so, a worker runs it by itself."""
+        return self.lease.crashes >= SUSPECT_CRASHES
 
     def record(self, outcome: Outcome, cause: str = "") -> None:
         """Set the outcome, unless a failure was recorded before."""

@@ -146,7 +146,7 @@ def test_requests_that_fail_permanently_are_listed_and_affect_no_others(cluster,
     assert api.titles(job["id"]) == ["a", "b", "home", "lambda"]
     failures = failures_of(api, job, site)
     assert failures.keys() == {"/poison", "/broken", "/lambda", "/raise"}
-    assert failures["/poison"] == "3 workers died while they had it"
+    assert failures["/poison"] == "4 workers died while they had it"
     assert "its callback, <lambda>, is not a spider's method" in failures["/lambda"]
     assert "HTTP 500" in cluster.crawlctl("jobs", "failures", job["id"]).stdout
 

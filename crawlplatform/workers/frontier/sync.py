@@ -21,7 +21,7 @@ from crawlplatform.cluster.frontier import (
     FrontierReply,
 )
 from crawlplatform.context import CrawlContext
-from crawlplatform.errors import UnavailableError
+from crawlplatform.errors import ConflictError, UnavailableError
 from crawlplatform.protocol import WorkUnit
 from crawlplatform.workers.leased_request import LeasedRequest, in_batches
 
@@ -93,7 +93,8 @@ class FrontierSync:
     async def close(self) -> None:
         """Send the last results, and give back unfinished requests without counting a crash."""
         try:
-            await self.exchange(taking=False)
+            with suppress(ConflictError):  # the attempt was replaced, so its results are refused
+                await self.exchange(taking=False)
             await self._backend.call(
                 self._frontier.exchange, FrontierExchange(give_back=list(self.held))
             )

@@ -73,7 +73,7 @@ def test_a_plain_job_takes_the_verdict_of_the_attempt_that_finishes():
         (replace(PLAIN, is_replay=True), Reason.NO_ITEMS, {}, 1),
         (replace(PLAIN, is_replay=True), Reason.LOST, {}, 3),
         (FRONTIER, Reason.START_ERROR, {}, 3),
-        (FRONTIER, Reason.CRASHED, {}, 9),
+        (FRONTIER, Reason.CRASHED, {}, 11),
         (replace(FRONTIER, retries=0), Reason.CRASHED, {}, 1),
         (TASKS, Reason.START_ERROR, {}, 3),
         (TASKS, Reason.CRASHED, {"took_tasks": True}, MAX_CONSECUTIVE_CRASHES + 1),

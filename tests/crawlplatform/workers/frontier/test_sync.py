@@ -51,7 +51,7 @@ def test_a_finished_request_has_its_items_stored_and_is_replaced_by_its_children
     assert ([unit.items for unit in stored], queued(frontier)) == ([["{}"]], (1, ["child"]))
 
 
-def test_a_request_whose_items_were_not_stored_is_not_acknowledged(frontier, redis):
+def test_a_request_whose_items_were_not_stored_is_given_back_without_its_children(frontier, redis):
     def refuse(units):
         raise ConflictError("replaced")
 
@@ -60,10 +60,9 @@ def test_a_request_whose_items_were_not_stored_is_not_acknowledged(frontier, red
         sync.held["parent"].finished = True
         await sync.close()
 
-    with pytest.raises(ConflictError):
-        run(play())
+    run(play())
 
-    assert queued(frontier) == (1, [])  # the parent, still leased
+    assert queued(frontier) == (1, ["parent"])
 
 
 def test_an_unfinished_request_is_given_back_without_its_output(frontier, redis):

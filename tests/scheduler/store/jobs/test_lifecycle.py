@@ -127,7 +127,7 @@ def test_crashes_use_up_retries_only_while_no_work_gets_done(driver, start_worke
         started[0].crash()
         crashes += 1
 
-    assert (driver.job(job_id).reason, crashes, driver.job(job_id).items) == ("crashed", 5, 8)
+    assert (driver.job(job_id).reason, crashes, driver.job(job_id).items) == ("crashed", 6, 8)
 
 
 def test_without_retries_one_crash_ends_the_job_once_the_others_have_stopped(driver, start_workers):
