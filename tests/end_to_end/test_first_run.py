@@ -78,7 +78,6 @@ def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(check
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         until(lambda: words in log.read_text() or make.poll() is not None, words, seconds=180)
         assert words in log.read_text()
