@@ -122,7 +122,11 @@ class InputPipe(asyncio.WriteTransport):
 
 
 class OutputPipe(asyncio.ReadTransport):
-    """It cannot be paused. asyncio's stream detects that from ``NotImplementedError``."""
+    """The transport for a subprocess's output, which a thread reads.
+
+    The transport cannot be paused. asyncio's ``StreamReader`` learns that when the inherited
+    ``pause_reading`` raises ``NotImplementedError``, and then buffers all of the output.
+    """
 
     def close(self) -> None:
         """The reading thread closes the pipe, once the process has closed its end."""
