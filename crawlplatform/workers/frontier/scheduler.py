@@ -40,7 +40,7 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
         assert self._attempt is not None
         self._launch, self._scheduler = self._attempt.launch, self._attempt.scheduler
         self._start_urls: StartUrls | None = None
-        self._drained = False
+        self._has_joined = self._drained = False
         crawler.signals.connect(self._keep_item, signals.item_scraped)
 
     def has_pending_requests(self) -> bool:
@@ -76,9 +76,10 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
         frontier = Frontier(connection, launch.job_id, generation, live=live)
         per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS") or 16
         self._sync = FrontierSync(scheduler, frontier, self._context, per_domain=per_domain)
+        self._has_joined = True
 
     async def _leave(self) -> None:
-        if hasattr(self, "_courier"):  # missing if the worker never joined
+        if self._has_joined:
             await self._sync.close()
 
     async def _run_once(self) -> None:
