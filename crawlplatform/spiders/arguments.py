@@ -6,6 +6,7 @@
 import re
 from collections.abc import Collection
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 from crawlplatform.task import Task
 
@@ -25,6 +26,19 @@ NUMBER = re.compile(
     re.VERBOSE,
 )
 SCIENTIFIC_NUMBER = re.compile(r"\+?\d+([.,]\d+)?E[+-]?\d{1,2}", re.IGNORECASE)
+# Chat programs and word processors add these invisible characters to copied text.
+INVISIBLE = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+LIST_MARKER = re.compile(r"^([-*\u2022]|\d+[.)])\s+")
+WRAPPED = re.compile(
+    r"""
+    (?: <(.+)> | \((.+)\)
+      | ["'`\u201c\u2018] (.+) ["'`\u201d\u2019]
+      | \[[^]]*\] \((.+)\)  # a Markdown link
+    ) [,;]?
+    """,
+    re.VERBOSE,
+)
+SCHEME = re.compile(r"[a-z][a-z\d+.-]*://|(mailto|tel|data|javascript):(?!\d+(/|$))", re.IGNORECASE)
 
 
 def column(task: Task | None, name: str) -> object | None:
@@ -71,6 +85,30 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
         if _plain(word) == _plain(str(value)):
             return word
     raise ValueError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+
+
+def web_address(name: str, value: object) -> str:
+    """Read a URL or a domain as people paste it. A domain gets ``https://``."""
+    text = LIST_MARKER.sub("", INVISIBLE.sub("", str(value)).strip())
+    if wrapped := WRAPPED.fullmatch(text):
+        text = next(filter(None, wrapped.groups())).strip()
+    text = re.sub(r"^(https?)(:/*|//)(?=\w)", r"\1://", text, flags=re.IGNORECASE)
+    if not SCHEME.match(text):
+        text = "https://" + re.sub(r"^(//|\*?\.(?=\w))", "", text)
+    # A comma can end a path or a query, but not a host.
+    text = re.sub(r"^(\w+://[^/?#]+)[,;]$", r"\1", text)
+    if not _is_web_address(text):
+        raise ValueError(f"{name} must be an address such as https://example.com, not {value!r}")
+    return text
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = re.fullmatch(r"""(?!\.)[^\s,;<>"'|*\\]+""", parts.hostname or "")
+        return parts.scheme in ("http", "https") and bool(has_host) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _plain(words: str) -> str:

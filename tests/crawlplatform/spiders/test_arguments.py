@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlplatform import Task
-from crawlplatform.spiders.arguments import choice, column, flag, whole_number
+from crawlplatform.spiders.arguments import choice, column, flag, web_address, whole_number
 
 
 @pytest.mark.parametrize(
@@ -119,3 +119,42 @@ def test_a_choice_is_read_in_any_case():
     assert choice("extract", " Product\xa0", ("page", "product")) == "product"
     with pytest.raises(ValueError, match="extract must be page or product, not 'price'"):
         choice("extract", "price", ("page", "product"))
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        *("a.com", " a.com\xa0", "//a.com", "*.a.com", ".a.com", "a.com,", "https://a.com;"),
+        *("<https://a.com>", '"a.com",', "'a.com'", "\u201ca.com\u201d", "`a.com`", "(a.com)"),
+        *("- a.com", "\u2022\ta.com", "12. https://a.com", "* [Shop](https://a.com)"),
+        *("https:/a.com", "https//a.com", "https:a.com", "\u202ahttps://a.com\u202c\u200e"),
+    ],
+)
+def test_an_address_is_read_as_people_paste_it(pasted):
+    assert web_address("url", pasted) == "https://a.com"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        *("a.com:8443", "10.0.0.1", "[::1]:8080/x", "bücher.de", "httpbin.org", "data:8080"),
+        *("a.com/go?to=http://b.com", "a.com/wiki/Go_(game)", "a.com/x,", "a.com/a b#top"),
+        "me:secret@a.com",
+    ],
+)
+def test_an_address_gains_only_its_scheme(rest):
+    assert web_address("url", rest) == f"https://{rest}"
+    assert web_address("url", f"HTTP://{rest}") == f"HTTP://{rest}"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("", "#N/A", "Acme Ltd", "a.com, b.com", "/about", "../about", "ftp://a.com", "https://"),
+        *("mailto:me@a.com", "tel:+15550100", "a.com:port", "a.com:0", "http://[::1"),
+    ],
+)
+def test_anything_else_is_not_an_address(value):
+    with pytest.raises(ValueError, match="url must be an address such as") as raised:
+        web_address("url", value)
+    assert str(raised.value).endswith(f"not {value!r}")
