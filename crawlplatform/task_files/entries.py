@@ -4,10 +4,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
 
 from crawlplatform.errors import InvalidError
+from crawlplatform.task_files.encoding import choose_encoding
 from crawlplatform.task_files.rows import TITLE_ROWS, Row, sheet_rows, text_lines, text_rows
 
 TaskEntry = tuple[str, dict[str, Any]]
@@ -29,15 +31,26 @@ ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 TOTAL = re.compile(r"(grand |sub)?(total|sum|summe|count)([ :].*)?", re.IGNORECASE)
 
 
-def read_tasks(file: IO[bytes], column: str = "") -> Iterator[TaskEntry]:
+@dataclass(frozen=True)
+class TaskFile:
+    entries: Iterator[TaskEntry]
+    encoding: str | None
+    """The encoding that the file is read in. A workbook has none."""
+
+
+def read_tasks(file: IO[bytes], column: str = "", encoding: str = "") -> TaskFile:
     """``column`` is a heading, a number from 1 for a file without headings, or "line"."""
     start = file.read(8)
     file.seek(0)
     if start.startswith(b"PK\3\4"):
-        return _from_rows(sheet_rows(file), column)
+        return TaskFile(_from_rows(sheet_rows(file), column), encoding=None)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InvalidError("this is an old or a locked Excel file; save it as .xlsx or CSV")
-    lines = text_lines(file)
+    encoding = choose_encoding(file, encoding)
+    return TaskFile(_from_text(text_lines(file, encoding), column), encoding)
+
+
+def _from_text(lines: Iterator[str], column: str) -> Iterator[TaskEntry]:
     sample = list(islice(lines, SAMPLE_ROWS))
     first = next((line.strip() for line in sample if _has_content(line)), "")
     lines = chain(sample, lines)

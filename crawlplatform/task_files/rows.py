@@ -1,6 +1,5 @@
 """Reads the rows of a text file or a workbook, each with its line number and its cells as text."""
 
-import codecs
 import csv
 import datetime
 import io
@@ -11,11 +10,10 @@ from itertools import islice
 from typing import IO, Any
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.text_files import encoding_of
+from crawlplatform.task_files.encoding import MAX_LINE_LENGTH, UNDECODED_BYTE
 
 Row = tuple[int, list[str]]
 
-MAX_LINE_LENGTH = 2**20
 SEPARATORS = "\t;,|"
 NO_SEPARATOR = "\x1f"  # for a file with one column, where a comma is part of a URL
 TITLE_ROWS = 20
@@ -23,35 +21,20 @@ TEXT_FORMULA = re.compile(r'="(.*)"')  # exports write this so that Excel keeps 
 INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a"))
 
 
-def text_lines(file: IO[bytes]) -> Iterator[str]:
-    encoding = encoding_of(file.read(4))
-    file.seek(0)
-    if encoding == "utf-8" and _is_from_excel(file):
-        encoding = "cp1252"
-    text = io.TextIOWrapper(file, encoding, newline=None)
+def text_lines(file: IO[bytes], encoding: str) -> Iterator[str]:
+    text = io.TextIOWrapper(file, encoding, "surrogateescape", newline=None)
+    advice = "set encoding to the right one, or save it as UTF-8"
     try:
-        while line := text.readline(MAX_LINE_LENGTH):
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
             if "\0" in line or len(line) == MAX_LINE_LENGTH:
-                raise InvalidError("this is not a text file with a task on each line")
+                hint = "; if it is UTF-16, set encoding to utf-16" if "\0" in line else ""
+                raise InvalidError(f"this is not a text file with a task on each line{hint}")
+            if not line.isascii() and UNDECODED_BYTE.search(line):
+                raise InvalidError(f"line {number}: it is not {encoding}; {advice}")
             line = line.translate(INVISIBLE)
             yield "\n" if line.startswith("```") else line  # a fence, pasted from a chat
     except UnicodeError:
-        raise InvalidError("its encoding cannot be read; save it as UTF-8") from None
-
-
-def _is_from_excel(file: IO[bytes]) -> bool:
-    """Excel saves "CSV" as Windows-1252 in western Europe and the Americas.
-
-    If most non-ASCII characters are valid UTF-8, the file is damaged UTF-8 instead. Reading that as
-    Windows-1252 would silently garble its keys.
-    """
-    valid = invalid = 0
-    for text in codecs.iterdecode(iter(lambda: file.read(2**16), b""), "utf-8", "surrogateescape"):
-        if not text.isascii():
-            valid += len(re.findall(r"[^\x00-\x7f\udc80-\udcff]", text))
-            invalid += len(re.findall(r"[\udc80-\udcff]", text))
-    file.seek(0)
-    return invalid > valid
+        raise InvalidError(f"it is not {encoding}; {advice}") from None
 
 
 def text_rows(

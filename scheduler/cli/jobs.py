@@ -58,6 +58,7 @@ def run(
         str | None, typer.Option(metavar="FILE", help="A file of ids, URLs or domains.")
     ] = None,
     column: lists.Column = None,
+    encoding: lists.Encoding = None,
     saved: Annotated[str | None, typer.Option("--list", help="A saved list of tasks.")] = None,
     batch_size: Annotated[int | None, typer.Option(show_default="15")] = None,
     engine: Annotated[str | None, typer.Option(help="http, browser or auto.")] = None,
@@ -109,9 +110,12 @@ def run(
     client = connect(folder)
     if tasks and saved:
         raise InvalidError("give either --tasks or --list")
+    if encoding and not tasks:
+        raise InvalidError("--encoding describes the file of --tasks; give both")
     if tasks:
         name = spec["tasks"] = f"file-{spec['id']}"
-        show_note(lists.summary(lists.upload(client, name, tasks, column=column, temporary=True)))
+        sent = lists.upload(client, name, tasks, column=column, encoding=encoding, temporary=True)
+        show_note(lists.summary(sent))
     job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
     wait = bool(tasks and sys.stderr.isatty()) if wait is None else wait
     report(client, job, wait=wait, as_json=as_json)

@@ -1,5 +1,6 @@
 """Commands for saved lists of tasks."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -16,10 +17,15 @@ from scheduler.cli.output import show, show_table
 app = typer.Typer(cls=ListsByDefault, help="Save lists of tasks, for schedules to use.")
 
 UPLOAD_SECONDS = 3600
+NAMED_PARAMETER = re.compile(r"\b(set|leave) (column|encoding)\b")  # in the API's errors
 
 Column = Annotated[
     str | None,
     typer.Option(help="The tasks' column: a heading, a number if there are none, or 'line'."),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(help="The task file's encoding, such as windows-1251.", show_default="detected"),
 ]
 
 
@@ -38,11 +44,12 @@ def save(
         str, typer.Argument(help="Text, CSV, JSON lines or .xlsx. - is standard input.")
     ],
     column: Column = None,
+    encoding: Encoding = None,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a file of tasks under a name, replacing any list with that name."""
-    saved = upload(connect(folder), name, file, column=column)
+    saved = upload(connect(folder), name, file, column=column, encoding=encoding)
     show(saved, summary(saved), as_json=as_json)
 
 
@@ -56,7 +63,7 @@ def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 def upload(client: Client, name: str, file: str, **options: object) -> Any:
     try:
         with _open(file) as body:
-            return client.send(
+            saved = client.send(
                 "PUT",
                 api("lists", name),
                 query=options,
@@ -67,12 +74,20 @@ def upload(client: Client, name: str, file: str, **options: object) -> Any:
     except OSError as error:
         raise InvalidError(f"{file} cannot be read: {error.strerror}") from None
     except InvalidError as error:
-        raise InvalidError(f"{file}: {str(error).replace('set column', 'set --column')}") from None
+        message = NAMED_PARAMETER.sub(r"\1 --\2", str(error))
+        raise InvalidError(f"{file}: {message}") from None
+    if options.get("encoding") and "encoding" not in saved:
+        raise InvalidError(
+            f"{file}: the scheduler is older than --encoding, and saved the list without it; "
+            "save the file as UTF-8 and send it again"
+        )
+    return saved
 
 
 def summary(saved: dict[str, Any]) -> str:
     dropped = f" Dropped as duplicates: {saved['duplicates']:,}." if saved["duplicates"] else ""
-    return f"Tasks read: {saved['size']:,}.{dropped}"
+    encoding = f" Encoding: {saved['encoding']}." if saved.get("encoding") else ""
+    return f"Tasks read: {saved['size']:,}.{dropped}{encoding}"
 
 
 def _open(file: str) -> IO[bytes]:

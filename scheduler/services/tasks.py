@@ -43,6 +43,11 @@ class ListView(BaseModel):
     """The number of rows that were dropped because an earlier row has the same key."""
 
 
+class SavedListView(ListView):
+    encoding: str | None
+    """The encoding that the file was read in. A workbook has none."""
+
+
 def list_for_job(
     db: Database, job_id: str, state: State | None, limit: int, cursor: int
 ) -> Page[TaskView]:
@@ -83,11 +88,19 @@ def check_may_save_list(db: Database, role: Role, name: str) -> None:
 
 
 def save_list(
-    db: Database, role: Role, name: str, file: IO[bytes], column: str, *, temporary: bool
-) -> ListView:
+    db: Database,
+    role: Role,
+    name: str,
+    file: IO[bytes],
+    *,
+    column: str,
+    encoding: str,
+    temporary: bool,
+) -> SavedListView:
     check_may_save_list(db, role, name)
-    saved = task_lists.save(db.write, name, read_tasks(file, column), temporary=temporary)
-    return from_row(ListView, saved)
+    task_file = read_tasks(file, column, encoding)
+    saved = task_lists.save(db.write, name, task_file.entries, temporary=temporary)
+    return from_row(SavedListView, saved, encoding=task_file.encoding)
 
 
 def remove_list(db: Database, name: str) -> None:

@@ -109,6 +109,31 @@ def test_a_file_is_run_and_its_failed_tasks_are_listed_and_retried(cluster, api,
     api.call("POST", f"/api/jobs/{again['id']}/cancel")
 
 
+def test_a_files_encoding_is_detected_or_given_and_is_reported(cluster, api, args, site):
+    (cluster.folder / "goods.txt").write_bytes("чайник".encode("cp1251"))
+    (cluster.folder / "towns.txt").write_bytes("Rīga".encode("cp1257"))
+    command = ["run", "lookup", "-p", "testbed", "-a", f"url={site.url}", "--wait", "--json"]
+
+    detected = cluster.crawlctl(*command, "--tasks", "goods.txt")
+    given = cluster.crawlctl(*command, "--tasks", "towns.txt", "--encoding", "cp1257")
+
+    assert "Tasks read: 1. Encoding: windows-1251." in detected.stderr
+    assert api.titles(json.loads(detected.stdout)["id"]) == ["чайник"]
+    assert "Encoding: windows-1257." in given.stderr
+    assert api.titles(json.loads(given.stdout)["id"]) == ["Rīga"]
+
+
+def test_a_list_is_not_replaced_by_a_file_in_the_wrong_encoding(cluster, api):
+    saved = api.send("PUT", "/api/lists/goods", body="чайник".encode("cp1251")).json()
+    (cluster.folder / "more.txt").write_bytes("чайник\nутюг".encode("cp1251"))  # noqa: RUF001
+
+    done = cluster.crawlctl("lists", "save", "goods", "more.txt", "--encoding", "utf-8")
+
+    assert saved == {"name": "goods", "size": 1, "duplicates": 0, "encoding": "windows-1251"}
+    assert "more.txt: line 1: it is not utf-8; set --encoding to the right one" in done.stderr
+    assert {"name": "goods", "size": 1, "duplicates": 0} in api.all("/api/lists")
+
+
 def test_a_task_says_so_if_a_pipeline_or_a_middleware_has_dropped_its_work(api, site):
     replies = iter([Reply(status=400), page("at last")])
     site.pages = {"/": page("home", "/flaky"), "/flaky": lambda: next(replies)}

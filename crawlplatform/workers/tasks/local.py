@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from crawlplatform.errors import InvalidError
 from crawlplatform.protocol import TaskAssignment, TaskExchange, TaskReply
-from crawlplatform.task_files.entries import read_tasks
+from crawlplatform.task_files.entries import TaskEntry, read_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -14,8 +15,8 @@ FILE_ENDINGS = (".csv", ".json", ".jsonl", ".tsv", ".txt", ".xlsx")
 
 
 class LocalTasks:
-    def __init__(self, argument: str, column: str) -> None:
-        self._assignments = _assignments(argument, column)
+    def __init__(self, argument: str, column: str, encoding: str = "") -> None:
+        self._assignments = _assignments(_entries(argument, column, encoding))
         self._keys: dict[int, str] = {}
         self._more = True
 
@@ -34,18 +35,29 @@ class LocalTasks:
         return False
 
 
-def _assignments(argument: str, column: str) -> Iterator[TaskAssignment]:
+def _assignments(entries: Iterator[TaskEntry]) -> Iterator[TaskAssignment]:
     seen: set[str] = set()
-    for key, data in _entries(argument, column):
+    for key, data in entries:
         if key not in seen:
             seen.add(key)
             yield TaskAssignment(position=len(seen), key=key, data=data)
 
 
-def _entries(argument: str, column: str) -> Iterator[tuple[str, dict[str, object]]]:
+def _entries(argument: str, column: str, encoding: str) -> Iterator[TaskEntry]:
     names_file = argument.lower().endswith(FILE_ENDINGS) and "://" not in argument
     if names_file or (len(argument) < 250 and Path(argument).is_file()):
-        with Path(argument).open("rb") as file:
-            yield from read_tasks(file, column)
+        yield from _file_entries(Path(argument), column, encoding)
     else:
         yield from ((key.strip(), {}) for key in argument.split(",") if key.strip())
+
+
+def _file_entries(path: Path, column: str, encoding: str) -> Iterator[TaskEntry]:
+    try:
+        with path.open("rb") as file:
+            tasks = read_tasks(file, column, encoding)
+            logger.info("Reading tasks from %s as %s", path, tasks.encoding or "a workbook")
+            yield from tasks.entries
+    except OSError as error:
+        raise InvalidError(f"{path} cannot be read: {error.strerror}") from None
+    except InvalidError as error:
+        raise InvalidError(f"{path}: {error}") from None

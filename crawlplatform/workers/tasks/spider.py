@@ -14,6 +14,8 @@ class TaskSpider(Spider):
 
     tasks = ""
     column = ""
+    tasks_encoding = ""
+    """The argument ``encoding``. A spider's own attribute of that name may mean something else."""
     partial_tasks = False
     """Whether a task that has lost some of its pages still succeeds."""
 
@@ -23,6 +25,7 @@ class TaskSpider(Spider):
         if spider.tasks and crawler.settings.get("CRAWL_JOB_ID"):  # it could read a node's file
             raise ValueError("the argument tasks is for scrapy crawl; give the job itself tasks")
         if spider.tasks:
+            spider.tasks_encoding = kwargs.get("encoding", spider.tasks_encoding)
             crawler.settings.setdict(
                 {"SCHEDULER": TASK_SCHEDULER, "CRAWL_HAS_WORKER": True}, "cmdline"
             )

@@ -18,7 +18,7 @@ from scheduler.policy.specs import Name
 from scheduler.policy.states import State
 from scheduler.services import tasks
 from scheduler.services.job_views import JobView
-from scheduler.services.tasks import ListView, TaskView
+from scheduler.services.tasks import ListView, SavedListView, TaskView
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.tasks import task_lists
 
@@ -61,11 +61,13 @@ async def save_list(
     db: Db,
     caller: Submitter,
     column: str = "",
+    encoding: str = "",
     temporary: bool = False,
-) -> ListView:
+) -> SavedListView:
     """Save the body as a list. Jobs that use an earlier list of this name keep that one.
 
-    A temporary list is not listed, and is removed along with its jobs.
+    The encoding of a text file is detected unless it is given. A temporary list is not listed, and
+    is removed along with its jobs.
     """
     # The service checks again, but this saves reading a large upload only to refuse it.
     await run_in_threadpool(tasks.check_may_save_list, db, caller.role, name)
@@ -74,7 +76,14 @@ async def save_list(
             file.write(chunk)
         file.seek(0)
         return await run_in_threadpool(
-            tasks.save_list, db, caller.role, name, file, column, temporary=temporary
+            tasks.save_list,
+            db,
+            caller.role,
+            name,
+            file,
+            column=column,
+            encoding=encoding,
+            temporary=temporary,
         )
 
 

@@ -13,9 +13,8 @@ BOTH = [("007", {"Town": "Köln"}), ("010", {"Town": "Bonn"})]
 
 
 def read(content, column=""):
-    return list(
-        read_tasks(io.BytesIO(content.encode() if isinstance(content, str) else content), column)
-    )
+    file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    return list(read_tasks(file, column).entries)
 
 
 def keys(content, column=""):
