@@ -41,11 +41,8 @@ class ListView(BaseModel):
     size: int
     duplicates: int
     """The number of rows that were dropped because an earlier row has the same key."""
-
-
-class SavedListView(ListView):
-    encoding: str | None
-    """The encoding that the file was read in. A workbook has none."""
+    encoding: str | None = None
+    """The encoding that a text file was read in. Only the reply to saving the list has it."""
 
 
 def list_for_job(
@@ -96,11 +93,11 @@ def save_list(
     column: str,
     encoding: str,
     temporary: bool,
-) -> SavedListView:
+) -> ListView:
     check_may_save_list(db, role, name)
     task_file = read_tasks(file, column, encoding)
     saved = task_lists.save(db.write, name, task_file.entries, temporary=temporary)
-    return from_row(SavedListView, saved, encoding=task_file.encoding)
+    return from_row(ListView, saved, encoding=task_file.encoding)
 
 
 def remove_list(db: Database, name: str) -> None:

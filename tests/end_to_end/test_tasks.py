@@ -131,7 +131,7 @@ def test_a_list_is_not_replaced_by_a_file_in_the_wrong_encoding(cluster, api):
 
     assert saved == {"name": "goods", "size": 1, "duplicates": 0, "encoding": "windows-1251"}
     assert "more.txt: line 1: it is not utf-8; set --encoding to the right one" in done.stderr
-    assert {"name": "goods", "size": 1, "duplicates": 0} in api.all("/api/lists")
+    assert saved | {"encoding": None} in api.all("/api/lists")
 
 
 def test_a_task_says_so_if_a_pipeline_or_a_middleware_has_dropped_its_work(api, site):

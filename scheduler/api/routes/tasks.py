@@ -18,7 +18,7 @@ from scheduler.policy.specs import Name
 from scheduler.policy.states import State
 from scheduler.services import tasks
 from scheduler.services.job_views import JobView
-from scheduler.services.tasks import ListView, SavedListView, TaskView
+from scheduler.services.tasks import ListView, TaskView
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.tasks import task_lists
 
@@ -49,7 +49,7 @@ def list_lists(db: Db, limit: Limit = 100, cursor: str = "") -> Page[ListView]:
     with db.read() as tx:
         found = task_lists.list_by_name(tx, after=cursor, limit=limit + 1)
     page, next_cursor = split_page(found, limit, lambda each: each.name)
-    return Page(results=[from_row(ListView, row) for row in page], next=next_cursor)
+    return Page(results=[from_row(ListView, row, encoding=None) for row in page], next=next_cursor)
 
 
 @router.put(
@@ -63,7 +63,7 @@ async def save_list(
     column: str = "",
     encoding: str = "",
     temporary: bool = False,
-) -> SavedListView:
+) -> ListView:
     """Save the body as a list. Jobs that use an earlier list of this name keep that one.
 
     The encoding of a text file is detected unless it is given. A temporary list is not listed, and
