@@ -4,14 +4,22 @@
 """
 
 import re
+import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 from urllib.parse import urlsplit
 
 from crawlplatform.task import Task
 
-TRUE_WORDS = ("true", "yes", "y", "on", "1")
-FALSE_WORDS = ("false", "no", "n", "off", "0")
+# A spreadsheet writes TRUE and FALSE to CSV in its user's language.
+TRUE_WORDS = (
+    *("true", "yes", "y", "on", "1"),
+    *("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "prawda", "истина"),
+)
+FALSE_WORDS = (
+    *("false", "no", "n", "off", "0"),
+    *("falsch", "faux", "falso", "onwaar", "falskt", "fałsz", "ложь"),
+)
 WORD_SEPARATORS = re.compile(r"[\s_\-\u2010-\u2015]+")
 NUMBER = re.compile(
     r"""
@@ -112,7 +120,7 @@ def _is_web_address(url: str) -> bool:
 
 
 def _plain(words: str) -> str:
-    return WORD_SEPARATORS.sub("", words).casefold()
+    return WORD_SEPARATORS.sub("", unicodedata.normalize("NFKC", words)).casefold()
 
 
 def _parse_number(text: str) -> Decimal | None:

@@ -109,6 +109,11 @@ def test_a_flag_is_false(value):
     assert flag("nofollow", value) is False
 
 
+@pytest.mark.parametrize("words", ["WAHR FALSCH", "VRAI FAUX", "PRAWDA FAŁSZ", "ИСТИНА ЛОЖЬ"])
+def test_a_flag_is_read_in_the_language_of_the_spreadsheet(words):
+    assert [flag("nofollow", word) for word in words.split()] == [True, False]
+
+
 @pytest.mark.parametrize("value", ["", "maybe", "2", "0.5", "10", None])
 def test_anything_else_is_not_a_flag(value):
     with pytest.raises(ValueError, match=f"nofollow must be true or false .*, not {value!r}"):
@@ -117,6 +122,7 @@ def test_anything_else_is_not_a_flag(value):
 
 def test_a_choice_is_read_in_any_case():
     assert choice("extract", " Product\xa0", ("page", "product")) == "product"
+    assert choice("extract", "\uff50\uff41\uff47\uff45", ("page", "product")) == "page"
     with pytest.raises(ValueError, match="extract must be page or product, not 'price'"):
         choice("extract", "price", ("page", "product"))
 
