@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 from typing import IO
 
@@ -17,8 +18,11 @@ CANDIDATES = (
     *("cp874", "cp866", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
 # One or two accents fit several encodings: "Peña" in Windows-1252 is "Peńa" in Windows-1250.
-# chardet has no setting for a preferred encoding, but English words tip such a tie to Windows-1252.
-WESTERN_CONTEXT = b"These are the lines of a list.\n"
+# chardet has no setting for a preferred encoding, but Western words in the sample decide such a tie
+# for Windows-1252. They are Spanish, which is the language that chardet most often misreads.
+WESTERN_CONTEXT = b"Estas son las filas de una lista.\n"
+NON_ASCII_BYTES_PER_CONTEXT = 25
+MAX_CONTEXTS = 100  # chardet scores only the start of its input
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f]")  # chardet would call the sample binary
 UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 
@@ -61,8 +65,9 @@ def _look_up(name: str) -> str:
 def _detect(sample: bytes) -> str:
     import chardet  # here, because attempts import this module and never read a task file
 
-    text = sample and WESTERN_CONTEXT + sample
-    found = chardet.detect(text, include_encodings=CANDIDATES, max_bytes=2 * MAX_LINE_LENGTH)
+    repeats = math.ceil(sum(byte > 127 for byte in sample) / NON_ASCII_BYTES_PER_CONTEXT)
+    text = WESTERN_CONTEXT * min(repeats, MAX_CONTEXTS) + sample
+    found = chardet.detect(text, include_encodings=CANDIDATES, max_bytes=len(text) + 1)
     if not found["encoding"]:
         raise InvalidError("its encoding cannot be told; set encoding, or save it as UTF-8")
     return _usual_name(found["encoding"])

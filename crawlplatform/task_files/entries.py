@@ -28,6 +28,7 @@ FIRST_COLUMN_NAME = re.compile(
     r"[^\W\d]+[ _-](id|url|domain|name)s?|keywords?|name|no\.?|number", re.IGNORECASE
 )
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
+MARKDOWN_LINK = re.compile(r'\[[^]"]*\]\(')
 TOTAL = re.compile(r"(grand |sub)?(total|sum|summe|count)([ :].*)?", re.IGNORECASE)
 
 
@@ -56,7 +57,7 @@ def _from_text(lines: Iterator[str], column: str) -> Iterator[TaskEntry]:
     lines = chain(sample, lines)
     if column == WHOLE_LINE:
         return _from_rows(((n, [line.strip()]) for n, line in enumerate(lines, 1)), "1")
-    if first.startswith(("{", "[")):
+    if first.startswith(("{", "[")) and not MARKDOWN_LINK.match(first):
         return _from_json(lines, column)
     rows = text_rows(lines, sample, is_heading=lambda cell: bool(_key_candidates([cell], column)))
     return _from_rows(rows, column)
@@ -114,6 +115,11 @@ def _from_rows(rows: Iterable[Row], column: str) -> Iterator[TaskEntry]:
         where, key = f"line {number}", cells[at] if at < len(cells) else ""
         if any(cells[len(names) :]) and names:
             raise InvalidError(f"{where}: it has more cells than headings; check its quotes")
+        if not key and names:
+            raise InvalidError(
+                f"{where}: it has no key under {names[at][:40]!r}; fill that in, remove the row, "
+                "or set column to another heading"
+            )
         if ROUNDED.fullmatch(key):
             raise InvalidError(f"{where}: a spreadsheet has rounded {key}; format the ids as text")
         labels = names or [""] * len(cells)
