@@ -34,8 +34,15 @@ def load(
         ),
     ] = None,
 ) -> None:
-    if env_file:
-        os.environ.update(_read(env_file))
+    if not env_file:
+        return
+    for name, value in _read(env_file).items():
+        try:
+            os.environ[name] = value
+        except UnicodeError:
+            raise InvalidError(
+                f"{env_file}: this locale cannot hold the value of {name}; use a UTF-8 locale"
+            ) from None
 
 
 def _read(path: Path) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import sys
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -106,6 +107,17 @@ def test_an_error_says_what_to_write_and_quotes_nothing(load, content, message):
     with pytest.raises(InvalidError, match=message) as refusal:
         load(content)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the environment is always Unicode")
+def test_a_value_that_the_locale_cannot_hold_is_named(tmp_path):
+    (tmp_path / "env").write_bytes("PASSWORD=Köln".encode())
+    command = [sys.executable, "-m", "scheduler.cli", "--env-file", tmp_path / "env", "env"]
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0"}
+
+    done = subprocess.run(command, env=os.environ | ascii_locale, capture_output=True, text=True)
+
+    assert done.stderr.endswith("cannot hold the value of PASSWORD; use a UTF-8 locale\n")
 
 
 @given(st.dictionaries(st.sampled_from(["A", "b_2", "export"]), st.text(AWKWARD)))
