@@ -1,16 +1,20 @@
 """The one add-on that turns the platform on in any Scrapy project."""
 
 from datetime import UTC, datetime
+from typing import Any
 
-from scrapy import Spider
+from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 
 from crawlplatform import scrapy_internals
-from crawlplatform.context import Component
+from crawlplatform.context import Component, CrawlContext
 from crawlplatform.domains import split_host
+from crawlplatform.download.tls_policy import TlsPolicy
+from crawlplatform.download.transfer import Transfer
 from crawlplatform.engines.browser.setup import take_over_playwright
 from crawlplatform.rules.user_agents import default_agent
+from crawlplatform.scrapy_internals import http_client
 
 # A priority above "cmdline", Scrapy's highest, so that neither a project nor a job can override it.
 FINAL = 100
@@ -36,10 +40,13 @@ DOWNLOADER_MIDDLEWARES = {
     "crawlplatform.middlewares.robots.RobotsTxtMiddleware": 100,
     # Here it sees a response after decompression (590), and before a retry (550).
     "crawlplatform.middlewares.escalation.EscalationMiddleware": 585,
+    # Of two middlewares with one number, the later sees a response first. Scrapy's is at 590 too.
+    "crawlplatform.middlewares.body.BodyMiddleware": 590,
     "crawlplatform.middlewares.throttle.ThrottleMiddleware": 100_000,
     "crawlplatform.middlewares.headers.HeadersMiddleware": 100_002,
     "crawlplatform.middlewares.engine.EngineMiddleware": 100_003,
 }
+LOCATION = {"crawlplatform.middlewares.location.LocationMiddleware": 601}
 RECORDER = {"crawlplatform.middlewares.recorder.RecorderMiddleware": 100_004}
 REPLAY_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
@@ -48,6 +55,7 @@ REPLAY_MIDDLEWARES = {
 }
 SPIDER_MIDDLEWARES = {"crawlplatform.middlewares.start.StartMiddleware": 100_000}
 DEFAULT_USER_AGENT = "crawlplatform.addon.DefaultUserAgent"
+DOWNLOAD_HOOK = "crawlplatform.addon.DownloadHook"
 SCRAPY_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 DOMAIN_QUEUE = "crawlplatform.domain_queue.DomainQueue"
 
@@ -56,8 +64,12 @@ class Addon(Component):
     def update_settings(self, settings: BaseSettings) -> None:
         settings.setdict(DEFAULTS, FALLBACK)
         settings["EXTENSIONS_BASE"][DEFAULT_USER_AGENT] = -100_000
+        settings["EXTENSIONS_BASE"][DOWNLOAD_HOOK] = -100_000
         take_over_playwright(settings)
         scrapy_internals.split_cookie_domains_with(split_host)
+        scrapy_internals.keep_cookie_bytes()
+        http_client.read_replies_tolerantly()
+        http_client.wrap_tls_policy(_with_our_trust)
         _install_middlewares(settings)
         if settings["SCHEDULER_PRIORITY_QUEUE"] == SCRAPY_QUEUE and not settings["JOBDIR"]:
             priority = settings.getpriority("SCHEDULER_PRIORITY_QUEUE") or 0
@@ -82,6 +94,24 @@ class DefaultUserAgent(Component):
             crawler.settings.set("USER_AGENT", agent, FALLBACK)
 
 
+class DownloadHook(Component):
+    """Puts a Transfer around the download handlers, which exist only once the engine does."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        crawler.signals.connect(self._install, signals.spider_opened)
+
+    def _install(self) -> None:
+        transfer = Transfer(self._crawler, self._context.guard, self._context.trust_store)
+        scrapy_internals.hook_download_handlers(self._crawler, transfer.download)
+
+
+def _with_our_trust(policy: Any, crawler: Crawler) -> Any:
+    """Another crawler in the same process may run without the add-on."""
+    context = crawler.get_addon(CrawlContext)
+    return TlsPolicy(policy, context.trust_store) if context else policy
+
+
 def _is_scrapys(handler: type | str | None) -> bool:
     path = handler.__module__ if isinstance(handler, type) else handler
     return path is None or path.startswith("scrapy.")
@@ -93,6 +123,8 @@ def _install_middlewares(settings: BaseSettings) -> None:
     own = settings["DOWNLOADER_MIDDLEWARES"]
     if own.get(SCRAPY_ROBOTS) is not None:  # it would fetch robots.txt a second time
         own.set(SCRAPY_ROBOTS, None, FINAL)
+    if settings.getbool("CRAWL_READ_LIKE_BROWSER"):
+        downloader |= LOCATION
     if settings["CRAWL_REPLAY"]:
         downloader = {**REPLAY_MIDDLEWARES}
         remove_project_downloader_middlewares(settings)

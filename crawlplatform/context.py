@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from crawlplatform.addresses import networks_in_variable
 from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.backend import Backend, open_backend
+from crawlplatform.download.trust import TrustStore
 from crawlplatform.guard.address_guard import AddressGuard
 from crawlplatform.protocol import DEFAULT_BOT_NAME
 from crawlplatform.proxies.lists import proxies_in_variable
@@ -39,6 +40,7 @@ class CrawlContext:
 
     def __init__(self, crawler: Crawler, config: CrawlConfig, backend: Backend) -> None:
         self.crawler, self.config = crawler, config
+        self.trust_store = TrustStore(config)
         self.waiting = WaitingRequests(crawler, self.report_progress)
         self.backend = AsyncBackend(backend, self.waiting.check_open)
         crawler.addons.addons.append(self)  # where context_of finds it

@@ -18,6 +18,8 @@ class RequestState:
     escalated_because: str = ""
     unrendered_body: bytes = field(default=b"", repr=False)
     """The response that looked as if it needed JavaScript, and so led to the browser."""
+    unreadable_because: str = ""
+    """Why the HTTP client could not read the reply, if that led to the browser."""
     is_probe: bool = False
     """The request uses the cheapest method, to see whether its domain still needs a costly one."""
     bypasses_cache: bool = False

@@ -17,6 +17,7 @@ WARN_ON_GENERATOR_RETURN_VALUE = False  # it parses each callback's source again
 DOWNLOAD_TIMEOUT = 60
 DOWNLOAD_MAXSIZE = 64 * 1024 * 1024
 DOWNLOAD_VERIFY_CERTIFICATES = True
+CRAWL_READ_LIKE_BROWSER = True
 DOWNLOAD_HANDLERS = dict.fromkeys(["data", "file", "ftp", "s3"])  # off: these spiders crawl the web
 
 FEED_EXPORT_ENCODING = "utf-8"

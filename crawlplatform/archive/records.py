@@ -35,6 +35,8 @@ class ReplayData(BaseModel):
     screenshot: str | None = None
     redirect: tuple[str, str] | None = None  # the method and URL of the request that followed
     refusal: str | None = None  # why the request was dropped before it was sent
+    raw_headers: list[tuple[str, str]] = []
+    """The headers that warcio escapes because they are not ASCII. Each character is one byte."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ def encode(archived: ArchivedResponse) -> bytes:
 
 
 def decode(data: bytes) -> ArchivedResponse:
-    record = next(iter(ArchiveIterator(io.BytesIO(gzip.decompress(data)))))
+    plain = gzip.decompress(data)
+    # warcio may cut a header that is longer than its buffer, and take the rest for the body.
+    record = next(iter(ArchiveIterator(io.BytesIO(plain), block_size=len(plain))))
     http = record.http_headers
     return ArchivedResponse(
         url=record.rec_headers["WARC-Target-URI"],

@@ -21,11 +21,14 @@ from twisted.python.failure import Failure
 from crawlplatform import scrapy_internals
 from crawlplatform.attempt.cache_use import CacheUse
 from crawlplatform.attempt.error_counter import ErrorCounter
+from crawlplatform.download.failures import TRUNCATED_BODY
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
+from crawlplatform.http1 import TRUNCATED
 from crawlplatform.masking import mask_url
-from crawlplatform.meta import BUDGET_STAT, GONE, OPTIONAL
+from crawlplatform.meta import BUDGET_STAT, GONE, OPTIONAL, REQUEST_LOST
 from crawlplatform.protocol import Outcome, Report
+from crawlplatform.responses import redirects_back
 from crawlplatform.scrapy_internals import ErrorSource
 
 MAX_RECOVERABLE = 100_000
@@ -50,6 +53,7 @@ class OutcomeRecorder:
         crawler.signals.connect(self._install_hooks, signals.spider_opened)
         crawler.signals.connect(self._request_sent, signals.request_left_downloader)
         crawler.signals.connect(self._request_dropped, signals.request_dropped)
+        crawler.signals.connect(self._lose, REQUEST_LOST)
         crawler.signals.connect(self._engine_started, signals.engine_started)
         crawler.signals.connect(self._spider_error, signals.spider_error)
         crawler.signals.connect(self._item_error, signals.item_error)
@@ -110,6 +114,8 @@ class OutcomeRecorder:
             raise
         if counts and response.status >= 400:
             self._failure(HttpError(response), request)
+        elif counts and TRUNCATED in response.flags:
+            self._lose(request, TRUNCATED_BODY)
         elif counts:
             self._succeed(request, response)
         return response
@@ -118,7 +124,7 @@ class OutcomeRecorder:
         self._sent.add(request)
 
     def _request_dropped(self, request: Request) -> None:
-        if request.url in request.meta.get("redirect_urls", ()) and not request.meta.get(OPTIONAL):
+        if redirects_back(request) and not request.meta.get(OPTIONAL):
             self._lose(request, "a redirect to itself, dropped as a duplicate")
 
     def _outcome(self, result: Response | Failure, request: Request) -> None:
@@ -128,6 +134,8 @@ class OutcomeRecorder:
         self._callbacks += 1
         if result.status == 429 or result.status >= 500:
             self._lose(request, self._status(request, result))
+        elif TRUNCATED in result.flags:
+            self._lose(request, TRUNCATED_BODY)
         else:
             self._succeed(request, result)
 

@@ -1,6 +1,7 @@
 """Fetches each request with the cheapest method that its domain is known to allow.
 
-If the response is a block page or needs JavaScript, the request is sent again with the next method.
+If the response is a block page, needs JavaScript or cannot be read by the HTTP client, the request
+is sent again with the next method.
 """
 
 from collections import Counter
@@ -12,6 +13,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from crawlplatform.cluster.health import proxy_domain_health
 from crawlplatform.context import CrawlContext
+from crawlplatform.download.failures import is_unreadable
 from crawlplatform.engines.block_backoff import BlockBackoff
 from crawlplatform.engines.learned_methods import LearnedMethods
 from crawlplatform.engines.selection import EngineSelector
@@ -40,6 +42,7 @@ MAX_FUTILE_ESCALATIONS = 3
 # On a domain whose other pages work over HTTP, this many pages in a row may need more than that
 # before the costlier method is learned for the whole domain.
 MAX_EXCEPTIONAL_PAGES = 2
+UNREADABLE = "the HTTP client cannot read its replies"
 
 
 class Escalation:
@@ -94,6 +97,17 @@ class Escalation:
             )
             return self._escalate(request, path.with_javascript(state.method), problem) or response
         return await self._handle_block(request, response, problem, path)
+
+    def check_failure(self, request: Request, error: Exception) -> Request | None:
+        """Return a try in the browser, if the site sent a reply that only a browser may read."""
+        state = state_of(request)
+        is_curable = state.method.engine == HTTP and is_unreadable(error)
+        if not (is_curable and self._selector.may_fall_back_on_browser(request)):
+            return None
+        state.unreadable_because = str(error)
+        return self._try_with(
+            request, FetchMethod(BROWSER, state.method.tier), UNREADABLE, "unreadable"
+        )
 
     def _path(self, request: Request, domain: str) -> EscalationPath:
         engine, custom = self._selector.engine_for(request), self._selector.custom_costs
@@ -157,9 +171,12 @@ class Escalation:
     ) -> Request | None:
         if method is None:
             return None
+        return self._try_with(request, method, problem.value, STAT_NAMES[problem])
+
+    def _try_with(self, request: Request, method: FetchMethod, reason: str, stat: str) -> Request:
         state = state_of(request)
-        state.method, state.escalated_because, state.is_probe = method, problem.value, False
-        self._crawler.stats.inc_value(f"crawl/climbs/{STAT_NAMES[problem]}")
+        state.method, state.escalated_because, state.is_probe = method, reason, False
+        self._crawler.stats.inc_value(f"crawl/climbs/{stat}")
         return try_again(request)
 
     async def _record_success(self, state: RequestState, domain: str, *, is_page: bool) -> None:

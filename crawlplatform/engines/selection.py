@@ -63,6 +63,12 @@ class EngineSelector:
         # A form must not be submitted a second time only because its response looks empty.
         return HTTP if self._default == AUTO and request.method != "GET" else self._default
 
+    def may_fall_back_on_browser(self, request: Request) -> bool:
+        """Whether the browser may repeat a request, even for a file, that HTTP could not read."""
+        engine = request.meta.get(ENGINE) or self._default
+        is_repeatable = request.method == "GET" and not request.meta.get("playwright")
+        return is_repeatable and engine in (AUTO, BROWSER)
+
     def _checked(self, engine: str) -> str:
         if engine not in (names := (AUTO, HTTP, BROWSER, *self.custom_costs)):
             raise ValueError(f"there is no engine {engine!r}; use {', '.join(names)}")

@@ -10,8 +10,9 @@ from scrapy.http import Response
 from scrapy.utils.misc import build_from_crawler
 
 from crawlplatform.context import Component
-from crawlplatform.engines.browser.setup import BrowserCrashError, require_asyncio
+from crawlplatform.engines.browser.setup import BrowserCrashError, BrowserError, require_asyncio
 from crawlplatform.engines.selection import Engine, custom_engines
+from crawlplatform.exceptions import RequestLostError
 from crawlplatform.request_state import state_of, try_again
 from crawlplatform.rules.fetch_methods import BROWSER, HTTP
 from crawlplatform.throttle import project_limits
@@ -35,6 +36,10 @@ class EngineMiddleware(Component):
         except BrowserCrashError:
             if state.use_free_try():
                 return try_again(request)
+            raise
+        except (BrowserError, RequestLostError) as error:
+            if state.unreadable_because:
+                raise type(error)(f"{state.unreadable_because}. Then {error}") from error
             raise
 
     async def _download(self, name: str, request: Request) -> Response:

@@ -20,3 +20,6 @@ class EscalationMiddleware(Component):
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         return await self._escalation.check_response(request, response)
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        return self._escalation.check_failure(request, exception)

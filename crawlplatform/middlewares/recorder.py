@@ -91,9 +91,13 @@ class RecorderMiddleware(Component):
         else:
             replay.flags, replay.screenshot = response.flags[:], request.meta.get(SCREENSHOT_LINK)
             replay.encoding = response.encoding if isinstance(response, TextResponse) else None
-            self._writer.add(
-                ArchivedResponse(url, replay, response.status, _headers(response), response.body)
-            )
+            exact = _redacted_headers(response)
+            altered = {name for name, value in exact if not value.isascii()}
+            replay.raw_headers = [
+                (n, value.decode("latin-1")) for n, value in exact if n in altered
+            ]
+            headers = [(name, value.decode(errors="replace")) for name, value in exact]
+            self._writer.add(ArchivedResponse(url, replay, response.status, headers, response.body))
 
     async def _flush_if_full(self) -> None:
         """Flush from one thread at a time, so that an archive outage does not block them all."""
@@ -107,12 +111,13 @@ def _redirect_count(request: Request) -> int:
     return len(request.meta.get("redirect_urls", ()))
 
 
-def _headers(response: Response) -> list[tuple[str, str]]:
-    return redact_headers(
-        (name.decode("latin-1"), value.decode(errors="replace"))
+def _redacted_headers(response: Response) -> list[tuple[str, bytes]]:
+    redacted = redact_headers(
+        (name.decode("latin-1"), value.decode(errors="surrogateescape"))
         for name, values in response.headers.items()
         for value in values
     )
+    return [(name, value.encode(errors="surrogateescape")) for name, value in redacted]
 
 
 def _printable(text: str) -> str:

@@ -93,6 +93,7 @@ def _response(request: Request, archived: ArchivedResponse) -> Response:
     headers, encoding = Headers(), archived.replay.encoding
     for name, value in archived.headers:
         headers.appendlist(name, value)
+    headers.update((name, value.encode("latin-1")) for name, value in archived.replay.raw_headers)
     kind = responsetypes.from_args(headers=headers, url=url, body=archived.body)
     parts = {
         "status": archived.status,

@@ -8,12 +8,16 @@ import asyncio
 import base64
 import secrets
 import socket
+import struct
+import sys
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from crawlplatform.exceptions import ProxyUnreachableError, RequestLostError
+from crawlplatform.http1 import MalformedReplyError
+from crawlplatform.http1.head import Head, HeadReader
 from crawlplatform.rules.proxy import Proxy
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -22,6 +26,7 @@ USER = "crawl"
 CONNECT_SECONDS = 30
 FORWARDING_ERRORS = (OSError, EOFError, ValueError, RequestLostError, asyncio.LimitOverrunError)
 END_OF_HEAD = b"\r\n\r\n"
+READ_BYTES = 2**16
 CHALLENGE = (
     b"HTTP/1.1 407 Proxy Authentication Required\r\n"
     b'Proxy-Authenticate: Basic realm="crawl"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n'
@@ -66,6 +71,9 @@ class LocalProxy(ABC):
     async def _connect(self, route: Route, host: str, port: int) -> Streams:
         """Connect to the route's upstream proxy or, if it has none, to the host."""
 
+    async def _open_tunnel(self, client: Streams, remote: Streams, host: str, port: int) -> None:
+        client[1].write(_head("HTTP/1.1 200 OK", []))
+
     async def _start_server(self) -> asyncio.Server:
         return await asyncio.start_server(self._serve, sock=self._listener)
 
@@ -99,8 +107,9 @@ class LocalProxy(ABC):
     ) -> None:
         method, target, version = start_line.split(" ")
         url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
+        host, port = url.hostname or "", url.port or 80
         async with asyncio.timeout(CONNECT_SECONDS):
-            remote = await self._connect(route, url.hostname or "", url.port or 80)
+            remote = await self._connect(route, host, port)
         try:
             authorization = upstream.authorization if upstream else ""
             login = [f"Proxy-Authorization: {authorization}"] if authorization else []
@@ -108,7 +117,7 @@ class LocalProxy(ABC):
                 if upstream:
                     remote[1].write(_head(start_line, [f"Host: {target}", *login]))
                     await _expect_tunnel(remote[0])
-                client[1].write(_head("HTTP/1.1 200 OK", []))
+                await self._open_tunnel(client, remote, host, port)
             else:
                 path = target if upstream else "/" + target.split("/", 3)[3]
                 forwarded = [*_single_request(headers), *login]
@@ -132,14 +141,14 @@ async def _expect_tunnel(reader: asyncio.StreamReader) -> None:
 
 async def _relay(client: Streams, remote: Streams, *, is_tunnel: bool) -> None:
     async def relay_response() -> None:
-        while not is_tunnel:
-            start_line, *headers = await _read_head(remote[0])
-            if _status(start_line) == "407":  # the client would take it for this proxy's
-                raise OSError("the proxy answered HTTP 407")
-            if not _status(start_line).startswith("1"):
-                client[1].write(_head(start_line, _single_request(headers)))
-                break
+        if is_tunnel:
+            await _pipe(remote[0], client[1])
+            return
+        start, ends_at_close = await _start_of_reply(remote[0])
+        client[1].write(start)
         await _pipe(remote[0], client[1])
+        if ends_at_close and remote[0].exception():
+            _reset(client[1])  # after a plain close, the client would take the body for whole
 
     directions = (_pipe(client[0], remote[1]), relay_response())
     tasks = [asyncio.ensure_future(each) for each in directions]
@@ -151,9 +160,40 @@ async def _relay(client: Streams, remote: Streams, *, is_tunnel: bool) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def _start_of_reply(remote: asyncio.StreamReader) -> tuple[bytes, bool]:
+    """Read a reply's head, rewrite it to end the connection, and return it with what followed it.
+
+    Also return whether only the end of the connection marks the end of the body.
+    """
+    reader = HeadReader()
+    try:
+        while data := await remote.read(READ_BYTES):
+            if head := reader.feed(data):
+                return _rewritten(head) + reader.unread, not head.has_framing
+    except MalformedReplyError:  # a browser may still show it, and then closes the connection
+        return bytes(reader.unread), True
+    if redirect := reader.finish():
+        return _rewritten(redirect), False
+    raise OSError("the connection closed before the site had sent a reply's headers")
+
+
+def _rewritten(head: Head) -> bytes:
+    if head.status == 407:  # the client would take it for this proxy's
+        raise OSError("the proxy answered HTTP 407")
+    start_line = b"HTTP/%d.%d %03d %s" % (*head.version, head.status, head.reason)
+    headers = [b": ".join(each).decode("latin-1") for each in head.headers]
+    return _head(start_line.decode("latin-1"), _single_request(headers))
+
+
+def _reset(writer: asyncio.StreamWriter) -> None:
+    linger = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+    writer.transport.abort()
+
+
 async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(ConnectionError):
-        while data := await reader.read(2**16):
+        while data := await reader.read(READ_BYTES):
             writer.write(data)
             await writer.drain()
 

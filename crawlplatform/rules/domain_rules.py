@@ -7,8 +7,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.domains import domain_of, host_of
+from crawlplatform.errors import InvalidError
+from crawlplatform.rules.certificates import PemCertificates
 from crawlplatform.rules.proxy import Proxy
 from crawlplatform.rules.rates import Rate, interval_of
+from crawlplatform.versions import Since
 
 DEFAULT = "*"
 # These describe one connection or one body, so a fixed value would break requests.
@@ -40,6 +43,19 @@ class Rule(BaseModel):
     ladder: list[EscalationStep] | None = Field(
         default=None, description="The steps to try, in order, when a request is blocked."
     )
+    trust: Annotated[PemCertificates | None, Since("0.2.0")] = Field(
+        default=None,
+        repr=False,
+        description="Certificates, as PEM, to trust for this domain besides the public ones.",
+    )
+
+
+def check_rule_fits(name: str, rule: Rule) -> None:
+    if name == DEFAULT and rule.trust:
+        raise InvalidError(
+            f"trust: the rule {DEFAULT} cannot have it; put it in the rule of the domain that uses "
+            "the certificate"
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,10 @@ class Rules(BaseModel):
     def escalation_steps_of(self, domain: str) -> list[EscalationStep]:
         stated = (rule.ladder for rule in self._matching_rules(domain) if rule.ladder is not None)
         return next(stated, ["browser"])
+
+    def trusted_for(self, host: str) -> str:
+        """Return the PEM certificates of the nearest rule that has any, or ""."""
+        return next((rule.trust for rule in self._matching_rules(host) if rule.trust), "")
 
     def _matching_rules(self, domain: str) -> list[Rule]:
         labels = domain.split(".")

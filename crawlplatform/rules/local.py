@@ -9,7 +9,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from crawlplatform.crawl_file import read_crawl_file
 from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError
-from crawlplatform.rules.domain_rules import DEFAULT, Rule
+from crawlplatform.rules.domain_rules import DEFAULT, Rule, check_rule_fits
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ def _validate(rules: dict[str, object], source: str) -> dict[str, Rule]:
         try:
             domain = name if name == DEFAULT else normalize_host(name)
             valid[domain] = Rule.model_validate(rule, extra="forbid")
+            check_rule_fits(domain, valid[domain])
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join([source, name, *map(str, first["loc"])])

@@ -1,10 +1,13 @@
 """Commands for domains and their limits."""
 
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from crawlplatform.errors import InvalidError
+from crawlplatform.rules.certificates import pem_in_file, summarize
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import show, show_note, show_table
 from scheduler.policy.units import show_duration
@@ -41,13 +44,29 @@ def set_rule(
     name: Name,
     rate: Annotated[str | None, typer.Option(help="Such as 10/s, 30/min or 1/5s.")] = None,
     concurrency: Annotated[int | None, typer.Option(help="Requests at once.")] = None,
+    trust: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A PEM or DER file to trust for this domain: its certificate, or its CA's.",
+        ),
+    ] = None,
+    no_trust: Annotated[
+        bool, typer.Option("--no-trust", help="Stop trusting the rule's certificates.")
+    ] = False,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set a domain's limit. Options that are left out keep their values."""
+    """Set a domain's rule. Options that are left out keep their values."""
+    if trust and no_trust:
+        raise InvalidError("give either --trust or --no-trust")
     client, path = connect(folder), api("domains", name)
     now = client.get(path)
-    given = {k: v for k, v in {"rate": rate, "concurrency": concurrency}.items() if v is not None}
+    options = {"rate": rate, "concurrency": concurrency, "trust": trust and _read_pem(trust)}
+    given: dict[str, object] = {key: value for key, value in options.items() if value is not None}
+    if no_trust:
+        given["trust"] = None
     kept = now["rule"] if now["name"] == name.lower() and now["rule"] else {}
     _show(client.call("PUT", path, kept | given), as_json)
 
@@ -71,8 +90,18 @@ def remove(name: Name, folder: Folder = None, as_json: AsJson = False) -> None:
     show({"name": name}, f"{name} has no rule now.", as_json=as_json)
 
 
+def _read_pem(path: Path) -> str:
+    """Check the file here, so that a private key in it is never sent."""
+    try:
+        return pem_in_file(path.read_bytes())
+    except ValueError as error:
+        raise InvalidError(f"--trust: {path}: {error}") from None
+
+
 def _show(domain: dict[str, Any], as_json: bool) -> None:
     limit = f"{domain['name']}: {domain['rate']}, {domain['concurrency']} at once"
+    if pem := (domain["rule"] or {}).get("trust"):
+        limit += f", trusting {'; '.join(summarize(pem))}"
     show(domain, limit + (", paused." if domain["paused"] else "."), as_json=as_json)
 
 

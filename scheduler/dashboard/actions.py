@@ -240,7 +240,8 @@ def resume_domain(click: Click) -> Done:
     "/domains/{name}/remove",
     "Remove rule",
     Role.ADMIN,
-    "The domain loses its own limit, pause, headers and ladder, and follows the default.",
+    "The domain loses its own limit, pause, headers, ladder and trusted certificates, and follows "
+    "the default.",
 )
 def remove_rule(click: Click) -> Done:
     domains.remove_rule(click.db, _domain_name(click))

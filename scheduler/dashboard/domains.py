@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from crawlplatform.domains import normalize_host
 from crawlplatform.errors import CrawlError, UnavailableError
 from crawlplatform.protocol import Role
+from crawlplatform.rules.certificates import summarize
 from crawlplatform.rules.domain_rules import DEFAULT, Rule
 from crawlplatform.rules.rates import interval_of
 from scheduler.api.dependencies import Db, OptionalBackend
@@ -26,6 +27,7 @@ from scheduler.store.database import Database
 router = APIRouter()
 
 PAGE_SIZE = 50
+FIELDS = ("rate", "concurrency", "trust")
 
 
 @router.get("/domains")
@@ -63,9 +65,11 @@ def show_domain(request: Request, name: DomainName, db: Db, redis: ProbedRedis) 
 def set_limit(
     request: Request, name: DomainName, form: Form, db: Db, backend: OptionalBackend
 ) -> Response:
-    """Change the rule's rate and concurrency, and keep the rest of it."""
+    """Change the rule's rate, concurrency and trusted certificates, and keep the rest of it."""
     rule = domains.read_rules(db).domains.get(name, Rule()).model_dump(exclude={"paused"})
     limit = {field: form.get(field, "").strip() or None for field in ("rate", "concurrency")}
+    if "trust" in form:
+        limit["trust"] = form["trust"].strip() or None
     try:
         authorize(request, Role.ADMIN)
         domains.save_rule(db, name, validate(DomainSpec, rule | limit))
@@ -98,7 +102,8 @@ def _domain_page(
         ladder=rules.escalation_steps_of(domain.name),
         current=_current_rates(redis, [domain]).get(domain.name),
         redis=redis,
-        form=form or {"rate": own.rate or "", "concurrency": own.concurrency or ""},
+        trusted=summarize(own.trust) if own.trust else [],
+        form=form or {field: getattr(own, field) or "" for field in FIELDS},
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from crawlplatform.errors import ForbiddenError, InvalidError
 from crawlplatform.masking import mask_headers
 from crawlplatform.protocol import Role
+from crawlplatform.rules.certificates import summarize
 from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
 from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, StrictModel
@@ -72,6 +73,11 @@ def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[ApplyC
             domains.save(tx, change.name, wanted.get(change.name))
         if headers := change.fields.get("headers"):
             change.fields["headers"] = (mask_headers(headers[0]), mask_headers(headers[1]))
+        if pems := change.fields.get("trust"):
+            change.fields["trust"] = (
+                pems[0] and summarize(pems[0]),
+                pems[1] and summarize(pems[1]),
+            )
     return changes
 
 

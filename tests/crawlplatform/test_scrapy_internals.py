@@ -11,6 +11,8 @@ from scrapy_redis.spiders import RedisSpider
 from crawlplatform import scrapy_internals
 from crawlplatform.cluster.connection import Connection
 from tests.projects import contract_spiders
+from tests.support.odd_replies import CHUNKED, TRUNCATED, raw
+from tests.support.raw_site import RawSite
 from tests.support.runtime import run_spider
 from tests.support.sites import Handler, Reply, Site, page, sitemap
 
@@ -32,10 +34,19 @@ EXPECTED = {
         ["callbacks", "HtmlResponse", "Request"],
         ["spider_output", "Request", "HtmlResponse"],
     ],
+    "hook_download_handlers": [True],
     "hook_http11_requests": "1",
     "proxy_from_environment": True,
     "tunnel_errors": [True, True],
     "split_cookie_domains_with": ["127.0.0.1"],
+    "keep_cookie_bytes": "town=K\xf6ln",
+    "read_replies_tolerantly": [
+        "ab",
+        "HTTP/1.1",
+        ["partial", "truncated"],
+        "ResponseDataLossError",
+    ],
+    "wrap_tls_policy": True,
     "restore_start_requests": ["http://listed.test/"],
     "start_playwright": [True, True],
     "lift_playwright_context_limit": [True, False],
@@ -49,17 +60,23 @@ class RefusingTunnels(Handler):
 
 @pytest.fixture(scope="module")
 def probes(tmp_path_factory):
-    with closing(Site()) as site:  # which also acts as the proxy
+    with closing(Site()) as site, closing(RawSite()) as odd:  # the first is also the proxy
+        odd.replies = {
+            "/odd": raw(b"A b: c", CHUNKED, body=b"1 \na\n1\nb\n0\n\n"),
+            "/reset": TRUNCATED["cut-by-reset"],
+            "/cut": TRUNCATED["cut-chunk"],
+        }
         site.RequestHandlerClass = RefusingTunnels
         site.fill(2)
         site.pages |= {
             "/slow": lambda: time.sleep(0.3) or page("slow"),
             "/cookie": Reply(headers={"Set-Cookie": "a=1; Domain=127.0.0.1"}),
             f"{site.url}/hooked": lambda: Reply(site.current.headers["X-Hook"]),
+            "/latin-cookie": Reply(headers={"Set-Cookie": "town=K\xf6ln"}),
             "/sitemap.xml": sitemap("http://listed.test/"),
         }
         proxy = {"http_proxy": site.url, "https_proxy": site.url, "no_proxy": "127.0.0.1"}
-        folder, args = tmp_path_factory.mktemp("probes"), {"site": site.url}
+        folder, args = tmp_path_factory.mktemp("probes"), {"site": site.url, "raw": odd.url}
         items = run_spider(
             contract_spiders.__file__, "Probes", folder, args=args, addon=False, **proxy
         )

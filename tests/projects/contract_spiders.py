@@ -6,9 +6,11 @@ Each probe yields its name and what it saw, or the exception that it raised.
 import asyncio
 import logging
 import sys
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from scrapy import Request, Spider, signals
+from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
@@ -16,9 +18,11 @@ from scrapy.extensions.feedexport import BlockingFeedStorage
 from scrapy.pipelines import ItemPipelineManager
 from scrapy.spiders import SitemapSpider
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
+from twisted.protocols.tls import TLSMemoryBIOProtocol
 
 from crawlplatform import scrapy_internals as internals
 from crawlplatform.domains import split_host
+from crawlplatform.scrapy_internals import http_client
 
 
 class Probes(Spider):
@@ -139,6 +143,17 @@ class Probes(Spider):
         self.crawler.engine.crawl(Request(f"{self.site}/1", callback))
         return await done
 
+    async def probe_hook_download_handlers(self):
+        seen = []
+
+        def record(original, request):
+            seen.append("User-Agent" in request.headers)  # so the middlewares have run
+            return original(request)
+
+        internals.hook_download_handlers(self.crawler, record)
+        await self.download("/0")
+        return seen[:]
+
     async def probe_hook_http11_requests(self):
         def redirect_to_proxy(original, request):
             if "hooked" not in request.url:
@@ -169,6 +184,32 @@ class Probes(Spider):
         await self.download("/cookie")
         internals.split_cookie_domains_with(split)
         return hosts[:1]
+
+    async def probe_keep_cookie_bytes(self):
+        internals.keep_cookie_bytes()
+        await self.download("/latin-cookie", meta={"cookiejar": "bytes"})
+        response = await self.download("/0", meta={"cookiejar": "bytes"})
+        return response.request.headers["Cookie"].decode("latin-1")
+
+    async def probe_read_replies_tolerantly(self):
+        http_client.read_replies_tolerantly()
+        download = self.crawler.engine.download_async
+        chunked, reset = [await download(Request(self.raw + each)) for each in ("/odd", "/reset")]
+        [cut] = await asyncio.gather(download(Request(f"{self.raw}/cut")), return_exceptions=True)
+        return [chunked.text, chunked.protocol, reset.flags, type(cut).__name__]
+
+    async def probe_wrap_tls_policy(self):
+        policies = []
+        http_client.wrap_tls_policy(lambda policy, _: policies.append(policy) or policy)
+        for verifies in (False, True):
+            HTTP11DownloadHandler(Crawler(Spider, {"DOWNLOAD_VERIFY_CERTIFICATES": verifies}))
+        [policy] = policies
+        protocol = TLSMemoryBIOProtocol(SimpleNamespace(wrappedFactory=None), None)
+        first, second = (
+            policy.creatorForNetloc(b"a.test", 443).clientConnectionForTLS(protocol).get_context()
+            for _ in range(2)
+        )
+        return first is not second
 
     async def probe_restore_start_requests(self):
         internals.restore_start_requests()

@@ -84,7 +84,8 @@ class Chromium:
         options = config.launch_options = dict(config.launch_options)
         if not {"executable_path", "channel"} & options.keys() and (path := system_chromium()):
             options["executable_path"] = path
-        options["args"] = [*options.get("args", ()), *FLAGS]
+        bridge_flags = [self._proxy.bridge.chromium_flag] if self._proxy.bridge else []
+        options["args"] = [*bridge_flags, *options.get("args", ()), *FLAGS]
         options.setdefault("proxy", self._proxy.settings_for(self.route))
         config.target_closed_max_retries = 0  # each try needs a permit
         config.restart_disconnected_browser = False

@@ -1,13 +1,20 @@
 """Converts the main frame's document into a Scrapy response."""
 
-from playwright.async_api import Page
+import base64
+from collections.abc import Callable
+
+from playwright.async_api import CDPSession
 from scrapy import Request
+from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError
 from scrapy.http import Headers, Response
 from scrapy.responsetypes import responsetypes
-from scrapy.settings import BaseSettings
 
-from crawlplatform.engines.browser import identity
+from crawlplatform.download import failures
+from crawlplatform.engines.browser import net_errors
+from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
+
+READ_BYTES = 2**20
 
 
 def is_rendered(status: int, headers: Headers) -> bool:
@@ -18,16 +25,43 @@ def is_rendered(status: int, headers: Headers) -> bool:
     return is_html and not (is_download or is_empty) and status in (200, 202, 403, 404, 503)
 
 
-def check_size(size: int, request: Request, settings: BaseSettings) -> None:
-    limit = request.meta.get("download_maxsize", settings.getint("DOWNLOAD_MAXSIZE"))
-    if 0 < limit < size:
-        raise DownloadCancelledError(f"it is larger than DOWNLOAD_MAXSIZE, {limit}")
+def check_size(size: int, request: Request, crawler: Crawler) -> None:
+    if 0 < failures.max_size(request, crawler) < size:
+        raise DownloadCancelledError(failures.too_large(request, crawler))
 
 
-async def response_of(page: Page, url: str, status: int, headers: Headers, body: bytes) -> Response:
+def stated_size(headers: Headers) -> int:
+    length = headers.get("Content-Length") or b""
+    return int(length) if length.isdigit() and len(length) < 19 else 0
+
+
+async def read_body(
+    cdp: CDPSession, paused: InterceptedRequest, check: Callable[[int], None]
+) -> bytes:
+    """Read a response in parts, and call ``check`` with the size so far after each."""
+    request_id, headers = paused.event["requestId"], paused.response_headers
+    stream = await cdp.send("Fetch.takeResponseBodyAsStream", {"requestId": request_id})
+    body = bytearray()
+    while True:
+        part = await cdp.send("IO.read", {"handle": stream["stream"], "size": READ_BYTES})
+        body += base64.b64decode(part["data"]) if part["base64Encoded"] else part["data"].encode()
+        check(len(body))
+        if part["eof"]:
+            break
+    # The stream ends in the same way after a failure, so only the stated length can show one.
+    has_body = paused.method != "HEAD" and paused.status not in (204, 304)
+    is_comparable = not any(name in headers for name in ("Content-Encoding", "Transfer-Encoding"))
+    if has_body and is_comparable and len(body) < stated_size(headers):
+        raise net_errors.failure_at(paused.url, failures.TRUNCATED_BODY)
+    return bytes(body)
+
+
+def response_of(
+    url: str, status: int, headers: Headers, body: bytes, cookies: list[bytes]
+) -> Response:
     for name in ("Content-Encoding", "Content-Length", "Set-Cookie"):
         headers.pop(name, None)
-    if cookies := await identity.cookies_from(page, url):
+    if cookies:
         headers.setlist("Set-Cookie", cookies)
     kind = responsetypes.from_args(headers=headers, url=url, body=body)
     return kind(url, status=status, headers=headers, body=body)

@@ -19,7 +19,7 @@ from scrapy.utils.misc import load_object
 from scrapy_playwright.page import PageMethod
 
 from crawlplatform.context import Component
-from crawlplatform.engines.browser import documents, identity, rendering
+from crawlplatform.engines.browser import documents, identity, net_errors, rendering
 from crawlplatform.engines.browser.assets import AssetCache
 from crawlplatform.engines.browser.chromium import Chromium
 from crawlplatform.engines.browser.contexts import ContextPool
@@ -27,6 +27,7 @@ from crawlplatform.engines.browser.local_proxy import BrowserProxy
 from crawlplatform.engines.browser.page_session import PageSession
 from crawlplatform.engines.browser.setup import BrowserError, wants_screenshot
 from crawlplatform.engines.browser.tabs import TabLimiter
+from crawlplatform.engines.browser.tls_bridge import TlsBridge
 from crawlplatform.exceptions import ProxyFaultError
 from crawlplatform.ids import short_id
 from crawlplatform.meta import SCREENSHOT_LINK
@@ -44,7 +45,9 @@ class Browser(Component):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._proxy, self._assets = BrowserProxy(self._context.guard), AssetCache()
+        self._verifies = crawler.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        bridge = TlsBridge(self._context.trust_store) if self._verifies else None
+        self._proxy, self._assets = BrowserProxy(self._context.guard, bridge), AssetCache()
         self._tabs = TabLimiter(self._context)
         self._running: dict[bool, tuple[Chromium, ContextPool]] = {}
         self._starting = asyncio.Lock()
@@ -110,7 +113,7 @@ class Browser(Component):
             "proxy": self._proxy.settings_for(route),
             "service_workers": "block",
             "user_agent": identity.user_agent_of(session.request) or None,
-            "ignore_https_errors": not settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
+            "ignore_https_errors": not self._verifies,
             "accept_downloads": False,
         }
         methods = session.request.meta.get("playwright_page_methods") or ()
@@ -156,7 +159,7 @@ class Browser(Component):
         request, download = session.request, asyncio.ensure_future(chromium.download(inner))
         try:
             response = await self._wait_for_result(session, chromium, download)
-            documents.check_size(len(response.body), request, self._crawler.settings)
+            documents.check_size(len(response.body), request, self._crawler)
             return response
         except (IgnoreRequest, ProxyFaultError, DownloadCancelledError):
             raise
@@ -165,6 +168,8 @@ class Browser(Component):
             if isinstance(error, OSError | DownloadTimeoutError):
                 raise
             cause = str(error).partition("\n")[0]
+            if session.managed and (code := net_errors.CODE.search(cause)):
+                raise net_errors.error_for(request.url, code[0]) from error
             if session.throttle.waiting_since is not None:
                 cause += " The page's requests were waiting for the domain's limit."
             raise BrowserError(cause) from error

@@ -65,6 +65,12 @@ class InterceptedRequest:
         return self.kind in ASSET_TYPES and self.method == "GET"
 
 
+def exact_headers(event: dict[str, Any]) -> Headers:
+    """Read a Network.responseReceivedExtraInfo event. Other events drop invalid UTF-8."""
+    lines = event["headers"].items()
+    return Headers({name: each.encode("latin-1", "replace").split(b"\n") for name, each in lines})
+
+
 def treatment_of(kind: str, *, on_site: bool, managed: bool, media: bool) -> Treatment:
     """Other sites' scripts are not limited, or one CDN would slow every site that uses it."""
     if managed and (kind in UNNEEDED_TYPES or (kind in MEDIA_TYPES and not media)):

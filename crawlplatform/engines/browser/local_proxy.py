@@ -7,15 +7,16 @@ each context has a route here, and the address guard checks each connection.
 import asyncio
 import socket
 
+from crawlplatform.engines.browser.tls_bridge import TlsBridge
 from crawlplatform.exceptions import RequestLostError
 from crawlplatform.guard.address_guard import AddressGuard
 from crawlplatform.proxies.local_proxy import USER, LocalProxy, Route, Streams, connect_upstream
 
 
 class BrowserProxy(LocalProxy):
-    def __init__(self, guard: AddressGuard) -> None:
+    def __init__(self, guard: AddressGuard, bridge: TlsBridge | None = None) -> None:
         super().__init__()
-        self._guard = guard
+        self._guard, self.bridge = guard, bridge
         self._server = asyncio.ensure_future(self._start_server())
 
     def settings_for(self, route: Route) -> dict[str, str]:
@@ -37,6 +38,14 @@ class BrowserProxy(LocalProxy):
             return await self._connect_directly(host, port)
         await self._guard.check_host(host, port)
         return await connect_upstream(upstream)
+
+    async def _open_tunnel(self, client: Streams, remote: Streams, host: str, port: int) -> None:
+        # A tunnel to port 80 carries a WebSocket without TLS.
+        if not (self.bridge and port != 80 and self.bridge.is_needed_for(host)):
+            return await super()._open_tunnel(client, remote, host, port)
+        await self.bridge.secure_site(remote[1], host)
+        await super()._open_tunnel(client, remote, host, port)
+        return await self.bridge.secure_browser(client[1])
 
     async def _connect_directly(self, host: str, port: int) -> Streams:
         """Connect to the exact address that was checked, since DNS may answer differently later."""

@@ -13,20 +13,22 @@ from urllib.parse import urldefrag
 from playwright.async_api import CDPSession, Page
 from playwright.async_api import Error as PlaywrightError
 from scrapy import Request
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
 from scrapy.http import Headers, Response
 
 from crawlplatform.context import CrawlContext
 from crawlplatform.domains import domain_of
-from crawlplatform.engines.browser import documents, identity
+from crawlplatform.engines.browser import documents, identity, net_errors
 from crawlplatform.engines.browser.assets import AssetCache
+from crawlplatform.engines.browser.cookies import PageCookies
 from crawlplatform.engines.browser.intercepted_request import (
     InterceptedRequest,
     Treatment,
+    exact_headers,
     treatment_of,
 )
 from crawlplatform.engines.browser.missing_resources import MissingResources
-from crawlplatform.engines.browser.setup import BrowserCrashError, BrowserError, wants_screenshot
+from crawlplatform.engines.browser.setup import BrowserCrashError, wants_screenshot
 from crawlplatform.engines.browser.subrequests import LONG_POLL_SECONDS, SubrequestThrottle
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import (
@@ -35,14 +37,13 @@ from crawlplatform.exceptions import (
     ProxyUnreachableError,
     RequestLostError,
 )
-from crawlplatform.masking import mask_url
+from crawlplatform.http1.head import REDIRECTS
 from crawlplatform.proxies.local_proxy import Route
 
 Command = tuple[str, dict[str, Any]] | None  # what to do with a paused request; None aborts it
 
 FIRST_ID = "first"  # the page request's network id, until Chromium has assigned one
 MAX_REQUESTS = 200  # the limit on one page's requests that need a permit
-REDIRECTS = (301, 302, 303, 307, 308)
 BROWSER_HEADERS = (b"Accept", b"Cookie", b"Proxy-", b"User-Agent")
 # Neither a popup's requests nor the beacons that a page sends as it unloads can be intercepted.
 PREVENT_UNINTERCEPTED_REQUESTS = """
@@ -72,12 +73,15 @@ class PageSession:
         """The main frame's latest response."""
         self.active_at = time.monotonic()
         self._crawler, self._config = context.crawler, context.config
-        self._route, self._assets, self._managed = route, assets, managed
+        self._route, self._assets, self.managed = route, assets, managed
         self._media = wants_screenshot(request, self._crawler.settings)  # load images and fonts
         self._in_flight: dict[str, float] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._paused_ids: set[str] = set()
         self._permits_used = 0
+        self._location: bytes | None = None
+        self._cookies = PageCookies(request)
+        self._document_id, self._document_bytes = "", 0  # of the main frame's latest request
 
     @property
     def is_busy(self) -> bool:
@@ -88,6 +92,11 @@ class PageSession:
     def end(self, outcome: Response | Exception) -> None:
         if not self.outcome.done():
             self.outcome.set_result(outcome)
+
+    async def response_with(self, status: int, headers: Headers, body: bytes) -> Response:
+        assert self.page is not None
+        cookies = await self._cookies.copy_from(self.page)
+        return documents.response_of(self.request.url, status, headers, body, cookies)
 
     async def attach(self, page: Page) -> None:
         self.page = page
@@ -102,10 +111,13 @@ class PageSession:
         stages = [{"requestStage": "Request"}, {"requestStage": "Response"}]
         await self._cdp.send("Fetch.enable", {"patterns": stages})
         await identity.set_user_agent(self._cdp, self.request)
-        if self._managed:
+        if self.managed:
             await page.unroute("**")
             await page.add_init_script(PREVENT_UNINTERCEPTED_REQUESTS)
-            await identity.copy_cookies_to(page, self.request)
+            await self._cookies.copy_to(page)
+            self._cdp.on("Network.responseReceivedExtraInfo", self._on_headers)
+            self._cdp.on("Network.dataReceived", self._on_data)
+            self._cdp.on("Network.loadingFailed", self._on_failed)
         if self.request.url.startswith("http"):
             await asyncio.shield(self.throttle.acquire_for_page(FIRST_ID))
 
@@ -130,6 +142,27 @@ class PageSession:
         if self._in_flight.pop(network_id, None):
             self.active_at = time.monotonic()
         await self.throttle.drop(network_id)
+
+    def _on_headers(self, event: dict[str, Any]) -> None:
+        self._cookies.note_response(headers := exact_headers(event))
+        if event["requestId"] == self._document_id:
+            self._location = headers.get("Location")
+
+    def _on_data(self, event: dict[str, Any]) -> None:
+        if event["requestId"] == self._document_id:
+            self._document_bytes += event["dataLength"]
+            try:
+                self._check_size(self._document_bytes)
+            except DownloadCancelledError as error:
+                self.end(error)
+
+    def _on_failed(self, event: dict[str, Any]) -> None:
+        """Chromium would go on showing as much of the document as it has received."""
+        if event["requestId"] == self._document_id and event["errorText"] != net_errors.ABORTED:
+            self.end(net_errors.error_for(self.request.url, event["errorText"]))
+
+    def _check_size(self, size: int) -> None:
+        documents.check_size(size, self.request, self._crawler)
 
     async def _on_paused(self, event: dict[str, Any]) -> None:
         paused = InterceptedRequest(event)
@@ -158,6 +191,10 @@ class PageSession:
         self._paused_ids.discard(request_id)
 
     async def _on_request(self, paused: InterceptedRequest, is_page: bool) -> Command:
+        if is_page:
+            self._document_id, self._document_bytes = paused.network_id, 0
+            if redirect := self._cookies.take_setting_redirect(paused.url):
+                return "fulfillRequest", redirect
         is_first = is_page and not self._permits_used
         if is_first:
             self._permits_used += 1
@@ -167,30 +204,30 @@ class PageSession:
             return None
         elif (treatment := self._treatment(paused, is_page)) is Treatment.SKIP:
             return None
-        elif self._managed and (cached := self._assets.get(self._route, paused)):
+        elif self.managed and (cached := self._assets.get(self._route, paused)):
             return "fulfillRequest", cached
         elif treatment is not Treatment.ALLOW:
             self._permits_used += 1
             robots = treatment is Treatment.ROBOTS_AND_LIMIT
             await self.throttle.acquire(paused, robots=robots, is_page=is_page)
         self._in_flight[paused.network_id] = time.monotonic()
-        return "continueRequest", self._overrides(paused, is_first=is_first and self._managed)
+        return "continueRequest", self._overrides(paused, is_first=is_first and self.managed)
 
     def _is_script_redirect(self, paused: InterceptedRequest) -> bool:
         """Scrapy follows a script's redirect like any other, but not a bot challenge's steps."""
-        if not (self._managed and paused.method == "GET" and self.document):
+        if not (self.managed and paused.method == "GET" and self.document):
             return False
         elsewhere = paused.url != urldefrag(self.request.url).url
         return elsewhere and (self.document.status == 200 or not self._is_on_site(paused.url))
 
     def _treatment(self, paused: InterceptedRequest, is_page: bool) -> Treatment:
-        if self._managed and not is_page and self.missing.is_poll(paused):
+        if self.managed and not is_page and self.missing.is_poll(paused):
             return Treatment.SKIP
-        if self._managed and self._permits_used >= MAX_REQUESTS:
+        if self.managed and self._permits_used >= MAX_REQUESTS:
             raise RequestLostError(f"over {MAX_REQUESTS} requests from one page")
         rules, url = self._config.rules, paused.url
         on_site = is_page or self._is_on_site(url) or rules.domain_for(url) in rules.domains
-        return treatment_of(paused.kind, on_site=on_site, managed=self._managed, media=self._media)
+        return treatment_of(paused.kind, on_site=on_site, managed=self.managed, media=self._media)
 
     def _is_on_site(self, url: str) -> bool:
         return domain_of(url) == domain_of(self.document.url if self.document else self.request.url)
@@ -218,9 +255,11 @@ class PageSession:
         had_permit = await self.throttle.release(paused.network_id, result)
         if is_page and status:
             return await self._on_document(paused)
-        if is_page or (self._managed and self.missing.should_retry(paused, on_site=had_permit)):
+        if is_page and self.managed and not self._route.last_error:
+            return "continueRequest", {}  # only Network.loadingFailed tells Chromium's own error
+        if is_page or (self.managed and self.missing.should_retry(paused, on_site=had_permit)):
             raise error
-        if self._managed and self._assets.wants(paused):
+        if self.managed and self._assets.wants(paused):
             with suppress(PlaywrightError):
                 self._assets.keep(self._route, paused, await self._body(paused))
         return "continueRequest", {}
@@ -230,20 +269,25 @@ class PageSession:
         if isinstance(proxy_error, ProxyUnreachableError):
             return proxy_error
         cause = describe(proxy_error) if proxy_error else paused.error or f"HTTP {paused.status}"
-        return BrowserError(f"{mask_url(paused.url)[:200]} failed in the browser: {cause}")
+        return net_errors.failure_at(paused.url, cause)
 
     async def _on_document(self, paused: InterceptedRequest) -> Command:
         assert paused.status is not None
         headers, was_first = paused.response_headers, self.document is None
         is_redirect = paused.status in REDIRECTS and "Location" in headers
-        if is_redirect and not (self._managed and was_first):
+        if is_redirect and not (self.managed and was_first):
             return "continueRequest", {}
         self.document = paused
-        if not self._managed or documents.is_rendered(paused.status, headers):
+        if not self.managed:
             return "continueRequest", {}
-        size = int(headers.get("Content-Length") or 0)
-        documents.check_size(size, self.request, self._crawler.settings)
-        body = b"" if is_redirect else base64.b64decode(await self._body(paused))
+        body = b""
+        if is_redirect:
+            headers["Location"] = self._location or headers["Location"]
+        else:
+            self._check_size(documents.stated_size(headers))
+            if documents.is_rendered(paused.status, headers):
+                return "continueRequest", {}
+            body = await documents.read_body(self._cdp, paused, self._check_size)
         await self._end_with(paused.status, headers, body)
         return None
 
@@ -255,5 +299,4 @@ class PageSession:
         return body if reply["base64Encoded"] else base64.b64encode(body.encode()).decode()
 
     async def _end_with(self, status: int, headers: Headers, body: bytes = b"") -> None:
-        assert self.page is not None
-        self.end(await documents.response_of(self.page, self.request.url, status, headers, body))
+        self.end(await self.response_with(status, headers, body))

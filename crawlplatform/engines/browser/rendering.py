@@ -8,7 +8,6 @@ from playwright.async_api import Error as PlaywrightError
 from playwright.async_api import Page
 from scrapy.http import HtmlResponse, Response
 
-from crawlplatform.engines.browser.documents import response_of
 from crawlplatform.engines.browser.page_session import PageSession
 from crawlplatform.extract.block_detection import PageProblem, detect_problem
 from crawlplatform.meta import EXPECT
@@ -43,7 +42,7 @@ async def wait_until_rendered(page: Page, session: PageSession) -> Response:
                 empty = problem in (PageProblem.NEEDS_JAVASCRIPT, PageProblem.MISSING_CONTENT)
                 session.missing.check_complete(looks_empty=empty)
                 headers["Content-Type"] = "text/html; charset=utf-8"
-                return await response_of(page, session.request.url, status, headers, body)
+                return await session.response_with(status, headers, body)
             await asyncio.sleep(QUIET_SECONDS)
 
 

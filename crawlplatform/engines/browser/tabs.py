@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from scrapy import Request
+from scrapy.http.request import NO_CALLBACK
 
 from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.page_session import PageSession
@@ -52,6 +53,8 @@ class TabLimiter:
             self._open.remove(tab)
 
     def _has_room(self, request: Request, domain: str) -> bool:
+        if request.callback is NO_CALLBACK and request.meta.get("dont_obey_robotstxt"):
+            return True  # it is robots.txt, for which the open pages may be waiting
         same_domain = [tab for tab in self._open if tab.domain == domain]
         return (
             len(same_domain) < self._config.rules.limit_of(domain).concurrency

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 
 from crawlplatform.masking import MASK
-from crawlplatform.rules.domain_rules import Rule, Rules
+from crawlplatform.rules.domain_rules import Rule, Rules, check_rule_fits
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, LeaseRow
@@ -39,6 +39,7 @@ def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
     If the rule leaves out ``paused``, or gives a header in the masked form in which the API shows
     it, the stored value is kept.
     """
+    check_rule_fits(name, rule)
     replicas.require_readable(tx, rule)
     old = lock_rule(tx, name)
     paused = old.paused if rule.paused is None else rule.paused

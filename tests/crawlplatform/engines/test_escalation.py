@@ -1,6 +1,11 @@
 import pytest
+from OpenSSL import SSL
 from scrapy import Request
+from scrapy.exceptions import DownloadFailedError
 from scrapy.http import HtmlResponse
+from twisted.internet.error import ConnectionDone
+from twisted.python.failure import Failure
+from twisted.web.client import ResponseFailed
 
 from crawlplatform.engines.escalation import (
     MAX_EXCEPTIONAL_PAGES,
@@ -8,6 +13,7 @@ from crawlplatform.engines.escalation import (
     Escalation,
 )
 from crawlplatform.exceptions import RequestLostError
+from crawlplatform.http1 import MalformedReplyError
 from crawlplatform.request_state import state_of
 from crawlplatform.rules.proxy import Proxy, Tier
 from tests.support.runtime import make_context, run
@@ -89,6 +95,29 @@ def test_a_plain_403_stops_being_escalated_once_that_has_not_helped():
         assert fetch(subject, FORBIDDEN, FORBIDDEN) == ["http", "browser"]
 
     assert fetch(subject, FORBIDDEN) == ["http"]
+
+
+@pytest.mark.parametrize(
+    ("engine", "method", "cause", "goes_to_browser"),
+    [
+        ("auto", "GET", MalformedReplyError("odd"), True),
+        ("auto", "GET", SSL.Error([("SSL routines", "", "unsafe legacy renegotiation")]), True),
+        ("auto", "GET", SSL.Error([("SSL routines", "", "wrong version number")]), False),
+        ("auto", "GET", ConnectionDone(), False),
+        ("auto", "POST", MalformedReplyError("odd"), False),
+        ("http", "GET", MalformedReplyError("odd"), False),
+    ],
+)
+def test_an_unreadable_reply_is_tried_once_in_the_browser(engine, method, cause, goes_to_browser):
+    subject, request = escalation(CRAWL_ENGINE=engine), Request(f"{URL}.pdf", method=method)
+    error = DownloadFailedError()
+    error.__cause__ = ResponseFailed([Failure(cause)])
+
+    next_try = subject.check_failure(request, error)
+
+    assert (next_try is not None) is goes_to_browser
+    assert state_of(request).method.engine == ("browser" if goes_to_browser else "http")
+    assert subject.check_failure(request, error) is None
 
 
 def test_a_form_and_a_status_that_the_spider_handles_are_not_sent_again():

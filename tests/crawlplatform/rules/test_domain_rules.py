@@ -1,8 +1,14 @@
+import textwrap
+
 import pytest
+from scrapy.settings import Settings
 
 from crawlplatform.domains import normalize_host
-from crawlplatform.rules.domain_rules import DomainLimit, Rules
+from crawlplatform.errors import InvalidError
+from crawlplatform.rules.domain_rules import DomainLimit, Rule, Rules
+from crawlplatform.rules.local import local_rules
 from crawlplatform.rules.rates import interval_of
+from tests.support.certificates import authority
 
 RULES = Rules(
     domains={
@@ -52,3 +58,23 @@ def test_a_rules_domain_is_normalized_as_in_urls():
         "::1",
         "localhost",
     ]
+
+
+def test_a_certificate_is_trusted_for_its_domain_and_subdomains_alone():
+    first, second = authority("First").pem, authority("Second").pem
+    pasted = "A comment\r\n" + textwrap.indent(first, "    ").replace("\n", "\r\n")
+    rules = Rules(domains={"a.com": {"trust": pasted}, "own.a.com": {"trust": second}})
+
+    hosts = ("a.com", "www.a.com", "own.a.com", "nota.com", "a.com.b.com")
+    assert [rules.trusted_for(host) for host in hosts] == [first, first, second, "", ""]
+
+
+def test_only_a_certificate_can_be_trusted_and_not_for_every_domain():
+    identity = authority("Root")
+
+    with pytest.raises(ValueError, match="not a certificate in PEM form"):
+        Rule(trust="certs/root.pem")
+    with pytest.raises(ValueError, match="has a private key"):
+        Rule(trust=identity.pem + identity.key_pem)
+    with pytest.raises(InvalidError, match=r"the rule \* cannot have it"):
+        local_rules(Settings({"CRAWL_DOMAINS": {"*": {"trust": identity.pem}}}))

@@ -1,8 +1,10 @@
-"""Every use of the private parts of Scrapy, scrapy-redis and scrapy-playwright.
+"""Every use of the private parts of Scrapy, Twisted, scrapy-redis and scrapy-playwright.
 
 None of these has a public equivalent. Each has a contract test, which names what broke when one of
-those libraries changes. ruff refuses access to private attributes in the rest of the package.
+those libraries changes. ruff refuses access to private attributes outside this package.
 """
+
+# ruff: noqa: SLF001
 
 import logging
 import re
@@ -17,6 +19,7 @@ from scrapy.core.downloader import Slot
 from scrapy.core.downloader.handlers.http11 import TunnelError, _ScrapyAgent
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.http.cookies import WrappedRequest, WrappedResponse
 from scrapy.spiders import SitemapSpider
 
 # HttpProxyMiddleware sets this meta key if the proxy came from http_proxy or https_proxy.
@@ -111,6 +114,11 @@ def hook_downloader_middlewares(crawler: Crawler, hook: Hook) -> None:
     _wrap(crawler.engine.downloader.middleware, "download_async", hook)
 
 
+def hook_download_handlers(crawler: Crawler, hook: Hook) -> None:
+    """``hook(original, request)`` runs around the download handler, past every middleware."""
+    _wrap(crawler.engine.downloader.handlers, "download_request_async", hook)
+
+
 def hook_http11_requests(hook: Hook) -> None:
     """``hook(original, request)`` runs as Scrapy's HTTP/1.1 handler builds each request.
 
@@ -186,6 +194,20 @@ def restore_start_requests() -> None:
 def split_cookie_domains_with(split: Any) -> None:
     """Scrapy's own tldextract instance would download the suffix list at the first cookie."""
     cookies._split_domain = split
+
+
+def keep_cookie_bytes() -> None:
+    """Scrapy's jar would replace each byte of a cookie that is not UTF-8 with U+FFFD."""
+
+    def get_all(wrapper: WrappedResponse, name: str, default: Any = None) -> list[str]:
+        values = wrapper.response.headers.getlist(name)
+        return [value.decode(errors="surrogateescape") for value in values]
+
+    def add_header(wrapper: WrappedRequest, name: str, value: str) -> None:
+        wrapper.request.headers.appendlist(name, [value.encode(errors="surrogateescape")])
+
+    WrappedResponse.get_all = get_all  # type: ignore[method-assign,assignment]
+    WrappedRequest.add_unredirected_header = add_header  # type: ignore[method-assign,assignment]
 
 
 # Log records

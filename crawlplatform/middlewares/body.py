@@ -1,0 +1,116 @@
+"""Decompresses a body in place of Scrapy's middleware, and notices one that is truncated.
+
+Scrapy passes on whatever part of a compressed body it can read, as if that were all of it.
+"""
+
+import logging
+import re
+from functools import cached_property
+from typing import Any
+
+from scrapy import Request
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.retry import RetryMiddleware
+from scrapy.exceptions import DownloadFailedError, IgnoreRequest, ResponseDataLossError
+from scrapy.http import Response, TextResponse
+from scrapy.responsetypes import responsetypes
+
+from crawlplatform import request_state
+from crawlplatform.context import Component
+from crawlplatform.download import failures
+from crawlplatform.http1 import TRUNCATED, MalformedReplyError, compression
+from crawlplatform.http1.head import REDIRECTS
+from crawlplatform.masking import mask_url
+
+logger = logging.getLogger(__name__)
+
+END_OF_PAGE = re.compile(rb"</html>\s*\Z", re.IGNORECASE)
+LOSS = (
+    TRUNCATED,
+    "dataloss",
+)  # the second flag is Scrapy's, for a loss that the spider has allowed
+
+
+class BodyMiddleware(Component):
+    """A damaged body reaches the spider as under Scrapy, unless CRAWL_READ_LIKE_BROWSER is set."""
+
+    def process_response(self, request: Request, response: Response) -> Response | Request:
+        try:
+            if b"Content-Encoding" in response.headers and request.method != "HEAD":
+                response = self._decompressed(request, response)
+            if TRUNCATED in response.flags:
+                self._judge_truncated(request, response)
+            return response
+        except (DownloadFailedError, IgnoreRequest, ResponseDataLossError) as error:
+            # No middleware sees an exception from process_response, so do their part here.
+            if isinstance(error, ResponseDataLossError) and (retry := self._retry(request, error)):
+                return retry
+            request_state.finish(request)
+            raise
+
+    @cached_property
+    def _replaces_scrapys(self) -> bool:
+        """A project may have turned decompression off, or have a middleware of its own for it."""
+        found = self._crawler.get_downloader_middleware(HttpCompressionMiddleware)
+        return type(found) is HttpCompressionMiddleware
+
+    @cached_property
+    def _is_strict(self) -> bool:
+        return self._crawler.settings.getbool("CRAWL_READ_LIKE_BROWSER")
+
+    def _decompressed(self, request: Request, response: Response) -> Response:
+        codings = compression.codings_in(response.headers.getlist("Content-Encoding"))
+        unknown = [each for each in codings if each not in compression.DECODERS]
+        if not self._replaces_scrapys or (unknown and not self._is_strict):
+            return response
+        try:
+            limit = failures.max_size(request, self._crawler)
+            body, is_whole = compression.decompress(response.body, codings, limit)
+            if unknown and _is_html(response) and not compression.is_text(body):
+                raise MalformedReplyError(f"its Content-Encoding, {unknown[0][:40]!r}, is unknown")
+        except compression.TooLargeError:
+            message = failures.too_large(request, self._crawler, "the decompressed response")
+            logger.warning("Dropped %s: %s", mask_url(request.url), message)
+            raise IgnoreRequest(message) from None
+        except MalformedReplyError as error:
+            if self._is_strict:
+                raise DownloadFailedError(failures.unreadable(error)) from None
+            return response.replace(flags=[*response.flags, TRUNCATED])  # Scrapy may read a part
+        if not (is_whole or TRUNCATED in response.flags):
+            response.flags.append(TRUNCATED)
+        return self._with_body(request, response, body)
+
+    def _with_body(self, request: Request, response: Response, body: bytes) -> Response:
+        """Keep the stats, the warning and the class of response that Scrapy's middleware gives."""
+        self._crawler.stats.inc_value("httpcompression/response_bytes", len(body))
+        self._crawler.stats.inc_value("httpcompression/response_count")
+        default = self._crawler.settings.getint("DOWNLOAD_WARNSIZE")
+        if len(response.body) < request.meta.get("download_warnsize", default) <= len(body):
+            logger.warning("%s decompresses to over DOWNLOAD_WARNSIZE", mask_url(request.url))
+        del response.headers["Content-Encoding"]
+        kind = responsetypes.from_args(headers=response.headers, url=response.url, body=body)
+        options: dict[str, Any] = {"encoding": None} if issubclass(kind, TextResponse) else {}
+        return response.replace(cls=kind, body=body, **options)
+
+    def _judge_truncated(self, request: Request, response: Response) -> None:
+        """Warn or raise, unless nothing is lost or the spider has allowed for a loss."""
+        default = self._crawler.settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
+        wants_whole = request.meta.get("download_fail_on_dataloss", default)
+        is_harmless = response.status in REDIRECTS or END_OF_PAGE.search(response.body[-1024:])
+        if is_harmless or "download_stopped" in response.flags:
+            response.flags.remove(TRUNCATED)
+        elif not wants_whole:
+            response.flags[:] = [*(each for each in response.flags if each not in LOSS), "dataloss"]
+        elif self._is_strict:
+            raise ResponseDataLossError(failures.TRUNCATED_BODY)
+        else:
+            logger.warning("The body of %s is truncated", mask_url(request.url))
+
+    def _retry(self, request: Request, error: Exception) -> Request | None:
+        retries = self._crawler.get_downloader_middleware(RetryMiddleware)
+        result = retries.process_exception(request, error) if retries else None
+        return result if isinstance(result, Request) else None
+
+
+def _is_html(response: Response) -> bool:
+    return b"html" in (response.headers.get("Content-Type") or b"").lower()
