@@ -6,13 +6,13 @@ each. This module drops one by the raw text of its href, before even making it a
 
 import re
 import sys
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import urljoin, urlparse, urlsplit
 from weakref import WeakKeyDictionary
 
 from frostwork import Page
-from scrapy import Spider
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 from scrapy.linkextractors import IGNORED_EXTENSIONS
@@ -21,6 +21,8 @@ from w3lib.html import HTML5_WHITESPACE
 from w3lib.url import safe_url_string
 
 from crawlplatform.meta import TASK
+
+T = TypeVar("T")
 
 GENERATION_SIZE = 100_000
 ANCHORS = Page().field_all("links", "a::attr(href), area::attr(href)")
@@ -40,16 +42,42 @@ class SeenLinks:
         self._recent: set[Hashable] = set()
         self._older: set[Hashable] = set()
 
+    def __contains__(self, parts: tuple[str, ...]) -> bool:
+        key = _digest(parts)
+        return key in self._recent or (key in self._older and not self.is_new(*parts))
+
     def is_new(self, *parts: str) -> bool:
+        """Remember a link, and return whether it was unknown."""
         if (key := _digest(parts)) in self._recent:
             return False
+        is_new = key not in self._older
         if len(self._recent) >= GENERATION_SIZE:
             self._recent, self._older = set(), self._recent
         self._recent.add(key)
-        return key not in self._older
+        return is_new
 
 
-_seen_links: WeakKeyDictionary[object, SeenLinks] = WeakKeyDictionary()
+class LinkScopes:
+    """Gives links the same key if they are sure to resolve to the same URL."""
+
+    def __init__(self, page_url: str, base: str, encoding: str) -> None:
+        # Each scope has the page's host: a spider may follow on one site what it skips on another.
+        host, parts = urlsplit(page_url).netloc, urlsplit(base)
+        self.origin = self._folder = self._whole = f"{host} {encoding} {base} {page_url}"
+        if parts.scheme in ("http", "https") and parts.netloc:
+            self.origin = f"{host} {encoding} {parts.scheme}://{parts.netloc}"
+            self._folder = f"{self.origin}{parts.path.rpartition('/')[0]}/"
+
+    def keyed(self, hrefs: Iterable[str]) -> Iterator[tuple[tuple[str, str], str]]:
+        origin, folder, whole = self.origin, self._folder, self._whole
+        for href in dict.fromkeys(hrefs):
+            href = href.strip(HTML5_WHITESPACE)
+            head = href[: href.find("#") + 1] or href
+            scope = origin if NEEDS_ORIGIN(head) else folder if NEEDS_FOLDER(head) else whole
+            yield (scope, head), href
+
+
+_memories: WeakKeyDictionary[object, dict[type, Any]] = WeakKeyDictionary()
 
 
 def new_links(spider: Spider, response: Response) -> Iterator[str]:
@@ -58,40 +86,33 @@ def new_links(spider: Spider, response: Response) -> Iterator[str]:
     """
     if not isinstance(response, HtmlResponse):
         return
-    seen, base = _seen_links_for(spider.crawler, response), get_base_url(response)
-    origin, folder, whole = _cache_scopes(response, base)
-    for href in dict.fromkeys(ANCHORS.extract(response.text).to_dict()["links"]):
-        href = href.strip(HTML5_WHITESPACE)
-        head = href[: href.find("#") + 1] or href
-        scope = origin if NEEDS_ORIGIN(head) else folder if NEEDS_FOLDER(head) else whole
-        url = seen.is_new(scope, head) and _resolve(href, base, response)
-        if url and seen.is_new(origin, "", url):
+    crawler, base = spider.crawler, get_base_url(response)
+    request = response.request or Request(response.url)
+    seen = memory(SeenLinks, crawler, request.meta.get(TASK))
+    if is_at_depth_limit(crawler, request):
+        seen = SeenLinks()
+    scopes = LinkScopes(response.url, base, response.encoding)
+    for key, href in scopes.keyed(ANCHORS.extract(response.text).to_dict()["links"]):
+        url = seen.is_new(*key) and _resolve(href, base, response)
+        if url and seen.is_new(scopes.origin, "", url):
             yield url
+
+
+def memory(kind: type[T], crawler: Crawler, task: object | None) -> T:
+    """Return the one object of this kind that the task, or else the crawl, has."""
+    owned = _memories.setdefault(task or crawler, {})
+    found: T = owned[kind] if kind in owned else owned.setdefault(kind, kind())
+    return found
 
 
 def forget_links(crawler: Crawler) -> None:
     """Call this when the requests that were made from the links may have been lost."""
-    _seen_links.pop(crawler, None)
+    _memories.pop(crawler, None)
 
 
-def _seen_links_for(crawler: Crawler, response: Response) -> SeenLinks:
-    meta = response.request.meta if response.request else {}
-    if 0 < crawler.settings.getint("DEPTH_LIMIT") <= meta.get("depth", 0):
-        return SeenLinks()  # these links are too deep, but may be found at a lower depth later
-    owner = meta.get(TASK) or crawler
-    if owner not in _seen_links:
-        _seen_links[owner] = SeenLinks()
-    return _seen_links[owner]
-
-
-def _cache_scopes(response: HtmlResponse, base: str) -> tuple[str, str, str]:
-    """Each scope has the page's host: a spider may follow on one site what it skips on another."""
-    host, parts = urlsplit(response.url).netloc, urlsplit(base)
-    whole = f"{host} {response.encoding} {base} {response.url}"
-    if not (parts.scheme in ("http", "https") and parts.netloc):
-        return whole, whole, whole
-    origin = f"{host} {response.encoding} {parts.scheme}://{parts.netloc}"
-    return origin, f"{origin}{parts.path.rpartition('/')[0]}/", whole
+def is_at_depth_limit(crawler: Crawler, request: Request) -> bool:
+    """If so, Scrapy drops the page's links. They may still be found at a lower depth later."""
+    return bool(0 < crawler.settings.getint("DEPTH_LIMIT") <= request.meta.get("depth", 0))
 
 
 def _resolve(href: str, base: str, response: HtmlResponse) -> str:

@@ -1,4 +1,6 @@
-"""The request meta keys and stats through which spiders and the platform talk to each other."""
+"""The meta keys, stats and signals through which spiders and the platform talk to each other."""
+
+from enum import StrEnum
 
 # The request is a guess, so neither its failure nor its success counts toward the verdict.
 OPTIONAL = "crawl_optional"
@@ -12,6 +14,31 @@ BUDGET_STAT = "crawl/budget"
 # These stats count the usable responses that the site sent or confirmed, and those that it did not.
 LIVE_PAGES_STAT = "crawl/pages/live"
 CACHED_PAGES_STAT = "crawl/pages/cached"
+
+
+class Cut(StrEnum):
+    """What ``site`` leaves out on purpose. Each kind has a count and an example in the stats."""
+
+    PARAMETERS = "parameters"
+    COPIES = "copies"
+    REPEATING_PATHS = "repeating_paths"
+    REPEATING_CONTENT = "repeating_content"
+    LONG_URLS = "long_urls"
+    TOO_DEEP = "too_deep"
+    NOT_CANONICAL = "not_canonical"
+    FILES = "files"
+
+    @property
+    def count_stat(self) -> str:
+        return f"crawl/cut/{self}"
+
+    @property
+    def example_stat(self) -> str:
+        return f"crawl/cut_example/{self}"
+
+
+# A signal with ``request`` and ``cause``: the spider has found that a request's answer is unusable.
+REQUEST_LOST = object()
 
 EXPECT = "crawl_expect"  # a CSS selector that the page must match
 ENGINE = "crawl_engine"  # the engine for this request alone

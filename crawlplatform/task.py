@@ -16,9 +16,10 @@ class Task:
     """The task as it was submitted, such as a parcel's id, a URL or a domain."""
     data: dict[str, Any] = field(default_factory=dict)
     """The other columns of the task's row."""
-    # The platform sets these two. They are not part of the public interface.
+    # The platform sets these. They are not part of the public interface.
     claim_number: int = field(default=0, init=False, repr=False)
     is_cancelled: bool = field(default=False, init=False, repr=False)
+    exhausted_budget: str = field(default="", init=False, repr=False)
 
 
 def task_of(request: Request) -> Task | None:

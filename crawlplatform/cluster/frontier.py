@@ -70,6 +70,8 @@ class FrontierExchange:
     has_suspect: bool = False
     turn: tuple[str, int] | None = None
     """The worker's id, and the number (from 1) of this exchange."""
+    budget: str = ""
+    """A limit at which the spider has stopped. The frontier keeps it, in case the worker dies."""
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,21 @@
 """Parses a response's bytes into an HTML tree, in the page's own encoding."""
 
-import re
 from collections.abc import Sized
 from contextlib import suppress
 
-from charset_normalizer import from_bytes
 from lxml import etree, html
-from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
+
+from crawlplatform.extract.content_type import decode, encoding_of
 
 MAX_ATTRIBUTES = 15_000
 MAX_DEPTH = 3000  # deeper than any tree that the parser builds
-LOOKS_LIKE_HTML = re.compile(
-    rb"\s*+(\xef\xbb\xbf)?\s*+<(!doctype html|html|head|body|title|!--)", re.I
-)
-
-
-def media_type(content_type: str) -> str:
-    return content_type.partition(";")[0].strip().lower()
-
-
-def is_html_body(content_type: str, body: bytes) -> bool:
-    kind = media_type(content_type)
-    return "html" in kind if kind else bool(LOOKS_LIKE_HTML.match(body))
 
 
 def parse_html(content_type: str, body: bytes) -> html.HtmlElement:
-    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(body)
-    encoding = declared or _guess_encoding(body)
-    _, text = html_to_unicode(f"text/html; charset={encoding}", body)  # a BOM overrides it
+    return parse_text(decode(body, encoding_of(content_type, body)))
+
+
+def parse_text(text: str) -> html.HtmlElement:
     markup = text.replace("\0", "").encode(errors="replace")
     try:
         with suppress(RecursionError):  # the real parse stops sooner, and keeps what it has
@@ -63,15 +51,3 @@ class _AttributeLimit:
 
     def close(self) -> None:
         pass
-
-
-def _guess_encoding(body: bytes) -> str:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        # Western text has single accented letters among ASCII ones. The detector misreads short
-        # pages.
-        if len(re.findall(rb"[\x80-\xff]{3}", body)) * 10 < len(re.findall(rb"[\x80-\xff]", body)):
-            return "cp1252"
-        return best.encoding if (best := from_bytes(body).best()) else "cp1252"
-    return "utf-8"

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
-from urllib.parse import urljoin
 
+from frostwork import navigation
 from lxml import html
 
-from crawlplatform.extract.document import is_html_body, media_type, parse_html
+from crawlplatform.extract.content_type import decode, encoding_of, is_html_body, media_type
+from crawlplatform.extract.document import parse_text
+from crawlplatform.extract.title import title_of
+from crawlplatform.extract.urls import resolve
 
 MAX_URLS = 1000  # of each kind
 MAX_URL_LENGTH = 2048
@@ -21,19 +25,21 @@ CANDIDATE = re.compile(r"[\s,]*(\S*[^\s,])(?:,+(?:\s|$)|\s[^,]*|$)")
 def describe_page(url: str, content_type: str, body: bytes) -> dict[str, Any]:
     """``url`` is the final URL, after any redirects."""
     is_html = is_html_body(content_type, body)
-    page = parse_html(content_type, body if is_html else b"")
-    bases = _absolute(url, page.xpath("//base/@href")[:1])
-    base = bases[0] if bases else url
-    icons = _absolute(base, _linked(page, "icon")) or [urljoin(url, "/favicon.ico")]
+    body = body if is_html else b""
+    encoding = encoding_of(content_type, body)
+    page = parse_text(text := decode(body, encoding))
+    base = navigation(body, url, encoding, meta_refresh=False).base_url or url
+    absolute = partial(_absolute, base, encoding)
+    icons = absolute(_linked(page, "icon")) or [resolve("/favicon.ico", url)]
     return {
         "content_type": media_type(content_type) or None,
         "is_html": is_html,
-        "title": _text(page.xpath("string((//title[not(ancestor::svg)])[1])")),
+        "title": title_of(text),
         "description": _meta(page, "description") or _meta(page, "og:description"),
         "favicon": icons[0] if is_html else None,
-        "scripts": _absolute(base, page.xpath("//script/@src")),
-        "stylesheets": _absolute(base, _linked(page, "stylesheet")),
-        "images": _absolute(base, _images(page)),
+        "scripts": absolute(page.xpath("//script/@src")),
+        "stylesheets": absolute(_linked(page, "stylesheet")),
+        "images": absolute(_images(page)),
     }
 
 
@@ -60,13 +66,6 @@ def _images(page: html.HtmlElement) -> Iterator[str]:
             yield from CANDIDATE.findall(tag.get(name, "")[: 50 * MAX_URL_LENGTH])
 
 
-def _absolute(base: str, references: Iterable[str]) -> list[str]:
-    found: dict[str, None] = {}
-    for reference in filter(None, (each.strip() for each in references)):
-        try:
-            url = urljoin(base, reference)
-        except ValueError:
-            continue
-        if url.lower().startswith(("http://", "https://")) and len(url) <= MAX_URL_LENGTH:
-            found[url] = None
-    return list(found)[:MAX_URLS]
+def _absolute(base: str, encoding: str, references: Iterable[str]) -> list[str]:
+    urls = dict.fromkeys(resolve(each, base, encoding) for each in references if each.strip())
+    return [url for url in urls if 0 < len(url) <= MAX_URL_LENGTH][:MAX_URLS]

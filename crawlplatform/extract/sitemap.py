@@ -1,41 +1,140 @@
-"""Reads a sitemap by its content, because sites serve them under any type and name."""
+"""Reads a sitemap by its content, because sites serve them under any type and name.
 
-import codecs
+Many sitemaps are not well-formed. An XML parser either refuses those, or recovers by dropping text
+from later entries too. So this module scans for tags, and a damaged entry affects no other.
+"""
+
+import gzip
+import html.entities
+import io
+import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lxml.etree import XMLSyntaxError
-from scrapy.utils.sitemap import Sitemap
+from crawlplatform.extract.content_type import decode, encoding_of
+from crawlplatform.extract.urls import resolve
 
-MAX_SITEMAP_BYTES = 50 * 1024 * 1024  # the limit of the sitemaps.org protocol
+MAX_SITEMAP_BYTES = 64 * 2**20  # the sitemaps.org protocol allows 50MB
 GZIP_MAGIC = b"\x1f\x8b"
+MAX_GZIP_LAYERS = 2  # a server may compress a .gz file again
+SITEMAP_ROOTS = ("urlset", "sitemapindex")
+ROOT = re.compile(r"<([\w.-]{1,40}:)?(urlset|sitemapindex|rss|rdf|feed)(\s[^<>]*+)?/?>", re.I)
+TOKEN = re.compile(
+    r"""
+    <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:\]\]>|\Z)
+    | <(?P<name>[\w.:-]++) (?P<attributes>[^<>]*+) >
+      (?P<text>(?: [^<]++ | <!\[CDATA\[.*?(?:\]\]>|\Z) | <!--.*?(?:-->|\Z) )*+)
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+ATTRIBUTE = re.compile(r"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)')""")
+ESCAPED = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|(&#?\w{1,32};)", re.DOTALL)
+LISTED_URL = re.compile(r"^[ \t]*+((?:https?://|/)[^\r\n]*)", re.IGNORECASE | re.MULTILINE)
+SITEMAP_LINE = re.compile(r"^[ \t]*+site-?map[ \t]*+:[ \t]*+(\S[^#\r\n]*)", re.I | re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class SitemapUrls:
+@dataclass
+class Sitemap:
     pages: list[str] = field(default_factory=list)
     sitemaps: list[str] = field(default_factory=list)
+    damage: str = ""
+    """Why some of its URLs may be missing."""
 
 
-def read_sitemap(body: bytes) -> SitemapUrls:
-    """Read an XML sitemap, an index or a text list, gzipped or not. Anything else has no URLs."""
-    if body.startswith(GZIP_MAGIC):
-        body = _gunzip(body)
-    body = body.removeprefix(codecs.BOM_UTF8).lstrip()
-    if body.startswith((b"http://", b"https://")):
-        return SitemapUrls(pages=body.decode(errors="replace").split())
-    try:
-        sitemap = Sitemap(body)
-        urls = [entry["loc"] for entry in sitemap if entry["loc"]]
-    except (XMLSyntaxError, StopIteration, UnicodeDecodeError):
-        return SitemapUrls()
-    if sitemap.type == "sitemapindex":
-        return SitemapUrls(sitemaps=urls)
-    return SitemapUrls(pages=urls if sitemap.type == "urlset" else [])
+def sitemaps_in_robots(url: str, text: str) -> list[str]:
+    lines = SITEMAP_LINE.findall(text.replace("\r", "\n"))
+    return list(filter(None, (resolve(line, url) for line in lines)))
 
 
-def _gunzip(body: bytes) -> bytes:
-    try:
-        return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, MAX_SITEMAP_BYTES)
-    except zlib.error:
-        return b""
+def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap | None:
+    """Read an XML sitemap or index, an RSS or Atom feed, or a text list, gzipped or not.
+
+    Return None for anything else.
+    """
+    body, damage = _decompress(body)
+    text = decode(body, encoding_of(content_type, body))
+    if root := _root(text):
+        sitemap = _read_xml(url, text, root)
+    elif "<" not in text and (lines := LISTED_URL.findall(text.replace("\r", "\n"))):
+        listed = (each for line in lines for each in re.split(r"\s+(?=https?://)", line))
+        sitemap = Sitemap(pages=list(filter(None, (resolve(each, url) for each in listed))))
+    else:
+        return Sitemap(damage=damage) if damage else None
+    sitemap.damage = damage or sitemap.damage
+    return sitemap
+
+
+def _root(text: str) -> re.Match[str] | None:
+    """Warnings may precede the root. A page may embed a feed's tags, as for its licence."""
+    root = ROOT.search(text)
+    is_feed = root and root[2].lower() not in SITEMAP_ROOTS
+    return None if root and is_feed and "<html" in text[: root.start()].lower() else root
+
+
+def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
+    prefix, kind = (root[1] or "").lower(), root[2].lower()
+    base = resolve(_attributes(root[3] or "").get("xml:base", ""), url)
+    sitemap, invalid = Sitemap(), 0
+    for reference, is_sitemap in _references(text, root.end(), prefix, kind):
+        if found := resolve(reference, base):
+            (sitemap.sitemaps if is_sitemap else sitemap.pages).append(found)
+        elif reference.lower().startswith("http"):
+            invalid += 1
+    end = re.compile(rf"</{re.escape(prefix)}{kind}\s*>", re.IGNORECASE)
+    if not (root[0].endswith("/>") or end.search(text, root.end())):
+        sitemap.damage = "it ends early"
+    elif invalid:
+        sitemap.damage = f"{invalid:,} of its URLs cannot be parsed"
+    return sitemap
+
+
+def _references(text: str, start: int, prefix: str, kind: str) -> Iterator[tuple[str, bool]]:
+    """Yield each URL as it is written, and whether it is that of another sitemap."""
+    is_index = kind == "sitemapindex"
+    for tag in TOKEN.finditer(text, start):
+        name = (tag["name"] or "").lower().removeprefix(prefix)
+        is_cut_off = tag.end() == len(text)
+        if name in ("sitemap", "url") and kind in SITEMAP_ROOTS:
+            is_index = name == "sitemap" or kind == "sitemapindex"
+        elif name.rpartition(":")[2] == "link" and "href" in tag["attributes"]:
+            attributes = _attributes(tag["attributes"])
+            relation = attributes.get("rel", "alternate")
+            if relation in ("alternate", "next", "prev-archive") and "href" in attributes:
+                yield attributes["href"], relation != "alternate"
+        elif name in ("loc", "link", "guid") and not is_cut_off:
+            value = _unescape(tag["text"]).strip()
+            is_id = name == "guid" and ("false" in tag["attributes"] or "://" not in value)
+            if value and not is_id:
+                yield value, is_index
+
+
+def _attributes(text: str) -> dict[str, str]:
+    return {name: _unescape(double or single) for name, double, single in ATTRIBUTE.findall(text)}
+
+
+def _unescape(text: str) -> str:
+    """Only a whole entity is replaced, so a bare "&" stays, as in "?a=1&copy=2"."""
+    return ESCAPED.sub(lambda found: _entity(found[2]) if found[2] else found[1] or "", text)
+
+
+def _entity(written: str) -> str:
+    is_known = written[1] == "#" or written[1:] in html.entities.html5
+    return html.unescape(written) if is_known else written
+
+
+def _decompress(body: bytes) -> tuple[bytes, str]:
+    """Return as much as can be read, and why that is not all."""
+    for _ in range(MAX_GZIP_LAYERS):
+        if not body.startswith(GZIP_MAGIC):
+            break
+        source, output = gzip.GzipFile(fileobj=io.BytesIO(body)), io.BytesIO()
+        try:
+            while chunk := source.read1(2**16):
+                output.write(chunk)
+                if output.tell() > MAX_SITEMAP_BYTES:
+                    return output.getvalue(), f"it is over {MAX_SITEMAP_BYTES // 2**20}MB"
+        except (EOFError, OSError, zlib.error):
+            return output.getvalue(), "its gzip data is damaged"
+        body = output.getvalue()
+    return body, ""

@@ -4,6 +4,7 @@ import re
 
 from lxml import etree
 
+MAX_TITLE_LENGTH = 2000
 END = re.compile(r"</title\s*>", re.IGNORECASE)
 TITLE = etree.XPath("normalize-space((//title[not(ancestor::svg)])[1])")
 PARSER = etree.HTMLParser(encoding="utf-8", huge_tree=True)
@@ -17,4 +18,4 @@ def title_of(text: str) -> str | None:
 
 def _title(text: str) -> str:
     root = etree.fromstring(text.replace("\0", "").encode(errors="replace") or b" ", PARSER)
-    return "" if root is None else str(TITLE(root))
+    return "" if root is None else str(TITLE(root))[:MAX_TITLE_LENGTH]

@@ -8,8 +8,12 @@ from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
 from crawlplatform.engines.selection import engine_of
+from crawlplatform.extract.fields import EXTRACTS, extracted_fields
+from crawlplatform.extract.urls import check_url
 from crawlplatform.meta import ENGINE
-from crawlplatform.spiders.fields import check_extract, extracted_fields
+from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
+from crawlplatform.spiders import browser_like
+from crawlplatform.spiders.arguments import choice, column, web_address
 
 
 class PageSpider(TaskSpider):
@@ -17,6 +21,8 @@ class PageSpider(TaskSpider):
 
     name = "page"
     custom_settings = {
+        **browser_like.SETTINGS,
+        "DOWNLOADER_MIDDLEWARES": browser_like.DOWNLOADER_MIDDLEWARES,
         "CRAWL_PUBLIC_ONLY": True,  # its URLs are untrusted
         # The caller is waiting for the result, so give up early.
         "CRAWL_ROBOTS_PATIENCE": 0,
@@ -28,10 +34,14 @@ class PageSpider(TaskSpider):
 
     def requests_for(self, task: Task) -> Iterator[Request]:
         extracts = ["page"]
-        if check_extract(task.data.get("extract")) == "product":
+        if choice("extract", column(task, "extract") or "page", EXTRACTS) == "product":
             extracts.append("product")
-        meta = {ENGINE: task.data.get("engine")}
-        yield Request(task.key, meta=meta, cb_kwargs={"extracts": extracts})
+        yield Request(
+            check_url(web_address("url", task.key)),
+            meta={ENGINE: _engine(task)},
+            cb_kwargs={"extracts": extracts},
+            dont_filter=True,  # its redirects inherit this, so none is dropped as a duplicate
+        )
 
     def parse(self, response: Response, extracts: list[str]) -> Iterator[dict[str, Any]]:
         engine = engine_of(response, self.settings)
@@ -39,3 +49,9 @@ class PageSpider(TaskSpider):
         for extract in extracts:
             item |= extracted_fields(extract, response)
         yield item
+
+
+def _engine(task: Task) -> str | None:
+    """A project's own engine may have any name, so only the built-in names are made lower case."""
+    name = str(column(task, "engine") or "")
+    return name.lower() if name.lower() in (AUTO, HTTP, BROWSER) else name or None

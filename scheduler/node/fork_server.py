@@ -29,7 +29,7 @@ import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 LIBRARIES = """
-    charset_normalizer frostwork.page itemadapter lxml.html protego pydantic.main
+    ada_url chardet charset_normalizer frostwork.page itemadapter lxml.html protego pydantic.main
     pydantic.functional_serializers redis scrapy.addons scrapy.core.engine scrapy.core.scheduler
     scrapy.crawler scrapy.dupefilters scrapy.linkextractors scrapy.logformatter scrapy.pipelines
     scrapy.pqueues scrapy.resolver scrapy.spiderloader scrapy.squeues scrapy.statscollectors

@@ -17,6 +17,9 @@ SERVERS_ONLY = {
     *("python-multipart", "pyyaml", "rich", "scrapyd", "scrapyd-client", "sqlalchemy", "typer"),
     "uvicorn",
 }
+# Only the built-in spiders need this on a node, and projects often pin an older version.
+BUILT_IN_ONLY = {"chardet"}
+REPLACEABLE = SERVERS_ONLY | BUILT_IN_ONLY
 
 
 def platform_pins() -> dict[str, str]:
@@ -25,7 +28,7 @@ def platform_pins() -> dict[str, str]:
     todo = [PLATFORM]
     while todo:
         name = canonicalize_name(todo.pop())
-        if name not in pins and name not in SERVERS_ONLY and (version := _installed(name)):
+        if name not in pins and name not in REPLACEABLE and (version := _installed(name)):
             pins[name] = version
             todo += (each.name for each in for_this_machine(metadata.requires(name) or ()))
     return pins

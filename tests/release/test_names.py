@@ -3,11 +3,14 @@
 import ast
 import sys
 from importlib.metadata import packages_distributions, requires
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from scheduler.local.eggs import built_in_egg
 from tests.release.versions import PACKAGES, TODAY
 
 # These only pass values between the parts of one process tree, which all have the same version.
@@ -89,6 +92,21 @@ def test_the_libraries_that_a_released_egg_imports_are_still_dependencies(releas
     for extra in (None, *old["optional-dependencies"].keys() - {"dev"}):
         lost = (needed & installed_with(old, extra)) - installed_with(new, extra)
         assert not lost, f"with the extra {extra}"
+
+
+def test_the_built_in_egg_declares_the_libraries_that_a_released_node_lacks(release):
+    providers = packages_distributions()
+    needed = {
+        canonicalize_name(distribution)
+        for module in imported_libraries(TODAY.source / "crawlplatform")
+        for distribution in providers.get(module, [module])
+    }
+    lacking = (needed & installed_with(TODAY.project, None)) - installed_with(release.project, None)
+
+    declared = ZipFile(BytesIO(built_in_egg())).read("EGG-INFO/requires.txt").decode().split()
+
+    assert {Requirement(line).name for line in declared} == lacking
+    assert set(declared) <= set(TODAY.project["dependencies"])
 
 
 def imported_libraries(package):

@@ -85,6 +85,8 @@ for index, new in ipairs(message.add) do
   end
 end
 
+if message.budget ~= '' then redis.call('HSETNX', meta, 'budget', message.budget) end
+
 -- start() sends its requests in numbered batches before it is acknowledged. If Redis has lost a
 -- batch, start() runs again, so that no job ends with only some of its start requests.
 local fully_seeded = is_in_sequence('seeding', message.seeding)

@@ -22,6 +22,7 @@ from crawlplatform.cluster.frontier import (
 )
 from crawlplatform.context import CrawlContext
 from crawlplatform.errors import ConflictError, UnavailableError
+from crawlplatform.meta import BUDGET_STAT
 from crawlplatform.protocol import WorkUnit
 from crawlplatform.workers.leased_request import LeasedRequest, in_batches
 
@@ -47,7 +48,7 @@ class FrontierSync:
         self.losses: list[WorkUnit] = []
         self._scheduler, self._frontier = scheduler, shared
         self._waiting, self._backend = context.waiting, context.backend
-        self._per_domain = per_domain
+        self._per_domain, self._stats = per_domain, context.crawler.stats
         self._worker_id, self._exchanges = secrets.token_hex(4), 0
         self._closed = threading.Event()
         # A thread renews the leases, so that a slow callback is not mistaken for a dead worker.
@@ -70,6 +71,7 @@ class FrontierSync:
         sendable = self._sendable()
         finished = [leased for leased in sendable if leased.finished]
         message = FrontierExchange(add=self.orphans, done=[leased.lease.id for leased in finished])
+        message.budget = str(self._stats.get_value(BUDGET_STAT, ""))
         units, self.orphans, self.losses = self.losses, [], []
         for leased in sendable:
             units += leased.take_units()

@@ -19,6 +19,7 @@ from crawlplatform.attempt.encoding import encode_item, with_screenshot
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.meta import TASK
 from crawlplatform.protocol import Outcome, TaskAssignment
+from crawlplatform.responses import redirects_back
 from crawlplatform.task import Task, task_of
 from crawlplatform.workers.base import LeasingScheduler
 from crawlplatform.workers.leased_request import budget_of
@@ -68,8 +69,7 @@ class TaskScheduler(LeasingScheduler[TaskRequest]):
 
     def enqueue_request(self, request: Request) -> bool:
         if tracked := self._tracker.successors.get(request):
-            to_itself = request.url in request.meta.get("redirect_urls", ())
-            if wanted := self._is_new(tracked.task_try, request) or to_itself:
+            if wanted := self._is_new(tracked.task_try, request) or redirects_back(request):
                 self._queue_locally(request, self._tracker.successors.pop(request))
             return wanted
         parent = self._tracker.parents.pop(request, None)
@@ -99,7 +99,9 @@ class TaskScheduler(LeasingScheduler[TaskRequest]):
     async def _join(self) -> None:
         spider: Any = self._spider
         self._source = (
-            self._attempt.scheduler if self._attempt else LocalTasks(spider.tasks, spider.column)
+            self._attempt.scheduler
+            if self._attempt
+            else LocalTasks(spider.tasks, spider.column, spider.tasks_encoding)
         )
         if self._idle_seconds:
             self._run_in_background(self._watch_for_tasks())

@@ -45,7 +45,7 @@ class TaskTry:
     def spend_budget(self, budget: str, maximum: int) -> bool:
         self._spent[budget] += 1
         if budget and self._spent[budget] > maximum:
-            self.incomplete_because = f"it stopped at its budget, {budget} = {maximum}"
+            self.task.exhausted_budget = f"{budget} = {maximum}"
             return False
         return True
 
@@ -77,7 +77,9 @@ class TaskTry:
             return True
         else:
             lost = f"it lost {len(faults):,} of its pages, as with {faults[0]}" if faults else ""
-            output.record(Outcome.USABLE, lost or self.incomplete_because)
+            budget = self.task.exhausted_budget
+            stopped = budget and f"it stopped at its budget, {budget}"
+            output.record(Outcome.USABLE, lost or self.incomplete_because or stopped)
         return False
 
 

@@ -7,7 +7,9 @@ from secrets import token_hex
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.policy import documents
+from scheduler.policy import documents, job_stats
+from scheduler.policy.cuts import describe_cuts
+from scheduler.policy.http_cache import PageSources
 from scheduler.policy.ignored_settings import find_ignored
 from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.pins import PINS_MAY_BE_THE_CAUSE
@@ -247,8 +249,9 @@ def _set_schedule(job: Job, schedule: str, planned_at: datetime | None) -> None:
 
 
 def _record_end(tx: Transaction, job: Job) -> None:
-    pages = scrapy_stats.page_sources(tx, job)
-    notes = (pages.describe(), *files.describe_problems(tx, job))
+    current, replaced = scrapy_stats.current_and_replaced(tx, job)
+    pages, cuts = PageSources.of(current, replaced), describe_cuts(job_stats.combine(current))
+    notes = (cuts, pages.describe(), *files.describe_problems(tx, job))
     job.message = " ".join(filter(None, (job.message, *notes)))
     job.complete = job.complete and not pages.is_wholly_cached
     _update_tick(tx, job)

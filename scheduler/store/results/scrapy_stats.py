@@ -4,7 +4,6 @@ from sqlalchemy import select
 
 from crawlplatform.protocol import Stats
 from scheduler.policy import job_stats
-from scheduler.policy.http_cache import PageSources
 from scheduler.policy.states import State
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job
@@ -17,7 +16,8 @@ def combined(tx: Transaction, job: Job) -> Stats:
     return job_stats.combine(list(filter(None, found)))
 
 
-def page_sources(tx: Transaction, job: Job) -> PageSources:
+def current_and_replaced(tx: Transaction, job: Job) -> tuple[list[Stats], list[Stats]]:
+    """Return the stats of the attempts whose items the job has, and those of the others."""
     started = (Attempt.job_number == job.number, Attempt.started_at.is_not(None))
     query = select(Attempt.stats, Attempt.generation).where(*started).order_by(Attempt.number)
     rows = tx.execute(query).all()
@@ -26,4 +26,4 @@ def page_sources(tx: Transaction, job: Job) -> PageSources:
     for row in rows:
         is_current = row.generation == job.generation if job.is_resumable else row is rows[-1]
         (current if is_current else replaced).append(row.stats or {})
-    return PageSources.of(current, replaced)
+    return current, replaced

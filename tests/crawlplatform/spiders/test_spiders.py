@@ -176,7 +176,7 @@ def test_a_job_that_extracts_no_products_does_not_load_the_extractor():
     code = "import sys, crawlplatform.spiders.site, crawlplatform.spiders.page; print(*sys.modules)"
     loaded = run("python", "-c", code, cwd=ROOT).stdout.split()
 
-    assert "crawlplatform.spiders.fields" in loaded
+    assert "crawlplatform.extract.fields" in loaded
     assert {"price_parser", "crawlplatform.extract.product"}.isdisjoint(loaded)
 
 

@@ -5,19 +5,14 @@ from typing import Any
 
 from scrapy.http import Response
 
+from crawlplatform.responses import header
+
 EXTRACTS = ("page", "product")
-
-
-def check_extract(name: object) -> str:
-    """Return the extractor's name, or "" if there is nothing to extract."""
-    if name and name not in EXTRACTS:
-        raise ValueError(f"extract must be {' or '.join(EXTRACTS)}, not {name!r}")
-    return str(name or "")
 
 
 def extracted_fields(extract: str, response: Response) -> dict[str, Any]:
     """Each extractor is imported on first use, so that other jobs do not pay for it."""
-    content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
+    content_type = header(response.headers, "Content-Type")
     if extract == "page":
         from crawlplatform.extract.page import describe_page
 

@@ -1,0 +1,1 @@
+"""How the ``site`` spider decides which URLs of a site to fetch."""

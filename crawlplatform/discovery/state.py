@@ -1,0 +1,25 @@
+"""What one process remembers about the crawl of a site."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from crawlplatform.discovery.file_links import FileGroups
+from crawlplatform.discovery.traps import TrapDetector
+from crawlplatform.links import SeenLinks
+
+
+@dataclass
+class SiteState:
+    """On a frontier any of this may be forgotten, which costs requests but loses no page."""
+
+    links: SeenLinks = field(default_factory=SeenLinks)
+    traps: TrapDetector = field(default_factory=TrapDetector)
+    files: FileGroups = field(default_factory=FileGroups)
+    hosts: set[str] = field(default_factory=set)
+    """Those whose sitemaps have been asked for."""
+    canonical_pages: SeenLinks = field(default_factory=SeenLinks)
+    """Pages that name no other page as their canonical one."""
+    fetched: set[bytes] = field(default_factory=set)
+    """Without a frontier, the fingerprints of the pages that have been parsed."""
+    queued: dict[str, set[bytes]] = field(default_factory=lambda: defaultdict(set))
+    """Without a frontier or a task, the fingerprints that count against each budget."""

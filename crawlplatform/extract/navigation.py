@@ -1,0 +1,126 @@
+"""Reads where a page leads: its links and frames, its canonical URL and its refresh."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from html import escape
+
+from frostwork import MetaRefresh, Page, navigation
+
+from crawlplatform.extract.content_type import encoding_of
+from crawlplatform.extract.urls import resolve
+
+NOFOLLOW = "[rel~=nofollow i]"
+ANCHORS = ("a", "area")
+OTHER_LINKS = (
+    r"a::attr(xlink\:href)",  # in SVG
+    "link[rel~=next i]::attr(href)",
+    "link[rel~=prev i]::attr(href)",
+    "link[rel~=alternate i][hreflang]::attr(href)",
+)
+FRAMES = (
+    "frame::attr(src)",
+    "iframe::attr(src)",
+    "iframe::attr(data-src)",
+    "object::attr(data)",
+    "embed::attr(src)",
+)
+LINK_HEADER = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"([^"]*)"|([^\s,;]+))', re.IGNORECASE)
+MAX_INLINE_FRAME_DEPTH = 3
+# A welcome page may move on after this many seconds. A slower refresh usually ends a session.
+MAX_LINK_DELAY = 20
+
+
+def _schema(condition: str) -> Page:
+    anchors = [f"{tag}{condition}::attr(href)" for tag in ANCHORS]
+    return (
+        Page()
+        .field_all("links", ", ".join([*anchors, *OTHER_LINKS, *FRAMES]))
+        .field_all("inline_frames", "iframe::attr(srcdoc)")
+        .field_all("sitemaps", "link[rel~=sitemap i]::attr(href)")
+        .field_all("canonical", "head link[rel~=canonical i]::attr(href)")
+        .field_all("robots", "meta[name=robots i]::attr(content)")
+    )
+
+
+ALL_LINKS, FOLLOWED_LINKS = _schema(""), _schema(f":not({NOFOLLOW})")
+CONTENT = Page().field_all(
+    "parts", ", ".join(["*:not(script):not(style)::text", "img::attr(src)", *FRAMES])
+)
+
+
+@dataclass(frozen=True)
+class Navigation:
+    base: str
+    links: list[str]
+    """As the page writes them, because most are already known and need not be resolved."""
+    sitemaps: list[str]
+    canonical: str
+
+
+def read_navigation(
+    url: str, body: bytes, encoding: str, headers: dict[str, str], *, obey_nofollow: bool = False
+) -> Navigation:
+    """``headers`` has lower-case names. Link, Refresh and X-Robots-Tag are read."""
+    schema = FOLLOWED_LINKS if obey_nofollow else ALL_LINKS
+    item, declared = schema.extract_with_navigation(body, url, encoding)
+    found, base = item.to_dict(), declared.base_url or url
+    refreshes = (declared.meta_refresh, _refresh_in_header(url, headers.get("refresh", "")))
+    links = [
+        *found["links"],
+        *_links_in_inline_frames(schema, found["inline_frames"]),
+        *_links_in_header(url, headers.get("link", ""), "next"),
+        *(refresh.url for refresh in refreshes if refresh and refresh.delay <= MAX_LINK_DELAY),
+    ]
+    if obey_nofollow and _forbids_following([*found["robots"], headers.get("x-robots-tag", "")]):
+        links = []
+    canonical = [
+        *(resolve(href, base, encoding) for href in found["canonical"]),
+        *_links_in_header(url, headers.get("link", ""), "canonical"),
+    ]
+    sitemaps = filter(None, (resolve(href, base, encoding) for href in found["sitemaps"] if href))
+    return Navigation(base, links, list(sitemaps), next(filter(None, canonical), ""))
+
+
+def read_refresh(url: str, body: bytes, content_type: str, header: str) -> MetaRefresh | None:
+    """Return the refresh that happens first, whether a <meta> or the Refresh header declares it."""
+    read = partial(navigation, body, url, base_url=False)
+    # The encoding affects only the refresh's URL, and detecting it may be slow.
+    in_page = read("utf-8").meta_refresh and read(encoding_of(content_type, body)).meta_refresh
+    declared = filter(None, (in_page, _refresh_in_header(url, header)))
+    return min(declared, key=lambda refresh: refresh.delay, default=None)
+
+
+def content_digest(body: bytes, encoding: str) -> int:
+    """Digest what a visitor sees: the text, images and frames, but not where the links lead."""
+    return hash(tuple(CONTENT.extract(body, encoding).get_all("parts")))
+
+
+def _refresh_in_header(url: str, header: str) -> MetaRefresh | None:
+    """The HTML standard defines the header as having the effect of this tag."""
+    tag = f'<meta http-equiv="refresh" content="{escape(header)}">'
+    return navigation(tag, url, base_url=False).meta_refresh if header else None
+
+
+def _links_in_inline_frames(schema: Page, documents: list[str]) -> list[str]:
+    links: list[str] = []
+    for _ in range(MAX_INLINE_FRAME_DEPTH):
+        found = [schema.extract(document).to_dict() for document in documents]
+        links += (link for each in found for link in each["links"])
+        documents = [inner for each in found for inner in each["inline_frames"]]
+    return links
+
+
+def _links_in_header(url: str, header: str, relation: str) -> list[str]:
+    return [
+        resolve(target, url)
+        for target, quoted, bare in LINK_HEADER.findall(header)
+        if relation in (quoted or bare).lower().split()
+    ]
+
+
+def _forbids_following(directives: list[str]) -> bool:
+    """A value such as "googlebot: nofollow" is meant for that crawler alone."""
+    general = (each for each in directives if not re.match(r"\s*(?!max-|unav)[\w-]+\s*:", each))
+    words = re.split(r"[\s,;]+", ",".join(general).lower())
+    return "nofollow" in words or "none" in words

@@ -1,0 +1,144 @@
+"""Crawls any one site, breadth first, from its links and sitemaps."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.spidermiddlewares.httperror import HttpError
+from twisted.python.failure import Failure
+
+from crawlplatform import Task
+from crawlplatform.discovery.file_links import PAGES_ONLY, stop_unless_page
+from crawlplatform.discovery.reporting import report_budget, report_cut
+from crawlplatform.discovery.scope import TOO_DEEP, is_on_site
+from crawlplatform.discovery.traps import Inspection
+from crawlplatform.extract.urls import check_url
+from crawlplatform.masking import mask_url
+from crawlplatform.meta import GONE, Cut
+from crawlplatform.spiders import browser_like
+from crawlplatform.spiders.arguments import web_address
+from crawlplatform.spiders.site.canonical import CanonicalCallbacks
+from crawlplatform.spiders.site.crawl import Item, SiteCrawl, request_of
+from crawlplatform.spiders.site.options import DEFAULT_DEPTH, SiteOptions
+from crawlplatform.spiders.site.sitemaps import SitemapCallbacks
+
+
+class _Default(str):
+    """An argument's default, which can be told from an equal value that the user gave."""
+
+
+NO_DEPTH = _Default(DEFAULT_DEPTH)
+
+
+class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
+    """``scrapy crawl site -a url=https://example.com -a depth=2 -O pages.jsonl``
+
+    On a frontier any worker may get any page, so all that a callback needs travels in the request.
+    """
+
+    name = "site"
+    partial_tasks = True
+    custom_settings = {
+        **browser_like.SETTINGS,
+        "CRAWL_RESUME": True,
+        "DOWNLOADER_MIDDLEWARES": {
+            **browser_like.DOWNLOADER_MIDDLEWARES,
+            "crawlplatform.discovery.scope.DefaultDepthMiddleware": 110,  # after robots.txt
+            # This middleware and the next are not needed here, and would slow down every link.
+            "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
+        },
+        "SPIDER_MIDDLEWARES": {
+            "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None
+        },
+        "REQUEST_FINGERPRINTER_CLASS": "crawlplatform.discovery.parameters.PageFingerprinter",
+        "SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue",
+        "URLLENGTH_LIMIT": 0,  # Scrapy would drop a long link without telling the job
+    }
+
+    def __init__(
+        self,
+        url: str = "",
+        depth: str = NO_DEPTH,
+        max_pages: str = "100000",
+        extract: str = "",
+        tasks: str = "",
+        column: str = "",
+        _job: str = "",
+        encoding: str = "",
+        nofollow: str = "false",
+        canonical: str = "false",
+        sitemaps: str = "true",
+    ) -> None:
+        super().__init__(tasks=tasks, column=column, _job=_job, encoding=encoding)
+        self.url = url and check_url(url)
+        self.options = SiteOptions().updated(
+            depth=None if depth is NO_DEPTH else depth,
+            max_pages=max_pages,
+            extract=extract,
+            nofollow=nofollow,
+            canonical=canonical,
+            sitemaps=sitemaps,
+        )
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        crawler.signals.connect(spider.check_redirect, signals.request_scheduled)
+        crawler.signals.connect(stop_unless_page, signals.headers_received)
+        return spider
+
+    async def start(self) -> AsyncIterator[Request]:
+        for request in SiteCrawl(self, None).request_page(check_url(self.url), 0, {}):
+            yield request
+
+    def requests_for(self, task: Task) -> Iterator[Request]:
+        """The task's key is a URL or a domain. Its columns override the spider's arguments."""
+        return SiteCrawl(self, task).request_page(check_url(web_address("url", task.key)), 0, {})
+
+    def parse_page(self, response: Response, depth: int) -> Iterator[Item | Request]:
+        crawl, request = self.crawl_of(response), request_of(response)
+        page = crawl.read(response)
+        if (request.meta.get(PAGES_ONLY) and not page.is_html) or not crawl.claim(request):
+            return
+        goes_on = crawl.options.depth is None or depth < crawl.options.depth
+        links = crawl.inspect_links(page) if goes_on else Inspection()
+        if links.is_copy:
+            return
+        if crawl.options.canonical:
+            yield from self.item_if_canonical(crawl, page, page.item(depth))
+        else:
+            yield page.item(depth)
+        yield from self.follow(crawl, links.follow, depth + 1)
+        if goes_on and crawl.options.sitemaps:
+            yield from self.follow_sitemaps(crawl, page, depth + 1)
+
+    def page_failed(self, failure: Failure) -> Iterator[Item]:
+        crawl, request, error = self.crawl_of(failure), request_of(failure), failure.value
+        if isinstance(error, HttpError) and error.response.status in GONE:
+            if not request.meta.get(PAGES_ONLY) and crawl.claim(request):
+                yield crawl.read(error.response).item(request.cb_kwargs["depth"])
+        elif isinstance(error, IgnoreRequest) and str(error) == TOO_DEEP:
+            report_cut(self.crawler, Cut.TOO_DEEP, request.url)
+            report_budget(self.crawler, request, f"depth = {DEFAULT_DEPTH}")
+        else:
+            self.logger.warning("No page from %s: %s", mask_url(request.url), error)
+
+    def check_redirect(self, request: Request) -> None:
+        """Follow each redirect that may lead to a new page of the site."""
+        if "redirect_urls" not in request.meta:
+            return
+        # The duplicate filter would drop a URL that several redirects pass through, as to get a
+        # cookie, and one that differs from the redirect's source only in the order of its query.
+        request.dont_filter = True
+        crawl = self.crawl_of(request)
+        if request.callback == self.parse_sample and not is_on_site(crawl.site, request.url):
+            crawl.state.files.record(request.cb_kwargs["urls"][0], is_page=False)
+            raise IgnoreRequest("it leads off the site")
+        if request.callback == self.parse_page:
+            if not is_on_site(crawl.site, request.url):
+                raise IgnoreRequest("it leads off the site")
+            if crawl.was_fetched(request):
+                raise IgnoreRequest("it leads to a page that was already fetched")
