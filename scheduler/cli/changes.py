@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +19,7 @@ from scheduler.cli.connection import (
 from scheduler.cli.jobs import headline
 from scheduler.cli.output import local_time, printable, save, show, show_note, show_table
 from scheduler.cli.times import Since, Until, time_range
-from scheduler.policy.changes import without_volatile
+from scheduler.policy.changes import differ, without_volatile
 from scheduler.policy.fields import Fields, value_at
 
 MAX_VALUE_LENGTH = 60
@@ -93,7 +92,8 @@ def _differences(change: dict[str, Any]) -> str:
 def _varying(items: list[Fields]) -> list[str]:
     """Return the names of the fields that vary, or all names if none does."""
     names = list(dict.fromkeys(name for item in items for name in item))
-    return [n for n in names if any(item.get(n) != items[0].get(n) for item in items)] or names
+    varying = [n for n in names if any(differ(n, items[0].get(n), item.get(n)) for item in items)]
+    return varying or names
 
 
 def _history_rows(snapshots: list[Any], names: list[str]) -> Iterator[tuple[object, ...]]:
@@ -104,8 +104,19 @@ def _history_rows(snapshots: list[Any], names: list[str]) -> Iterator[tuple[obje
             return "(absent)" if snapshot["complete"] else "(not seen)"
         return [value_at(snapshot["item"], name) for name in names]
 
-    for agreed, group in groupby(snapshots, values):
-        run = list(group)
+    def is_same(old: list[Any] | str, new: list[Any] | str) -> bool:
+        if isinstance(old, str) or isinstance(new, str):
+            return old == new
+        return not any(map(differ, names, old, new))
+
+    runs: list[list[Any]] = []
+    for snapshot in snapshots:
+        if runs and is_same(values(runs[-1][0]), values(snapshot)):
+            runs[-1].append(snapshot)
+        else:
+            runs.append([snapshot])
+    for run in runs:
+        agreed = values(run[0])
         cells = [agreed] if isinstance(agreed, str) else map(_brief, agreed)
         yield local_time(run[0]["as_of"]), local_time(run[-1]["as_of"]), len(run), *cells
 

@@ -1,14 +1,19 @@
 """Compares the items that two jobs have for the same key."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from scheduler.policy.fields import Fields, value_at, without
+from scheduler.policy.fields import MAX_DEPTH, Fields, value_at, without
 
 if TYPE_CHECKING:  # importing it would make crawlctl load pydantic for every command
     from scheduler.policy.specs import JobSpec
 
 ALWAYS_VOLATILE = ("screenshot",)  # its link contains the job's id
+# Elsewhere a trailing zero matters: version "1.10" is not "1.1".
+MONEY_FIELD = re.compile(r"price|cost|amount", re.IGNORECASE)
+DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 
 
 def without_volatile(item: Fields, volatile: Sequence[str]) -> Fields:
@@ -24,7 +29,7 @@ def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[s
         without_volatile(new or {}, spec.volatile),
     )
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}
-    fields = {name: pair for name, pair in pairs.items() if _differ(*pair)}
+    fields = {name: pair for name, pair in pairs.items() if differ(name, pair[0], pair[1])}
     kind = "new" if old is None else "gone" if new is None else "changed"
     if kind == "changed" and not fields:
         return None
@@ -32,6 +37,19 @@ def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[s
     return {"change": kind, "key": values[0] if len(values) == 1 else values, "fields": fields}
 
 
-def _differ(old: Any, new: Any) -> bool:
-    """1 and 1.0 are the same, but 1 and true are not."""
-    return bool(old != new) or isinstance(old, bool) != isinstance(new, bool)
+def differ(name: str, old: Any, new: Any, depth: int = MAX_DEPTH) -> bool:
+    """1 and 1.0 are the same, and so are the prices "19.90" and "19.9", but 1 and true are not."""
+    if old == new:
+        return isinstance(old, bool) != isinstance(new, bool)
+    match old, new:
+        case dict(), dict() if depth and old.keys() == new.keys():
+            return any(differ(f"{name}.{key}", old[key], new[key], depth - 1) for key in old)
+        case list(), list() if depth and len(old) == len(new):
+            return any(differ(name, a, b, depth - 1) for a, b in zip(old, new, strict=True))
+    amount = _amount(old) if MONEY_FIELD.search(name) else None
+    return amount is None or amount != _amount(new)
+
+
+def _amount(value: Any) -> Decimal | None:
+    is_decimal = isinstance(value, str | int | float) and DECIMAL.fullmatch(str(value))
+    return Decimal(str(value)) if is_decimal else None
