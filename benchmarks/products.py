@@ -17,7 +17,7 @@ from lxml import etree, html
 
 from crawlplatform.extract.document import parse_html
 from crawlplatform.extract.product import extract_product
-from crawlplatform.extract.product.money import currency_of
+from crawlplatform.extract.product.currencies import currency_of
 
 HTML = "text/html; charset=utf-8"
 FIELDS = ("price", "currency", "availability", "sku", "gtin", "brand")

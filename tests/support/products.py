@@ -34,3 +34,16 @@ def og(**tags):
 def cards(count=3):
     card = '<li><a href="/p/{0}"><img src=a.jpg>Pan {0}</a><b class=price>€{0}.00</b>{1}</li>'
     return f"<ul>{''.join(card.format(number + 5, BUY) for number in range(count))}</ul>"
+
+
+def script(data, before="", attributes=""):
+    text = data if isinstance(data, str) else json.dumps(data)
+    return f"<script {attributes}>{before}{text}</script>"
+
+
+def cart_form(*fields):
+    return f"<form action=/cart/add>{''.join(fields)}{BUY}</form>"
+
+
+def hidden(name, value):
+    return f'<input type=hidden name="{name}" value="{value}">'

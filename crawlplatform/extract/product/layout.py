@@ -4,7 +4,7 @@ Other modules search that one string for words or numbers, and then look up the 
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,13 +15,14 @@ from lxml.html import HtmlElement
 MAX_BOXES = 40_000
 MAX_TEXT_LENGTH = 500_000
 MAX_LINE_LENGTH = 300
+MAX_ATTRIBUTES = 40  # read from one element
 NO_TEXT = {"head", "script", "style", "template", "noscript", "svg", "textarea", "iframe", "title"}
 INLINE = {
     *("a", "abbr", "b", "bdi", "em", "font", "i", "link"),
     *("meta", "small", "span", "strong", "sup", "u"),
 }
 # If class names are generated, a shop's test ids may still say what an element is.
-HINT_ATTRIBUTES = ("class", "id", "data-testid", "data-test", "data-qa")
+TEST_IDS = ("data-test", "data-qa", "data-cy", "data-e2e", "data-auto-id", "data-automation")
 HINT = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 HIDING_STYLE = re.compile(r"display: ?none|visibility: ?hidden", re.I)
 HIDING_CLASSES = {"hidden", "hide", "d-none", "is-hidden"}
@@ -51,6 +52,10 @@ class Box:
     def size(self) -> int:
         return self.end - self.start
 
+    def is_in(self, *tags: str) -> bool:
+        """Whether this box, its parent or its grandparent has one of the tags."""
+        return any(each.tag in tags for each in self.ancestry(3))
+
     def ancestry(self, limit: int) -> Iterator["Box"]:
         """Yield this box and then its ancestors, up to ``limit`` boxes in all."""
         box: Box | None = self
@@ -77,6 +82,10 @@ class Layout:
 
     def box_at(self, position: int) -> Box:
         return self._owners[bisect_right(self._starts, position) - 1]
+
+    def edges(self, start: int, end: int) -> list[int]:
+        """Return the positions inside this span at which an element starts or ends."""
+        return self._starts[bisect_right(self._starts, start) : bisect_left(self._starts, end)]
 
     def before(self, position: int) -> str:
         """Return the text from the start of the line to this position."""
@@ -128,11 +137,17 @@ class Layout:
         words = " ".join(text.split())
         if words.lstrip(".,")[:1].isdigit() and self._join_numbers(words, box):
             text = text.lstrip()
-        if text[0].isspace():
+        if text[0].isspace() or self._starts_word(words):
             self._append(" ", box)
         self._append(words, box)
         if text[-1].isspace():
             self._append(" ", box)
+
+    def _starts_word(self, words: str) -> bool:
+        """A style sheet often puts the gap in <b>K-17</b><b>In stock</b>."""
+        last = self._pieces[-1] if self._pieces else ""
+        follows_word = len(last) > 1 and last[-1].isalnum()
+        return follows_word and words[:2].isalpha() and words[:2].istitle() and len(words) > 1
 
     def _join_numbers(self, words: str, box: Box) -> bool:
         """Join digits to the previous element's number if they are its cents; True if so."""
@@ -172,7 +187,8 @@ def _normalize(text: str) -> str:
 
 
 def _hints(element: HtmlElement) -> str:
-    names = " ".join(element.get(name, "")[:200] for name in HINT_ATTRIBUTES)
+    test_ids = [name for name in element.keys()[:MAX_ATTRIBUTES] if name.startswith(TEST_IDS)]
+    names = " ".join(element.get(name, "")[:200] for name in ("class", "id", *test_ids))
     return " ".join(HINT.findall(names)).lower()
 
 

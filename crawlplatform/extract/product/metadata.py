@@ -6,11 +6,13 @@ from urllib.parse import urljoin, urlsplit
 
 from lxml.html import HtmlElement
 
+from crawlplatform.extract.product.identity import identity_of, variant_parameters
 from crawlplatform.extract.product.jsonld import read_jsonld
+from crawlplatform.extract.product.merging import group_variants
 from crawlplatform.extract.product.microdata import read_microdata
 from crawlplatform.extract.product.model import ProductData
 from crawlplatform.extract.product.opengraph import OpenGraph
-from crawlplatform.extract.product.schema import Graph, merge_variants
+from crawlplatform.extract.product.schema import Graph
 from crawlplatform.extract.product.values import overlap, similarity
 from crawlplatform.extract.product.view import VisiblePage
 
@@ -50,13 +52,20 @@ def _main_product(
     products: list[ProductData], view: VisiblePage, *, strict: bool
 ) -> ProductData | None:
     """With ``strict``, the product's name or URL must match the page's."""
+    on_path = [each for each in products if _is_variant_at(each, view.url)]
+    are_variants = len(on_path) > 1
     if named := _named_by_page(products, view):
-        return merge_variants([each for each in named if _has_url(each, view.url)] or named)
+        at_url = [each for each in named if _has_url(each, view.url)]
+        if are_variants and not set(named).isdisjoint(on_path):
+            return group_variants(on_path)
+        return group_variants(at_url or named)
     if len(at_url := [each for each in products if _has_url(each, view.url)]) == 1:
         return at_url[0]
+    if are_variants and not strict:
+        return group_variants(on_path)
     if strict or len({each.name for each in products}) != 1:
         return None
-    only = merge_variants(products)
+    only = group_variants(products)
     return None if _is_advertised(only, view) else only
 
 
@@ -90,6 +99,12 @@ def _is_advertised(product: ProductData, view: VisiblePage) -> bool:
 def _has_card(product: ProductData, view: VisiblePage) -> bool:
     texts = map(view.layout.text_of, view.regions.listing_cards[:MAX_CARDS])
     return any(overlap(product.name or "", text) == 1 for text in texts)
+
+
+def _is_variant_at(product: ProductData, url: str) -> bool:
+    """Whether the product's own URL is the page's with a parameter such as ?variant=22."""
+    page = identity_of(urls=[_location(url, "")[0]])
+    return bool(variant_parameters(product.identity) and page.ids & product.identity.ids)
 
 
 def _has_url(product: ProductData, url: str) -> bool:

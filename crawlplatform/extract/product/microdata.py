@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from crawlplatform.extract.product.layout import Box
+from crawlplatform.extract.product.layout import MAX_LINE_LENGTH, Box
+from crawlplatform.extract.product.shown_codes import code_in
 from crawlplatform.extract.product.view import VisiblePage
 
 Item = dict[str, Any]
@@ -50,4 +51,6 @@ def _value(view: VisiblePage, box: Box, name: str) -> str:
         return ""
     if content := element.get("content") or (name in URL_PROPERTIES and element.get("href")):
         return str(content)
+    if name == "sku" and box.size <= MAX_LINE_LENGTH and (code := code_in(view.layout, box)):
+        return code
     return view.layout.text_of(box) or str(element.get("value", ""))

@@ -17,6 +17,17 @@ class Money:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What tells a variant from the others, as a URL, a form or the variant's data gives it."""
+
+    ids: frozenset[str] = frozenset()  # ids and codes, in lower case
+    options: frozenset[str] = frozenset()  # such as "red" and "xl"
+
+    def __or__(self, other: "Identity") -> "Identity":
+        return Identity(self.ids | other.ids, self.options | other.options)
+
+
+@dataclass(frozen=True, eq=False)
 class ProductData:
     """What one source says of one product. It has several prices if it has several offers."""
 
@@ -25,15 +36,27 @@ class ProductData:
     currency: str | None = None
     availability: Availability | None = None
     sku: str | None = None
+    internal_id: str | None = None  # the shop's key for the product, used if it has no SKU
     gtin: str | None = None
     brand: str | None = None
     url: str | None = None
     is_range: bool = False  # its price is the lowest of several
+    identity: Identity = Identity()
+    variants: tuple["ProductData", ...] = ()  # none, or at least two
+    is_default: bool = False  # the source marks this variant as the selected one
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.sku or self.internal_id or self.gtin)
 
     @property
     def has_details(self) -> bool:
         """False for a category or a shop that is marked up as a product to get rating stars."""
-        return bool(self.prices or self.availability or self.sku or self.gtin)
+        return bool(self.prices or self.availability or self.has_code)
+
+    @property
+    def amounts(self) -> set[Decimal]:
+        return {price.amount for price in self.prices}
 
 
 @dataclass(frozen=True)

@@ -1,75 +1,59 @@
-"""Parses amounts and currencies, from metadata and from visible text."""
+"""Parses amounts, from metadata and from visible text."""
 
 import re
 from decimal import Decimal
 
 from price_parser import Price
 
+from crawlplatform.extract.product.currencies import CURRENCIES, POINT_FOR_THOUSANDS
 from crawlplatform.extract.product.model import Money
+from crawlplatform.extract.product.multipliers import Multiplier, minor_unit_at, multiplier_at
+from crawlplatform.extract.product.notation import Notation
 
 MAX_PRICE_LENGTH = 80
 CENT = Decimal("0.01")
-CODES = """
-    AED ARS AUD AZN BAM BDT BGN BHD BRL BYN CAD CHF CLP CNY COP CZK DKK DZD EGP EUR GBP GEL HKD HRK
-    HUF IDR ILS INR IQD IRR ISK JOD JPY KES KRW KWD KZT LKR MAD MDL MKD MXN MYR NGN NOK NZD OMR PEN
-    PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TND TRY TWD UAH USD UYU UZS VND XAF XOF ZAR
-    AMD BOB CRC DOP GHS GTQ KGS LBP MUR NPR PYG TZS UGX
-"""
-SIGNS_BY_CODE = """
-    EUR € euro euros Euro Euros EURO eur Eur | GBP £ | USD US$ U$S | CAD C$ CA$ CDN$ | AUD A$ AU$
-    | NZD NZ$ | HKD HK$ | SGD S$ | TWD NT$ | MXN MX$ | BRL R$ | PEN S/ S/. | PLN zł Zł ZŁ zl
-    | CZK Kč KČ kč | HUF Ft FT | RON lei Lei LEI | BGN лв лв. ЛВ | HRK kn Kn | RSD дин дин. din
-    | BAM KM | MKD ден ден. | TRY ₺ TL | CHF SFr. | RUB ₽ RUR | UAH ₴ грн грн. Грн ГРН | BYN б.р.
-    | KZT ₸ тг тг. тенге | UZS сум | GEL ₾ | AZN ₼ | AMD ֏ | ILS ₪ ש"ח | INR ₹ | BDT ৳ Tk | JPY 円
-    | CNY RMB | KRW ₩ 원 | VND ₫ đ VNĐ vnđ | THB ฿ บาท | IDR Rp Rp. | MYR RM | PHP ₱ | NGN ₦ | GHS ₵
-    | CRC ₡ | PYG ₲ | KES KSh Ksh | SAR ر.س SR | AED د.إ | EGP ج.م | KWD د.ك KD | QAR ر.ق QR
-"""  # noqa: RUF001
-SHARED_SIGNS = """
-    $ ¥ 元 kr kr. Kr Kr. KR Rs Rs. ₨ R Fr. DH Dhs FCFA руб руб. Руб РУБ рублей рубля р. р
-    ريال ریال درهم دينار جنيه تومان
-"""  # noqa: RUF001
-# A sign that several currencies share maps to itself, not to a code.
-CURRENCIES = {sign: sign for sign in (*CODES.split(), *SHARED_SIGNS.split())} | {
-    sign: code for code, *signs in map(str.split, SIGNS_BY_CODE.split("|")) for sign in signs
-}
-THREE_DECIMALS = {"BHD", "JOD", "KWD", "OMR", "TND"}
-UNDER_ONE = re.compile(r"\D*0([.,])\d")  # the separator after a lone 0 is a decimal point
-MACHINE_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]+)?([eE]\+?[0-9])?")
-
-
-def currency_of(text: str) -> str | None:
-    text = "".join(text[:MAX_PRICE_LENGTH].split())
-    if text in CURRENCIES:
-        return CURRENCIES[text]
-    return text.upper() if re.fullmatch("[A-Za-z]{3}", text) else None
-
-
-def is_code(currency: str) -> bool:
-    return len(currency) == 3 and currency.isupper()
+MACHINE_NUMBER = re.compile(r"(?=\.?[0-9])[0-9]{0,12}(\.[0-9]+)?([eE]\+?[0-9])?")
+WRITTEN_NUMBER = re.compile(r"(?:(?<![^\W\d])\.)?\d(?:[\d.,'\u2019 ]*\d)?")
 
 
 def parse_metadata_price(text: str, currency: str | None) -> Money | None:
     """Metadata should use a decimal point, but often has a price in any format."""
-    text = text.strip()[:MAX_PRICE_LENGTH]
-    if MACHINE_NUMBER.fullmatch(text):
+    text = " ".join(text[:MAX_PRICE_LENGTH].split())
+    has_thousands = currency in POINT_FOR_THOUSANDS and re.fullmatch(r"\d{1,3}\.\d{3}", text)
+    if MACHINE_NUMBER.fullmatch(text) and not has_thousands:
         return _money(Decimal(text), currency)
-    return None if text.startswith("-") else parse_price(text, currency)
+    if text.startswith("-") or not (number := WRITTEN_NUMBER.search(text)):
+        return None
+    # The p of £1.50p adds nothing, and a Russian shop may write it for roubles.
+    may_be_minor = number.start() == 0 and currency != "RUB"
+    unit = minor_unit_at(text, number.end()) if may_be_minor else None
+    if not unit:
+        currency = currency or CURRENCIES.get(Price.fromstring(text).currency or "")
+    multiplier = unit or multiplier_at(text, number.end())
+    written = text if "€" in text and not multiplier and number[0].isdigit() else number[0]  # 19€99
+    return parse_price(written, currency, Notation(), multiplier)
 
 
-def parse_price(text: str, currency: str | None) -> Money | None:
-    point = "." if currency in THREE_DECIMALS and "." in text else None
-    if small := UNDER_ONE.match(text):
-        point = small[1]
-    price = Price.fromstring(text.replace("\u2019", "'"), decimal_separator=point)
-    return _money(price.amount, currency or CURRENCIES.get(price.currency or ""))
+def parse_price(
+    number: str, currency: str | None, notation: Notation, multiplier: Multiplier | None
+) -> Money | None:
+    number = re.sub(r"^\.", "0.", number.replace("\u2019", "'"))
+    mark = notation.decimal_mark(number, currency)
+    has_comma = "," in (notation.page_mark, notation.locale_mark)
+    if multiplier and number.count(".") == 1 and not has_comma:
+        mark = mark or "."  # $1.250 million
+    amount = Price.fromstring(number, decimal_separator=mark).amount
+    if not (multiplier and amount):
+        return _money(amount, currency)
+    scaled = multiplier.apply(amount, currency)
+    return scaled and _money(scaled.amount, scaled.currency)
 
 
 def decimal_string(amount: Decimal) -> str:
-    """Format an amount without the zeros that a database pads with, as in 19.900000."""
-    padded = -int(amount.as_tuple().exponent) > 2
-    if padded and amount == amount.quantize(CENT):
-        return f"{amount:.2f}"
-    return f"{amount.normalize() if padded else amount:f}"
+    """Give decimals two places, unless more are needed: 19.9 and 19.900000 are both 19.90."""
+    if int(amount.as_tuple().exponent) >= 0:
+        return f"{amount:f}"
+    return f"{amount:.2f}" if amount == amount.quantize(CENT) else f"{amount.normalize():f}"
 
 
 def _money(amount: Decimal | None, currency: str | None) -> Money | None:

@@ -5,8 +5,9 @@ from itertools import islice
 from lxml.html import HtmlElement
 
 from crawlplatform.extract.product import values
+from crawlplatform.extract.product.currencies import currency_of
 from crawlplatform.extract.product.model import ProductData
-from crawlplatform.extract.product.money import currency_of, parse_metadata_price
+from crawlplatform.extract.product.money import parse_metadata_price
 from crawlplatform.extract.product.values import first
 
 MAX_TAGS = 2000
@@ -36,7 +37,8 @@ class OpenGraph:
             prices=tuple(filter(None, prices)),
             currency=currency,
             availability=values.clean_availability(self._tag("availability")),
-            sku=values.clean_sku(self._tag("sku", "retailer_item_id")),
+            sku=values.clean_sku(self._tag("sku")),
+            internal_id=values.clean_sku(self._tag("retailer_item_id")),
             gtin=values.clean_gtin(self._tag("gtin", "ean", "upc", "isbn")),
             brand=values.clean_brand(self._tag("brand")),
         )

@@ -5,7 +5,8 @@ import re
 from crawlplatform.extract.product.amounts import Amount
 from crawlplatform.extract.product.layout import Box
 from crawlplatform.extract.product.metadata import Metadata
-from crawlplatform.extract.product.shown_facts import shown_availability, shown_sku
+from crawlplatform.extract.product.model import ProductData
+from crawlplatform.extract.product.shown import Shown
 from crawlplatform.extract.product.shown_price import ShownPrices
 from crawlplatform.extract.product.values import similarity
 from crawlplatform.extract.product.view import VisiblePage
@@ -19,8 +20,11 @@ TO_CART = re.compile(r"\A(#|javascript:|\Z)|cart|basket", re.I)
 HOME = re.compile(r"\w+://[^/]+(/[a-z]{2}([-_][a-zA-Z]{2})?)?/?")
 
 
-def is_about_one_product(metadata: Metadata, view: VisiblePage, prices: ShownPrices) -> bool:
-    if any(each.sku or each.gtin for each in metadata.products):
+def is_about_one_product(
+    metadata: Metadata, embedded: list[ProductData], view: VisiblePage, shown: Shown
+) -> bool:
+    prices = shown.prices
+    if any(each.has_code for each in metadata.products):
         return True
     if detailed := [each for each in metadata.products if each.has_details]:
         # A category may be marked up as one product with a range of prices.
@@ -28,11 +32,24 @@ def is_about_one_product(metadata: Metadata, view: VisiblePage, prices: ShownPri
         return not (is_range and _is_listing(view, prices.best))
     if metadata.tags.prices and (metadata.is_product_type or not metadata.is_other_type):
         return True
+    if shown.stock.is_plainly_gone and (shown.sku or shown.gtin or shown.brand):
+        return True  # it has no price, and suggests other products
     if _is_listing(view, prices.best):
         return False
     if len(metadata.loose.prices) == 1 and not (metadata.is_other_type or _is_home(view)):
         return True
-    return _is_declared_product(metadata, view) or _is_for_sale(metadata, view, prices)
+    if not (metadata.is_other_type or _is_home(view)) and _has_embedded_price(embedded, view):
+        return True
+    return _is_declared_product(metadata, view) or _is_for_sale(metadata, view, shown)
+
+
+def _has_embedded_price(embedded: list[ProductData], view: VisiblePage) -> bool:
+    """Whether the data has a price for what the heading or title names, or for the one button."""
+    priced = [each for each in embedded if each.prices]
+    if priced and len(view.buy_buttons) == 1:
+        return True
+    names = [view.name or "", *view.title_parts]
+    return any(similarity(each.name or "", name) > 0.5 for each in priced for name in names)
 
 
 def _is_declared_product(metadata: Metadata, view: VisiblePage) -> bool:
@@ -73,9 +90,9 @@ def _adds_to_cart(button: Box) -> bool:
     return button.tag != "a" or bool(TO_CART.search(button.element.get("href", "")))
 
 
-def _is_for_sale(metadata: Metadata, view: VisiblePage, prices: ShownPrices) -> bool:
+def _is_for_sale(metadata: Metadata, view: VisiblePage, shown: Shown) -> bool:
     """Without metadata, a price counts only with another sign that something is for sale."""
-    price = prices.best
+    prices, price = shown.prices, shown.prices.best
     if price is None or (len(view.buy_buttons) not in (1, 2) and _is_price_table(price, prices)):
         return False
     is_prominent = price.labelled and view.distance(price.start) < NEAR
@@ -83,7 +100,9 @@ def _is_for_sale(metadata: Metadata, view: VisiblePage, prices: ShownPrices) -> 
         return is_prominent and any(map(_adds_to_cart, view.buy_buttons))
     if is_prominent or metadata.loose.prices or _is_price_tag(view, price):
         return True
-    return not view.in_prose(price) and bool(shown_availability(view) or shown_sku(view))
+    has_stock = shown.stock.stated or (view.buy_buttons and shown.stock.implied)
+    stands_out = view.distance(price.start) == 0 or not view.in_prose(price)
+    return stands_out and bool(has_stock or shown.sku or shown.codes.in_url)
 
 
 def _is_price_table(price: Amount, prices: ShownPrices) -> bool:

@@ -23,6 +23,11 @@ class ShownPrices:
     ranked: list[Amount]  # best first
     best: Amount | None
     old: set[Decimal]  # struck out, or called the old price
+    currency: str | None  # of the best one
+
+    @property
+    def amounts(self) -> set[Decimal]:
+        return {each.money.amount for each in self.ranked} | self.old
 
 
 def read_prices(view: VisiblePage) -> ShownPrices:
@@ -33,7 +38,9 @@ def read_prices(view: VisiblePage) -> ShownPrices:
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     is_clear = ranked and view.heading and scores[ranked[0]] >= MIN_SCORE
     best = ranked[0] if is_clear else first(each for each in ranked if scorer.is_offered(each))
-    return ShownPrices(ranked, best, {each.money.amount for each in old if not each.box.hidden})
+    best = best or first(each for each in ranked[:1] if scorer.is_repeated(each, ranked))
+    old_amounts = {each.money.amount for each in old if not each.box.hidden}
+    return ShownPrices(ranked, best, old_amounts, best.money.currency if best else None)
 
 
 class _PriceScorer:
@@ -55,12 +62,21 @@ class _PriceScorer:
 
     def is_offered(self, amount: Amount) -> bool:
         """Whether it is clearly a price and next to the buy button, wherever the heading is."""
-        is_plain = self._markup_score(amount) > 0 and self._wording_score(amount) == 0
-        return is_plain and amount.labelled and len(self._buttons) <= 2 and self._has_button(amount)
+        # Of many buttons, only the first can be the main product's.
+        is_first = len(self._buttons) <= 2 or amount.start < self._buttons[0]
+        return self._is_plain(amount) and is_first and self._has_button(amount)
+
+    def is_repeated(self, amount: Amount, ranked: list[Amount]) -> bool:
+        """Whether it is clearly a price, and the two best amounts on the page agree on it."""
+        return self._is_plain(amount) and any(each.money == amount.money for each in ranked[1:2])
 
     def score(self, amount: Amount) -> float:
         """The weights are estimates, not fitted. One point equals halving the distance."""
         return self._place_score(amount) + self._markup_score(amount) + self._wording_score(amount)
+
+    def _is_plain(self, amount: Amount) -> bool:
+        is_marked = amount.labelled and self._markup_score(amount) > 0
+        return is_marked and self._wording_score(amount) == 0
 
     def _place_score(self, amount: Amount) -> float:
         score = 3 - math.log2(1 + self._view.distance(amount.start) / 100)
@@ -115,7 +131,16 @@ class _PriceScorer:
         if is_signed and not self._follows_amount(amount):
             return True
         named = words.OTHER_AMOUNT.search(words.NOT_OTHER_AMOUNT.sub("", self._label(amount)))
-        return bool(named or words.OTHER_AMOUNT_SUFFIX.match(layout.after(amount.end)))
+        if named or words.OTHER_AMOUNT_SUFFIX.match(layout.after(amount.end)):
+            return True
+        # Fuel and loose food have no other price than the one per unit.
+        return self._is_per_unit(amount) and not all(map(self._is_per_unit, self._nearby(amount)))
+
+    def _is_per_unit(self, amount: Amount) -> bool:
+        return bool(words.UNIT_PRICE_SUFFIX.match(self._view.layout.after(amount.end)))
+
+    def _nearby(self, amount: Amount) -> list[Amount]:
+        return [each for each in self._neighbours(amount) if abs(each.start - amount.start) < 300]
 
     def _is_net(self, amount: Amount) -> bool:
         """Whether it is labelled as before tax, or has a tax hint and is the lower of two."""

@@ -1,13 +1,17 @@
 """The visible page: its heading, amounts, regions and buy buttons."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 from lxml.html import HtmlElement
 
 from crawlplatform.extract.document import MAX_DEPTH
 from crawlplatform.extract.product.amounts import Amount, find_amounts
+from crawlplatform.extract.product.identity import MAX_URL_LENGTH
 from crawlplatform.extract.product.layout import Box, Layout
+from crawlplatform.extract.product.notation import Notation
 from crawlplatform.extract.product.regions import Regions
 from crawlplatform.extract.product.values import clean_text, similarity, words_of
 from crawlplatform.extract.product.vocabulary import BUY, BUY_ACTION, BUY_HINT, NAME_HINT
@@ -17,14 +21,22 @@ TAG_SCORES = {"h1": 0.5, "h2": 0.15, "h3": 0.1, "h4": 0.05}
 MIN_HEADING_SCORE = 0.5  # any h1 is enough; other elements must resemble a title
 CONTROLS = {"button", "a", "input"}
 SHORT_LINE = 80
+MAX_MATCHES = 200
+TEXT_DISTANCE = 20_000  # characters from the heading
+HINT_DISTANCE = 3000
+TITLE_SEPARATOR = re.compile(" [-|:\u2013\u2014] ")
 
 
 class VisiblePage:
     def __init__(self, url: str, page: HtmlElement, titles: Sequence[str]) -> None:
         self.url = url
+        canonical = page.xpath("(//link[@rel='canonical']/@href)[1]")
+        self.urls = [each[:MAX_URL_LENGTH] for each in (*canonical, url)]  # the best first
         self.titles = titles
+        self.title_parts = [TITLE_SEPARATOR.split(title)[0] for title in titles]
         self.layout = Layout(page)
-        self.amounts = find_amounts(self.layout)
+        notation = Notation.of_page(url, page.get("lang", ""), self.layout.text)
+        self.amounts = find_amounts(self.layout, notation)
         self.heading = _find_heading(self.layout, titles)
         self.regions = Regions(self.layout, self.amounts, self.heading)
         self.name = clean_text(self.layout.text_of(self.heading)) if self.heading else None
@@ -40,6 +52,19 @@ class VisiblePage:
         """Count characters from the heading. Earlier text is seldom related, so counts triple."""
         start, end = (self.heading.start, self.heading.end) if self.heading else (0, 0)
         return max(position - end, 3 * (start - position), 0)
+
+    def nearest(self, pattern: re.Pattern[str], within: int = TEXT_DISTANCE) -> list[re.Match[str]]:
+        """Return the pattern's matches in the main content, nearest to the heading first."""
+        middle = self.heading.end if self.heading else 0
+        matches = pattern.finditer(self.layout.text, max(middle - within // 3, 0), middle + within)
+        shown = (match for match in matches if self.is_shown(self.layout.box_at(match.start())))
+        return sorted(islice(shown, MAX_MATCHES), key=lambda match: self.distance(match.start()))
+
+    def boxes_with_hint(self, hint: re.Pattern[str]) -> list[Box]:
+        """Return the small boxes whose hints match, nearest to the heading first."""
+        boxes = (box for box in self.layout.boxes if 0 < box.size < 60 and hint.search(box.hints))
+        near = (box for box in boxes if self.distance(box.start) < HINT_DISTANCE)
+        return sorted(filter(self.is_shown, near), key=lambda box: self.distance(box.start))
 
     def levels_apart(self, box: Box) -> int:
         """Count the levels from the heading up to the first ancestor that contains this box."""

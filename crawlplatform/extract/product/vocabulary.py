@@ -30,7 +30,11 @@ BUY = _words(r"""
     | в корзину | купить | купити | купи | (до|в) кошика? | στο καλάθι | αγορά | הוספה לסל
     | הוסף לסל | [أا]ضف [إا]لى \w{4,8} | افزودن به سبد | mua ngay | thêm vào giỏ | beli
     | ke keranjang | カートに(入れる|追加) | 加入[购購]物[车車] | 立即[购購][买買] | 장바구니 담기
-    | 구매하기 | 바로 ?구매
+    | 구매하기 | 바로 ?구매 | (ielikt|pievienot) groz\w+ | osta | tilføj til kurv
+    | afegir a la cistella | añadir a mi cesta | добави в количката | (ใส่|ลง)(ตะกร้า|รถเข็น)
+    | [购購]入する | 放入[购購]物[车車] | (直接|马上|馬上)[购購][买買] | 立即[抢搶][购購]
+    | (買い物)?かごに(入れる|追加) | اشتر[يِ]? الآن | ajouter à mon panier | in den korb
+    | compralo subito | purchase now
 """)
 OUT_OF_STOCK = _words(r"""
     out of stock | sold ?out | (currently|temporarily) (un|not )available | not in stock
@@ -43,13 +47,46 @@ OUT_OF_STOCK = _words(r"""
     | slutsåld | (slut|ej) i lager | udsolgt | utsolgt | ikke på lager | loppuunmyyty | läbi müüdud
     | tükendi | stokta yok | нет в наличии | немає в наявності | изчерпан | εξαντλήθηκε | غير متوفر
     | ناموجود | hết hàng | stok habis | 在庫切れ | 在庫なし | 売り切れ | 缺[货貨] | 售[罄完] | 품절
+    | no longer (for sale|sold|stocked) | (item|product) is (un|not )available | vergriffen
+    | n'est plus disponible | fuera de stock | fora de estoque | sem (stock|estoque)
+    | wyprzedan[yeo] | niet meer (leverbaar|beschikbaar|verkrijgbaar) | nem (elérhető|rendelhető)
+    | ei varastossa | pole (hetkel )?saadaval | laost otsas | nav (pieejam[sa]|noliktavā)
+    | išparduota | rasprodano | nema na (stanju|zalihi) | ni na zalogi | нет на складе
+    | снят с (продажи|производства) | (товар )?закончился | закінчився | не е наличен | μη διαθέσιμο
+    | אזל (מה|ה)?מלאי | สินค้าหมด | نفدت الكمية | 完売 | 品切れ | 販売終了 | 已下架 | [无無][货貨]
+    | 판매 ?종료
 """)
 IN_STOCK = _words(r"""
     in stock | ^(availability: )?available$ | auf lager | (sofort )?lieferbar | vorrätig | en stock
     | ^disponib(i?le|il)$ | em (stock|estoque) | op voorraad | ^dostępny$ | w magazynie | skladem
     | skladom | na sklade | raktáron | [iî]n stoc | i lager | på lager | varastossa | laos | stokta
     | (в наличии|в наявності|в наличност) | άμεσα διαθέσιμο | متوفر | còn hàng | 在庫あり
-    | [有现現][货貨]
+    | [有现現][货貨] | disponibilità immediata | sofort verfügbar | készleten
+    | na (stanju|zalihi|zalogi) | noliktavā | sandėlyje | במלאי | มีสินค้า | stok tersedia
+""")
+NOTIFY_ME = _words(r"""
+    (notify|e-?mail|alert|tell) me (when|if|once) | ^notify me$ | auto notify | join (the )?waitlist
+    | coming soon | benachrichtig\w{2,3} | prévenez-moi | m'avertir | av[ií]s[ae]-?m[ei] | avvisami
+    | powiadom o dostępności | (сообщить|уведомить) о поступлении
+""")
+CHOOSE_OPTION = _words(r"""
+    (select|choose|pick) (an? |your )?(size|option|colou?r) | (größe|variante) (aus)?wählen
+    | (choisir|choisissez|sélectionne[rz]) (une |votre |la )?taille | kies (een |je )?maat
+    | (elige|selecciona|escolha|selecione) (una? |tu |o |um )?(talla|tamanho) | wybierz rozmiar
+    | (scegli|seleziona) (la |una )?taglia | выберите размер
+""")
+# A page with one of these phrases takes orders, even if it has no cart.
+WAY_TO_ORDER = _words(r"""
+    (ships|dispatched|delivered|delivery) (with)?in \d\S* | only \d+ left | ready to ship
+    | ships (today|tomorrow|(the )?(same|next) day)
+    | delivery available | available (online|now|to order|for (delivery|pickup|collection))
+    | \d+ available | made to order | (call|phone) to order | (shop|order) by phone | buy online
+    | (contact|message|call|email) (the )?(seller|dealer) | make (an )?offer | (show|reveal) phone
+    | (go to|visit) (shop|store) | (see|view) (deal|offer) | book now | enrol+ now | bid now
+    | lieferzeit:? \d\S* | versandfertig | zum (shop|angebot) | expédié (sous|en) | voir l'offre
+    | contacter le vendeur | entrega en \d\S* | ir a la tienda | levertijd:? \d\S* | wysyłka w
+    | idź do sklepu | do obchodu | na objedn\w+ | под заказ | в магазин | показать телефоны?
+    | где купить
 """)
 # These words come before an amount.
 PRICE = _any_of(r"""
@@ -70,7 +107,8 @@ OTHER_AMOUNT = _words(r"""
     | livraison | économi\w{1,4} | environ | circa | dont | envío | ahorr\w{1,3} | descuento | frete
     | portes | economize | spedizione | risparmi\w? | verzend\w{0,6} | bespaar | korting | dostawa
     | doprava | ušetříte | frakt | доставка | экономия | скидка | \d\d? ?x( de)? | cuotas de
-    | payments of | 送料 | [运運][费費] | 배송비
+    | orders? of | spend | aufpreis | aufschlag | supplément | payments of | 送料 | [运運][费費]
+    | 배송비
 """)
 # These phrases contain a word of OTHER_AMOUNT, but what follows them is the price.
 NOT_OTHER_AMOUNT = _words(rf"""
@@ -78,12 +116,15 @@ NOT_OTHER_AMOUNT = _words(rf"""
     | kostenloser versand | livraison (gratuite|offerte) | (envío|frete|spedizione) gr[aá]t\w+
     | бесплатная доставка | 送料(無料|込み?)
 """)
-# These words come after an amount that is a unit price, an instalment, a discount or a fee.
+PER = r" ?(?:/|per |a |pro |je |par |le |al |por |el ) ?"
+# These words come after a price that often has a third decimal.
+RATE = re.compile(rf"{PER}(?:l|ltr|lit(?:re|er|ro)|gal(?:lon)?|kwh|therm|m³)\b", re.IGNORECASE)
+UNIT_PRICE_SUFFIX = re.compile(rf"{PER}(?:100 ?|1 ?)?(?:kg|g|l|ml|lit(?:re|er|ro))\b", re.I)
+# These words come after an amount that is an instalment, a discount, a fee or a minimum order.
 OTHER_AMOUNT_SUFFIX = re.compile(
-    r" ?(?:(?:/|per |a |pro |par |al |por ) ?(?:100 ?|1 ?)?"
-    r"(?:mo|month|monat|mois|mes|mês|mese|мес|week|kg|g|l|ml|litre|liter)"
-    r"|off|discount|(?:shipping|delivery|postage)(?! incl| free)|cashback|or more"
-    r"|rabatt|de descuento|de réduction)\b",
+    rf"(?:{PER}(?:mo|month|monat|mois|mes|mês|mese|мес|week)"
+    r"| ?(?:off|discount|(?:shipping|delivery|postage)(?! incl| free)|cashback|or more|\+ ?orders"
+    r"|rabatt|de descuento|de réduction))\b",
     re.IGNORECASE,
 )
 WITHOUT_TAX = _words(r"""
@@ -93,16 +134,31 @@ WITHOUT_TAX = _words(r"""
 """)
 
 SKU_LABEL = _any_of(r"""
-    sku | (item|product|article|art|stock|catalog(ue)?|style|part)\.? ?(code|number|no|nr|id|\#)
-    | art(ikel)?\.?[ -]?(nummer|nr) | (bestell|produkt|vare)-?(nummer|nr) | r[eé]f([eé]rence)?
-    | refer[eê]ncia | riferimento
-    | c[oó]d(igo|ice)?\.?( del?| do)?( produ[ct]+o| prodotto| articolo)? | code (article|produit)
-    | numéro de l'(objet|article) | numero (oggetto|articolo) | cod produs
-    | k[oó]d( produktu| zboží| tovaru)? | (nr|numer) katalogowy | indeks | cikkszám
-    | šifra( artikla)? | tuotenumero | tootekood | prekės kodas | (ürün|stok) kodu | артикул | арт
-    | код( товар[ау])? | κωδικός( προϊόντος)? | מק"ט | mã (sản phẩm|sp)
-    | 商品(番号|コード|[编編][号號]) | 品番 | [货貨][号號] | 상품 ?(코드|번호)
+    sku( ?(code|number|no|id))? | (item|product|stock)(?= ?\#)
+    | (item|product|prod|article|art|stock|catalog(ue)?|cat)\.? ?(code|number|num|no|nr|id|ref)
+    | art(ikel)?\.?[ -]?(nummer|nr|code) | (bestell|best\.|produkt|product|vare)-? ?(nummer|nr)
+    | r[eé]f([eé]rence|erentie)?\.?( (du )?produit| article)?
+    | refer[eê]ncia( (del? |do )?produc?to)? | riferimento
+    | c[oó]d(igo|ice)?\.?( del?| do)?( produ[ct]+o| prodotto| art[ií]c[ou]lo)?
+    | code (article|produit) | num[eé]ro d(e l'|')(objet|article) | numero (oggetto|articolo)
+    | n(\.?[º°]|[uú]mero) de art[ií]culo | cod produs | k[oó]d( produktu| zboží| tovaru| towaru)?
+    | (nr|numer) (katalogowy|artykułu|produktu) | katalogové číslo | indeks | cikkszám | termékkód
+    | šifra( artikla| proizvoda| izdelka)? | tuote(numero|koodi) | tootekood
+    | (prekės|produkto) kodas | (produkta|preces) kods | artikuls | (ürün|stok) kodu | артикул | арт
+    | код( товар[ау])? | код на продукта | κωδικός( προϊόντος)? | מק"ט | (رمز|رقم|كود) المنتج
+    | کد (کالا|محصول) | mã (sản phẩm|sp|hàng) | kode (produk|barang) | รหัสสินค้า
+    | 商品(番号|コード|管理番号|[编編][号號]) | 品番 | [货貨][号號] | 상품 ?(코드|번호)
 """)
+# These label a code that may be the manufacturer's, or that of a whole range of products.
+OTHER_CODE_LABEL = _any_of(r"""
+    (style|part)\.? ?(code|number|no|nr|id) | (style|part|item)(?= ?[:\#]) | item(?= \d{5})
+""")
+# After one of these words, a label is for some other code than the SKU.
+NOT_OWN_CODE = re.compile(
+    r"(promo|coupon|discount|voucher|use|postal|zip|manufactur|mf[rg]|supplier|vendor|hersteller"
+    r"|customs|tariff|\bhs|\boem?|colou?r|cross|bar|ean|штрих|промо)\S{0,4} ?$",
+    re.IGNORECASE,
+)
 GTIN_LABEL = _any_of(r"""
     (gtin|ean|isbn|upc|jan)(-? ?(8|12|13|14)(?!\d))?([ -]?(code|nummer|コード))? | bar ?code
     | código de barras | code-barres? | штрих-?код
@@ -154,5 +210,7 @@ BUY_HINT = re.compile(
 BUY_ACTION = re.compile(r"add[-_]?(to|2)?[-_]?(cart|basket|bag)|(cart|basket)[./]add", re.I)
 NAME_HINT = re.compile(r"(product|prod|item|goods) ?(name|title)")
 STOCK_HINT = re.compile(r"stock|availab|inventory")
-SKU_HINT = re.compile(r"\bsku\b|(product|item|article) ?(code|number|ref|reference|identifier)\b")
+SKU_HINT = re.compile(
+    r"\bsku\b|\b(product|item|article|art) ?(code|number|no|nr|ref|reference|identifier|id)\b"
+)
 BRAND_HINT = re.compile(r"product (\w+ )?(brand|vendor|manufacturer)\b|\b(brand|manufacturer) name")

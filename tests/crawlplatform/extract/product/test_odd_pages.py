@@ -6,7 +6,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from crawlplatform.extract.product import ExtractedProduct, extract_product
-from tests.support.products import BUY, HEADING, KETTLE, URL, cards, extract, ld
+from tests.support.products import BUY, HEADING, KETTLE, URL, cards, extract, ld, script
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,10 @@ HUGE_PARTS = {
     "deep JSON": ld("[" * 100_000),
     "endless string": ld('{"a": "' + '\\" ' * 50_000),
     "long numbers": ld('{"price": ' + "9" * 50_000 + "}") + "<p>€" + "9" * 50_000,
+    "unclosed objects": script("price = " + "{a:" * 30_000),
+    "many objects": script("price = {a:b};" * 10_000),
+    "objects and numbers in turn": ld('{"a":' + "}{1" * 20_000),
+    "many options": "<select name=id>" + "<option value=1 data-sku=A>" * 5000,
     "circular offers": ld({"@type": "Offer", "@id": "#a", "offers": [{"@id": "#a"}] * 5000}),
 }
 
@@ -50,6 +54,7 @@ def test_a_page_with_a_tag_that_is_too_slow_to_parse_gives_nothing():
 
 
 KEYS = "@type @id @graph @value name offers price priceCurrency sku gtin brand url hasVariant"
+KEYS += " isVariantOf itemOffered id variants options optionPrices index salable available node"
 LEAVES = ["Product", "Offer", "#a", "1e9", "NaN", "http://[", "\ud800", "1.2.3", "&#99999999999;"]
 
 
@@ -64,7 +69,9 @@ JSON = st.recursive(
 )
 FRAGMENTS = [HEADING, BUY, cards(), "<p class=price>", "<sup>", "</sup>", "<del>", "<!--", "-->"]
 FRAGMENTS += ["<i itemprop=price>", "<p itemscope>", "€", "1", "99", ",", ".", " ", "SKU:", "\0"]
+FRAGMENTS += ["<select name=id>", "<option selected>", "<input type=radio checked>", "K", "万", "p"]
 PARTS = st.sampled_from(FRAGMENTS) | objects(JSON).map(lambda fields: ld(KETTLE | fields))
+PARTS |= objects(JSON).map(lambda fields: script({"product": fields}))
 
 
 @seed(1)

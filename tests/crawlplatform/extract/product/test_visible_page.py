@@ -81,6 +81,7 @@ def test_a_price_is_read_as_its_country_writes_it(shown, price, currency):
         f"{og(og__type='article')}{HEADING}<p class=price>€24.50</p><a href=#>Add to cart</a>",
         f"<div>Copper kettle</div><p class=price>€24.50</p>{BUY}",
         f"<meta itemprop=price content=24.50>{HEADING}",
+        f"{og(og__type='product')}{HEADING}{PROSE * 8}{'<p class=price>€24.50</p>' * 2}",
     ],
 )
 def test_a_product_is_recognised_on_a_page_with_few_signs_of_one(page):
@@ -98,11 +99,38 @@ def test_a_product_is_recognised_on_a_page_with_few_signs_of_one(page):
         ("<button class=add-to-cart disabled>Sold out</button>", "OutOfStock"),
         ("<p>Nicht auf Lager</p>", "OutOfStock"),
         ("<p>Tell me when it is in stock</p>", None),
+        ("<button class='disabled:opacity-50'>Add to cart</button>", "InStock"),
+        ("<button disabled>Loading... Add to cart</button>", "InStock"),
+        ("<button disabled>Add to cart</button><input name=qty>", None),
+        ("<p>Select a size</p><button disabled>Add to cart</button>", "InStock"),
+        ("<p>Ships within 2-3 days</p>", "InStock"),
+        ("<a href=/mail>Contact seller</a>", "InStock"),
+        ("<input name=qty value=1>", "InStock"),
+        ("<input name=qty value=1><button class=add-to-cart>Notify me</button>", None),
+        ("<p><b>Sale</b> <b>Sold out</b></p>", None),
         ("", None),
     ],
 )
 def test_availability_needs_a_note_or_a_working_button(markup, availability):
     assert extract(HEADING, "<p class=price>€24.50</p>", markup).availability == availability
+
+
+@pytest.mark.parametrize(
+    ("markup", "availability"),
+    [
+        ("<p>Sold out</p>", "OutOfStock"),
+        (f"<p class=stock>Sold out</p>{BUY}", "InStock"),
+        (f"{PROSE}<p>Sold out</p>", "InStock"),
+    ],
+)
+def test_only_a_prominent_note_without_a_button_overrides_the_metadata(markup, availability):
+    assert extract(ld(KETTLE), HEADING, markup).availability == availability
+
+
+def test_a_sold_out_product_needs_no_price():
+    found = extract(HEADING, "<p>Currently unavailable</p><p>SKU: K-17</p>", cards())
+
+    assert found == ExtractedProduct("Copper kettle", availability="OutOfStock", sku="K-17")
 
 
 def test_placeholders_and_a_wrong_check_digit_are_left_empty():
