@@ -4,6 +4,8 @@ import re
 
 from crawlplatform.extract.product.layout import MAX_ATTRIBUTES, Box
 
+QUANTITY = re.compile(r"qty|quantit|menge|cantidad|aantal", re.IGNORECASE)
+
 
 def data_of(box: Box) -> dict[str, str]:
     attributes = box.element.items()[:MAX_ATTRIBUTES]
@@ -21,3 +23,8 @@ def value_of(box: Box) -> str:
 
 def type_of(box: Box) -> str:
     return str(box.element.get("type", "")).lower() if box.tag == "input" else ""
+
+
+def is_quantity_field(box: Box) -> bool:
+    is_field = box.tag in ("input", "select") and type_of(box) in ("", "text", "number", "tel")
+    return is_field and bool(QUANTITY.search(f"{name_of(box)} {box.hints}"))

@@ -12,6 +12,9 @@ from itertools import islice
 from lxml import etree
 from lxml.html import HtmlElement
 
+from crawlplatform.extract.document import MAX_DEPTH
+
+MIN_WRAPPER_SIZE = 500  # characters
 MAX_BOXES = 40_000
 MAX_TEXT_LENGTH = 500_000
 MAX_LINE_LENGTH = 300
@@ -82,6 +85,13 @@ class Layout:
 
     def box_at(self, position: int) -> Box:
         return self._owners[bisect_right(self._starts, position) - 1]
+
+    def reveal(self, box: Box) -> None:
+        """Unhide the large wrappers of this box, which a script shows when the page has loaded."""
+        wrappers = {each for each in box.ancestry(MAX_DEPTH) if each.size >= MIN_WRAPPER_SIZE}
+        for each in self.boxes:
+            is_hidden = bool(each.parent and each.parent.hidden) or _is_hidden(each.element)
+            each.hidden = is_hidden and each not in wrappers
 
     def edges(self, start: int, end: int) -> list[int]:
         """Return the positions inside this span at which an element starts or ends."""

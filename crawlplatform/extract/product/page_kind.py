@@ -34,11 +34,13 @@ def is_about_one_product(
         return True
     if shown.stock.is_plainly_gone and (shown.sku or shown.gtin or shown.brand):
         return True  # it has no price, and suggests other products
+    if prices.best and len(set(shown.codes.certain)) == 1 and _may_be_product(metadata, view):
+        return True  # a listing has its codes inside its cards
     if _is_listing(view, prices.best):
         return False
-    if len(metadata.loose.prices) == 1 and not (metadata.is_other_type or _is_home(view)):
+    if len(metadata.loose.prices) == 1 and _may_be_product(metadata, view):
         return True
-    if not (metadata.is_other_type or _is_home(view)) and _has_embedded_price(embedded, view):
+    if _may_be_product(metadata, view) and _has_embedded_price(embedded, view):
         return True
     return _is_declared_product(metadata, view) or _is_for_sale(metadata, view, shown)
 
@@ -81,8 +83,9 @@ def _is_price_tag(view: VisiblePage, price: Amount) -> bool:
     return not is_bound and len((before + after).strip()) <= (20 if price.labelled else 2)
 
 
-def _is_home(view: VisiblePage) -> bool:
-    return bool(HOME.fullmatch(view.url))
+def _may_be_product(metadata: Metadata, view: VisiblePage) -> bool:
+    """False for a home page, and for one that declares itself an article or a listing."""
+    return not (metadata.is_other_type or HOME.fullmatch(view.url))
 
 
 def _adds_to_cart(button: Box) -> bool:
@@ -96,7 +99,7 @@ def _is_for_sale(metadata: Metadata, view: VisiblePage, shown: Shown) -> bool:
     if price is None or (len(view.buy_buttons) not in (1, 2) and _is_price_table(price, prices)):
         return False
     is_prominent = price.labelled and view.distance(price.start) < NEAR
-    if metadata.is_other_type or _is_home(view):
+    if not _may_be_product(metadata, view):
         return is_prominent and any(map(_adds_to_cart, view.buy_buttons))
     if is_prominent or metadata.loose.prices or _is_price_tag(view, price):
         return True

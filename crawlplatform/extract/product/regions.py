@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from crawlplatform.extract.document import MAX_DEPTH
 from crawlplatform.extract.product import vocabulary as words
 from crawlplatform.extract.product.amounts import Amount
+from crawlplatform.extract.product.controls import is_quantity_field
 from crawlplatform.extract.product.layout import Box, Layout
 
 MAX_CARD_LENGTH = 600
@@ -21,7 +22,7 @@ class Regions:
         self._layout = layout
         roots = {box for box in layout.boxes if box.tag in ("html", "body", "main")}
         self._always_main = roots.union(heading.ancestry(MAX_DEPTH) if heading else ())
-        cards = list(self._cards([amount.start for amount in amounts]))
+        cards = self._without_buy_panel(list(self._cards([amount.start for amount in amounts])))
         recommended, in_cards = map(self._with_descendants, (self._recommendations(), cards))
         self.related = recommended | in_cards
         self.boilerplate = self._with_descendants(filter(_is_boilerplate, layout.boxes))
@@ -70,6 +71,14 @@ class Regions:
         for box in likely:
             if alike[_sibling_key(box)] + (box in image_linked) + (box in title_linked) >= 3:
                 yield box
+
+    def _without_buy_panel(self, cards: list[Box]) -> list[Box]:
+        """The box with the page's only quantity field and a buy button is not another product."""
+        fields = [box for box in self._layout.boxes if is_quantity_field(box)]
+        around = set(fields[0].ancestry(MAX_DEPTH)) if len(fields) == 1 else set()
+        text = self._layout.text
+        panels = {box for box in around & {*cards} if words.BUY.search(text[box.start : box.end])}
+        return [card for card in cards if card not in panels]
 
     def _links_elsewhere(self, box: Box) -> bool:
         if box.tag != "a":

@@ -91,7 +91,7 @@ class _PriceScorer:
         hints, tags = self._hints(amount), {box.tag for box in amount.box.ancestry(4)}
         return (
             2 * amount.labelled
-            + 1.5 * bool(words.CURRENT_HINT.search(hints) or "ins" in tags)
+            + 1.5 * bool(words.CURRENT_HINT.search(hints) or "ins" in tags or self._is_sale(amount))
             - 1 * bool(words.REGULAR_HINT.search(hints) or words.OLD_PRICE_HINT.search(hints))
             - 0.7 * bool(self._reductions(amount, within=12))
             - 4 * bool(words.OTHER_AMOUNT_HINT.search(hints))
@@ -107,6 +107,11 @@ class _PriceScorer:
             - 2.5 * self._view.in_prose(amount)
             - 2 * (amount.money.currency is None)
         )
+
+    def _is_sale(self, amount: Amount) -> bool:
+        """Whether it stands beside an old price that it undercuts."""
+        others = self._neighbours(amount)
+        return any(amount in self._reductions(old, within=3) and self.is_old(old) for old in others)
 
     def _is_current(self, amount: Amount) -> bool:
         return not amount.box.hidden and bool(words.CURRENT_HINT.search(self._hints(amount)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from crawlplatform.extract.product import vocabulary as words
+from crawlplatform.extract.product.controls import is_quantity_field
 from crawlplatform.extract.product.layout import Box
 from crawlplatform.extract.product.model import Availability
 from crawlplatform.extract.product.view import VisiblePage
@@ -14,7 +15,6 @@ PROMINENT = 200
 CONDITIONAL = re.compile(r"\b(if|when|once|back|notify|wenn|si)\b|\?", re.I)
 # Shopify's themes write both badges, and leave it to a style sheet to show one of them or none.
 BADGES = re.compile(r"\bsale\s+sold out", re.I)
-QUANTITY = re.compile(r"qty|quantit|menge|cantidad|aantal", re.I)
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,8 @@ def _can_be_ordered(view: VisiblePage) -> bool:
         return True
     if view.nearest(words.CHOOSE_OPTION, STOCK_DISTANCE):
         return True  # the buy button is often disabled until then
-    fields = (box for box in view.layout.boxes if box.tag in ("input", "select"))
-    return not view.buy_buttons and any(_is_quantity(box) and view.is_shown(box) for box in fields)
-
-
-def _is_quantity(field: Box) -> bool:
-    names = f"{field.element.get('name', '')[:100]} {field.hints}"
-    is_usable = field.element.get("type") != "hidden" and not _is_disabled(field)
-    return is_usable and bool(QUANTITY.search(names))
+    fields = filter(view.is_shown, filter(is_quantity_field, view.layout.boxes))
+    return not view.buy_buttons and not all(map(_is_disabled, fields))
 
 
 def _is_enabled(view: VisiblePage, button: Box) -> bool:

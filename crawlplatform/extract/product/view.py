@@ -38,6 +38,8 @@ class VisiblePage:
         notation = Notation.of_page(url, page.get("lang", ""), self.layout.text)
         self.amounts = find_amounts(self.layout, notation)
         self.heading = _find_heading(self.layout, titles)
+        if self.heading and self.heading.hidden:
+            self.layout.reveal(self.heading)
         self.regions = Regions(self.layout, self.amounts, self.heading)
         self.name = clean_text(self.layout.text_of(self.heading)) if self.heading else None
 

@@ -86,7 +86,8 @@ WAY_TO_ORDER = _words(r"""
     | lieferzeit:? \d\S* | versandfertig | zum (shop|angebot) | expédié (sous|en) | voir l'offre
     | contacter le vendeur | entrega en \d\S* | ir a la tienda | levertijd:? \d\S* | wysyłka w
     | idź do sklepu | do obchodu | na objedn\w+ | под заказ | в магазин | показать телефоны?
-    | где купить
+    | где купить | buy (from|at) | same day shipping | fai un'offerta | enchérir | pujar
+    | gebot abgeben | preisvorschlag
 """)
 # These words come before an amount.
 PRICE = _any_of(r"""
@@ -119,7 +120,9 @@ NOT_OTHER_AMOUNT = _words(rf"""
 PER = r" ?(?:/|per |a |pro |je |par |le |al |por |el ) ?"
 # These words come after a price that often has a third decimal.
 RATE = re.compile(rf"{PER}(?:l|ltr|lit(?:re|er|ro)|gal(?:lon)?|kwh|therm|m³)\b", re.IGNORECASE)
-UNIT_PRICE_SUFFIX = re.compile(rf"{PER}(?:100 ?|1 ?)?(?:kg|g|l|ml|lit(?:re|er|ro))\b", re.I)
+UNIT_PRICE_SUFFIX = re.compile(
+    rf"{PER}(?:100 ?|1 ?)?(?:kg|g|l|ml|lit(?:re|er|ro)|oz|lb|serving|meal|wash)\b", re.IGNORECASE
+)
 # These words come after an amount that is an instalment, a discount, a fee or a minimum order.
 OTHER_AMOUNT_SUFFIX = re.compile(
     rf"(?:{PER}(?:mo|month|monat|mois|mes|mês|mese|мес|week)"

@@ -23,6 +23,7 @@ def test_missing_fields_are_not_taken_from_related_products():
         "<span class=oldPrice>30,00 €</span><span class=price>24,50 €</span>",
         "<p>RRP: €30.00</p><p>Now €24.50</p><p>You save €5.50</p>",
         "<span class=a1>€30.00</span> <span class=b2>€24.50</span>",
+        "<p>Fitting</p><p>€60.00</p><p>RRP €30.00 €24.50</p>",
         "<p class=price>€2.10 / month</p><p class=price>€24.50</p>",
         "<p class=price>20,59 € excl. VAT</p><p class=price>24,50 €</p>",
         "<p class=price-old>24,50 €</p><p class=price-tax>20,59 €</p>",
@@ -125,6 +126,22 @@ def test_availability_needs_a_note_or_a_working_button(markup, availability):
 )
 def test_only_a_prominent_note_without_a_button_overrides_the_metadata(markup, availability):
     assert extract(ld(KETTLE), HEADING, markup).availability == availability
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"<div style='display: none'>{HEADING}<p class=price>€24.50</p>{BUY}{PROSE}</div>",
+        f"""{HEADING}<div><h4><a href=/finance><img src=a.png>Finance</a></h4>
+            <p class=price>€24.50</p><input name=qty>{BUY}</div>""",
+        f"{HEADING}<p>SKU: K-17</p>{cards()}<p class=price>€24.50</p>{BUY}",
+    ],
+    ids=["hidden until loaded", "panel that resembles a card", "accessories come first"],
+)
+def test_the_main_product_is_not_mistaken_for_something_else(page):
+    found = extract(page)
+
+    assert (found.price, found.availability) == ("24.50", "InStock")
 
 
 def test_a_sold_out_product_needs_no_price():
