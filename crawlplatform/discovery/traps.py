@@ -36,8 +36,9 @@ class Trail(NamedTuple):
     """What a request carries about the pages that led to it, since any worker may fetch it."""
 
     folder_links: int = 0
-    """A digest of the linking page's relative links, if one of them led to this deeper folder."""
+    """A digest of the linking page's relative links through folders."""
     nested_folders: int = 0
+    """How often in a row those same links have led into a deeper folder."""
     repeats: int = 0
     """How many pages in a row had content that was already known."""
 
@@ -75,7 +76,7 @@ class TrapDetector:
         hrefs = sorted(set(filter(FOLDER_LINK, page.navigation.links)))
         digest = crc32("\n".join(hrefs).encode(errors="replace"))
         deeper = _deeper_links(page, hrefs, links)
-        nested = trail.nested_folders + 1 if hrefs and digest == trail.folder_links else 0
+        nested = trail.nested_folders if hrefs and digest == trail.folder_links else 0
         original = self._original_of(page, digest)
         repeats = trail.repeats + 1 if original else 0
         are_tokens = self._differ_only_by_tokens(links)
@@ -94,7 +95,8 @@ class TrapDetector:
             elif is_growing or (url in deeper and nested >= MAX_NESTED_FOLDERS):
                 found.cut[url] = Cut.REPEATING_PATHS
             else:
-                found.follow[url] = Trail(*((digest, nested) if url in deeper else (0, 0)), repeats)
+                levels = nested + (url in deeper)
+                found.follow[url] = Trail(digest if levels else 0, levels, repeats)
         return found
 
     def _original_of(self, page: FetchedPage, folder_links: int) -> Original | None:

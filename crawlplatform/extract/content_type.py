@@ -6,7 +6,7 @@ from frostwork import encoding as encodings
 
 HEADER_VALUES = re.compile(r'(?:"[^"]*"?|[^,"])+')  # a comma between quotes separates nothing
 MEDIA_TYPE = re.compile(r"\s*([^\s;(/]*/[^\s;(]*)")
-CHARSET = re.compile(r"""charset=["'\s]*([\w.:-]+)""", re.IGNORECASE)
+CHARSET = re.compile(r""";\s*charset=["'\s]*([\w.:-]+)""", re.IGNORECASE)
 UNKNOWN_TYPES = ("", "unknown/unknown", "application/unknown")
 XML_TYPES = ("text/xml", "application/xml")
 SNIFFED_BYTES = 1024
@@ -15,6 +15,7 @@ STARTS_AS_HTML = re.compile(
     rb"|h1|div|font|table|a|b|p)",  # "b" also covers <body> and <br>
     re.IGNORECASE,
 )
+LONG_ASCII_RUN = re.compile(rb"(?<![ -~\s])([ -~\s]{64})[ -~\s]+([ -~\s]{64})")
 XHTML_ROOT = re.compile(rb"""<html\s[^>]*xmlns=["']http://www\.w3\.org/1999/xhtml""")
 
 
@@ -66,6 +67,9 @@ def _parse(content_type: str) -> tuple[str, str]:
 def _detect_encoding(body: bytes) -> str:
     import chardet  # few pages declare no encoding
 
+    # chardet judges by the start of its input, which in a page is often all markup and scripts.
+    # So the sample keeps only the ends of each long run of ASCII.
+    sample = LONG_ASCII_RUN.sub(rb"\1\2", body)
     era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(body, encoding_era=era, prefer_superset=True, max_bytes=len(body) + 1)
+    found = chardet.detect(sample, encoding_era=era, prefer_superset=True)
     return found["encoding"] or ""

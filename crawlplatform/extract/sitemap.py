@@ -20,6 +20,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 MAX_GZIP_LAYERS = 2  # a server may compress a .gz file again
 SITEMAP_ROOTS = ("urlset", "sitemapindex")
 ROOT = re.compile(r"<([\w.-]{1,40}:)?(urlset|sitemapindex|rss|rdf|feed)(\s[^<>]*+)?/?>", re.I)
+ENTRY = re.compile(r"<([\w.-]{1,40}:)?(url|sitemap|item|entry)[\s>]", re.IGNORECASE)
 TOKEN = re.compile(
     r"""
     <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:\]\]>|\Z)
@@ -57,7 +58,7 @@ def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap | Non
     if root := _root(text):
         sitemap = _read_xml(url, text, root)
     elif "<" not in text and (lines := LISTED_URL.findall(text.replace("\r", "\n"))):
-        listed = (each for line in lines for each in re.split(r"\s+(?=https?://)", line))
+        listed = (each for line in lines for each in re.split(r"\s(?=https?://)", line))
         sitemap = Sitemap(pages=list(filter(None, (resolve(each, url) for each in listed))))
     else:
         return Sitemap(damage=damage) if damage else None
@@ -86,6 +87,8 @@ def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
         sitemap.damage = "it ends early"
     elif invalid:
         sitemap.damage = f"{invalid:,} of its URLs cannot be parsed"
+    elif not (sitemap.pages or sitemap.sitemaps) and ENTRY.search(text, root.end()):
+        sitemap.damage = "its entries have no URLs"
     return sitemap
 
 
@@ -94,7 +97,6 @@ def _references(text: str, start: int, prefix: str, kind: str) -> Iterator[tuple
     is_index = kind == "sitemapindex"
     for tag in TOKEN.finditer(text, start):
         name = (tag["name"] or "").lower().removeprefix(prefix)
-        is_cut_off = tag.end() == len(text)
         if name in ("sitemap", "url") and kind in SITEMAP_ROOTS:
             is_index = name == "sitemap" or kind == "sitemapindex"
         elif name.rpartition(":")[2] == "link" and "href" in tag["attributes"]:
@@ -102,11 +104,13 @@ def _references(text: str, start: int, prefix: str, kind: str) -> Iterator[tuple
             relation = attributes.get("rel", "alternate")
             if relation in ("alternate", "next", "prev-archive") and "href" in attributes:
                 yield attributes["href"], relation != "alternate"
-        elif name in ("loc", "link", "guid") and not is_cut_off:
-            value = _unescape(tag["text"]).strip()
-            is_id = name == "guid" and ("false" in tag["attributes"] or "://" not in value)
-            if value and not is_id:
-                yield value, is_index
+            continue
+        elif name not in ("loc", "link", "guid") or "false" in tag["attributes"]:  # isPermaLink
+            continue
+        # A <guid> may be any text. So may a <url>, although some sites put the URL right in it.
+        value, is_cut_off = _unescape(tag["text"]).strip(), tag.end() == len(text)
+        if value and not is_cut_off and (name in ("loc", "link") or value.startswith("http")):
+            yield value, is_index
 
 
 def _attributes(text: str) -> dict[str, str]:

@@ -94,6 +94,22 @@ def test_a_product_is_extracted_when_the_caller_asks(api, site):
         post(api, site.url, extract="price")
 
 
+def test_a_page_is_read_as_a_browser_reads_it(api, site):
+    czech = "Městský úřad přijímá žádosti o občanské průkazy každou středu"
+    undeclared = {"Content-Type": "text/html, text/html"}
+    site.pages["/?b=2&a=1"] = redirect("/?a=1&b=2")
+    site.pages["/?a=1&b=2"] = Reply("Moved", headers={"Refresh": "0;url=/new"})
+    site.pages["/new"] = Reply(
+        f"<title>{czech}</title><meta http-equiv=refresh content=30>".encode("cp1250"),
+        headers=undeclared,
+    )
+
+    result = crawl(api, f"{site.url}/?b=2&a=1")["result"]
+
+    found = (result["url"], result["title"], result["content_type"], site.paths().count("/new"))
+    assert found == (f"{site.url}/new", czech, "text/html", 1)
+
+
 def test_cancel_depends_on_the_state_and_a_paused_domain_holds_up_no_other(api, site):
     site.fill(1)
     api.call("POST", "/api/domains/localhost/pause")

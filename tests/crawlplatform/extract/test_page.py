@@ -47,6 +47,7 @@ def test_the_default_favicon_ignores_the_base_url():
     [
         ("Crème brûlée €", "cp1252", "; charset=ISO-8859-1", ""),
         ("Crème brûlée", "cp1252", "", ""),
+        ("Blue kettle, only £12.99, delivered", "cp1252", "", ""),
         ("日本語のページ", "shift_jis", "", '<meta charset="Shift_JIS">'),
         ("Новости и погода на сегодня в городе", "cp1251", "", ""),
         ("Grüße", "utf-16", "", ""),
@@ -76,3 +77,17 @@ def test_a_body_that_is_not_html_is_reported_as_such():
 )
 def test_any_markup_gives_only_http_urls(pieces):
     assert all(url.startswith("https://") for url in describe(b"".join(pieces))["images"])
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding"),
+    [
+        ("Městský úřad přijímá žádosti každou středu", "cp1250"),
+        ("Urząd miasta przyjmuje wnioski w środę", "cp1250"),
+        ("Příliš žluťoučký kůň", "utf-8"),
+    ],
+)
+def test_an_undeclared_encoding_is_detected_wherever_its_first_letter_is(title, encoding):
+    body = f"<script>{'var a = 1; ' * 30_000}</script><title>{title}</title>".encode(encoding)
+
+    assert describe(body)["title"] == title

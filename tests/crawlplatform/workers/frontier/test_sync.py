@@ -4,6 +4,7 @@ import pytest
 
 from crawlplatform.cluster.frontier import START, Frontier, FrontierEntry, FrontierExchange
 from crawlplatform.errors import ConflictError
+from crawlplatform.meta import BUDGET_STAT
 from crawlplatform.workers.frontier.sync import FrontierSync
 from crawlplatform.workers.leased_request import LeasedRequest
 from tests.support.runtime import make_context, run
@@ -74,3 +75,14 @@ def test_an_unfinished_request_is_given_back_without_its_output(frontier, redis)
     run(play())
 
     assert (stored, queued(frontier)) == ([], (1, ["parent"]))
+
+
+def test_the_budget_at_which_a_spider_stopped_outlives_its_worker(frontier, redis):
+    async def play():
+        context = make_context(redis_url=redis.url)
+        context.crawler.stats.set_value(BUDGET_STAT, "depth = 25")
+        await FrontierSync(None, frontier, context, per_domain=4).close()
+
+    run(play())
+
+    assert frontier.exchange(FrontierExchange()).budget == "depth = 25"
