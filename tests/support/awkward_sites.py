@@ -161,7 +161,7 @@ def content_types(site, _):
         site.pages[f"/{number}"] = html(f"<p><a href=/{number}x>link</a>", Content_Type=kind)
     site.pages["/text"] = html("<html><a href=/no>link</a>", Content_Type="text/plain")
     site.pages |= leaves(*(f"{path}x" for path in numbered(len(kinds))))
-    return Expected([path for path in site.pages], never_requested=["/no"])
+    return Expected(list(site.pages), never_requested=["/no"])
 
 
 @case

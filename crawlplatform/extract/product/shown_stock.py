@@ -12,6 +12,7 @@ from crawlplatform.extract.product.view import VisiblePage
 
 STOCK_DISTANCE = 1500  # characters from the heading
 PROMINENT = 200
+MIN_SITE_LINKS = 20  # a page with fewer has no menu, where a cart would be
 CONDITIONAL = re.compile(r"\b(if|when|once|back|notify|wenn|si)\b|\?", re.I)
 # Shopify's themes write both badges, and leave it to a style sheet to show one of them or none.
 BADGES = re.compile(r"\bsale\s+sold out", re.I)
@@ -35,7 +36,7 @@ def read_stock(view: VisiblePage) -> ShownStock:
             is_prominent = view.distance(box.start) < PROMINENT and not view.buy_buttons
             is_plain = is_gone and is_prominent and not _can_be_ordered(view)
             return ShownStock(stated=availability, is_plainly_gone=is_plain)
-    if buttons or _can_be_ordered(view):
+    if buttons or _can_be_ordered(view) or _is_standing_offer(view):
         return ShownStock(implied=Availability.IN_STOCK)
     return ShownStock()
 
@@ -63,6 +64,19 @@ def _can_be_ordered(view: VisiblePage) -> bool:
         return True  # the buy button is often disabled until then
     fields = filter(view.is_shown, filter(is_quantity_field, view.layout.boxes))
     return not view.buy_buttons and not all(map(_is_disabled, fields))
+
+
+def _is_standing_offer(view: VisiblePage) -> bool:
+    """A site with no cart, such as one of classified ads, offers what it lists at a price.
+
+    In a shop with a cart, a missing buy button more likely means that the product is gone.
+    """
+    links = [box for box in view.layout.boxes if box.tag == "a"]
+    if len(links) < MIN_SITE_LINKS or view.buy_buttons or not view.amounts:
+        return False
+    if any(words.CART.search(f"{box.hints} {box.element.get('href', '')[:300]}") for box in links):
+        return False
+    return not (view.nearest(words.OUT_OF_STOCK) or view.nearest(words.NOTIFY_ME))
 
 
 def _is_enabled(view: VisiblePage, button: Box) -> bool:

@@ -211,6 +211,12 @@ BUY_HINT = re.compile(
     r"add ?(to)? ?(cart|basket|bag)|buy ?(now|button|btn)|(btn|button) (buy|cart)"
 )
 BUY_ACTION = re.compile(r"add[-_]?(to|2)?[-_]?(cart|basket|bag)|(cart|basket)[./]add", re.I)
+CART = re.compile(
+    r"(?<![a-z])(mini|my|shopping|show|view)?(cart|basket|bag|checkout|trolley|warenkorb|panier"
+    r"|carrito|carrello|carrinho|cesta|winkel(wagen|mand)\w*|koszyk|kosik|kosar|korzina|sepet\w*"
+    r"|varukorg|kurv|ostoskori)(?![a-z])",
+    re.I,
+)
 NAME_HINT = re.compile(r"(product|prod|item|goods) ?(name|title)")
 STOCK_HINT = re.compile(r"stock|availab|inventory")
 SKU_HINT = re.compile(

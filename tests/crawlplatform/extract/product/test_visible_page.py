@@ -144,6 +144,26 @@ def test_the_main_product_is_not_mistaken_for_something_else(page):
     assert (found.price, found.availability) == ("24.50", "InStock")
 
 
+@pytest.mark.parametrize(
+    ("more", "availability"),
+    [
+        ("", "InStock"),
+        ("<a href=/warenkorb/>0</a>", None),
+        ("<a class=mini-cart href=#>0</a>", None),
+        ("<button disabled>Buy now</button>", None),
+        (f"{PROSE * 3}<p>This item is sold out, but do ask us about others.</p>", None),
+    ],
+)
+def test_what_a_site_with_no_cart_lists_at_a_price_is_on_offer(more, availability):
+    menu = "".join(f"<a href=/ads/{number}>Category</a>" for number in range(20))
+
+    found = extract(
+        f"<nav>{menu}</nav>", HEADING, "<p class=price>€ 20,-</p><p>SKU: K-17</p>", more
+    )
+
+    assert (found.price, found.availability) == ("20", availability)
+
+
 def test_a_sold_out_product_needs_no_price():
     found = extract(HEADING, "<p>Currently unavailable</p><p>SKU: K-17</p>", cards())
 
