@@ -130,6 +130,28 @@ def test_workers_and_priority_can_be_changed_mid_crawl(cluster, api, site):
         api.call("PATCH", f"/api/jobs/{job_id}", {"workers": 2})
 
 
+def test_a_worker_that_is_stopped_leaves_no_lease_behind(api, redis, site):
+    truth = site.web(60)
+    api.limit("127.0.0.1", rate="3/s")
+    try:
+        job_id = api.submit("follow", args={"url": f"{site.url}/0"}, resume=True, retries=1)
+        [worker] = workers_of(api.wait(job_id, lambda job: job["items"] >= 2))
+        for name in "ab":  # so that no replacement takes leases of its own
+            api.call("POST", f"/api/nodes/{name}/drain")
+
+        os.kill(worker["pid"], signal.SIGTERM)
+        api.wait(job_id, lambda job: reasons_of(job)[0])
+        with redis_py.from_url(redis.url) as client:
+            kinds = {key.split(b":")[-1] for key in client.keys(f"crawl:v1:job:{job_id}:*")}
+    finally:
+        api.call("DELETE", "/api/domains/127.0.0.1")
+        for name in "ab":
+            api.call("POST", f"/api/nodes/{name}/resume")
+
+    assert (b"seen" in kinds, b"leases" in kinds) == (True, False)
+    assert (api.wait(job_id)["complete"], api.titles(job_id)) == (True, truth)
+
+
 def test_requests_that_fail_permanently_are_listed_and_affect_no_others(cluster, api, site):
     site.pages = {
         "/": page("home", "/poison", "/broken", "/unserializable", "/raise", "/a", "/b"),
