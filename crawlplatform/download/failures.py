@@ -7,6 +7,7 @@ from OpenSSL import SSL
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError, ResponseDataLossError
+from twisted.internet.defer import CancelledError
 from twisted.internet.error import ConnectionClosed
 
 from crawlplatform.download.trust import UntrustedCertificateError
@@ -34,7 +35,8 @@ def explain(error: Exception, request: Request, crawler: Crawler) -> str:
     """Return a better message than the error's own, or ""."""
     if isinstance(error, DownloadCancelledError):
         # A cancellation without a message is how Scrapy ends a body that outgrows the limit.
-        is_about_size = not str(error) or "download max size" in str(error)
+        is_silent = isinstance(error.__cause__, CancelledError) and not str(error)
+        is_about_size = is_silent or "download max size" in str(error)
         return too_large(request, crawler) if is_about_size and max_size(request, crawler) else ""
     if untrusted := find_cause(error, UntrustedCertificateError):
         return str(untrusted)

@@ -7,15 +7,15 @@ Nothing that is fetched is used unless it leads to a root that is already truste
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
 from cryptography import x509
 from scrapy import Request
-from scrapy.http import Response
 
+from crawlplatform.download.transfer import Download
 from crawlplatform.download.trust import Chain, Fault, Trust, TrustStore, UntrustedCertificateError
 from crawlplatform.errors import describe
 from crawlplatform.http1.head import REDIRECTS
@@ -35,8 +35,6 @@ MAX_KEPT_FILES = 1000
 
 # A site may also send an outdated intermediate, where the authority has a current one.
 CURABLE = (Fault.NO_ISSUER, Fault.NO_LOCAL_ISSUER, Fault.UNKNOWN_ROOT, Fault.EXPIRED)
-
-Download = Callable[[Request], Awaitable[Response]]
 
 
 @dataclass
@@ -67,8 +65,9 @@ class Intermediates:
                 return self._remember_path(trust, refusal.chain[0], known)
             except UntrustedCertificateError as error:
                 code = error.code
-        note = f". Its issuer's certificate could not be fetched: {failure}" if failure else ""
-        raise UntrustedCertificateError(trust.host, code, note=note * (code != Fault.EXPIRED))
+        is_relevant = failure and code != Fault.EXPIRED
+        note = f". Its issuer's certificate could not be fetched: {failure}" if is_relevant else ""
+        raise UntrustedCertificateError(trust.host, code, note=note)
 
     def _remember_path(self, trust: Trust, leaf: x509.Certificate, candidates: Chain) -> None:
         path = trust.find_intermediates(leaf, candidates)

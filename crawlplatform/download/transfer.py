@@ -4,15 +4,22 @@ It is past every middleware, so a refused handshake costs neither a retry nor a 
 the fetch of a certificate carries none of the headers that a project's middlewares add.
 """
 
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError, DownloadFailedError, ResponseDataLossError
 from scrapy.http import Response
 
 from crawlplatform.download import failures
-from crawlplatform.download.intermediates import Download, Intermediates
 from crawlplatform.download.trust import TrustStore, UntrustedCertificateError
 from crawlplatform.guard.address_guard import AddressGuard
+
+if TYPE_CHECKING:
+    from crawlplatform.download.intermediates import Intermediates
+
+Download = Callable[[Request], Awaitable[Response]]
 
 
 class Transfer:
@@ -42,7 +49,9 @@ class Transfer:
                 error.args = (message,)
             raise
 
-    def _intermediates_through(self, handler: Download) -> Intermediates:
+    def _intermediates_through(self, handler: Download) -> "Intermediates":
+        from crawlplatform.download.intermediates import Intermediates  # few jobs need it
+
         async def download(request: Request) -> Response:
             await self._guard.check_request(request)
             return await self._explained(handler, request)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from cryptography import x509
 from OpenSSL import SSL, crypto
@@ -55,8 +55,7 @@ class UntrustedCertificateError(OSError):
         self.host, self.code, self.chain = host, code, chain
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(NamedTuple):
     """What one host's certificate is checked against, besides the system's authorities."""
 
     host: str

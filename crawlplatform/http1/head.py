@@ -1,7 +1,7 @@
 """Finds and parses the head of a reply: its status line and its headers."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from crawlplatform.http1 import MalformedReplyError
 
@@ -20,8 +20,7 @@ STATUS_LINE = re.compile(
 BYTES_TO_RECOGNISE = 8
 
 
-@dataclass
-class Head:
+class Head(NamedTuple):
     version: tuple[int, int]
     status: int
     reason: bytes

@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 from scrapy import Request, Spider
+from scrapy.utils.asyncio import create_looping_call
 
 from crawlplatform import settings as built_in
 from crawlplatform.archive.folder import Folder
@@ -12,6 +13,7 @@ from crawlplatform.archive.writer import ArchiveWriter
 from crawlplatform.context import context_of
 from crawlplatform.engines.selection import engine_of
 from crawlplatform.errors import describe
+from crawlplatform.scrapy_internals import wake_engine
 
 
 class Fetcher(Spider):
@@ -37,6 +39,8 @@ class Fetcher(Spider):
                 yield {"asked": url, "error": describe(error)}
             else:
                 yield {"asked": url} | self.summary(response)
+        # Or the engine would notice that it is idle only at its next poll, after up to 5 s.
+        create_looping_call(wake_engine, self.crawler).start(0.05)
 
     def summary(self, response):
         headers = response.headers.items()

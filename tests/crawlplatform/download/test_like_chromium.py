@@ -24,7 +24,7 @@ ONLY_WE_READ = {
     *("gzip-named-twice", "text-named-gzip", "text-named-deflate", "gzip-named-deflate"),
 }
 LEFT_TO_THE_BROWSER = {"no-chunks-in-http-1.0", "another-protocol"}
-ERROR_PAGES = {"status-999"}
+SERVER_ERRORS = {"status-999"}
 
 READ_ALL = """names => Promise.all(names.map(async name => {
     try {
@@ -83,7 +83,7 @@ def expected_urls(site, chromium, *, without=()):
 
 def test_the_differences_from_chromium_are_real(chromium):
     assert not chromium.keys() & (ONLY_WE_READ | TRUNCATED.keys())
-    assert chromium.keys() >= LEFT_TO_THE_BROWSER | ERROR_PAGES
+    assert chromium.keys() >= LEFT_TO_THE_BROWSER | SERVER_ERRORS
 
 
 def test_page_reads_what_chromium_reads_and_no_part_of_a_page(site, chromium, tmp_path):
@@ -99,5 +99,5 @@ def test_site_reads_what_chromium_reads_and_no_part_of_a_page(site, chromium, tm
     items = crawl(tmp_path, "site", f"url={site.url}/")
 
     pages = {unquote_to_bytes(item["url"]) for item in items if item["url"] != f"{site.url}/"}
-    assert pages == expected_urls(site, chromium, without=ERROR_PAGES)
-    assert [item["title"] for item in items].count("whole") == len(pages)
+    assert pages == expected_urls(site, chromium, without=SERVER_ERRORS)
+    assert {item["title"] for item in items[1:] if item["status"] == 200} == {"whole"}

@@ -17,9 +17,7 @@ each_coding = pytest.mark.parametrize("coding", PACKERS)
 
 
 @each_coding
-@pytest.mark.parametrize(
-    "body", [b"a", TEXT * 400, random.Random(1).randbytes(140_000)], ids=len
-)
+@pytest.mark.parametrize("body", [b"a", TEXT * 400, random.Random(1).randbytes(140_000)], ids=len)
 def test_a_whole_body_is_read_with_or_without_bytes_after_it(coding, body):
     packed = PACKERS[coding](body)
 
