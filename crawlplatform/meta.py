@@ -27,6 +27,7 @@ class Cut(StrEnum):
     TOO_DEEP = "too_deep"
     NOT_CANONICAL = "not_canonical"
     FILES = "files"
+    OFF_SITE = "off_site"
 
     @property
     def count_stat(self) -> str:

@@ -18,9 +18,10 @@ from crawlplatform.responses import header
 SAMPLE_SIZE = 3
 PAGES_ONLY = "pages_only"  # a meta key: do not download the body of anything else
 # Pages are often named with these, after a program or a domain, so each such link is requested.
-AMBIGUOUS = frozenset({"ai", "au", "bat", "css", "js", "ps", "py", "qt", "rb", "rss", "sh"})
-FILES = frozenset(IGNORED_EXTENSIONS) - AMBIGUOUS
-GROUPING_FOLDERS = 3
+CHECKED_EXTENSIONS = frozenset({"ai", "au", "bat", "css", "js", "ps", "py", "qt", "rb", "sh"})
+SAMPLED_EXTENSIONS = frozenset(IGNORED_EXTENSIONS) - CHECKED_EXTENSIONS - {"rss"}
+GROUPING_FOLDERS = 4
+PARAMETER_NAME = re.compile(r"[?&]([^=&]*)=")
 NUMBER = re.compile(r"\d+")
 
 
@@ -29,12 +30,17 @@ def extension_of(url: str) -> str:
     return name.rpartition(".")[2].lower() if "." in name else ""
 
 
+def is_named_like_file(url: str) -> bool:
+    return extension_of(url) in CHECKED_EXTENSIONS | SAMPLED_EXTENSIONS
+
+
 def group_of(url: str) -> str:
     """Return what a link shares with those that are served in the same way."""
     _, _, host, *folders, name = url.partition("?")[0].split("/")
     start = NUMBER.sub("0", "/".join(folders[:GROUPING_FOLDERS]))
     has_namespace = ":" in name or "%3a" in name.lower()  # as in a wiki's File:Map.png
-    return f"{host}/{start}/{':' * has_namespace}*.{extension_of(url)}"
+    parameters = "&".join(PARAMETER_NAME.findall(url))
+    return f"{host}/{start}/{':' * has_namespace}*.{extension_of(url)}?{parameters}"
 
 
 class FileGroups:

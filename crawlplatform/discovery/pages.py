@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from scrapy import Request
 from scrapy.http import Response
 from w3lib.url import canonicalize_url, safe_url_string
 
-from crawlplatform.discovery.parameters import page_address
+from crawlplatform.discovery.parameters import address_of, page_address
 from crawlplatform.extract.content_type import decode, encoding_of, is_html_body
 from crawlplatform.extract.fields import extracted_fields
-from crawlplatform.extract.navigation import Navigation, content_digest, read_navigation
+from crawlplatform.extract.navigation import Navigation, read_navigation, visible_content
 from crawlplatform.extract.title import title_of
 from crawlplatform.extract.urls import resolve, without_fragment
 from crawlplatform.links import LinkScopes, SeenLinks
@@ -20,16 +21,25 @@ NAVIGATION_HEADERS = ("link", "refresh", "x-robots-tag")
 
 
 class FetchedPage:
-    def __init__(self, response: Response, extract: str, *, obey_nofollow: bool) -> None:
-        self.response, self.address = response, page_address(response.url)
+    def __init__(
+        self,
+        response: Response,
+        extract: str = "",
+        *,
+        obey_nofollow: bool = False,
+        obey_canonical: bool = False,
+    ) -> None:
+        self.response = response
+        self.address = address_of(response.request or Request(response.url), response.url)
         self.content_type = header(response.headers, "Content-Type")
         self.is_html = is_html_body(self.content_type, response.body)
-        self._html = response.body if self.is_html else b""
-        self._encoding = encoding_of(self.content_type, self._html) if self._html else "utf-8"
-        self._extract, self._obey_nofollow = extract, obey_nofollow
+        self.html = response.body if self.is_html else b""
+        self._encoding = encoding_of(self.content_type, self.html) if self.html else "utf-8"
+        self._extract = extract
+        self._obey_nofollow, self._obey_canonical = obey_nofollow, obey_canonical
 
     def item(self, depth: int) -> dict[str, Any]:
-        title = title_of(decode(self._html, self._encoding))
+        title = title_of(decode(self.html, self._encoding))
         status = self.response.status
         return {"url": self.address, "status": status, "title": title, "depth": depth} | self.fields
 
@@ -41,20 +51,22 @@ class FetchedPage:
     def navigation(self) -> Navigation:
         headers = {name: header(self.response.headers, name) for name in NAVIGATION_HEADERS}
         url, obey = self.response.url, self._obey_nofollow
-        return read_navigation(url, self._html, self._encoding, headers, obey_nofollow=obey)
+        return read_navigation(url, self.html, self._encoding, headers, obey_nofollow=obey)
 
     @cached_property
-    def content_digest(self) -> int:
-        """A product's variants may look the same, and differ only in their metadata."""
-        product = self.fields if self._extract == "product" else {}
-        return hash((content_digest(self._html, self._encoding), *product.values()))
+    def content(self) -> str:
+        """What a visitor sees. A product's variants may differ only in their metadata."""
+        product = self.fields if self._extract == "product" else ""
+        return f"{visible_content(self.html, self._encoding)}{product}"
 
     @cached_property
-    def other_canonical(self) -> str:
-        """The address of the page that this one names as its original, unless that is itself."""
-        named = self.navigation.canonical and safe_url_string(self.navigation.canonical)
-        address = page_address(named)
-        return address if canonicalize_url(address) != canonicalize_url(self.address) else ""
+    def canonical_elsewhere(self) -> str:
+        """The address of another page that this one names as canonical, if that is obeyed."""
+        if not (self._obey_canonical and self.navigation.canonical):
+            return ""
+        address = page_address(safe_url_string(self.navigation.canonical), has_real_id=True)
+        own = (self.address, page_address(self.response.url, has_real_id=True))
+        return "" if canonicalize_url(address) in map(canonicalize_url, own) else address
 
     def resolve(self, href: str) -> str:
         return without_fragment(resolve(href, self.navigation.base, self._encoding))
@@ -64,19 +76,21 @@ class FetchedPage:
 
         A known link is dropped by its raw text, which spares the cost of resolving it.
         """
-        found: dict[str, str] = {}
+        found: dict[tuple[str, ...], str] = {}
         for key, href in self._scopes.keyed(self.navigation.links):
             if key not in seen:
-                url = self.resolve(href)
-                if url and (self._scopes.origin, "", address := page_address(url)) not in seen:
-                    found.setdefault(address, url)
+                if (url := self.resolve(href)) and (url_key := self._key_of(url)) not in seen:
+                    found.setdefault(url_key, url)
                 else:
                     seen.is_new(*key)
         return list(found.values())
 
     def remember(self, urls: Iterable[str], seen: SeenLinks) -> None:
         for url in urls:
-            seen.is_new(self._scopes.origin, "", page_address(url))
+            seen.is_new(*self._key_of(url))
+
+    def _key_of(self, url: str) -> tuple[str, ...]:
+        return self._scopes.origin, "", page_address(url, has_real_id=True)
 
     @cached_property
     def _scopes(self) -> LinkScopes:

@@ -8,8 +8,9 @@ from scrapy.exceptions import IgnoreRequest
 from crawlplatform.domains import domain_of
 
 SITE = "site"  # a meta key: the domain to stay on
-IS_TOO_DEEP = "too_deep"  # a meta key
+OUT_OF_SCOPE = "out_of_scope"  # a meta key: one of these two reasons
 TOO_DEEP = "it is beyond the default depth"
+OFF_SITE = "it leads off the site"
 
 
 def is_on_site(site: str, url: str) -> bool:
@@ -22,12 +23,13 @@ def _site_of(origin: str) -> str:
     return domain_of(origin)
 
 
-class DefaultDepthMiddleware:
-    """Drops a link that is too deep only once it has passed the duplicate filter and robots.txt.
+class ScopeMiddleware:
+    """Sends a request that is out of scope to its errback, in place of the site.
 
-    So the crawl counts as cut short only if it really lacks a page.
+    By then it has passed the duplicate filter and robots.txt. So a link that is too deep counts
+    only if the crawl really lacks its page.
     """
 
     def process_request(self, request: Request) -> None:
-        if request.meta.get(IS_TOO_DEEP):
-            raise IgnoreRequest(TOO_DEEP)
+        if reason := request.meta.get(OUT_OF_SCOPE):
+            raise IgnoreRequest(reason)

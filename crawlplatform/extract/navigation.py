@@ -25,6 +25,7 @@ FRAMES = (
     "object::attr(data)",
     "embed::attr(src)",
 )
+MEDIA = ("img::attr(src)", "video::attr(src)", "audio::attr(src)", "source::attr(src)")
 LINK_HEADER = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"([^"]*)"|([^\s,;]+))', re.IGNORECASE)
 MAX_INLINE_FRAME_DEPTH = 3
 # A welcome page may move on after this many seconds. A slower refresh usually ends a session.
@@ -36,7 +37,7 @@ def _schema(condition: str) -> Page:
     return (
         Page()
         .field_all("links", ", ".join([*anchors, *OTHER_LINKS, *FRAMES]))
-        .field_all("inline_frames", "iframe::attr(srcdoc)")
+        .field_all("inline_frames", "iframe::attr(srcdoc), noframes::text")
         .field_all("sitemaps", "link[rel~=sitemap i]::attr(href)")
         .field_all("canonical", "head link[rel~=canonical i]::attr(href)")
         .field_all("robots", "meta[name=robots i]::attr(content)")
@@ -44,9 +45,7 @@ def _schema(condition: str) -> Page:
 
 
 ALL_LINKS, FOLLOWED_LINKS = _schema(""), _schema(f":not({NOFOLLOW})")
-CONTENT = Page().field_all(
-    "parts", ", ".join(["*:not(script):not(style)::text", "img::attr(src)", *FRAMES])
-)
+CONTENT = Page().field_all("parts", ", ".join(["*:not(script):not(style)::text", *MEDIA, *FRAMES]))
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ class Navigation:
     """As the page writes them, because most are already known and need not be resolved."""
     sitemaps: list[str]
     canonical: str
+    refreshes: list[str]
+    """The targets of its refreshes. They are among the links too."""
 
 
 def read_navigation(
@@ -65,12 +66,13 @@ def read_navigation(
     schema = FOLLOWED_LINKS if obey_nofollow else ALL_LINKS
     item, declared = schema.extract_with_navigation(body, url, encoding)
     found, base = item.to_dict(), declared.base_url or url
-    refreshes = (declared.meta_refresh, _refresh_in_header(url, headers.get("refresh", "")))
+    either = (declared.meta_refresh, _refresh_in_header(url, headers.get("refresh", "")))
+    refreshes = [each.url for each in either if each and each.delay <= MAX_LINK_DELAY]
     links = [
         *found["links"],
         *_links_in_inline_frames(schema, found["inline_frames"]),
         *_links_in_header(url, headers.get("link", ""), "next"),
-        *(refresh.url for refresh in refreshes if refresh and refresh.delay <= MAX_LINK_DELAY),
+        *refreshes,
     ]
     if obey_nofollow and _forbids_following([*found["robots"], headers.get("x-robots-tag", "")]):
         links = []
@@ -79,7 +81,7 @@ def read_navigation(
         *_links_in_header(url, headers.get("link", ""), "canonical"),
     ]
     sitemaps = filter(None, (resolve(href, base, encoding) for href in found["sitemaps"] if href))
-    return Navigation(base, links, list(sitemaps), next(filter(None, canonical), ""))
+    return Navigation(base, links, list(sitemaps), next(filter(None, canonical), ""), refreshes)
 
 
 def read_refresh(url: str, body: bytes, content_type: str, header: str) -> MetaRefresh | None:
@@ -91,9 +93,9 @@ def read_refresh(url: str, body: bytes, content_type: str, header: str) -> MetaR
     return min(declared, key=lambda refresh: refresh.delay, default=None)
 
 
-def content_digest(body: bytes, encoding: str) -> int:
-    """Digest what a visitor sees: the text, images and frames, but not where the links lead."""
-    return hash(tuple(CONTENT.extract(body, encoding).get_all("parts")))
+def visible_content(body: bytes, encoding: str) -> str:
+    """Return the text and the sources of images, media and frames, but not where the links lead."""
+    return "\n".join(CONTENT.extract(body, encoding).get_all("parts"))
 
 
 def _refresh_in_header(url: str, header: str) -> MetaRefresh | None:

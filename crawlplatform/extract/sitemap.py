@@ -11,6 +11,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from crawlplatform.extract.content_type import decode, encoding_of
 from crawlplatform.extract.urls import resolve
@@ -21,16 +22,13 @@ MAX_GZIP_LAYERS = 2  # a server may compress a .gz file again
 SITEMAP_ROOTS = ("urlset", "sitemapindex")
 ROOT = re.compile(r"<([\w.-]{1,40}:)?(urlset|sitemapindex|rss|rdf|feed)(\s[^<>]*+)?/?>", re.I)
 ENTRY = re.compile(r"<([\w.-]{1,40}:)?(url|sitemap|item|entry)[\s>]", re.IGNORECASE)
-TOKEN = re.compile(
-    r"""
-    <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:\]\]>|\Z)
-    | <(?P<name>[\w.:-]++) (?P<attributes>[^<>]*+) >
-      (?P<text>(?: [^<]++ | <!\[CDATA\[.*?(?:\]\]>|\Z) | <!--.*?(?:-->|\Z) )*+)
-    """,
-    re.DOTALL | re.VERBOSE,
+# A CDATA section that lacks its end, or half of it, ends with its <loc>.
+COMMENT_OR_CDATA = re.compile(
+    r"<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(?:\]\]>|(?:\]>)?(?=</loc>)|\Z)", re.DOTALL
 )
+TAG = re.compile(r"<(?P<name>[\w.:-]++)(?P<attributes>[^<>]*+)>(?P<text>[^<]*+)")
 ATTRIBUTE = re.compile(r"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*)"|'([^']*)')""")
-ESCAPED = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|(&#?\w{1,32};)", re.DOTALL)
+ENTITY = re.compile(r"&#?\w{1,32};")
 LISTED_URL = re.compile(r"^[ \t]*+((?:https?://|/)[^\r\n]*)", re.IGNORECASE | re.MULTILINE)
 SITEMAP_LINE = re.compile(r"^[ \t]*+site-?map[ \t]*+:[ \t]*+(\S[^#\r\n]*)", re.I | re.MULTILINE)
 
@@ -48,13 +46,14 @@ def sitemaps_in_robots(url: str, text: str) -> list[str]:
     return list(filter(None, (resolve(line, url) for line in lines)))
 
 
-def read_sitemap(url: str, body: bytes, content_type: str = "") -> Sitemap | None:
+def read_sitemap(url: str, body: bytes) -> Sitemap | None:
     """Read an XML sitemap or index, an RSS or Atom feed, or a text list, gzipped or not.
 
     Return None for anything else.
     """
     body, damage = _decompress(body)
-    text = decode(body, encoding_of(content_type, body))
+    text = decode(body, encoding_of("", body))  # a header's charset is often the server's default
+    text = COMMENT_OR_CDATA.sub(lambda found: html.escape(found[1] or ""), text)
     if root := _root(text):
         sitemap = _read_xml(url, text, root)
     elif "<" not in text and (lines := LISTED_URL.findall(text.replace("\r", "\n"))):
@@ -76,9 +75,10 @@ def _root(text: str) -> re.Match[str] | None:
 def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
     prefix, kind = (root[1] or "").lower(), root[2].lower()
     base = resolve(_attributes(root[3] or "").get("xml:base", ""), url)
-    sitemap, invalid = Sitemap(), 0
+    sitemap, invalid, host = Sitemap(), 0, f"{urlsplit(url).netloc}/"
     for reference, is_sitemap in _references(text, root.end(), prefix, kind):
-        if found := resolve(reference, base):
+        lacks_scheme = reference.startswith(("www.", host))
+        if found := resolve("//" * lacks_scheme + reference, base):
             (sitemap.sitemaps if is_sitemap else sitemap.pages).append(found)
         elif reference.lower().startswith("http"):
             invalid += 1
@@ -95,7 +95,7 @@ def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
 def _references(text: str, start: int, prefix: str, kind: str) -> Iterator[tuple[str, bool]]:
     """Yield each URL as it is written, and whether it is that of another sitemap."""
     is_index = kind == "sitemapindex"
-    for tag in TOKEN.finditer(text, start):
+    for tag in TAG.finditer(text, start):
         name = (tag["name"] or "").lower().removeprefix(prefix)
         if name in ("sitemap", "url") and kind in SITEMAP_ROOTS:
             is_index = name == "sitemap" or kind == "sitemapindex"
@@ -119,7 +119,7 @@ def _attributes(text: str) -> dict[str, str]:
 
 def _unescape(text: str) -> str:
     """Only a whole entity is replaced, so a bare "&" stays, as in "?a=1&copy=2"."""
-    return ESCAPED.sub(lambda found: _entity(found[2]) if found[2] else found[1] or "", text)
+    return ENTITY.sub(lambda found: _entity(found[0]), text)
 
 
 def _entity(written: str) -> str:
@@ -138,7 +138,9 @@ def _decompress(body: bytes) -> tuple[bytes, str]:
                 output.write(chunk)
                 if output.tell() > MAX_SITEMAP_BYTES:
                     return output.getvalue(), f"it is over {MAX_SITEMAP_BYTES // 2**20}MB"
-        except (EOFError, OSError, zlib.error):
-            return output.getvalue(), "its gzip data is damaged"
+        except (EOFError, OSError, zlib.error) as error:
+            is_past_the_end = isinstance(error, gzip.BadGzipFile) and output.tell()
+            if not is_past_the_end:  # stray bytes or a wrong checksum lose nothing
+                return output.getvalue(), "its gzip data is damaged"
         body = output.getvalue()
     return body, ""

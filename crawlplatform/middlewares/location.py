@@ -12,7 +12,7 @@ from crawlplatform.extract.urls import resolve
 from crawlplatform.http1.head import REDIRECTS
 
 ASCII = bytes(range(128))
-OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
 class LocationMiddleware:

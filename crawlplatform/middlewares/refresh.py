@@ -4,6 +4,7 @@ Scrapy's own middleware ignores the header, replaces a page whose refresh is 99 
 a page that reloads itself until it gives up.
 """
 
+import re
 from typing import Any
 
 from scrapy import Request
@@ -15,6 +16,10 @@ from crawlplatform.extract.content_type import is_html_body
 from crawlplatform.extract.navigation import read_refresh
 from crawlplatform.extract.urls import resolve, without_fragment
 from crawlplatform.responses import header
+
+DOWNLOAD = re.compile(
+    r"\.(7z|apk|bz2|csv|deb|dmg|docx?|exe|t?gz|iso|jar|msi|rar|xlsx?|xz|zip)$", re.I
+)
 
 
 class RefreshMiddleware(RedirectMiddleware):
@@ -36,12 +41,18 @@ class RefreshMiddleware(RedirectMiddleware):
         if not refresh or refresh.delay >= self.crawler.settings.getint("METAREFRESH_MAXDELAY"):
             return ""
         target = resolve(refresh.url)
+        return target if target and self.replaces(request, response, target, refresh.delay) else ""
+
+    def replaces(self, request: Request, response: Response, target: str, delay: float) -> bool:
+        """Whether the target takes the place of the page. A download or a reload does not."""
         visits = [*request.meta.get("redirect_urls", ()), request.url]
-        earlier = sum(_address(url) == _address(target) for url in visits) if target else 0
+        address, path = safe_url_string(without_fragment(target)), _without_query(target)
+        if DOWNLOAD.search(path) or sum(_without_query(url) == path for url in visits) > 1:
+            return False
         # A page that sets a cookie and reloads at once is different the second time.
-        allowed = refresh.delay <= 1 and "Set-Cookie" in response.headers
-        return target if earlier <= allowed else ""
+        sets_cookie = delay <= 1 and "Set-Cookie" in response.headers
+        return sets_cookie or address not in map(without_fragment, visits)
 
 
-def _address(url: str) -> str:
-    return safe_url_string(without_fragment(url))
+def _without_query(url: str) -> str:
+    return safe_url_string(without_fragment(url).partition("?")[0])

@@ -4,8 +4,6 @@ None of these has a public equivalent. Each has a contract test, which names wha
 those libraries changes. ruff refuses access to private attributes outside this package.
 """
 
-# ruff: noqa: SLF001
-
 import logging
 import re
 import sys

@@ -3,7 +3,7 @@
 The changes apply to the whole process, and so to handlers that extend or wrap Scrapy's.
 """
 
-# ruff: noqa: N802, SLF001
+# ruff: noqa: N802
 
 from collections.abc import Callable
 from functools import cache

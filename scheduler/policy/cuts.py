@@ -4,7 +4,7 @@ from crawlplatform.meta import Cut
 from crawlplatform.protocol import Stats
 from scheduler.policy.units import show_count
 
-# Each kind has a noun to count, and a sentence for the count. Links to files stay in the stats.
+# Each kind has a noun to count, and a sentence for the count.
 SENTENCES = {
     Cut.PARAMETERS: ("link", "It cut a session id or tracking parameter from {}"),
     Cut.COPIES: ("page", "It cut {} that repeated another page under a new URL"),
@@ -13,6 +13,8 @@ SENTENCES = {
     Cut.LONG_URLS: ("link", "It cut {} with too long a URL"),
     Cut.TOO_DEEP: ("link", "It cut {} beyond the default depth"),
     Cut.NOT_CANONICAL: ("page", "It cut {} that named another page as canonical"),
+    Cut.FILES: ("link", "It cut {} named like others that proved to be files"),
+    Cut.OFF_SITE: ("URL", "It cut {} off the site that a redirect or a sitemap led to"),
 }
 DEPTH_ADVICE = "Give the argument depth to go deeper, or to make that depth the scope."
 

@@ -25,10 +25,13 @@ def crawl(api, site, expected, **spec):
 def check(api, job_id, site, expected):
     job = api.wait(job_id)
     expected.check(site, api.items(job_id))
-    assert (job["state"], job["complete"]) == ("succeeded", not expected.shortfall), job["message"]
-    assert expected.shortfall in job["message"]
-    assert expected.cut in job["message"]
-    assert ("It cut" in job["message"]) == bool(expected.cut), job["message"]
+    assert job["state"] == "succeeded", job["message"]
+    if expected.shortfall is not None:
+        assert job["complete"] == (not expected.shortfall), job["message"]
+        assert expected.shortfall in job["message"]
+    if expected.cut is not None:
+        assert expected.cut in job["message"]
+        assert ("It cut" in job["message"]) == bool(expected.cut), job["message"]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -47,6 +50,7 @@ def test_the_job_has_the_pages_or_says_why_not(api, name):
         "pages_named_like_files",
         "content_types",
         "refreshes",
+        "robots_txt_that_moved",
         "sitemap_that_is_gone",
         "session_id_in_the_path",
         "canonical_obeyed",

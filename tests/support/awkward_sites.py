@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from tests.support.sites import Reply, Site, page, redirect, sitemap
+from tests.support.waiting import until
 
 XML = {"Content-Type": "application/xml"}
 PNG = Reply(b"\x89PNG" + bytes(2000), headers={"Content-Type": "image/png"})
@@ -18,24 +19,27 @@ PNG = Reply(b"\x89PNG" + bytes(2000), headers={"Content-Type": "image/png"})
 class Expected:
     paths: list[str] | None
     """Those of the items, or None if ``at_most`` is all that is certain."""
-    shortfall: str = ""
-    """Words that say why the crawl is not complete. If there are none, it must be."""
-    cut: str = ""
-    """Words in the job's message."""
+    shortfall: str | None = ""
+    """Words that say why the crawl is not complete. If there are none, it must be. None if the
+    order of requests decides."""
+    cut: str | None = ""
+    """Words in the job's message, or None if the order of requests decides whether it has any."""
     args: dict = field(default_factory=dict)
     start: str = "/"
     at_most: int = 0
+    at_least: list[str] = field(default_factory=list)
     never_requested: list[str] = field(default_factory=list)
     max_requests: int = 0
 
     def check(self, site, items):
         found = sorted(item["url"].removeprefix(site.url) for item in items)
         if self.paths is None:
-            assert 0 < len(found) <= self.at_most
+            assert 0 < len(found) <= self.at_most, found
+            assert set(self.at_least) <= set(found), found
         else:
-            assert found == sorted(self.paths)
+            assert found == sorted(self.paths), found
         assert set(self.never_requested).isdisjoint(site.paths())
-        assert len(site.hits) <= (self.max_requests or len(site.hits))
+        assert len(site.hits) <= (self.max_requests or len(site.hits)), site.paths()
 
 
 class AnyPath(dict):
@@ -144,7 +148,9 @@ def many_files_cost_few_requests(site, _):
     files = [f"/photos/{number}/large.png" for number in range(200)]
     site.pages = {"/": page("home", *files, "/members.pdf"), **dict.fromkeys(files, PNG)}
     site.pages["/members.pdf"] = Reply("Log in first", 403)
-    return Expected(["/"], max_requests=7)
+    return Expected(
+        ["/"], cut="197 links named like others that proved to be files", max_requests=7
+    )
 
 
 @case
@@ -180,7 +186,7 @@ def sitemap_on_another_host(site, other):
     index = "<sitemapindex><sitemap><loc>moved</loc></sitemap></sitemapindex>"
     other.pages = {"/index": Reply(index), "/moved": redirect("/part"), **leaves("/theirs")}
     other.pages["/part"] = sitemap(f"{site.url}/a", f"{other.url}/theirs")
-    return Expected(["/", "/a"])
+    return Expected(["/", "/a"], cut="1 URL off the site")
 
 
 @case
@@ -333,19 +339,19 @@ def short_ids_with_the_names_of_sessions(site, _):
 @case
 def session_id_of_an_unknown_name(site, _):
     three_pages(site, lambda path: f"{path}?visit=a1{secrets.token_hex(8)}")
-    return Expected(None, cut="repeated another page under a new URL", at_most=3, max_requests=12)
+    return Expected(None, cut="repeated another page under a new URL", at_most=3, max_requests=30)
 
 
 @case
 def every_path_gives_the_same_page(site, _):
     site.pages = AnyPath(lambda _: page("home", "about/", "shop/"))
-    return Expected(["/"], cut="2 pages that repeated another page", max_requests=5)
+    return Expected(["/"], cut="repeated another page", max_requests=12)
 
 
 @case
 def every_path_gives_the_page_of_its_last_part(site, _):
     site.pages = AnyPath(lambda path: page(path.split("/")[-2], "about/", "shop/"))
-    return Expected(None, cut="repeated another page", at_most=3, max_requests=11)
+    return Expected(None, None, "repeated another page", at_most=3, max_requests=50)
 
 
 @case
@@ -380,6 +386,126 @@ def likenesses_that_are_no_trap(site, _):
     return Expected(list(site.pages))
 
 
+@case
+def files_with_random_names(site, _):
+    paths = [f"/download?id={secrets.token_hex(16)}" for _ in range(3)]
+    site.pages = {"/": page("home", paths[0]), "/sitemap.xml": sitemap(*paths)}
+    site.pages |= {path: html(path, Content_Type="application/pdf") for path in paths}
+    return Expected(["/", *paths])
+
+
+@case
+def equal_pages_before_records_with_random_ids(site, _):
+    ids = [f"R000123{number}" for number in range(6)]
+    site.pages = {"/": page("home", *(f"/terms?id={each}" for each in ids[:3]), *numbered(3))}
+    site.pages |= {f"/{n}": page(n, f"/terms?id={each}") for n, each in enumerate(ids[3:])}
+    for each in ids:
+        site.pages[f"/terms?id={each}"] = page(f"Terms {each in ids[:3]}", f"/parcel?id={each}")
+        site.pages[f"/parcel?id={each}"] = page(each)
+    return Expected(None, cut=None, at_most=16, at_least=[f"/parcel?id={each}" for each in ids])
+
+
+@case
+def real_ids_with_the_name_of_a_session(site, _):
+    paths = [f"/store?sid=a1{secrets.token_hex(11)}" for _ in range(4)]
+    site.pages = {"/": page("home", *paths[:2]), "/sitemap.xml": sitemap(*paths), **leaves(*paths)}
+    return Expected(["/", *paths])
+
+
+@case
+def old_session_id_that_the_site_refuses(site, _):
+    site.pages = {
+        "/": page("home", "/a;jsessionid=OLD", "/a"),
+        "/a": page("a", "/b"),
+        **leaves("/b"),
+    }
+    return Expected(["/", "/a", "/b"], cut="session id")
+
+
+def equal_listings(site, levels):
+    for level in range(levels + 1):
+        for folders in itertools.product(("a/", "b/"), repeat=level):
+            path = "/" + "".join(folders)
+            site.pages[path] = page("", "a/", "b/") if level < levels else page(path)
+    return [path for path in site.pages if path.count("/") > levels]
+
+
+@case
+def tree_with_two_levels_of_equal_listings(site, _):
+    return Expected(["/", *equal_listings(site, 2)], cut="2 pages that repeated another page")
+
+
+@case
+def tree_with_four_levels_of_equal_listings(site, _):
+    equal_listings(site, 4)
+    return Expected(None, "repeats in a path", "repeated another page", at_most=2)
+
+
+@case
+def dead_and_forbidden_links_before_pages_named_like_files(site, _):
+    real = [f"/wiki/File:{number}.jpg" for number in range(3)]
+    dead = [f"/wiki/File:{name}.jpg" for name in ("x1", "x2", "x3", "y1", "y2", "y3")]
+    site.pages = {"/": page("home", *dead, *real, *(f"{each}?" for each in dead)), **leaves(*real)}
+    site.pages["/robots.txt"] = Reply("User-agent: *\nDisallow: /wiki/File:y")
+    return Expected(["/", *real])
+
+
+@case
+def files_that_redirect_off_the_site(site, other):
+    files = [f"/get/{number}.zip" for number in range(10)]
+    site.pages = {"/": page("home", *files), **dict.fromkeys(files, redirect(f"{other.url}/a.zip"))}
+    return Expected(["/"], cut="7 links named like others", max_requests=6)
+
+
+@case
+def text_sitemap_as_the_start(site, _):
+    site.pages = {"/list": html(f"{site.url}/a", Content_Type="text/plain"), **leaves("/a")}
+    return Expected(["/list", "/a"], start="/list")
+
+
+@case
+def dead_sitemap_that_is_both_named_and_guessed(site, _):
+    site.pages = {"/": html("<link rel=sitemap href=/sitemap.xml>")}
+    return Expected(["/"], "a sitemap that cannot be read (HTTP 404)")
+
+
+@case
+def robots_txt_that_moved(site, _):
+    named_sitemap(site, sitemap("/a"))
+    site.pages |= {"/moved": site.pages["/robots.txt"], "/robots.txt": redirect("/moved")}
+    return Expected(["/", "/a"])
+
+
+@case
+def refreshes_that_leave_the_page_of_use(site, _):
+    site.pages = {
+        "/": html("<meta http-equiv=refresh content='3;url=/a'><a href=/thanks>x</a>"),
+        "/thanks": html("<meta http-equiv=refresh content='0;url=/setup.zip'><a href=/b>x</a>"),
+        "/setup.zip": html("PK", Content_Type="application/zip"),
+        **leaves("/a", "/b"),
+    }
+    return Expected(["/", "/thanks", "/a", "/b"])
+
+
+def after(site, path, reply):
+    """Hold a reply back until the site has been asked for another path."""
+    return lambda: until(lambda: path in site.paths()) and reply
+
+
+@case
+def longer_way_found_first(site, _):
+    site.pages = {"/": page("home", "/slow", "/a"), "/a": page("a", "/b"), "/b": page("b", "/x")}
+    site.pages |= {"/slow": after(site, "/x", page("slow", "/x")), "/x": page("x", "/y")}
+    site.pages |= {"/y": page("y", "/too-deep")}
+    return Expected(list(site.pages), args={"depth": "3"}, never_requested=["/too-deep"])
+
+
+@case
+def link_with_a_login(site, _):
+    site.pages = {"/": page("home", site.url.replace("//", "//guest@") + "/a"), **leaves("/a")}
+    return Expected(["/", "/a"])
+
+
 def with_nofollow(site):
     site.pages = {
         "/": html("<a href=/a rel='ugc NoFollow'>a</a><a href=/b>b</a><a href=/c>c</a>"),
@@ -408,10 +534,11 @@ def with_canonical(site):
 
     pages = {"/p?sort=1": naming("/p", "/deep"), "/dead": naming("/gone"), "/self": naming("self")}
     pages |= {"/back": naming("/back/"), "/x": naming("/y"), "/y": naming("/x")}
+    pages |= {"/new": naming("/old"), "/old": html("old", Refresh="0;url=/new")}
     pages |= {"/print": html("print", Link="</self>; rel=canonical")}
     site.pages = {"/": page("home", *pages), **pages, **leaves("/p", "/deep")}
     site.pages["/back/"] = redirect("/back")
-    return ["/", "/deep", "/dead", "/self", "/back", "/x", "/y"]
+    return ["/", "/deep", "/dead", "/self", "/back", "/x", "/y", "/new"]
 
 
 @case

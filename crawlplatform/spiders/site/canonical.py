@@ -21,7 +21,7 @@ class CanonicalCallbacks(SiteCallbacks):
     def item_if_canonical(
         self, crawl: SiteCrawl, page: FetchedPage, item: Item
     ) -> Iterator[Item | Request]:
-        if not (original := page.other_canonical):
+        if not (original := page.canonical_elsewhere) and crawl.options.canonical:
             crawl.state.canonical_pages.is_new(page.address)
         if not (original and is_on_site(crawl.site, original)):
             yield item
@@ -41,7 +41,7 @@ class CanonicalCallbacks(SiteCallbacks):
     def parse_canonical(self, response: Response, item: Item) -> Iterator[Item | Request]:
         crawl = self.crawl_of(response)
         page = crawl.read(response)
-        if page.is_html and not page.other_canonical:
+        if page.is_html and not (page.canonical_elsewhere or page.navigation.refreshes):
             crawl.state.canonical_pages.is_new(page.address)
             report_cut(self.crawler, Cut.NOT_CANONICAL, item["url"])
             yield from crawl.request_page(response.url, item["depth"], {})

@@ -8,10 +8,16 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from crawlplatform import Task, TaskSpider
+from crawlplatform.discovery.depths import MIN_AFFECTED_DEPTH
 from crawlplatform.discovery.pages import FetchedPage
-from crawlplatform.discovery.parameters import page_address, page_fingerprint, without_tracking
+from crawlplatform.discovery.parameters import (
+    HAS_REAL_ID,
+    page_address,
+    page_fingerprint,
+    without_tracking,
+)
 from crawlplatform.discovery.reporting import report_budget, report_cut
-from crawlplatform.discovery.scope import IS_TOO_DEEP, SITE, is_on_site
+from crawlplatform.discovery.scope import OUT_OF_SCOPE, SITE, TOO_DEEP, is_on_site
 from crawlplatform.discovery.state import SiteState
 from crawlplatform.discovery.traps import LIMITS, NO_TRAIL, TRAIL, Inspection, Trail
 from crawlplatform.domains import domain_of
@@ -54,14 +60,17 @@ class SiteCrawl:
         self._is_on_frontier = self.has_worker and task is None
 
     def read(self, response: Response) -> FetchedPage:
-        return FetchedPage(response, self.options.extract, obey_nofollow=self.options.nofollow)
+        nofollow, canonical = self.options.nofollow, self.options.canonical
+        extract = self.options.extract
+        return FetchedPage(response, extract, obey_nofollow=nofollow, obey_canonical=canonical)
 
     def request_page(self, url: str, depth: int, meta: dict[str, Any]) -> Iterator[Request]:
+        """Yield the request, unless it is known to be a duplicate or over the budget."""
         url = without_fragment(url)
-        if (address := page_address(url)) != url:
+        if (address := page_address(url, has_real_id=HAS_REAL_ID in meta)) != url:
             report_cut(self._crawler, Cut.PARAMETERS, address)
         if self.options.depth is None and depth > DEFAULT_DEPTH:
-            meta = meta | {IS_TOO_DEEP: True}
+            meta = meta | {OUT_OF_SCOPE: TOO_DEEP}
         request = Request(
             without_tracking(url),
             self._spider.parse_page,
@@ -73,30 +82,51 @@ class SiteCrawl:
         if not self.was_fetched(request) and self.fits_budget(request):
             yield request
 
-    def inspect_links(self, page: FetchedPage) -> Inspection:
-        """Choose which of the page's new links to follow, and report those that are cut."""
-        request, links = request_of(page.response), page.unseen_links(self.state.links)
+    def inspect_links(self, page: FetchedPage, depth: int) -> tuple[Inspection, list[str]]:
+        """Choose which new links to follow, and report those that are cut.
+
+        Also return the links that are a shorter way to a known page. ``depth`` is the links'.
+        """
+        request, depths = request_of(page.response), self.state.depths
+        tracks_depths = (self.options.depth or 0) >= MIN_AFFECTED_DEPTH
+        seen = depths.links_at[depth] if tracks_depths else self.state.links
+        links = page.unseen_links(seen)
         on_site = [url for url in links if is_on_site(self.site, url)]
-        found = self.state.traps.inspect(page, on_site, Trail(*request.meta.get(TRAIL, NO_TRAIL)))
+        new = [url for url in on_site if url not in depths] if tracks_depths else on_site
+        found = self.state.traps.inspect(page, new, Trail(*request.meta.get(TRAIL, NO_TRAIL)))
+        self._report(page, found)
+        # A link that was cut here may be a real one on another page.
+        left_out = set(new) - found.follow.keys()
+        if is_at_depth_limit(self._crawler, request):
+            return found, []
+        page.remember((url for url in links if url not in left_out), seen)
+        kept = (url for url in on_site if tracks_depths and url not in left_out)
+        return found, [url for url in kept if (depths.record(url, depth) or 0) > depth]
+
+    def _report(self, page: FetchedPage, found: Inspection) -> None:
+        request = request_of(page.response)
         for url, kind in found.cut.items():
             report_cut(self._crawler, kind, page_address(url))
-            report_budget(self._crawler, request, LIMITS[kind])
+            if kind in LIMITS:
+                report_budget(self._crawler, request, LIMITS[kind])
         if found.is_copy:
             report_cut(self._crawler, Cut.COPIES, page.address)
-        elif not is_at_depth_limit(self._crawler, request):
-            # A link that was cut here may be a real one on another page.
-            page.remember((url for url in links if url not in found.cut), self.state.links)
-        return found
+        if found.was_misjudged:
+            report_budget(self._crawler, request, LIMITS[Cut.REPEATING_PATHS])
 
-    def claim(self, request: Request) -> bool:
+    def claim_item(self, request: Request) -> bool:
         """Return False if another redirect has led to this page. A frontier sees to that itself."""
-        is_first = not self.was_fetched(request)
-        if not self._is_on_frontier:
-            self.state.fetched.add(page_fingerprint(request))
-        return is_first
+        if self._is_on_frontier:
+            return True
+        fetched, depth = self.state.fetched, request.cb_kwargs.get("depth", 0)
+        earlier = fetched.get(fingerprint := page_fingerprint(request))
+        fetched[fingerprint] = depth if earlier is None else min(earlier, depth)
+        return earlier is None
 
     def was_fetched(self, request: Request) -> bool:
-        return bool(self.state.fetched) and page_fingerprint(request) in self.state.fetched
+        """A page that was fetched at a greater depth may still have links within the scope."""
+        earlier = self.state.fetched.get(page_fingerprint(request)) if self.state.fetched else None
+        return earlier is not None and earlier <= request.cb_kwargs["depth"]
 
     def fits_budget(self, request: Request) -> bool:
         """In a plain crawl, admit a request that is new and within its budget, as a worker does."""

@@ -8,11 +8,19 @@ from scrapy import Request
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from crawlplatform.discovery.file_links import AMBIGUOUS, FILES, PAGES_ONLY, extension_of, group_of
-from crawlplatform.discovery.reporting import is_refusal, report_cut
-from crawlplatform.discovery.scope import SITE
+from crawlplatform.discovery.file_links import (
+    CHECKED_EXTENSIONS,
+    PAGES_ONLY,
+    SAMPLED_EXTENSIONS,
+    extension_of,
+    group_of,
+)
+from crawlplatform.discovery.parameters import HAS_REAL_ID, with_real_ids, without_tracking
+from crawlplatform.discovery.reporting import is_refusal, report_cut, report_lost
+from crawlplatform.discovery.scope import OFF_SITE, SITE
 from crawlplatform.discovery.traps import NO_TRAIL, TRAIL, Trail
-from crawlplatform.meta import ARCHIVE, ENGINE, GONE, OPTIONAL, Cut
+from crawlplatform.masking import LOGIN
+from crawlplatform.meta import ARCHIVE, ENGINE, OPTIONAL, Cut
 from crawlplatform.protocol import NOT_ARCHIVED
 from crawlplatform.spiders.site.crawl import SiteCallbacks, SiteCrawl, request_of
 
@@ -22,18 +30,21 @@ SAMPLE_META = {
     OPTIONAL: True,
     ARCHIVE: False,
     ENGINE: "http",
-    "handle_httpstatus_list": [401, 403, *GONE],  # a file for members only is not a block
+    "handle_httpstatus_list": [401, 403],  # a file for members only is not a block
 }
 
 
 class LinkCallbacks(SiteCallbacks):
     def follow(self, crawl: SiteCrawl, links: Mapping[str, Trail], depth: int) -> Iterator[Request]:
-        groups = defaultdict(list)
-        for url, trail in links.items():
-            if (extension := extension_of(url)) in FILES:
+        groups, real_ids = defaultdict(list), with_real_ids(links)
+        for link, trail in links.items():
+            url = LOGIN.sub("", link, 1)  # Scrapy cannot send a URL that has one
+            if (extension := extension_of(url)) in SAMPLED_EXTENSIONS:
                 groups[group_of(url)].append(url)
                 continue
-            meta: dict[str, Any] = {PAGES_ONLY: True} if extension in AMBIGUOUS else {}
+            meta: dict[str, Any] = {PAGES_ONLY: True} if extension in CHECKED_EXTENSIONS else {}
+            if link in real_ids:
+                meta[HAS_REAL_ID] = True
             if trail != NO_TRAIL:
                 meta[TRAIL] = list(trail)
             yield from crawl.request_page(url, depth, meta)
@@ -41,18 +52,46 @@ class LinkCallbacks(SiteCallbacks):
             for first in range(0, len(urls), MAX_WAITING_LINKS):
                 yield from self._follow_group(crawl, urls[first : first + MAX_WAITING_LINKS], depth)
 
+    def follow_again(self, crawl: SiteCrawl, urls: list[str], depth: int) -> Iterator[Request]:
+        """Fetch known pages again for their links, which are less deep than it seemed."""
+        for url in urls:
+            if extension_of(url) not in SAMPLED_EXTENSIONS:
+                yield Request(
+                    without_tracking(url),
+                    self.parse_links,
+                    errback=self.links_failed,
+                    cb_kwargs={"depth": depth},
+                    meta={SITE: crawl.site, PAGES_ONLY: True, OPTIONAL: True},
+                    priority=-depth,
+                    dont_filter=True,
+                )
+
+    def parse_links(self, response: Response, depth: int) -> Iterator[Request]:
+        crawl = self.crawl_of(response)
+        found, shorter_ways = crawl.inspect_links(crawl.read(response), depth + 1)
+        yield from self.follow(crawl, found.follow, depth + 1)
+        yield from self.follow_again(crawl, shorter_ways, depth + 1)
+
+    def links_failed(self, failure: Failure) -> None:
+        if not is_refusal(failure.value):
+            cause = f"its links could not be read again ({failure.value})"
+            report_lost(self.crawler, request_of(failure), cause)
+
     def parse_sample(self, response: Response, urls: list[str], depth: int) -> Iterator[Request]:
         crawl = self.crawl_of(response)
         is_page = response.status < 300 and crawl.read(response).is_html
         crawl.state.files.record(urls[0], is_page=is_page)
-        return self._follow_group(crawl, urls if is_page else urls[1:], depth)
+        return self._follow_group(
+            crawl, urls if is_page else urls[:0:-1], depth
+        )  # from the far end
 
     def sample_failed(self, failure: Failure) -> Iterator[Request]:
         crawl, arguments = self.crawl_of(failure), request_of(failure).cb_kwargs
         (first, *others), depth = arguments["urls"], arguments["depth"]
-        if is_refusal(failure.value) or str(failure.value) == NOT_ARCHIVED:
+        if str(failure.value) == OFF_SITE:
             crawl.state.files.record(first, is_page=False)
-        else:  # it may be a page, so the job must list it if it fails again
+        elif not (is_refusal(failure.value) or str(failure.value) == NOT_ARCHIVED):
+            # It may be a page, so the job must list it if it fails again.
             yield from crawl.request_page(first, depth, {PAGES_ONLY: True})
         yield from self._follow_group(crawl, others, depth)
 

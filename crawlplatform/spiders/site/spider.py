@@ -11,13 +11,14 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from crawlplatform import Task
-from crawlplatform.discovery.file_links import PAGES_ONLY, stop_unless_page
+from crawlplatform.discovery.file_links import PAGES_ONLY, is_named_like_file, stop_unless_page
+from crawlplatform.discovery.pages import FetchedPage
+from crawlplatform.discovery.parameters import address_of
 from crawlplatform.discovery.reporting import report_budget, report_cut
-from crawlplatform.discovery.scope import TOO_DEEP, is_on_site
-from crawlplatform.discovery.traps import Inspection
-from crawlplatform.extract.urls import check_url
+from crawlplatform.discovery.scope import OFF_SITE, OUT_OF_SCOPE, SITE, TOO_DEEP, is_on_site
+from crawlplatform.extract.urls import check_url, without_fragment
 from crawlplatform.masking import mask_url
-from crawlplatform.meta import GONE, Cut
+from crawlplatform.meta import BUDGET, GONE, Cut
 from crawlplatform.spiders import browser_like
 from crawlplatform.spiders.arguments import web_address
 from crawlplatform.spiders.site.canonical import CanonicalCallbacks
@@ -46,7 +47,9 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         "CRAWL_RESUME": True,
         "DOWNLOADER_MIDDLEWARES": {
             **browser_like.DOWNLOADER_MIDDLEWARES,
-            "crawlplatform.discovery.scope.DefaultDepthMiddleware": 110,  # after robots.txt
+            "crawlplatform.middlewares.refresh.RefreshMiddleware": None,
+            "crawlplatform.discovery.refresh.SiteRefreshMiddleware": 580,
+            "crawlplatform.discovery.scope.ScopeMiddleware": 110,  # after robots.txt
             # This middleware and the next are not needed here, and would slow down every link.
             "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
         },
@@ -101,27 +104,31 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
     def parse_page(self, response: Response, depth: int) -> Iterator[Item | Request]:
         crawl, request = self.crawl_of(response), request_of(response)
         page = crawl.read(response)
-        if (request.meta.get(PAGES_ONLY) and not page.is_html) or not crawl.claim(request):
+        if request.meta.get(PAGES_ONLY) and not page.is_html:
             return
-        goes_on = crawl.options.depth is None or depth < crawl.options.depth
-        links = crawl.inspect_links(page) if goes_on else Inspection()
-        if links.is_copy:
+        if crawl.options.depth is not None and depth >= crawl.options.depth:
+            crawl.state.depths.record(page.address, depth)  # a redirect may have led here
+            yield from self._item(crawl, page, depth)
             return
-        if crawl.options.canonical:
-            yield from self.item_if_canonical(crawl, page, page.item(depth))
-        else:
-            yield page.item(depth)
-        yield from self.follow(crawl, links.follow, depth + 1)
-        if goes_on and crawl.options.sitemaps:
+        found, shorter_ways = crawl.inspect_links(page, depth + 1)
+        if not found.is_copy:
+            yield from self._item(crawl, page, depth)
+        yield from self.follow(crawl, found.follow, depth + 1)
+        yield from self.follow_again(crawl, shorter_ways, depth + 1)
+        if crawl.options.sitemaps:
             yield from self.follow_sitemaps(crawl, page, depth + 1)
 
-    def page_failed(self, failure: Failure) -> Iterator[Item]:
+    def page_failed(self, failure: Failure) -> Iterator[Item | Request]:
         crawl, request, error = self.crawl_of(failure), request_of(failure), failure.value
         if isinstance(error, HttpError) and error.response.status in GONE:
-            if not request.meta.get(PAGES_ONLY) and crawl.claim(request):
+            if (address := address_of(request)) != without_fragment(request.url):
+                # An old session id may be the cause, and links without one were taken as known.
+                meta = {key: request.meta[key] for key in (SITE, BUDGET)} | {"dont_redirect": True}
+                yield request.replace(url=address, meta=meta, dont_filter=True)
+            elif not request.meta.get(PAGES_ONLY) and crawl.claim_item(request):
                 yield crawl.read(error.response).item(request.cb_kwargs["depth"])
         elif isinstance(error, IgnoreRequest) and str(error) == TOO_DEEP:
-            report_cut(self.crawler, Cut.TOO_DEEP, request.url)
+            report_cut(self.crawler, Cut.TOO_DEEP, address_of(request))
             report_budget(self.crawler, request, f"depth = {DEFAULT_DEPTH}")
         else:
             self.logger.warning("No page from %s: %s", mask_url(request.url), error)
@@ -134,11 +141,19 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         # cookie, and one that differs from the redirect's source only in the order of its query.
         request.dont_filter = True
         crawl = self.crawl_of(request)
-        if request.callback == self.parse_sample and not is_on_site(crawl.site, request.url):
-            crawl.state.files.record(request.cb_kwargs["urls"][0], is_page=False)
-            raise IgnoreRequest("it leads off the site")
-        if request.callback == self.parse_page:
-            if not is_on_site(crawl.site, request.url):
-                raise IgnoreRequest("it leads off the site")
+        if is_on_site(crawl.site, request.url):
+            if request.callback != self.parse_page:
+                return
             if crawl.was_fetched(request):
                 raise IgnoreRequest("it leads to a page that was already fetched")
+            if not is_named_like_file(request.url):
+                request.meta.pop(PAGES_ONLY, None)
+        elif request.callback == self.parse_sample:  # its errback has other links to follow
+            request.meta.update({OUT_OF_SCOPE: OFF_SITE, "dont_obey_robotstxt": True})
+        elif request.callback in (self.parse_page, self.parse_links):
+            report_cut(self.crawler, Cut.OFF_SITE, request.url.partition("?")[0])
+            raise IgnoreRequest(OFF_SITE)
+
+    def _item(self, crawl: SiteCrawl, page: FetchedPage, depth: int) -> Iterator[Item | Request]:
+        if crawl.claim_item(request_of(page.response)):
+            yield from self.item_if_canonical(crawl, page, page.item(depth))

@@ -19,6 +19,7 @@ SITE, TOKEN = "https://example.com", "0f3a9c1d5e7b2a4c6d8e0f1a3b5c7d9e"
         ("/a?x=1&amp;osCsid=abc", "/a?x=1"),
         ("/a.cfm?CFID=12&CFTOKEN=34", "/a.cfm"),
         (f"/viewtopic.php?t=7&sid={TOKEN}", "/viewtopic.php?t=7"),
+        ("/a?sessionId=6f1c2a9e-55b1-4c1e-9d57-0a1b2c3d4e5f", "/a"),
         (f"/a?session_id={TOKEN}", "/a"),
         ("/(S(lit3py55t21z5v55vlm25s55))/a.aspx", "/a.aspx"),
         ("/app/(X(1)S(lit3py55t21z5v55vlm25s55))/a.aspx", "/app/a.aspx"),
@@ -34,8 +35,8 @@ def test_a_pages_address_has_nothing_about_the_visitor(written, address):
     [
         "/story?sid=20240105",
         "/talks?session=2024-spring-regular-session",
-        "/talks?sessionId=6f1c2a9e-55b1-4c1e-9d57-0a1b2c3d4e5f",
-        "/?s=internationalization",
+        "/?s=samsunggalaxys21ultra5g",
+        "/a?utm_source=x;id=1",
         "/a?ref=main&utm=1&autm_source=2",
         "/wiki/(a)/b;c?",
     ],

@@ -20,11 +20,11 @@ def crawl(answer, extract=""):
         url, trail = queue.popleft()
         body = answer(path := url.removeprefix(SITE)).encode()
         response = Response(url, body=body, headers={"Content-Type": "text/html; charset=utf-8"})
-        page = FetchedPage(response, extract, obey_nofollow=False)
+        page = FetchedPage(response, extract)
         links = dict.fromkeys(map(page.resolve, page.navigation.links))
         found = detector.inspect(page, [each for each in links if each not in seen], trail)
         kept |= set() if found.is_copy else {path}
-        guessed |= bool(found.cut)
+        guessed |= bool(found.cut) or found.was_misjudged
         seen |= found.follow.keys()
         queue += found.follow.items()
         assert len(seen) < 2000, "the crawl does not end"

@@ -26,6 +26,11 @@ FORMS = {
     "prefix": f"<s:urlset xmlns:s='x'><s:url><s:loc>{ESCAPED}</s:loc></s:url></s:urlset>",
     "capitals": f"<URLSET><URL><LOC>{ESCAPED}</LOC></URL></URLSET>",
     "cdata": f"<urlset><url><loc><![CDATA[{URL}]]></loc></url></urlset>",
+    "unclosed cdata": f"<urlset><url><loc><![CDATA[{URL}</loc></url></urlset>",
+    "half-closed cdata": f"<urlset><url><loc><![CDATA[{URL}]></loc></url></urlset>",
+    "root in a comment": f"<!-- not a <sitemapindex> -->{XML}",
+    "gzip and a blank line": gzip.compress(XML.encode()) + b"\r\n",
+    "no scheme": "<urlset><url><loc>example.com/?a=1&amp;b=2</loc></url></urlset>",
     "bare ampersand": f"<urlset><url><loc>{URL}</loc></url></urlset>",
     "relative": "<urlset><url><loc>../?a=1&#38;b=2</loc></url></urlset>",
     "no loc": f"<urlset><url>{ESCAPED}</url></urlset>",
@@ -117,7 +122,7 @@ def test_a_well_formed_sitemap_gives_what_an_xml_parser_finds(listed):
     assert read(body).pages == [entry["loc"] for entry in ScrapySitemap(body)]
 
 
-@given(urls, st.text("&<>;#\"'\0\x0bxé/ ", max_size=10))
+@given(urls, st.lists(st.sampled_from([*"&<>;#\"'\0\x0bxé/ ", "<![CDATA[", "]]>"])).map("".join))
 def test_a_damaged_entry_affects_no_other(listed, junk):
     found = read(urlset(f"/{junk}", *map(escape, listed)))
 

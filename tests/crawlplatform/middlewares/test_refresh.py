@@ -37,5 +37,14 @@ def test_a_page_that_sets_a_cookie_is_reloaded_once():
     assert (follow("0", **cookie), follow("0", passed=[URL], **cookie)) == (URL, None)
 
 
+def test_a_page_that_keeps_reloading_with_a_new_query_is_kept():
+    assert follow("5; url=/?t=1") == f"{URL}?t=1"
+    assert follow("5; url=/?t=2", passed=[f"{URL}?t=1"]) is None
+
+
+def test_a_page_is_not_replaced_by_its_download():
+    assert follow("1; url=/setup.EXE?mirror=2") is None
+
+
 def test_an_error_page_is_not_replaced():
     assert follow("0; url=/home", status=404) is None

@@ -194,7 +194,7 @@ def test_links_lead_where_they_do_in_chromium(tab, site, encoding):
 
         tab.goto(site.url + path)
         shown = {url.partition("#")[0] for url in tab.evaluate(LINKS) if IS_FETCHABLE(url)}
-        read = FetchedPage(Response(tab.url, headers=headers, body=body), "", obey_nofollow=False)
+        read = FetchedPage(Response(tab.url, headers=headers, body=body))
 
         assert set(read.unseen_links(SeenLinks())) == shown
 

@@ -42,5 +42,6 @@ def test_site_finds_the_pages_or_says_why_not(crawled, name):
     expected.check(site, [each for each in items if each["url"].startswith(f"{site.url}/")])
 
     problem = problems.get(site.url + expected.start, "")
-    assert expected.shortfall in problem
-    assert bool(problem) == bool(expected.shortfall)
+    if expected.shortfall is not None:
+        assert expected.shortfall in problem
+        assert bool(problem) == bool(expected.shortfall), problem
