@@ -66,8 +66,6 @@ def _undo(coding: str, body: bytes, max_size: int) -> tuple[bytes, bool]:
     try:
         has_ended = decode(body, output)
     except (zlib.error, zstd.ZstdError, brotli.error, MalformedReplyError):
-        if is_text(body) and len(body) > len(GZIP_MAGIC):  # it was never compressed
-            return body, True
         raise MalformedReplyError(f"its body is not valid {coding} data") from None
     return b"".join(output.parts), has_ended
 
