@@ -28,7 +28,7 @@ from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.extract.robots import Robots, truncate_robots
-from crawlplatform.meta import ARCHIVE, CRAWL_DELAY, DIRECT
+from crawlplatform.meta import CRAWL_DELAY, DIRECT, FETCHES_RULES
 from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.throttle.permits import Permits
 from crawlplatform.throttle.waiting import WaitingRequests
@@ -228,10 +228,8 @@ def _request(address: str, page: Request) -> Request:
     flags = ("dont_obey_robotstxt", "dont_redirect", "dont_retry", "dont_cache", "allow_offsite")
     meta = {key: value for key, value in page.meta.items() if not str(key).startswith(PAGE_META)}
     meta |= {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
-    meta[ARCHIVE] = False  # a replay could take it for the answer to a spider's own request
-    meta[DIRECT] = page.meta.get(
-        DIRECT, False
-    )  # a closing spider needs it only if the page is sent
+    # A closing spider needs robots.txt only if the page is sent.
+    meta |= {FETCHES_RULES: True, DIRECT: page.meta.get(DIRECT, False)}
     # After a redirect, the proxy's login is no longer in the meta but in this header.
     login = page.headers.getlist("Proxy-Authorization") if page.meta.get("proxy") else []
     headers = {"Proxy-Authorization": login} if login else {}

@@ -21,7 +21,7 @@ ONLY_WE_READ = {
     *("nul-in-value", "no-line-after-last-chunk", "reset-after-body"),
     *("two-locations", "location-then-empty-one"),
     *("gzip-in-two-members", "deflate-with-wrong-checksum", "gzip-and-unknown-coding"),
-    *("gzip-named-twice", "gzip-named-deflate"),
+    "gzip-named-deflate",
 }
 LEFT_TO_THE_BROWSER = {"no-chunks-in-http-1.0", "another-protocol"}
 SERVER_ERRORS = {"status-999"}
