@@ -1,9 +1,7 @@
 """Validates the certificates that a domain's rule trusts."""
 
 import ssl
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import AfterValidator, Field
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
@@ -32,16 +30,13 @@ def summarize(pem: str) -> list[str]:
 def pem_in_file(content: bytes) -> str:
     """Accept a DER file too, which is how Windows exports a certificate."""
     is_der = content.startswith(b"\x30\x82")
-    return _normalize(ssl.DER_cert_to_PEM_cert(content) if is_der else content.decode("latin-1"))
+    return normalize_pem(ssl.DER_cert_to_PEM_cert(content) if is_der else content.decode("latin-1"))
 
 
-def _normalize(pem: str) -> str:
+def normalize_pem(pem: str) -> str:
     from cryptography.hazmat.primitives.serialization import Encoding
 
     if "PRIVATE KEY" in pem:
         raise ValueError("this has a private key; give only the certificate")
     unindented = "\n".join(line.strip() for line in pem.splitlines())
     return "".join(each.public_bytes(Encoding.PEM).decode() for each in certificates_in(unindented))
-
-
-PemCertificates = Annotated[str, Field(max_length=MAX_PEM_LENGTH), AfterValidator(_normalize)]
