@@ -51,7 +51,7 @@ ARCHIVE = "crawl_archive"  # False leaves the request out of the archive
 # The platform's own keys.
 CRAWL_DELAY = "_crawl_delay"  # the Crawl-delay of the site's robots.txt
 DIRECT = "_crawl_direct"  # see throttle/closing.py
-FETCHES_RULES = "_crawl_fetches_rules"  # the platform's own request for robots.txt
+FETCHES_ROBOTS = "_crawl_fetches_robots"  # the platform's own request for robots.txt
 REQUEST_STATE = "_crawl_trip"  # see request_state.py
 OVERRIDES = "_crawl_overrides"  # see request_overrides.py
 TRUST = "_crawl_trust"  # see guard/address_guard.py

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import brotli  # type: ignore[import-untyped]
-from scrapy.utils.python import binary_is_text
 
 from crawlplatform.http1 import MalformedReplyError
 
@@ -17,7 +16,6 @@ else:
     from backports import zstd
 
 STEP_BYTES = 2**16
-SNIFF_BYTES = 1024
 GZIP_MAGIC = b"\x1f\x8b\x08"
 GZIP_CHECKSUM, GZIP_EXTRA, GZIP_NAME, GZIP_COMMENT = 2, 4, 8, 16  # flags for a header's fields
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -54,10 +52,6 @@ def decompress(body: bytes, codings: list[str], max_size: int) -> tuple[bytes, b
             body, has_ended = _undo(coding, body, max_size)
             is_whole &= has_ended
     return body, is_whole
-
-
-def is_text(body: bytes) -> bool:
-    return binary_is_text(body[:SNIFF_BYTES])
 
 
 def _undo(coding: str, body: bytes, max_size: int) -> tuple[bytes, bool]:

@@ -14,6 +14,7 @@ from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.exceptions import DownloadFailedError, IgnoreRequest, ResponseDataLossError
 from scrapy.http import Response, TextResponse
 from scrapy.responsetypes import responsetypes
+from scrapy.utils.python import binary_is_text
 
 from crawlplatform import request_state
 from crawlplatform.context import Component
@@ -23,6 +24,8 @@ from crawlplatform.http1.head import REDIRECTS
 from crawlplatform.masking import mask_url
 
 logger = logging.getLogger(__name__)
+
+SNIFF_BYTES = 1024
 
 END_OF_PAGE = re.compile(rb"</html>\s*\Z", re.IGNORECASE)
 LOSS = (
@@ -66,7 +69,7 @@ class BodyMiddleware(Component):
         try:
             limit = failures.max_size(request, self._crawler)
             body, is_whole = compression.decompress(response.body, codings, limit)
-            if unknown and _is_html(response) and not compression.is_text(body):
+            if unknown and _is_html(response) and not binary_is_text(body[:SNIFF_BYTES]):
                 raise MalformedReplyError(f"its Content-Encoding, {unknown[0][:40]!r}, is unknown")
         except compression.TooLargeError:
             message = failures.too_large(request, self._crawler, "the decompressed response")

@@ -21,7 +21,7 @@ from crawlplatform.archive.redaction import redact_headers, redact_url
 from crawlplatform.context import Component
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.masking import mask_url
-from crawlplatform.meta import ARCHIVE, FETCHES_RULES, SCREENSHOT_LINK
+from crawlplatform.meta import ARCHIVE, FETCHES_ROBOTS, SCREENSHOT_LINK
 from crawlplatform.protocol import MB
 from crawlplatform.task import task_of
 from crawlplatform.waits import FifoLock
@@ -62,8 +62,8 @@ class RecorderMiddleware(Component):
         finally:
             raw = self._raw.pop(request, None)
         if isinstance(result, Response):
-            # A spider that asks for robots.txt gets the file. So must its replay, not the redirect.
-            if not (FETCHES_RULES in request.meta and result.status // 100 == 3):
+            # A replay would give this redirect to a spider that was given robots.txt itself.
+            if not (FETCHES_ROBOTS in request.meta and result.status // 100 == 3):
                 self._keep(request, identity, result)
         elif raw and _redirect_count(result) > _redirect_count(request):
             self._keep(request, identity, raw, redirect=(result.method, redact_url(result.url)))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
-MAX_PEM_LENGTH = 32_768
 NOT_PEM = "this is not a certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----"
 
 

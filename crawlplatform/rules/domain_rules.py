@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.domains import domain_of, host_of
 from crawlplatform.errors import InvalidError
-from crawlplatform.rules.certificates import MAX_PEM_LENGTH, normalize_pem
+from crawlplatform.rules.certificates import normalize_pem
 from crawlplatform.rules.proxy import Proxy
 from crawlplatform.rules.rates import Rate, interval_of
 from crawlplatform.versions import Since
@@ -18,6 +18,7 @@ DEFAULT = "*"
 RESERVED_HEADERS = re.compile(
     r"host|connection|content-length|transfer-encoding|upgrade|proxy-.*", re.IGNORECASE
 )
+MAX_PEM_LENGTH = 32_768
 PemCertificates = Annotated[str, Field(max_length=MAX_PEM_LENGTH), AfterValidator(normalize_pem)]
 
 

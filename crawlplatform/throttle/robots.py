@@ -28,7 +28,7 @@ from crawlplatform.cluster.domain_backoff import is_server_failure
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.extract.robots import Robots, truncate_robots
-from crawlplatform.meta import CRAWL_DELAY, DIRECT, FETCHES_RULES
+from crawlplatform.meta import CRAWL_DELAY, DIRECT, FETCHES_ROBOTS
 from crawlplatform.rules.config import CrawlConfig
 from crawlplatform.throttle.permits import Permits
 from crawlplatform.throttle.waiting import WaitingRequests
@@ -229,7 +229,7 @@ def _request(address: str, page: Request) -> Request:
     meta = {key: value for key, value in page.meta.items() if not str(key).startswith(PAGE_META)}
     meta |= {**dict.fromkeys(flags, True), "download_maxsize": MAX_DOWNLOAD_BYTES}
     # A closing spider needs robots.txt only if the page is sent.
-    meta |= {FETCHES_RULES: True, DIRECT: page.meta.get(DIRECT, False)}
+    meta |= {FETCHES_ROBOTS: True, DIRECT: page.meta.get(DIRECT, False)}
     # After a redirect, the proxy's login is no longer in the meta but in this header.
     login = page.headers.getlist("Proxy-Authorization") if page.meta.get("proxy") else []
     headers = {"Proxy-Authorization": login} if login else {}

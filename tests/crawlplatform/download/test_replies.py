@@ -38,6 +38,7 @@ UNREADABLE = {
     "no-chunks": "a chunk of its body does not start with a size",
     "wrong-chunk-size": "a chunk of its body is not of the size that it states",
     "noise-named-gzip": "its body is not valid gzip data",
+    "gzip-named-twice": "its body is not valid gzip data",
     "text-named-gzip": "its body is not valid gzip data",
     "text-named-deflate": "its body is not valid deflate data",
     "noise-in-unknown-coding": "its Content-Encoding, 'compress', is unknown",
