@@ -49,7 +49,7 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
 
 
 def apply_to_crawler(crawler: Crawler, launch: Launch) -> None:
-    """Apply the settings that depend on the spider's ``custom_settings``.
+    """Apply the job's limits, engine, proxy, scheduler and add-ons, after ``custom_settings``.
 
     ADDONS is merged and not set, because setting it would drop the project's own add-ons.
     """

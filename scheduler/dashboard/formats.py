@@ -63,7 +63,7 @@ def sentence(text: object) -> Markup:
 
 
 def scraped(value: Any, max_length: int = MAX_VALUE_LENGTH) -> Markup | str:
-    """Show an untrusted value from a site. Only an http or https URL becomes a link."""
+    """Show an untrusted value. Only an http(s) URL or a screenshot's path becomes a link."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     shown = text if len(text) <= max_length else f"{text[:max_length]}…"
     if own := SCREENSHOT.fullmatch(text):

@@ -17,9 +17,10 @@ class PageSources:
 
     @classmethod
     def of(cls, current: Iterable[Stats], replaced: Iterable[Stats]) -> Self:
-        """``replaced`` has the stats of attempts whose items the job no longer has.
+        """Count the cached and live pages of the ``current`` attempts.
 
-        What such an attempt fetched from the site is still fresh when a retry finds it cached.
+        ``replaced`` has the stats of attempts whose items the job no longer has. They affect only
+        ``reached_site``: what they fetched is still fresh when a retry finds it cached.
         """
         current = list(current)
         live = _total(current, LIVE_PAGES_STAT)

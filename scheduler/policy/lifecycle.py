@@ -200,5 +200,5 @@ def _after_failure(job: JobSnapshot, verdict: Verdict, jitter: float) -> Decisio
 
 
 def _is_hopeless(job: JobSnapshot, verdict: Verdict) -> bool:
-    """A replay reads the same archived pages every time, so only its crashes are worth a retry."""
+    """Whether a retry cannot help. A replay reads the same pages, so only its crash is retried."""
     return verdict.final or (job.is_replay and verdict.reason not in CRASH_REASONS)

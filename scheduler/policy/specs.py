@@ -1,6 +1,6 @@
 """Job and schedule specs as users write them, in the API and in crawl.toml alike.
 
-A new field needs a ``Since`` marker: see "Adding a key" in docs/development.md.
+A new field needs ``crawlplatform.versions.Since``: see "Adding a key" in docs/development.md.
 """
 
 import json

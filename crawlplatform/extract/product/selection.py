@@ -18,7 +18,7 @@ MIN_NAME_OVERLAP = 0.6
 
 @dataclass(frozen=True)
 class Selection:
-    """It is empty if the product has no variants, or if nothing selects any of them."""
+    """The selected variant and the others. Both are empty if nothing selects a variant."""
 
     chosen: Variants = ()  # the selected variant, as each source describes it
     others: Variants = ()
@@ -37,11 +37,14 @@ class Selection:
         is_gone = any(each.availability == Availability.OUT_OF_STOCK for each in by_order.chosen)
         if by_order.is_shown(page) and not is_gone:
             selection = by_order
-        return selection if selection.chosen else cls._without_list(sources, in_url, page.identity)
+        return selection if selection.chosen else cls._from_url(sources, in_url, page.identity)
 
     @classmethod
     def _narrowed(cls, listed: Sequence[Variants], evidence: list[Identity]) -> Self:
-        """Each source lists the variants in its own terms, so one's choice narrows the others."""
+        """Narrow each source's list of variants by the evidence, in its order.
+
+        Each source lists the variants in its own terms, so one's choice narrows the others.
+        """
         remaining = listed
         for identity in evidence:
             remaining = [_best_matches(variants, identity) for variants in remaining]
@@ -58,8 +61,11 @@ class Selection:
         )
 
     @classmethod
-    def _without_list(cls, sources: Variants, in_url: Identity, form: Identity) -> Self:
-        """Metadata may have only the first variant, on a page that shows the one in the URL."""
+    def _from_url(cls, sources: Variants, in_url: Identity, form: Identity) -> Self:
+        """Select the URL's variant, and set aside the sources that describe another one.
+
+        Metadata may have only the first variant, on a page that shows the one in the URL.
+        """
         wanted = variant_parameters(in_url)
         others = [each for each in sources if any(_other_ids(each, wanted, form))]
         return cls([ProductData(identity=in_url)], others) if others else cls()
@@ -122,14 +128,17 @@ def _best_matches(variants: Variants, evidence: Identity) -> Variants:
 
 
 def _match(variant: ProductData, evidence: Identity) -> tuple[int, int, bool]:
-    """Ids count before options. The last part prefers "red, any size" to "blue, XL"."""
+    """Score by ids, then options. The last part prefers "red, any size" to "blue, XL"."""
     ids, options = variant.identity.ids, variant.identity.options
     has_all = bool(options) and options <= evidence.options
     return len(ids & evidence.ids), len(options & evidence.options), has_all
 
 
 def _as_one(variants: Variants) -> ProductData:
-    """A colour without a size selects several variants. Some themes give an id as the SKU."""
+    """Merge the selected variants, since a colour without a size selects several.
+
+    Some themes give the variant's id as its SKU, so such a SKU becomes the internal id.
+    """
     merged = replace(merge_variants(variants), name=only_value(each.name for each in variants))
     if merged.sku and merged.sku == variant_parameters(merged.identity).get("variant"):
         return replace(merged, sku=None, internal_id=merged.sku)
@@ -137,7 +146,10 @@ def _as_one(variants: Variants) -> ProductData:
 
 
 def _other_ids(source: ProductData, wanted: dict[str, str], form: Identity) -> Iterator[str]:
-    """A shop that does not know the URL's variant shows its first, and puts that in the form."""
+    """Yield the source's variant ids that are neither the URL's nor the buy form's.
+
+    A shop that does not know the URL's variant shows its first, and puts that in the form.
+    """
     for name, value in variant_parameters(source.identity).items():
         if wanted.get(name, value) != value and value not in form.ids:
             yield value
