@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from scrapy.utils.asyncio import run_in_thread, sleep
+from scrapy.utils.defer import deferred_from_coro
 
 from crawlplatform.cluster.backend import Backend, RedisBackend
 from crawlplatform.cluster.health import Observation
 from crawlplatform.errors import UnavailableError
+from crawlplatform.waits import receive
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +28,19 @@ class AsyncBackend:
         self._health, self._check_open = backend.health, check_open
 
     async def call(self, method: Callable[..., T], *arguments: Any) -> T:
-        """Run a blocking call to Redis in a thread, and repeat it for as long as Redis is down."""
+        """Run a blocking call to Redis in a thread, and repeat it for as long as Redis is down.
+
+        The call is made even if the caller is cancelled, because it may free a permit or a lock.
+        """
         if not self.is_shared:
             return method(*arguments)
+        return await receive(deferred_from_coro(self._persist(method, arguments)), lambda _: None)
+
+    async def record_health(self, observation: Observation) -> float:
+        """Return the seconds of cool-down that the proxy or domain has left."""
+        return await self.call(self._health.record, observation)
+
+    async def _persist(self, method: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         while True:
             try:
                 result = await run_in_thread(method, *arguments)
@@ -41,7 +53,3 @@ class AsyncBackend:
             else:
                 self.outage = ""
                 return result
-
-    async def record_health(self, observation: Observation) -> float:
-        """Return the seconds of cool-down that the proxy or domain has left."""
-        return await self.call(self._health.record, observation)

@@ -1,7 +1,10 @@
 import asyncio
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from redis import Redis
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
@@ -141,6 +144,30 @@ def test_a_cancelled_tasks_request_gets_no_permit():
 
     with pytest.raises(IgnoreRequest, match="its task was cancelled"):
         run(play())
+
+
+@pytest.mark.servers
+def test_a_refund_that_is_cancelled_before_it_has_a_thread_still_frees_the_permit(redis):
+    async def play():
+        redis.wipe()
+        context, (first, second) = make_context(redis_url=redis.url), requests(2)
+        loop, proceed = asyncio.get_running_loop(), threading.Event()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        await acquire(context, first)
+        loop.run_in_executor(None, proceed.wait)
+        refund = asyncio.create_task(context.permits.refund(first))
+        await settle()
+
+        refund.cancel()
+        await settle()
+        proceed.set()
+
+        held = await acquire(context, second)
+        [key] = redis.keys("crawl:*:permits")
+        with Redis.from_url(redis.url) as client:
+            assert client.zrange(key, 0, -1) == [held.permit.id.encode()]
+
+    run(play())
 
 
 @pytest.mark.parametrize("seed", range(3))
