@@ -20,7 +20,8 @@ test: servers
 
 # The slow tests. Most of them start, kill, restart or move servers, or wait for a timeout.
 test-long: servers
-	@$(BIN)/python deploy/install.py pgbouncer prometheus promtool compose powershell sshd systemd
+	@$(BIN)/python deploy/install.py pgbouncer prometheus promtool compose powershell sshd systemd \
+		libfaketime
 	$(PYTEST) -m long
 
 servers: $(INSTALLED)
@@ -49,7 +50,7 @@ lint: $(INSTALLED)
 FAULTS ?= 200
 SEED ?= 1
 chaos: $(INSTALLED)
-	@$(BIN)/python deploy/install.py redis chromium postgresql
+	@$(BIN)/python deploy/install.py redis chromium postgresql libfaketime
 	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
 
 # Needs Linux, and takes about an hour. PARTS="speed job_cost" runs only those benchmarks.

@@ -47,14 +47,13 @@ class Program:
     commands: tuple[str, ...]
     packages: dict[str, str]  # by package manager; "*" is the default
     without_it: str  # what does not work if the program is missing
-    folder: str = ""  # what to look for if the package has no command
+    paths: tuple[str, ...] = ()  # glob patterns to look for if the package has no command
     may_be_shim: bool = False  # pyenv has a command for each version, which fails unless selected
 
     def find(self) -> str | None:
-        if self.folder:
-            return self.folder if Path(self.folder).is_dir() else None
-        folders = [folder for pattern in OFF_PATH for folder in sorted(glob.glob(pattern))]  # noqa: PTH207
-        path = [*os.get_exec_path(), *folders]
+        if self.paths:
+            return next(iter(_matches(self.paths)), None)
+        path = [*os.get_exec_path(), *_matches(OFF_PATH)]
         found = (shutil.which(name, path=folder) for name in self.commands for folder in path)
         return next(filter(self._works, filter(None, found)), None)
 
@@ -132,7 +131,13 @@ PROGRAMS = {
         (),
         {"apt-get": "python3.11-doc"},
         "the benchmark of speed has only its generated site",
-        folder="/usr/share/doc/python3.11/html",
+        paths=("/usr/share/doc/python3.11/html",),
+    ),
+    "libfaketime": Program(
+        (),
+        dict.fromkeys(("apt-get", "dnf", "pacman"), "libfaketime"),
+        "the tests that step a clock are skipped, or fail where CI is set; they need Linux",
+        paths=("/usr/lib*/faketime/libfaketimeMT.so.1", "/usr/lib/*/faketime/libfaketimeMT.so.1"),
     ),
     "systemd": Program(
         ("systemd-analyze",),
@@ -159,6 +164,10 @@ def main(names: list[str]) -> None:
     for name in missing:
         if not PROGRAMS[name].find():
             print(f"Going on without {name}: {PROGRAMS[name].without_it}.")
+
+
+def _matches(patterns: tuple[str, ...]) -> list[str]:
+    return [path for pattern in patterns for path in sorted(glob.glob(pattern))]  # noqa: PTH207
 
 
 def _from_system(missing: list[str]) -> None:
