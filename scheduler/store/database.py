@@ -1,14 +1,15 @@
 """Connections, transactions and the database's clock."""
 
+import copy
 import logging
 import re
 import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from sqlalchemy import (
     URL,
@@ -32,10 +33,16 @@ from scheduler.store import database_url
 from scheduler.store.columns import MYSQL, UTCDateTime
 from scheduler.store.database_url import LOCK_WAIT_SECONDS
 from scheduler.store.tables import Row
+from scheduler.store.workloads import CONNECTIONS, ConnectionQuotas, RoundRobinLock, Workload
 
 logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Row)
+
+# Work on any number of rows is split into transactions of this many.
+ROWS_PER_BATCH = 2000
+# Another process polls for SQLite's write lock, and would never find it free without this pause.
+BATCH_PAUSE_SECONDS = 0.01
 
 CLOCK_SQL = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
@@ -115,22 +122,44 @@ class Transaction(Session):
 
 
 class Database:
+    """A write transaction must be short and do no network I/O: on SQLite it blocks all others.
+
+    ``tests/support/write_guard.py`` enforces that.
+    """
+
     def __init__(self, url: str) -> None:
         self._url, self._connect_args = database_url.parse(url)
         self.engine = _pooled_engine(self._url, self._connect_args)
         self._writer = self.engine.execution_options(writing=True)
-        # SQLite's own wait for the write lock is a poll, which starves threads under load.
-        self._write_lock = (
-            threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
-        )
+        self._workload = Workload.USERS
+        self._quotas = ConnectionQuotas()
+        # SQLite's own wait for the write lock is a poll, which starves threads under load. Its one
+        # writer needs no quota, so it never holds the lock while it waits for a reader to finish.
+        self._write_gate = RoundRobinLock() if self.engine.name == "sqlite" else self._quotas
 
-    def read(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(self.engine)
+    def for_workload(self, workload: Workload) -> Self:
+        """Return a view of this database whose transactions queue with those of ``workload``."""
+        view = copy.copy(self)
+        view._workload = workload
+        return view
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._quotas.hold(self._workload), self._transaction(self.engine) as tx:
+            yield tx
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self._write_lock, self._transaction(self._writer) as tx:
+        with self._write_gate.hold(self._workload), self._transaction(self._writer) as tx:
             yield tx
+
+    def write_in_batches(self, step: Callable[[Transaction], object]) -> None:
+        """Call ``step``, in a new transaction each time, for as long as it returns a true value."""
+        while True:
+            with self.write() as tx:
+                if not step(tx):
+                    return
+            time.sleep(BATCH_PAUSE_SECONDS)
 
     def unlimited_engine(self) -> Engine:
         """An engine for a server's migrations. It has no pool, and waits as long as they take."""
@@ -165,8 +194,6 @@ def translate_errors() -> Iterator[None]:
     """
     try:
         yield
-    except exc.TimeoutError as error:
-        raise UnavailableError("all connections to the database are busy") from error
     except exc.DBAPIError as error:
         if _is_lost_race(error):
             raise UnavailableError("another call changed the same thing; try again") from error
@@ -200,7 +227,8 @@ def _is_outage(error: exc.DBAPIError) -> bool:
 
 
 def _pooled_engine(url: URL, connect_args: dict[str, Any]) -> Engine:
-    pool: dict[str, Any] = {"pool_size": 10, "max_overflow": 10, "pool_timeout": 10}
+    # The quotas limit the connections, so nothing ever waits in the pool itself.
+    pool: dict[str, Any] = {"pool_size": sum(CONNECTIONS.values()) // 2, "max_overflow": -1}
     if url.get_backend_name() == "sqlite":
         engine = _create_engine(url, connect_args | {"isolation_level": None}, **pool)
         event.listen(engine, "connect", _prepare_sqlite)
