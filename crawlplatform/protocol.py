@@ -124,6 +124,7 @@ class Launch(ProtocolModel):
     is_trial: bool  # the job verifies a new release
     max_file_bytes: int | None = None
     """The total size of the files that the job may store. With None, it does not even list them."""
+    memory_bytes: int = 1536 * MB  # the job's memory ceiling
     secrets: dict[str, str] = Field(repr=False)
     shadowed: dict[str, str | None] = Field(default={}, repr=False, exclude=True)
     """The node's own value of each variable that a secret has replaced. The runner adds this."""
