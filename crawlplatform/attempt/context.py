@@ -53,7 +53,7 @@ class AttemptContext(CrawlContext):
         self._heartbeat.report_progress()
 
     def warn(self, warning: str) -> None:
-        """Say, in the log and on the job, that one of its settings or arguments has no effect."""
+        """Show a warning in the log and on the job, such as that a setting has no effect."""
         logger.warning("%s", warning)
         self.warnings = [*self.warnings, warning][:MAX_WARNINGS]
 

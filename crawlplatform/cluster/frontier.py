@@ -11,11 +11,14 @@ ready         the domains that have a queue, sorted by when each may be served n
 leases        the ids that workers hold, sorted by when the lease expires
 tries         by id, how many workers have crashed while holding the request
 suspects      the ids that are on their last try, each waiting to be run by itself
+
+``seen`` and ``entries`` also hold a marker, by which exchange.lua notices their eviction.
 """
 
 import json
 import zlib
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from crawlplatform.cluster.connection import PREFIX, Connection, translate_outages
@@ -56,8 +59,8 @@ class FrontierExchange:
     """One worker's message to exchange.lua, which reads these field names. It is safe to repeat."""
 
     add: list[FrontierEntry] = field(default_factory=list)
-    seeding: tuple[str, int] | None = None
-    """The id of a run of start(), and the number (from 1) of this batch of its requests."""
+    batches: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """For each lease whose requests come in batches: its run's id, and this batch's number."""
     done: list[str] = field(default_factory=list)
     give_back: list[str] = field(default_factory=list)
     renew: list[str] = field(default_factory=list)
@@ -83,6 +86,8 @@ class FrontierReply:
     """The budget that has cut the crawl short, if one has."""
     lost_data: bool = False
     """Redis has lost some of this worker's earlier exchanges, as it may in a restart."""
+    was_repaired: bool = False
+    """Redis had lost track of some leased requests, and they have been put back."""
 
 
 class Frontier:
@@ -90,7 +95,7 @@ class Frontier:
         self, connection: Connection, job_id: str, generation: int, *, live: bool = True
     ) -> None:
         """A frontier that is not ``live`` is a replay's, and ignores the domains' pauses."""
-        self._redis, self._lua = connection.redis, connection.lua
+        self._connection, self._redis, self._lua = connection, connection.redis, connection.lua
         self._prefix = f"{PREFIX}:job:{job_id}:{generation}:"
         self._domain_prefix = f"{PREFIX}:domain:" if live else f"{self._prefix}no-domain:"
 
@@ -105,7 +110,7 @@ class Frontier:
     def exchange(self, exchange: FrontierExchange) -> FrontierReply | None:
         """Add requests, and end, renew and take leases, in one atomic step.
 
-        Return None if Redis has lost the frontier.
+        Return None if Redis has lost the frontier, or a part that cannot be rebuilt.
         """
         extras = {
             "domains_held": len(exchange.held),
@@ -121,9 +126,29 @@ class Frontier:
             )
         if not reply:
             return None
-        remaining, budget, taken, lost_data = reply
+        remaining, budget, taken, lost_data, was_repaired = reply
         leases = [_lease(*each) for each in taken]
-        return FrontierReply(leases, remaining, budget.decode(), bool(lost_data))
+        return FrontierReply(
+            leases, remaining, budget.decode(), bool(lost_data), bool(was_repaired)
+        )
+
+    def explain_loss(self) -> str:
+        """Say why Redis has lost keys, as far as its statistics tell."""
+        info = self._connection.info()
+        policy = info.get("maxmemory_policy", "")
+        if info.get("evicted_keys") and policy.startswith("allkeys"):
+            return (
+                f"Redis is full and evicts keys (maxmemory-policy {policy}). "
+                "Set maxmemory-policy noeviction, and raise maxmemory."
+            )
+        return "They were deleted or evicted, or Redis restarted without them."
+
+    def free_remains(self) -> None:
+        """Delete what is left of a lost frontier. ``free`` needs keys that may be gone."""
+        with translate_outages(self._redis):
+            keys = self._redis.scan_iter(f"{self._prefix}*", count=1000)
+            while batch := list(islice(keys, 1000)):
+                self._redis.unlink(*batch)
 
     def free(self) -> None:
         with translate_outages(self._redis):

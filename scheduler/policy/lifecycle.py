@@ -25,7 +25,14 @@ FIRST_RETRY_SECONDS = 5
 MAX_RETRY_SECONDS = 600
 # More crashes than this, with no task finished in between, mean that every task kills the spider.
 MAX_CONSECUTIVE_CRASHES = 60
+# A Redis that is too small evicts a frontier every time, and each start crawls the site again.
+MAX_GENERATIONS = 20
 
+KEEPS_RESTARTING = Verdict(
+    Reason.CRASHED,
+    f"Redis lost the job's frontier, and the crawl has already started {MAX_GENERATIONS} times. "
+    "Set Redis's maxmemory-policy to noeviction, and raise its maxmemory.",
+)
 NO_LONGER_NEEDED = Verdict(Reason.DISMISSED, "The job no longer needs this worker.")
 
 Transitions = Mapping[tuple[State, State], str]
@@ -140,6 +147,8 @@ def after_attempt(
         return Decision(job)
     if job.open_tasks is not None:
         return _after_task_attempt(job, verdict, took_tasks, closed_early, jitter)
+    if verdict.reason == Reason.RESTARTED and job.generation >= MAX_GENERATIONS:
+        return give_up(job, KEEPS_RESTARTING)
     if verdict.reason != Reason.FINISHED:
         # It may have queued requests after the other workers found none, so one more must look.
         return _after_failure(replace(job, drained=job.drained and closed_early), verdict, jitter)

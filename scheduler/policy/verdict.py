@@ -35,7 +35,9 @@ class Verdict:
         )
 
 
-RESTARTED = Verdict(Reason.RESTARTED, "Redis lost the job's frontier, so the crawl starts again.")
+RESTARTED = Verdict(
+    Reason.RESTARTED, "Redis lost all or part of the job's frontier, so the crawl starts again."
+)
 
 
 def judge(

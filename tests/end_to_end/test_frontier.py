@@ -323,3 +323,39 @@ def test_cancel_stops_every_worker_and_frees_the_keys(api, redis, site):
     job = api.wait(job_id)
     assert (job["state"], reasons_of(job)) == ("cancelled", ["cancelled"] * 2)
     until(lambda: not redis.keys(f"*:job:{job_id}:*"), "its keys to be freed")
+
+
+def test_a_job_whose_queue_is_evicted_says_so_and_gets_every_page(api, redis, site):
+    site.pages["/"] = page("home", *(f"/{n}" for n in range(200)))
+    site.fill(200, lambda: site.opened.wait() and page("leaf"))
+    job_id = api.submit("site", project="crawlplatform", args={"url": site.url})
+    until(lambda: "/0" in site.paths())
+
+    with redis_py.from_url(redis.url) as client:
+        assert client.delete(f"crawl:v1:job:{job_id}:1:queue:127.0.0.1 -1")
+    site.opened.set()
+
+    job = api.wait(job_id)
+    assert (job["items"], job["complete"]) == (201, True)
+    assert reasons_of(job) == ["restarted", "finished"]
+    assert "Redis lost keys of the job's frontier" in job["warnings"][0]
+    until(lambda: not redis.keys(f"*:job:{job_id}:*"), "its keys to be freed")
+
+
+def test_a_full_redis_that_evicts_keys_is_named_as_the_cause(api, redis, site):
+    start = site.chain(3, gate_at=1)
+    job_id = api.submit("site", project="crawlplatform", args={"url": start})
+    until(lambda: "/1" in site.paths())
+
+    with redis_py.from_url(redis.url) as client:
+        client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)
+        try:
+            until(lambda: not redis.keys(f"*:job:{job_id}:1:*"), "its keys to be evicted")
+            client.config_set("maxmemory", 0)
+            site.opened.set()
+            job = api.wait(job_id)
+        finally:
+            client.config_set("maxmemory-policy", "noeviction", "maxmemory", 0)
+
+    assert (job["complete"], api.titles(job_id)) == (True, ["0", "1", "2"])
+    assert "evicts keys (maxmemory-policy allkeys-lru)" in job["warnings"][0]

@@ -12,11 +12,57 @@ local taken = {}
 
 local never_leased = tonumber(redis.call('HGET', meta, 'fresh')) -- a count of queued requests
 
+-- Redis may evict any key. The checks for that compare the keys with each other, and keep no counts
+-- of their own, because a worker of version 0.1.0 would not update those.
+local is_damaged = false
+
+-- Without meta the frontier is gone for every worker, so the job starts over.
+local function abandon()
+  redis.call('DEL', meta)
+  return false
+end
+
+-- Two keys get a marker, which tells one that was evicted from one that is empty or was made again.
+local function has_markers()
+  if redis.call('HEXISTS', meta, 'marked') == 1 then
+    return redis.call('HEXISTS', entries, 'marker') + redis.call('SISMEMBER', seen, 'marker') == 2
+  end
+  local is_unused = redis.call('HLEN', meta) == 1
+  if is_unused and redis.call('EXISTS', entries) == 0 then return false end
+  never_leased = never_leased - 1 -- so that the marker does not count as a remaining request
+  redis.call('HSET', meta, 'marked', 1, 'fresh', never_leased)
+  redis.call('HSET', entries, 'marker', '')
+  redis.call('SADD', seen, 'marker')
+  return true
+end
+
+local function move_leases(min, max, expiry)
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', leases, min, max)) do
+    redis.call('ZADD', leases, expiry, id)
+  end
+end
+
+-- Every worker calls five times in the span of a lease. After a long silence, Redis's clock may
+-- have stepped forward, or Redis was frozen, so live workers get time to renew their leases.
+local function allow_for_clock_steps()
+  local silence = now - (tonumber(redis.call('HGET', meta, 'clock')) or now)
+  if silence < 0 then
+    move_leases(now + message.lease_seconds, '+inf', now + message.lease_seconds)
+    redis.call('ZUNIONSTORE', ready, 1, ready, 'WEIGHTS', 0) -- every domain is due
+  elseif silence > message.lease_seconds / 2 then
+    local soon = now + message.lease_seconds / 2
+    move_leases('-inf', soon, soon)
+  end
+end
+
 local function enqueue(id, domain, priority, payload)
   local queue = prefix .. 'queue:' .. domain
-  if redis.call('RPUSH', queue .. ' ' .. priority, id .. ' ' .. payload) == 1 then
-    redis.call('ZADD', queue, -priority, priority)
-    redis.call('ZADD', ready, 'NX', now, domain)
+  local is_new_list = redis.call('RPUSH', queue .. ' ' .. priority, id .. ' ' .. payload) == 1
+  if is_new_list or payload == '' then -- one that is given back may have been an orphan
+    local is_new_domain = redis.call('EXISTS', queue) == 0
+    local was_unlisted = redis.call('ZADD', queue, -priority, priority) == 1
+    local was_unready = redis.call('ZADD', ready, 'NX', now, domain) == 1
+    if was_unlisted ~= is_new_list or was_unready ~= is_new_domain then is_damaged = true end
   end
 end
 
@@ -62,6 +108,7 @@ local function lease_next(queue, domain, room)
     if not priority then return end
     local list = queue .. ' ' .. priority
     local popped = redis.call('LRANGE', list, 0, room - 1)
+    if #popped == 0 then is_damaged = true end
     redis.call('LTRIM', list, room, -1)
     if redis.call('EXISTS', list) == 0 then redis.call('ZREM', queue, priority) end
     for _, each in ipairs(popped) do
@@ -76,6 +123,9 @@ local function lease_next(queue, domain, room)
   end
 end
 
+if not has_markers() then return abandon() end
+allow_for_clock_steps()
+
 for index, new in ipairs(message.add) do
   local id, domain, priority, _, budget, limit = unpack(new)
   if redis.call('SISMEMBER', seen, id) == 0 and within_budget(budget, limit) then
@@ -87,11 +137,14 @@ end
 
 if message.budget ~= '' then redis.call('HSETNX', meta, 'budget', message.budget) end
 
--- start() sends its requests in numbered batches before it is acknowledged. If Redis has lost a
--- batch, start() runs again, so that no job ends with only some of its start requests.
-local fully_seeded = is_in_sequence('seeding', message.seeding)
+-- start(), and a page with many links, send their requests in numbered batches before they are
+-- acknowledged. If Redis has lost a batch, they run again, so that no job lacks those requests.
+local lacks_batch = {}
+for id, series in pairs(message.batches) do
+  lacks_batch[id] = not is_in_sequence('seeding', series)
+end
 for _, id in ipairs(message.done) do
-  if id == 'start' and not fully_seeded then
+  if lacks_batch[id] then
     give_back(id)
   else
     redis.call('HDEL', entries, id)
@@ -123,6 +176,7 @@ if not suspect_first and message.want > 0 then
   for _, domain in ipairs(redis.call('ZRANGEBYSCORE', ready, '-inf', now, 'LIMIT', 0, limit)) do
     if #taken >= message.want then break end
     local queue = prefix .. 'queue:' .. domain
+    if redis.call('EXISTS', queue) == 0 then is_damaged = true end
     local paused_until = tonumber(redis.call('HGET', domain_prefix .. domain .. ':account', 'paused_until'))
     local room = math.min(message.per_domain - (message.held[domain] or 0), message.want - #taken)
     local ready_at = math.max(now, paused_until or 0)
@@ -135,6 +189,15 @@ if not suspect_first and message.want > 0 then
   end
 end
 
-redis.call('HSET', meta, 'fresh', never_leased)
-local remaining, forgot = never_leased + redis.call('HLEN', entries), not is_in_sequence('turn', message.turn)
-return {remaining, redis.call('HGET', meta, 'budget') or '', taken, forgot and 1 or 0}
+-- A remaining request is queued, leased or a suspect, unless Redis has evicted the key that says so.
+-- One that was leased before still has its payload. It gets a new lease, which expires if unused.
+local remaining = never_leased + redis.call('HLEN', entries)
+local has_orphans = remaining > 0 and redis.call('EXISTS', ready, leases, suspects) == 0
+if is_damaged or (has_orphans and remaining >= redis.call('HLEN', entries)) then return abandon() end
+for _, id in ipairs(has_orphans and redis.call('HKEYS', entries) or {}) do
+  if id ~= 'marker' then redis.call('ZADD', leases, now + message.lease_seconds, id) end
+end
+
+redis.call('HSET', meta, 'fresh', never_leased, 'clock', now)
+local forgot = not is_in_sequence('turn', message.turn)
+return {remaining, redis.call('HGET', meta, 'budget') or '', taken, forgot and 1 or 0, has_orphans and 1 or 0}

@@ -73,7 +73,7 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
             self._start_urls = StartUrls(self._crawler, self._spider, scheduler)
         generation = await run_in_thread(scheduler.join_frontier)
         connection, live = Connection(launch.redis_url), not launch.replay_from
-        frontier = Frontier(connection, launch.job_id, generation, live=live)
+        frontier = self._frontier = Frontier(connection, launch.job_id, generation, live=live)
         per_domain = self._crawler.settings.getint("CONCURRENT_REQUESTS") or 16
         self._sync = FrontierSync(scheduler, frontier, self._context, per_domain=per_domain)
         self._has_joined = True
@@ -106,7 +106,11 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
         try:
             reply = await self._sync.exchange(taking=self._is_taking)
             if reply is None:
+                await self._context.backend.call(self._frontier.free_remains)
+                await self._report_lost_keys("so the crawl started again")
                 raise CloseSpider(FRONTIER_LOST)
+            if reply.was_repaired:
+                await self._report_lost_keys("which were rebuilt")
             if reply.lost_data:  # some pages will be fetched again, and must yield their links
                 forget_links(self._crawler)
             for lease in reply.leases:
@@ -119,6 +123,11 @@ class FrontierScheduler(LeasingScheduler[LeasedRequest]):
         if not self._sync.held:
             self._context.report_progress()  # waiting for other workers is not a stall
         scrapy_internals.wake_engine(self._crawler)
+
+    async def _report_lost_keys(self, consequence: str) -> None:
+        assert self._attempt is not None
+        cause = await self._context.backend.call(self._frontier.explain_loss)
+        self._attempt.warn(f"Redis lost keys of the job's frontier, {consequence}. {cause}")
 
     def _accept(self, lease: RequestLease) -> None:
         if lease.id in self._sync.held:  # Redis restarted, and lost the earlier lease

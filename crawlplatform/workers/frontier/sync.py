@@ -1,7 +1,8 @@
 """Sends a worker's results and leases more requests, in batches and outside the reactor.
 
 The order makes a crash harmless. First the items go to the scheduler. Then one atomic step in Redis
-adds the request's children and acknowledges the request.
+adds the request's children and acknowledges the request. A callback that yields very many requests
+sends most of them earlier, so that they are fetched meanwhile.
 """
 
 import secrets
@@ -31,6 +32,7 @@ MAX_HELD = 10_000  # including requests whose domain is stuck
 MAX_LEASES_PER_EXCHANGE = 1000
 MAX_ADDED_PER_EXCHANGE = 5000
 MAX_PREFETCH = 500
+MIN_EARLY_CHILDREN = 1000  # a callback's requests are sent before it ends once this many wait
 
 
 class FrontierSync:
@@ -74,11 +76,12 @@ class FrontierSync:
         message.budget = str(self._stats.get_value(BUDGET_STAT, ""))
         units, self.orphans, self.losses = self.losses, [], []
         for leased in sendable:
-            units += leased.take_units()
+            if leased.finished or leased.lease.id == START:
+                units += leased.take_units()
             message.add += leased.take_children()
-            if leased.lease.id == START:
+            if leased.parts_sent or not leased.finished:
                 leased.parts_sent += 1
-                message.seeding = (leased.run, leased.parts_sent)
+                message.batches[leased.lease.id] = (leased.run, leased.parts_sent)
         for batch in in_batches(units):
             await run_in_thread(self._scheduler.send_units, batch)
         if taking:
@@ -104,10 +107,11 @@ class FrontierSync:
             self._closed.set()
 
     def _sendable(self) -> list[LeasedRequest]:
-        """Return finished requests, up to a limit, and ``start()``, whose output goes in parts."""
+        """Return finished requests and those whose output goes in parts, up to a limit."""
         found, children = [], 0
         for leased in self.held.values():
-            flowing = leased.lease.id == START and (leased.children or leased.items)
+            is_starting = leased.lease.id == START and (leased.children or leased.items)
+            flowing = is_starting or len(leased.children) >= MIN_EARLY_CHILDREN
             if (leased.finished or flowing) and children < MAX_ADDED_PER_EXCHANGE:
                 found.append(leased)
                 children += len(leased.children)

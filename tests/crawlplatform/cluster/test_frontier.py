@@ -1,5 +1,4 @@
 import random
-import secrets
 
 import pytest
 
@@ -90,10 +89,11 @@ def test_after_two_crashes_requests_are_leased_singly_and_first(frontier, monkey
 
 
 def test_start_runs_again_if_redis_has_lost_a_part_of_it(frontier):
-    frontier.exchange(FrontierExchange(seeding=("run", 1)))
+    frontier.exchange(FrontierExchange(batches={START: ("run", 1)}))
 
-    assert take(frontier, seeding=("run", 3), done=[START]) == [START]
-    assert frontier.exchange(FrontierExchange(seeding=("again", 1), done=[START])).remaining == 0
+    assert take(frontier, batches={START: ("run", 3)}, done=[START]) == [START]
+    again = FrontierExchange(batches={START: ("again", 1)}, done=[START])
+    assert frontier.exchange(again).remaining == 0
 
 
 def test_a_freed_frontier_has_no_keys_and_ignores_writes(frontier, redis):
@@ -115,9 +115,7 @@ def test_every_page_gets_done_whichever_workers_die(frontier, monkeypatch, seed)
             entry(str(n), f"{n % 3}.com") for n in (2 * number + 1, 2 * number + 2, 0) if n < 60
         ]
 
-    reply = frontier.exchange(
-        FrontierExchange(add=[entry("0")], done=[START], seeding=(secrets.token_hex(), 1))
-    )
+    reply = frontier.exchange(FrontierExchange(add=[entry("0")], done=[START]))
     while reply.remaining:
         leased = take(frontier, want=rng.randint(1, 5), idle=rng.random() < 0.5)
         finished = [id_ for id_ in leased if rng.random() < 0.7]

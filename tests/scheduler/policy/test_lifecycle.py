@@ -196,3 +196,14 @@ def test_any_sequence_of_events_follows_the_transitions_and_the_retry_limit(job,
         if not run.state.active:
             assert (run.state == State.CANCELLED) == cancelled
             break
+
+
+def test_a_crawl_whose_frontier_is_always_lost_does_not_start_over_for_ever():
+    def ends_in(generation):
+        return after(replace(FRONTIER, generation=generation), Reason.RESTARTED).job
+
+    last = ends_in(lifecycle.MAX_GENERATIONS)
+
+    assert not ends_in(lifecycle.MAX_GENERATIONS - 1).is_ending
+    assert (last.is_ending, Verdict(last.reason, "").state) == (True, State.FAILED)
+    assert "maxmemory" in last.message

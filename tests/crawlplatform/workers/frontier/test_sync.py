@@ -5,7 +5,7 @@ import pytest
 from crawlplatform.cluster.frontier import START, Frontier, FrontierEntry, FrontierExchange
 from crawlplatform.errors import ConflictError
 from crawlplatform.meta import BUDGET_STAT
-from crawlplatform.workers.frontier.sync import FrontierSync
+from crawlplatform.workers.frontier.sync import MIN_EARLY_CHILDREN, FrontierSync
 from crawlplatform.workers.leased_request import LeasedRequest
 from tests.support.runtime import make_context, run
 
@@ -86,3 +86,28 @@ def test_the_budget_at_which_a_spider_stopped_outlives_its_worker(frontier, redi
     run(play())
 
     assert frontier.exchange(FrontierExchange()).budget == "depth = 25"
+
+
+@pytest.mark.parametrize("is_batch_lost", [False, True])
+def test_many_children_are_queued_before_their_parent_is_done(
+    frontier, connection, redis, is_batch_lost
+):
+    stored, client = [], connection.redis
+
+    async def play():
+        sync = await worker_holding_the_parent(frontier, redis, stored.extend)
+        before = {key: client.dump(key) for key in client.keys()}
+        sync.held["parent"].children = [entry(str(n)) for n in range(MIN_EARLY_CHILDREN)]
+        reply = await sync.exchange(taking=False)
+        assert (reply.remaining, stored) == (MIN_EARLY_CHILDREN + 1, [])
+        if is_batch_lost:
+            client.flushall()
+            for key, value in before.items():
+                client.restore(key, 0, value)
+        sync.held["parent"].finished = True
+        await sync.close()
+
+    run(play())
+
+    remaining, ids = queued(frontier)
+    assert (remaining, ids[0]) == ((1, "parent") if is_batch_lost else (MIN_EARLY_CHILDREN, "0"))
