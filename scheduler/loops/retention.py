@@ -1,6 +1,5 @@
 """Keeps the database and the archive from growing without bound."""
 
-import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
@@ -10,12 +9,13 @@ from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
-from scheduler.store import retention
+from scheduler.store import batches, retention
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
+from scheduler.store.releases import releases
+from scheduler.store.tasks import tasks
 
 BATCHES_PER_RUN = 50
-PAUSE_SECONDS = 0.02  # lets other writers in between two batches
 
 
 class RetentionLoop:
@@ -27,6 +27,12 @@ class RetentionLoop:
         for number, step in enumerate(self._steps(), 1):
             with self._guard.isolating(f"retention step {number}"):
                 self._repeat(step)
+        with self._leader.db.read() as tx:
+            unfinished = {job.id: job for job in tasks.ended_jobs_with_queued(tx)}
+        self._guard.for_each(
+            unfinished,
+            lambda job_id: self._repeat(partial(tasks.cancel_some_queued, job=unfinished[job_id])),
+        )
         # The archive comes last, because it may be unreachable.
         with self._leader.db.read() as tx:
             expired = retention.old_archives(tx, tx.now - self._config.keep_archives)
@@ -38,7 +44,7 @@ class RetentionLoop:
             with self._leader.write() as tx:
                 if not step(tx):
                     return
-            time.sleep(PAUSE_SECONDS)
+            batches.pause()
 
     def _delete_archive(self, folder: str, job_number: int) -> None:
         """The files are deleted first, so that no file is ever left without a job that owns it."""
@@ -49,12 +55,12 @@ class RetentionLoop:
             # It may be only this folder that cannot be deleted, so the next run starts after it.
             self._guard.skip(folder)
             raise
-        with self._leader.write() as tx:
-            retention.mark_archive_deleted(tx, job_number)
+        self._repeat(partial(retention.mark_archive_deleted, job_number=job_number))
 
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config
         yield partial(retention.expire_release, keep=config.keep_releases)
+        yield releases.delete_unused_parts
         yield from (retention.expire_list, retention.close_idle_alerts, replicas.delete_dead)
         for expire, age in (
             (retention.expire_logs, config.keep_logs),

@@ -57,12 +57,12 @@ def deploy(
 ) -> Deployed:
     check_egg(egg)
     about = read_metadata(egg)
-    with db.write() as tx:
+    with db.read() as tx:
         previous = releases.find_active(tx, project)
         if not (alive := _nodes_by_preference(tx, previous)):
             raise UnavailableError("no node is alive to check the egg; start one and deploy again")
-        release = releases.stage(tx, project, version, egg, about.requirements, about.locked)
         values = secrets.all_readable(tx, vault, project)
+    release = releases.stage(db, project, version, egg, about.requirements, about.locked)
     pins, preferred = _versions_to_use(about, None if options.upgrade else previous)
     request = EggCheck(
         release=releases.reference(release).model_copy(update={"pins": pins}),

@@ -63,7 +63,7 @@ def save_rule(db: Database, name: str, rule: Rule) -> None:
 
 def remove_rule(db: Database, name: str) -> None:
     with db.write() as tx:
-        if name not in domains.rules(tx).domains:
+        if not domains.names_with_rules(tx, [name]):
             raise NotFoundError(f"{name} has no rule; `crawlctl domains` lists them")
         domains.save(tx, name, None)
 

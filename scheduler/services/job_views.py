@@ -130,14 +130,19 @@ def _running_message(job: Job, job_attempts: list[Attempt]) -> str:
         return f"Stopping. {job.message if job.is_ending or not running else running[-1].message}"
     node_names = ", ".join(sorted({attempt.node for attempt in running}))
     prefix = f"{len(running)} of {job.workers} workers on" if job.workers > 1 else "On"
-    return f"{prefix} {node_names}. {max(attempt.waiting for attempt in running)}".strip()
+    # A running job has a message without a reason only while a worker waits to join its frontier.
+    waiting = max(attempt.waiting for attempt in running) or ("" if job.reason else job.message)
+    return f"{prefix} {node_names}. {waiting}".strip()
 
 
 def _wait_reason(
     tx: Transaction, job: Job, job_attempts: list[Attempt], capacities: list[NodeCapacity]
 ) -> tuple[WaitReason, str]:
     if job_attempts and job_attempts[-1].state == State.QUEUED:
-        return WaitReason.START, f"Waiting for {job_attempts[-1].node} to start it."
+        message = f"Waiting for {job_attempts[-1].node} to start it."
+        if job.items and not job.is_resumable:
+            message += f" Its last attempt's items are deleted first: {job.items:,} to go."
+        return WaitReason.START, message
     if job.not_before > tx.now:
         retry = f"retry {job.failures} of {job.spec.retries}"
         what = "its next worker" if job.is_resumable else retry

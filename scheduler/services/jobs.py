@@ -12,6 +12,8 @@ from scheduler.services.job_views import JobView, view_job, view_jobs
 from scheduler.services.replays import submit_replay
 from scheduler.services.spec_checks import check_rerun, check_spec, require_redis
 from scheduler.services.views import Page, from_row, split_page
+from scheduler.store import batches
+from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Database
 from scheduler.store.jobs import attempts, jobs, lifecycle
 from scheduler.store.results import data_checks, unit_outcomes
@@ -95,6 +97,17 @@ def retry(db: Database, role: Role, job_id: str) -> JobView:
 
 
 def accept(db: Database, job_id: str) -> list[JobView]:
-    """Accept an unusual job as normal, and return the jobs that succeed as a result."""
-    with db.write() as tx:
-        return view_jobs(tx, data_checks.accept(tx, jobs.get(tx, job_id, lock=True)))
+    """Accept an unusual job as normal, and return the jobs that succeed as a result, newest first.
+
+    The job becomes the baseline for later jobs, unless a good job has followed it.
+    """
+    with db.read() as tx:
+        job = jobs.get(tx, job_id)
+        oldest_first = sorted(data_checks.acceptable_with(tx, job), key=lambda each: each.number)
+        baseline = None if data_checks.has_later_success(tx, job) else job.id
+    accepted = []
+    for batch in batches.split(oldest_first, JOBS_PER_BATCH):
+        with db.write() as tx:
+            accepted += data_checks.accept(tx, [each.id for each in batch], baseline=baseline)
+    with db.read() as tx:
+        return view_jobs(tx, accepted[::-1])

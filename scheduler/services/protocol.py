@@ -1,52 +1,79 @@
 """What the scheduler answers to nodes and attempts, where that takes more than one store call."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
 
-from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.cluster.connection import Connection
+from crawlplatform.cluster.frontier import Frontier
+from crawlplatform.errors import ConflictError, InvalidError, UnavailableError
 from crawlplatform.protocol import (
     AttemptClaim,
     ClaimReply,
+    Exit,
     Heartbeat,
     HeartbeatReply,
     Launch,
     NodeOrders,
     NodeStatus,
     ProcessInfo,
+    TaskExchange,
+    TaskReply,
 )
 from crawlplatform.rules.domain_rules import Rules
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.policy import documents, liveness
+from scheduler.policy.states import State
 from scheduler.policy.units import parse_size
+from scheduler.store import batches
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import domains, nodes, proxies
 from scheduler.store.database import Database, Transaction
-from scheduler.store.jobs import attempts, heartbeats, replays
+from scheduler.store.jobs import attempts, generations, heartbeats, replays
 from scheduler.store.releases import releases
 from scheduler.store.results import logs
 from scheduler.store.tables import Release
+from scheduler.store.tasks import task_claims
+from scheduler.store.workloads import Workload
 from scheduler.vault import Vault
 
 LONG_POLL_SECONDS = 1.0
 POLL_INTERVAL_SECONDS = 0.04
 
+# A call that needs many transactions ends after this long, before a node would give up on it.
+SECONDS_PER_CALL = 3
+
 
 def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeStatus) -> NodeOrders:
-    with db.write() as tx:
+    db = db.for_workload(Workload.HEARTBEATS)
+    if status.joining:
+        batches.repeat(db, lambda tx: nodes.give_up_attempts(tx, node_id, status.key), _deadline())
+    with db.read() as tx:
         active = releases.list_active(tx)
+        stop = nodes.attempts_to_stop(tx, status.attempts)
+    with db.write() as tx:
         nodes.check_in(tx, node_id, status, active)
-        return NodeOrders(
-            releases=list(map(releases.reference, active)),
-            stop=nodes.attempts_to_stop(tx, status.attempts),
-            archive=archive.reference if archive else None,
-        )
+    return NodeOrders(
+        releases=list(map(releases.reference, active)),
+        stop=stop,
+        archive=archive.reference if archive else None,
+    )
 
 
 def claim(
     db: Database, config: Config, vault: Vault, attempt_id: str, request: AttemptClaim
 ) -> ClaimReply:
-    with db.write() as tx:
-        job, attempt = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
+    deadline = _deadline()
+    while True:
+        with db.write() as tx:
+            claimed = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
+        if claimed:
+            break
+        batches.pause(deadline)
+    job, attempt = claimed
+    with db.read() as tx:
         release = tx.find(Release, Release.id == job.release_id)
         rules, source = _rules(tx, config), replays.source_of(tx, job)
         try:
@@ -97,10 +124,65 @@ def claim(
 def heartbeat(
     db: Database, config: Config, attempt_id: str, token: str, beat: Heartbeat
 ) -> HeartbeatReply:
-    with db.write() as tx:
+    with db.for_workload(Workload.HEARTBEATS).write() as tx:
         heartbeats.record(tx, attempt_id, token, beat)
-        has_stale_rules = beat.rules_revision != domains.revision(tx)
-        return HeartbeatReply(rules=_rules(tx, config) if has_stale_rules else None)
+        if beat.rules_revision == domains.revision(tx):
+            return HeartbeatReply(rules=None)
+    with db.for_workload(Workload.ATTEMPTS).read() as tx:  # there may be thousands of rules
+        return HeartbeatReply(rules=_rules(tx, config))
+
+
+def join_frontier(db: Database, redis: Connection, attempt_id: str, token: str) -> int:
+    """Attach an attempt to its job's frontier, and return the job's generation.
+
+    If Redis has lost the frontier, the job's items are deleted and a new generation starts. Redis
+    is called between transactions, so each one checks that the generation is still the same.
+    """
+    deadline = _deadline()
+    lost = 0  # a generation that is known to have no frontier
+    while True:
+        with db.write() as tx:
+            job, attempt = attempts.lock_running(tx, attempt_id, token)
+            if attempt.generation:
+                return attempt.generation
+            if job.generation == lost:
+                generations.abandon_frontier(job)
+            is_new = not generations.is_joined(tx, job)
+            has_old_results = is_new and generations.discard_some(tx, job)
+        if has_old_results:
+            batches.pause(deadline)
+            continue
+        frontier = Frontier(redis, job.id, generation := job.generation)
+        with _showing_outage(db, attempt_id, token):
+            if is_new:
+                frontier.create()
+            elif not frontier.exists():
+                lost = generation
+                continue
+        with db.write() as tx:
+            if attempts.join_frontier(*attempts.lock_running(tx, attempt_id, token), generation):
+                return generation
+
+
+def exchange_tasks(
+    db: Database, config: Config, attempt_id: str, token: str, message: TaskExchange
+) -> TaskReply:
+    deadline = _deadline()
+    while True:
+        with db.write() as tx:
+            job, attempt = attempts.lock_running(tx, attempt_id, token)
+            if not task_claims.trim_failed(tx, job, attempt, message):
+                return task_claims.exchange(tx, job, attempt, message, config.task_timeout)
+        batches.pause(deadline)
+
+
+def record_exit(db: Database, attempt_id: str, token: str, exit_info: Exit) -> None:
+    def is_still_running(tx: Transaction) -> bool:
+        job, attempt = attempts.lock_authenticated(tx, attempt_id, token)
+        attempts.record_exit(tx, job, attempt, exit_info)
+        return attempt.state == State.RUNNING
+
+    batches.repeat(db, is_still_running, _deadline())
 
 
 def await_tasks(db: Database, attempt_id: str, token: str) -> bool:
@@ -133,6 +215,21 @@ def record_process(db: Database, attempt_id: str, token: str, info: ProcessInfo)
         if info.warning != attempt.warning:
             logs.append_scheduler_line(tx, job, f"warning: {info.warning}")
         attempt.pid, attempt.warning = info.pid, info.warning
+
+
+@contextmanager
+def _showing_outage(db: Database, attempt_id: str, token: str) -> Iterator[None]:
+    """An attempt repeats a failed call in silence, so the scheduler must tell the job's user."""
+    try:
+        yield
+    except UnavailableError as error:
+        with db.write() as tx:
+            attempts.wait_for_redis(tx, *attempts.lock_running(tx, attempt_id, token), str(error))
+        raise
+
+
+def _deadline() -> float:
+    return monotonic() + SECONDS_PER_CALL
 
 
 def _rules(tx: Transaction, config: Config) -> Rules:

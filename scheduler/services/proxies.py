@@ -65,8 +65,7 @@ def list_by_id(
 def add(db: Database, given: ProxyList) -> ProxyCounts:
     if not (found := parse_proxies(given.text, tier=given.tier, rate=given.rate)):
         raise InvalidError("text: it has no proxy; give one on each line")
-    with db.write() as tx:
-        added, removed = proxies.add(tx, found, replace=given.replace)
+    added, removed = proxies.add(db, found, replace=given.replace)
     return ProxyCounts(read=len(found), added=added, removed=removed)
 
 

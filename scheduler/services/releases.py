@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from crawlplatform import __version__
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.views import from_row
+from scheduler.store import batches
+from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Database
 from scheduler.store.releases import releases, verification
 from scheduler.store.tables import Release
@@ -56,20 +58,30 @@ def roll_back(db: Database, project: str, version: str | None) -> ReleaseView:
 
 
 def verify(db: Database, release_id: str) -> list[VerificationView]:
-    with db.write() as tx:
+    """Queue a verification job for each schedule. A second call returns the same jobs."""
+    with db.read() as tx:
+        planned = verification.plan(tx, verification.get_candidate(tx, release_id))
+    found = {each.schedule: each for each in planned}
+    for batch in batches.split([each for each in planned if each.original], JOBS_PER_BATCH):
+        with db.write() as tx:
+            release = verification.get_candidate(tx, release_id, lock=True)
+            found |= {each.schedule: verification.start(tx, release, each) for each in batch}
+    with db.read() as tx:
         return [
             VerificationView(
                 schedule=each.schedule,
                 job=view_job(tx, each.job) if each.job else None,
                 obstacle=each.skip_reason,
             )
-            for each in verification.start(tx, verification.lock_candidate(tx, release_id))
+            for each in found.values()
         ]
 
 
 def activate(db: Database, release_id: str) -> ReleaseView:
+    with db.read() as tx:
+        verification.require_passed(tx, verification.get_candidate(tx, release_id))
     with db.write() as tx:
-        candidate = verification.lock_candidate(tx, release_id)
+        candidate = verification.get_candidate(tx, release_id, lock=True)
         return _view(verification.activate(tx, candidate), active=True)
 
 

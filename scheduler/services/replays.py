@@ -1,14 +1,17 @@
 """Running a spider again on the pages that a job archived."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from pydantic import BaseModel
 
-from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from crawlplatform.protocol import Role
 from scheduler.services.job_views import JobView, view_job, view_jobs
 from scheduler.services.spec_checks import check_rerun
 from scheduler.services.views import Page
+from scheduler.store import batches
+from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.tables import Job
@@ -41,16 +44,23 @@ def replay_schedule(
     failed: bool,
 ) -> ScheduleReplay:
     """Replay one job of each window. With ``failed``, only of windows that have no good job."""
-    submitted, skipped = [], []
-    with db.write() as tx:
+    with db.read() as tx:
         found = replays.originals(tx, name, since, until, failed=failed, limit=MAX_REPLAYS + 1)
         if len(found) > MAX_REPLAYS:
             raise InvalidError(f"since: that is over {MAX_REPLAYS:,} jobs; choose a shorter period")
-        for job in {job.as_of: job for job in found}.values():
-            try:
-                submitted.append(submit_replay(tx, job, role))
-            except ConflictError as error:
-                skipped.append(SkippedWindow(as_of=job.as_of, job=job.id, why=str(error)))
+        chosen = list({job.as_of: job for job in found}.values())
+        for job in chosen:  # so that a refusal comes before the first replay is queued
+            with suppress(ConflictError):
+                check_rerun(tx, replays.preview(tx, job), role)
+    submitted, skipped = [], []
+    for batch in batches.split(chosen, JOBS_PER_BATCH):
+        with db.write() as tx:
+            for job in batch:
+                try:
+                    submitted.append(submit_replay(tx, jobs.get(tx, job.id, lock=True), role))
+                except (ConflictError, NotFoundError) as error:
+                    skipped.append(SkippedWindow(as_of=job.as_of, job=job.id, why=str(error)))
+    with db.read() as tx:
         return ScheduleReplay(results=view_jobs(tx, submitted), skipped=skipped)
 
 

@@ -15,6 +15,7 @@ from scheduler.policy.states import State
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.spec_checks import check_rerun
 from scheduler.services.views import Page, from_row, split_page
+from scheduler.store import batches
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.schedules import schedules
@@ -61,9 +62,9 @@ def retry_failed(db: Database, role: Role, job_id: str) -> JobView:
         job = jobs.get(tx, job_id, lock=True)
         check_rerun(tx, job, role)
         _require_tasks_to_retry(job)
-        if job.state.active:
-            tasks.requeue_failed(tx, job)
-            return view_job(tx, job)
+        position = tasks.requeue_failed(tx, job, 0) if job.state.active else None
+    if job.state.active:
+        return _requeue_rest(db, job_id, position)
     name = f"retry-{secrets.token_hex(8)}"
     task_lists.save(db.write, name, _unfinished_tasks(db, job), temporary=True)
     with db.write() as tx:
@@ -117,6 +118,17 @@ def _require_tasks_to_retry(job: Job) -> None:
         )
     if job.state.active and job.drained:
         raise ConflictError(f"job {job.id} is stopping; ask again once it has ended")
+
+
+def _requeue_rest(db: Database, job_id: str, position: int | None) -> JobView:
+    """Go through the tasks once, so that one that fails again meanwhile is not queued twice."""
+    while True:
+        batches.pause()
+        with db.write() as tx:
+            job = jobs.get(tx, job_id, lock=True)
+            if position is None or job.drained or not job.state.active:
+                return view_job(tx, job)
+            position = tasks.requeue_failed(tx, job, position)
 
 
 def _unfinished_tasks(db: Database, job: Job) -> Iterator[TaskEntry]:

@@ -4,8 +4,7 @@ import copy
 import logging
 import re
 import sqlite3
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -38,11 +37,6 @@ from scheduler.store.workloads import CONNECTIONS, ConnectionQuotas, RoundRobinL
 logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Row)
-
-# Work on any number of rows is split into transactions of this many.
-ROWS_PER_BATCH = 2000
-# Another process polls for SQLite's write lock, and would never find it free without this pause.
-BATCH_PAUSE_SECONDS = 0.01
 
 CLOCK_SQL = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
@@ -152,14 +146,6 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         with self._write_gate.hold(self._workload), self._transaction(self._writer) as tx:
             yield tx
-
-    def write_in_batches(self, step: Callable[[Transaction], object]) -> None:
-        """Call ``step``, in a new transaction each time, for as long as it returns a true value."""
-        while True:
-            with self.write() as tx:
-                if not step(tx):
-                    return
-            time.sleep(BATCH_PAUSE_SECONDS)
 
     def unlimited_engine(self) -> Engine:
         """An engine for a server's migrations. It has no pool, and waits as long as they take."""

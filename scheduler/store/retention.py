@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, delete, exists, func, select
-from sqlalchemy.orm import InstrumentedAttribute, aliased
+from sqlalchemy.orm import aliased
 
 from scheduler.policy.alerts import AlertKind
 from scheduler.policy.states import ACTIVE, TickState
+from scheduler.store import batches
 from scheduler.store.alerts import alerts
+from scheduler.store.batches import BYTES_PER_BATCH, JOBS_PER_BATCH, ROWS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import files, items, unit_outcomes, webhooks
+from scheduler.store.results import files, items, logs, unit_outcomes, webhooks
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
     Attempt,
     Job,
-    LogChunk,
     Project,
     Release,
     Schedule,
@@ -28,8 +29,6 @@ from scheduler.store.tables import (
     Tick,
 )
 
-JOBS_PER_BATCH = 20
-ROWS_PER_BATCH = 2000
 ARCHIVES_PER_RUN = 500
 MAX_CANDIDATE_AGE = timedelta(days=1)
 MAX_UNCHECKED_AGE = timedelta(hours=1)
@@ -39,33 +38,39 @@ MAX_NOTICE_AGE = timedelta(days=3)
 
 
 def expire_logs(tx: Transaction, cutoff: datetime) -> int:
-    count = 0
+    count = rows = 0
     for job in _finished_jobs(tx, cutoff, Job.has_log.is_(True)):
         with tx.isolated(f"delete the log of job {job.id}"):
-            _delete_log(tx, job)
+            rows += _delete_some_log(tx, job)
             count += 1
+        if rows >= ROWS_PER_BATCH:
+            break
     return count
 
 
 def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
     """A job that has items keeps its row, without attempts or log, so that they can be found."""
     owns_nothing = Job.has_redis_keys.is_(False) & Job.has_archive.is_(False)
-    count = 0
+    count = rows = 0
     for job in _finished_jobs(tx, cutoff, Job.expired.is_(False) & owns_nothing):
         with tx.isolated(f"delete job {job.id}"):
-            if _delete_some(tx, TaskRow.position, TaskRow.job_number == job.number):
-                return count + 1  # its tasks are enough for one batch
-            _expire_job(tx, job)
+            rows += _expire_job(tx, job)
             count += 1
+        if rows >= ROWS_PER_BATCH:
+            break
     return count
 
 
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
+    # The first condition is always true, and lets the query use an index.
+    with_items = Job.expired.in_([False, True]) & (Job.items > 0)
     count = 0
-    for job in _finished_jobs(tx, cutoff, Job.items > 0):
+    for job in _finished_jobs(tx, cutoff, with_items):
+        has_more = False
         with tx.isolated(f"delete the items of job {job.id}"):
             count += _expire_items(tx, job, ROWS_PER_BATCH - count)
-        if count >= ROWS_PER_BATCH:
+            has_more = job.items > 0
+        if has_more or count >= ROWS_PER_BATCH:
             break
     return count
 
@@ -77,13 +82,14 @@ def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
     return tx.scalars(query.limit(ARCHIVES_PER_RUN)).all()
 
 
-def mark_archive_deleted(tx: Transaction, job_number: int) -> None:
-    if job := tx.lock(Job, Job.number == job_number):
-        if job.files.listed:
-            job.message += " Its files have expired."
-        files.delete_all(tx, job)
-        job.has_archive = False
-        start_urls.delete_all(tx, job)
+def mark_archive_deleted(tx: Transaction, job_number: int) -> bool:
+    """Delete a batch of the rows that belong with an archive, and return whether there are more."""
+    if (job := tx.lock(Job, Job.number == job_number)) is None:
+        return False
+    if job.files.listed:
+        job.message += " Its files have expired."
+    job.has_archive = False  # if this is interrupted, the other rows expire with the job
+    return bool(files.delete_some(tx, job) or start_urls.delete_some(tx, job))
 
 
 def expire_ticks(tx: Transaction, cutoff: datetime) -> int:
@@ -107,7 +113,8 @@ def expire_alerts(tx: Transaction, cutoff: datetime) -> int:
 
 def close_idle_alerts(tx: Transaction) -> int:
     """Close the alerts that no event will ever close, and drop the notices of removed channels."""
-    tx.execute(delete(AlertNotice).where(AlertNotice.created_at < tx.now - MAX_NOTICE_AGE))
+    undelivered = AlertNotice.created_at < tx.now - MAX_NOTICE_AGE
+    dropped = batches.delete_some(tx, AlertNotice.number, undelivered)
     one_off = (Alert.kind == AlertKind.TASKS_FAILED) & ~exists().where(
         Schedule.name == Alert.subject
     )
@@ -119,7 +126,7 @@ def close_idle_alerts(tx: Transaction) -> int:
     idle = tx.scalars(query.limit(JOBS_PER_BATCH)).all()
     for alert in idle:
         alerts.close(tx, [alert.kind], alert.subject, "")
-    return len(idle)
+    return dropped + len(idle)
 
 
 def expire_release(tx: Transaction, keep: int) -> int:
@@ -130,7 +137,8 @@ def expire_release(tx: Transaction, keep: int) -> int:
     if release := tx.find(Release, unchecked | rejected, ~being_verified):
         releases.discard(tx, release.id)
         return 1
-    for name in tx.scalars(select(Project.name)).all():
+    crowded = select(Release.project).group_by(Release.project).having(func.count() > keep)
+    for name in tx.scalars(crowded).all():
         for release in releases.history(tx, name)[keep:]:
             # so that nobody rolls back to it meanwhile
             project = tx.lock(Project, Project.name == name)
@@ -150,48 +158,55 @@ def expire_list(tx: Transaction) -> int:
     if (found := tx.scalar(query.limit(1).with_for_update())) is None:
         return 0
     found.name = None
-    if not _delete_some(tx, TaskListEntry.position, TaskListEntry.list_number == found.number):
+    of_list = TaskListEntry.list_number == found.number
+    if not batches.delete_some(tx, TaskListEntry.position, of_list):
         tx.delete(found)
     return 1
 
 
-def _expire_job(tx: Transaction, job: Job) -> None:
-    _delete_log(tx, job)
+def _expire_job(tx: Transaction, job: Job) -> int:
+    """Return the number of rows deleted. If they fill a batch, the job waits for the next."""
+    rows = 0
+    for delete_some in (
+        _delete_some_log,
+        _delete_some_tasks,
+        unit_outcomes.delete_some,
+        files.delete_some,
+        start_urls.delete_some,
+    ):
+        while deleted := delete_some(tx, job):
+            if (rows := rows + deleted) >= ROWS_PER_BATCH:
+                return rows
     tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
-    unit_outcomes.delete_all(tx, job)
     webhooks.delete_all(tx, job)
-    files.delete_all(tx, job)  # any that an older scheduler left when it deleted the archive
     job.list_number, job.expired = None, True
     if not job.items:
         tx.delete(job)
     tx.flush()
+    return rows
 
 
 def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
-    before = job.items
-    items.delete_oldest(tx, job, limit)
+    count = items.delete_oldest(tx, job, limit)
     job.complete = False
     if not job.items:
         job.message += " Its items have expired."
         if job.expired:
             tx.delete(job)
     tx.flush()
-    return before - job.items
+    return count
 
 
-def _delete_some(
-    tx: Transaction, position: InstrumentedAttribute[int], owner: ColumnElement[bool]
-) -> bool:
-    if (first := tx.scalar(select(func.min(position)).where(owner))) is not None:
-        tx.execute(delete(position.class_).where(owner, position < first + ROWS_PER_BATCH))
-    return first is not None
+def _delete_some_tasks(tx: Transaction, job: Job) -> int:
+    return batches.delete_some(tx, TaskRow.position, TaskRow.job_number == job.number)
+
+
+def _delete_some_log(tx: Transaction, job: Job) -> int:
+    """Return the rows deleted. A large log counts as more, in proportion to its size."""
+    rows = logs.delete_some(tx, job)
+    return rows and max(rows, job.log_size * ROWS_PER_BATCH // BYTES_PER_BATCH)
 
 
 def _finished_jobs(tx: Transaction, cutoff: datetime, condition: ColumnElement[bool]) -> list[Job]:
     query = select(Job).where(condition, Job.finished_at < cutoff).limit(JOBS_PER_BATCH)
     return list(tx.scalars(query.with_for_update()))
-
-
-def _delete_log(tx: Transaction, job: Job) -> None:
-    tx.execute(delete(LogChunk).where(LogChunk.job_number == job.number))
-    job.has_log = False

@@ -16,6 +16,7 @@ class Workload(StrEnum):
     LOOPS = "the scheduler's loops"
     HEARTBEATS = "heartbeats"
     ATTEMPTS = "attempts"
+    MONITORING = "health checks"
     USERS = "users"
 
 
@@ -24,6 +25,7 @@ CONNECTIONS = {
     Workload.LOOPS: 6,
     Workload.HEARTBEATS: 4,
     Workload.ATTEMPTS: 8,
+    Workload.MONITORING: 2,
     Workload.USERS: 10,
 }
 

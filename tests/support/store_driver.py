@@ -75,7 +75,7 @@ class StoreDriver:
         self.overwrite(column, json.dumps(self.raw(column, **row) | changes), **row)
 
     def deploy(self, version, spiders=("shop",), egg=b"egg"):
-        staged = self.do(releases.stage, "crawlplatform", version, egg)
+        staged = releases.stage(self.db, "crawlplatform", version, egg)
         return self.do(
             releases.accept, staged.id, Inspection(spiders=list(spiders), take_tasks=list(spiders))
         )
@@ -104,7 +104,8 @@ class StoreDriver:
     def claim(self, attempt_id, *, node="n", token=None):
         token = token or secrets.token_hex(8)
         claim = AttemptClaim(node_id=node, node_key=KEY, token=token)
-        self.do(attempts.claim, attempt_id, claim, has_redis=True)
+        while not self.do(attempts.claim, attempt_id, claim, has_redis=True):
+            pass
         return RunningAttempt(self, attempt_id, token)
 
     def start(self):

@@ -1,11 +1,9 @@
 """The routes that nodes and attempts call. crawlplatform.protocol defines their messages."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
-from crawlplatform.cluster.frontier import Frontier
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import (
     PREFIX,
@@ -38,7 +36,6 @@ from scheduler.services import job_files, protocol
 from scheduler.store.jobs import attempts, replays, start_urls
 from scheduler.store.releases import releases
 from scheduler.store.results import items, logs
-from scheduler.store.tasks import task_claims
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
@@ -93,9 +90,7 @@ def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Bea
 def join_frontier(attempt_id: str, db: Db, redis: Redis, token: BearerToken) -> int:
     if redis is None:
         raise UnavailableError("this scheduler has no CRAWL_REDIS_URL")
-    with db.write() as tx:
-        job, attempt = attempts.lock_running(tx, attempt_id, token)
-        return attempts.join_frontier(tx, job, attempt, partial(Frontier, redis, job.id))
+    return protocol.join_frontier(db, redis, attempt_id, token)
 
 
 @router.post("/attempts/{attempt_id}/units", status_code=204)
@@ -121,9 +116,7 @@ def read_start_urls(attempt_id: str, after: str, db: Db, token: BearerToken) -> 
 def exchange_tasks(
     attempt_id: str, message: TaskExchange, db: Db, config: Settings, token: BearerToken
 ) -> TaskReply:
-    with db.write() as tx:
-        job, attempt = attempts.lock_running(tx, attempt_id, token)
-        return task_claims.exchange(tx, job, attempt, message, config.task_timeout)
+    return protocol.exchange_tasks(db, config, attempt_id, token, message)
 
 
 @router.get("/attempts/{attempt_id}/tasks")
@@ -186,8 +179,7 @@ def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: Beare
 
 @router.post("/attempts/{attempt_id}/exit", status_code=204)
 def record_exit(attempt_id: str, exit_info: Exit, db: Db, token: BearerToken) -> None:
-    with db.write() as tx:
-        attempts.record_exit(tx, *attempts.lock_authenticated(tx, attempt_id, token), exit_info)
+    protocol.record_exit(db, attempt_id, token, exit_info)
 
 
 def _lines(body: bytes) -> list[str]:

@@ -12,7 +12,7 @@ from scheduler.api import responses
 from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time
 from scheduler.api.responses import NO_SNIFFING
 from scheduler.services import exports
-from scheduler.services.job_views import JobView, view_job, view_jobs
+from scheduler.services.job_views import JobView, view_job
 from scheduler.services.jobs import accept
 from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
@@ -72,9 +72,9 @@ def accept_job(job_id: str, db: Db) -> Page[JobView]:
 @router.post("/schedules/{name}/accept", tags=["changes"], dependencies=[SUBMIT])
 def accept_schedule(name: str, db: Db) -> Page[JobView]:
     """Accept the schedule's latest `unusual` job as the new normal."""
-    with db.write() as tx:
+    with db.read() as tx:
         job = data_checks.latest_unusual(tx, name)
-        return Page(results=view_jobs(tx, data_checks.accept(tx, job)))
+    return Page(results=accept(db, job.id))
 
 
 @router.get("/jobs/{job_id}/export", tags=["export"], response_class=StreamingResponse)

@@ -11,14 +11,14 @@ from scheduler.store.tables import Alert
 IS_OPEN = Alert.is_open == True  # noqa: E712 - "IS TRUE" would not use the index
 
 
-def report(tx: Transaction, incident: Incident) -> None:
+def report(tx: Transaction, incident: Incident, *, times: int = 1) -> None:
     """Open an alert, or update the open one without announcing it again."""
     alert = tx.lock(Alert, *_open(incident.kind, incident.subject))
     if alert is None:
         alert = Alert(kind=incident.kind, subject=incident.subject, is_open=True, count=0)
         alert.opened_at = tx.now
     alert.title, alert.cause, alert.page = incident.title, incident.cause, incident.page
-    alert.count, alert.last_at = alert.count + 1, tx.now
+    alert.count, alert.last_at = alert.count + times, tx.now
     tx.add(alert)
 
 

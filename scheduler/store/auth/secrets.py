@@ -9,7 +9,8 @@ from sqlalchemy import select
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy.specs import JobSpec
 from scheduler.store.database import Transaction
-from scheduler.store.tables import Schedule, Secret
+from scheduler.store.schedules import search
+from scheduler.store.tables import Secret
 from scheduler.vault import Vault
 
 WEBHOOK_KEY = ".webhook"  # users cannot choose this name
@@ -30,7 +31,7 @@ def for_project(tx: Transaction, project: str) -> Sequence[Secret]:
 def remove(tx: Transaction, project: str, name: str) -> None:
     if (secret := tx.get(Secret, (project, name))) is None:
         raise NotFoundError(f"{project} has no secret {name}; `crawlctl secrets` lists them")
-    for schedule in tx.scalars(select(Schedule)):
+    for schedule in search.mentioning(tx, project, name):
         if schedule.spec.project == project and name in schedule.spec.secrets:
             raise ConflictError(f"the schedule {schedule.name} names {name}; change that first")
     tx.delete(secret)

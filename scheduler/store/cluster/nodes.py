@@ -13,6 +13,7 @@ from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL, NodeCapac
 from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.store.alerts import alerts
+from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job, Node, Release
@@ -41,7 +42,7 @@ def check_in(
                 f"another node, at {node.url}, has joined with this one's id; "
                 "if one folder is a copy of the other, delete the file node-id in the copy"
             )
-        _give_up_attempts(tx, node)
+        give_up_attempts(tx, node_id, status.key)
         node.suspended_until = None
         _report_crash(tx, node)
     node.name, node.url, node.key = status.name, status.url, status.key
@@ -55,6 +56,29 @@ def check_in(
         if release.requirements and (why := status.stock.get(release.id, "is installing them"))
     }
     tx.add(node)
+
+
+def give_up_attempts(tx: Transaction, node_id: str, key: str) -> bool:
+    """End a batch of the attempts of a node that has restarted with a new key, and killed them.
+
+    Repeat this until it returns False.
+    """
+    if (node := lock(tx, node_id)) is None or node.key == key:
+        return False
+    lost = Verdict(
+        Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
+    )
+    batch = attempts.active_on_node(tx, node.id, JOBS_PER_BATCH)
+    for job, attempt in batch:
+        if attempts.lock(tx, attempt.id) is None or attempt.node_id != node.id:
+            continue
+        if attempt.state == State.QUEUED:
+            tx.delete(attempt)
+        elif attempt.state == State.RUNNING:
+            attempts.end(tx, job, attempt, lost)
+            if attempt.state == State.RUNNING:  # its tasks' items have filled this batch
+                break
+    return bool(batch)
 
 
 def attempts_to_stop(tx: Transaction, attempt_ids: Sequence[str]) -> list[str]:
@@ -155,17 +179,3 @@ def _report_crash(tx: Transaction, node: Node) -> None:
             tx,
             Incident(AlertKind.NODE_LOST, node.name, f"Node {node.name} was lost", cause, "/nodes"),
         )
-
-
-def _give_up_attempts(tx: Transaction, node: Node) -> None:
-    """End the attempts of a restarted node, which has killed them before joining again."""
-    lost = Verdict(
-        Reason.LOST, f"{node.name} restarted while the attempt ran. See the node's own log for why."
-    )
-    for job, attempt in attempts.active_on_node(tx, node.id):
-        if attempts.lock(tx, attempt.id) is None or attempt.node_id != node.id:
-            continue
-        if attempt.state == State.QUEUED:
-            tx.delete(attempt)
-        elif attempt.state == State.RUNNING:
-            attempts.end(tx, job, attempt, lost)

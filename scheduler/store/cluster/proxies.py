@@ -8,7 +8,7 @@ from crawlplatform.errors import NotFoundError, TooLargeError
 from crawlplatform.rules.proxy import MAX_PROXIES, Proxy
 from scheduler.policy import documents
 from scheduler.store.cluster import domains
-from scheduler.store.database import Transaction
+from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import ProxyRow
 
 
@@ -20,25 +20,34 @@ def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
     return [by_id[id_] for id_ in sorted(by_id)]
 
 
-def add(tx: Transaction, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int]:
+def add(db: Database, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int]:
     """Return how many proxies were added and removed. ``replace`` affects only the given tiers."""
-    domains.bump_revision(tx)
-    before = {proxy.id: proxy for proxy in pool(tx)}
+    with db.read() as tx:
+        revision, before = domains.revision(tx), _by_id(pool(tx))
+    wanted = _by_id(given)
     replaced = {proxy.tier for proxy in given} if replace else set()
-    kept = {id_: proxy for id_, proxy in before.items() if proxy.tier not in replaced}
-    after = kept | {proxy.id: proxy for proxy in given}
-    if len(after) > MAX_PROXIES:
-        raise TooLargeError(f"the pool would have over {MAX_PROXIES:,} proxies; remove some")
-    tx.execute(delete(ProxyRow).where(ProxyRow.id.in_(before.keys() | after.keys())))
-    rows = [{"id": id_, "proxy": proxy} for id_, proxy in after.items()]
-    tx.connection().execute(insert(ProxyRow), rows)
-    return len(after.keys() - before.keys()), len(before.keys() - after.keys())
+    with db.write() as tx:
+        domains.bump_revision(tx)
+        if domains.revision(tx) != revision + 1:  # another call came in between, which is rare
+            before = _by_id(pool(tx))
+        removed = {id_ for id_, proxy in before.items() if proxy.tier in replaced} - wanted.keys()
+        if len(before.keys() - removed | wanted.keys()) > MAX_PROXIES:
+            raise TooLargeError(f"the pool would have over {MAX_PROXIES:,} proxies; remove some")
+        changed = {id_: proxy for id_, proxy in wanted.items() if before.get(id_) != proxy}
+        tx.connection().execute(delete(ProxyRow).where(ProxyRow.id.in_(removed | changed.keys())))
+        if rows := [{"id": id_, "proxy": proxy} for id_, proxy in changed.items()]:
+            tx.connection().execute(insert(ProxyRow), rows)
+    return len(wanted.keys() - before.keys()), len(removed)
 
 
 def remove(tx: Transaction, proxy_id: str) -> None:
     domains.bump_revision(tx)
     if not tx.connection().execute(delete(ProxyRow).where(ProxyRow.id == proxy_id)).rowcount:
         raise NotFoundError("there is no proxy with that id; `crawlctl proxies` lists them")
+
+
+def _by_id(found: Sequence[Proxy]) -> dict[str, Proxy]:
+    return {proxy.id: proxy for proxy in found}
 
 
 def _has_unknown_value(proxy: Proxy) -> bool:

@@ -4,11 +4,11 @@ An attempt is judged only once its node has sent the end of its log and its exit
 shows as finished has all of its items and its whole log.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
-from crawlplatform.cluster.frontier import START, Frontier
+from crawlplatform.cluster.frontier import START
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MAX_WARNINGS, AttemptClaim, Exit, FinalReport, Report, WorkUnit
 from scheduler.policy import documents
@@ -24,9 +24,10 @@ from scheduler.store.auth import tokens
 from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import HistogramName
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import jobs, lifecycle
+from scheduler.store.jobs import generations, jobs, lifecycle
 from scheduler.store.results import data_checks, logs, unit_outcomes
 from scheduler.store.tables import Attempt, Job, Node
+from scheduler.store.tasks import task_claims
 
 
 def attempt_id(job: Job, number: int) -> str:
@@ -65,7 +66,8 @@ def lock_running(tx: Transaction, attempt_id: str, token: str) -> tuple[Job, Att
 
 def claim(
     tx: Transaction, attempt_id: str, request: AttemptClaim, *, has_redis: bool
-) -> tuple[Job, Attempt]:
+) -> tuple[Job, Attempt] | None:
+    """Start an attempt. None means that a batch of old results was deleted first; call again."""
     node = tx.find(Node, Node.id == request.node_id, Node.key == request.node_key)
     found = lock(tx, attempt_id)
     if node is None or found is None or found[1].node_id != node.id:
@@ -73,6 +75,13 @@ def claim(
     job, attempt = found
     if attempt.state != State.QUEUED:
         return lock_running(tx, attempt_id, request.token)  # succeeds only for a repeated claim
+    if not has_redis and job.on_frontier:
+        _do_without_frontier(tx, job, attempt)
+    if not job.is_resumable:
+        if job.started_at and generations.discard_some(tx, job):
+            attempt.last_contact_at = tx.now  # or the attempt would expire as unclaimed
+            return None
+        job.generation += 1
     _observe_start(tx, job, attempt)
     attempt.state = transition(ATTEMPT_TRANSITIONS, attempt.state, State.RUNNING)
     attempt.token_digest = tokens.digest(request.token)
@@ -81,33 +90,26 @@ def claim(
         job.state = transition(JOB_TRANSITIONS, job.state, State.RUNNING)
         job.started_at = job.started_at or tx.now
     job.reason, job.message = None, ""
-    if not has_redis and job.on_frontier:
-        job.on_frontier, job.workers = False, 1
-        others = [each for each in lifecycle.active_attempts(tx, job) if each is not attempt]
-        lifecycle.stop_attempts(tx, others, NO_LONGER_NEEDED)
-        logs.append_scheduler_line(
-            tx, job, "there is no Redis, so this job has one worker and a retry starts over"
-        )
-    if not job.is_resumable:
-        unit_outcomes.start_over(tx, job)
     logs.append_scheduler_line(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt
 
 
-def join_frontier(
-    tx: Transaction, job: Job, attempt: Attempt, frontier_of: Callable[[int], Frontier]
-) -> int:
-    """Attach an attempt to its job's frontier, and return the job's generation.
+def join_frontier(job: Job, attempt: Attempt, generation: int) -> bool:
+    """Attach an attempt to a frontier that exists, unless the job has moved on from it."""
+    if job.generation == generation:
+        attempt.generation = generation
+        if job.reason is None:
+            job.message = ""
+    return attempt.generation == generation
 
-    If Redis has no such frontier, the job's items are deleted and a new generation starts.
-    """
-    if not attempt.generation:
-        if not frontier_of(job.generation).exists():
-            unit_outcomes.start_over(tx, job)
-            frontier_of(job.generation).create()
-            job.has_redis_keys, job.drained = True, job.is_ending
-        attempt.generation = job.generation
-    return attempt.generation
+
+def wait_for_redis(tx: Transaction, job: Job, attempt: Attempt, outage: str) -> None:
+    """Show on the job why an attempt cannot join its frontier. That wait is not a stall."""
+    attempt.progressed_at = tx.now
+    if job.reason is None:
+        if not job.message:
+            logs.append_scheduler_line(tx, job, f"attempt {attempt.number} waits: {outage}")
+        job.message = f"Waiting, because {outage.rstrip('.')}."
 
 
 def store_units(tx: Transaction, job: Job, attempt: Attempt, done: Sequence[WorkUnit]) -> None:
@@ -135,13 +137,21 @@ def record_report(job: Job, attempt: Attempt, report: FinalReport) -> None:
 
 
 def record_exit(tx: Transaction, job: Job, attempt: Attempt, exit_info: Exit) -> None:
+    """Store an exit and end the attempt. Repeat this for as long as the attempt is running."""
     attempt.exit_info = exit_info
     if attempt.state == State.RUNNING:
+        attempt.last_contact_at = tx.now
         end(tx, job, attempt)
 
 
 def end(tx: Transaction, job: Job, attempt: Attempt, otherwise: Verdict | None = None) -> None:
-    """Judge and end a running attempt. ``otherwise`` is the verdict if nothing better is known."""
+    """Judge and end a running attempt. ``otherwise`` is the verdict if nothing better is known.
+
+    If its unfinished tasks have many items, this only deletes a batch of them, and the attempt
+    keeps running until a later call.
+    """
+    if job.task_counts and task_claims.trim_held(tx, job, attempt):
+        return
     stop = Verdict(attempt.reason, attempt.message) if attempt.reason else otherwise
     if _is_outdated(job, attempt):
         verdict = RESTARTED
@@ -171,10 +181,19 @@ def list_active(tx: Transaction) -> Sequence[Attempt]:
     return tx.scalars(select(Attempt).where(Attempt.state.in_(ACTIVE))).all()
 
 
-def active_on_node(tx: Transaction, node_id: str) -> Sequence[tuple[Job, Attempt]]:
+def active_on_node(tx: Transaction, node_id: str, limit: int) -> Sequence[tuple[Job, Attempt]]:
     query = select(Job, Attempt).join(Attempt, Attempt.job_number == Job.number)
     own = query.where(Attempt.node_id == node_id, Attempt.state.in_(ACTIVE))
-    return [(job, attempt) for job, attempt in tx.execute(own.order_by(Job.number))]
+    return [(job, attempt) for job, attempt in tx.execute(own.order_by(Job.number).limit(limit))]
+
+
+def _do_without_frontier(tx: Transaction, job: Job, attempt: Attempt) -> None:
+    job.on_frontier, job.workers = False, 1
+    others = [each for each in lifecycle.active_attempts(tx, job) if each is not attempt]
+    lifecycle.stop_attempts(tx, others, NO_LONGER_NEEDED)
+    logs.append_scheduler_line(
+        tx, job, "there is no Redis, so this job has one worker and a retry starts over"
+    )
 
 
 def _observe_start(tx: Transaction, job: Job, attempt: Attempt) -> None:

@@ -175,7 +175,7 @@ def mark_keys_freed(tx: Transaction, job_id: str) -> None:
     job = get(tx, job_id, lock=True)
     job.has_redis_keys = False
     if not job.has_archive:  # a replay needs the start URLs
-        start_urls.delete_all(tx, job)
+        start_urls.delete_some(tx, job)  # any others expire with the job
 
 
 def get_active(tx: Transaction, job_id: str) -> Job:

@@ -56,8 +56,10 @@ def assign(
     tx: Transaction, nodes: Sequence[NodeCapacity], job_ids: Sequence[str]
 ) -> list[Assignment]:
     """Reserve a slot for each attempt that the jobs need, as far as the nodes have room."""
-    assignments = []
+    assignments: list[Assignment] = []
     for job_id in job_ids:
+        if len(assignments) >= BATCH:  # the other jobs wait for the loop's next run
+            break
         job = tx.lock(Job, Job.id == job_id)
         # It may have been cancelled, or have begun to wait for a retry, since it was chosen.
         if job is None or job.drained or not job.state.active or job.not_before > tx.now:

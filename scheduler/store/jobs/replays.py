@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy import documents
@@ -33,6 +33,12 @@ def submit(tx: Transaction, job: Job) -> Job:
     if original.schedule:
         jobs.attach(tx, replay, original.schedule, original.planned_at)
     return replay
+
+
+def preview(tx: Transaction, job: Job) -> Job:
+    """Return a job, not stored, with the spec and the schedule that a replay would have."""
+    original = original_of(tx, job)
+    return Job(spec=_spec_for(tx, original), schedule=original.schedule, replay_of=original.id)
 
 
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
@@ -90,8 +96,10 @@ def originals(
     return tx.scalars(query.order_by(Job.as_of, Job.has_archive, Job.number).limit(limit)).all()
 
 
-def verification_jobs(tx: Transaction, release: Release) -> Sequence[Job]:
-    query = select(Job).where(Job.release_id == release.id, Job.is_verification.is_(True))
+def verification_jobs(
+    tx: Transaction, release: Release, *conditions: ColumnElement[bool]
+) -> Sequence[Job]:
+    query = select(Job).where(Job.release_id == release.id, Job.is_verification, *conditions)
     return tx.scalars(query.order_by(Job.number)).all()
 
 

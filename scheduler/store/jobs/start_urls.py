@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from crawlplatform.protocol import MAX_SEEDS, Seeds
+from scheduler.store import batches
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, StartUrl
 
@@ -25,5 +26,5 @@ def page(tx: Transaction, job: Job, after: str) -> Seeds:
     return Seeds(entries=[row.data for row in rows], last=rows[-1].digest if rows else "")
 
 
-def delete_all(tx: Transaction, job: Job) -> None:
-    tx.execute(delete(StartUrl).where(StartUrl.job_number == job.number))
+def delete_some(tx: Transaction, job: Job) -> int:
+    return batches.delete_some(tx, StartUrl.digest, StartUrl.job_number == job.number)

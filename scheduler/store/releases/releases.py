@@ -11,14 +11,17 @@ from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from crawlplatform.protocol import MB, Inspection, ReleaseRef
 from scheduler.policy.pins import SET_ASIDE
 from scheduler.policy.states import ACTIVE, State
-from scheduler.store.database import Transaction
-from scheduler.store.tables import EggPart, Job, Project, Release, Schedule
+from scheduler.store import batches
+from scheduler.store.database import Database, Transaction
+from scheduler.store.schedules import search
+from scheduler.store.tables import EggPart, Job, Project, Release
 
 PART_BYTES = MB
+PARTS_PER_BATCH = batches.BYTES_PER_BATCH // PART_BYTES
 
 
 def stage(
-    tx: Transaction,
+    db: Database,
     project: str,
     version: str,
     egg: bytes,
@@ -37,16 +40,15 @@ def stage(
         requirements=list(requirements),
         locked=list(locked),
         checked=False,
-        created_at=tx.now,
     )
-    tx.add(release)
-    for start in range(0, len(egg), PART_BYTES):
-        part = {
-            "release_id": release.id,
-            "position": start,
-            "data": egg[start : start + PART_BYTES],
-        }
-        tx.execute(insert(EggPart), part)
+    with db.write() as tx:
+        release.created_at = tx.now
+        tx.add(release)
+    for starts in batches.split(range(0, len(egg), PART_BYTES), PARTS_PER_BATCH):
+        with db.write() as tx:
+            for start in starts:
+                part = {"position": start, "data": egg[start : start + PART_BYTES]}
+                tx.execute(insert(EggPart), part | {"release_id": release.id})
     return release
 
 
@@ -76,13 +78,21 @@ def activate(tx: Transaction, release: Release) -> Release:
 
 
 def discard(tx: Transaction, release_id: str) -> None:
-    tx.execute(delete(EggPart).where(EggPart.release_id == release_id))
+    """Delete a release. The retention loop deletes its egg, with ``delete_unused_parts``."""
     tx.execute(delete(Release).where(Release.id == release_id))
 
 
+def delete_unused_parts(tx: Transaction) -> int:
+    unused = select(EggPart.release_id).where(EggPart.release_id.not_in(select(Release.id)))
+    if (release_id := tx.scalar(unused.limit(1))) is None:
+        return 0
+    of_egg = EggPart.release_id == release_id
+    return batches.delete_some(tx, EggPart.position, of_egg, limit=PARTS_PER_BATCH)
+
+
 def read_egg(tx: Transaction, release_id: str) -> bytes:
-    parts = select(EggPart.data).where(EggPart.release_id == release_id).order_by(EggPart.position)
-    if data := b"".join(tx.scalars(parts)):
+    parts = select(EggPart.data).where(EggPart.release_id == Release.id, Release.id == release_id)
+    if data := b"".join(tx.scalars(parts.order_by(EggPart.position))):
         return data
     raise NotFoundError(f"there is no release {release_id!r}")
 
@@ -127,12 +137,16 @@ def get_with_spider(
         release = get(tx, project, version)
     except NotFoundError as error:
         raise InvalidError(str(error)) from None
+    require_spider(release, spider)
+    return release
+
+
+def require_spider(release: Release, spider: str) -> None:
     if spider not in release.spiders:
         raise InvalidError(
-            f"spider: version {release.version} of {project} has no spider {spider!r}; "
+            f"spider: version {release.version} of {release.project} has no spider {spider!r}; "
             + _hint(spider, release.spiders)
         )
-    return release
 
 
 def roll_back(tx: Transaction, project: str, version: str | None = None) -> Release:
@@ -177,7 +191,7 @@ def has_unproven_pins(tx: Transaction, job: Job) -> bool:
 
 
 def _refuse_if_scheduled(tx: Transaction, project: str) -> None:
-    for schedule in tx.scalars(select(Schedule)):
+    for schedule in search.mentioning(tx, project):
         if schedule.spec.project == project:
             raise ConflictError(f"the schedule {schedule.name} runs {project}; remove it first")
 

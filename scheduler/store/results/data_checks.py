@@ -43,26 +43,28 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     return Verdict(reason, message, final=verdict.complete)
 
 
-def accept(tx: Transaction, job: Job) -> list[Job]:
-    """Accept an unusual job, and the similar unusual jobs since the last good one before it.
-
-    The job becomes the baseline for later jobs, unless a good job has followed it. Return the
-    accepted jobs, newest first.
-    """
+def acceptable_with(tx: Transaction, job: Job) -> list[Job]:
+    """Return an unusual job, and the similar unusual jobs since the last good one, newest first."""
     if job.reason != Reason.UNUSUAL or job.state != State.FAILED or job.is_verification:
         raise ConflictError(
             f"job {job.id} did not fail for being unlike its schedule's recent runs, so there is "
             "nothing to accept; what `checks` demands is changed in the schedule"
         )
-    job.is_baseline = not _has_later_success(tx, job)
-    alike = [
+    return [
         each
         for each in _unusual_around(tx, job)
         if each is job or (_comparable_spec(each) == _comparable_spec(job) and _is_like(each, job))
     ]
-    for each in reversed(alike):
-        jobs.accept(tx, each)
-    return alike
+
+
+def accept(tx: Transaction, job_ids: Sequence[str], *, baseline: str | None) -> list[Job]:
+    """Accept jobs, unless another call has. Later jobs are compared with ``baseline``."""
+    query = select(Job).where(Job.id.in_(job_ids), Job.state == State.FAILED).order_by(Job.number)
+    found = list(tx.scalars(query.with_for_update()))
+    for job in found:
+        job.is_baseline = job.id == baseline
+        jobs.accept(tx, job)
+    return found
 
 
 def latest_unusual(tx: Transaction, schedule: str) -> Job:
@@ -73,21 +75,21 @@ def latest_unusual(tx: Transaction, schedule: str) -> Job:
     )
     if (job := tx.scalar(query.limit(1))) is None:
         raise ConflictError(f"no job of {schedule} has failed for being unlike its recent runs")
-    if _has_later_success(tx, job):
+    if has_later_success(tx, job):
         raise ConflictError(
             f"{schedule} has had a good job since {job.id}; give that id to accept it"
         )
-    return jobs.get(tx, job.id, lock=True)
+    return job
 
 
-def _has_later_success(tx: Transaction, job: Job) -> bool:
+def has_later_success(tx: Transaction, job: Job) -> bool:
     return bool(series.newest_good(tx, job.series, Job.as_of >= job.as_of, limit=1))
 
 
 def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
     before = series.newest_good(tx, job.series, Job.as_of < job.as_of, limit=1)
     query = select(Job).where(*_unusual(job.series), *(Job.as_of > each.as_of for each in before))
-    newest = query.order_by(Job.number.desc()).limit(MAX_ACCEPTED).with_for_update()
+    newest = query.order_by(Job.number.desc()).limit(MAX_ACCEPTED)
     return list(dict.fromkeys([*tx.scalars(newest), job]))
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, func, select
 
 from crawlplatform.errors import NotFoundError
 from crawlplatform.ids import short_id
 from crawlplatform.protocol import MAX_FILES, BundledFile, BundleReply, FileBundle, FileProblem
+from scheduler.store import batches
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, JobFile
 
@@ -50,9 +51,12 @@ def describe_problems(tx: Transaction, job: Job) -> list[str]:
     return job.files.describe_problems(counts)
 
 
-def delete_all(tx: Transaction, job: Job) -> None:
-    tx.execute(delete(JobFile).where(JobFile.job_number == job.number))
-    job.file_totals = None
+def delete_some(tx: Transaction, job: Job) -> int:
+    job.file_totals, of_job = None, JobFile.job_number == job.number
+    oldest = tx.scalar(select(func.min(JobFile.generation)).where(of_job))
+    if oldest is None:
+        return 0
+    return batches.delete_some(tx, JobFile.id, of_job, JobFile.generation == oldest)
 
 
 def _add(

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, delete, func, insert, select
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MAX_BATCH_BYTES, MB, WorkUnit
 from scheduler.policy import fields
-from scheduler.policy.fill_rates import FillRates
+from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Item, Job
 
@@ -38,23 +38,51 @@ def replace(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
     _insert(tx, job, rows)
 
 
-def delete_unit(tx: Transaction, job: Job, unit: str) -> None:
-    _delete(tx, job, Item.unit == unit)
+def delete_units(tx: Transaction, job: Job, units: Collection[str]) -> None:
+    if units:
+        _delete(tx, job, Item.unit.in_(units))
+
+
+def trim_units(tx: Transaction, job: Job, units: Collection[str]) -> set[str]:
+    """Delete a batch of the units' items, if they have too many for ``delete_units``.
+
+    Return the units that have lost items.
+    """
+    query = select(Item.unit, Item.position).where(
+        Item.job_number == job.number, Item.unit.in_(units)
+    )
+    query = query.order_by(Item.unit, Item.position)
+    beyond = tx.execute(query.offset(ROWS_PER_BATCH).limit(1)).first() if units else None
+    if beyond is None:
+        return set()
+    trimmed = set(tx.scalars(select(query.limit(ROWS_PER_BATCH).subquery().c.unit).distinct()))
+    delete_units(tx, job, trimmed - {beyond.unit})
+    _delete(tx, job, Item.unit == beyond.unit, Item.position < beyond.position)
+    return trimmed
 
 
 def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
     return tx.scalar(select(Item.data).filter_by(job_number=job_number, unit=unit, position=0))
 
 
-def clear(tx: Transaction, job: Job) -> None:
-    if job.items:
-        _discard(tx, job)
-    job.fill_rates = FillRates()
+def delete_oldest(tx: Transaction, job: Job, limit: int = ROWS_PER_BATCH) -> int:
+    """Delete up to ``limit`` items, or fewer if they are large, and return how many.
 
-
-def delete_oldest(tx: Transaction, job: Job, limit: int) -> None:
-    """Delete expired items. The job keeps the fill rates that it was judged by."""
-    _discard(tx, job, Item.serial < serial_at(tx, job, limit))
+    The job keeps the fill rates that it was judged by.
+    """
+    query = select(Item.serial, func.length(Item.data).label("size"))
+    query = query.where(Item.job_number == job.number).order_by(Item.serial)
+    before, size, count = job.items, 0, 4
+    # Measuring an item reads it, so each step is sized by the items before it.
+    while count > 0:
+        step = query.limit(min(count, limit)).subquery()
+        last, more = tx.execute(select(func.max(step.c.serial), func.sum(step.c.size))).one()
+        if last is None:
+            break
+        _discard(tx, job, Item.serial <= last)
+        deleted, size = before - job.items, size + int(more)
+        count = min(8 * count, limit - deleted, (BYTES_PER_BATCH - size) * deleted // (size + 1))
+    return before - job.items
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int:

@@ -1,9 +1,11 @@
 """A job's log: what its attempts wrote, in order of arrival. It is append-only."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from crawlplatform.errors import TooLargeError
 from crawlplatform.protocol import MAX_LOG_BYTES, MB
+from scheduler.store import batches
+from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, Job, LogChunk
 
@@ -30,6 +32,15 @@ def read(tx: Transaction, job: Job, offset: int) -> bytes:
     if not chunks:
         return b""
     return b"".join(chunk.data for chunk in chunks)[offset - chunks[-1].end_offset :]
+
+
+def delete_some(tx: Transaction, job: Job) -> int:
+    """Delete a batch of the log's chunks, and return how many."""
+    of_job = LogChunk.job_number == job.number
+    end = (tx.scalar(select(func.min(LogChunk.end_offset)).where(of_job)) or 0) + BYTES_PER_BATCH
+    count = batches.delete_some(tx, LogChunk.end_offset, of_job, LogChunk.end_offset <= end)
+    job.has_log = count == ROWS_PER_BATCH or (count > 0 and end < job.log_size)
+    return count
 
 
 def _write(tx: Transaction, job: Job, data: bytes) -> None:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from sqlalchemy import delete, func, insert, select
 
 from crawlplatform.protocol import ErrorSummary, Outcome, WorkUnit
+from scheduler.store import batches
 from scheduler.store.database import Transaction
 from scheduler.store.results import items
 from scheduler.store.tables import Job, UnitOutcome
 
 FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
+CAUSES_SAMPLED = 10_000  # a unit's id is a digest, so the first ones are a fair sample
 
 
 def save(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
@@ -33,15 +35,8 @@ def save(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
         tx.connection().execute(insert(UnitOutcome), rows)
 
 
-def start_over(tx: Transaction, job: Job) -> None:
-    """Begin a new generation, with nothing that the earlier ones stored."""
-    items.clear(tx, job)
-    delete_all(tx, job)
-    job.generation += 1
-
-
-def delete_all(tx: Transaction, job: Job) -> None:
-    tx.execute(delete(UnitOutcome).where(UnitOutcome.job_number == job.number))
+def delete_some(tx: Transaction, job: Job) -> int:
+    return batches.delete_some(tx, UnitOutcome.unit, UnitOutcome.job_number == job.number)
 
 
 def summary(tx: Transaction, job: Job) -> dict[Outcome, ErrorSummary]:
@@ -69,9 +64,11 @@ def _row(job: Job, unit: WorkUnit, *, settled: bool) -> dict[str, object]:
 def _commonest_cause(tx: Transaction, job: Job, outcome: Outcome) -> str:
     if outcome in (Outcome.USABLE, Outcome.UNCOUNTED):
         return ""
-    query = select(UnitOutcome.cause, func.min(UnitOutcome.url)).where(
+    query = select(UnitOutcome.cause, UnitOutcome.url).where(
         UnitOutcome.job_number == job.number, UnitOutcome.outcome == outcome
     )
-    commonest = query.group_by(UnitOutcome.cause).order_by(func.count().desc()).limit(1)
+    sample = query.order_by(UnitOutcome.unit).limit(CAUSES_SAMPLED).subquery()
+    causes = select(sample.c.cause, func.min(sample.c.url)).group_by(sample.c.cause)
+    commonest = causes.order_by(func.count().desc()).limit(1)
     cause, url = tx.execute(commonest).one()
     return f"{cause} at {url}" if url else cause

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, select
 from crawlplatform.protocol import TaskAssignment, TaskExchange, TaskReply, TaskResult
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import ISOLATE_AFTER, after_crash
+from scheduler.store import batches
 from scheduler.store.database import Transaction
 from scheduler.store.results import items, unit_outcomes
 from scheduler.store.tables import Attempt, Job, TaskRow
@@ -23,10 +24,11 @@ def exchange(
     held = {task.position: task for task in _held(tx, job, attempt)}
     current = [each for each in message.results if _is_current(each, held.get(each.position))]
     items.replace(tx, job, [each.unit for each in current])
-    for result in (each for each in current if each.unit.last and each.position in held):
-        _record_result(tx, job, attempt, held.pop(result.position), result)
+    ended = (each for each in current if each.unit.last and each.position in held)
+    _record_results(tx, job, attempt, [(held.pop(each.position), each) for each in ended])
     if message.leaving:
-        if attempt.units:  # otherwise its exit decides, since a task may be why it leaves
+        # Otherwise its exit decides, since a task may be why it leaves.
+        if attempt.units and not trim_held(tx, job, attempt):
             release(tx, job, attempt)
         return TaskReply()
     for task in filter(None, map(held.get, message.moving)):
@@ -42,9 +44,24 @@ def exchange(
     )
 
 
+def trim_held(tx: Transaction, job: Job, attempt: Attempt) -> bool:
+    """Prepare to take an attempt's tasks back. Repeat this until it returns False."""
+    return _trim(tx, job, _held(tx, job, attempt))
+
+
+def trim_failed(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> bool:
+    """Prepare for an exchange in which tasks fail. Repeat this until it returns False."""
+    failed = [each for each in message.results if each.unit.last and each.unit.outcome.is_failure]
+    held = {task.position: task for task in _held(tx, job, attempt)} if failed else {}
+    units = [each.unit.id for each in failed if _is_current(each, held.get(each.position))]
+    return bool(items.trim_units(tx, job, units))
+
+
 def release(tx: Transaction, job: Job, attempt: Attempt) -> None:
-    for task in _held(tx, job, attempt):
-        tasks.discard_try(tx, job, task, State.QUEUED)
+    held = _held(tx, job, attempt)
+    for task in held:
+        tasks.set_state(tx, job, task, State.QUEUED)
+    tasks.discard_tries(tx, job, held)
 
 
 def release_after_crash(tx: Transaction, job: Job, attempt: Attempt, why: str) -> None:
@@ -61,6 +78,8 @@ def release_overdue(
     tx: Transaction, job: Job, attempt: Attempt, timeout: timedelta, why: str
 ) -> bool:
     overdue = _held(tx, job, attempt, TaskRow.touched_at < tx.now - timeout)
+    if _trim(tx, job, overdue):
+        return True
     # If the whole process hangs, the others are about to be overdue too, and may be the cause.
     _count_crash(tx, job, overdue, why, others=len(_held(tx, job, attempt)) - len(overdue))
     return bool(overdue)
@@ -75,7 +94,16 @@ def _count_crash(
             tasks.fail_try(tx, job, task, why)
             task.touched_at = tx.now
         else:
-            tasks.discard_try(tx, job, task, State.QUEUED)
+            tasks.set_state(tx, job, task, State.QUEUED)
+    tasks.discard_tries(tx, job, held)
+
+
+def _trim(tx: Transaction, job: Job, held: Sequence[TaskRow]) -> bool:
+    trimmed = items.trim_units(tx, job, [task.unit for task in held])
+    for task in held:
+        # If the attempt lives after all, its result is ignored, and it is sent the task again.
+        task.turn += task.unit in trimmed
+    return bool(trimmed)
 
 
 def _held(tx: Transaction, job: Job, attempt: Attempt, *more: ColumnElement[bool]) -> list[TaskRow]:
@@ -94,19 +122,24 @@ def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
     return task is not None and (result.turn, result.unit.id) == (task.turn, task.unit)
 
 
-def _record_result(
-    tx: Transaction, job: Job, attempt: Attempt, task: TaskRow, result: TaskResult
+def _record_results(
+    tx: Transaction, job: Job, attempt: Attempt, results: Sequence[tuple[TaskRow, TaskResult]]
 ) -> None:
-    attempt.units, job.crashes = attempt.units + 1, 0
-    if result.unit.outcome.is_failure:
-        final = result.final or job.on_demand or job.replay_of is not None
-        tasks.fail_try(tx, job, task, result.unit.cause, final=final)
-        return
-    tasks.set_state(tx, job, task, State.SUCCEEDED)
-    task.error = result.unit.cause
-    tasks.update_counts(job, partial=bool(task.error))
-    if result.losses:
-        unit_outcomes.save(tx, job, result.losses)
+    failed, losses = [], []
+    for task, result in results:
+        attempt.units, job.crashes = attempt.units + 1, 0
+        if result.unit.outcome.is_failure:
+            final = result.final or job.on_demand or job.replay_of is not None
+            tasks.fail_try(tx, job, task, result.unit.cause, final=final)
+            failed.append(task)
+        else:
+            tasks.set_state(tx, job, task, State.SUCCEEDED)
+            task.error = result.unit.cause
+            tasks.update_counts(job, partial=bool(task.error))
+            losses += result.losses
+    tasks.discard_tries(tx, job, failed)
+    if losses:
+        unit_outcomes.save(tx, job, losses)
 
 
 def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> list[TaskRow]:
@@ -119,7 +152,10 @@ def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -
     )
     query = select(TaskRow).where(*due).order_by(TaskRow.position).with_for_update(skip_locked=True)
     suspected = TaskRow.crashes >= ISOLATE_AFTER
-    if not message.has_suspect and (suspect := tx.scalar(query.where(suspected).limit(1))):
+    # Suspects are sought only among the next tasks, since a million may have been queued again.
+    upcoming = batches.first_rows(tx, TaskRow.position, *due)
+    suspects = query.where(suspected, *upcoming).limit(1)
+    if not message.has_suspect and (suspect := tx.scalar(suspects)):
         # A suspect must run alone. A busy attempt gets no tasks, so that it becomes free for it.
         found = [suspect] if message.idle else []
     else:

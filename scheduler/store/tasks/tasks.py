@@ -1,6 +1,7 @@
 """A job's tasks and their counts. The caller holds the job's lock for every change."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import ColumnElement, select, update
 
@@ -9,7 +10,9 @@ from scheduler.policy.lifecycle import TASK_TRANSITIONS, transition
 from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import TaskCounts, task_retry_delay
+from scheduler.store import batches
 from scheduler.store.alerts import alerts
+from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.results import items
 from scheduler.store.tables import Job, TaskListEntry, TaskRow
@@ -32,26 +35,26 @@ def set_state(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
     task.state, task.touched_at = transition(TASK_TRANSITIONS, task.state, state), tx.now
 
 
-def discard_try(tx: Transaction, job: Job, task: TaskRow, state: State) -> None:
-    """End a try and delete its items, since only a task that has succeeded has items."""
-    set_state(tx, job, task, state)
-    items.delete_unit(tx, job, task.unit)
-
-
 def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: bool = False) -> None:
+    """Queue a task for its next try, or fail it. Pass it to ``discard_tries`` afterwards."""
     task.tries, task.error = task.tries + 1, error
-    if delay := task_retry_delay(task.tries, final=final):
-        discard_try(tx, job, task, State.QUEUED)
-        task.touched_at = tx.now + delay
-        return
-    discard_try(tx, job, task, State.FAILED)
-    if not (job.on_demand or job.replay_of):  # the caller sees it; a replay fetches nothing
+    delay = task_retry_delay(task.tries, final=final)
+    set_state(tx, job, task, State.QUEUED if delay else State.FAILED)
+    task.touched_at += delay or timedelta()
+
+
+def discard_tries(tx: Transaction, job: Job, ended: Sequence[TaskRow]) -> None:
+    """Delete the items of tries that did not succeed, and alert on the tasks that have failed."""
+    items.delete_units(tx, job, [task.unit for task in ended])
+    failed = [task for task in ended if task.state == State.FAILED]
+    if failed and not (job.on_demand or job.replay_of):  # a caller sees it; a replay gets no pages
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
         title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
-        cause = f"{job.spider}, for {task.key[:80]}: {error}"
-        if missing := explain_missing(error):
+        cause = f"{job.spider}, for {failed[-1].key[:80]}: {failed[-1].error}"
+        if missing := explain_missing(failed[-1].error):
             cause = f"{cause.rstrip('.')}. {missing}"
-        alerts.report(tx, Incident(AlertKind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}"))
+        incident = Incident(AlertKind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}")
+        alerts.report(tx, incident, times=len(failed))
 
 
 def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
@@ -73,7 +76,7 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
         key=entry.key,
         data=entry.data,
         domain="",
-        state=State.QUEUED if job.state.active else State.CANCELLED,
+        state=_waiting_state(job),
         turn=0,
         tries=0,
         crashes=0,
@@ -84,33 +87,55 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
 
 
 def cancel_open(tx: Transaction, job: Job) -> None:
-    """Cancel the open tasks of a job that has ended."""
+    """Cancel the open tasks of a job that has ended.
+
+    Only a batch of the queued ones have their rows changed here. The rest count as cancelled from
+    now on, and the retention loop changes their rows.
+    """
     if job.task_counts and job.task_counts.open:
-        cancelled = {"state": State.CANCELLED, "error": f"Its job ended first. {job.message}"}
-        tx.execute(
-            update(TaskRow).where(in_job(job, *ACTIVE)).values(**cancelled, touched_at=tx.now)
-        )
+        _mark_cancelled(tx, job, in_job(job, State.RUNNING))
+        cancel_some_queued(tx, job)
         left = job.task_counts
         update_counts(job, queued=-left.queued, running=-left.running, cancelled=left.open)
 
 
-def requeue_failed(tx: Transaction, job: Job) -> int:
+def cancel_some_queued(tx: Transaction, job: Job) -> int:
+    batch = batches.first_rows(tx, TaskRow.position, in_job(job, State.QUEUED))
+    return _mark_cancelled(tx, job, *batch)
+
+
+def ended_jobs_with_queued(tx: Transaction) -> Sequence[Job]:
+    numbers = select(TaskRow.job_number).where(TaskRow.state == State.QUEUED)
+    return tx.scalars(select(Job).where(Job.number.in_(numbers), Job.state.not_in(ACTIVE))).all()
+
+
+def requeue_failed(tx: Transaction, job: Job, first: int) -> int | None:
+    """Queue a batch of the failed tasks, from position ``first`` on. Return the next position."""
+    failed = select(TaskRow.position).where(in_job(job, State.FAILED), TaskRow.position >= first)
+    positions = tx.scalars(failed.order_by(TaskRow.position).limit(ROWS_PER_BATCH)).all()
+    if not positions:
+        return None
+    batch = (in_job(job, State.FAILED), TaskRow.position.between(first, positions[-1]))
     reset = {"state": State.QUEUED, "tries": 0, "crashes": 0, "touched_at": tx.now}
-    count = (
-        tx.connection()
-        .execute(update(TaskRow).where(in_job(job, State.FAILED)).values(reset))
-        .rowcount
-    )
-    update_counts(job, failed=-count, queued=count)
-    return count
+    tx.connection().execute(update(TaskRow).where(*batch).values(reset))
+    update_counts(job, failed=-len(positions), queued=len(positions))
+    return positions[-1] + 1
 
 
 def page(
     tx: Transaction, job: Job, states: Sequence[State], *, first: int, limit: int
 ) -> list[TaskRow]:
-    query = select(TaskRow).where(in_job(job, *states), TaskRow.position >= first)
+    has_waiting = not states or _waiting_state(job) in states
+    stored = {*(states or State)} - {State.QUEUED} | ({State.QUEUED} if has_waiting else set())
+    if not stored:
+        return []
+    query = select(TaskRow).where(in_job(job, *sorted(stored)), TaskRow.position >= first)
     found = list(tx.scalars(query.order_by(TaskRow.position).limit(limit)))
-    if not states or (State.QUEUED if job.state.active else State.CANCELLED) in states:
+    for task in found:
+        if task.state == State.QUEUED and not job.state.active:  # see cancel_open
+            tx.expunge(task)
+            task.state, task.error = State.CANCELLED, _cancelled_with(job)
+    if has_waiting:
         unclaimed = task_lists.entries(
             tx, job.list_number, max(first, job.next_task), limit - len(found)
         )
@@ -124,6 +149,21 @@ def example_error(tx: Transaction, job: Job, state: State) -> str:
     )
     task = tx.scalar(query.limit(1))
     return f"for {task.key[:80]}, {task.error.rstrip('.')}" if task else ""
+
+
+def _waiting_state(job: Job) -> State:
+    """The state of a task that no attempt has claimed."""
+    return State.QUEUED if job.state.active else State.CANCELLED
+
+
+def _mark_cancelled(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> int:
+    values = {"state": State.CANCELLED, "error": _cancelled_with(job), "touched_at": tx.now}
+    tx.flush()
+    return tx.connection().execute(update(TaskRow).where(*conditions).values(values)).rowcount
+
+
+def _cancelled_with(job: Job) -> str:
+    return f"Its job ended first. {job.message}"
 
 
 def _alert_subject(job: Job) -> str:

@@ -58,10 +58,12 @@ def cancel(tx: Transaction, task_id: str) -> TaskRow:
     task = tx.lock(TaskRow, TaskRow.id == task_id)
     if job is None or task is None:
         raise NotFoundError(f"the crawl {task_id} has just been removed")
-    if not task.state.active:
-        raise ConflictError(f"the crawl {task_id} has already ended: it is {task.state}")
+    if not (task.state.active and job.state.active):
+        state = State.CANCELLED if task.state.active else task.state
+        raise ConflictError(f"the crawl {task_id} has already ended: it is {state}")
     was_queued = task.state == State.QUEUED
-    tasks.discard_try(tx, job, task, State.CANCELLED)
+    tasks.set_state(tx, job, task, State.CANCELLED)
+    tasks.discard_tries(tx, job, [task])
     task.error = ""
     if was_queued:
         tasks.update_counts(job, cancelled=-1)

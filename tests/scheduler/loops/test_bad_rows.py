@@ -291,7 +291,7 @@ def test_cleanup_frees_the_frontiers_after_one_that_it_cannot_free(
 def test_a_proxy_that_cannot_be_checked_is_shown_as_failing(driver, connection):
     # A label of over 63 characters cannot be encoded, so no lookup is ever made.
     pool = [Proxy(host="a" * 64, port=1), Proxy(host="127.0.0.1", port=spare_port())]
-    driver.do(proxies.add, pool, replace=False)
+    proxies.add(driver.db, pool, replace=False)
     redis = RedisBackend(connection)
 
     ProxyChecks(driver.db, Config(), redis).run_once()

@@ -148,14 +148,14 @@ def test_an_unknown_enum_value_is_shown_as_it_is_and_grants_nothing(driver):
 def test_changing_a_row_keeps_the_keys_that_a_later_version_put_in_it(driver):
     driver.schedule()
     driver.do(domains.save, "a.com", Rule(paused=True))
-    driver.do(proxies.add, [Proxy(host="a", port=1)], replace=False)
+    proxies.add(driver.db, [Proxy(host="a", port=1)], replace=False)
     columns = (Schedule.spec, ScheduleHealthRow.record, DomainRule.rule, ProxyRow.proxy)
     for column in columns:
         driver.edit(column, {"later": [1]})
 
     driver.do(schedules.set_paused, "s", paused=True)
     driver.do(domains.set_paused, "a.com", paused=False)
-    driver.do(proxies.add, [other := Proxy(host="b", port=1)], replace=False)
+    proxies.add(driver.db, [other := Proxy(host="b", port=1)], replace=False)
     driver.do(proxies.remove, other.id)
 
     assert [driver.raw(column)["later"] for column in columns] == [[1]] * 4
@@ -166,10 +166,10 @@ def test_changing_a_row_keeps_the_keys_that_a_later_version_put_in_it(driver):
 
 
 def test_a_proxy_of_an_unknown_tier_is_kept_and_not_used(driver):
-    driver.do(proxies.add, [mobile := Proxy(host="a", port=1)], replace=False)
+    proxies.add(driver.db, [mobile := Proxy(host="a", port=1)], replace=False)
     driver.edit(ProxyRow.proxy, {"tier": "mobile"})
 
-    driver.do(proxies.add, [Proxy(host="b", port=1)], replace=True)
+    proxies.add(driver.db, [Proxy(host="b", port=1)], replace=True)
 
     assert [proxy.host for proxy in driver.do(proxies.pool)] == ["b"]
     assert driver.raw(ProxyRow.proxy, id=mobile.id)["tier"] == "mobile"

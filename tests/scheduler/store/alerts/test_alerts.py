@@ -82,7 +82,7 @@ def test_accepting_an_unusual_job_ends_its_incident(driver):
     unusual = next_job(driver)
     unusual.succeed(5)
 
-    driver.do(lambda tx: data_checks.accept(tx, jobs.get(tx, unusual.job_id)))
+    driver.do(lambda tx: data_checks.accept(tx, [unusual.job_id], baseline=unusual.job_id))
 
     assert alert_history(driver) == [("s has failed a check", "s succeeds again")]
     assert driver.do(health_records.by_schedule, ["s"])["s"].recent == (True, True)

@@ -1,9 +1,13 @@
 """Jobs with several workers."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from crawlplatform.client import persist
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Outcome, StopReason, WorkUnit
+from scheduler.services import protocol
 from scheduler.store.jobs import attempts, jobs, lifecycle
 
 
@@ -12,21 +16,29 @@ class FakeFrontiers:
 
     def __init__(self):
         self.generations = set()
+        self.before_answer = lambda: None
 
-    def __call__(self, generation):
-        self.asked = generation
-        return self
+    def __call__(self, redis, job_id, generation):
+        def exists():
+            found = generation in self.generations
+            self.before_answer()
+            return found
 
-    def exists(self):
-        return self.asked in self.generations
+        def create():
+            self.before_answer()
+            self.generations.add(generation)
 
-    def create(self):
-        self.generations.add(self.asked)
+        return SimpleNamespace(exists=exists, create=create)
 
 
 @pytest.fixture
-def keys():
-    return FakeFrontiers()
+def keys(monkeypatch):
+    monkeypatch.setattr(protocol, "Frontier", frontiers := FakeFrontiers())
+    return frontiers
+
+
+def join(worker):
+    return persist(lambda: protocol.join_frontier(worker.driver.db, None, worker.id, worker.token))
 
 
 @pytest.fixture
@@ -36,7 +48,7 @@ def start_workers(driver, keys):
         driver.check_in()
         started = [driver.claim(each.attempt_id) for each in driver.assign()]
         for worker in started:
-            call(worker, attempts.join_frontier, keys)
+            join(worker)
         return started
 
     return start_workers

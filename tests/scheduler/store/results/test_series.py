@@ -10,9 +10,11 @@ import pytest
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import ErrorSummary, Inspection
+from scheduler.services import releases as release_service
+from scheduler.services.jobs import accept
 from scheduler.store import retention
 from scheduler.store.jobs import jobs, replays
-from scheduler.store.releases import releases, verification
+from scheduler.store.releases import releases
 from scheduler.store.results import changes, data_checks
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
@@ -58,7 +60,7 @@ def test_a_large_drop_fails_every_job_until_it_is_accepted(driver):
 
     assert {(job.state, job.reason) for job in odd} == {("failed", "unusual")}
     assert odd[2].message.startswith("price is filled in 0% of items, usually 100%.")
-    assert {job.id for job in on_job(driver, data_checks.accept, odd[2])} == {job.id for job in odd}
+    assert {job.id for job in accept(driver.db, odd[2].id)} == {job.id for job in odd}
     assert [tick.data for tick in driver.ticks()] == ["complete"] * 4 + ["none"]
     assert driver.job(odder.id).state == "failed"
     assert window(driver, products(100, None)).state == "succeeded"
@@ -82,7 +84,7 @@ def test_explicit_checks_apply_to_any_job_and_their_failure_cannot_be_accepted(
 
     assert job.reason == reason
     with pytest.raises(ConflictError, match="nothing to accept"):
-        on_job(driver, data_checks.accept, job)
+        accept(driver.db, job.id)
 
 
 def test_neither_a_new_setting_nor_accepting_a_past_drop_resets_the_baseline(driver):
@@ -91,7 +93,7 @@ def test_neither_a_new_setting_nor_accepting_a_past_drop_resets_the_baseline(dri
 
     with pytest.raises(ConflictError, match="has had a good job since"):
         driver.do(data_checks.latest_unusual, "s")
-    on_job(driver, data_checks.accept, dip)
+    accept(driver.db, dip.id)
     driver.schedule(settings={"LOG_LEVEL": "DEBUG"})
 
     assert driver.job(dip.id).reason == "accepted"
@@ -213,19 +215,17 @@ def test_a_release_is_activated_only_if_verified_and_verification_is_not_data(
 ):
     driver.schedule(key="sku", archive=True)
     good = window(driver, products(50))
-    staged = driver.do(releases.stage, "crawlplatform", "2", b"egg")
+    staged = releases.stage(driver.db, "crawlplatform", "2", b"egg")
     driver.do(releases.accept, staged.id, Inspection(spiders=["shop"]), candidate=True)
 
     def activate():
         try:
-            driver.do(
-                lambda tx: verification.activate(tx, verification.lock_candidate(tx, staged.id))
-            )
+            release_service.activate(driver.db, staged.id)
         except ConflictError as error:
             assert "has not passed for s" in str(error)  # noqa: PT017
         return driver.do(releases.get, "crawlplatform").version
 
-    driver.do(lambda tx: verification.start(tx, verification.lock_candidate(tx, staged.id)))
+    release_service.verify(driver.db, staged.id)
     assert activate() == "1"
     assert finish(driver, products(50, price), **facts).version == "2"
 

@@ -151,7 +151,7 @@ def test_failed_tasks_raise_one_alert_fail_the_job_if_a_majority_and_can_be_retr
         assert set(task_summary(driver, job_id).values()) == {("failed", 3)}
 
     fail_all()
-    requeued = driver.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id)))
+    requeued = driver.do(lambda tx: tasks.requeue_failed(tx, jobs.get(tx, job_id), 0))
     fail_all()
     worker.finish()
 

@@ -1,0 +1,21 @@
+"""Finds the schedules whose spec has a certain value, without parsing every spec."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import Text, select, type_coerce
+
+from scheduler.store.database import Transaction
+from scheduler.store.tables import Schedule
+
+SPEC_JSON = type_coerce(Schedule.spec, Text)
+SCHEDULES_PER_READ = 100
+
+
+def mentioning(tx: Transaction, *names: str) -> Iterator[Schedule]:
+    """Yield the schedules whose spec may have all of these names, under whichever keys."""
+    mentions = (SPEC_JSON.contains(f'"{name}"', autoescape=True) for name in names)
+    query = select(Schedule).where(*mentions).order_by(Schedule.name).limit(SCHEDULES_PER_READ)
+    after = ""
+    while found := tx.scalars(query.where(Schedule.name > after)).all():
+        yield from found
+        after = found[-1].name
