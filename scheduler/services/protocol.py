@@ -111,6 +111,7 @@ def claim(
         replay_from=source.folder if job.replay_of else None,
         is_trial=job.is_verification,
         max_file_bytes=None if job.is_verification else room,
+        memory_bytes=parse_size(job.spec.memory),
         secrets=values,
     )
     return ClaimReply(

@@ -7,7 +7,7 @@ from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Nod
 from scheduler.store.tables.jobs import Attempt, Job, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
 from scheduler.store.tables.results import FeedEntry, Item, JobFile, LogChunk, UnitOutcome, Webhook
-from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, Tick
+from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, StagedSchedule, Tick
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "Schedule",
     "ScheduleHealthRow",
     "Secret",
+    "StagedSchedule",
     "StartUrl",
     "TaskList",
     "TaskListEntry",

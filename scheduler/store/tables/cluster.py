@@ -26,6 +26,8 @@ class LeaseRow(Row):
     expires_at: Mapped[datetime]
     uninterrupted_since: Mapped[datetime] = mapped_column("steady_since")
     """The end of the last gap in leadership, whether a replica or the database caused it."""
+    clock_step: Mapped[float | None]
+    """The seconds by which the database's clock was stepped, until stored times are adjusted."""
 
 
 class Node(Row):
@@ -64,6 +66,7 @@ class Replica(Row):
     usage: Mapped[Usage]
     fingerprints: Mapped[dict[str, int]]
     """Checksums of the settings on which replicas must agree."""
+    stopped_loops: Mapped[list[str] | None]
     seen_at: Mapped[datetime]
 
 

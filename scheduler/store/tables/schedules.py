@@ -10,6 +10,7 @@ from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Completeness, State, TickState
 from scheduler.store.columns import (
     TABLE_OPTIONS,
+    LongText,
     PydanticJSON,
 )
 from scheduler.store.tables.base import Row
@@ -26,6 +27,32 @@ class Schedule(Row):
     """The schedule that it follows, unless it is paused."""
     after_position: Mapped[int] = mapped_column("seen", default=0)
     """The feed position of the followed schedule's last success that has been given a tick."""
+    rewound_from: Mapped[datetime | None]
+    """After the clock was set back: the first of the times that had been planned before."""
+
+
+class StagedSchedule(Row):
+    """A change to one schedule that an apply has prepared. The JSON in it is never parsed."""
+
+    __tablename__ = "staged_schedules"
+
+    apply_id: Mapped[str] = mapped_column(primary_key=True)
+    """Ids sort by time."""
+    name: Mapped[str] = mapped_column(primary_key=True)
+    old_spec: Mapped[str] = mapped_column(LongText)
+    """The spec that the change was worked out from. It is empty for a new schedule."""
+    spec: Mapped[str | None] = mapped_column(LongText)
+    """None removes the schedule."""
+    is_retimed: Mapped[bool]
+    """Whether the next three columns apply."""
+    timing: Mapped[int | None]
+    """A number that the schedules with the same trigger share."""
+    next_at: Mapped[datetime | None]
+    after: Mapped[str | None]
+    old_record: Mapped[str | None] = mapped_column(LongText)
+    record: Mapped[str | None] = mapped_column(LongText)
+    """With ``stale_at``: the schedule's new health record, or None if that stays as it is."""
+    stale_at: Mapped[datetime | None]
 
 
 class Tick(Row):
