@@ -79,7 +79,7 @@ def test_without_any_one_key_all_is_done_once_or_the_frontier_is_lost(
 ):
     redis = connection.redis
     ids = fill_every_key(frontier, redis)
-    assert {key.decode() for key in redis.keys()} == {KEY + each for each in REBUILT + NEEDED}
+    assert {key.decode() for key in redis.keys("*")} == {KEY + each for each in REBUILT + NEEDED}
 
     redis.delete(KEY + name)
     if is_written_again:
@@ -111,7 +111,7 @@ def test_the_remains_of_a_lost_frontier_are_freed_without_their_index(frontier, 
 
     frontier.free_remains()
 
-    assert {key.split(b":")[4] for key in connection.redis.keys()} == {b"10"}
+    assert {key.split(b":")[4] for key in connection.redis.keys("*")} == {b"10"}
 
 
 def test_a_step_forward_takes_no_lease_from_a_live_worker(frontier, connection):

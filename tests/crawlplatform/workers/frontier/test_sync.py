@@ -96,7 +96,7 @@ def test_many_children_are_queued_before_their_parent_is_done(
 
     async def play():
         sync = await worker_holding_the_parent(frontier, redis, stored.extend)
-        before = {key: client.dump(key) for key in client.keys()}
+        before = {key: client.dump(key) for key in client.keys("*")}
         sync.held["parent"].children = [entry(str(n)) for n in range(MIN_EARLY_CHILDREN)]
         reply = await sync.exchange(taking=False)
         assert (reply.remaining, stored) == (MIN_EARLY_CHILDREN + 1, [])
