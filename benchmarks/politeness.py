@@ -15,6 +15,7 @@ from pathlib import Path
 from tests.support.cluster import Api, Cluster
 from tests.support.servers import Redis
 from tests.support.sites import Site, page
+from tests.support.timed_site import TimedSite
 from tests.support.waiting import until
 
 
@@ -28,7 +29,7 @@ def slow_page(seconds: float):
 
 def rate_limit_use(api: Api) -> str:
     """Four jobs on two nodes, 75 pages each, at 10 requests a second."""
-    with closing(Site()) as site:
+    with closing(TimedSite()) as site:
         site.fill(75, slow_page(0.05))
         api.limit("127.0.0.1", rate="10/s", concurrency=4, paused=True)
         args = {"sites": site.url, "count": 75}

@@ -14,11 +14,14 @@ from crawlplatform.cluster.health import LocalHealthStore, proxy_domain_health, 
 from crawlplatform.cluster.rate_limiter import (
     HEALTHY_SCORE,
     MAX_WAIT,
+    SEND_SECONDS,
     Permit,
     PermitRequest,
     Release,
     RequestResult,
+    Sent,
     Wait,
+    window_of,
 )
 
 
@@ -49,11 +52,26 @@ class LocalRateLimiter:
             self._release(permit, result)
         return list(map(self._acquire, requests))
 
+    def record_sent(self, sent: Sequence[Sent]) -> None:
+        for permit, at in sent:
+            self._domains[permit.domain].window[permit.id] = min(at, self._clock())
+
+    def reserve(self, permit: Permit) -> tuple[float, float]:
+        now, state = self._clock(), self._domains[permit.domain]
+        state.window.pop(permit.id, None)
+        size, seconds = window_of(permit.interval)
+        ready = max(now, _oldest_in_full_window(state, size, now - seconds) + seconds)
+        state.window[permit.id] = ready + SEND_SECONDS
+        return now, ready
+
     def renew(self, permits: Collection[Permit]) -> None:
         """These permits end with their process, so they need no expiry."""
 
     def refund(self, permit: Permit) -> None:
-        self._domains[permit.domain].permits.discard(permit.id)
+        state = self._domains[permit.domain]
+        state.permits.discard(permit.id)
+        if permit.id in state.window:
+            state.window[permit.id] = min(state.window[permit.id], self._clock())
 
     def block(self, domain: str, status: int, pause: float, cause: str) -> None:
         state = self._domains[domain]
@@ -69,18 +87,20 @@ class LocalRateLimiter:
         if len(state.permits) >= max(1, request.concurrency // state.backoff.slowdown):
             return Wait(MAX_WAIT)  # or less: a release wakes the process's own waiters
         interval = request.interval * state.backoff.slowdown
-        ready = max(state.last + interval, _window_has_room_at(state, interval, now))
+        size, seconds = window_of(interval)
+        oldest = _oldest_in_full_window(state, size, now - seconds)
+        ready = max(state.last + interval, min(oldest, now) + seconds)
         if now < ready:
             return Wait(min(ready - now, MAX_WAIT))
         state.last = max(ready, now - min(interval / 4, 0.01))
         state.permits.add(request.permit_id)
-        state.window[request.permit_id] = self._proxy_used_at[proxy] = now
+        state.window[request.permit_id], self._proxy_used_at[proxy] = now + SEND_SECONDS, now
         failed_recently = (
             self._health.get(proxy_health(proxy).subject).score < HEALTHY_SCORE
             or self._health.get(proxy_domain_health(proxy, domain).subject).strikes > 0
         )
-        id_ = request.permit_id
-        return Permit(domain, id_, now, state.epoch, state.backoff, proxy, failed_recently)
+        grant = (now, state.epoch, state.backoff, proxy, failed_recently)
+        return Permit(domain, request.permit_id, *grant, interval=interval)
 
     def _choose_proxy(self, request: PermitRequest, now: float) -> str | Wait:
         def rank(id_: str) -> tuple[bool, float]:
@@ -102,7 +122,7 @@ class LocalRateLimiter:
     def _release(self, permit: Permit, result: RequestResult) -> None:
         state, step = self._domains[permit.domain], result.step
         state.permits.discard(permit.id)
-        state.window[permit.id] = permit.granted_at + result.arrival_delay
+        self.record_sent([(permit, permit.granted_at + result.arrival_delay)])
         is_current = permit.epoch == state.epoch
         state.streak += is_current
         if (state.streak if is_current else 1) < step.in_a_row:
@@ -113,11 +133,8 @@ class LocalRateLimiter:
         self.block(permit.domain, 0, step.pause, step.cause)
 
 
-def _window_has_room_at(state: DomainState, interval: float, now: float) -> float:
-    size = max(1, math.floor(1 / interval + 1e-9))
-    span = size * interval
+def _oldest_in_full_window(state: DomainState, size: int, start: float) -> float:
+    """Return the time of the request that must leave the window before another can enter it."""
     if len(state.window) >= size:
-        state.window = {id_: at for id_, at in state.window.items() if at > now - span}
-    if len(state.window) < size:
-        return -math.inf
-    return sorted(state.window.values())[-size] + span
+        state.window = {id_: at for id_, at in state.window.items() if at > start}
+    return sorted(state.window.values())[-size] if len(state.window) >= size else -math.inf

@@ -5,7 +5,8 @@ The limiter grants a permit for a domain when all of these hold:
 - The domain is not paused.
 - A whole interval has passed since the last permit, which spreads requests out.
 - The domain's sliding window has room. A request can be delayed between its permit and the site,
-  so the interval alone is not enough. A delayed request is moved later in the window on release.
+  so the interval alone is not enough. A permit therefore occupies a place in the window until its
+  request has been sent, and for the window's length after that.
 - Fewer permits are held than the domain's concurrency. A permit expires unless it is renewed.
 - No other job has waited longer.
 - If proxies were offered, one of them is up and within its own rate limit.
@@ -14,6 +15,7 @@ Above 200 requests a second, a round trip to Redis would cost more than the requ
 grant a batch of all the permits that became due in the past 10 ms.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -21,6 +23,7 @@ from typing import Protocol
 from crawlplatform.cluster.domain_backoff import BackoffState, BackoffStep
 
 PERMIT_SECONDS = 10.0
+SEND_SECONDS = 5.0  # an unreported request counts as sent this long after its permit
 MAX_WAIT = 1.0  # between two tries for a permit, so that a changed rule takes effect quickly
 FORGET_SECONDS = 600.0  # how long an idle domain's back-off is remembered
 BATCH_SECONDS = 0.01
@@ -53,6 +56,8 @@ class Permit:
     count: int = 1
     next_in: float = 0.0
     """Seconds until the domain's next permit can be due."""
+    interval: float = 1.0
+    """The domain's interval when the permit was granted, with its slowdown."""
 
     def batch(self) -> list["Permit"]:
         """This permit, and the others that were granted with it."""
@@ -79,6 +84,7 @@ class RequestResult:
 
 
 Release = tuple[Permit, RequestResult]
+Sent = tuple[Permit, float]  # with the time of sending, on the limiter's clock
 
 
 class RateLimiter(Protocol):
@@ -89,6 +95,11 @@ class RateLimiter(Protocol):
     ) -> list[Permit | Wait]:
         """Release permits, and then answer each request for a new one."""
 
+    def record_sent(self, sent: Sequence[Sent]) -> None: ...
+
+    def reserve(self, permit: Permit) -> tuple[float, float]:
+        """Give a permit the next free place in the window. Return the time, and when it starts."""
+
     def renew(self, permits: Collection[Permit]) -> None: ...
 
     def refund(self, permit: Permit) -> None:
@@ -96,3 +107,9 @@ class RateLimiter(Protocol):
 
     def block(self, domain: str, status: int, pause: float, cause: str) -> None:
         """Count a response with this status as a block page, and pause the domain."""
+
+
+def window_of(interval: float) -> tuple[int, float]:
+    """Return how many requests a domain's window holds, and its length. acquire.lua agrees."""
+    size = max(1, math.floor(1 / interval + 1e-9))
+    return size, size * interval

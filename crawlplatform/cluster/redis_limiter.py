@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from crawlplatform.cluster.connection import Connection, LuaCall, domain_keys, translate_outages
+from crawlplatform.cluster.connection import Connection, LuaCall, domain_keys
 from crawlplatform.cluster.domain_backoff import REFUSALS, BackoffState, is_server_failure
 from crawlplatform.cluster.health import HEALTH_PREFIX, KEEP_HEALTH_SECONDS
 from crawlplatform.cluster.rate_limiter import (
@@ -14,10 +14,13 @@ from crawlplatform.cluster.rate_limiter import (
     HEALTHY_SCORE,
     MAX_WAIT,
     PERMIT_SECONDS,
+    SEND_SECONDS,
     Permit,
     PermitRequest,
     Release,
+    Sent,
     Wait,
+    window_of,
 )
 from crawlplatform.cluster.traffic import (
     BLOCKED,
@@ -32,7 +35,7 @@ MAX_RELEASES_PER_CALL = 500  # Lua unpacks no more than a few thousand values
 
 class RedisRateLimiter:
     def __init__(self, connection: Connection) -> None:
-        self._redis, self._run_all = connection.redis, connection.run_all
+        self._run_all = connection.run_all
 
     def exchange(
         self, releases: Sequence[Release], requests: Sequence[PermitRequest]
@@ -40,6 +43,20 @@ class RedisRateLimiter:
         calls = [call for group in _group_similar(releases) for call in _release_calls(group)]
         replies = self._run_all([*calls, *map(_acquire_call, requests)])[len(calls) :]
         return list(map(_parse_reply, requests, replies))
+
+    def record_sent(self, sent: Sequence[Sent]) -> None:
+        self._run_all(
+            [
+                ("sent", domain_keys(permit.domain, "window"), [permit.id, at, FORGET_SECONDS])
+                for permit, at in sent
+            ]
+        )
+
+    def reserve(self, permit: Permit) -> tuple[float, float]:
+        keys = domain_keys(permit.domain, "window")
+        arguments = [permit.id, *window_of(permit.interval), SEND_SECONDS, FORGET_SECONDS]
+        [(now, ready)] = self._run_all([("reserve", keys, arguments)])
+        return float(now), float(ready)
 
     def renew(self, permits: Collection[Permit]) -> None:
         self._run_all(
@@ -50,8 +67,7 @@ class RedisRateLimiter:
         )
 
     def refund(self, permit: Permit) -> None:
-        with translate_outages(self._redis):
-            self._redis.zrem(*domain_keys(permit.domain, "permits"), permit.id)
+        self._run_all([("refund", domain_keys(permit.domain, "permits", "window"), [permit.id])])
 
     def block(self, domain: str, status: int, pause: float, cause: str) -> None:
         arguments = [_counter_for(status), pause, cause, FORGET_SECONDS]
@@ -63,7 +79,7 @@ def _acquire_call(request: PermitRequest) -> LuaCall:
     keys = domain_keys(request.domain, "account", "permits", "window", "line", "due")
     limit = [request.interval, request.concurrency, PERMIT_SECONDS, MAX_WAIT, FORGET_SECONDS]
     proxies = [f"{HEALTH_PREFIX}proxy:", request.domain, json.dumps(request.proxies), HEALTHY_SCORE]
-    others = [KEEP_HEALTH_SECONDS, request.count, BATCH_SECONDS]
+    others = [KEEP_HEALTH_SECONDS, request.count, BATCH_SECONDS, SEND_SECONDS]
     return "acquire", keys, [request.job, request.permit_id, *limit, *proxies, *others]
 
 
@@ -76,7 +92,8 @@ def _parse_reply(request: PermitRequest, reply: list[Any]) -> Permit | Wait:
     now, epoch, strikes, slowdown, proxy, failed_recently, count, next_in = rest
     backoff = BackoffState(int(strikes), float(slowdown))
     grant = (float(now), int(epoch), backoff, proxy.decode(), bool(failed_recently))
-    return Permit(request.domain, request.permit_id, *grant, count, float(next_in))
+    interval = request.interval * backoff.slowdown
+    return Permit(request.domain, request.permit_id, *grant, count, float(next_in), interval)
 
 
 def _group_similar(releases: Sequence[Release]) -> Iterator[list[Release]]:

@@ -17,14 +17,16 @@ from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import CancelledError
 
 from crawlplatform import request_overrides, scrapy_internals
-from crawlplatform.context import Component
+from crawlplatform.context import Component, CrawlContext
 from crawlplatform.exceptions import ClosedFirstError, ProxyFaultError
 from crawlplatform.masking import mask_url
 from crawlplatform.proxies.relay import relay, url_of
 from crawlplatform.request_state import state_of, try_again
 from crawlplatform.rules.fetch_methods import BROWSER, HTTP
 from crawlplatform.rules.proxy import Proxy
+from crawlplatform.scrapy_internals.sending import observe_sending
 from crawlplatform.throttle import project_limits
+from crawlplatform.throttle.sending import Sending
 from crawlplatform.waits import on_task_cancelled
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ class ThrottleMiddleware(Component):
         super().__init__(crawler)
         self._permits = self._context.permits
         self._has_warned = False
+        observe_sending(_sending_of)
 
     async def process_request(self, request: Request) -> None:
         # data: and file: URLs need no permit. The browser gets one for each request of its page.
@@ -101,6 +104,13 @@ class ThrottleMiddleware(Component):
                 await sleep(POLL_SECONDS)
         request_overrides.restore(request)
         await self._permits.refund(request)
+
+
+def _sending_of(crawler: Crawler, request: Request) -> Sending | None:
+    """Another crawler in the same process may run without the add-on."""
+    context = crawler.get_addon(CrawlContext)
+    sent = context.permits.in_flight.get(request) if context else None
+    return sent.sending if sent else None
 
 
 def _set_proxy(request: Request, proxy: Proxy) -> None:

@@ -26,7 +26,7 @@ class LimiterBatcher:
         answer: Deferred[Permit | Wait] = Deferred()
         self._requests[answer] = request
         self._start_sending()
-        return await receive(answer, lambda unused: deferred_from_coro(self._refund_all(unused)))
+        return await receive(answer, self._refund_unwanted)
 
     async def release(self, permit: Permit, result: RequestResult) -> None:
         if not self._backend.is_shared:
@@ -40,10 +40,15 @@ class LimiterBatcher:
     async def refund(self, permit: Permit) -> None:
         await self._backend.call(self._limiter.refund, permit)
 
-    async def _refund_all(self, answer: Permit | Wait) -> None:
+    async def refund_all(self, permits: list[Permit]) -> None:
+        """Take the permits out of the list one by one, and refund each."""
         with suppress(ClosedFirstError):  # closing while Redis is down: the permits will expire
-            for permit in answer.batch() if isinstance(answer, Permit) else ():
-                await self.refund(permit)
+            while permits:
+                await self.refund(permits.pop())
+
+    def _refund_unwanted(self, answer: Permit | Wait) -> None:
+        if isinstance(answer, Permit):
+            deferred_from_coro(self.refund_all(answer.batch()))
 
     def _start_sending(self) -> None:
         if not self._is_sending:

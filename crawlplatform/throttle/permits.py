@@ -18,7 +18,7 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
-from scrapy.utils.asyncio import create_looping_call
+from scrapy.utils.asyncio import call_later, create_looping_call
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import DeferredSemaphore
 
@@ -43,6 +43,7 @@ from crawlplatform.task import task_of
 from crawlplatform.throttle.batching import LimiterBatcher
 from crawlplatform.throttle.domain_slot import GIVE_UP_SECONDS, DomainSlot
 from crawlplatform.throttle.request_log import log_request
+from crawlplatform.throttle.sending import Sending, SendReporter
 from crawlplatform.throttle.waiting import WaitingRequests
 from crawlplatform.waits import receive
 
@@ -58,6 +59,7 @@ class InFlight:
     proxy: Proxy | None
     queued_at: float
     asked_at: float
+    sending: Sending
 
 
 class Permits:
@@ -72,7 +74,7 @@ class Permits:
         self.in_flight: dict[Request, InFlight] = {}
         self._config, self._backend = config, backend
         self._waiting, self._proxies = waiting, proxies
-        self._limiter = LimiterBatcher(backend)
+        self._limiter, self._reporter = LimiterBatcher(backend), SendReporter(backend)
         self._slots: dict[str, DomainSlot] = defaultdict(DomainSlot)
         # WaitingRequests raises the engine's concurrency, so the real limit is enforced here.
         self._concurrency = DeferredSemaphore(
@@ -123,12 +125,13 @@ class Permits:
             raise
         slot = self._slots[sent.permit.domain]
         status = outcome.status if isinstance(outcome, Response) else None
+        sent_after, answered_after = sent.sending.end()
         result = RequestResult(
             status,
             next_step(sent.permit.backoff, status, _retry_after(outcome)),
             latency=now - sent.asked_at,
             waited=max(0.0, sent.asked_at - sent.queued_at),
-            arrival_delay=slot.estimate_arrival_delay(now - sent.asked_at),
+            arrival_delay=sent_after + slot.estimate_arrival_delay(answered_after),
         )
         slot.record_result(failed=is_server_failure(status), now=now)
         if self._is_logging:
@@ -193,7 +196,7 @@ class Permits:
         if needs_own_permit or not self._concurrency.tokens or request in self.in_flight:
             return False
         self._concurrency.acquire()
-        self.in_flight[request] = InFlight(slot.spare_permits.pop(), None, queued_at, slot.asked_at)
+        self._start(request, slot.spare_permits.pop(), None, queued_at)
         return True
 
     async def _ask_limiter(
@@ -203,20 +206,32 @@ class Permits:
         try:
             self._waiting.check_open(request)
             slot = self._slots[wanted.domain]
-            while slot.spare_permits:  # they are too old, or do not suit this request
-                await self._limiter.refund(slot.spare_permits.pop())
+            await self._limiter.refund_all(slot.spare_permits)  # they do not suit this request
             slot.asked_at = time.monotonic()
             if isinstance(answer := await self._limiter.acquire(wanted), Wait):
                 return answer
-            slot.spare_permits = answer.batch()[1:]
+            spares = slot.spare_permits = answer.batch()[1:]
+            if spares:  # other jobs may need those that this one does not use
+                call_later(SPARE_PERMIT_SECONDS, self._refund_unused, spares)
             slot.expect_next_permit(wanted.interval, time.monotonic() + answer.next_in)
             proxy = self._proxies.assign(request, offered[answer.proxy]) if offered else None
             state_of(request).proxy_failed_recently = answer.proxy_failed_recently
-            self.in_flight[request] = InFlight(answer, proxy, queued_at, slot.asked_at)
+            self._start(request, answer, proxy, queued_at)
             return None
         finally:
             if request not in self.in_flight:
                 self._concurrency.release()
+
+    def _start(
+        self, request: Request, permit: Permit, proxy: Proxy | None, queued_at: float
+    ) -> None:
+        asked_at = self._slots[permit.domain].asked_at
+        sending = Sending(self._backend, self._reporter, permit, asked_at)
+        self.in_flight[request] = InFlight(permit, proxy, queued_at, asked_at, sending)
+
+    def _refund_unused(self, spares: list[Permit]) -> None:
+        if spares:
+            deferred_from_coro(self._limiter.refund_all(spares))
 
     async def _sleep(self, wait: Wait, domain: str) -> None:
         slot = self._slots[domain]

@@ -10,6 +10,7 @@ import pytest
 from crawlplatform.rules.domain_rules import Rule
 from tests.support.cluster import Cluster
 from tests.support.sites import Reply, Site, page, redirect
+from tests.support.timed_site import TimedSite
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.servers
@@ -46,7 +47,14 @@ def start_together(api, site, *, jobs, pages, **spec):
     return job_ids
 
 
-def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, site):
+@pytest.fixture
+def timed_site():
+    with closing(TimedSite()) as site:
+        yield site
+
+
+def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, timed_site):
+    site = timed_site
     site.fill(15)
     site.pages |= {"/0": redirect("/new"), "/new": page("new"), "/1": Reply(status=500)}
     api.limit(DOMAIN, rate="10/s", concurrency=4)
@@ -55,7 +63,7 @@ def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, 
 
     assert [job["items"] for job in jobs] == [14] * 4
     assert {job["attempts"][0]["node"] for job in jobs} == {"a", "b"}
-    assert site.busiest_second() <= 11
+    assert site.busiest_second() <= 10
     assert site.paths().count("/robots.txt") == 1
     traffic = api.get(f"/api/domains/{DOMAIN}")["traffic"]
     assert (traffic["requests"], traffic["errors"]) == (len(site.hits), 8)
@@ -64,13 +72,14 @@ def test_four_jobs_on_two_nodes_share_one_rate_and_one_robots_txt(cluster, api, 
     )
 
 
-def test_one_request_object_that_is_yielded_repeatedly_keeps_to_the_rate(api, site):
+def test_one_request_object_that_is_yielded_repeatedly_keeps_to_the_rate(api, timed_site):
+    site = timed_site
     site.fill(1)
     api.limit(DOMAIN, rate="2/s", concurrency=4)
 
     api.finish("repeats_request", args={"url": f"{site.url}/0"})
 
-    assert (site.paths().count("/0"), site.busiest_second() <= 3) == (5, True)
+    assert (site.paths().count("/0"), site.busiest_second() <= 2) == (5, True)
 
 
 def test_a_crawl_delay_holds_beside_a_quick_origin_of_the_same_domain(api, site):

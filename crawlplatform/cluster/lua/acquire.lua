@@ -1,13 +1,14 @@
 -- Grant permits for a domain, or say how long to wait. rate_limiter.py lists the conditions.
 -- The domain's state is stored under the key `account`, its waiting jobs under `line`, and the time
--- by which each must ask again under `due`.
+-- by which each must ask again under `due`. In `window`, a time in the future marks a request that
+-- has not been sent yet.
 local state, permits, window, waiting_jobs, deadlines = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local job, permit = ARGV[1], ARGV[2]
 local interval, concurrency = tonumber(ARGV[3]), tonumber(ARGV[4])
 local permit_seconds, max_wait, state_ttl = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
 local health_prefix, domain, proxies = ARGV[8], ARGV[9], cjson.decode(ARGV[10])
 local healthy_score, health_ttl = tonumber(ARGV[11]), ARGV[12]
-local count, batch_seconds = tonumber(ARGV[13]), tonumber(ARGV[14])
+local count, batch_seconds, send_seconds = tonumber(ARGV[13]), tonumber(ARGV[14]), tonumber(ARGV[15])
 local ids = {permit}
 for number = 1, count - 1 do table.insert(ids, permit .. '+' .. number) end
 
@@ -16,6 +17,18 @@ local now = clock[1] + clock[2] / 1e6
 local last, paused_until, cause, epoch, strikes, slowdown = unpack(redis.call(
   'HMGET', state, 'last', 'paused_until', 'cause', 'epoch', 'strikes', 'slowdown'))
 last, paused_until, slowdown = tonumber(last) or 0, tonumber(paused_until) or 0, slowdown or '1'
+
+-- Redis's clock has stepped back. The domain's stored times follow it, or all would wait for it.
+if last > now + batch_seconds then
+  local step = last - now
+  last, paused_until = now, paused_until - step
+  redis.call('HSET', state, 'last', last, 'paused_until', paused_until)
+  for _, key in ipairs({permits, window, waiting_jobs, deadlines}) do
+    for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, now + permit_seconds, '+inf')) do
+      redis.call('ZINCRBY', key, -step, member)
+    end
+  end
+end
 
 if now < paused_until then
   return {'wait', tostring(math.min(paused_until - now, max_wait)), cause}
@@ -27,8 +40,12 @@ local proxy, best_rank, failed_recently, capped_until = '', math.huge, false, ma
 for _, candidate in ipairs(proxies) do
   local key = health_prefix .. candidate[1]
   local cool_at, used_at, score = unpack(redis.call('HMGET', key, 'cool_at', 'used_at', 'score'))
-  used_at = tonumber(used_at) or 0
-  if now >= (tonumber(cool_at) or 0) then
+  cool_at, used_at = tonumber(cool_at) or 0, tonumber(used_at) or 0
+  if used_at > now + batch_seconds then -- the clock has stepped back
+    cool_at, used_at = math.max(cool_at - (used_at - now), 0), now
+    redis.call('HSET', key, 'cool_at', cool_at, 'used_at', used_at)
+  end
+  if now >= cool_at then
     local refused_until = tonumber(redis.call('HGET', key .. ':' .. domain, 'cool_at')) or 0
     local rank = used_at + (now < refused_until and now or 0)
     if now < used_at + candidate[2] then
@@ -50,12 +67,13 @@ local window_size = math.max(1, math.floor(1 / interval + 1e-9))
 local window_seconds = window_size * interval
 
 redis.call('ZREM', permits, unpack(ids)) -- in case this is a retry after a lost reply
+redis.call('ZREM', window, unpack(ids))
 redis.call('ZREMRANGEBYSCORE', permits, '-inf', now)
 redis.call('ZREMRANGEBYSCORE', window, '-inf', now - window_seconds)
 local free = concurrency - redis.call('ZCARD', permits)
 local full = free <= 0
 local oldest = redis.call('ZRANGE', window, -window_size, -window_size, 'WITHSCORES')[2]
-local ready = math.max(last + interval, oldest and oldest + window_seconds or 0)
+local ready = math.max(last + interval, oldest and math.min(oldest, now) + window_seconds or 0)
 
 -- A job that did not ask again in time has crashed or is busy, and loses its place in the queue.
 for _, late_job in ipairs(redis.call('ZRANGEBYSCORE', deadlines, '-inf', now)) do
@@ -89,7 +107,7 @@ end
 redis.call('HSET', state, 'last', last)
 for number = 1, count do
   redis.call('ZADD', permits, now + permit_seconds, ids[number])
-  redis.call('ZADD', window, now, ids[number])
+  redis.call('ZADD', window, now + send_seconds, ids[number])
 end
 for _, key in ipairs({state, permits, window}) do
   redis.call('EXPIRE', key, math.ceil(state_ttl + window_seconds))

@@ -5,11 +5,14 @@ local domain, epoch, strikes, slowdown, cause = ARGV[1], tonumber(ARGV[2]), ARGV
 local pause, in_a_row = tonumber(ARGV[6]), tonumber(ARGV[7])
 local outcome, latency, waited = ARGV[8], ARGV[9], ARGV[10]
 local state_ttl, counts_ttl = tonumber(ARGV[11]), tonumber(ARGV[12])
-local ids = {}
-for index = 14, #ARGV, 2 do table.insert(ids, ARGV[index]) end
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
+local ids = {}
+for index = 14, #ARGV, 2 do
+  table.insert(ids, ARGV[index])
+  ARGV[index - 1] = math.min(ARGV[index - 1], now)
+end
 
 local function extend_ttl(key, seconds)
   if redis.call('TTL', key) < seconds then redis.call('EXPIRE', key, math.ceil(seconds)) end

@@ -1,8 +1,11 @@
-"""The two ledgers, held to the same rules."""
+"""The local backend and the Redis backend, held to the same rules."""
 
 import secrets
+import time
 from bisect import bisect_left
-from itertools import pairwise
+from dataclasses import replace
+from heapq import heappop, heappush
+from itertools import accumulate, count, pairwise
 
 import pytest
 from hypothesis import given
@@ -11,11 +14,22 @@ from redis import ResponseError
 
 from crawlplatform.cluster import redis_limiter
 from crawlplatform.cluster.backend import LocalBackend, RedisBackend
-from crawlplatform.cluster.connection import PREFIX, Connection
+from crawlplatform.cluster.connection import PREFIX, Connection, domain_keys
 from crawlplatform.cluster.domain_backoff import BackoffState, next_step
-from crawlplatform.cluster.health import Observation, proxy_domain_health, proxy_health
+from crawlplatform.cluster.health import (
+    HEALTH_PREFIX,
+    Observation,
+    proxy_domain_health,
+    proxy_health,
+)
 from crawlplatform.cluster.local_limiter import LocalRateLimiter
-from crawlplatform.cluster.rate_limiter import Permit, PermitRequest, RequestResult, Wait
+from crawlplatform.cluster.rate_limiter import (
+    SEND_SECONDS,
+    Permit,
+    PermitRequest,
+    RequestResult,
+    Wait,
+)
 from crawlplatform.errors import UnavailableError
 from tests.support.ports import spare_port
 from tests.support.waiting import until
@@ -77,9 +91,53 @@ def test_no_more_permits_are_out_than_the_concurrency(rate_backend):
 def test_a_request_that_was_held_up_counts_from_when_it_arrived(rate_backend):
     first = take(rate_backend, interval=1)
 
+    time.sleep(0.5)
     give_back(rate_backend, first, arrival_delay=0.5)
 
     assert take(rate_backend, interval=1).granted_at - first.granted_at >= 1.499
+
+
+def test_a_reserved_place_starts_when_the_window_has_room(rate_backend):
+    permit = take(rate_backend, interval=600)
+    now, ready = rate_backend.limiter.reserve(permit)
+    assert ready == now  # its own old place is not in its way
+
+    rate_backend.limiter.record_sent([(replace(permit, id="other"), now)])
+
+    assert rate_backend.limiter.reserve(permit)[1] == pytest.approx(now + 600, abs=1e-3)
+
+
+@pytest.mark.servers
+def test_a_request_is_unsent_until_it_is_reported_or_refunded(shared, redis):
+    def unsent():
+        seconds, microseconds = client.time()
+        return set(client.zrangebyscore(key, seconds + microseconds / 1e6 + 1e-3, "+inf"))
+
+    client, [key] = Connection(redis.url).redis, domain_keys("a.com", "window")
+    reported, refunded, released, held = (take(shared) for _ in range(4))
+
+    shared.limiter.record_sent([(reported, reported.granted_at + 3600)])  # the clock stepped back
+    shared.limiter.refund(refunded)
+    give_back(shared, released, arrival_delay=3600)
+
+    assert unsent() <= {held.id.encode()}
+
+
+@pytest.mark.servers
+def test_a_domain_and_its_proxies_go_on_when_the_clock_of_redis_steps_back(shared, redis):
+    proxies = (("a", 0),)
+    give_back(shared, take(shared, proxies=proxies), 429, retry_after=0.05)
+    client = Connection(redis.url).redis
+    [state, window] = domain_keys("a.com", "account", "window")
+    client.zincrby(window, 3600, client.zrange(window, 0, 0)[0])
+    for key, field in (
+        (state, "last"),
+        (state, "paused_until"),
+        (f"{HEALTH_PREFIX}proxy:a", "used_at"),
+    ):
+        client.hincrbyfloat(key, field, 3600)
+
+    assert take(shared, interval=0.3, proxies=proxies).proxy == "a"
 
 
 def test_a_refusal_pauses_every_job_and_says_why(rate_backend):
@@ -212,20 +270,36 @@ def test_a_full_redis_is_an_outage_and_a_key_of_the_wrong_type_is_not(shared, re
 
 @given(
     st.sampled_from([1, 3, 10]),
-    st.lists(st.tuples(st.floats(0, 0.3), st.floats(0, 0.9)), min_size=30),
+    st.lists(st.tuples(st.floats(0, 0.3), st.floats(0, 8), st.floats(0, 8)), min_size=30),
 )
-def test_no_second_has_more_arrivals_than_the_rate_however_they_are_held_up(rate, steps):
-    now, arrivals = 0.0, []
+def test_no_second_has_more_requests_than_the_rate_however_late_each_is_sent(rate, steps):
+    """A step has a pause, and the times that its request takes to connect and to be reported."""
+    now, sent, events, order = 0.0, [], [], count()
     rate_backend = LocalBackend()
-    rate_backend.limiter = LocalRateLimiter(rate_backend.health, lambda: now)
-    for pause, held_up in steps:
-        now += pause
-        if isinstance(permit := ask(rate_backend, interval=1 / rate), Permit):
-            now += held_up
-            arrivals.append(now)
-            give_back(rate_backend, permit, arrival_delay=held_up)
+    limiter = rate_backend.limiter = LocalRateLimiter(rate_backend.health, lambda: now)
 
-    assert max(bisect_left(arrivals, time + 0.999) - n for n, time in enumerate(arrivals)) <= rate
+    def at(moment, action, *arguments):
+        heappush(events, (moment, next(order), action, arguments))
+
+    def start(connecting, reporting):
+        if isinstance(permit := ask(rate_backend, interval=1 / rate, concurrency=999), Permit):
+            at(now + connecting, connected, permit, reporting)
+
+    def connected(permit, reporting):
+        is_late = now > permit.granted_at + SEND_SECONDS
+        at(limiter.reserve(permit)[1] if is_late else now, send, permit, reporting)
+
+    def send(permit, reporting):
+        sent.append(now)
+        at(now + reporting, limiter.record_sent, [(permit, now)])
+
+    for moment, (_, *delays) in zip(accumulate(step[0] for step in steps), steps, strict=True):
+        at(moment, start, *delays)
+    while events:
+        now, _, action, arguments = heappop(events)
+        action(*arguments)
+
+    assert max(bisect_left(sent, moment + 0.999) - n for n, moment in enumerate(sent)) <= rate
 
 
 @pytest.mark.servers
@@ -276,6 +350,8 @@ def test_bunches_keep_to_the_rate(shared):
     times = []
     while len(times) < 600:
         answer = ask(shared, interval=1 / 500, count=50, concurrency=10_000)
-        times += [answer.granted_at] * answer.count if isinstance(answer, Permit) else []
+        if isinstance(answer, Permit):
+            times += [answer.granted_at] * answer.count
+            shared.limiter.record_sent([(each, answer.granted_at) for each in answer.batch()])
 
     assert max(bisect_left(times, at + 1) - index for index, at in enumerate(times)) <= 500
