@@ -31,6 +31,7 @@ from crawlplatform.attempt.scheduler_client import SchedulerClient
 from crawlplatform.errors import CrawlError, describe
 from crawlplatform.masking import mask_job_secrets
 from crawlplatform.protocol import FinalReport, Launch, Report
+from crawlplatform.scrapy_internals.reactor_clock import use_monotonic_time
 
 if TYPE_CHECKING:
     from crawlplatform.archive.storage import Storage
@@ -51,6 +52,7 @@ def run_attempt(launch_json: str) -> int:
     """Run the crawl that a ``Launch`` describes, and return the process's exit code."""
     launch = Launch.model_validate_json(launch_json)
     gc.set_threshold(GC_THRESHOLD)
+    use_monotonic_time()
     mask_job_secrets.set_secrets(launch.secrets.values())
     logging.getLogger("urllib3").setLevel(logging.WARNING)  # otherwise it logs every heartbeat
     return _Attempt(launch, egg=Path(sys.path[0])).run()

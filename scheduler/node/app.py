@@ -12,6 +12,7 @@ from twisted.internet import reactor
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from crawlplatform.errors import CrawlError
+from crawlplatform.scrapy_internals.reactor_clock import use_monotonic_time
 from scheduler.node import endpoints
 from scheduler.node.auth import AuthenticatedSite, TokenChecker
 from scheduler.node.context import NodeContext
@@ -52,6 +53,7 @@ def run(settings: dict[str, object]) -> None:
 
 def _assemble(config: NodeConfig) -> Any:
     allow_many_sockets()
+    use_monotonic_time()
     node = NodeContext(NodeOptions.read(config))
     config.keep_files_in(node.options.folder)
     config.overrides["node_name"] = node.options.name
