@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 SAMPLE_SECONDS = 0.25
 STEADY_SAMPLE_EVERY = 4  # while memory use is steady, only every fourth sample is taken
 UPLOAD_SECONDS = 0.5
+LOG_CUT = "A disk of {} was full while the attempt ran, so its log may be cut or have gaps."
 
 
 class AttemptSupervisor:
@@ -49,7 +50,7 @@ class AttemptSupervisor:
         self._path = f"{PREFIX}/attempts/{attempt_id}"
         self._stopping = threading.Event()
         self._intervention: tuple[StopReason | None, str] = (None, "")
-        self._warning = ""
+        self._memory_warning = self._log_warning = ""
 
     def stop(self, why: StopReason | None = None, detail: str = "") -> None:
         """Ask the process to end. Its tree is killed if it still runs after the grace time."""
@@ -117,8 +118,9 @@ class AttemptSupervisor:
             try:
                 on_started(runner.pid)
                 uploader.start()
-                self._monitor(runner, claim)
+                self._monitor(runner, claim, output)
             finally:
+                self._check_log(output)
                 report = runner.finish()
                 done.set()
                 uploader.join()
@@ -152,11 +154,12 @@ class AttemptSupervisor:
             update={"urls": urls, "token": self._token, "redis_url": redis_url}
         )
 
-    def _monitor(self, runner: RunnerProcess, claim: ClaimReply) -> None:
+    def _monitor(self, runner: RunnerProcess, claim: ClaimReply, output: ProcessOutput) -> None:
         """Return when the main process has ended, or when it must be killed."""
         deadline, used, countdown = None, 0, 0
         failures = FailureLog(f"Cannot measure attempt {self.attempt_id}")
         while not runner.ended.wait(SAMPLE_SECONDS):
+            self._check_log(output)
             if (countdown := countdown - 1) <= 0:
                 with failures:
                     before, used = used, runner.tree.measure()
@@ -168,6 +171,11 @@ class AttemptSupervisor:
                 deadline = time.monotonic() + claim.launch.grace_seconds
             if deadline is not None and time.monotonic() > deadline:
                 return
+
+    def _check_log(self, output: ProcessOutput) -> None:
+        """The scheduler writes a warning into the job's log, which the node has no room to do."""
+        if output.is_disk_full():
+            self._log_warning = LOG_CUT.format(self._node.options.name)
 
     def _check_memory(self, used: int, claim: ClaimReply) -> bool:
         """Warn about or recycle an attempt over its ceiling. Return False if it must be killed."""
@@ -182,8 +190,8 @@ class AttemptSupervisor:
         if used > ceiling and claim.launch.is_resumable:
             over = f"{show_size(used)}, over its memory ceiling of {show_size(ceiling)}"
             self.stop(StopReason.RECYCLED, f"It used {over}, so a fresh one takes over.")
-        elif used > ceiling and not self._warning:
-            self._warning = (
+        elif used > ceiling and not self._memory_warning:
+            self._memory_warning = (
                 f"The attempt uses {show_size(used)}, over its memory ceiling of "
                 f"{show_size(ceiling)}. It may finish, but at twice the ceiling it is killed."
             )
@@ -192,7 +200,7 @@ class AttemptSupervisor:
     def _upload(
         self, pid: int, output: ProcessOutput, shipper: LogShipper, done: threading.Event
     ) -> None:
-        """Keep sending the pid, any memory warning and the log, and once more after ``done``.
+        """Keep sending the pid, any warning and the log, and once more after ``done``.
 
         That last upload waits out an outage. Any other error must not delay the exit's report.
         """
@@ -203,8 +211,9 @@ class AttemptSupervisor:
 
         def upload() -> None:
             nonlocal reported
+            warning = f"{self._memory_warning} {self._log_warning}".strip()
             with process_failures:
-                if (info := ProcessInfo(pid=pid, warning=self._warning)) != reported:
+                if (info := ProcessInfo(pid=pid, warning=warning)) != reported:
                     self._scheduler.call("POST", f"{self._path}/process", info)
                     reported = info
             with log_failures:

@@ -86,8 +86,9 @@ class NodeLauncher(BaseLauncher):
         # The history is written last, so that a full disk cannot cost the node a slot.
         if attempt.pid is not None:
             attempt.end_time = datetime.now()  # noqa: DTZ005
-            self.finished.add(attempt)
             self._prune_logs(logs)
+            with FailureLog(f"Cannot add attempt {attempt.job} to scrapyd's history"):
+                self.finished.add(attempt)
 
     def _prune_logs(self, logs: Path) -> None:
         """Delete a spider's oldest logs but, unlike scrapyd, never that of a running attempt."""

@@ -4,6 +4,7 @@ The process writes to an unlinked temporary file, which the node masks and copie
 would also work, but would break the attempt if the node died.
 """
 
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -15,21 +16,30 @@ from crawlplatform.protocol import MB
 
 # When a very long line is written in pieces, this much is held back so that no secret is split.
 OVERLAP_BYTES = MB // 4
+MIN_FREE_BYTES = 64 * 1024
 
 
 class ProcessOutput:
     """Holds the ``file`` that a process writes to. For a job without secrets, that is the log."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file = file
+    def __init__(self, file: IO[bytes], folders: Collection[Path]) -> None:
+        self.file, self._folders = file, folders
 
     def flush(self, *, final: bool) -> None:
         """Copy any new output to the log."""
 
+    def is_disk_full(self) -> bool:
+        """Whether output is being lost. The process's own failed writes cannot be seen."""
+        with suppress(OSError):
+            return any(shutil.disk_usage(each).free < MIN_FREE_BYTES for each in self._folders)
+        return False
+
 
 class MaskedOutput(ProcessOutput):
-    def __init__(self, file: IO[bytes], raw: IO[bytes], log: IO[bytes], mask: Mask) -> None:
-        super().__init__(file)
+    def __init__(
+        self, file: IO[bytes], folders: Collection[Path], raw: IO[bytes], log: IO[bytes], mask: Mask
+    ) -> None:
+        super().__init__(file, folders)
         self._raw, self._log, self._mask = raw, log, mask
         self._partial_line = b""
 
@@ -44,7 +54,6 @@ class MaskedOutput(ProcessOutput):
         if final:
             self._log.write(self._masked(self._partial_line))
             self._partial_line = b""
-        self._log.flush()
 
     def _masked(self, data: bytes) -> bytes:
         return self._mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
@@ -52,9 +61,10 @@ class MaskedOutput(ProcessOutput):
 
 @contextmanager
 def output_to(path: Path, secrets: Collection[str]) -> Iterator[ProcessOutput]:
-    with path.open("wb") as log:
+    # Unbuffered, or closing the log on a full disk would raise after the attempt has run.
+    with path.open("wb", buffering=0) as log:
         if not secrets:
-            yield ProcessOutput(log)
+            yield ProcessOutput(log, [path.parent])
             return
         # The unmasked output must stay out of the logs folder, which scrapyd serves.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -62,4 +72,4 @@ def output_to(path: Path, secrets: Collection[str]) -> Iterator[ProcessOutput]:
             with unmasked.open("wb") as file, unmasked.open("rb") as raw:
                 with suppress(OSError):  # Windows cannot unlink an open file
                     unmasked.unlink()
-                yield MaskedOutput(file, raw, log, Mask(secrets))
+                yield MaskedOutput(file, [path.parent, Path(folder)], raw, log, Mask(secrets))
