@@ -55,8 +55,11 @@ def serve(folder: Path, host: str, port: int) -> None:
     # uvicorn raises the signal again once it has stopped. Exit normally, so that the lease is
     # released.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with running_loops(Leadership(db, listener.getsockname()[1]), config, archive, vault, folder):
-        _run_api(with_dashboard(create_app(db, config, archive, vault)), listener)
+    app = create_app(db, config, archive, vault)
+    checks = app.state.self_checks
+    leader = Leadership(db, listener.getsockname()[1], checks.database_disk)
+    with running_loops(leader, checks, config, archive, vault, folder):
+        _run_api(with_dashboard(app), listener)
 
 
 def _refuse_redis_cluster(config: Config) -> None:

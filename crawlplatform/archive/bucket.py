@@ -11,12 +11,14 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
+from crawlplatform.archive.errors import ArchiveFullError
 from crawlplatform.errors import InvalidError, NotFoundError, UnavailableError
 
 # urlsplit would fail on the slashes in the secrets that people paste.
 URL = re.compile(r"s3://(?:([^:@/]+):([^@]+)@)?([\w.-]+)(?:/([^?@]*))?(?:\?([^@]*))?")
 OPTIONS = {"endpoint": "endpoint_url", "region": "region_name"}
 MAX_PARALLEL_DELETES = 8
+FULL_CODES = ("XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded")
 CONFIG = Config(
     connect_timeout=5,
     read_timeout=30,
@@ -94,6 +96,8 @@ class Bucket:
         except ClientError as error:
             if (code := error.response["Error"].get("Code")) == "NoSuchKey":
                 raise NotFoundError(f"the archive has no file {name}") from None
+            if code in FULL_CODES:
+                raise ArchiveFullError(self) from None
             raise UnavailableError(f"the archive {self} cannot be used: {code}") from None
         except BotoCoreError as error:
             cause = str(error).partition(":")[0]  # the rest has one file's URL

@@ -1,5 +1,6 @@
 """Archive storage in a folder."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from crawlplatform.archive.errors import ArchiveFullError
 from crawlplatform.errors import NotFoundError, UnavailableError
 
 
@@ -64,11 +66,19 @@ class Folder:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.root / folder)
 
+    def space(self) -> tuple[int, int]:
+        """Return the size of the folder's disk and its free space, in bytes."""
+        with self._translate_errors():
+            total, _, free = shutil.disk_usage(self.root)
+        return total, free
+
     @contextmanager
     def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ArchiveFullError(self) from error
             cause = error.strerror
             raise UnavailableError(f"the archive {self} cannot be used: {cause}") from error
 

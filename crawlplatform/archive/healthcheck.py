@@ -1,4 +1,4 @@
-"""Checks that a node can use the same archive as the scheduler.
+"""Checks that the archive has room, and that a node can use the same one as the scheduler.
 
 Two machines can have different folders at one path, so the scheduler writes a random marker into
 its folder, and each node compares it.
@@ -7,11 +7,17 @@ its folder, and each node compares it.
 import secrets
 from contextlib import suppress
 
+from crawlplatform.archive.errors import ArchiveFullError
 from crawlplatform.archive.folder import Folder
 from crawlplatform.archive.storage import Storage, open_storage
 from crawlplatform.errors import CrawlError, InvalidError, NotFoundError
+from crawlplatform.protocol import MB
 
 MARKER_FILE = ".crawlplatform"
+PROBE_BYTES = 64 * 1024  # a file system stores a tiny file in its inode, even when it is full
+# A disk is full if it has no room for an attempt's largest write. A small disk needs only a share.
+MIN_FREE_BYTES = 32 * MB
+MIN_FREE_SHARE = 0.05
 
 
 def prepare(storage: Storage) -> str:
@@ -36,21 +42,32 @@ def check_archive(url: str, marker: str) -> str:
                 f"the archive {storage} is a folder that this machine does not share with the "
                 "scheduler; mount it at that path, or use S3"
             )
-        _probe(storage)
+        if isinstance(storage, Folder):
+            require_room(storage)
+        probe(storage)
     except CrawlError as error:
         return str(error)
     return ""
 
 
-def _probe(storage: Storage) -> None:
+def require_room(folder: Folder) -> None:
+    total, free = folder.space()
+    if free < min(MIN_FREE_BYTES, total * MIN_FREE_SHARE):
+        raise ArchiveFullError(folder)
+
+
+def probe(storage: Storage) -> None:
     """Use each permission that recording, replay and retention need."""
     folder = f".probe-{secrets.token_hex(8)}"
-    storage.write(name := f"{folder}/file", b"probe")
+    name = f"{folder}/file"
     try:
+        storage.write(name, secrets.token_bytes(PROBE_BYTES))
         storage.read(name)
         storage.clear(folder)  # which lists and deletes
     except CrawlError:
-        storage.delete([name])
+        with suppress(CrawlError):
+            storage.delete([name])
+            storage.clear(folder)
         raise
 
 

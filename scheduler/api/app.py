@@ -29,6 +29,7 @@ from scheduler.api.schema_names import with_released_names
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.services.auth import SubmitRateLimiter
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.database import Database
 from scheduler.vault import Vault
 
@@ -65,6 +66,7 @@ def create_app(db: Database, config: Config, archive: Archive | None, vault: Vau
     app.state.redis = Connection(config.redis_url) if config.redis_url else None
     app.state.rate_limiter = SubmitRateLimiter(config.submit_rate)
     errors.install(app)
+    app.state.self_checks = SelfChecks(db, archive)
     for module in ROUTES:
         app.include_router(module.router)
     generate = app.openapi

@@ -13,9 +13,10 @@ from crawlplatform.rules.proxy import Tier
 from scheduler.config import Config
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.policy import disks
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.liveness import MAX_NODE_SILENCE
-from scheduler.policy.units import show_size
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts
 from scheduler.store.cluster import domains, lease, nodes, proxies, replicas
 from scheduler.store.database import Transaction
@@ -32,6 +33,7 @@ BLOCK_EXPIRY_SECONDS = 26 * 3600  # longer than the gap between a daily schedule
 CHECKED_KINDS = (
     AlertKind.NODE_LOST,
     AlertKind.LOW_DISK,
+    AlertKind.DISK_FULL,
     AlertKind.REDIS_DOWN,
     AlertKind.NO_PROXY,
     AlertKind.DOMAIN_BLOCKED,
@@ -41,8 +43,10 @@ AlertKey = tuple[AlertKind, str]
 
 
 class HealthChecks:
-    def __init__(self, leader: Leadership, config: Config, redis: RedisBackend | None) -> None:
-        self._leader, self._config, self._redis = leader, config, redis
+    def __init__(
+        self, leader: Leadership, checks: SelfChecks, config: Config, redis: RedisBackend | None
+    ) -> None:
+        self._leader, self._checks, self._config, self._redis = leader, checks, config, redis
         self._guard = RowGuard(leader)
         self._differs_since: dict[tuple[AlertKey, int], float] = {}
 
@@ -61,6 +65,7 @@ class HealthChecks:
             open_ = alerts.list_open(tx, CHECKED_KINDS)
             check(AlertKind.NODE_LOST, _lost_nodes(tx, tx.now - current.uninterrupted_since, open_))
             check(AlertKind.LOW_DISK, self._low_disks(tx))
+            check(AlertKind.DISK_FULL, self._full_disks(tx))
         self._guard.write_each(stale, health_records.report_stale)
         try:
             if self._redis:
@@ -76,7 +81,7 @@ class HealthChecks:
         )
 
     def _reconcile(self, found: dict[AlertKey, Incident], open_: Sequence[Alert]) -> None:
-        """Open and close alerts, once each difference has lasted long enough.
+        """Update the open alerts, and open and close others once a difference has lasted.
 
         The wait to close an alert starts again whenever the alert is reported again.
         """
@@ -87,6 +92,13 @@ class HealthChecks:
         ages = {key: now - since for (key, _), since in self._differs_since.items()}
         new = [k for k in ages if k in found and ages[k] >= OPEN_AFTER_SECONDS.get(k[0], 0)]
         resolved = [k for k in ages if k not in found and ages[k] >= CLOSE_AFTER_SECONDS]
+        outdated = [
+            incident
+            for alert in open_
+            if (incident := found.get((alert.kind, alert.subject)))
+            and (incident.title, incident.cause) != (alert.title, alert.cause)
+        ]
+        self._guard.write_each(outdated, alerts.refresh)
         self._guard.write_each(map(found.__getitem__, sorted(new)), alerts.report)
         self._guard.write_each(sorted(resolved), lambda tx, key: alerts.close(tx, [key[0]], key[1]))
 
@@ -96,12 +108,18 @@ class HealthChecks:
             *((f"Node {each.name}", each.usage) for each in nodes.list_all(tx)),
             *((f"Scheduler {each.name}", each.usage) for each in replicas.list_all(tx)),
         ]
-        for name, usage in machines:
-            if usage and usage.disk and usage.disk_free < self._config.low_disk:
-                cause = f"{show_size(usage.disk_free)} of {show_size(usage.disk)} is free."
-                yield Incident(
-                    AlertKind.LOW_DISK, name, f"{name} is short of disk", cause, "/nodes"
-                )
+        spaces = [(name, disks.space_of(usage)) for name, usage in machines]
+        if archive := self._checks.archive:
+            spaces.append((disks.ARCHIVE, archive.space))
+        for name, space in spaces:
+            if space and space.total and space.free < self._config.low_disk:
+                yield disks.low_disk_incident(name, space)
+
+    def _full_disks(self, tx: Transaction) -> Iterator[Incident]:
+        """The database's own disk has ``DatabaseDiskAlert``."""
+        found = [*map(nodes.full_disk, nodes.list_all(tx)), self._checks.full_archive()]
+        for full in filter(None, found):
+            yield full.incident(alerts.disk_full_kind(tx))
 
     def _blocked_domains(self, open_: Sequence[Alert]) -> Iterator[Incident]:
         if self._redis is None:

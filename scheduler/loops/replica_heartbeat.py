@@ -6,6 +6,7 @@ from pathlib import Path
 from crawlplatform import __version__
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.cluster import replicas
 from scheduler.store.tables import Replica
 from scheduler.usage import UsageMeter
@@ -13,8 +14,11 @@ from scheduler.vault import Vault
 
 
 class ReplicaHeartbeat:
-    def __init__(self, leader: Leadership, config: Config, vault: Vault, folder: Path) -> None:
-        self._leader, self._gauge = leader, UsageMeter(folder)
+    def __init__(
+        self, leader: Leadership, checks: SelfChecks, config: Config, vault: Vault, folder: Path
+    ) -> None:
+        self._leader, self._loops = leader, checks.loops
+        self._gauge = UsageMeter(checks.database_disk.folder or folder)
         shared = {
             "CRAWL_SECRET_KEY": vault.fingerprint,
             "CRAWL_ALERT_URLS": sorted(channel.name for channel in config.alert_urls),
@@ -31,10 +35,11 @@ class ReplicaHeartbeat:
             version=__version__,
             usage=self._gauge.read(),
             fingerprints=self._fingerprints,
+            stopped_loops=self._loops.stopped(),
         )
-        with self._leader.db.write() as tx:
+        with self._leader.lease_db.write() as tx:
             replicas.check_in(tx, replica)
 
     def leave(self) -> None:
-        with self._leader.db.write() as tx:
+        with self._leader.lease_db.write() as tx:
             replicas.remove(tx, self._leader.name)

@@ -12,6 +12,7 @@ from scheduler.node.options import NodeOptions, node_id
 from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.node.spawning import Spawner
 from scheduler.node.working_folders import WorkingFolders
+from scheduler.policy.disks import NODE_DISK_FULL
 from scheduler.policy.units import show_size
 
 logger = logging.getLogger(__name__)
@@ -50,5 +51,5 @@ class NodeContext:
         except OSError as error:
             return f"cannot use its folder: {error.strerror}"
         if free < needed:
-            return f"has a full disk: {show_size(free)} is free, and it needs {show_size(needed)}"
+            return f"{NODE_DISK_FULL}: {show_size(free)} is free, and it needs {show_size(needed)}"
         return ""

@@ -15,6 +15,7 @@ class AlertKind(StrEnum):
     NO_PROXY = "no_proxy"
     DOMAIN_BLOCKED = "domain_blocked"
     LOW_DISK = "low_disk"
+    DISK_FULL = "disk_full"
 
 
 SCHEDULE_KINDS = (AlertKind.FAILING, AlertKind.STALE, AlertKind.GAPS, AlertKind.TASKS_FAILED)
@@ -29,6 +30,7 @@ RECOVERY_MESSAGES = {
     AlertKind.NO_PROXY: "Jobs no longer wait for a {} proxy",
     AlertKind.DOMAIN_BLOCKED: "{} no longer blocks requests",
     AlertKind.LOW_DISK: "{} is no longer short of disk",
+    AlertKind.DISK_FULL: "{} has room on its disk again",
 }
 
 

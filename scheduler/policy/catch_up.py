@@ -1,5 +1,6 @@
 """Decides whether a due tick runs, waits, is skipped or is missed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -8,7 +9,21 @@ from scheduler.policy.states import CatchUp, TickState
 MIN_LEEWAY = timedelta(seconds=2)
 MAX_LEEWAY = timedelta(seconds=30)
 
-OUTAGE = "No scheduler was leading at the time"
+NO_LEADER = "No scheduler was leading at the time"
+CLOCK_JUMPED = "The database's clock jumped past the time, or its machine was asleep"
+DISK_FULL = "The database's disk was full at the time"
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A period in which no tick could be recorded, and why."""
+
+    start: datetime
+    end: datetime | None
+    cause: str
+
+    def covers(self, moment: datetime) -> bool:
+        return self.start <= moment <= (self.end or moment)
 
 
 @dataclass(frozen=True)
@@ -26,14 +41,16 @@ def decide(
     catch_up: CatchUp,
     active_job: str | None,
     behind: bool,
+    outages: Sequence[Outage] = (),
 ) -> TickDecision:
     """``behind`` says that the schedule is still catching up on earlier ticks."""
     late = now - planned > leeway(following - planned)
+    cause = next((each.cause for each in outages if each.covers(planned)), NO_LEADER)
     if late and catch_up == CatchUp.NONE:
-        return TickDecision(TickState.MISSED, late, f'{OUTAGE}, and catch_up is "none".')
+        return TickDecision(TickState.MISSED, late, f'{cause}, and catch_up is "none".')
     if late and catch_up == CatchUp.LATEST and following <= now:
         return TickDecision(
-            TickState.MISSED, late, f"{OUTAGE}, and only the latest window is caught up."
+            TickState.MISSED, late, f"{cause}, and only the latest window is caught up."
         )
     # Ticks that fall due while the schedule is catching up wait for their turn, and are not
     # skipped.

@@ -43,3 +43,4 @@ class ClusterLiveness(BaseModel):
     cron_lag_seconds: float
     unrescued_attempts: int
     """Attempts that have been silent for so long that the leader should have ended them."""
+    stopped_loops: list[str] = []

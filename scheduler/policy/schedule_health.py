@@ -79,6 +79,11 @@ class ScheduleHealth(BaseModel, frozen=True):
         gaps = self.gaps | {state: self.gaps.get(state, 0) + count}
         return self.model_copy(update={"gaps": gaps, "gap_at": now, "successes_since_gap": 0})
 
+    def no_later_than(self, now: datetime) -> "ScheduleHealth":
+        """Replace each time that is in the future, because the clock has been set back, by now."""
+        future = (name for name, value in self if isinstance(value, datetime) and value > now)
+        return self.model_copy(update=dict.fromkeys(future, now))
+
     def has_recovered_from_gaps(self, now: datetime) -> bool:
         old = self.gap_at is None or now - self.gap_at >= OLD_GAP
         return self.successes_since_gap >= (1 if old else SUCCESSES_AFTER_GAP)

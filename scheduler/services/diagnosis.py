@@ -14,13 +14,17 @@ from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import UnavailableError
 from scheduler.config import Config
+from scheduler.policy.alerts import AlertKind
 from scheduler.policy.diagnosis import Check, ClusterLiveness, NodeLiveness, error, ok, warning
-from scheduler.policy.units import show_size
+from scheduler.policy.disks import FullDisk
+from scheduler.policy.units import show_count, show_size
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import lease, nodes, replicas
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import stats
 from scheduler.store.releases import releases
+from scheduler.store.schedules import rewinding
 from scheduler.store.tables import Node
 
 RESCUE_MARGIN = timedelta(minutes=1)
@@ -28,13 +32,32 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_ALERTS = 10
 
 
-def check_database(db: Database) -> dict[str, bool]:
+def check_database(db: Database, own: SelfChecks) -> dict[str, bool]:
+    """Check the database, and what its heartbeats show. A full disk makes those meaningless."""
     try:
         with db.read() as tx:
             leader, alive = lease.current(tx), nodes.list_alive(tx)
+            stopped = _stopped_loops(tx, own)
     except UnavailableError:
         return {"database": False}
-    return {"database": True, "leader": leader is not None, "nodes": bool(alive)}
+    if own.database_disk.is_full:
+        return {"database": True}
+    return {
+        "database": True,
+        "leader": leader is not None,
+        "loops": not stopped,
+        "nodes": bool(alive),
+        "node_disks": not (alive and all(map(nodes.full_disk, alive))),
+    }
+
+
+def check_disks(own: SelfChecks) -> dict[str, bool]:
+    checks = {"database_disk": not own.database_disk.is_full}
+    if own.archive:
+        checks["archive_disk"] = own.full_archive() is None
+        if checks["archive_disk"]:
+            checks["archive"] = own.archive.error is None
+    return checks
 
 
 def redis_answers(backend: RedisBackend) -> bool:
@@ -45,7 +68,7 @@ def redis_answers(backend: RedisBackend) -> bool:
     return True
 
 
-def watchdog_report(db: Database, config: Config) -> ClusterLiveness:
+def watchdog_report(db: Database, own: SelfChecks, config: Config) -> ClusterLiveness:
     with db.read() as tx:
         return ClusterLiveness(
             now=tx.now,
@@ -55,19 +78,59 @@ def watchdog_report(db: Database, config: Config) -> ClusterLiveness:
             },
             cron_lag_seconds=stats.cron_lag(tx).total_seconds(),
             unrescued_attempts=stats.silent_attempts(tx, config.lost_after + RESCUE_MARGIN),
+            stopped_loops=_stopped_loops(tx, own),
         )
 
 
-def diagnose(db: Database, config: Config, redis: Connection | None) -> list[Check]:
+def diagnose(
+    db: Database, own: SelfChecks, config: Config, redis: Connection | None
+) -> list[Check]:
     with db.read() as tx:
-        checks = [*_schedulers(tx), *_nodes(tx), *_projects(tx), *_alerts(tx, config)]
+        checks = [
+            ok("database", f"The database is {tx.dialect}, and holds {show_size(tx.size())}.")
+        ]
+        if full := own.full_database():
+            # No heartbeat can be stored, so every scheduler and node would look dead.
+            checks.append(_full_disk("database", full))
+        else:
+            checks += [*_schedulers(tx), *_loops(tx, own), *_nodes(tx, own)]
+        checks += [*_windows_run_ahead(tx), *_projects(tx), *_alerts(tx, config)]
+        checks += _open_alerts(tx, config, database_is_full=full is not None)
         alive = nodes.list_alive(tx)
-    return [*checks, *_reachability(alive), *_redis(redis), *_archive(config)]
+    return [*checks, *_reachability(alive), *_redis(redis), *_archive(own)]
+
+
+def _stopped_loops(tx: Transaction, own: SelfChecks) -> list[str]:
+    """This replica's stopped loops, and those that any live replica has reported."""
+    reported = (name for each in replicas.list_alive(tx) for name in each.stopped_loops or ())
+    return sorted({*own.loops.stopped(), *reported})
+
+
+def _full_disk(check: str, full: FullDisk) -> Check:
+    return error(check, f"{full.title}. {full.details}", full.fix)
+
+
+def _loops(tx: Transaction, own: SelfChecks) -> Iterator[Check]:
+    if stopped := _stopped_loops(tx, own):
+        where = [each.name for each in replicas.list_alive(tx) if each.stopped_loops]
+        finding = (
+            f"Loops have stopped on {', '.join(where) or 'a scheduler'}: {', '.join(stopped)}."
+        )
+        yield error("schedulers", finding, "Read that scheduler's log, and restart it.")
+
+
+def _windows_run_ahead(tx: Transaction) -> Iterator[Check]:
+    for name, count, last in rewinding.list_run_ahead(tx, MAX_ALERTS):
+        finding = (
+            f"The database's clock has been set back, and {name} will not repeat "
+            f"{show_count(count, 'window')} that it has run, up to {last:%Y-%m-%d %H:%M:%S} UTC."
+        )
+        fix = f"Check that clock. `crawlctl schedules run {name}` crawls meanwhile."
+        yield warning("clock", finding, fix)
 
 
 def _schedulers(tx: Transaction) -> Iterator[Check]:
     alive, backend = replicas.list_alive(tx), tx.dialect
-    yield ok("database", f"The database is {backend}, and holds {show_size(tx.size())}.")
     if lease.current(tx):
         yield ok("schedulers", f"{len(alive)} alive, with one leader.")
     else:
@@ -85,28 +148,32 @@ def _schedulers(tx: Transaction) -> Iterator[Check]:
             yield error("schedulers", finding, "Give them all the same value, and restart them.")
 
 
-def _nodes(tx: Transaction) -> Iterator[Check]:
+def _nodes(tx: Transaction, own: SelfChecks) -> Iterator[Check]:
     alive = nodes.list_alive(tx)
     if available := [node for node in alive if not nodes.unavailable_reason(tx, node)]:
         slots = sum(node.slots for node in available)
         yield ok("nodes", f"{len(available)} can take jobs, with {slots} slots.")
+    elif alive:
+        yield error("nodes", "No node takes jobs.", "The findings below say why.")
     else:
         yield error("nodes", "No node takes jobs.", "`crawlctl nodes add` prints how to start one.")
     for node in nodes.list_all(tx):
         if node in alive:
-            yield from _node(tx, node)
+            yield from _node(tx, node, archive_is_full=own.full_archive() is not None)
         elif not node.draining:
             fix = f"Start it, or take it off the list with `crawlctl nodes rm {node.name}`."
             yield error("nodes", f"{node.name} is dead.", fix)
 
 
-def _node(tx: Transaction, node: Node) -> Iterator[Check]:
+def _node(tx: Transaction, node: Node, *, archive_is_full: bool) -> Iterator[Check]:
     if node.draining:
         fix = f"Run `crawlctl nodes resume {node.name}`."
         yield warning("nodes", f"{node.name} is draining.", fix)
+    elif full := nodes.full_disk(node):
+        yield error("nodes", f"{node.name} {node.problem}. {full.effect}", full.fix)
     elif reason := nodes.unavailable_reason(tx, node):
         yield error("nodes", f"{node.name} {reason}.", "Check that machine, and read its log.")
-    if node.archive_problem:
+    if node.archive_problem and not archive_is_full:
         finding = f"{node.name} cannot use the archive."
         yield warning("archive", finding, f"On that machine, {node.archive_problem}.")
     for why in node.missing_libraries.values():
@@ -152,8 +219,15 @@ def _alerts(tx: Transaction, config: Config) -> Iterator[Check]:
     if config.alert_urls and urlsplit(config.url or "").hostname in LOOPBACK:
         fix = "Start the schedulers' CRAWL_URL with an address that a phone can reach."
         yield warning("alerts", f"The links in alerts lead to {config.url}.", fix)
+
+
+def _open_alerts(tx: Transaction, config: Config, *, database_is_full: bool) -> Iterator[Check]:
+    """Full disks have checks of their own. A full database cannot update any disk's figures."""
+    left_out = [AlertKind.DISK_FULL, *([AlertKind.LOW_DISK] if database_is_full else [])]
     for alert in alerts.list_newest(tx, is_open=True, limit=MAX_ALERTS):
-        yield warning("alerts", f"{alert.title}. {alert.cause}", f"See {config.url}{alert.page}")
+        if alert.kind not in left_out:
+            fix = f"See {config.url}{alert.page}"
+            yield warning("alerts", f"{alert.title}. {alert.cause}", fix)
 
 
 def _redis(redis: Connection | None) -> Iterator[Check]:
@@ -185,7 +259,12 @@ def _redis(redis: Connection | None) -> Iterator[Check]:
         yield warning("redis", finding, "Set appendonly yes.")
 
 
-def _archive(config: Config) -> Iterator[Check]:
-    if not config.archive_url:
+def _archive(own: SelfChecks) -> Iterator[Check]:
+    if full := own.full_archive():
+        yield _full_disk("archive", full)
+    elif own.archive and own.archive.error:
+        fix = "Check its server or its mount, and CRAWL_ARCHIVE_URL."
+        yield error("archive", f"On the scheduler, {own.archive.error}.", fix)
+    elif own.archive is None:
         finding = "There is no archive, so no job can be replayed."
         yield warning("archive", finding, "Set CRAWL_ARCHIVE_URL on the schedulers.")

@@ -23,14 +23,18 @@ ANSWER_WITHIN_SECONDS = 6
 MAX_CRON_LAG = timedelta(minutes=1)
 HEALTH_FAILURES = {
     "database": "No scheduler can reach it.",
+    "database_disk": "Schedules and jobs wait. Free some space on that disk, or enlarge it.",
     "leader": "No schedule fires. Read their logs.",
     "redis": "No scheduler can reach it, so crawling waits.",
+    "archive": "No scheduler can write to it. `crawlctl doctor` says why.",
 }
 TITLES = {  # for a check that passes, and for one that fails
     "schedulers": ("A scheduler answers", "No scheduler answers"),
     "database": ("The database answers", "The database is down"),
+    "database_disk": ("The database has room on its disk", "The database has a full disk"),
     "leader": ("A scheduler leads", "No scheduler leads"),
     "redis": ("Redis answers", "Redis is down"),
+    "archive": ("The archive works", "The archive cannot be used"),
     "pulse": ("Heartbeats can be read", "Heartbeats cannot be read"),
     "loops": ("The leader keeps up", "The leader does not keep up"),
 }
@@ -68,7 +72,9 @@ def run_probes(target: ProbeTarget) -> list[ProbeResult]:
         found.insert(0, _result("schedulers", cause))
     if own_redis:
         found.append(_result("redis", own_redis.result()))
-    working = [url for url, checks in answers.items() if checks["database"]]
+    # While the database's disk is full, no heartbeat is stored, so their absence means nothing.
+    has_room = all(checks.get("database_disk", True) for checks in answers.values())
+    working = [url for url, checks in answers.items() if checks["database"] and has_room]
     return [*found, *_heartbeats(target, working)]
 
 
@@ -93,7 +99,9 @@ def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterato
     for name, cause in HEALTH_FAILURES.items():
         known = [checks[name] for checks in answers if name in checks]
         if known and not (skip_redis and name == "redis"):
-            yield _result(name, "" if any(known) else cause)
+            # A replica that has had no write refused cannot tell that the disk is full.
+            passed = all(known) if name == "database_disk" else any(known)
+            yield _result(name, "" if passed else cause)
 
 
 def _ping(url: str) -> str:
@@ -132,6 +140,8 @@ def _heartbeats(target: ProbeTarget, working: Sequence[str]) -> Iterator[ProbeRe
 
 
 def _lag(liveness: ClusterLiveness) -> str:
+    if stopped := ", ".join(liveness.stopped_loops):
+        return f"These loops have stopped: {stopped}. `crawlctl doctor` says on which scheduler."
     if (lag := timedelta(seconds=liveness.cron_lag_seconds)) > MAX_CRON_LAG:
         return f"A schedule fell due {show_duration(lag)} ago, and has not fired."
     if liveness.unrescued_attempts:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import anyio
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
@@ -16,6 +16,7 @@ from scheduler.api.dependencies import READ, AnyCaller, Db, OptionalBackend, Red
 from scheduler.metrics import machines, traffic, workload
 from scheduler.policy.diagnosis import Check, ClusterLiveness
 from scheduler.services import diagnosis
+from scheduler.services.self_checks import SelfChecks
 from scheduler.services.views import Page
 from scheduler.store.cluster import domains, proxies
 
@@ -26,10 +27,23 @@ T = TypeVar("T")
 CHECK_TIMEOUT_SECONDS = 4
 FAILURE_MESSAGES = {
     "database": "the database does not answer",
+    "database_disk": "the database's disk is full",
     "redis": "Redis does not answer",
+    "archive": "the archive cannot be used",
+    "archive_disk": "the archive's disk is full",
     "leader": "no scheduler leads",
+    "loops": "a scheduler's loop has stopped",
     "nodes": "no node is alive",
+    "node_disks": "every node's disk is full",
 }
+
+
+async def _self_checks(request: Request) -> SelfChecks:
+    checks: SelfChecks = request.app.state.self_checks
+    return checks
+
+
+OwnChecks = Annotated[SelfChecks, Depends(_self_checks)]
 
 
 class HealthReport(BaseModel):
@@ -47,12 +61,15 @@ class Snapshot(Collector):
 
 
 @router.get("/health", responses={503: {"model": HealthReport}})
-async def check_health(response: Response, db: Db, backend: OptionalBackend) -> HealthReport:
-    """Check the database, Redis, the leader and the nodes.
+async def check_health(
+    response: Response, db: Db, own: OwnChecks, backend: OptionalBackend
+) -> HealthReport:
+    """Check the database, Redis, the archive, the leader, the loops, the nodes and the disks.
 
     This route needs no token, so its answer names no host and no address.
     """
-    checks = await _with_timeout(partial(diagnosis.check_database, db)) or {"database": False}
+    checks = await _with_timeout(partial(diagnosis.check_database, db, own))
+    checks = (checks or {"database": False}) | diagnosis.check_disks(own)
     if backend:
         checks["redis"] = bool(await _with_timeout(partial(diagnosis.redis_answers, backend)))
     if failures := [FAILURE_MESSAGES[name] for name, passed in checks.items() if not passed]:
@@ -73,13 +90,13 @@ def read_metrics(db: Db, config: Settings, redis: Redis) -> Response:
 
 
 @router.get("/api/pulse", include_in_schema=False)
-def report_to_watchdog(db: Db, config: Settings, _: AnyCaller) -> ClusterLiveness:
-    return diagnosis.watchdog_report(db, config)
+def report_to_watchdog(db: Db, own: OwnChecks, config: Settings, _: AnyCaller) -> ClusterLiveness:
+    return diagnosis.watchdog_report(db, own, config)
 
 
 @router.get("/api/diagnosis", dependencies=[READ], include_in_schema=False)
-def diagnose(db: Db, config: Settings, redis: Redis) -> Page[Check]:
-    return Page(results=diagnosis.diagnose(db, config, redis))
+def diagnose(db: Db, own: OwnChecks, config: Settings, redis: Redis) -> Page[Check]:
+    return Page(results=diagnosis.diagnose(db, own, config, redis))
 
 
 async def _with_timeout(check: Callable[[], T]) -> T | None:

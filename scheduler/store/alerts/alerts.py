@@ -1,10 +1,12 @@
 """Opens and closes alerts, in the transaction that finds the cause so that none is lost."""
 
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from sqlalchemy import ColumnElement, func, select
 
 from scheduler.policy.alerts import RECOVERY_MESSAGES, AlertKind, Incident
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert
 
@@ -20,6 +22,25 @@ def report(tx: Transaction, incident: Incident, *, times: int = 1) -> None:
     alert.title, alert.cause, alert.page = incident.title, incident.cause, incident.page
     alert.count, alert.last_at = alert.count + times, tx.now
     tx.add(alert)
+
+
+def refresh(tx: Transaction, incident: Incident) -> None:
+    """Bring an open alert's text up to date, without counting another occurrence."""
+    if alert := tx.lock(Alert, *_open(incident.kind, incident.subject)):
+        alert.title, alert.cause, alert.last_at = incident.title, incident.cause, tx.now
+
+
+def record_past(tx: Transaction, incident: Incident, lasted: timedelta) -> None:
+    """Add an incident to the history. It is over, and the channels have been told."""
+    alert = Alert(**vars(incident), count=1, announced=True, needs_notice=False)
+    alert.opened_at, alert.last_at, alert.closed_at = tx.now - lasted, tx.now, tx.now
+    alert.recovery = RECOVERY_MESSAGES[incident.kind].format(incident.subject)
+    tx.add(alert)
+
+
+def disk_full_kind(tx: Transaction) -> AlertKind:
+    """Version 0.1.0 cannot read an alert of the kind ``disk_full``."""
+    return AlertKind.DISK_FULL if replicas.all_have(tx, "0.2.0") else AlertKind.LOW_DISK
 
 
 def close(

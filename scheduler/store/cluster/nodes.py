@@ -7,7 +7,9 @@ from sqlalchemy import func, select
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import SHUTTING_DOWN, NodeStatus
+from scheduler.policy import disks
 from scheduler.policy.alerts import AlertKind, Incident
+from scheduler.policy.disks import FullDisk
 from scheduler.policy.liveness import MAX_NODE_SILENCE
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL, NodeCapacity
 from scheduler.policy.states import ACTIVE, Reason, State
@@ -117,6 +119,12 @@ def unavailable_reason(tx: Transaction, node: Node) -> str:
     if node.suspended_until and node.suspended_until > tx.now:
         return node.problem or node.suspension_cause
     return node.problem
+
+
+def full_disk(node: Node) -> FullDisk | None:
+    if not node.problem.startswith(disks.NODE_DISK_FULL):
+        return None
+    return disks.full_node(node.name, disks.space_of(node.usage))
 
 
 def busy_slots(tx: Transaction) -> dict[str, int]:

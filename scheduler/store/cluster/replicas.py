@@ -53,6 +53,11 @@ def require_version(tx: Transaction, version: str, feature: str) -> None:
             )
 
 
+def all_have(tx: Transaction, version: str) -> bool:
+    """Whether every live replica runs this version or a later one."""
+    return all(Version(replica.version) >= Version(version) for replica in list_alive(tx))
+
+
 def delete_dead(tx: Transaction) -> int:
     gone = delete(Replica).where(Replica.seen_at < tx.now - DELETE_AFTER)
     return tx.connection().execute(gone).rowcount

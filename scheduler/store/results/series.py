@@ -45,6 +45,10 @@ def require_for_schedule(tx: Transaction, schedule: str) -> str:
 def latest_good(tx: Transaction, schedule: str) -> Job:
     if not (found := newest_good(tx, require_for_schedule(tx, schedule), limit=1)):
         raise ConflictError(f"no job of {schedule} has succeeded yet")
+    newest = found[0]
+    if newest.as_of > tx.now:  # the clock has been set back, so a job that ran later may look older
+        ran_later = (Job.as_of <= tx.now, Job.number > newest.number, Job.replay_of.is_(None))
+        found = newest_good(tx, newest.series, *ran_later, limit=1) or found
     return found[0]
 
 

@@ -1,6 +1,6 @@
 """Records a tick for every planned time of a schedule, and queues the jobs for them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -9,16 +9,18 @@ from sqlalchemy import Executable, bindparam, exists, func, select, union_all, u
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy import catch_up, documents
-from scheduler.policy.catch_up import TickDecision
+from scheduler.policy.catch_up import Outage, TickDecision
 from scheduler.policy.states import Completeness, State, TickState
+from scheduler.policy.timing import Trigger
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
 from scheduler.store.results import feeds
 from scheduler.store.schedules import health_records
-from scheduler.store.tables import FeedEntry, Job, Schedule, Tick
+from scheduler.store.tables import FeedEntry, Job, Release, Schedule, Tick
 
 BATCH = 500
+ROWS_PER_TRANSACTION = 2000
 MAX_SCHEDULES = 10_000
 UNRUNNABLE = "The schedule cannot run ({})."
 SUPERSEDED = "Newer windows fell due before its turn came."
@@ -37,6 +39,10 @@ class OpenTicks:
     """Oldest first."""
     active_job: str | None = None
     active_is_late: bool = False
+    has_later_ticks: bool = False
+    """It has a tick at or after ``next_at``, from before the clock was set back."""
+    rows: int = 0
+    """About how many rows it has cost the transaction."""
 
 
 def schedules_with_work(tx: Transaction) -> list[str]:
@@ -44,29 +50,46 @@ def schedules_with_work(tx: Transaction) -> list[str]:
     return list(dict.fromkeys(tx.scalars(_with_work(), {"now": tx.now})))
 
 
-def advance(tx: Transaction, names: Collection[str]) -> None:
+def advance(tx: Transaction, names: Sequence[str], outages: Sequence[Outage] = ()) -> list[str]:
+    """Record the schedules' due ticks and queue their jobs, in the order of ``names``.
+
+    Return the names that were left out to keep the transaction short.
+    """
     query = select(Schedule).where(Schedule.name.in_(names)).order_by(Schedule.name)
     locked = tx.scalars(query.with_for_update().execution_options(populate_existing=True)).all()
-    release_of = cache(partial(releases.get_with_spider, tx))
-    for open_ticks in _load_open_ticks(tx, locked):
-        # Until the last overdue tick is recorded, it is not known which of them should run.
-        if not (_record_due(tx, open_ticks) and open_ticks.pending) or open_ticks.active_job:
-            continue
-        spec = open_ticks.schedule.spec
-        if problem := documents.unsupported(spec):
-            miss_due(tx, open_ticks.schedule.name, problem)
-        else:
-            jobs.submit_for_tick(tx, open_ticks.pending[0], spec.job_spec(), release_of)
+    found = {each.schedule.name: each for each in _load_open_ticks(tx, locked)}
+    release_of, rows = cache(partial(releases.get_with_spider, tx)), 0
+    for index, name in enumerate(names):
+        if rows >= ROWS_PER_TRANSACTION:
+            return list(names[index:])
+        if open_ticks := found.get(name):
+            # Until the last overdue tick is recorded, it is not known which of them should run.
+            if _record_due(tx, open_ticks, outages):
+                _start_oldest(tx, open_ticks, release_of)
+            rows += open_ticks.rows
+    return []
+
+
+def waits_until_due(tx: Transaction, names: Collection[str]) -> dict[str, timedelta]:
+    """Return how long it is until each timed schedule's next tick."""
+    rows = tx.execute(select(Schedule.name, Schedule.next_at).where(Schedule.name.in_(names)))
+    return {name: next_at - tx.now for name, next_at in rows if next_at}
 
 
 def miss_due(tx: Transaction, name: str, cause: str) -> None:
-    """Record the due ticks of a schedule that cannot be run as missed, and open an alert."""
+    """Record a batch of an unrunnable schedule's due ticks as missed, and open an alert."""
     if schedule := tx.lock(Schedule, Schedule.name == name):
         with tx.isolated(f"record the ticks of {name}"):
-            _mark_missed(
-                tx, schedule, record_all_due(tx, schedule).pending, UNRUNNABLE.format(cause)
-            )
+            [open_ticks] = _load_open_ticks(tx, [schedule])
+            _record_due(tx, open_ticks)
+            _mark_missed(tx, schedule, open_ticks.pending, UNRUNNABLE.format(cause))
         health_records.report_unrunnable(tx, name, UNRUNNABLE.format(cause))
+
+
+def record_due(tx: Transaction, schedule: Schedule) -> bool:
+    """Record a batch of a locked schedule's due ticks, and start none. True if that was all."""
+    [open_ticks] = _load_open_ticks(tx, [schedule])
+    return _record_due(tx, open_ticks)
 
 
 def record_all_due(tx: Transaction, schedule: Schedule) -> OpenTicks:
@@ -117,10 +140,26 @@ def _load_open_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> list[Ope
     for name, job_id, late in tx.execute(active.where(Job.active_schedule.in_(found))):
         open_ticks = found[str(name)]
         open_ticks.active_job, open_ticks.active_is_late = job_id, bool(late)
+    later = exists().where(Tick.schedule == Schedule.name, Tick.planned_at >= Schedule.next_at)
+    for name in tx.scalars(select(Schedule.name).where(Schedule.name.in_(found), later)):
+        found[name].has_later_ticks = True
     return list(found.values())
 
 
-def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
+def _start_oldest(
+    tx: Transaction, open_ticks: OpenTicks, release_of: Callable[[str, str], Release]
+) -> None:
+    if open_ticks.active_job or not open_ticks.pending:
+        return
+    spec = open_ticks.schedule.spec
+    if problem := documents.unsupported(spec):
+        miss_due(tx, open_ticks.schedule.name, problem)
+    else:
+        jobs.submit_for_tick(tx, open_ticks.pending[0], spec.job_spec(), release_of)
+        open_ticks.rows += len(spec.tasks) if isinstance(spec.tasks, list) else 0
+
+
+def _record_due(tx: Transaction, open_ticks: OpenTicks, outages: Sequence[Outage] = ()) -> bool:
     """Record a batch of the due ticks, and return whether that was all of them."""
     schedule = open_ticks.schedule
     if schedule.after:
@@ -136,15 +175,15 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
         return True
     assert trigger is not None
     decisions: list[TickDecision] = []
-    while schedule.next_at <= tx.now and len(decisions) < BATCH:
-        planned, schedule.next_at = schedule.next_at, trigger.next_after(schedule.next_at)
+    for planned, following in _take_due_windows(tx, open_ticks, trigger).items():
         decision = catch_up.decide(
             planned,
-            schedule.next_at,
+            following,
             tx.now,
             catch_up=schedule.spec.catch_up,
             active_job=open_ticks.active_job,
             behind=open_ticks.active_is_late or bool(open_ticks.pending),
+            outages=outages,
         )
         _add(tx, open_ticks, planned, decision)
         decisions.append(decision)
@@ -153,6 +192,26 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks) -> bool:
         if lost := [decision for decision in decisions if decision.state == state]:
             health_records.record_gaps(tx, schedule, state, len(lost), lost[-1].message)
     return schedule.next_at > tx.now
+
+
+def _take_due_windows(
+    tx: Transaction, open_ticks: OpenTicks, trigger: Trigger
+) -> dict[datetime, datetime]:
+    """Move ``next_at`` past a batch of due windows. Return the end of each that has no tick yet."""
+    schedule, windows = open_ticks.schedule, dict[datetime, datetime]()
+    assert schedule.next_at is not None
+    if schedule.rewound_from and schedule.rewound_from <= tx.now:
+        # The clock is back where it was. The times before that were never owed, so none is missed.
+        resume_at = trigger.next_after(schedule.rewound_from - timedelta(microseconds=1))
+        schedule.next_at, schedule.rewound_from = max(schedule.next_at, resume_at), None
+    while (planned := schedule.next_at) <= tx.now and len(windows) < BATCH:
+        windows[planned] = schedule.next_at = trigger.next_after(planned)
+    open_ticks.rows += len(windows)
+    if open_ticks.has_later_ticks:
+        recorded = select(Tick.planned_at).where(Tick.schedule == schedule.name)
+        for planned in tx.scalars(recorded.where(Tick.planned_at.in_(windows))):
+            del windows[planned]
+    return windows
 
 
 def _record_successes(tx: Transaction, open_ticks: OpenTicks, followed: str) -> bool:
@@ -169,6 +228,7 @@ def _record_successes(tx: Transaction, open_ticks: OpenTicks, followed: str) -> 
         last = max(success.at, last + timedelta(microseconds=1)) if last else success.at
         _add(tx, open_ticks, last, TickDecision(TickState.PENDING, False, "Waiting for its turn."))
         schedule.after_position = success.position
+    open_ticks.rows += len(found)
     _drop_superseded(tx, open_ticks)
     return len(found) < BATCH
 

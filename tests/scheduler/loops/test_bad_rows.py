@@ -25,7 +25,7 @@ from scheduler.loops.rescue import RescueLoop
 from scheduler.loops.retention import RetentionLoop
 from scheduler.loops.webhook_delivery import WebhookDelivery
 from scheduler.policy.alerts import AlertKind, Incident
-from scheduler.policy.states import TickState
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import proxies
 from scheduler.store.jobs import attempts, jobs
@@ -101,10 +101,15 @@ def test_cron_misses_a_tick_whose_job_it_fails_to_create(driver, cron, caplog):
 
 
 def test_cron_alerts_on_a_schedule_whose_tick_cannot_be_stored(driver, cron):
-    tick = Tick(schedule="bad", planned_at=driver.now, state=TickState.RUN, late=False, message="")
-    driver.do(lambda tx: tx.add(tick))
+    def spoil(mapper, connection, tick):
+        if tick.schedule == "bad":
+            tick.late = None
 
-    cron()
+    event.listen(Tick, "before_insert", spoil)
+    try:
+        cron()
+    finally:
+        event.remove(Tick, "before_insert", spoil)
 
     assert "IntegrityError in the scheduler" in open_alerts(driver)["bad cannot run"]
 
@@ -266,7 +271,7 @@ def test_a_health_check_that_fails_does_not_stop_the_others(driver, leader, conn
     driver.do(alerts.report, Incident(AlertKind.DOMAIN_BLOCKED, "a.com", "a.com blocks", "", "/"))
     connection.redis.set(f"{PREFIX}:domain:a.com:counts", "not a hash")
 
-    HealthChecks(leader, Config(), RedisBackend(connection)).run_once()
+    HealthChecks(leader, SelfChecks(driver.db, None), Config(), RedisBackend(connection)).run_once()
 
     assert open_alerts(driver).keys() == {"Node n is lost", "a.com blocks"}
     assert "Could not process the check for domain_blocked" in caplog.text

@@ -13,6 +13,7 @@ from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
 from scheduler.loops.health_checks import BLOCK_EXPIRY_SECONDS, MAX_BLOCKED_DOMAINS, HealthChecks
 from scheduler.loops.leadership import Leadership
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts
 from scheduler.store.cluster import domains, lease
 from scheduler.store.database import Database
@@ -37,7 +38,7 @@ def run_checks(driver, connection, monkeypatch):
     for name in ("DURATION", "MAX_RENEWAL_GAP"):  # nothing renews the lease here
         monkeypatch.setattr(lease, name, timedelta(hours=1))
     (leader := Leadership(driver.db)).run_once()
-    loop = HealthChecks(leader, Config(), RedisBackend(connection))
+    loop = HealthChecks(leader, SelfChecks(driver.db, None), Config(), RedisBackend(connection))
 
     def run():
         loop.run_once()
