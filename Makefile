@@ -21,7 +21,7 @@ test: servers
 # The slow tests. Most of them start, kill, restart or move servers, or wait for a timeout.
 test-long: servers
 	@$(BIN)/python deploy/install.py pgbouncer prometheus promtool compose powershell sshd systemd \
-		libfaketime
+		libfaketime iproute2
 	$(PYTEST) -m long
 
 servers: $(INSTALLED)
@@ -49,9 +49,10 @@ lint: $(INSTALLED)
 
 FAULTS ?= 200
 SEED ?= 1
+DATABASE ?= postgresql
 chaos: $(INSTALLED)
-	@$(BIN)/python deploy/install.py redis chromium postgresql libfaketime
-	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
+	@$(BIN)/python deploy/install.py redis chromium postgresql libfaketime iproute2
+	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED) --database $(DATABASE)
 
 # Needs Linux, and takes about an hour. PARTS="speed job_cost" runs only those benchmarks.
 bench: $(INSTALLED) .venv/crawlee/installed

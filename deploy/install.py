@@ -139,6 +139,11 @@ PROGRAMS = {
         "the tests that step a clock are skipped, or fail where CI is set; they need Linux",
         paths=("/usr/lib*/faketime/libfaketimeMT.so.1", "/usr/lib/*/faketime/libfaketimeMT.so.1"),
     ),
+    "iproute2": Program(
+        ("ip",),
+        {"apt-get": "iproute2", "dnf": "iproute", "pacman": "iproute2"},
+        "the chaos test cannot partition the network; that needs Linux",
+    ),
     "systemd": Program(
         ("systemd-analyze",),
         {"apt-get": "systemd", "dnf": "systemd", "pacman": "systemd"},
