@@ -22,16 +22,19 @@ TYPES = {
 
 def write(source: Source) -> Iterator[bytes]:
     table, sink = ItemRows(source), io.BytesIO()
+    yield from table.find_columns()
     types = ((as_text(name), TYPES.get(kind, pa.string())) for name, kind in table.columns.items())
     schema = pa.schema(list(types))
     with ParquetWriter(sink, schema, compression="zstd") as writer:
         for group in _groups(table, schema):
-            writer.write_table(pa.Table.from_batches(group))
+            if group:
+                writer.write_table(pa.Table.from_batches(group))
             yield _drain(sink)
     yield _drain(sink)
 
 
 def _groups(table: ItemRows, schema: Any) -> Iterator[list[Any]]:
+    """Yield after every batch: a full row group, or else an empty one, so that no step is long."""
     group, size = [], 0
     for rows in filter(None, table.batches()):
         columns = map(_array, zip(*rows, strict=True), schema.types)
@@ -39,8 +42,9 @@ def _groups(table: ItemRows, schema: Any) -> Iterator[list[Any]]:
         if (size := size + group[-1].nbytes) > GROUP_BYTES:
             yield group
             group, size = [], 0
-    if group:
-        yield group
+        else:
+            yield []
+    yield group
 
 
 def _array(values: tuple[Any, ...], kind: Any) -> Any:

@@ -17,6 +17,7 @@ NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 def write(source: Source, *, bom: bool = False) -> Iterator[bytes]:
     table = ItemRows(source)
+    yield from table.find_columns()
     if table.columns:
         yield (codecs.BOM_UTF8 if bom else b"") + _encode([table.columns])
         yield from map(_encode, table.batches())

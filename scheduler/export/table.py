@@ -34,9 +34,16 @@ class ItemRows:
         self._source = source
         self.columns: dict[str, ColumnType] = {}
         self._has_rest_column = False
-        for batch in source():
+
+    def find_columns(self) -> Iterator[bytes]:
+        """Read the items for the first time, and yield an empty chunk of the file for each batch.
+
+        Between chunks, the server can serve other callers, or stop if this one has gone.
+        """
+        for batch in self._source():
             for line in batch:
                 self._add_columns(_parse(line))
+            yield b""
         if self._has_rest_column:
             self.columns[REST_COLUMN] = ColumnType.TEXT
 

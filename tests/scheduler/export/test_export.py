@@ -78,7 +78,8 @@ def test_parquet_is_sent_a_row_group_at_a_time(monkeypatch):
     monkeypatch.setattr(parquet, "GROUP_BYTES", 100)
     items = [{"number": number, "text": "x" * 60} for number in range(10)]
 
-    assert sum(map(bool, parquet.write(source(*items)))) == 6
+    # The file's first bytes, five row groups and its footer
+    assert sum(map(bool, parquet.write(source(*items)))) == 7
     assert as_parquet(*items).read().to_pylist() == items
 
 
@@ -103,3 +104,20 @@ def test_fields_are_prepended_to_any_item():
         {"_job": "j", "a": 1},
         {"_job": "j", "value": [2]},
     ]
+
+
+@pytest.mark.parametrize("write", [spreadsheet.write, parquet.write])
+def test_no_chunk_takes_more_than_one_batch_to_make(write):
+    """The server can stop an export, or serve another caller, only between two chunks."""
+    steps = []
+
+    def batches():
+        for number in range(5):
+            steps.append("batch")
+            yield [json.dumps({"number": number})]
+
+    for _ in write(batches):
+        steps.append("chunk")
+
+    assert steps.count("batch") == 10
+    assert "batch batch" not in " ".join(steps)
