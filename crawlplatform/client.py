@@ -3,13 +3,21 @@
 import json
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
 from crawlplatform.backoff import exponential
-from crawlplatform.errors import CrawlError, InvalidError, ServerError, UnavailableError, error_for
+from crawlplatform.errors import (
+    BusyError,
+    CrawlError,
+    InvalidError,
+    ServerError,
+    UnavailableError,
+    error_for,
+)
 
 # urllib3 is imported at the first call, since it would be a fifth of `crawlctl --help`'s time.
 if TYPE_CHECKING:
@@ -34,18 +42,30 @@ def parse_urls(text: str) -> list[str]:
 
 
 class Client:
-    """Safe to share between threads. It stays with a replica until that one fails."""
+    """Safe to share between threads. It stays with a replica until that one fails.
 
-    def __init__(self, urls: Sequence[str], token: str, *, timeout: float = 30) -> None:
+    A call that the schedulers refuse as too busy is repeated for up to ``timeout`` seconds.
+    ``on_busy`` is given the first refusal of each such call.
+    """
+
+    def __init__(
+        self,
+        urls: Sequence[str],
+        token: str,
+        *,
+        timeout: float = 30,
+        on_busy: Callable[[BusyError], object] = lambda _: None,
+    ) -> None:
         if not (token.isascii() and token.isprintable()):
             raise InvalidError("the token holds a character that no token has; copy it again")
         self.urls = list(urls)
         self._token = token
         self._timeout = timeout
+        self._on_busy = on_busy
         self._current = 0
 
     def with_token(self, token: str) -> "Client":
-        other = Client(self.urls, token, timeout=self._timeout)
+        other = Client(self.urls, token, timeout=self._timeout, on_busy=self._on_busy)
         other._current = self._current
         return other
 
@@ -84,18 +104,40 @@ class Client:
         once: bool = False,
     ) -> "urllib3.BaseHTTPResponse":
         """Try each replica in turn. With ``once``, never repeat a call that may have arrived."""
+        if given := {name: value for name, value in (query or {}).items() if value is not None}:
+            path = f"{path}?{urlencode(given, doseq=True)}"
+        deadline, is_first_try = time.monotonic() + self._timeout, True
+        while True:
+            try:
+                return self._try_replicas(method, path, body, content_type, timeout, preload, once)
+            except BusyError as error:
+                # The pause is random, so that callers who were refused together do not return so.
+                pause = max(error.retry_after, 0.1) * random.uniform(1, 2)
+                if time.monotonic() + pause > deadline:
+                    raise
+                if is_first_try:
+                    self._on_busy(error)
+            is_first_try = False
+            time.sleep(pause)
+
+    def _try_replicas(
+        self,
+        method: str,
+        path: str,
+        body: bytes | IO[bytes] | None,
+        content_type: str,
+        timeout: float | None,
+        preload: bool,
+        once: bool,
+    ) -> "urllib3.BaseHTTPResponse":
         from urllib3 import Timeout
         from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
-        if given := {name: value for name, value in (query or {}).items() if value is not None}:
-            path = f"{path}?{urlencode(given, doseq=True)}"
         first = self._current
         failures: list[CrawlError] = []
         for step in range(len(self.urls)):
             self._current = (first + step) % len(self.urls)
             url = self.urls[self._current]
-            if step and body is not None and not isinstance(body, bytes):
-                body.seek(0)
             try:
                 reply = _pool().request(
                     method,
@@ -114,14 +156,19 @@ class Client:
             else:
                 if reply.status < 300:
                     return reply
-                failures.append(error_for(reply.status, _message(reply, url)))
+                failures.append(_error(reply, url))
                 if reply.status < 500:
                     raise failures[-1]
-                arrived = True
+                arrived = not isinstance(failures[-1], BusyError)
             if once and arrived:
-                break
-        # A replica that is down must not make another replica's bug look like an outage.
-        raise next((each for each in failures if isinstance(each, ServerError)), failures[-1])
+                raise failures[-1]
+            if body is not None and not isinstance(body, bytes):
+                body.seek(0)
+        # A replica that is down must not make another replica's bug or refusal look like an outage.
+        telling = (
+            each for kind in (ServerError, BusyError) for each in failures if isinstance(each, kind)
+        )
+        raise next(telling, failures[-1])
 
 
 def persist(call: Callable[[], T], give_up: threading.Event | None = None) -> T:
@@ -154,6 +201,13 @@ def decode(reply: "urllib3.BaseHTTPResponse") -> Any:
         return reply.json()
     except ValueError:
         raise ServerError("the reply is not JSON; check that CRAWL_URL is a scheduler") from None
+
+
+def _error(reply: "urllib3.BaseHTTPResponse", url: str) -> CrawlError:
+    message, seconds = _message(reply, url), reply.headers.get("Retry-After", "")
+    if reply.status == BusyError.status and seconds.isdecimal():
+        return BusyError(message, retry_after=int(seconds))
+    return error_for(reply.status, message)
 
 
 def _message(reply: "urllib3.BaseHTTPResponse", url: str) -> str:

@@ -64,6 +64,15 @@ class UnavailableError(CrawlError):
     status = 503
 
 
+class BusyError(UnavailableError):
+    """Try again shortly. The call was refused before it had any effect."""
+
+    def __init__(self, message: str, *, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """How many seconds to wait."""
+
+
 def error_for(status: int, message: str) -> CrawlError:
     if status > 500:
         return UnavailableError(message)

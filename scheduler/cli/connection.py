@@ -10,7 +10,8 @@ import typer
 from typer.core import TyperGroup
 
 from crawlplatform.client import Client
-from crawlplatform.errors import NotFoundError
+from crawlplatform.errors import BusyError, NotFoundError
+from scheduler.cli.output import show_note
 from scheduler.local.cluster_file import find_cluster
 
 Folder = Annotated[
@@ -24,7 +25,11 @@ JobOrSchedule = Annotated[str, typer.Argument(metavar="JOB|SCHEDULE")]
 
 def connect(folder: Path | None, *, timeout: float = 30) -> Client:
     access = find_cluster(folder)
-    return Client(access.urls, access.token, timeout=timeout)
+    return Client(access.urls, access.token, timeout=timeout, on_busy=_note_refusal)
+
+
+def _note_refusal(error: BusyError) -> None:
+    show_note(f"Waiting, because {str(error).partition(';')[0]}.")
 
 
 def api(*parts: str) -> str:
