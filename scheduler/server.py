@@ -1,5 +1,6 @@
 """One replica of the scheduler: the API, and the loops that run while it leads."""
 
+import gc
 import logging
 import os
 import signal
@@ -17,6 +18,7 @@ from crawlplatform.cluster.connection import ClusterModeError, Connection
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.api.app import create_app
+from scheduler.api.connections import IDLE_SECONDS, HttpConnection
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.dashboard.app import with_dashboard
@@ -96,9 +98,12 @@ def _run_api(app: FastAPI, listener: socket.socket) -> None:
         log_config=None,
         log_level="warning",
         access_log=False,
-        timeout_keep_alive=75,
+        http=HttpConnection,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=2,
     )
+    # A crowd of callers causes full collections, which stop every thread. This keeps them short.
+    gc.freeze()
     uvicorn.Server(options).run([listener])
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from crawlplatform.errors import ConflictError
 
 MAX_OPEN_FILES = 65_536
+MAX_CONNECTIONS = 10_000
 WILDCARD_HOSTS = ("0.0.0.0", "::")
 # These addresses are reserved for documentation, so they are reached by the default route.
 PROBE_ADDRESSES = {socket.AF_INET: "192.0.2.1", socket.AF_INET6: "2001:db8::1"}
@@ -39,6 +40,16 @@ def allow_many_sockets() -> None:
         wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def max_connections() -> int:
+    """How many connections a server may keep, so that it has files left for its other work."""
+    with suppress(ImportError):
+        import resource
+
+        if (soft := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) >= 0:
+            return min(soft * 3 // 4, MAX_CONNECTIONS)
+    return MAX_CONNECTIONS
 
 
 def free_port(host: str, preferred: int = 0) -> int:

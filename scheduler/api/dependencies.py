@@ -1,7 +1,7 @@
 """What a route can ask for: the scheduler's resources, the caller, and common parameters."""
 
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -17,14 +17,14 @@ from crawlplatform.protocol import Role
 from scheduler.archive import NO_ARCHIVE, Archive
 from scheduler.config import Config
 from scheduler.credentials import token_of
-from scheduler.services.auth import Caller, identify
+from scheduler.services.auth import Caller
 from scheduler.services.exports import FileFormat
 from scheduler.store.database import Database
 from scheduler.vault import Vault
 
 
 async def _database(request: Request) -> Database:
-    db: Database = request.app.state.db
+    db: Database = request.state.db
     return db
 
 
@@ -77,23 +77,26 @@ OptionalBackend = Annotated[RedisBackend | None, Depends(_backend)]
 BearerToken = Annotated[str, Depends(_token)]
 
 
-def _caller(db: Db, token: BearerToken) -> Caller:
-    return identify(db, token)
+async def authenticated_caller(request: Request, _: BearerToken) -> Caller:
+    """The Authenticator identifies the caller of every route that depends on this."""
+    caller: Caller = request.state.caller
+    return caller
 
 
-AnyCaller = Annotated[Caller, Depends(_caller)]
+AnyCaller = Annotated[Caller, Depends(authenticated_caller)]
 
 
-def _require(role: Role) -> Callable[[Caller], Caller]:
-    def check(caller: AnyCaller) -> Caller:
-        caller.require(role)
+@dataclass(frozen=True)
+class RequireRole:
+    role: Role
+
+    async def __call__(self, caller: AnyCaller) -> Caller:
+        caller.require(self.role)
         return caller
-
-    return check
 
 
 READ, SUBMIT, ADMIN, NODE = (
-    Depends(_require(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
+    Depends(RequireRole(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
 )
 Submitter = Annotated[Caller, SUBMIT]
 

@@ -1,27 +1,30 @@
 """Responses that carry a job's data, for the API's routes and the dashboard's downloads."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 
 from crawlplatform.archive.storage import Storage
+from crawlplatform.errors import NotFoundError
+from crawlplatform.protocol import MB
 from scheduler.export import json_lines
 from scheduler.services.exports import ExportFile
 from scheduler.services.job_files import Download
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
+from scheduler.store.jobs.watching import JobActivity
 from scheduler.store.results import changes, items, logs
+from scheduler.store.tables import Job
 
 # Scraped text must stay text, even if a browser would guess that it is HTML.
 NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
-LOG_POLL_SECONDS = 0.3
+WARC_PART_BYTES = 2 * MB
 
 
 def stream_lines(batches: Iterable[Sequence[str]]) -> StreamingResponse:
@@ -68,12 +71,21 @@ def stream_changes(db: Database, job_id: str) -> StreamingResponse:
 
 
 def stream_log(
-    db: Database, job_id: str, offset: int = 0, *, follow: bool = False
+    request: Request, db: Database, job_id: str, offset: int = 0, *, follow: bool = False
 ) -> StreamingResponse:
     with db.read() as tx:
         jobs.get(tx, job_id)  # raises while the response can still be a 404
-    chunks = _log_chunks(db, job_id, offset, follow)
+    chunks = _log_chunks(request, db, job_id, offset, follow)
     return StreamingResponse(chunks, media_type="text/plain", headers=NO_SNIFFING)
+
+
+def stream_warc(storage: Storage, folder: str, name: str) -> StreamingResponse:
+    if (size := storage.sizes(folder).get(name)) is None:
+        raise NotFoundError(f"the archive has no file {folder}/{name}")
+    starts = range(0, size, WARC_PART_BYTES)
+    parts = (storage.read(f"{folder}/{name}", start, WARC_PART_BYTES) for start in starts)
+    headers = NO_SNIFFING | {"Content-Length": str(size)}
+    return StreamingResponse(parts, media_type="application/gzip", headers=headers)
 
 
 def screenshot(db: Database, storage: Storage, job_id: str, name: str) -> Response:
@@ -96,18 +108,25 @@ def answer_head(router: APIRouter) -> None:
             router.head(route.path, include_in_schema=False)(route.endpoint)
 
 
-async def _log_chunks(db: Database, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:
-    def read() -> tuple[bool, bytes]:
+async def _log_chunks(
+    request: Request, db: Database, job_id: str, offset: int, follow: bool
+) -> AsyncIterator[bytes]:
+    def read() -> tuple[Job, bytes]:
         with db.read() as tx:
             job = jobs.get(tx, job_id)
-            return job.state.active, logs.read(tx, job, offset)
+            return job, logs.read(tx, job, offset)
+
+    def has_news(activity: JobActivity) -> bool:
+        return activity.log_size > offset or not activity.is_active
 
     while True:
-        active, chunk = await run_in_threadpool(read)
+        job, chunk = await run_in_threadpool(read)
         if chunk:
             offset += len(chunk)
             yield chunk
-        elif follow and active:
-            await asyncio.sleep(LOG_POLL_SECONDS)
-        else:
+        if chunk and offset < job.log_size:
+            continue
+        if not (follow and job.state.active):
             return
+        async with request.state.call.idle():
+            await request.app.state.log_watcher.wait(job_id, has_news)

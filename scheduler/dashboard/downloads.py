@@ -1,6 +1,6 @@
 """A job's files, at URLs that accept a login. The API's own URLs never accept a cookie."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from scheduler.api import responses
 from scheduler.api.dependencies import (
@@ -55,8 +55,8 @@ def download_file(job_id: str, name: str, db: Db, archive: OptionalArchive) -> R
 
 
 @router.get("/jobs/{job_id}/log")
-def download_log(job_id: str, db: Db) -> Response:
-    return responses.as_attachment(responses.stream_log(db, job_id), f"{job_id}.log")
+def download_log(request: Request, job_id: str, db: Db) -> Response:
+    return responses.as_attachment(responses.stream_log(request, db, job_id), f"{job_id}.log")
 
 
 @router.get("/jobs/{job_id}/changes")

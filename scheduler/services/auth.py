@@ -4,7 +4,7 @@ import threading
 
 from pydantic import BaseModel
 
-from crawlplatform.errors import ForbiddenError, TooFastError, UnauthorizedError
+from crawlplatform.errors import ConflictError, ForbiddenError, TooFastError, UnauthorizedError
 from crawlplatform.protocol import Role
 from crawlplatform.rules.rates import interval_of
 from scheduler.store.auth import logins, tokens
@@ -47,6 +47,13 @@ def identify(db: Database, secret: str) -> Caller:
     if token is None:
         raise UnauthorizedError(UNKNOWN_TOKEN)
     return Caller(name=token.name, role=token.role)
+
+
+def check_attempt_token(db: Database, attempt_id: str, secret: str) -> None:
+    """Raise ConflictError, which makes an attempt stop, unless the token is the attempt's own."""
+    with db.read() as tx:
+        if not tokens.belongs_to_attempt(tx, secret, attempt_id):
+            raise ConflictError(f"attempt {attempt_id} is unknown, or this is not its token")
 
 
 def log_in(db: Database, secret: str, previous_login: str) -> str:

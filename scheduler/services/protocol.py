@@ -1,6 +1,5 @@
 """What the scheduler answers to nodes and attempts, where that takes more than one store call."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -38,9 +37,6 @@ from scheduler.store.tables import Release
 from scheduler.store.tasks import task_claims
 from scheduler.store.workloads import Workload
 from scheduler.vault import Vault
-
-LONG_POLL_SECONDS = 1.0
-POLL_INTERVAL_SECONDS = 0.04
 
 # A call that needs many transactions ends after this long, before a node would give up on it.
 SECONDS_PER_CALL = 3
@@ -186,15 +182,9 @@ def record_exit(db: Database, attempt_id: str, token: str, exit_info: Exit) -> N
     batches.repeat(db, is_still_running, _deadline())
 
 
-def await_tasks(db: Database, attempt_id: str, token: str) -> bool:
-    """Wait for a queued task. This polls, because a task may arrive through another replica."""
-    deadline = time.monotonic() + LONG_POLL_SECONDS
-    while time.monotonic() < deadline:
-        with db.read() as tx:
-            if attempts.has_queued_tasks(tx, attempt_id, token):
-                return True
-        time.sleep(POLL_INTERVAL_SECONDS)
-    return False
+def has_queued_tasks(db: Database, attempt_id: str, token: str) -> bool:
+    with db.read() as tx:
+        return attempts.has_queued_tasks(tx, attempt_id, token)
 
 
 def store_screenshot(

@@ -48,8 +48,7 @@ def list_files(job_id: str, db: Db, storage: ArchiveStorage) -> Page[ArchiveFile
 
 @router.get("/jobs/{job_id}/archive/{name}", dependencies=[READ], response_class=Response)
 def get_file(job_id: str, name: FileName, db: Db, storage: ArchiveStorage) -> Response:
-    data = storage.read(f"{replays.archive_folder(db, job_id)}/{name}")
-    return Response(data, media_type="application/gzip", headers=responses.NO_SNIFFING)
+    return responses.stream_warc(storage, replays.archive_folder(db, job_id), name)
 
 
 @router.get("/jobs/{job_id}/screenshots/{name}.png", dependencies=[READ], response_class=Response)

@@ -1,6 +1,6 @@
 """/api/jobs"""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -111,6 +111,8 @@ def download_job_file(
 
 
 @router.get("/{job_id}/log", response_class=StreamingResponse)
-def stream_log(job_id: str, db: Db, offset: Offset = 0, follow: bool = False) -> StreamingResponse:
+def stream_log(
+    job_id: str, request: Request, db: Db, offset: Offset = 0, follow: bool = False
+) -> StreamingResponse:
     """Stream the log from a byte offset. With `follow`, the stream goes on until the job ends."""
-    return responses.stream_log(db, job_id, offset, follow=follow)
+    return responses.stream_log(request, db, job_id, offset, follow=follow)

@@ -2,7 +2,9 @@
 
 from typing import Annotated
 
+import anyio
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import (
@@ -39,6 +41,8 @@ from scheduler.store.results import items, logs
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
+LONG_POLL_SECONDS = 1
+
 
 async def _body(request: Request, _: BearerToken) -> bytes:
     return await request.body()
@@ -73,8 +77,8 @@ def claim(
 @router.post("/attempts/{attempt_id}/heartbeat")
 def heartbeat(attempt_id: str, beat: Heartbeat, request: Request) -> Response:
     """This has no dependencies and no response model, because they cost more than its SQL."""
-    state, token = request.app.state, token_of(request.method, request.headers.get)
-    reply = protocol.heartbeat(state.db, state.config, attempt_id, token, beat)
+    config, token = request.app.state.config, token_of(request.method, request.headers.get)
+    reply = protocol.heartbeat(request.state.db, config, attempt_id, token, beat)
     return Response(reply.model_dump_json(), media_type="application/json")
 
 
@@ -120,8 +124,16 @@ def exchange_tasks(
 
 
 @router.get("/attempts/{attempt_id}/tasks")
-def await_tasks(attempt_id: str, db: Db, token: BearerToken) -> bool:
-    return protocol.await_tasks(db, attempt_id, token)
+async def await_tasks(attempt_id: str, request: Request) -> bool:
+    """Answer true as soon as the attempt's job has a queued task, or false after a second."""
+    watcher, job_id = request.app.state.task_watcher, attempts.job_id_of(attempt_id)
+    async with request.state.call.idle():
+        with anyio.move_on_after(LONG_POLL_SECONDS) as waiting:
+            await watcher.wait(job_id, lambda activity: activity.queued_tasks != 0)
+    if waiting.cancelled_caught:
+        return False
+    token = token_of(request.method, request.headers.get)
+    return await run_in_threadpool(protocol.has_queued_tasks, request.state.db, attempt_id, token)
 
 
 @router.put("/attempts/{attempt_id}/screenshots/{name}")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings, Time
+from scheduler.api.errors import VALIDATED_LATER, validate_body
 from scheduler.policy.specs import Name, ScheduleSpec
 from scheduler.policy.timing import CronTrigger
 from scheduler.services import coverage, schedules
@@ -76,13 +77,17 @@ def run_schedule(name: str, db: Db) -> JobView:
 
 @router.post("/apply", tags=["schedules"], dependencies=[ADMIN])
 def apply(
-    file: CrawlFile, db: Db, config: Settings, dry_run: bool = False, prune: bool = False
+    file: Annotated[CrawlFile, VALIDATED_LATER],
+    db: Db,
+    config: Settings,
+    dry_run: bool = False,
+    prune: bool = False,
 ) -> ApplyResult:
     """Apply all of a crawl.toml or none of it.
 
     `prune` removes what the file does not list, but only in the sections that the file has.
     """
-    return apply_file(db, config, file, dry_run=dry_run, prune=prune)
+    return apply_file(db, config, validate_body(CrawlFile, file), dry_run=dry_run, prune=prune)
 
 
 @router.get("/cron", tags=["schedules"])

@@ -99,6 +99,7 @@ async function refresh() {
   if (byId("log")) address.searchParams.set("log_from", byId("log").dataset.end);
   try {
     const reply = await fetch(address, { headers: { "Crawl-Refresh": "1" }, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
+    if (reply.status === 503 && reply.headers.has("Retry-After")) return "The scheduler is busy.";
     const fresh = parse(await reply.text());
     if (fresh.getElementById("login")) return "You are logged out. Load the page again to log in.";
     if (!reply.ok) {

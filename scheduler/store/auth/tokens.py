@@ -9,7 +9,7 @@ from sqlalchemy import select
 from crawlplatform.errors import ConflictError, NotFoundError
 from crawlplatform.protocol import Role
 from scheduler.store.database import Transaction
-from scheduler.store.tables import LeaseRow, Token
+from scheduler.store.tables import Attempt, LeaseRow, Token
 
 
 def generate() -> str:
@@ -42,6 +42,10 @@ def register(tx: Transaction, prefix: str, role: Role, secret: str) -> Token:
 
 def authenticate(tx: Transaction, secret: str) -> Token | None:
     return tx.find(Token, Token.digest == digest(secret), Token.revoked_at.is_(None))
+
+
+def belongs_to_attempt(tx: Transaction, secret: str, attempt_id: str) -> bool:
+    return tx.scalar(select(Attempt.token_digest).where(Attempt.id == attempt_id)) == digest(secret)
 
 
 def any_admin(tx: Transaction) -> bool:

@@ -32,19 +32,6 @@ def http(cluster):
     return http
 
 
-def test_every_route_but_health_needs_a_token(http):
-    paths = http("GET", "/openapi.json", token=None).json()["paths"]
-    routes = [
-        (method.upper(), re.sub("{.*?}", "x", path)) for path in paths for method in paths[path]
-    ]
-    routes += [("PUT", "/protocol/v1/nodes/x"), ("GET", "/protocol/v1/releases/x/egg")]
-
-    for token in (None, "a-guess"):
-        open_ = [path for method, path in routes if http(method, path, token=token).status != 401]
-        assert open_ == ["/health"]
-    assert len(routes) > 35
-
-
 @pytest.mark.parametrize(
     ("method", "path", "roles"),
     [
@@ -182,6 +169,8 @@ def test_a_submit_token_may_not_retry_a_privileged_job_once_its_schedule_is_gone
         ("PUT /api/domains/example.com", {"rates": "1/s"}, 422, "did you mean 'rate'"),
         ("PUT /api/domains/example.com:80", {}, 422, "name: .* no scheme, port"),
         ("PUT /api/domains/co.uk", {}, 422, "not one site's name"),
+        ("POST /api/apply", [], 422, "body: send a JSON object"),
+        ("POST /api/apply", {"schedules": {"s": {}}}, 422, "^schedules.s.spider: it is missing"),
         ("POST /api/apply?prune=true", {}, 422, "would remove them all"),
         ("POST /schedule.json?project=testbed", None, 422, "spider: it is missing"),
         ("POST /schedule.json?project=testbed&spider=slow&jobid=a/b", None, 422, "jobid: "),
