@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 from twisted.web import server
 
 from crawlplatform.errors import (
+    BusyError,
     CrawlError,
     ForbiddenError,
     ServerError,
@@ -27,6 +28,8 @@ from scheduler.policy.uploads import max_upload_bytes
 CACHE_SECONDS = 2
 # During a scheduler outage, recently accepted tokens can still read the node's logs.
 OUTAGE_CACHE_SECONDS = 3600
+# Twisted stores a whole body before it processes the request. Past this, the token comes first.
+UNCHECKED_BODY_BYTES = 64 * 1024
 
 
 class TokenChecker:
@@ -69,15 +72,22 @@ class AuthenticatedRequest(server.Request):
     token = ""
     from_scheduler = False
     _size = 0
+    _refusal: Failure | None = None
+    """Why the rest of the body is being discarded."""
 
     def handleContentChunk(self, data: bytes) -> None:
+        if self._size <= UNCHECKED_BODY_BYTES < self._size + len(data):
+            self._pause_to_check_token()
         self._size += len(data)
-        if self._size <= self._max_size():
+        if self._refusal is None and self._size <= self._max_size():
             super().handleContentChunk(data)
 
     def process(self) -> None:
-        tokens: TokenChecker = self.channel.site.tokens  # type: ignore[attr-defined]
+        tokens = self._tokens()
         self.setHeader("X-Content-Type-Options", "nosniff")
+        if self._refusal is not None:
+            self.respond_with_error(self._refusal)
+            return
         try:
             self.token = token_of(self.method.decode("latin-1"), self._header)
             if self._size > self._max_size():
@@ -105,6 +115,8 @@ class AuthenticatedRequest(server.Request):
 
     def respond_with_error(self, failure: Failure) -> None:
         status = failure.value.status if isinstance(failure.value, CrawlError) else 500
+        if isinstance(failure.value, BusyError):
+            self.setHeader("Retry-After", str(failure.value.retry_after))
         body = {"status": "error", "message": failure.getErrorMessage()}
         self.respond(status, json.dumps(body).encode())
 
@@ -112,6 +124,26 @@ class AuthenticatedRequest(server.Request):
         assert self.content is not None
         self.content.seek(0)
         return bytes(self.content.read())
+
+    def _pause_to_check_token(self) -> None:
+        tokens = self._tokens()
+        transport: Any = self.channel.transport
+
+        def check() -> None:
+            token = token_of("GET", self._header)  # the method is not known until the body ends
+            if not tokens.is_scheduler(token):
+                tokens.check(token)
+
+        def resume(refusal: Failure | None) -> None:
+            self._refusal = refusal
+            transport.resumeProducing()
+
+        transport.pauseProducing()
+        threads.deferToThread(check).addBoth(resume)
+
+    def _tokens(self) -> TokenChecker:
+        tokens: TokenChecker = self.channel.site.tokens  # type: ignore[attr-defined]
+        return tokens
 
     def _max_size(self) -> int:
         return max_upload_bytes(self._header("content-type") or "")
