@@ -1,13 +1,14 @@
 import os
 import secrets
 import signal
+import tempfile
 
 import pytest
 from hypothesis import settings
 
 from crawlplatform.cluster.connection import Connection
 from deploy.install import PROGRAMS
-from tests.support import scheduling
+from tests.support import scheduling, write_guard
 from tests.support.cluster import OWNER, Cluster, clean_environment, kill_owned_by
 from tests.support.receiver import Receiver
 from tests.support.servers import MariaDB, Minio, PostgreSQL, Redis
@@ -21,11 +22,25 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    report = tempfile.NamedTemporaryFile(prefix="write-violations-")  # noqa: SIM115
+    config.add_cleanup(report.close)
+    os.environ[write_guard.REPORT_FILE] = report.name
+    write_guard.install()
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
 def pytest_collection_modifyitems(config, items):
     scheduling.mark_long(items)
     if config.getoption("loadgroup", default=False):
         scheduling.group_and_sort(items)
+
+
+@pytest.fixture(autouse=True)
+def _short_writes():
+    yield
+    if violations := write_guard.take_violations():
+        pytest.fail(violations, pytrace=False)
 
 
 @pytest.fixture

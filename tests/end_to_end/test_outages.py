@@ -160,3 +160,16 @@ def test_the_leader_applies_the_retention_that_is_configured(tmp_path):
         until(lambda: api.job(job_id)["attempts"] == [])
 
         assert (api.log(job_id), api.items(job_id)) == ("", [{"number": 0}])
+
+
+def test_a_job_that_starts_while_redis_is_frozen_says_so_and_then_finishes(tmp_path):
+    with Redis() as redis, Cluster(tmp_path, CRAWL_REDIS_URL=redis.url) as cluster:
+        add_node_and_project(cluster)
+        redis.process.send_signal(signal.SIGSTOP)
+        job_id = cluster.api.submit("counting", resume=True)
+
+        cluster.api.wait(job_id, lambda job: "because Redis does not answer" in job["message"])
+        redis.process.send_signal(signal.SIGCONT)
+
+        assert cluster.api.wait(job_id)["state"] == "succeeded"
+        assert "attempt 1 waits: Redis does not answer" in cluster.api.log(job_id)

@@ -16,6 +16,7 @@ from crawlplatform.client import Client, persist
 from crawlplatform.errors import UnavailableError
 from scheduler.cli.connection import parse_json_lines
 from scheduler.local.eggs import upload
+from tests.support import write_guard
 from tests.support.eggs import project_egg
 from tests.support.ports import spare_port
 from tests.support.servers import is_alive
@@ -44,6 +45,13 @@ def run(program, *arguments, env=None, cwd=None, stdin=None):
         text=True,
         timeout=180,
     )
+
+
+def watched_crawlctl():
+    """Return the command for crawlctl, with its write transactions checked if a test is running."""
+    if write_guard.REPORT_FILE in os.environ:
+        return [sys.executable, "-P", write_guard.__file__]
+    return [BIN / "crawlctl"]
 
 
 def owned_by(owner):
@@ -219,7 +227,7 @@ class Cluster:
 
     def __enter__(self):
         for number, port in enumerate(self.ports):
-            command = [BIN / "crawlctl", "serve", "--dir", self.folder, "--port", str(port)]
+            command = [*watched_crawlctl(), "serve", "--dir", self.folder, "--port", str(port)]
             self.schedulers.append(Service(f"scheduler-{number}", command, self.env, self.folder))
         try:
             for url in self.urls:

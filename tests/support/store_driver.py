@@ -17,6 +17,7 @@ from scheduler.store.jobs import attempts, jobs, queue
 from scheduler.store.releases import releases
 from scheduler.store.results import items
 from scheduler.store.schedules import schedules, ticks
+from tests.support import write_guard
 
 KEY = "k" * 16
 START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
@@ -55,6 +56,7 @@ class StoreDriver:
     def do(self, step, *args, **kwargs):
         """Call a store function in its own write transaction."""
         with self.write() as tx:
+            write_guard.charge_to(getattr(step, "__module__", ""))
             return step(tx, *args, **kwargs)
 
     def overwrite(self, column, value, **row):

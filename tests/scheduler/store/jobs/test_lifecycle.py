@@ -5,10 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from crawlplatform.client import persist
-from crawlplatform.errors import ConflictError
+from crawlplatform.errors import ConflictError, UnavailableError
 from crawlplatform.protocol import Outcome, StopReason, WorkUnit
+from scheduler.services import jobs as job_service
 from scheduler.services import protocol
 from scheduler.store.jobs import attempts, jobs, lifecycle
+from scheduler.store.results import logs
 
 
 class FakeFrontiers:
@@ -44,9 +46,7 @@ def join(worker):
 @pytest.fixture
 def start_workers(driver, keys):
     def start_workers():
-        driver.pass_time(minutes=10)
-        driver.check_in()
-        started = [driver.claim(each.attempt_id) for each in driver.assign()]
+        started = claim_workers(driver)
         for worker in started:
             join(worker)
         return started
@@ -181,3 +181,81 @@ def test_only_a_job_with_a_frontier_can_be_resized(driver):
 
     with pytest.raises(ConflictError, match="has no frontier"):
         driver.do(lambda tx: lifecycle.resize(tx, jobs.get_active(tx, job_id), 2))
+
+
+def claim_workers(driver):
+    driver.pass_time(minutes=10)
+    driver.check_in()
+    return [driver.claim(each.attempt_id) for each in driver.assign()]
+
+
+def once(keys, interfere):
+    """Interfere while the next call to Redis is on its way."""
+
+    def before_answer():
+        keys.before_answer = lambda: None
+        interfere()
+
+    keys.before_answer = before_answer
+
+
+def test_a_worker_that_joins_first_and_stores_items_is_not_restarted_by_a_slower_one(driver, keys):
+    job_id = driver.submit(workers=2)
+    slow, quick = claim_workers(driver)
+    once(keys, lambda: (join(quick), store(quick, "x", "kept")))
+
+    assert join(slow) == join(quick) == 1
+    assert driver.items(job_id) == ["kept"]
+
+
+def test_two_workers_that_both_find_the_frontier_lost_start_over_once(driver, keys):
+    job_id = driver.submit(workers=3)
+    old, slow, quick = claim_workers(driver)
+    join(old)
+    store(old, "x", "old")
+    keys.generations.clear()
+    once(keys, lambda: (join(quick), store(quick, "y", "new")))
+
+    assert join(slow) == join(quick) == 2
+    assert (driver.items(job_id), keys.generations) == (["new"], {2})
+
+
+def test_a_frontier_that_reappears_is_not_used_once_its_items_are_being_deleted(
+    driver, keys, monkeypatch
+):
+    job_id = driver.submit(workers=2)
+    old, new = claim_workers(driver)
+    join(old)
+    for unit in "xyz":
+        store(old, unit, *["{}"] * 1000)
+    keys.generations.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(protocol, "SECONDS_PER_CALL", -1)
+        with pytest.raises(UnavailableError):
+            protocol.join_frontier(driver.db, None, new.id, new.token)
+    assert driver.job(job_id).items == 1000
+
+    keys.generations.add(1)
+
+    with pytest.raises(ConflictError, match="started over"):
+        store(old, "late", "{}")
+    assert (join(new), driver.items(job_id)) == (2, [])
+
+
+def test_a_job_that_cannot_reach_its_frontier_names_redis_until_it_can(driver, keys):
+    def time_out():
+        raise UnavailableError("Redis does not answer: Timeout")
+
+    job_id = driver.submit(resume=True)
+    [worker] = claim_workers(driver)
+    keys.before_answer = time_out
+    for _ in range(2):
+        with pytest.raises(UnavailableError, match="Redis"):
+            protocol.join_frontier(driver.db, None, worker.id, worker.token)
+    waiting = job_service.get(driver.db, job_id).message
+    keys.before_answer = lambda: None
+
+    assert join(worker) == 1
+    assert waiting == "On n. Waiting, because Redis does not answer: Timeout."
+    assert job_service.get(driver.db, job_id).message == "On n."
+    assert driver.do(logs.read, driver.job(job_id), 0).count(b"Redis does not answer") == 1
