@@ -15,6 +15,7 @@ from scheduler.cli.output import local_time, show, show_table, show_warnings
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
 SIGNS = {"add": "+", "change": "~", "remove": "-"}
+APPLY_SECONDS = 300
 
 
 def apply(
@@ -28,7 +29,8 @@ def apply(
 ) -> None:
     """Show how a crawl.toml differs from the cluster, and apply it."""
     contents = read_crawl_file(file)
-    show(*apply_contents(connect(folder), contents, dry_run=dry_run, prune=prune), as_json=as_json)
+    client = connect(folder, timeout=APPLY_SECONDS)
+    show(*apply_contents(client, contents, dry_run=dry_run, prune=prune), as_json=as_json)
 
 
 def apply_contents(

@@ -13,6 +13,7 @@ from scheduler.store import batches, retention
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.releases import releases
+from scheduler.store.schedules import staging
 from scheduler.store.tasks import tasks
 
 BATCHES_PER_RUN = 50
@@ -60,7 +61,7 @@ class RetentionLoop:
     def _steps(self) -> Iterator[Callable[[Transaction], int]]:
         config = self._config
         yield partial(retention.expire_release, keep=config.keep_releases)
-        yield releases.delete_unused_parts
+        yield from (releases.delete_unused_parts, staging.clean_up_abandoned)
         yield from (retention.expire_list, retention.close_idle_alerts, replicas.delete_dead)
         for expire, age in (
             (retention.expire_logs, config.keep_logs),

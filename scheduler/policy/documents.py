@@ -126,18 +126,31 @@ def require_supported(document: BaseModel) -> None:
 def new_fields(value: object, path: tuple[str | int, ...] = ()) -> Iterator[NewField]:
     """Find the fields that are marked with ``Since``, at any depth."""
     if isinstance(value, BaseModel):
-        for name, field in type(value).model_fields.items():
+        marked = _marked_fields(type(value))
+        for name in type(value).model_fields:
             inner = getattr(value, name)
-            if since := next((each for each in field.metadata if isinstance(each, Since)), None):
-                is_used = inner != field.get_default(call_default_factory=True)
-                yield NewField((*path, name), since.version, is_used)
-                if not is_used:
+            if name in marked:
+                version, default = marked[name]
+                yield NewField((*path, name), version, inner != default)
+                if inner == default:
                     continue
-            yield from new_fields(inner, (*path, name))
+            if inner is not None and not isinstance(inner, (str, int)):
+                yield from new_fields(inner, (*path, name))
     elif isinstance(value, dict | list | tuple):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(inner, BaseModel | dict | list | tuple):
                 yield from new_fields(inner, (*path, key))
+
+
+@cache
+def _marked_fields(model: type[BaseModel]) -> dict[str, tuple[str, object]]:
+    """The version and the default of each field that is marked with ``Since``."""
+    return {
+        name: (mark.version, field.get_default(call_default_factory=True))
+        for name, field in model.model_fields.items()
+        for mark in field.metadata
+        if isinstance(mark, Since)
+    }
 
 
 def _set_aside(document: BaseModel) -> _SetAside | None:

@@ -75,6 +75,10 @@ class ScheduleHealth(BaseModel, frozen=True):
             }
         )
 
+    def watching(self, now: datetime, *, paused: bool) -> "ScheduleHealth":
+        since = None if paused else self.watched_since or now
+        return self.model_copy(update={"watched_since": since})
+
     def after_gaps(self, state: TickState, count: int, now: datetime) -> "ScheduleHealth":
         gaps = self.gaps | {state: self.gaps.get(state, 0) + count}
         return self.model_copy(update={"gaps": gaps, "gap_at": now, "successes_since_gap": 0})

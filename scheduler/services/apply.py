@@ -1,23 +1,42 @@
-"""Applies a crawl.toml in one transaction, and reports what it changed."""
+"""Applies a crawl.toml, whole or not at all, and reports what it changed.
 
-from collections.abc import Mapping
+The file is checked and compared with the cluster without taking a lock. One short transaction then
+makes all of the changes. If something that they rely on has changed meanwhile, the file is compared
+again.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from crawlplatform.errors import ForbiddenError, InvalidError
+from crawlplatform.errors import ForbiddenError, InvalidError, TooLargeError, UnavailableError
 from crawlplatform.masking import mask_headers
 from crawlplatform.protocol import Role
 from crawlplatform.rules.certificates import summarize
 from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
+from scheduler.policy import documents
+from scheduler.policy.chains import check_chains
 from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, StrictModel
 from scheduler.services.spec_checks import check_spec
+from scheduler.store import batches
 from scheduler.store.cluster import domains
-from scheduler.store.database import Database, Transaction
-from scheduler.store.schedules import schedules
+from scheduler.store.database import Database
+from scheduler.store.jobs import jobs
+from scheduler.store.releases import releases
+from scheduler.store.schedules import schedules, staging
+from scheduler.store.schedules.schedules import Needs
+from scheduler.store.schedules.staging import ScheduleChange
 
 ChangeKind = Literal["domain", "schedule"]
+
+MAX_CHANGES = 20_000
+TRIES = 3
+SPECS_PER_READ = 500
+WRITES = ("add", "change", "remove")
 
 
 class CrawlFile(StrictModel):
@@ -40,6 +59,18 @@ class ApplyResult(BaseModel):
     """A sentence for each setting of a schedule that will have no effect."""
 
 
+@dataclass(frozen=True)
+class _Plan:
+    result: ApplyResult
+    rules: dict[str, Rule | None]
+    """The domain rules to store, and None for each one to remove."""
+    schedules: list[ScheduleChange]
+    rules_revision: int
+    needs: Needs
+    available: object
+    """What the cluster had of ``needs`` when the file was checked."""
+
+
 def apply_file(
     db: Database, config: Config, file: CrawlFile, *, dry_run: bool, prune: bool
 ) -> ApplyResult:
@@ -49,28 +80,64 @@ def apply_file(
             "schedules: the file has none, so prune would remove them all; "
             "if you mean that, give it the line [schedules]"
         )
-    with db.write() as tx:
-        changes = _apply_domains(tx, file, "domains" in pruned)
-        changes += _apply_schedules(tx, file, config, "schedules" in pruned)
-        warnings = [
-            f"{name}: {warning}"
-            for name, spec in sorted(file.schedules.items())
-            for warning in schedules.warnings_for(tx, spec)
-        ]
-        if dry_run:
-            tx.rollback()
-    return ApplyResult(changes=changes, warnings=warnings)
+    for _ in range(TRIES):
+        plan = _plan(db, config, file, pruned)
+        if dry_run or not (plan.rules or plan.schedules) or _carry_out(db, plan):
+            return plan.result
+    raise UnavailableError(
+        "other calls keep changing what the file describes, so nothing was applied; try again"
+    )
 
 
-def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[ApplyChange]:
-    wanted = {name: domains.resolve(tx, name, rule) for name, rule in file.domains.items()}
-    current = domains.rules(tx).domains
+def _plan(db: Database, config: Config, file: CrawlFile, pruned: Collection[str]) -> _Plan:
+    needs = Needs.of(file.schedules.values())
+    with db.read() as tx:
+        revision, available = domains.revision(tx), needs.available(tx)
+    domain_report, rules = _plan_domains(db, file, "domains" in pruned)
+    warnings = _check_schedules(db, config, file)
+    schedule_report, changes = _plan_schedules(db, file, "schedules" in pruned)
+    if (count := len(rules) + len(changes)) > MAX_CHANGES:
+        raise TooLargeError(
+            f"the file would add, change or remove {count:,} schedules and domain rules, and one "
+            f"apply is limited to {MAX_CHANGES:,}; apply it in parts"
+        )
+    result = ApplyResult(changes=domain_report + schedule_report, warnings=warnings)
+    return _Plan(result, rules, changes, revision, needs, available)
+
+
+def _carry_out(db: Database, plan: _Plan) -> bool:
+    """Return False, having changed nothing, if the plan is out of date."""
+    rules = {name: documents.dump(rule) if rule else None for name, rule in plan.rules.items()}
+    affects_chains = any(each.affects_chains for each in plan.schedules)
+    with staging.stage(db, plan.schedules) as staged, db.write() as tx:
+        revision = domains.lock_revision(tx)  # which also keeps out any other apply
+        if (rules and revision != plan.rules_revision) or plan.needs.available(
+            tx
+        ) != plan.available:
+            return False
+        if not staging.commit(tx, staged):
+            return False
+        domains.save_all(tx, rules)
+        if affects_chains:
+            schedules.check_chains(tx)
+    return True
+
+
+def _plan_domains(
+    db: Database, file: CrawlFile, prune: bool
+) -> tuple[list[ApplyChange], dict[str, Rule | None]]:
+    with db.read() as tx:
+        current = domains.rules(tx).domains
+    wanted = {}
+    for names in batches.split(list(file.domains), SPECS_PER_READ):
+        with db.read() as tx:
+            for name in names:
+                old = current.get(name) or Rule()
+                wanted[name] = domains.resolve_against(tx, name, file.domains[name], old)
     if prune:  # pruning removes a rule's limits, but keeps its pause
         wanted = {name: Rule(paused=True) for name, rule in current.items() if rule.paused} | wanted
-    changes = _compare_all("domain", current, wanted, prune)
-    for change in changes:
-        if change.action in ("add", "change", "remove"):
-            domains.save(tx, change.name, wanted.get(change.name))
+    report = _compare_all("domain", current, wanted, prune)
+    for change in report:
         if headers := change.fields.get("headers"):
             change.fields["headers"] = (mask_headers(headers[0]), mask_headers(headers[1]))
         if pems := change.fields.get("trust"):
@@ -78,32 +145,43 @@ def _apply_domains(tx: Transaction, file: CrawlFile, prune: bool) -> list[ApplyC
                 pems[0] and summarize(pems[0]),
                 pems[1] and summarize(pems[1]),
             )
-    return changes
+    return report, {each.name: wanted.get(each.name) for each in report if each.action in WRITES}
 
 
-def _apply_schedules(
-    tx: Transaction, file: CrawlFile, config: Config, prune: bool
-) -> list[ApplyChange]:
+def _check_schedules(db: Database, config: Config, file: CrawlFile) -> list[str]:
+    """Refuse the file if one of its schedules could not run, and otherwise return its warnings."""
+    warnings = []
+    for names in batches.split(sorted(file.schedules), SPECS_PER_READ):
+        with db.read() as tx:
+            release_of = cache(partial(releases.get_for_spec, tx))
+            for name in names:
+                try:
+                    check_spec(spec := file.schedules[name], Role.ADMIN, config)
+                    schedules.require_runnable(tx, spec, release_of)
+                except (InvalidError, ForbiddenError) as error:
+                    raise type(error)(f"schedules.{name}.{error}") from None
+                found = jobs.warnings_for(spec, release_of(spec.project))
+                warnings += [f"{name}: {warning}" for warning in found]
+    return warnings
+
+
+def _plan_schedules(
+    db: Database, file: CrawlFile, prune: bool
+) -> tuple[list[ApplyChange], list[ScheduleChange]]:
+    with db.read() as tx:
+        stored = schedules.stored_json(tx)
+    current = {name: documents.load(ScheduleSpec, text) for name, text in stored.items()}
     wanted = {
-        name: _resolve(tx, name, spec, config) for name, spec in sorted(file.schedules.items())
+        name: schedules.keeping_pause(spec, current.get(name))
+        for name, spec in file.schedules.items()
     }
-    current = {schedule.name: schedule.spec for schedule in schedules.list_by_name(tx)}
-    changes = _compare_all("schedule", current, wanted, prune)
-    for change in changes:
-        if change.action in ("add", "change"):
-            schedules.save(tx, change.name, wanted[change.name])
-        elif change.action == "remove":
-            schedules.remove(tx, change.name)
-    schedules.check_chains(tx)
-    return changes
-
-
-def _resolve(tx: Transaction, name: str, spec: ScheduleSpec, config: Config) -> ScheduleSpec:
-    try:
-        check_spec(spec, Role.ADMIN, config)
-        return schedules.resolve(tx, name, spec)
-    except (InvalidError, ForbiddenError) as error:
-        raise type(error)(f"schedules.{name}.{error}") from None
+    outcome = wanted if prune else current | wanted
+    check_chains({name: outcome[name].after for name in sorted(outcome)})
+    report = _compare_all("schedule", current, wanted, prune)
+    return report, [
+        ScheduleChange(name, stored.get(name, ""), current.get(name), wanted.get(name))
+        for name in (each.name for each in report if each.action in WRITES)
+    ]
 
 
 def _compare_all(

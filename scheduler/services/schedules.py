@@ -48,6 +48,7 @@ def list_by_name(db: Database, limit: int, cursor: str) -> Page[ScheduleView]:
 
 def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> ScheduleView:
     check_spec(spec, Role.ADMIN, config)
+    schedules.record_due_ticks(db, [name])
     with db.write() as tx:
         schedule = schedules.save(tx, name, schedules.resolve(tx, name, spec))
         if spec.after:
@@ -56,12 +57,14 @@ def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> Schedul
 
 
 def remove(db: Database, name: str) -> None:
+    schedules.record_due_ticks(db, [name])
     with db.write() as tx:
         schedules.remove(tx, name)
         schedules.check_chains(tx)
 
 
 def set_paused(db: Database, name: str, *, paused: bool) -> ScheduleView:
+    schedules.record_due_ticks(db, [name])
     with db.write() as tx:
         return _view(schedules.set_paused(tx, name, paused=paused))
 

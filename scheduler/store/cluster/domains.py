@@ -1,8 +1,8 @@
 """The operator's rules for domains. Attempts learn of a change with their next heartbeat."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import select, update
+from sqlalchemy import column, delete, insert, select, table, update
 
 from crawlplatform.masking import MASK
 from crawlplatform.rules.domain_rules import Rule, Rules, check_rule_fits
@@ -16,6 +16,11 @@ _REVISION = select(LeaseRow.epoch).where(_COUNTER)
 
 def revision(tx: Transaction) -> int:
     return tx.connection().execute(_REVISION).scalar_one()
+
+
+def lock_revision(tx: Transaction) -> int:
+    """Keep any other transaction from changing a rule or a proxy."""
+    return tx.execute(_REVISION.with_for_update()).scalar_one()
 
 
 def bump_revision(tx: Transaction) -> None:
@@ -34,14 +39,17 @@ def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:
 
 
 def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
-    """Return a rule as it would be stored.
+    return resolve_against(tx, name, rule, lock_rule(tx, name))
+
+
+def resolve_against(tx: Transaction, name: str, rule: Rule, old: Rule) -> Rule:
+    """Return a rule as it would be stored, in place of ``old``.
 
     If the rule leaves out ``paused``, or gives a header in the masked form in which the API shows
     it, the stored value is kept.
     """
     check_rule_fits(name, rule)
     replicas.require_readable(tx, rule)
-    old = lock_rule(tx, name)
     paused = old.paused if rule.paused is None else rule.paused
     headers = {
         header: (old.headers or {}).get(header, value) if value == MASK else value
@@ -52,7 +60,7 @@ def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:
 
 
 def lock_rule(tx: Transaction, name: str) -> Rule:
-    tx.lock(LeaseRow, _COUNTER)
+    lock_revision(tx)
     row = tx.lock(DomainRule, DomainRule.name == name)
     return row.rule if row else Rule()
 
@@ -64,6 +72,16 @@ def save(tx: Transaction, name: str, rule: Rule | None) -> None:
         tx.merge(DomainRule(name=name, rule=rule))
     elif row := tx.get(DomainRule, name):
         tx.delete(row)
+
+
+def save_all(tx: Transaction, rules: Mapping[str, str | None]) -> None:
+    """Like ``save``, for many rules that are already JSON."""
+    if rules:
+        bump_revision(tx)
+        tx.connection().execute(delete(DomainRule).where(DomainRule.name.in_(rules)))
+    if rows := [{"name": name, "rule": rule} for name, rule in rules.items() if rule]:
+        as_text = table(DomainRule.__tablename__, column("name"), column("rule"))
+        tx.connection().execute(insert(as_text), rows)
 
 
 def set_paused(tx: Transaction, name: str, *, paused: bool) -> None:

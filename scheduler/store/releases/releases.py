@@ -133,12 +133,16 @@ def get(tx: Transaction, project: str, version: str | None = None) -> Release:
 def get_with_spider(
     tx: Transaction, project: str, spider: str, version: str | None = None
 ) -> Release:
+    require_spider(release := get_for_spec(tx, project, version), spider)
+    return release
+
+
+def get_for_spec(tx: Transaction, project: str, version: str | None = None) -> Release:
+    """Like ``get``, but a missing release is the fault of the spec that names it."""
     try:
-        release = get(tx, project, version)
+        return get(tx, project, version)
     except NotFoundError as error:
         raise InvalidError(str(error)) from None
-    require_spider(release, spider)
-    return release
 
 
 def require_spider(release: Release, spider: str) -> None:

@@ -110,7 +110,7 @@ def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tupl
 
 
 def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:
-    """Yield about a megabyte at a time, a transaction each, so a slow reader blocks nothing."""
+    """Yield about 256KB at a time, a transaction each, so a slow reader blocks nothing."""
     count = 10
     while serial < job.next_serial:
         with db.read() as tx:
@@ -120,7 +120,7 @@ def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]
             return
         yield (lines := [line for _, line in rows])
         serial = rows[-1][0] + 1
-        count = max(1, min(4 * count, 2000, MB * len(lines) // (sum(map(len, lines)) + 1)))
+        count = max(1, min(4 * count, 2000, MB // 4 * len(lines) // (sum(map(len, lines)) + 1)))
 
 
 def require_unchanged(tx: Transaction, job: Job) -> None:

@@ -31,8 +31,7 @@ def worst_first(tx: Transaction, limit: int) -> Sequence[tuple[ScheduleSpec, Sch
 
 def record_spec(tx: Transaction, name: str, spec: ScheduleSpec) -> None:
     row = _lock(tx, name) or ScheduleHealthRow(schedule=name, record=ScheduleHealth())
-    since = None if spec.paused else row.record.watched_since or tx.now
-    _save(tx, row, row.record.model_copy(update={"watched_since": since}), spec)
+    _save(tx, row, row.record.watching(tx.now, paused=bool(spec.paused)), spec)
     if spec.paused:
         alerts.close(tx, SCHEDULE_KINDS, name, f"{name} has been paused")
 

@@ -1,20 +1,54 @@
 """Schedules as users create, change and remove them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from heapq import nsmallest
+from typing import NamedTuple, Self
 
 from sqlalchemy import select
 
-from crawlplatform.errors import InvalidError, NotFoundError
+from crawlplatform.errors import NotFoundError
+from scheduler.policy import chains
 from scheduler.policy.specs import ScheduleSpec
+from scheduler.store import batches
 from scheduler.store.cluster import replicas
-from scheduler.store.database import Transaction
+from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
 from scheduler.store.results import feeds
-from scheduler.store.schedules import health_records, ticks
-from scheduler.store.tables import Schedule
+from scheduler.store.schedules import health_records, search, ticks
+from scheduler.store.tables import Project, Release, Schedule, Secret, TaskList
 from scheduler.store.tasks import task_lists
+
+PAUSED = "The schedule was paused before its turn came."
+REMOVED = "The schedule was removed before its turn came."
+
+
+class Needs(NamedTuple):
+    """The names of what some specs need from the cluster in order to run."""
+
+    projects: set[str]
+    secrets: set[str]
+    lists: set[str]
+
+    @classmethod
+    def of(cls, specs: Collection[ScheduleSpec]) -> Self:
+        return cls(
+            projects={spec.project for spec in specs},
+            secrets={name for spec in specs for name in spec.secrets},
+            lists={spec.tasks for spec in specs if isinstance(spec.tasks, str)},
+        )
+
+    def available(self, tx: Transaction) -> object:
+        """Return a value that stays equal for as long as the cluster has the same of them."""
+        queries = (
+            select(Project.name, Project.release_id).where(Project.name.in_(self.projects)),
+            select(Secret.project, Secret.name).where(Secret.name.in_(self.secrets)),
+            select(TaskList.name).where(TaskList.name.in_(self.lists)),
+        )
+        return [set(tx.execute(query)) for query in queries]
 
 
 def get(tx: Transaction, name: str, *, lock: bool = False) -> Schedule:
@@ -31,17 +65,55 @@ def list_by_name(
     return tx.scalars(query.limit(limit)).all()
 
 
-def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
-    """Check a spec, and return it as it would be stored."""
+def stored_json(tx: Transaction) -> dict[str, str]:
+    """Every schedule's spec, not yet parsed."""
+    return dict(tx.execute(select(Schedule.name, search.SPEC_JSON)).all())
+
+
+def require_runnable(
+    tx: Transaction, spec: ScheduleSpec, release_of: Callable[[str], Release]
+) -> None:
+    """Check a spec. If this comes to rely on another table, add that to ``Needs``."""
     spec.trigger()
     replicas.require_readable(tx, spec)
-    jobs.require_runnable(tx, spec, releases.get_with_spider(tx, spec.project, spec.spider))
+    releases.require_spider(release := release_of(spec.project), spec.spider)
+    jobs.require_runnable(tx, spec, release)
+    if isinstance(spec.tasks, str):
+        task_lists.require(tx, spec.tasks)
+
+
+def resolve(tx: Transaction, name: str, spec: ScheduleSpec) -> ScheduleSpec:
+    """Check a spec, and return it as it would be stored."""
+    require_runnable(tx, spec, partial(releases.get_for_spec, tx))
     if spec.tasks:
         task_lists.for_job(tx, spec.tasks)
+    current = tx.lock(Schedule, Schedule.name == name)
+    return keeping_pause(spec, current.spec if current else None)
+
+
+def keeping_pause(spec: ScheduleSpec, old: ScheduleSpec | None) -> ScheduleSpec:
     if spec.paused is not None:
         return spec
-    current = tx.lock(Schedule, Schedule.name == name)
-    return spec.model_copy(update={"paused": bool(current and current.spec.paused)})
+    return spec.model_copy(update={"paused": bool(old and old.paused)})
+
+
+def record_due_ticks(db: Database, names: Collection[str]) -> datetime:
+    """Record the ticks that are due, and return the time up to which that is done.
+
+    Call this before ``save`` or ``remove``, which would otherwise record the ticks of a long outage
+    in one transaction.
+    """
+    with db.read() as tx:
+        now, due = tx.now, {name for name in ticks.schedules_with_work(tx) if name in names}
+    while due:
+        with db.write() as tx:
+            for name in nsmallest(batches.JOBS_PER_BATCH, due):
+                schedule = tx.lock(Schedule, Schedule.name == name)
+                if schedule and not ticks.record_due(tx, schedule):
+                    break
+                due.remove(name)
+        batches.pause()
+    return now
 
 
 def warnings_for(tx: Transaction, spec: ScheduleSpec) -> list[str]:
@@ -58,15 +130,13 @@ def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
         ticks.record_all_due(tx, schedule)
     else:
         schedule = Schedule(name=name)
-    # Later than any tick there is, even if the database's clock has been set back.
-    after = max(tx.now, ticks.latest_time(tx, name) or tx.now)
     schedule.spec, trigger = spec, None if spec.paused else spec.trigger()
-    schedule.next_at = trigger.next_after(after) if trigger else None
+    schedule.next_at = trigger.next_after(tx.now) if trigger else None
     if (followed := None if spec.paused else spec.after) != schedule.after:
         schedule.after, schedule.after_position = followed, feeds.last_position(tx, followed or "")
     tx.add(schedule)
     if spec.paused:
-        ticks.drop_pending(tx, name, "The schedule was paused before its turn came.")
+        ticks.drop_pending(tx, name, PAUSED)
     health_records.record_spec(tx, name, spec)
     return schedule
 
@@ -80,23 +150,13 @@ def remove(tx: Transaction, name: str) -> None:
     """Remove a schedule. Its jobs, items and ticks stay, and an active job keeps running."""
     schedule = get(tx, name, lock=True)
     ticks.record_all_due(tx, schedule)
-    ticks.drop_pending(tx, name, "The schedule was removed before its turn came.")
+    ticks.drop_pending(tx, name, REMOVED)
     tx.delete(schedule)
     health_records.remove(tx, name)
 
 
 def check_chains(tx: Transaction) -> None:
     """Check that each ``after`` leads to a timed schedule. Call it after the last change."""
-    follows: dict[str, str | None] = dict.fromkeys(tx.scalars(select(Schedule.name)))
-    untimed = tx.scalars(select(Schedule).where(Schedule.next_at.is_(None)))
-    follows |= {schedule.name: schedule.spec.after for schedule in untimed}
-    for name in follows:
-        chain = [name]
-        while followed := follows[chain[-1]]:
-            if followed not in follows:
-                raise InvalidError(
-                    f"after: {chain[-1]} would follow {followed}, which would not exist"
-                )
-            if followed in chain:
-                raise InvalidError(f"after: {' after '.join([*chain, followed])} is a circle")
-            chain.append(followed)
+    follows = search.followers(tx)
+    followed = select(Schedule.name).where(Schedule.name.in_(set(follows.values())))
+    chains.check_chains(dict.fromkeys(tx.scalars(followed)) | follows)

@@ -11,11 +11,13 @@ from sqlalchemy import insert, select
 
 from crawlplatform.errors import InvalidError, NotFoundError, TooLargeError
 from crawlplatform.task_files.entries import TaskEntry, entry_from_json
+from scheduler.store import batches
+from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.tables import TaskList, TaskListEntry
 
 MAX_TASKS = 10_000_000
-ROWS_PER_BATCH = 2000
+NO_SUCH_LIST = "tasks: there is no list {!r}; `crawlctl lists save` makes one"
 
 
 def save(
@@ -32,6 +34,7 @@ def save(
     while batch := list(islice(rest, ROWS_PER_BATCH)):
         with write() as tx:
             _extend(tx, tx.get_one(TaskList, number), batch)
+        batches.pause()
     with write() as tx:
         if not (saved := tx.get_one(TaskList, number)).size:
             raise InvalidError("the file has no task")
@@ -46,12 +49,17 @@ def for_job(tx: Transaction, tasks: str | list[Any]) -> TaskList:
     """Return a spec's task list. Inline tasks become a temporary list, the same one each time."""
     found = tx.lock(TaskList, TaskList.name == (name := name_of(tasks)))
     if found is None and isinstance(tasks, str):
-        raise InvalidError(f"tasks: there is no list {name!r}; `crawlctl lists save` makes one")
+        raise InvalidError(NO_SUCH_LIST.format(name))
     if found is None:
         found = _begin(tx, temporary=True)
         _extend(tx, found, [entry_from_json(task, "", "tasks") for task in tasks])
     found.name, found.used_at = name, tx.now
     return found
+
+
+def require(tx: Transaction, name: str) -> None:
+    if tx.find(TaskList, TaskList.name == name) is None:
+        raise InvalidError(NO_SUCH_LIST.format(name))
 
 
 def name_of(tasks: str | list[Any]) -> str:
