@@ -1,12 +1,12 @@
 """`make bench`: the figures of docs/performance.md.
 
-python -m benchmarks [speed] [job_cost] [fleet] [pages] [broad] [memory]
+python -m benchmarks [speed] [job_cost] [fleet] [pages] [broad] [memory] [writes]
 """
 
 import subprocess
 import sys
 
-PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory")
+PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory", "writes")
 
 
 def main(names):
