@@ -1,42 +1,59 @@
 """Checks the guarantees from outside the cluster, using the API and the process table."""
 
+import json
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import pairwise
 
 import psutil
 
 from scheduler.cli.connection import every_result
+from tests.chaos.deployment import CANARY
+from tests.chaos.faults.machines import CLOCK_STEP
+from tests.chaos.isolation import check_canary, check_limit, judged_windows
+from tests.chaos.workload import BYSTANDER_PAGES, CONCURRENCY, LIMITED_PAGES, RATE
 from tests.support.cluster import is_fork_server, owned_by
 
 
-def audit(run):
-    """Return the violations, and counts of the windows, jobs and attempts that were checked."""
-    api = run.cluster.api
+def audit(run, *, judges_canary):
+    """Return the violations, and counts of what was checked."""
+    api, workload = run.cluster.api, run.workload
     jobs = list(every_result(api, "/api/jobs", limit=1000))[::-1]
+    (run.cluster.folder / "jobs.json").write_text(json.dumps(jobs))
     violations, checked = [], Counter()
-    for name, plan in run.plans.items():
+    for name, plan in workload.plans.items():
         windows = list(every_result(api, f"/api/coverage/{name}", limit=1000))[::-1]
         own = [job for job in jobs if job["schedule"] == name]
         violations += (f"{name}: {text}" for text in check_schedule(plan, windows, own))
         violations += (f"{name}: {text}" for text in check_feed(api, name, own))
         checked.update(f"{window['outcome']} windows" for window in windows)
+        if name == CANARY and judges_canary:
+            violations += check_canary(judged := judged_windows(windows, run.injections))
+            checked["windows of the canary outside central faults"] = len(judged)
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(run, job))
         why = f" ({job['reason']})" if job["state"] == "failed" else ""
-        checked[f"{job['state']} jobs of the schedule {job['schedule']}{why}"] += 1
+        checked[f"{job['state']} jobs of {job['schedule'] or job['spec']['spider']}{why}"] += 1
         checked.update(f"{each['reason']} attempts" for each in job["attempts"])
-    if not any(job["state"] == "succeeded" for job in jobs):
+    times = workload.limited_site.times()
+    violations += check_limit(times, run.injections, rate=RATE, concurrency=CONCURRENCY)
+    checked["requests to the limited site"] = len(times)
+    if not any(job["state"] == "succeeded" for job in jobs if job["schedule"]):
         violations.append("no job succeeded, so no items were checked")
     violations += leftovers(run.cluster)
-    violations += (f"{key} is left in Redis" for key in run.redis.keys("crawl:*:job:*"))
+    violations += (f"{key} is left in Redis" for key in run.cluster.redis.keys("crawl:*:job:*"))
     return violations, +checked
 
 
 def check_schedule(plan, windows, jobs):
     times = [datetime.fromisoformat(window["planned_at"]) for window in windows]
     step = timedelta(seconds=plan.seconds)
+    # A window that was run while the clock was ahead keeps its job. It must be on the grid too.
+    while times and times[-1] > plan.paused_by and windows[len(times) - 1]["job"]:
+        if (times.pop() - plan.first) % step:
+            yield "a window that ran early was never planned"
     # The schedule was paused at some time between `paused_after` and `paused_by`.
     grid = [plan.first + step * n for n in range((plan.paused_by - plan.first) // step + 1)]
     certain = [time for time in grid if time <= plan.paused_after]
@@ -52,9 +69,16 @@ def check_schedule(plan, windows, jobs):
         if (window["outcome"] in ("complete", "partial")) != (window["job"] in good):
             yield f"{window['planned_at']} disagrees with its job"
     for earlier, later in pairwise(job for job in jobs if job["started_at"]):
-        ended, started = earlier["finished_at"], datetime.fromisoformat(later["started_at"])
-        if not ended or started < datetime.fromisoformat(ended):
+        ended, started = earlier["finished_at"], true_time(later["started_at"], plan)
+        if not ended or started < true_time(ended, plan):
             yield f"jobs {earlier['id']} and {later['id']} were active together"
+
+
+def true_time(text, plan):
+    """Undo the step of the clock, if any, under which a time was recorded."""
+    time, step = datetime.fromisoformat(text), timedelta(seconds=CLOCK_STEP)
+    middle = plan.first + (plan.paused_by - plan.first) / 2
+    return time - round((time - middle) / step) * step
 
 
 def check_feed(api, name, jobs):
@@ -71,20 +95,17 @@ def check_feed(api, name, jobs):
 def check_job(run, job):
     if not job["finished_at"] or any(not each["finished_at"] for each in job["attempts"]):
         yield f"it is left active: {job['message']}"
-    items = run.cluster.api.items(job["id"])
-    yield from check_webhook_and_archive(run, job, items)
-    if job["state"] != "succeeded":
-        return
-    if job["tasks"]:
-        yield from check_tasks(run, job, items)
-        return
-    if job["spec"]["workers"] > 1:
-        titles = Counter(item["title"] for item in items)
-        if titles != Counter(run.frontier_titles) or not job["complete"]:
-            wrong = {title: titles[title] for title in run.frontier_titles if titles[title] != 1}
-            yield f"its items are not the site's: {wrong}. {job['message']}"
-        return
-    expected = run.browser_titles if job["spec"]["engine"] else run.titles
+    if job["spec"]["spider"] == "site":
+        yield from check_bystander(run, job)
+    if job["schedule"]:
+        items = run.cluster.api.items(job["id"])
+        yield from check_webhook_and_archive(run, job, items)
+        if job["state"] == "succeeded":
+            yield from ITEM_CHECKS.get(job["schedule"], check_chain)(run, job, items)
+
+
+def check_chain(run, job, items):
+    expected = run.workload.browser_titles if job["spec"]["engine"] else run.workload.titles
     if [item["title"] for item in items] != expected or job["items"] != len(items):
         yield f"its items are not the site's: {[item['title'] for item in items]}"
     if (writers := {item["attempt"] for item in items}) != {str(len(job["attempts"]))}:
@@ -95,8 +116,22 @@ def check_job(run, job):
         yield "its items were made for another window"
 
 
+def check_frontier(run, job, items):
+    titles, expected = Counter(item["title"] for item in items), run.workload.frontier_titles
+    if titles != Counter(expected) or not job["complete"]:
+        wrong = {title: titles[title] for title in expected if titles[title] != 1}
+        yield f"its items are not the site's: {wrong}. {job['message']}"
+
+
+def check_count(expected, _run, _job, items):
+    if (len(items), len(set(map(str, items)))) != (expected, expected):
+        yield f"it has {len(items)} items, and not {expected} different ones"
+
+
 def check_webhook_and_archive(run, job, items):
-    events = {(each["id"], each["state"]) for each in run.events if each["job"] == job["id"]}
+    events = {
+        (each["id"], each["state"]) for each in run.workload.events if each["job"] == job["id"]
+    }
     if [state for _, state in events] != [job["state"]]:
         yield f"its webhooks were {events}"
     if job["spec"]["archive"] and items:
@@ -112,10 +147,33 @@ def check_tasks(run, job, items):
     failed = {each["key"] for each in found if (each["state"], each["tries"]) == ("failed", 3)}
     if sorted(item["title"] for item in items) != done or len(done) != job["tasks"]["succeeded"]:
         yield "its items are not those of the tasks that succeeded"
-    if sorted([*done, *failed]) != [*run.keys, "poison"] or job["complete"]:
+    if sorted([*done, *failed]) != [*run.workload.keys, "poison"] or job["complete"]:
         yield f"its tasks are not accounted for: {job['tasks']}"
     if "poison" not in failed or len(failed) > 2:
         yield f"the task that kills its process did not fail alone: {sorted(failed)}"
+
+
+def check_bystander(run, job):
+    """A hostile page costs its job's good site nothing. Other faults may use up its tries."""
+    api, url = run.cluster.api, run.workload.bystander_site.url
+    tasks = api.all(f"/api/jobs/{job['id']}/tasks")
+    [task] = [each for each in tasks if each["key"].startswith(url)]
+    titles = sorted(each["title"] for each in api.items(job["id"]) if each["url"].startswith(url))
+    crashes = sum(each["state"] == "failed" for each in job["attempts"])
+    if task["state"] == "succeeded" and titles != list(map(str, range(BYSTANDER_PAGES))):
+        yield f"its good site gave the pages {titles}"
+    if task["state"] != "succeeded" and crashes < 3:
+        yield f"its good site failed: {task}"
+    if any(each["reason"] == "memory" for each in job["attempts"]):
+        yield "a page made an attempt run out of memory"
+
+
+ITEM_CHECKS = {
+    "frontier": check_frontier,
+    "tasks": check_tasks,
+    **dict.fromkeys(("limited-a", "limited-b"), partial(check_count, LIMITED_PAGES)),
+    CANARY: partial(check_count, 1),
+}
 
 
 def leftovers(cluster):

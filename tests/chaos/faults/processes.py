@@ -1,41 +1,15 @@
-"""The faults that a chaos run injects.
-
-Each is a function that returns a Recovery, or None if it found no target. To add a fault, write the
-function and give it a weight in FAULTS.
-"""
+"""Faults that kill or freeze a process, and faults of Redis."""
 
 import signal
-import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import psutil
+from redis import Redis
 
-from crawlplatform.errors import CrawlError
+from tests.chaos.faults.recovery import Recovery
 from tests.support.cluster import browser_parts, is_fork_server, owned_by
 
 MAX_FREEZE_SECONDS = 25
-
-
-@dataclass
-class Recovery:
-    """How and when to undo a fault."""
-
-    targets: list
-    """No other fault picks these until the recovery has been applied."""
-    apply: Callable[[], object] = lambda: None
-    after: float = 0
-    """Seconds from now."""
-    or_when: Callable[[], bool] = lambda: False
-
-    def __post_init__(self):
-        self.deadline = time.monotonic() + self.after
-
-    def is_due(self):
-        with suppress(CrawlError):
-            return time.monotonic() > self.deadline or self.or_when()
-        return False
 
 
 def kill_attempt(run):
@@ -52,24 +26,24 @@ def freeze_attempt(run):
 
 def freeze_machine(run):
     """Freeze a node and all its attempts, as when a virtual machine is suspended."""
-    if not (node := run.pick(run.cluster.nodes.values())):
+    if not (node := run.pick(run.nodes)):
         return None
     own = [each for each in attempts(run) if runs_on(each, node) and run.is_available(each)]
     return freeze(run, [node, *own], [node.process, *own], watch=run.pick(own))
 
 
 def power_cut(run):
-    if node := run.pick(run.cluster.nodes.values()):
+    if node := run.pick(run.nodes):
         send(signal.SIGKILL, *[each for each in attempts(run) if runs_on(each, node)])
     return kill(run, node)
 
 
 def kill_node(run):
-    return kill(run, run.pick(run.cluster.nodes.values()))
+    return kill(run, run.pick(run.nodes))
 
 
 def freeze_node(run):
-    node = run.pick(run.cluster.nodes.values())
+    node = run.pick(run.nodes)
     return node and freeze(run, [node], [node.process])
 
 
@@ -83,24 +57,36 @@ def freeze_leader(run):
 
 
 def crash_database(run):
-    return kill(run, run.pick([run.database]))
+    return kill(run, run.pick([run.cluster.database]))
 
 
 def crash_redis(run):
-    return kill(run, run.pick([run.redis]))
+    return kill(run, run.pick([run.cluster.redis]))
 
 
 def wipe_redis(run):
-    if run.is_available(run.redis):
-        run.redis.wipe()
+    if run.is_available(run.cluster.redis):
+        run.cluster.redis.wipe()
         return Recovery([])
     return None
 
 
+def freeze_redis(run):
+    redis = run.pick([run.cluster.redis])
+    return redis and freeze(run, [redis], [redis.process])
+
+
+def evict_frontier_key(run):
+    redis = run.pick([run.cluster.redis])
+    if not redis or not (key := run.pick(sorted(redis.keys("crawl:*:job:*")))):
+        return None
+    with Redis.from_url(redis.url) as client:
+        client.delete(key)
+    return Recovery([])
+
+
 def kill_fork_server(run):
-    target = run.pick(
-        sorted(filter(is_fork_server, owned_by(run.cluster.owner)), key=lambda each: each.pid)
-    )
+    target = run.pick(filter(is_fork_server, processes_of_nodes(run)))
     return target and (send(signal.SIGKILL, target) or Recovery([target]))
 
 
@@ -117,24 +103,6 @@ def kill_browser_part(run, kind):
         send(signal.SIGKILL, target)
         return Recovery([target])
     return None
-
-
-FAULTS = {
-    kill_attempt: 3,
-    freeze_attempt: 3,
-    freeze_machine: 3,
-    power_cut: 1,
-    kill_node: 2,
-    freeze_node: 1,
-    kill_scheduler: 2,
-    freeze_leader: 2,
-    crash_database: 1,
-    crash_redis: 1,
-    wipe_redis: 1,
-    kill_fork_server: 1,
-    kill_chromium: 2,
-    kill_driver: 2,
-}
 
 
 def kill(run, service):
@@ -188,8 +156,12 @@ def job_of(run, attempt):
 
 
 def attempts(run):
-    found = [each for each in owned_by(run.cluster.owner) if process_tag(each) and is_runner(each)]
-    return sorted(found, key=lambda each: each.pid)
+    return list(filter(is_runner, processes_of_nodes(run)))
+
+
+def processes_of_nodes(run):
+    found = sorted(owned_by(run.cluster.owner), key=lambda each: each.pid)
+    return [each for each in found if any(runs_on(each, node) for node in run.nodes)]
 
 
 def is_runner(process):
