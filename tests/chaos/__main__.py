@@ -2,14 +2,13 @@
 
 import argparse
 import io
-import os
 import shutil
 import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from tests.chaos.network import routes
+from tests.chaos.network import enter_own_namespaces
 from tests.chaos.run import run_chaos
 
 MAX_FAULTS = 800  # a run must be shorter than a step of the clock, for the audit to undo the steps
@@ -30,10 +29,7 @@ if not 1 <= options.faults <= MAX_FAULTS:
 if sys.platform != "linux":
     parser.error("the chaos test needs Linux, for its network namespaces")
 
-if routes():  # start again with a network and mounts of its own, which end with the run
-    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-    os.execvp("unshare", ["unshare", *as_user, "--net", "--mount", *sys.orig_argv])
-
+enter_own_namespaces()
 folder = Path(tempfile.mkdtemp(prefix="crawl-chaos-", dir="/tmp"))
 folder.chmod(0o755)  # PostgreSQL may run as another user
 what = f"{options.faults} faults on {options.database} with seed {options.seed}"

@@ -4,13 +4,16 @@ The process that builds it is the router, and must itself be in a new namespace.
 addresses of 10.99.0.0/24, for the databases and the sites.
 """
 
+import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.waiting import until
 
 EVERYONE = "10.99.0.0/16"
+IN_NAMESPACES = "TEST_IN_OWN_NAMESPACES"
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,7 @@ class Host:
 
 class Network:
     def __enter__(self):
-        assert not routes(), (
-            "the chaos test needs a network namespace of its own; run it with `make chaos`"
-        )
+        assert os.environ.get(IN_NAMESPACES), "call enter_own_namespaces() first"
         self._holders = []
         ip("link set lo up")
         ip("address add 10.99.0.1/24 dev lo")
@@ -67,5 +68,9 @@ def ip(arguments, host=None):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def routes():
-    return Path("/proc/net/route").read_text().splitlines()[1:]
+def enter_own_namespaces():
+    """Start this program again with a network and mounts of its own, which end with it."""
+    if not os.environ.get(IN_NAMESPACES):
+        os.environ[IN_NAMESPACES] = "1"
+        as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+        os.execvp("unshare", ["unshare", *as_user, "--net", "--mount", *sys.orig_argv])
