@@ -30,7 +30,7 @@ def audit(run, *, judges_canary):
         violations += (f"{name}: {text}" for text in check_feed(api, name, own))
         checked.update(f"{window['outcome']} windows" for window in windows)
         if name == CANARY and judges_canary:
-            violations += check_canary(judged := judged_windows(windows, run.injections))
+            violations += check_canary(judged := judged_windows(plan, windows, run.injections))
             checked["windows of the canary outside central faults"] = len(judged)
     for job in jobs:
         violations += (f"job {job['id']}: {text}" for text in check_job(run, job))
@@ -48,12 +48,15 @@ def audit(run, *, judges_canary):
 
 
 def check_schedule(plan, windows, jobs):
-    times = [datetime.fromisoformat(window["planned_at"]) for window in windows]
     step = timedelta(seconds=plan.seconds)
-    # A window that was run while the clock was ahead keeps its job. It must be on the grid too.
-    while times and times[-1] > plan.paused_by and windows[len(times) - 1]["job"]:
-        if (times.pop() - plan.first) % step:
-            yield "a window that ran early was never planned"
+    times = []
+    for window in windows:
+        time = datetime.fromisoformat(window["planned_at"])
+        if plan.first <= time <= plan.paused_by:
+            times.append(time)
+        # A wrong clock adds windows. Of those in the future, only the ones that ran may stay.
+        elif (time - plan.first) % step or (time > plan.paused_by and not window["job"]):
+            yield f"{window['planned_at']} should have no tick, but is {window['outcome']}"
     # The schedule was paused at some time between `paused_after` and `paused_by`.
     grid = [plan.first + step * n for n in range((plan.paused_by - plan.first) // step + 1)]
     certain = [time for time in grid if time <= plan.paused_after]

@@ -11,15 +11,15 @@ LEAD = timedelta(seconds=5)
 RECOVERY = timedelta(seconds=20)
 
 
-def judged_windows(windows, injections):
-    """Return the canary's windows that no central fault can have touched, and that have begun."""
+def judged_windows(plan, windows, injections):
+    """Return the canary's windows that no central fault can have touched."""
     outages = [(i.start - LEAD, i.end + RECOVERY) for i in injections if i.fault in CENTRAL]
     judged, is_excused = [], False
     for window in windows:
         planned = datetime.fromisoformat(window["planned_at"])
         follows_excused_job = is_excused and window["outcome"] == "skipped"
         is_excused = follows_excused_job or any(start <= planned <= end for start, end in outages)
-        if not is_excused and planned <= datetime.now(UTC):
+        if not is_excused and plan.first <= planned <= plan.paused_after:
             judged.append(window)
     return judged
 

@@ -56,7 +56,7 @@ def test_the_audit_notices_a_missing_doubled_or_future_tick(seconds, clean):
 def test_only_a_central_fault_excuses_a_gap_of_the_canary(fault, violations):
     windows = [window(0, "missed"), window(100, "complete"), window(200, "missed")]
 
-    judged = judged_windows(windows, [Injection(fault, at(0), at(5))])
+    judged = judged_windows(Plan(100, FIRST, at(200)), windows, [Injection(fault, at(0), at(5))])
 
     assert len(list(check_canary(judged))) == violations
 
