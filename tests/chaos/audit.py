@@ -47,7 +47,7 @@ def audit(run, *, judges_canary):
     return violations, +checked
 
 
-def check_schedule(plan, windows, jobs):
+def check_ticks(plan, windows):
     step = timedelta(seconds=plan.seconds)
     times = []
     for window in windows:
@@ -62,6 +62,10 @@ def check_schedule(plan, windows, jobs):
     certain = [time for time in grid if time <= plan.paused_after]
     if times != grid[: len(times)] or len(times) < len(certain):
         yield f"ticks are missing or doubled: {sorted(set(times) ^ set(certain))[:5]}"
+
+
+def check_schedule(plan, windows, jobs):
+    yield from check_ticks(plan, windows)
     with_job = [(window["planned_at"], window["job"]) for window in windows if window["job"]]
     if sorted(with_job) != sorted((job["planned_at"], job["id"]) for job in jobs):
         yield "its ticks and its jobs do not match one to one"

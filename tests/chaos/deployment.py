@@ -19,6 +19,7 @@ DISK_MEGABYTES = 4096
 SLOTS = 4
 BROWSER = "browser-host"  # the label of the nodes that do not run under libfaketime
 CANARY = "canary"
+STRUCK_NODES = ("a", "b", "c")
 
 
 class Disk(SmallDisk):
@@ -149,6 +150,8 @@ class Deployment(Cluster):
 
     def _start(self, name, host, arguments, env, clock):
         command = [*host.prefix, BIN / "crawlctl", *arguments, "--host", host.address]
+        if name in STRUCK_NODES:  # on real machines, their jobs would not slow the other hosts
+            command = ["nice", *command]
         service = Service(name, command, self.env | env | (clock.env if clock else {}), self.folder)
         self.hosts[service] = host
         if clock and clock is not self.database_clock:

@@ -17,7 +17,7 @@ from crawlplatform.client import persist
 from crawlplatform.errors import UnavailableError
 from scheduler.cli.connection import every_result
 from tests.chaos.audit import audit, leftovers
-from tests.chaos.deployment import CANARY, Deployment
+from tests.chaos.deployment import STRUCK_NODES, Deployment
 from tests.chaos.faults import CENTRAL, PERIPHERAL
 from tests.chaos.workload import Workload
 from tests.support.cluster import Api
@@ -56,7 +56,7 @@ def run_chaos(folder, *, database, faults, seed, judges_canary):
 class ChaosRun:
     def __init__(self, cluster, workload, seed):
         self.cluster, self.workload = cluster, workload
-        self.nodes = [node for name, node in cluster.nodes.items() if name != CANARY]
+        self.nodes = [cluster.nodes[name] for name in STRUCK_NODES]
         self.random = random.Random(seed)
         self.impatient_api = Api(cluster.urls, cluster.token, timeout=0.5)
         self.crowd_token = cluster.api.new_token("submit")
