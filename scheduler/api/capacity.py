@@ -76,6 +76,9 @@ class Pool:
                     f"this call has waited for the limit of {limits.max_wait:g} s "
                     f"behind other {limits.name}"
                 )
+            # A call that never waits, such as a 401, would otherwise end before the next one asks
+            # for its turn, and a crowd of them would all run in one pass of the event loop.
+            await asyncio.sleep(0)
             yield call
 
     def _make_room(self, calls: set["Call"], limit: int, whose: str) -> None:

@@ -26,7 +26,7 @@ HEALTH_CHECKS = Limits("health checks", open=256, running=16, workload=Workload.
 URL_CRAWLS = Limits("calls about single URLs", open=512, running=2)
 DOWNLOADS = Limits("downloads", open=128, running=2)
 ARCHIVE_DOWNLOADS = Limits("downloads from the archive", open=128, running=8)
-PARQUET_EXPORTS = Limits("Parquet exports", open=16, running=1)
+PARQUET_EXPORTS = Limits("Parquet exports", open=32, running=1)
 LOG_FOLLOWERS = Limits("log followers", open=256, running=1)
 UPLOADS = Limits("uploads", open=128, running=4, max_wait=None)
 DEPLOYS = Limits("deploys", open=32, running=16, max_wait=None)

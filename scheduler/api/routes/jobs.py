@@ -1,5 +1,7 @@
 """/api/jobs"""
 
+from typing import Annotated
+
 from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
@@ -16,6 +18,7 @@ from scheduler.api.dependencies import (
     Settings,
     Submitter,
 )
+from scheduler.api.errors import VALIDATED_LATER, validate_body
 from scheduler.policy.specs import JobId, JobSpec
 from scheduler.policy.states import State
 from scheduler.services import job_files, jobs
@@ -32,7 +35,10 @@ class Submission(JobSpec):
 
 
 @router.post("", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
-def submit_job(submission: Submission, db: Db, config: Settings, caller: Submitter) -> JobView:
+def submit_job(
+    body: Annotated[Submission, VALIDATED_LATER], db: Db, config: Settings, caller: Submitter
+) -> JobView:
+    submission = validate_body(Submission, body)
     return jobs.submit(db, config, caller.role, submission.job_spec(), submission.id)
 
 

@@ -73,7 +73,7 @@ async def save_list(
     await run_in_threadpool(tasks.check_may_save_list, db, caller.role, name)
     with tempfile.TemporaryFile() as file:
         async for chunk in request.stream():
-            file.write(chunk)
+            await run_in_threadpool(file.write, chunk)
         file.seek(0)
         return await run_in_threadpool(
             tasks.save_list,

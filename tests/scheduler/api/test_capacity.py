@@ -77,6 +77,18 @@ async def test_a_call_that_waits_too_long_is_refused_and_holds_nothing():
     assert callers.started == ["a", "b", "c"]
 
 
+async def test_calls_that_never_wait_are_counted_too():
+    pool = Pool(Limits("calls", open=2, running=1))
+
+    async def call():
+        async with pool.admit("a"):
+            return "served"
+
+    outcomes = await asyncio.gather(call(), call(), call(), return_exceptions=True)
+
+    assert [type(each) for each in outcomes] == [str, str, BusyError]
+
+
 async def test_an_idle_call_lets_others_run_and_then_queues_again():
     callers, woken = Callers(open=3, running=1), asyncio.Event()
 
