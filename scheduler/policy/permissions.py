@@ -25,6 +25,8 @@ SUBMIT_SETTINGS = {
     "DOWNLOAD_TIMEOUT": NUMBER,
     "LOG_LEVEL": ("DEBUG|INFO|WARNING|ERROR|CRITICAL", "DEBUG, INFO, WARNING, ERROR or CRITICAL"),
 }
+# These lift the limits on a page, so that it can take more from the job's other pages.
+ADMIN_SETTINGS = {"CRAWL_BROWSER_PAGE_MB": WHOLE, "CRAWL_BROWSER_SCRIPT_SECONDS": NUMBER}
 
 # Settings that the platform relies on, or that could bypass a limit or a protection.
 RESERVED_SETTINGS = re.compile(
@@ -71,7 +73,7 @@ def check_permissions(spec: JobSpec, role: Role) -> None:
 def _check_setting(name: str, role: Role) -> None:
     if name in SUBMIT_SETTINGS:
         return
-    if RESERVED_SETTINGS.fullmatch(name):
+    if RESERVED_SETTINGS.fullmatch(name) and name not in ADMIN_SETTINGS:
         raise ForbiddenError(
             f"settings.{name}: no job may set this, because limits and protections depend on it; "
             "remove it, and change the project's own settings if necessary"
@@ -84,8 +86,8 @@ def _check_setting(name: str, role: Role) -> None:
 
 
 def _check_value(name: str, value: object) -> None:
-    if name in SUBMIT_SETTINGS:
-        pattern, expected = SUBMIT_SETTINGS[name]
+    if form := SUBMIT_SETTINGS.get(name) or ADMIN_SETTINGS.get(name):
+        pattern, expected = form
         if not re.fullmatch(pattern, str(value)):
             raise InvalidError(
                 f"settings.{name}: {str(value)[:80]!r} is not allowed; use {expected}"

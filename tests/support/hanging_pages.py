@@ -6,6 +6,7 @@ allocates stops at about 1.5GB, so that a broken limit cannot harm the machine.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import repeat
 
 from tests.support.sites import Handler, Reply, Site, scripted
 
@@ -32,7 +33,21 @@ FAILING = {
     "huge-html": scripted("""app.hidden = true;
         const text = "word ".repeat(2e5);
         for (let n = 0; n < 100; n++) app.append(text)"""),
+    "huge-script": Reply(f'{_SHELL}<script src="/huge.js"></script>'),
     "unanswered-script": Reply(f'{_SHELL}<script src="/unanswered"></script>'),
+}
+# This page fills a process that all pages share, so the whole browser must be replaced.
+OVERLOADING = {
+    "growing-database": Reply(f"""{_SHELL}<script>
+        const opening = indexedDB.open("db"), part = new Uint8Array(6e4);
+        let count = 0;
+        opening.onupgradeneeded = () => opening.result.createObjectStore("parts");
+        opening.onsuccess = function fill() {{
+            const change = opening.result.transaction("parts", "readwrite");
+            for (let n = 500; n--; )
+                change.objectStore("parts").put(crypto.getRandomValues(part), count++);
+            if (count < 25000) change.oncomplete = fill;
+        }}</script><script src="/unanswered"></script>"""),
 }
 # These pages show the title "shown", whatever else they do.
 USABLE = {
@@ -55,16 +70,18 @@ USABLE = {
 
 
 class HangingSite(Site):
-    """Serves each page of FAILING and USABLE at ``/NAME``, and a harmless one at ``/good``."""
+    """Serves each of the pages above at ``/NAME``, and a harmless one at ``/good``."""
 
     def __init__(self, host="127.0.0.1"):
         super().__init__(host)
         self.RequestHandlerClass = StreamingHandler
-        self.pages = {f"/{name}": reply for name, reply in (FAILING | USABLE).items()}
+        by_name = FAILING | OVERLOADING | USABLE
+        self.pages = {f"/{name}": reply for name, reply in by_name.items()}
         self.pages |= {
             "/good": scripted('show("shown")'),
             "/unanswered": lambda: self.opened.wait() and Reply(),
             "/endless": self._drip,
+            "/huge.js": lambda: repeat(b"/**/" * 2**18, 1500),
         }
 
     def _drip(self):

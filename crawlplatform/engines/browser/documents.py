@@ -2,8 +2,10 @@
 
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 
 from playwright.async_api import CDPSession
+from playwright.async_api import Error as PlaywrightError
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError
@@ -13,8 +15,15 @@ from scrapy.responsetypes import responsetypes
 from crawlplatform.download import failures
 from crawlplatform.engines.browser import net_errors
 from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
+from crawlplatform.engines.browser.setup import BrowserError
 
 READ_BYTES = 2**20
+# Gives the document's HTML, or only its length if that is over the limit.
+HTML_UP_TO = """limit => {
+    const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
+    const html = doctype + (document.documentElement?.outerHTML ?? "");
+    return limit && html.length > limit ? html.length : html;
+}"""
 
 
 def is_rendered(status: int, headers: Headers) -> bool:
@@ -42,18 +51,39 @@ async def read_body(
     request_id, headers = paused.event["requestId"], paused.response_headers
     stream = await cdp.send("Fetch.takeResponseBodyAsStream", {"requestId": request_id})
     body = bytearray()
-    while True:
-        part = await cdp.send("IO.read", {"handle": stream["stream"], "size": READ_BYTES})
-        body += base64.b64decode(part["data"]) if part["base64Encoded"] else part["data"].encode()
-        check(len(body))
-        if part["eof"]:
-            break
+    try:
+        while True:
+            part = await cdp.send("IO.read", {"handle": stream["stream"], "size": READ_BYTES})
+            data = part["data"]
+            body += base64.b64decode(data) if part["base64Encoded"] else data.encode()
+            check(len(body))
+            if part["eof"]:
+                break
+    finally:
+        with suppress(PlaywrightError):  # until it is closed, it lasts as long as the page
+            await cdp.send("IO.close", {"handle": stream["stream"]})
     # The stream ends in the same way after a failure, so only the stated length can show one.
     has_body = paused.method != "HEAD" and paused.status not in (204, 304)
     is_comparable = not any(name in headers for name in ("Content-Encoding", "Transfer-Encoding"))
     if has_body and is_comparable and len(body) < stated_size(headers):
         raise net_errors.failure_at(paused.url, failures.TRUNCATED_BODY)
     return bytes(body)
+
+
+async def read_html(cdp: CDPSession, frame: str, limit: int, check: Callable[[int], None]) -> bytes:
+    """Return the rendered document. If it is longer than ``limit``, ``check`` must raise.
+
+    Playwright's ``Page.content`` would copy a document of any size through the driver. It also
+    counts as a user's gesture, which lets the page open a popup.
+    """
+    world = await cdp.send("Page.createIsolatedWorld", {"frameId": frame, "worldName": "crawl"})
+    call = {"expression": f"({HTML_UP_TO})({limit})", "contextId": world["executionContextId"]}
+    html = (await cdp.send("Runtime.evaluate", call))["result"].get("value")
+    if isinstance(html, int):
+        check(html)
+    if not isinstance(html, str):
+        raise BrowserError("the page's HTML is too large for the browser to write out")
+    return html.encode(errors="replace")
 
 
 def response_of(

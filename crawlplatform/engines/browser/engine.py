@@ -25,10 +25,16 @@ from crawlplatform.engines.browser.chromium import Chromium
 from crawlplatform.engines.browser.contexts import ContextPool
 from crawlplatform.engines.browser.local_proxy import BrowserProxy
 from crawlplatform.engines.browser.page_session import PageSession
-from crawlplatform.engines.browser.setup import BrowserError, wants_screenshot
-from crawlplatform.engines.browser.tabs import TabLimiter
+from crawlplatform.engines.browser.setup import (
+    BrowserCrashError,
+    BrowserError,
+    PageCrashError,
+    wants_screenshot,
+)
+from crawlplatform.engines.browser.suspects import Suspects
+from crawlplatform.engines.browser.tabs import Tab, TabLimiter, is_robots_txt
 from crawlplatform.engines.browser.tls_bridge import TlsBridge
-from crawlplatform.exceptions import ProxyFaultError
+from crawlplatform.exceptions import ProxyFaultError, RequestLostError
 from crawlplatform.ids import short_id
 from crawlplatform.meta import SCREENSHOT_LINK
 from crawlplatform.proxies.local_proxy import Route
@@ -37,6 +43,7 @@ from crawlplatform.request_state import state_of
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
+MAX_PAUSE_SECONDS = 1  # the most that a pause of this process or its loop can cost a page
 INIT_CALLBACK = "playwright_page_init_callback"
 
 
@@ -48,53 +55,90 @@ class Browser(Component):
         self._verifies = crawler.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         bridge = TlsBridge(self._context.trust_store) if self._verifies else None
         self._proxy, self._assets = BrowserProxy(self._context.guard, bridge), AssetCache()
-        self._tabs = TabLimiter(self._context)
+        self._tabs = TabLimiter(self._context, self._has_spare_memory)
         self._running: dict[bool, tuple[Chromium, ContextPool]] = {}
         self._starting = asyncio.Lock()
+        self._suspects = Suspects(self._context.waiting)
         self._no_browser_error: IgnoreRequest | None = None
         self._sessions: WeakKeyDictionary[Page, PageSession] = WeakKeyDictionary()
 
     async def fetch(self, request: Request) -> Response:
-        managed, state = not request.meta.get("playwright"), state_of(request)
-        domain = self._context.domain_for(request.url)
+        managed, domain = not request.meta.get("playwright"), self._context.domain_for(request.url)
+        if managed and not is_robots_txt(request):  # an isolated page may be waiting for that
+            async with self._suspects.isolate(request, domain) as is_suspect:
+                if is_suspect:
+                    return await self._fetch_alone(Tab(request, domain))
         async with self._tabs.open(request, domain) as tab:
             chromium, contexts = await self._chromium(managed=managed)
-            if not managed:
-                state.browser_context = "playwright"
-                session = tab.session = self._new_session(request, chromium.route, managed=False)
-                inner = self._project_request(session, chromium)
-                return await self._download(session, chromium, inner)
-            identity_key = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
-            # A request that needs another proxy gets a new context, so other pages keep theirs.
-            avoided = (*state.blocked_proxies, *state.failed_proxies)
-            key = (domain, identity_key, state.method.tier, *avoided)
-            async with contexts.use(key) as context:
-                state.browser_context = context.name
-                session = tab.session = self._new_session(request, context.route, managed=True)
-                inner = self._managed_request(session, context.name, context.route)
-                return await self._download(session, chromium, inner)
+            if managed:
+                return await self._fetch_managed(tab, chromium, contexts)
+            state_of(request).browser_context = "playwright"
+            session = tab.session = self._new_session(request, chromium.route, managed=False)
+            return await self._download(session, chromium, self._project_request(session, chromium))
 
     async def close(self) -> None:
         for chromium, _ in self._running.values():
             await chromium.close()
         await self._proxy.close()
 
+    async def _fetch_managed(self, tab: Tab, chromium: Chromium, contexts: ContextPool) -> Response:
+        request, state = tab.request, state_of(tab.request)
+        identity_key = repr([request.meta.get(name) for name in ("cookiejar", "proxy")])
+        # A request that needs another proxy gets a new context, so other pages keep theirs.
+        avoided = (*state.blocked_proxies, *state.failed_proxies)
+        async with contexts.use((tab.domain, identity_key, state.method.tier, *avoided)) as context:
+            state.browser_context = context.name
+            session = tab.session = self._new_session(request, context.route, managed=True)
+            inner = self._managed_request(session, context.name, context.route)
+            try:
+                response = await self._download(session, chromium, inner)
+            except BrowserCrashError:
+                if chromium.was_overloaded:
+                    self._suspects.record_overload(tab.domain)
+                raise
+            self._suspects.clear(tab.domain)
+            return response
+
+    async def _fetch_alone(self, tab: Tab) -> Response:
+        """Load a suspect's page in a browser of its own, to see whether it overloads that too."""
+        async with self._starting:
+            chromium, contexts = await self._start_chromium(managed=True)
+        try:
+            return await self._fetch_managed(tab, chromium, contexts)
+        except BrowserCrashError as error:
+            if chromium.was_overloaded:
+                raise RequestLostError(f"with only this page open, {error}") from None
+            raise
+        finally:
+            if not chromium.was_overloaded:
+                self._suspects.clear(tab.domain)
+            await chromium.close()
+            await contexts.clear()
+
     async def _chromium(self, *, managed: bool) -> tuple[Chromium, ContextPool]:
         async with self._starting:
-            if self._no_browser_error:
-                raise self._no_browser_error.with_traceback(None)
             if managed in self._running and self._running[managed][0].closed_because:
                 await self._running.pop(managed)[1].clear()
             if managed not in self._running:
-                chromium = Chromium(self._crawler, self._proxy, managed=managed)
-                contexts = ContextPool(chromium, self._proxy, self._context.proxies.end_session)
-                self._running[managed] = (chromium, contexts)
-            try:
-                await self._running[managed][0].ready()
-            except IgnoreRequest as error:
-                self._no_browser_error = error
-                raise
+                self._running[managed] = await self._start_chromium(managed=managed)
             return self._running[managed]
+
+    async def _start_chromium(self, *, managed: bool) -> tuple[Chromium, ContextPool]:
+        if self._no_browser_error:
+            raise self._no_browser_error.with_traceback(None)
+        chromium = Chromium(self._crawler, self._proxy, managed=managed)
+        try:
+            await chromium.ready()
+        except IgnoreRequest as error:
+            self._no_browser_error = error
+            raise
+        except asyncio.CancelledError:
+            await chromium.close()
+            raise
+        return chromium, ContextPool(chromium, self._proxy, self._context.proxies.end_session)
+
+    def _has_spare_memory(self) -> bool:
+        return all(chromium.processes.has_spare_memory for chromium, _ in self._running.values())
 
     def _new_session(self, request: Request, route: Route, *, managed: bool) -> PageSession:
         return PageSession(self._context, request, route, self._assets, managed=managed)
@@ -103,7 +147,7 @@ class Browser(Component):
         settings = self._crawler.settings
 
         async def finish(page: Page) -> None:
-            response = await rendering.wait_until_rendered(page, session)
+            response = await rendering.wait_until_rendered(session)
             if wants_screenshot(session.request, settings):
                 await self._save_screenshot(page, session.request)
             session.end(response)
@@ -165,6 +209,8 @@ class Browser(Component):
             raise
         except Exception as error:
             await chromium.check()
+            if isinstance(error, PageCrashError) and (why := chromium.processes.take_error()):
+                raise why from None
             if isinstance(error, OSError | DownloadTimeoutError):
                 raise
             cause = str(error).partition("\n")[0]
@@ -174,6 +220,7 @@ class Browser(Component):
                 cause += " The page's requests were waiting for the domain's limit."
             raise BrowserError(cause) from error
         finally:
+            session.limits.stop()
             download.cancel()
             await asyncio.gather(download, return_exceptions=True)
             if request.meta.get("playwright"):
@@ -190,14 +237,16 @@ class Browser(Component):
         self, session: PageSession, chromium: Chromium, download: "asyncio.Future[Response]"
     ) -> Response:
         """scrapy-playwright ignores download_timeout, and waits for ever on a dead driver."""
-        timeout = left = session.request.meta.get("download_timeout") or 180
+        timeout = session.request.meta.get("download_timeout") or 180
         futures: list[asyncio.Future[Any]] = [download, session.outcome]
         while not (download.done() or session.outcome.done()):
             began = time.monotonic()
             await asyncio.wait(futures, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            left -= (time.monotonic() - began) * (session.throttle.waiting_since is None)
-            if left < 0 or chromium.closed_because:
-                raise DownloadTimeoutError(f"The page took longer than {timeout:g} seconds.")
+            if session.throttle.waiting_since is None:
+                session.seconds_used += min(time.monotonic() - began, MAX_PAUSE_SECONDS)
+            if session.seconds_used > timeout or chromium.closed_because:
+                late = f"The page took longer than {timeout:g} seconds. {session.explain_delay()}"
+                raise DownloadTimeoutError(late.rstrip())
         outcome = session.outcome.result() if session.outcome.done() else download.result()
         if isinstance(outcome, Exception):
             raise outcome

@@ -18,17 +18,20 @@ from scrapy.http import Headers, Response
 
 from crawlplatform.context import CrawlContext
 from crawlplatform.domains import domain_of
+from crawlplatform.download import failures
 from crawlplatform.engines.browser import documents, identity, net_errors
-from crawlplatform.engines.browser.assets import AssetCache
+from crawlplatform.engines.browser.assets import AssetCache, AssetReader
 from crawlplatform.engines.browser.cookies import PageCookies
 from crawlplatform.engines.browser.intercepted_request import (
+    DATA_TYPES,
     InterceptedRequest,
     Treatment,
     exact_headers,
     treatment_of,
 )
 from crawlplatform.engines.browser.missing_resources import MissingResources
-from crawlplatform.engines.browser.setup import BrowserCrashError, wants_screenshot
+from crawlplatform.engines.browser.page_limits import LIMIT_CALLS, MAX_CALLS, PageLimits
+from crawlplatform.engines.browser.setup import PageCrashError, wants_screenshot
 from crawlplatform.engines.browser.subrequests import LONG_POLL_SECONDS, SubrequestThrottle
 from crawlplatform.errors import describe
 from crawlplatform.exceptions import (
@@ -38,6 +41,7 @@ from crawlplatform.exceptions import (
     RequestLostError,
 )
 from crawlplatform.http1.head import REDIRECTS
+from crawlplatform.masking import mask_url
 from crawlplatform.proxies.local_proxy import Route
 
 Command = tuple[str, dict[str, Any]] | None  # what to do with a paused request; None aborts it
@@ -72,22 +76,34 @@ class PageSession:
         self.document: InterceptedRequest | None = None
         """The main frame's latest response."""
         self.active_at = time.monotonic()
+        self.seconds_used = 0.0
+        """The time that has counted towards the page's timeout."""
+        self.limits = PageLimits(context.crawler.settings, self.end)
         self._crawler, self._config = context.crawler, context.config
         self._route, self._assets, self.managed = route, assets, managed
         self._media = wants_screenshot(request, self._crawler.settings)  # load images and fonts
-        self._in_flight: dict[str, float] = {}
+        self._in_flight: dict[str, tuple[float, str]] = {}  # when each was sent, and its URL
         self._tasks: set[asyncio.Future[None]] = set()
         self._paused_ids: set[str] = set()
-        self._permits_used = 0
+        self._permits_used = self._data_requests = 0
         self._location: bytes | None = None
-        self._cookies = PageCookies(request)
+        self._cookies, self._asset_reader = PageCookies(request), AssetReader()
         self._document_id, self._document_bytes = "", 0  # of the main frame's latest request
 
     @property
     def is_busy(self) -> bool:
         recent = time.monotonic() - LONG_POLL_SECONDS
-        is_loading = any(sent > recent for sent in self._in_flight.values())
+        is_loading = any(sent > recent for sent, _ in self._in_flight.values())
         return is_loading or self.throttle.waiting_since is not None
+
+    def explain_delay(self) -> str:
+        """Return a sentence on what is holding the page up, or "" if that is not known."""
+        if self.limits.busy_seconds >= 1:
+            return f"Its script had not paused for {self.limits.busy_seconds:.0f} CPU seconds."
+        if self._in_flight:
+            _, url = min(self._in_flight.values())
+            return f"Its request to {mask_url(url)[:200]} had not finished."
+        return ""
 
     def end(self, outcome: Response | Exception) -> None:
         if not self.outcome.done():
@@ -98,6 +114,11 @@ class PageSession:
         cookies = await self._cookies.copy_from(self.page)
         return documents.response_of(self.request.url, status, headers, body, cookies)
 
+    async def html(self) -> bytes:
+        assert self.document is not None
+        limit = failures.max_size(self.request, self._crawler)
+        return await documents.read_html(self._cdp, self._frame, limit, self._check_size)
+
     async def attach(self, page: Page) -> None:
         self.page = page
         self._cdp: CDPSession = await page.context.new_cdp_session(page)
@@ -105,7 +126,7 @@ class PageSession:
         for name in ("Network.loadingFinished", "Network.loadingFailed"):
             self._cdp.on(name, lambda event: self._spawn(self._on_finished(event["requestId"])))
         page.on("close", lambda _: self._spawn(self.throttle.close()))
-        page.on("crash", lambda _: self.end(BrowserCrashError("the page's process has died")))
+        page.on("crash", lambda _: self.end(PageCrashError("the page's process has died")))
         self._frame = (await self._cdp.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
         await self._cdp.send("Network.enable", {"maxTotalBufferSize": 0})
         stages = [{"requestStage": "Request"}, {"requestStage": "Response"}]
@@ -113,7 +134,8 @@ class PageSession:
         await identity.set_user_agent(self._cdp, self.request)
         if self.managed:
             await page.unroute("**")
-            await page.add_init_script(PREVENT_UNINTERCEPTED_REQUESTS)
+            await page.add_init_script(PREVENT_UNINTERCEPTED_REQUESTS + LIMIT_CALLS)
+            await self.limits.start(self._cdp)
             await self._cookies.copy_to(page)
             self._cdp.on("Network.responseReceivedExtraInfo", self._on_headers)
             self._cdp.on("Network.dataReceived", self._on_data)
@@ -123,8 +145,12 @@ class PageSession:
 
     async def abort_requests(self) -> None:
         """Call this before closing the page, which would let all paused requests through."""
+        await self._abort_paused()  # first, since a page that hangs may answer nothing below
+        # A script that never pauses would keep the page from receiving the other commands.
+        await self._cdp.send("Emulation.setScriptExecutionDisabled", {"value": True})
+        await self._cdp.send("Runtime.terminateExecution")
         await self._cdp.send("Network.setBlockedURLs", {"urls": ["*"]})
-        await asyncio.gather(*(self._command(each, None) for each in list(self._paused_ids)))
+        await self._abort_paused()
         assert self.page is not None
         await self.page.goto("about:blank")  # a closing page's timers outlive the interception
 
@@ -133,6 +159,9 @@ class PageSession:
         await self.throttle.close()
         with suppress(PlaywrightError):
             await self._cdp.detach()
+
+    async def _abort_paused(self) -> None:
+        await asyncio.gather(*(self._command(each, None) for each in list(self._paused_ids)))
 
     def _spawn(self, work: Any) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
@@ -193,6 +222,8 @@ class PageSession:
     async def _on_request(self, paused: InterceptedRequest, is_page: bool) -> Command:
         if is_page:
             self._document_id, self._document_bytes = paused.network_id, 0
+            if self.managed:
+                self.limits.count("page loads")
             if redirect := self._cookies.take_setting_redirect(paused.url):
                 return "fulfillRequest", redirect
         is_first = is_page and not self._permits_used
@@ -210,7 +241,7 @@ class PageSession:
             self._permits_used += 1
             robots = treatment is Treatment.ROBOTS_AND_LIMIT
             await self.throttle.acquire(paused, robots=robots, is_page=is_page)
-        self._in_flight[paused.network_id] = time.monotonic()
+        self._in_flight[paused.network_id] = (time.monotonic(), paused.url)
         return "continueRequest", self._overrides(paused, is_first=is_first and self.managed)
 
     def _is_script_redirect(self, paused: InterceptedRequest) -> bool:
@@ -221,6 +252,9 @@ class PageSession:
         return elsewhere and (self.document.status == 200 or not self._is_on_site(paused.url))
 
     def _treatment(self, paused: InterceptedRequest, is_page: bool) -> Treatment:
+        self._data_requests += paused.kind in DATA_TYPES
+        if self.managed and paused.kind in DATA_TYPES and self._data_requests >= MAX_CALLS:
+            raise RequestLostError(f"{MAX_CALLS:,} data requests from one page")
         if self.managed and not is_page and self.missing.is_poll(paused):
             return Treatment.SKIP
         if self.managed and self._permits_used >= MAX_REQUESTS:
@@ -260,8 +294,9 @@ class PageSession:
         if is_page or (self.managed and self.missing.should_retry(paused, on_site=had_permit)):
             raise error
         if self.managed and self._assets.wants(paused):
-            with suppress(PlaywrightError):
-                self._assets.keep(self._route, paused, await self._body(paused))
+            with suppress(PlaywrightError):  # the page has abandoned the request
+                body = await self._asset_reader.read(self._cdp, paused)
+                return "fulfillRequest", self._assets.keep(self._route, paused, body)
         return "continueRequest", {}
 
     def _error_of(self, paused: InterceptedRequest) -> OSError:
@@ -290,13 +325,6 @@ class PageSession:
             body = await documents.read_body(self._cdp, paused, self._check_size)
         await self._end_with(paused.status, headers, body)
         return None
-
-    async def _body(self, paused: InterceptedRequest) -> str:
-        """Return the response's body in base64."""
-        request_id = paused.event["requestId"]
-        reply = await self._cdp.send("Fetch.getResponseBody", {"requestId": request_id})
-        body: str = reply["body"]
-        return body if reply["base64Encoded"] else base64.b64encode(body.encode()).decode()
 
     async def _end_with(self, status: int, headers: Headers, body: bytes = b"") -> None:
         self.end(await self.response_with(status, headers, body))

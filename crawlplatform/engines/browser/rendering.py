@@ -24,7 +24,7 @@ EXTRA_WAIT_SECONDS: dict[PageProblem | None, float] = {
 MAX_SECONDS = 20.0  # for a page that never goes quiet
 
 
-async def wait_until_rendered(page: Page, session: PageSession) -> Response:
+async def wait_until_rendered(session: PageSession) -> Response:
     """Time that the page's requests spend waiting for the domain's limit does not count."""
     spent = 0.0
     while True:
@@ -34,10 +34,10 @@ async def wait_until_rendered(page: Page, session: PageSession) -> Response:
         if quiet < QUIET_SECONDS and spent < MAX_SECONDS:
             continue
         with suppress(PlaywrightError):  # the page has just begun to navigate
-            body = (await page.content()).encode(errors="replace")
+            body = await session.html()
             assert session.document is not None
             status, headers = session.document.status or 200, session.document.response_headers
-            problem = _detect_problem(session, status, body)
+            problem = await asyncio.to_thread(_detect_problem, session, status, body)
             if quiet >= EXTRA_WAIT_SECONDS.get(problem, 0) or spent >= MAX_SECONDS:
                 empty = problem in (PageProblem.NEEDS_JAVASCRIPT, PageProblem.MISSING_CONTENT)
                 session.missing.check_complete(looks_empty=empty)

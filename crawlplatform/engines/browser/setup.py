@@ -27,6 +27,10 @@ class BrowserCrashError(BrowserError):
     """Chromium or its driver has died or hung."""
 
 
+class PageCrashError(BrowserCrashError):
+    """The renderer process of one page has died."""
+
+
 def wants_screenshot(request: Request, settings: BaseSettings) -> bool:
     return bool(request.meta.get(SCREENSHOT, settings.getbool("CRAWL_SCREENSHOT")))
 

@@ -27,6 +27,14 @@ def test_ordinary_arguments_are_for_everyone_and_start_urls_is_for_admins():
     assert allowed(Role.ADMIN, args={"start_urls": "x"})
 
 
+@pytest.mark.parametrize("name", ["CRAWL_BROWSER_PAGE_MB", "CRAWL_BROWSER_SCRIPT_SECONDS"])
+def test_the_limits_on_a_browser_page_need_an_admin_and_a_number(name):
+    assert not allowed(Role.SUBMIT, settings={name: 1})
+    assert allowed(Role.ADMIN, settings={name: 1})
+    with pytest.raises(InvalidError):
+        allowed(Role.ADMIN, settings={name: "much"})
+
+
 @pytest.mark.parametrize("name", ["FEEDS", "ITEM_PIPELINES", "ROBOTSTXT_OBEY", "MY_OWN"])
 def test_settings_off_the_allow_list_need_an_admin(name):
     assert not allowed(Role.SUBMIT, settings={name: "x"})
