@@ -1,12 +1,12 @@
 """`make bench`: the figures of docs/performance.md.
 
-python -m benchmarks [speed] [job_cost] [fleet] [pages] [broad] [memory] [writes]
+python -m benchmarks [speed] [job_cost] [fleet] [pages] [broad] [memory] [writes] [browser]
 """
 
 import subprocess
 import sys
 
-PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory", "writes")
+PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory", "writes", "browser")
 
 
 def main(names):

@@ -11,7 +11,7 @@ daemon off; master_process off; user root; pid nginx.pid; error_log stderr;
 events {{ worker_connections 4096; }}
 http {{
     access_log off; sendfile on; keepalive_requests 1000000; charset utf-8;
-    types {{ text/html html; text/plain txt; }}
+    types {{ text/html html; text/plain txt; text/css css; text/javascript js; }}
     default_type application/octet-stream;
     client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
     uwsgi_temp_path temp; scgi_temp_path temp;
