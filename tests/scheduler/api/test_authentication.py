@@ -16,7 +16,9 @@ from starlette.datastructures import State
 from crawlplatform.protocol import MB
 from scheduler.api.app import ROUTES
 from scheduler.dashboard.app import _create_pages
-from tests.support.cluster import Cluster
+from scheduler.local.eggs import built_in_egg
+from scheduler.node.auth import UNCHECKED_BODY_BYTES
+from tests.support.cluster import Api, Cluster
 from tests.support.raw_http import RawConnection
 
 pytestmark = pytest.mark.servers
@@ -112,6 +114,14 @@ def test_a_node_does_not_store_a_strangers_body(api, node, token):
 
         assert connection.read_head().status == 401
     assert stored < MB
+
+
+@pytest.mark.long
+def test_a_node_reads_on_once_it_has_accepted_the_token(cluster, api, node):
+    through_node = Api([api.node("node-1")["url"]], cluster.token)
+    assert len(egg := built_in_egg()) > 2 * UNCHECKED_BODY_BYTES
+
+    assert through_node.deploy("crawlplatform", egg)["status"] == "ok"
 
 
 def largest_open_file(pid):

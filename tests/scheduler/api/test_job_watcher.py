@@ -6,6 +6,7 @@ from scheduler.api import job_watcher
 from scheduler.api.job_watcher import JobWatcher
 from scheduler.store.jobs import jobs
 from scheduler.store.results import logs
+from scheduler.store.tasks import url_crawls
 from tests.support.waiting import MAX_WAIT_SECONDS
 
 
@@ -32,6 +33,23 @@ def test_one_query_serves_every_waiter_and_wakes_only_those_whose_job_has_change
 
     assert run(wait()) == [False] * 50
     assert len(reads) == 1
+
+
+def test_a_waiter_is_woken_by_a_task_that_is_queued_while_it_waits(db, driver):
+    driver.deploy("2", spiders=["page"])
+    driver.do(url_crawls.submit, "https://example.com/1", {}, workers=1)
+    [job] = driver.do(jobs.list_newest, limit=1)
+    seen = []
+
+    def has_two_tasks(activity):
+        seen.append(activity.queued_tasks)
+        if len(seen) == 1:
+            driver.do(url_crawls.submit, "https://example.com/2", {}, workers=1)
+        return activity.queued_tasks == 2
+
+    run(JobWatcher(db, 0.01).wait(job.id, has_two_tasks))
+
+    assert seen == [1, 2]
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])

@@ -120,6 +120,14 @@ def test_a_flood_of_log_is_followed_in_bounded_memory(api, tab):
     expect(tab.locator("#log")).not_to_contain_text("succeeded")
 
 
+def test_a_page_says_when_its_refresh_is_refused_and_then_recovers(tab):
+    tab.route("**/*", lambda route: route.fulfill(status=503, headers={"Retry-After": "2"}))
+    expect(tab.locator("#connection")).to_contain_text("The scheduler is busy.")
+
+    tab.unroute("**/*")
+    expect(tab.locator("#connection")).to_be_hidden()
+
+
 def test_pages_say_when_the_scheduler_is_down_and_the_login_works_on_another(cluster, tab):
     cluster.schedulers[0].kill()
     expect(tab.locator("#connection")).to_contain_text("cannot be reached")
