@@ -15,11 +15,14 @@ from crawlplatform.errors import ServerError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.files import lock_folder, make_private_folder, write_private
+from scheduler.health import read_health
 from scheduler.local import private_redis
 from scheduler.local.cluster_file import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
 from scheduler.local.supervisor import CRAWLCTL, SupervisedProcess, stop_all
+from scheduler.node.failures import FailureLog
 from scheduler.node.processes import kill_tagged, tag_prefix
+from scheduler.policy.diagnosis import HEALTH_MESSAGES
 from scheduler.sockets import free_port, listen, public_host, url_of
 from scheduler.store.auth import tokens
 from scheduler.store.migrations import open_database
@@ -32,6 +35,7 @@ START_SECONDS = 60
 NODE_STOP_SECONDS = 20
 SCHEDULER_STOP_SECONDS = 8
 HIDDEN_FROM_NODES = ("CRAWL_DATABASE_URL", "CRAWL_SECRET_KEY", "CRAWL_ALERT_URLS")
+NEEDED_TO_START = ("database", "database_disk", "redis", "leader", "nodes")
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -83,11 +87,19 @@ class LocalCluster:
                 prepare()
                 self._publish()
                 announce()
-            while not self._stopping.wait(0.1):
-                if any([child.poll() for child in self._children]):  # noqa: C419 - no short circuit
-                    self._publish()
+            self._supervise()
         finally:
             self._stop()
+
+    def _supervise(self) -> None:
+        """Restart the children that die. On a full disk, cluster.json is updated later."""
+        is_outdated, failures = False, FailureLog(f"Cannot update {FILE_NAME}")
+        while not self._stopping.wait(0.1):
+            changes = [child.poll() for child in self._children]
+            if is_outdated := is_outdated or any(changes):
+                with failures:
+                    self._publish()
+                    is_outdated = False
 
     @property
     def _children(self) -> list[SupervisedProcess]:
@@ -140,7 +152,7 @@ class LocalCluster:
 
     def _nodes_seen(self) -> dict[str, str]:
         for url in self.urls:
-            Client([url], self._tokens[Role.ADMIN]).get("/health")
+            _require_ready(url)
         found = self.client.get("/api/nodes")["results"]
         return {node["url"]: node["seen_at"] for node in found if node["alive"]}
 
@@ -169,6 +181,15 @@ class LocalCluster:
             kill_tagged(tag_prefix(self.folder / node.name))
         stop_all(self._schedulers, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
         stop_all(self._redis, seconds=SCHEDULER_STOP_SECONDS, hurry=self._hurry)
+
+
+def _require_ready(url: str) -> None:
+    """A cluster may start although its archive fails or its nodes are short of disk."""
+    checks = read_health(url)
+    if isinstance(checks, str):
+        raise UnavailableError(f"{url} does not answer ({checks})")
+    if failed := [name for name in NEEDED_TO_START if not checks.get(name, True)]:
+        raise UnavailableError("; ".join(HEALTH_MESSAGES[name] for name in failed))
 
 
 def _ports(host: str, first: int, count: int) -> list[int]:

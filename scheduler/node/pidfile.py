@@ -47,7 +47,6 @@ def _problem(identity: NodeIdentity, path: Path) -> str:
         process = psutil.Process(identity.pid)
         # A process that started after the last touch has only reused the pid.
         if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < touched_at + 2:
-            # The touch is in the future if the clock has been set back since.
-            is_frozen = abs(time.time() - touched_at) > FROZEN_AFTER_SECONDS
+            is_frozen = time.time() - touched_at > FROZEN_AFTER_SECONDS
             return f"Its process, {identity.pid}, is frozen." if is_frozen else ""
     return f"Its process is not running. If it is gone for good, delete {path}."

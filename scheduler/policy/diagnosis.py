@@ -1,9 +1,22 @@
-"""The cluster's answers to `crawlctl doctor` and to the watchdog."""
+"""The cluster's answers to /health, to `crawlctl doctor` and to the watchdog."""
 
 from datetime import datetime
 from enum import StrEnum
 
 from pydantic import BaseModel
+
+# What /health says for each of its checks that fails.
+HEALTH_MESSAGES = {
+    "database": "the database does not answer",
+    "database_disk": "the database's disk is full",
+    "redis": "Redis does not answer",
+    "archive": "the archive cannot be used",
+    "archive_disk": "the archive's disk is full",
+    "leader": "no scheduler leads",
+    "loops": "a scheduler's loop has stopped",
+    "nodes": "no node is alive",
+    "node_disks": "every node's disk is full",
+}
 
 
 class Level(StrEnum):

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from crawlplatform.protocol import Usage
+from crawlplatform.protocol import MB, Usage
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.units import show_size
 
+MIN_FREE_BYTES = MB
+"""With less, a disk is full. A node and the archive need more."""
 ARCHIVE = "The archive"
 NODE_DISK_FULL = "has a full disk"
 """How a node's ``problem`` starts if that is why it takes no jobs."""

@@ -9,12 +9,10 @@ from sqlalchemy import event, exc, text
 from sqlalchemy.engine import ExceptionContext
 
 from crawlplatform.errors import UnavailableError
-from crawlplatform.protocol import MB
-from scheduler.policy.disks import DiskSpace
+from scheduler.policy.disks import MIN_FREE_BYTES, DiskSpace
 from scheduler.store.database import Database
 from scheduler.store.database_url import sqlite_file
 
-MIN_FREE_BYTES = MB
 # On a full disk some writes still succeed, since they reuse space in the database's files.
 QUIET_SECONDS = 10
 POSTGRESQL_DISK_FULL = "53100"

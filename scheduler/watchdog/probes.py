@@ -1,24 +1,25 @@
-"""The watchdog's checks of the local nodes, Redis, the schedulers and their heartbeats."""
+"""The watchdog's checks of the local nodes and disk, Redis, the schedulers and their heartbeats."""
 
+import shutil
+import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-import urllib3
-from urllib3.exceptions import HTTPError
-
-from crawlplatform.client import Client, root_cause
+from crawlplatform.client import Client
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import CrawlError, UnavailableError
 from crawlplatform.replies import parse_reply
+from scheduler.health import read_health
 from scheduler.node.pidfile import local_nodes
 from scheduler.policy.diagnosis import ClusterLiveness
+from scheduler.policy.disks import MIN_FREE_BYTES, DiskSpace
 from scheduler.policy.units import show_duration
 
+HOST = socket.gethostname()
 ANSWER_WITHIN_SECONDS = 6
 MAX_CRON_LAG = timedelta(minutes=1)
 HEALTH_FAILURES = {
@@ -35,6 +36,7 @@ TITLES = {  # for a check that passes, and for one that fails
     "leader": ("A scheduler leads", "No scheduler leads"),
     "redis": ("Redis answers", "Redis is down"),
     "archive": ("The archive works", "The archive cannot be used"),
+    "disk": (f"{HOST} has room on its disk", f"{HOST} has a full disk"),
     "pulse": ("Heartbeats can be read", "Heartbeats cannot be read"),
     "loops": ("The leader keeps up", "The leader does not keep up"),
 }
@@ -63,7 +65,7 @@ def run_probes(target: ProbeTarget) -> list[ProbeResult]:
     urls = target.urls or ()
     with ThreadPoolExecutor(len(urls) + 1) as threads:
         own_redis = threads.submit(_ping, target.redis_url) if target.redis_url else None
-        replies = dict(zip(urls, threads.map(_health, urls), strict=True))
+        replies = dict(zip(urls, threads.map(read_health, urls), strict=True))
     answers = {url: reply for url, reply in replies.items() if isinstance(reply, dict)}
     silent = "; ".join(f"{url}: {reply}" for url, reply in replies.items() if url not in answers)
     found = list(_from_health(list(answers.values()), skip_redis=own_redis is not None))
@@ -75,24 +77,18 @@ def run_probes(target: ProbeTarget) -> list[ProbeResult]:
     # While the database's disk is full, no heartbeat is stored, so their absence means nothing.
     has_room = all(checks.get("database_disk", True) for checks in answers.values())
     working = [url for url, checks in answers.items() if checks["database"] and has_room]
-    return [*found, *_heartbeats(target, working)]
+    return [*found, *_heartbeats(target, working), _own_disk(target.folder)]
 
 
 def _result(subject: str, cause: str) -> ProbeResult:
     return ProbeResult(subject, *TITLES[subject], cause)
 
 
-def _health(url: str) -> dict[str, bool] | str:
-    """Return a scheduler's health checks, or the reason why they could not be read."""
-    try:
-        reply = urllib3.request(
-            "GET", f"{url}/health", retries=False, timeout=ANSWER_WITHIN_SECONDS
-        )
-    except HTTPError as error:
-        return root_cause(error)
-    with suppress(ValueError, KeyError, TypeError):
-        return {"database": False} | dict(reply.json()["checks"])
-    return f"HTTP {reply.status}"
+def _own_disk(folder: Path) -> ProbeResult:
+    """A full disk may be why a scheduler or a node of this machine is down."""
+    total, _, free = shutil.disk_usage(folder)
+    is_full = free < MIN_FREE_BYTES
+    return _result("disk", f"For {folder}, {DiskSpace(total, free)}" if is_full else "")
 
 
 def _from_health(answers: list[dict[str, bool]], *, skip_redis: bool) -> Iterator[ProbeResult]:

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 FILE_NAME = "watchdog.json"
 MAX_UNDELIVERED = 200
+RESERVED_BYTES = 32 * 1024
 
 
 class WatchdogState(BaseModel):
@@ -34,10 +35,12 @@ class WatchdogState(BaseModel):
         return cls()
 
     def save(self, folder: Path) -> None:
+        """The file is padded, so that on a full disk it can be rewritten in the space it has."""
+        path, text = folder / FILE_NAME, self.model_dump_json().ljust(RESERVED_BYTES)
         try:
-            write_private(folder / FILE_NAME, self.model_dump_json())
-        except OSError as error:  # alerts must still go out when the disk is full
-            logger.warning("%s cannot be written, so alerts may be repeated: %s", FILE_NAME, error)
+            write_private(path, text)
+        except OSError:
+            _overwrite(path, text)
 
     def is_new(self, result: ProbeResult) -> bool:
         return bool(result.cause) and result.subject not in self.open
@@ -75,6 +78,14 @@ class WatchdogState(BaseModel):
         with ThreadPoolExecutor(len(due) + 1) as threads:
             outcomes = zip(due, threads.map(send, due), strict=True)
             return {channel.name: error for channel, error in outcomes if error}
+
+
+def _overwrite(path: Path, text: str) -> None:
+    try:
+        with path.open("r+b") as file:
+            file.write(text.encode().rstrip().ljust(path.stat().st_size))
+    except OSError as error:  # the alerts must go out all the same
+        logger.warning("%s cannot be written, so alerts may be repeated: %s", FILE_NAME, error)
 
 
 def _open_event(result: ProbeResult, url: str, now: datetime) -> AlertEvent:

@@ -1,13 +1,16 @@
 """A full disk is named as the cause, and the cluster recovers when there is room again."""
 
 import json
+import os
 import shutil
+import signal
 
 import pytest
 import urllib3
 
 from crawlplatform.errors import UnavailableError
 from tests.support.cluster import Cluster
+from tests.support.installation import read_cluster_file, up
 from tests.support.servers import PostgreSQL
 from tests.support.small_disk import SmallDisk
 from tests.support.waiting import until
@@ -151,3 +154,22 @@ def test_a_full_postgresql_disk(tmp_path, receiver):
             cluster.api.deploy("testbed")
             receiver.wait("recovered", kind="disk_full")
             wait_for_health(cluster, "all is well")
+
+
+def test_up_starts_on_a_small_disk_and_restarts_a_child_on_a_full_one(tmp_path, env):
+    def scheduler_pid():
+        processes = read_cluster_file(tmp_path)["processes"]
+        return next((each["pid"] for each in processes if each["role"] == "scheduler"), None)
+
+    with SmallDisk(tmp_path / ".crawl", 64) as disk:
+        cluster = up(tmp_path, env)
+        until(lambda: read_cluster_file(tmp_path), "cluster.json")
+        disk.fill()
+
+        os.kill(killed := scheduler_pid(), signal.SIGKILL)
+        until(lambda: "Cannot update cluster.json" in cluster.log.read_text())
+        disk.free()
+
+        until(lambda: scheduler_pid() not in (None, killed), "a new scheduler")
+        until(lambda: not any(disk.folder.glob("tmp*")), "the failed drafts to be gone")
+        assert cluster.stop() == 0

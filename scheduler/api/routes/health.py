@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from scheduler.api.dependencies import READ, AnyCaller, Db, OptionalBackend, Redis, Settings
 from scheduler.metrics import machines, traffic, workload
-from scheduler.policy.diagnosis import Check, ClusterLiveness
+from scheduler.policy.diagnosis import HEALTH_MESSAGES, Check, ClusterLiveness
 from scheduler.services import diagnosis
 from scheduler.services.self_checks import SelfChecks
 from scheduler.services.views import Page
@@ -25,17 +25,6 @@ router = APIRouter(tags=["health"])
 T = TypeVar("T")
 
 CHECK_TIMEOUT_SECONDS = 4
-FAILURE_MESSAGES = {
-    "database": "the database does not answer",
-    "database_disk": "the database's disk is full",
-    "redis": "Redis does not answer",
-    "archive": "the archive cannot be used",
-    "archive_disk": "the archive's disk is full",
-    "leader": "no scheduler leads",
-    "loops": "a scheduler's loop has stopped",
-    "nodes": "no node is alive",
-    "node_disks": "every node's disk is full",
-}
 
 
 async def _self_checks(request: Request) -> SelfChecks:
@@ -72,7 +61,7 @@ async def check_health(
     checks = (checks or {"database": False}) | diagnosis.check_disks(own)
     if backend:
         checks["redis"] = bool(await _with_timeout(partial(diagnosis.redis_answers, backend)))
-    if failures := [FAILURE_MESSAGES[name] for name, passed in checks.items() if not passed]:
+    if failures := [HEALTH_MESSAGES[name] for name, passed in checks.items() if not passed]:
         response.status_code = 503
         return HealthReport(status="error", message="; ".join(failures), checks=checks)
     return HealthReport(status="ok", message="all is well", checks=checks)

@@ -8,17 +8,19 @@ from sqlalchemy import update
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import PREFIX
 from crawlplatform.cluster.traffic import REFUSALS_IN_A_ROW
-from crawlplatform.protocol import SHUTTING_DOWN
+from crawlplatform.protocol import SHUTTING_DOWN, Usage
 from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
 from scheduler.loops.health_checks import BLOCK_EXPIRY_SECONDS, MAX_BLOCKED_DOMAINS, HealthChecks
 from scheduler.loops.leadership import Leadership
+from scheduler.policy.alerts import AlertKind
+from scheduler.policy.disks import NODE_DISK_FULL
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts
-from scheduler.store.cluster import domains, lease
+from scheduler.store.cluster import domains, lease, replicas
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
-from scheduler.store.tables import LeaseRow, Node
+from scheduler.store.tables import LeaseRow, Node, Replica
 from tests.support.store_driver import StoreDriver
 from tests.support.waiting import until
 
@@ -107,3 +109,24 @@ def test_a_node_is_not_lost_during_a_scheduler_outage_or_a_planned_stop(driver, 
 
     assert after_leading_for(seconds=0) == set()
     assert after_leading_for(minutes=10) == {"crashed", "forgotten"}
+
+
+@pytest.mark.parametrize(("version", "kind"), [("0.1.0", "low_disk"), ("0.2.0", "disk_full")])
+def test_a_full_disk_alert_has_a_kind_that_every_live_scheduler_can_read(
+    driver, run_checks, version, kind
+):
+    usage = Usage(cpu_ratio=0, memory=1, memory_available=1, disk=2**40, disk_free=2**39)
+    replica = Replica(name="other", holder="", version=version, usage=usage, fingerprints={})
+    driver.do(replicas.check_in, replica)
+    driver.check_in()
+
+    def alert_with(free):
+        values = {"problem": NODE_DISK_FULL, "usage": usage.model_copy(update={"disk_free": free})}
+        driver.do(lambda tx: tx.execute(update(Node).values(values)))
+        driver.do(lambda tx: tx.execute(update(Replica).values(seen_at=ago(hours=-1))))
+        assert "Node n" in run_checks()
+        [alert] = driver.do(alerts.list_open, [AlertKind(kind)])
+        return alert.count, alert.cause.partition(" is free")[0]
+
+    assert alert_with(2**33) == (1, "8GB of 1TB")
+    assert alert_with(2**32) == (1, "4GB of 1TB")
