@@ -64,7 +64,8 @@ class HeartbeatSender:
         _stop_process(self._launch.grace_seconds)
 
     def _message(self) -> Heartbeat:
-        outage = self.archive_outage()
+        if outage := self.archive_outage():
+            self.report_progress()  # waiting for the archive is not a stall
         return Heartbeat(
             progress=self.progress,
             waiting=f"Waiting, because {outage}." if outage else self.waiting,

@@ -46,6 +46,15 @@ def test_heartbeats_go_on_after_replies_that_cannot_be_read(site, launch, caplog
     assert ("A heartbeat failed" in caplog.text, "hunter2" in caplog.text) == (True, False)
 
 
+def test_waiting_for_the_archive_is_not_a_stall(launch):
+    sender = HeartbeatSender(SchedulerClient(launch), launch)
+    assert sender._message().progress == sender._message().progress
+
+    sender.archive_outage = lambda: "the archive has a full disk"
+
+    assert sender._message().progress < sender._message().progress
+
+
 def test_a_write_that_keeps_failing_stops_the_attempt(site, launch):
     site.pages[f"{PREFIX}/attempts/a/finish"] = Reply(status=500)
     scheduler = SchedulerClient(launch)
