@@ -9,7 +9,7 @@ from typing import TypeVar
 from crawlplatform.errors import UnavailableError
 from scheduler.loops.leadership import Leadership
 from scheduler.store.cluster.lease import LeadershipLostError
-from scheduler.store.database import Transaction
+from scheduler.store.database import Transaction, translate_errors
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,8 @@ class RowGuard:
     @contextmanager
     def isolating(self, row: Hashable) -> Iterator[None]:
         try:
-            yield
+            with translate_errors():  # inside a transaction, an outage is still the driver's error
+                yield
         except INTERRUPTIONS:
             raise
         except Exception:

@@ -21,6 +21,9 @@ class Repeat(BaseTrigger):  # type: ignore[misc]  # APScheduler ships no types
     def __init__(self, interval: timedelta, phase: datetime) -> None:
         self.interval, self._phase = interval, phase
 
+    def __str__(self) -> str:
+        return f"every {self.interval.total_seconds():g} s"
+
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
         return now + self.interval - (now - self._phase) % self.interval
 

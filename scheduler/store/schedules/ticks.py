@@ -151,6 +151,8 @@ def _start_oldest(
 ) -> None:
     if open_ticks.active_job or not open_ticks.pending:
         return
+    if open_ticks.schedule.next_at and open_ticks.pending[0].planned_at > tx.now:
+        return  # the clock has just been set back, and the tick is about to be deleted
     spec = open_ticks.schedule.spec
     if problem := documents.unsupported(spec):
         miss_due(tx, open_ticks.schedule.name, problem)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import event, update
+from sqlalchemy.exc import OperationalError
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import PREFIX
@@ -16,6 +17,7 @@ from scheduler.archive import Archive
 from scheduler.channels import Channel
 from scheduler.config import Config
 from scheduler.loops.alert_delivery import AlertDelivery
+from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.cron import CronLoop
 from scheduler.loops.dispatch import DispatchLoop
 from scheduler.loops.frontier_cleanup import FrontierCleanup
@@ -303,3 +305,13 @@ def test_a_proxy_that_cannot_be_checked_is_shown_as_failing(driver, connection):
 
     bad, closed = redis.health.of_proxies([proxy.id for proxy in pool])
     assert ("UnicodeError" in bad.fault, bool(closed.fault)) == (True, True)
+
+
+def test_a_connection_that_is_lost_in_a_transaction_is_not_blamed_on_a_row(leader):
+    guard = RowGuard(leader)
+    lost = OperationalError("SELECT 1", {}, OSError("closed"), connection_invalidated=True)
+
+    with pytest.raises(UnavailableError), guard.isolating("a row"):
+        raise lost
+
+    assert guard.skipped() == set()

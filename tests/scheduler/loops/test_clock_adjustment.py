@@ -1,5 +1,6 @@
 """What the leader does when the database's clock is stepped. Windows here are an hour long."""
 
+import random
 import time
 from collections import Counter
 from datetime import timedelta
@@ -12,6 +13,7 @@ from scheduler.loops.cron import CronLoop
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.rescue import RescueLoop
 from scheduler.policy.alerts import AlertKind, Incident
+from scheduler.policy.states import TickState
 from scheduler.services import diagnosis
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store import future_times
@@ -116,6 +118,37 @@ def test_after_back_and_forward_only_the_windows_that_were_owed_are_missed(drive
 
     assert hours(driver, "missed") == [1, 2, 3]
     assert len(driver.ticks()) == 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_steps_each_window_since_the_start_has_one_tick(driver, clock, seed):
+    driver.schedule(catch_up=["latest", "all", "none"][seed])
+    chance = random.Random(seed)
+    for _ in range(12):
+        clock.step(minutes=30 * chance.choice([-9, -4, -1, 1, 2, 3, 8]))
+        if driver.do(jobs.active_for, "s") and chance.random() < 0.5:
+            driver.start().succeed()
+        assert all(each.planned_at < driver.now for each in driver.ticks() if not each.job_id)
+
+    clock.step(hours=48 - (driver.now - START) / timedelta(hours=1))
+
+    recorded = {each for state in TickState for each in hours(driver, state)}
+    assert recorded >= set(range(1, 49))
+    planned = [job.planned_at for job in driver.do(jobs.list_newest, limit=99)]
+    assert len(planned) == len(set(planned))
+
+
+def test_a_pending_tick_does_not_start_once_the_clock_is_back_before_it(driver):
+    driver.schedule(catch_up="all")
+    driver.pass_time(hours=2, minutes=30)
+    driver.cron()
+    driver.start().succeed()
+
+    driver.pass_time(hours=-2)
+    driver.cron()
+
+    assert hours(driver, "pending") == [2]
 
 
 def test_a_step_back_during_a_restart_is_found_and_voids_the_old_lease(driver, clock):
