@@ -26,7 +26,7 @@ WRITTEN_AS_DOLLAR = {"ARS", "AUD", "CAD", "CLP", "COP", "HKD", "MXN", "NZD", "SG
 
 def without_metadata(body):
     """Strip structured data and scripts, so that only the visible page is left."""
-    page = parse_html(HTML, body)
+    page = parse_html(HTML, body).root
     etree.strip_elements(page, "script", "meta", "link", with_tail=False)
     etree.strip_attributes(page, "itemscope", "itemtype", "itemprop", "typeof", "property")
     return html.tostring(page, encoding="utf-8")

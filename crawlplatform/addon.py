@@ -13,6 +13,7 @@ from crawlplatform.domains import split_host
 from crawlplatform.download.tls_policy import TlsPolicy
 from crawlplatform.download.transfer import Transfer
 from crawlplatform.engines.browser.setup import take_over_playwright
+from crawlplatform.large_pages.extension import ReadsAhead
 from crawlplatform.rules.user_agents import default_agent
 from crawlplatform.scrapy_internals import http_client
 
@@ -56,6 +57,10 @@ REPLAY_MIDDLEWARES = {
 SPIDER_MIDDLEWARES = {"crawlplatform.middlewares.start.StartMiddleware": 100_000}
 DEFAULT_USER_AGENT = "crawlplatform.addon.DefaultUserAgent"
 DOWNLOAD_HOOK = "crawlplatform.addon.DownloadHook"
+LARGE_PAGE_EXTENSIONS = {
+    "crawlplatform.large_pages.extension.LargePages": -100_000,
+    "crawlplatform.large_pages.long_callbacks.LongCallbacks": -100_000,
+}
 SCRAPY_QUEUE = "scrapy.pqueues.DownloaderAwarePriorityQueue"
 DOMAIN_QUEUE = "crawlplatform.domain_queue.DomainQueue"
 
@@ -65,6 +70,8 @@ class Addon(Component):
         settings.setdict(DEFAULTS, FALLBACK)
         settings["EXTENSIONS_BASE"][DEFAULT_USER_AGENT] = -100_000
         settings["EXTENSIONS_BASE"][DOWNLOAD_HOOK] = -100_000
+        if self._bounds_pages(settings):
+            settings["EXTENSIONS_BASE"].update(LARGE_PAGE_EXTENSIONS)
         take_over_playwright(settings)
         scrapy_internals.split_cookie_domains_with(split_host)
         scrapy_internals.keep_cookie_bytes()
@@ -76,6 +83,11 @@ class Addon(Component):
             settings.set("SCHEDULER_PRIORITY_QUEUE", DOMAIN_QUEUE, priority)
         if self._crawler.spider is not None:
             _add_feed_uri_parameters(self._crawler.spider, settings)
+
+    def _bounds_pages(self, settings: BaseSettings) -> bool:
+        """A project's own spider is left as Scrapy runs it, unless it is a job's worker."""
+        is_worker = settings.getbool("CRAWL_HAS_WORKER") and settings["CRAWL_JOB_ID"]
+        return bool(is_worker) or isinstance(self._crawler.spider, ReadsAhead)
 
 
 class DefaultUserAgent(Component):

@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 
 from crawlplatform.addresses import networks_in_variable
 from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.backend import Backend, open_backend
+from crawlplatform.download.body_budget import BodyBudget
 from crawlplatform.download.trust import TrustStore
 from crawlplatform.guard.address_guard import AddressGuard
-from crawlplatform.protocol import DEFAULT_BOT_NAME
+from crawlplatform.protocol import DEFAULT_BOT_NAME, DEFAULT_MEMORY_BYTES
 from crawlplatform.proxies.lists import proxies_in_variable
 from crawlplatform.proxies.pool import ProxyPool
 from crawlplatform.rules.config import CrawlConfig
@@ -37,10 +39,13 @@ class CrawlContext:
 
     archive_storage: "Storage | None" = None
     archive_writer: "ArchiveWriter | None" = None
+    memory_bytes = DEFAULT_MEMORY_BYTES
 
     def __init__(self, crawler: Crawler, config: CrawlConfig, backend: Backend) -> None:
         self.crawler, self.config = crawler, config
-        self.trust_store = TrustStore(config)
+        self.trust_store, self.bodies = TrustStore(config), BodyBudget()
+        self.unread_pages: set[Request] = set()
+        """The requests whose large page is waiting to be read, or is being read."""
         self.waiting = WaitingRequests(crawler, self.report_progress)
         self.backend = AsyncBackend(backend, self.waiting.check_open)
         crawler.addons.addons.append(self)  # where context_of finds it

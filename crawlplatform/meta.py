@@ -52,6 +52,7 @@ ARCHIVE = "crawl_archive"  # False leaves the request out of the archive
 CRAWL_DELAY = "_crawl_delay"  # the Crawl-delay of the site's robots.txt
 DIRECT = "_crawl_direct"  # see throttle/closing.py
 FETCHES_ROBOTS = "_crawl_fetches_robots"  # the platform's own request for robots.txt
+INTERRUPTED = "_crawl_interrupted"  # its callback ended early, so a worker gives it back
 REQUEST_STATE = "_crawl_trip"  # see request_state.py
 OVERRIDES = "_crawl_overrides"  # see request_overrides.py
 TRUST = "_crawl_trust"  # see guard/address_guard.py

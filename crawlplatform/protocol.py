@@ -23,6 +23,7 @@ PREFIX = f"/protocol/v{VERSION}"
 DEFAULT_BOT_NAME = "crawlplatform"
 
 MB = 1024 * 1024
+DEFAULT_MEMORY_BYTES = 1536 * MB
 MAX_EGG_BYTES = 64 * MB
 MAX_ITEM_BYTES = 4 * MB
 MAX_BATCH_BYTES = MAX_ITEM_BYTES + 1  # an item and its newline
@@ -124,7 +125,7 @@ class Launch(ProtocolModel):
     is_trial: bool  # the job verifies a new release
     max_file_bytes: int | None = None
     """The total size of the files that the job may store. With None, it does not even list them."""
-    memory_bytes: int = 1536 * MB  # the job's memory ceiling
+    memory_bytes: int = DEFAULT_MEMORY_BYTES  # the job's memory ceiling
     secrets: dict[str, str] = Field(repr=False)
     shadowed: dict[str, str | None] = Field(default={}, repr=False, exclude=True)
     """The node's own value of each variable that a secret has replaced. The runner adds this."""

@@ -42,6 +42,7 @@ class AttemptContext(CrawlContext):
         super().__init__(crawler, heartbeat.config, open_backend(launch.redis_url))
         self.launch, self.scheduler, self._heartbeat = launch, scheduler, heartbeat
         self.archive_storage, self.archive_writer = archive_storage, archive_writer
+        self.memory_bytes = launch.memory_bytes
         self.outcomes = OutcomeRecorder(crawler)
         self.warnings: list[str] = []
         self._started_at = self._stats_due_at = time.monotonic()

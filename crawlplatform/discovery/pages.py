@@ -1,5 +1,6 @@
 """A fetched page, as the ``site`` spider reads it."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -10,17 +11,23 @@ from w3lib.url import canonicalize_url, safe_url_string
 
 from crawlplatform.discovery.parameters import address_of, page_address
 from crawlplatform.extract.content_type import decode, encoding_of, is_html_body
-from crawlplatform.extract.fields import extracted_fields
+from crawlplatform.extract.fields import Extracted, extract_fields
 from crawlplatform.extract.navigation import Navigation, read_navigation, visible_content
+from crawlplatform.extract.sitemap import Sitemap, read_sitemap
 from crawlplatform.extract.title import title_of
 from crawlplatform.extract.urls import resolve, without_fragment
+from crawlplatform.large_pages.extension import result_for
 from crawlplatform.links import LinkScopes, SeenLinks
 from crawlplatform.responses import header
 
 NAVIGATION_HEADERS = ("link", "refresh", "x-robots-tag")
+CLOCK = r"\d:\d\d:\d\d(?:\.\d+)?"
+CLOCK_IN_TEXT = re.compile(CLOCK)
 
 
 class FetchedPage:
+    """The costly parts are cached properties, so that another process can ``read_ahead``."""
+
     def __init__(
         self,
         response: Response,
@@ -34,18 +41,30 @@ class FetchedPage:
         self.content_type = header(response.headers, "Content-Type")
         self.is_html = is_html_body(self.content_type, response.body)
         self.html = response.body if self.is_html else b""
-        self._encoding = encoding_of(self.content_type, self.html) if self.html else "utf-8"
         self._extract = extract
         self._obey_nofollow, self._obey_canonical = obey_nofollow, obey_canonical
+        vars(self).update(result_for(response) or ())
+
+    def read_ahead(self, *, as_sitemap: bool) -> dict[str, Any]:
+        """Return the values of the costly properties, by name."""
+        names = ["_encoding", "title", "extracted", "navigation", "digest", "timeless_digest"]
+        return {name: getattr(self, name) for name in names + ["sitemap"] * as_sitemap}
 
     def item(self, depth: int) -> dict[str, Any]:
-        title = title_of(decode(self.html, self._encoding))
-        status = self.response.status
-        return {"url": self.address, "status": status, "title": title, "depth": depth} | self.fields
+        status, fields = self.response.status, self.extracted.fields
+        return {"url": self.address, "status": status, "title": self.title, "depth": depth} | fields
 
     @cached_property
-    def fields(self) -> dict[str, Any]:
-        return extracted_fields(self._extract, self.response)
+    def title(self) -> str | None:
+        return title_of(decode(self.html, self._encoding))
+
+    @cached_property
+    def extracted(self) -> Extracted:
+        return extract_fields([self._extract], self.response) if self._extract else Extracted()
+
+    @cached_property
+    def sitemap(self) -> Sitemap | None:
+        return read_sitemap(self.response.url, self.response.body)
 
     @cached_property
     def navigation(self) -> Navigation:
@@ -54,9 +73,18 @@ class FetchedPage:
         return read_navigation(url, self.html, self._encoding, headers, obey_nofollow=obey)
 
     @cached_property
-    def content(self) -> str:
+    def digest(self) -> int:
+        return hash(self._content)
+
+    @cached_property
+    def timeless_digest(self) -> int:
+        """The digest of the content without the time of day."""
+        return hash(CLOCK_IN_TEXT.sub("", self._content))
+
+    @cached_property
+    def _content(self) -> str:
         """What a visitor sees. A product's variants may differ only in their metadata."""
-        product = self.fields if self._extract == "product" else ""
+        product = self.extracted.fields if self._extract == "product" else ""
         return f"{visible_content(self.html, self._encoding)}{product}"
 
     @cached_property
@@ -91,6 +119,10 @@ class FetchedPage:
 
     def _key_of(self, url: str) -> tuple[str, ...]:
         return self._scopes.origin, "", page_address(url, has_real_id=True)
+
+    @cached_property
+    def _encoding(self) -> str:
+        return encoding_of(self.content_type, self.html) if self.html else "utf-8"
 
     @cached_property
     def _scopes(self) -> LinkScopes:

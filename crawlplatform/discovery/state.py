@@ -19,6 +19,8 @@ class SiteState:
     files: FileGroups = field(default_factory=FileGroups)
     hosts: set[str] = field(default_factory=set)
     """Those whose sitemaps have been asked for."""
+    listed: dict[str, int] = field(default_factory=dict)
+    """The depth of each URL that a sitemap has listed and that is yet to be requested."""
     canonical_pages: SeenLinks = field(default_factory=SeenLinks)
     """Pages that name no other page as their canonical one."""
     fetched: dict[bytes, int] = field(default_factory=dict)

@@ -9,17 +9,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from crawlplatform.discovery.pages import FetchedPage
+from crawlplatform.discovery.pages import CLOCK, FetchedPage
 from crawlplatform.links import SeenLinks
 
 MIN_REPEATED_PAGES = 2
 MAX_REMEMBERED_PAGES = 20_000
+MAX_NOISY_BYTES = 4 * 2**20  # the markup after this much must be exactly the same
 SEGMENT = re.compile(r"[^/?&;]+")
 CANDIDATE = re.compile(r"(?<==)[\w.%+-]{8,}|[A-Za-z0-9]{16,}")
 RANDOM_PART = r"\b(?:\d{10}|(?=[a-z]*+\d)(?=\d*+[a-z])[a-z\d]{8})[a-z\d]*+"
 IS_RANDOM = re.compile(RANDOM_PART, re.IGNORECASE).search
-CLOCK = r"\d:\d\d:\d\d(?:\.\d+)?"
-CLOCK_IN_TEXT = re.compile(CLOCK)
 NOISE_IN_MARKUP = re.compile(
     rf"{RANDOM_PART}(?:-[\da-f]{{4,12}})*+|{CLOCK}".encode(), re.IGNORECASE
 )
@@ -57,7 +56,8 @@ class TokenLearner:
         if len(self._first_visits) >= MAX_REMEMBERED_PAGES:
             self._first_visits.clear()
         shape = UrlShape.of(page.address)
-        digest = hash((CLOCK_IN_TEXT.sub("", page.content), NOISE_IN_MARKUP.sub(b"", page.html)))
+        start, rest = page.html[:MAX_NOISY_BYTES], page.html[MAX_NOISY_BYTES:]
+        digest = hash((page.timeless_digest, NOISE_IN_MARKUP.sub(b"", start), rest))
         address, first_digest = self._first_visits.setdefault(shape.page, (page.address, digest))
         if address == page.address:
             return False

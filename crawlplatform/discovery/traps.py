@@ -122,7 +122,7 @@ class TrapDetector:
         """Return the first page that had this content, unless it is this one."""
         if len(self._originals) >= MAX_REMEMBERED_PAGES:
             self._originals.clear()
-        first = self._originals.setdefault(hash(page.content), Original(page.address, links_digest))
+        first = self._originals.setdefault(page.digest, Original(page.address, links_digest))
         first.count += 1
         return None if first.address == page.address else first
 

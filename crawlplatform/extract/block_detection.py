@@ -9,6 +9,11 @@ from enum import Enum
 
 from lxml import etree, html
 
+from crawlplatform.extract.document import has_costly_tree
+from crawlplatform.extract.size import has_more_tags
+
+MAX_BYTES = 8 * 2**20  # an application may have all of its script in its page
+MAX_TAGS = 100_000  # any less-than sign counts, also in a script
 MAX_LINKS = 40
 MAX_WORDS = 150
 FEW_WORDS = 25
@@ -69,7 +74,10 @@ ENABLE_JAVASCRIPT = _any_of(
     r"(enable|requires?|needs?|turn on) javascript", r"javascript is (required|disabled)"
 )
 
-TEXT = etree.XPath("//body//text()[not(ancestor::script or ancestor::style or ancestor::template)]")
+TEXT = etree.XPath(
+    "//body/descendant::text()[not(parent::script or parent::style or ancestor::template)]",
+    smart_strings=False,
+)
 PROSE = etree.XPath(
     "//body//text()[not(ancestor::script or ancestor::style or ancestor::template or ancestor::a"
     " or ancestor::noscript or ancestor::nav or ancestor::header or ancestor::footer)]"
@@ -90,14 +98,14 @@ EMPTY_CONTAINERS = etree.XPath(
 def detect_problem(status: int, body: bytes, *, rendered: bool = False) -> PageProblem | None:
     """Pass an empty body for a response that is not HTML."""
     from_status = PageProblem.FORBIDDEN if status == 403 else None
+    if len(body) > MAX_BYTES:
+        return from_status
     has_empty_root = status == 200 and any(pattern.search(body) for pattern in EMPTY_ROOT_MARKUP)
     if status in (404, 410, 429) or (body.count(b"<a ") > MAX_LINKS and not has_empty_root):
         return from_status
-    try:
-        page = html.document_fromstring(body)
-    except etree.ParserError:
+    if (page := _parse_if_small(body)) is None:
         return from_status
-    words = " ".join(TEXT(page)).split()
+    words = " ".join(TEXT(page)).split(maxsplit=MAX_WORDS)
     if len(words) <= MAX_WORDS and (block := _find_block(status, page, " ".join(words), body)):
         return block
     empty = _is_still_empty(page) if rendered else _needs_javascript(page, words, body)
@@ -105,10 +113,20 @@ def detect_problem(status: int, body: bytes, *, rendered: bool = False) -> PageP
 
 
 def visible_text(body: bytes) -> list[str]:
+    """Return the words of a page. One that is too large to parse is a single word."""
+    if (page := _parse_if_small(body)) is None:
+        return [body.decode("latin-1")] if body.strip() else []
+    return " ".join(TEXT(page)).split()
+
+
+def _parse_if_small(body: bytes) -> html.HtmlElement | None:
+    """A page with very many tags or attributes is a real page, and its tree would be costly."""
+    if len(body) > MAX_BYTES or has_more_tags(body, MAX_TAGS) or has_costly_tree(body):
+        return None
     try:
-        return " ".join(TEXT(html.document_fromstring(body))).split()
+        return html.document_fromstring(body)
     except etree.ParserError:
-        return []
+        return None
 
 
 def _find_block(status: int, page: html.HtmlElement, text: str, body: bytes) -> PageProblem | None:
@@ -125,7 +143,7 @@ def _needs_javascript(page: html.HtmlElement, words: list[str], body: bytes) -> 
     if not SCRIPTS(page):
         return False
     if EMPTY_ROOTS(page):
-        return len(" ".join(PROSE(page)).split()) <= MAX_WORDS
+        return len(" ".join(PROSE(page)).split(maxsplit=MAX_WORDS)) <= MAX_WORDS
     if len(words) < 5 and page.find(".//a") is None and page.find(".//img") is None:
         return True
     if len(words) >= FEW_WORDS:
@@ -135,6 +153,6 @@ def _needs_javascript(page: html.HtmlElement, words: list[str], body: bytes) -> 
 
 
 def _is_still_empty(page: html.HtmlElement) -> bool:
-    prose = " ".join(PROSE(page)).split()
+    prose = " ".join(PROSE(page)).split(maxsplit=FEW_WORDS)
     has_error = len(prose) < FEW_WORDS and ERROR_WORDS.search(" ".join(prose))
     return bool(SCRIPTS(page)) and bool(not prose or has_error or EMPTY_ROOTS(page))

@@ -1,28 +1,57 @@
-"""Parses a response's bytes into an HTML tree, in the page's own encoding."""
+"""Parses HTML with libxml2, and avoids the inputs on which building a tree takes quadratic time."""
 
 from collections.abc import Sized
 from contextlib import suppress
+from typing import NamedTuple
 
 from lxml import etree, html
 
 from crawlplatform.extract.content_type import decode, encoding_of
 
 MAX_ATTRIBUTES = 15_000
-MAX_DEPTH = 3000  # deeper than any tree that the parser builds
+MAX_DEPTH = 2048  # the parser ends the tree at this depth
+MAX_QUICK_BYTES = 60_000  # too few for that many attributes
+MAX_QUICK_ELEMENTS = 15_000
 
 
-def parse_html(content_type: str, body: bytes) -> html.HtmlElement:
-    return parse_text(decode(body, encoding_of(content_type, body)))
+class Document(NamedTuple):
+    root: html.HtmlElement
+    limit: str = ""
+    """The limit that has cut the tree short, if one has."""
 
 
-def parse_text(text: str) -> html.HtmlElement:
-    markup = text.replace("\0", "").encode(errors="replace")
+class StopScanError(Exception):
+    """A target raises this once it has seen enough."""
+
+
+def scan(markup: bytes, target: object) -> None:
+    """Call the target's ``start``, ``end``, ``data`` and ``close`` for UTF-8, and build no tree."""
+    with suppress(StopScanError, etree.LxmlError):  # the latter for an empty page
+        etree.fromstring(markup, _parser(target))
+
+
+def as_markup(text: str) -> bytes:
+    return text.replace("\0", "").encode(errors="replace")
+
+
+def parse_html(content_type: str, body: bytes) -> Document:
+    markup = as_markup(decode(body, encoding_of(content_type, body)))
+    scan(markup, shape := _Shape())
+    if shape.has_too_many_attributes:
+        return Document(html.Element("html"), f"attributes in a tag = {MAX_ATTRIBUTES}")
+    limit = f"nested elements = {MAX_DEPTH}" if shape.depth > MAX_DEPTH else ""
     try:
-        with suppress(RecursionError):  # the real parse stops sooner, and keeps what it has
-            etree.fromstring(markup, _parser(_AttributeLimit()))
-        return html.document_fromstring(markup, _parser())
-    except (etree.LxmlError, OverflowError):  # the page is empty, or has too many attributes
-        return html.Element("html")
+        return Document(html.document_fromstring(markup, _parser()), limit)
+    except etree.LxmlError:  # the page is empty
+        return Document(html.Element("html"))
+
+
+def has_costly_tree(markup: bytes) -> bool:
+    """Whether building and searching the page's tree could take more than a moment."""
+    if len(markup) <= MAX_QUICK_BYTES:
+        return False
+    scan(markup, shape := _Shape())
+    return shape.has_too_many_attributes or shape.elements > MAX_QUICK_ELEMENTS
 
 
 def _parser(target: object = None) -> html.HTMLParser:
@@ -31,23 +60,26 @@ def _parser(target: object = None) -> html.HTMLParser:
     )
 
 
-class _AttributeLimit:
+class _Shape:
     """A parser target for a dry run. libxml2 takes quadratic time in an element's attributes."""
 
     def __init__(self) -> None:
+        self.depth = self.elements = 0
         self._budget = MAX_ATTRIBUTES**2
-        self._depth = 0
+
+    @property
+    def has_too_many_attributes(self) -> bool:
+        return self._budget < 0
 
     def start(self, tag: str, attributes: Sized) -> None:
         self._budget -= len(attributes) ** 2
-        if self._budget < 0:
-            raise OverflowError
-        self._depth += 1
-        if self._depth > MAX_DEPTH:  # each stray end tag would search all open elements
-            raise RecursionError
+        self.depth += 1
+        self.elements += 1
+        if self._budget < 0 or self.depth > MAX_DEPTH:
+            raise StopScanError
 
     def end(self, tag: str) -> None:
-        self._depth -= 1
+        self.depth -= 1
 
     def close(self) -> None:
         pass

@@ -1,6 +1,7 @@
 """The fields that ``extract`` adds to a page's item."""
 
-from dataclasses import asdict
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from scrapy.http import Response
@@ -10,16 +11,25 @@ from crawlplatform.responses import header
 EXTRACTS = ("page", "product")
 
 
-def extracted_fields(extract: str, response: Response) -> dict[str, Any]:
+@dataclass
+class Extracted:
+    fields: dict[str, Any] = field(default_factory=dict)
+    limit: str = ""
+    """The limit that left a part of the page unread, if one did."""
+
+
+def extract_fields(extracts: Collection[str], response: Response) -> Extracted:
     """Each extractor is imported on first use, so that other jobs do not pay for it."""
-    content_type = header(response.headers, "Content-Type")
-    if extract == "page":
+    found, content_type = Extracted(), header(response.headers, "Content-Type")
+    if "page" in extracts:
         from crawlplatform.extract.page import describe_page
 
-        return describe_page(response.url, content_type, response.body)
-    if extract == "product":
-        from crawlplatform.extract.product import extract_product
+        found.fields |= describe_page(response.url, content_type, response.body)
+    if "product" in extracts:
+        from crawlplatform.extract.product.combine import read_product
 
         body = response.body if response.status < 400 else b""
-        return asdict(extract_product(response.url, content_type, body))
-    return {}
+        product, limit = read_product(response.url, content_type, body)
+        found.fields |= asdict(product)
+        found.limit = limit and f"a product page's {limit}"
+    return found

@@ -1,14 +1,16 @@
 """Reads where a page leads: its links and frames, its canonical URL and its refresh."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import partial
 from html import escape
+from itertools import accumulate
 
 from frostwork import MetaRefresh, Page, navigation
 
 from crawlplatform.extract.content_type import encoding_of
-from crawlplatform.extract.urls import resolve
+from crawlplatform.extract.urls import MAX_BASE_LENGTH, resolve
 
 NOFOLLOW = "[rel~=nofollow i]"
 ANCHORS = ("a", "area")
@@ -28,6 +30,10 @@ FRAMES = (
 MEDIA = ("img::attr(src)", "video::attr(src)", "audio::attr(src)", "source::attr(src)")
 LINK_HEADER = re.compile(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"([^"]*)"|([^\s,;]+))', re.IGNORECASE)
 MAX_INLINE_FRAME_DEPTH = 3
+MAX_LINKS = 200_000
+MAX_LINK_CHARACTERS = 2**25  # of all of a page's links, each with the base that it is resolved by
+MAX_HREF_LENGTH = 2**16  # far more than is ever requested
+MAX_SITEMAP_LINKS = 10_000
 # A welcome page may move on after this many seconds. A slower refresh usually ends a session.
 MAX_LINK_DELAY = 20
 
@@ -57,6 +63,8 @@ class Navigation:
     canonical: str
     refreshes: list[str]
     """The targets of its refreshes. They are among the links too."""
+    limit: str = ""
+    """The limit that has left some of its links out, if one has."""
 
 
 def read_navigation(
@@ -65,7 +73,7 @@ def read_navigation(
     """``headers`` has lower-case names. Link, Refresh and X-Robots-Tag are read."""
     schema = FOLLOWED_LINKS if obey_nofollow else ALL_LINKS
     item, declared = schema.extract_with_navigation(body, url, encoding)
-    found, base = item.to_dict(), declared.base_url or url
+    found, base = item.to_dict(), (declared.base_url or url)[:MAX_BASE_LENGTH]
     either = (declared.meta_refresh, _refresh_in_header(url, headers.get("refresh", "")))
     refreshes = [each.url for each in either if each and each.delay <= MAX_LINK_DELAY]
     links = [
@@ -80,8 +88,10 @@ def read_navigation(
         *(resolve(href, base, encoding) for href in found["canonical"]),
         *_links_in_header(url, headers.get("link", ""), "canonical"),
     ]
-    sitemaps = filter(None, (resolve(href, base, encoding) for href in found["sitemaps"] if href))
-    return Navigation(base, links, list(sitemaps), next(filter(None, canonical), ""), refreshes)
+    named = found["sitemaps"][:MAX_SITEMAP_LINKS]
+    sitemaps = list(filter(None, (resolve(href, base, encoding) for href in named if href)))
+    links, limit = _within_limits(links, base, len(body))
+    return Navigation(base, links, sitemaps, next(filter(None, canonical), ""), refreshes, limit)
 
 
 def read_refresh(url: str, body: bytes, content_type: str, header: str) -> MetaRefresh | None:
@@ -96,6 +106,16 @@ def read_refresh(url: str, body: bytes, content_type: str, header: str) -> MetaR
 def visible_content(body: bytes, encoding: str) -> str:
     """Return the text and the sources of images, media and frames, but not where the links lead."""
     return "\n".join(CONTENT.extract(body, encoding).get_all("parts"))
+
+
+def _within_limits(links: list[str], base: str, page_size: int) -> tuple[list[str], str]:
+    if len(links) <= MAX_LINKS and len(links) * len(base) + page_size <= MAX_LINK_CHARACTERS:
+        return links, ""
+    distinct = list(dict.fromkeys(href[:MAX_HREF_LENGTH] for href in links))
+    totals = list(accumulate(len(base) + len(href) for href in distinct[:MAX_LINKS]))
+    if (count := bisect_right(totals, MAX_LINK_CHARACTERS)) < len(totals):
+        return distinct[:count], f"characters in a page's links = {MAX_LINK_CHARACTERS}"
+    return distinct[:count], f"links on a page = {MAX_LINKS}" if count < len(distinct) else ""
 
 
 def _refresh_in_header(url: str, header: str) -> MetaRefresh | None:

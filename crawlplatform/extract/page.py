@@ -1,17 +1,16 @@
 """Extracts a page's title, description and favicon, and the URLs of the resources that it loads."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from frostwork import navigation
-from lxml import html
 
 from crawlplatform.extract.content_type import decode, encoding_of, is_html_body, media_type
-from crawlplatform.extract.document import parse_text
+from crawlplatform.extract.document import as_markup, scan
 from crawlplatform.extract.title import title_of
-from crawlplatform.extract.urls import resolve
+from crawlplatform.extract.urls import MAX_BASE_LENGTH, resolve
 
 MAX_URLS = 1000  # of each kind
 MAX_URL_LENGTH = 2048
@@ -27,45 +26,72 @@ def describe_page(url: str, content_type: str, body: bytes) -> dict[str, Any]:
     is_html = is_html_body(content_type, body)
     body = body if is_html else b""
     encoding = encoding_of(content_type, body)
-    page = parse_text(text := decode(body, encoding))
+    scan(as_markup(text := decode(body, encoding)), page := _References())
     base = navigation(body, url, encoding, meta_refresh=False).base_url or url
-    absolute = partial(_absolute, base, encoding)
-    icons = absolute(_linked(page, "icon")) or [resolve("/favicon.ico", url)]
+    absolute = partial(_absolute, base[:MAX_BASE_LENGTH], encoding)
+    icons = absolute(page.icons) or [resolve("/favicon.ico", url)]
     return {
         "content_type": media_type(content_type) or None,
         "is_html": is_html,
         "title": title_of(text),
-        "description": _meta(page, "description") or _meta(page, "og:description"),
+        "description": next(filter(None, page.descriptions.values()), None),
         "favicon": icons[0] if is_html else None,
-        "scripts": absolute(page.xpath("//script/@src")),
-        "stylesheets": absolute(_linked(page, "stylesheet")),
-        "images": absolute(_images(page)),
+        "scripts": absolute(page.scripts),
+        "stylesheets": absolute(page.stylesheets),
+        "images": absolute(page.images),
     }
 
 
-def _text(text: str) -> str | None:
-    return " ".join(text.split())[:MAX_TEXT_LENGTH] or None
+class _References:
+    """A parser target. A tree of the page would take many times the memory."""
+
+    def __init__(self) -> None:
+        self.descriptions = {"description": "", "og:description": ""}
+        self.icons: list[str] = []
+        self.scripts: list[str] = []
+        self.stylesheets: list[str] = []
+        self.images: list[str] = []
+        self._open_pictures = 0
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag == "img" or (tag == "source" and self._open_pictures):
+            self.images += _images(attributes)
+        elif tag == "script":
+            self.scripts.append(attributes.get("src", ""))
+        elif tag == "picture":
+            self._open_pictures += 1
+        elif tag == "link":
+            relations = attributes.get("rel", "").lower().split()
+            if "icon" in relations:
+                self.icons.append(attributes.get("href", ""))
+            if "stylesheet" in relations:
+                self.stylesheets.append(attributes.get("href", ""))
+        elif tag == "meta":
+            name = (attributes.get("name") or attributes.get("property", "")).lower()
+            if self.descriptions.get(name) == "":
+                words = attributes.get("content", "").split(maxsplit=MAX_TEXT_LENGTH)
+                self.descriptions[name] = " ".join(words)[:MAX_TEXT_LENGTH]
+
+    def end(self, tag: str) -> None:
+        if tag == "picture":
+            self._open_pictures -= 1
+
+    def close(self) -> None:
+        pass
 
 
-def _meta(page: html.HtmlElement, name: str) -> str | None:
-    tags = page.iter("meta")
-    named = (tag for tag in tags if (tag.get("name") or tag.get("property", "")).lower() == name)
-    return next(filter(None, (_text(tag.get("content", "")) for tag in named)), None)
-
-
-def _linked(page: html.HtmlElement, relation: str) -> Iterator[str]:
-    for link in page.iter("link"):
-        if relation in link.get("rel", "").lower().split():
-            yield link.get("href", "")
-
-
-def _images(page: html.HtmlElement) -> Iterator[str]:
-    for tag in page.xpath("//img | //picture//source"):
-        yield from (tag.get(name, "") for name in ("src", *LAZY_ATTRIBUTES))
-        for name in SRCSET_ATTRIBUTES:
-            yield from CANDIDATE.findall(tag.get(name, "")[: 50 * MAX_URL_LENGTH])
+def _images(attributes: Mapping[str, str]) -> Iterator[str]:
+    yield from (attributes[name] for name in ("src", *LAZY_ATTRIBUTES) if name in attributes)
+    for name in SRCSET_ATTRIBUTES:
+        if name in attributes:
+            yield from CANDIDATE.findall(attributes[name][: 50 * MAX_URL_LENGTH])
 
 
 def _absolute(base: str, encoding: str, references: Iterable[str]) -> list[str]:
-    urls = dict.fromkeys(resolve(each, base, encoding) for each in references if each.strip())
-    return [url for url in urls if 0 < len(url) <= MAX_URL_LENGTH][:MAX_URLS]
+    urls: dict[str, None] = {}
+    for reference in filter(str.strip, dict.fromkeys(references)):
+        if 0 < len(url := resolve(reference, base, encoding)) <= MAX_URL_LENGTH:
+            urls[url] = None
+        if len(urls) == MAX_URLS:
+            break
+    return list(urls)

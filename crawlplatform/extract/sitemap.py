@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from crawlplatform.extract.content_type import decode, encoding_of
-from crawlplatform.extract.urls import resolve
+from crawlplatform.extract.size import MAX_SMALL_BYTES, MAX_SMALL_TAGS, is_large
+from crawlplatform.extract.urls import MAX_BASE_LENGTH, resolve
 
 MAX_SITEMAP_BYTES = 64 * 2**20  # the sitemaps.org protocol allows 50MB
 GZIP_MAGIC = b"\x1f\x8b"
@@ -46,12 +47,19 @@ def sitemaps_in_robots(url: str, text: str) -> list[str]:
     return list(filter(None, (resolve(line, url) for line in lines)))
 
 
+def is_large_sitemap(body: bytes) -> bool:
+    """Whether the body may be costly to read, if it is a sitemap. A list has a URL on each line."""
+    if not is_large(body):
+        body, _ = _decompress(body, MAX_SMALL_BYTES)
+    return is_large(body) or body.count(b"\n") + body.count(b"\r") > 2 * MAX_SMALL_TAGS
+
+
 def read_sitemap(url: str, body: bytes) -> Sitemap | None:
     """Read an XML sitemap or index, an RSS or Atom feed, or a text list, gzipped or not.
 
     Return None for anything else.
     """
-    body, damage = _decompress(body)
+    body, damage = _decompress(body, MAX_SITEMAP_BYTES)
     text = decode(body, encoding_of("", body))  # a header's charset is often the server's default
     text = COMMENT_OR_CDATA.sub(lambda found: html.escape(found[1] or ""), text)
     if root := _root(text):
@@ -74,7 +82,7 @@ def _root(text: str) -> re.Match[str] | None:
 
 def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
     prefix, kind = (root[1] or "").lower(), root[2].lower()
-    base = resolve(_attributes(root[3] or "").get("xml:base", ""), url)
+    base = resolve(_attributes(root[3] or "").get("xml:base", ""), url)[:MAX_BASE_LENGTH]
     sitemap, invalid, host = Sitemap(), 0, f"{urlsplit(url).netloc}/"
     for reference, is_sitemap in _references(text, root.end(), prefix, kind):
         lacks_scheme = reference.startswith(("www.", host))
@@ -127,7 +135,7 @@ def _entity(written: str) -> str:
     return html.unescape(written) if is_known else written
 
 
-def _decompress(body: bytes) -> tuple[bytes, str]:
+def _decompress(body: bytes, limit: int) -> tuple[bytes, str]:
     """Return as much as can be read, and why that is not all."""
     for _ in range(MAX_GZIP_LAYERS):
         if not body.startswith(GZIP_MAGIC):
@@ -136,8 +144,8 @@ def _decompress(body: bytes) -> tuple[bytes, str]:
         try:
             while chunk := source.read1(2**16):
                 output.write(chunk)
-                if output.tell() > MAX_SITEMAP_BYTES:
-                    return output.getvalue(), f"it is over {MAX_SITEMAP_BYTES // 2**20}MB"
+                if output.tell() > limit:
+                    return output.getvalue(), f"it is over {limit // 2**20}MB"
         except (EOFError, OSError, zlib.error) as error:
             is_past_the_end = isinstance(error, gzip.BadGzipFile) and output.tell()
             if not is_past_the_end:  # stray bytes or a wrong checksum lose nothing

@@ -9,6 +9,8 @@ NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 QUERY = re.compile(r"([^?#]*\?)([^#]*)")
 SCHEME_AND_HOST = re.compile(r"\s*https?://[^/]", re.IGNORECASE)
 NO_BASE = "about:blank"
+# A declared base is cut to this length, since resolving each reference copies it.
+MAX_BASE_LENGTH = 8192
 
 
 def resolve(reference: str, base: str = NO_BASE, encoding: str = "utf-8") -> str:

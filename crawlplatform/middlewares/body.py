@@ -5,6 +5,7 @@ Scrapy passes on whatever part of a compressed body it can read, as if that were
 
 import logging
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +15,13 @@ from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.exceptions import DownloadFailedError, IgnoreRequest, ResponseDataLossError
 from scrapy.http import Response, TextResponse
 from scrapy.responsetypes import responsetypes
+from scrapy.utils.asyncio import run_in_thread
 from scrapy.utils.python import binary_is_text
 
 from crawlplatform import request_state
 from crawlplatform.context import Component
 from crawlplatform.download import failures
+from crawlplatform.download.body_budget import HUGE_BYTES
 from crawlplatform.http1 import TRUNCATED, MalformedReplyError, compression
 from crawlplatform.http1.head import REDIRECTS
 from crawlplatform.masking import mask_url
@@ -26,6 +29,7 @@ from crawlplatform.masking import mask_url
 logger = logging.getLogger(__name__)
 
 SNIFF_BYTES = 1024
+MAX_QUICK_BYTES = 2**20  # of compressed data
 
 END_OF_PAGE = re.compile(rb"</html>\s*\Z", re.IGNORECASE)
 LOSS = (
@@ -37,10 +41,10 @@ LOSS = (
 class BodyMiddleware(Component):
     """A damaged body reaches the spider as under Scrapy, unless CRAWL_READ_LIKE_BROWSER is set."""
 
-    def process_response(self, request: Request, response: Response) -> Response | Request:
+    async def process_response(self, request: Request, response: Response) -> Response | Request:
         try:
             if b"Content-Encoding" in response.headers and request.method != "HEAD":
-                response = self._decompressed(request, response)
+                response = await self._decompressed(request, response)
             if TRUNCATED in response.flags:
                 self._judge_truncated(request, response)
             return response
@@ -61,14 +65,13 @@ class BodyMiddleware(Component):
     def _is_strict(self) -> bool:
         return self._crawler.settings.getbool("CRAWL_READ_LIKE_BROWSER")
 
-    def _decompressed(self, request: Request, response: Response) -> Response:
+    async def _decompressed(self, request: Request, response: Response) -> Response:
         codings = compression.codings_in(response.headers.getlist("Content-Encoding"))
         unknown = [each for each in codings if each not in compression.DECODERS]
         if not self._replaces_scrapys or (unknown and not self._is_strict):
             return response
         try:
-            limit = failures.max_size(request, self._crawler)
-            body, is_whole = compression.decompress(response.body, codings, limit)
+            body, is_whole = await self._decompress(request, response.body, codings)
             if unknown and _is_html(response) and not binary_is_text(body[:SNIFF_BYTES]):
                 raise MalformedReplyError(f"its Content-Encoding, {unknown[0][:40]!r}, is unknown")
         except compression.TooLargeError:
@@ -82,6 +85,21 @@ class BodyMiddleware(Component):
         if not (is_whole or TRUNCATED in response.flags):
             response.flags.append(TRUNCATED)
         return self._with_body(request, response, body)
+
+    async def _decompress(
+        self, request: Request, body: bytes, codings: list[str]
+    ) -> tuple[bytes, bool]:
+        """A body that may be huge waits for room, and is then decompressed in a thread."""
+        limit, budget = failures.max_size(request, self._crawler), self._context.bodies
+        if not budget.applies_to(request) or 0 < limit <= HUGE_BYTES:
+            return compression.decompress(body, codings, limit)
+        if len(body) <= MAX_QUICK_BYTES:
+            with suppress(compression.TooLargeError):
+                return compression.decompress(body, codings, HUGE_BYTES)
+        await budget.wait(request, None)
+        whole = await run_in_thread(compression.decompress, body, codings, limit)
+        await budget.wait(request, len(whole[0]))  # gives back the rest of its share
+        return whole
 
     def _with_body(self, request: Request, response: Response, body: bytes) -> Response:
         """Keep the stats, the warning and the class of response that Scrapy's middleware gives."""

@@ -14,6 +14,7 @@ from w3lib.url import safe_url_string
 
 from crawlplatform.extract.content_type import is_html_body
 from crawlplatform.extract.navigation import read_refresh
+from crawlplatform.extract.size import start_of
 from crawlplatform.extract.urls import resolve, without_fragment
 from crawlplatform.responses import header
 
@@ -35,7 +36,7 @@ class RefreshMiddleware(RedirectMiddleware):
 
     def _target(self, request: Request, response: Response) -> str:
         content_type = header(response.headers, "Content-Type")
-        body = response.body if is_html_body(content_type, response.body) else b""
+        body = start_of(response.body) if is_html_body(content_type, response.body) else b""
         declared = header(response.headers, "Refresh")
         refresh = read_refresh(response.url, body, content_type, declared)
         if not refresh or refresh.delay >= self.crawler.settings.getint("METAREFRESH_MAXDELAY"):

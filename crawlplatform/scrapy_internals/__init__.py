@@ -17,6 +17,7 @@ from scrapy.core.downloader import Slot
 from scrapy.core.downloader.handlers.http11 import TunnelError, _ScrapyAgent
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.http import TextResponse
 from scrapy.http.cookies import WrappedRequest, WrappedResponse
 from scrapy.spiders import SitemapSpider
 
@@ -57,6 +58,12 @@ async def start_output(crawler: Crawler) -> AsyncIterator[Any]:
 
 async def process_start_item(crawler: Crawler, item: Any) -> None:
     await crawler.engine.scraper.start_itemproc_async(item, response=None)
+
+
+def add_scraper_room(crawler: Crawler, change: int) -> None:
+    """Change how many bytes callbacks may hold before the engine stops sending requests."""
+    assert crawler.engine.scraper.slot is not None
+    crawler.engine.scraper.slot.max_active_size += change
 
 
 # The downloader
@@ -187,6 +194,11 @@ def restore_start_requests() -> None:
 
     if not hasattr(Spider, "start_requests"):
         Spider.start_requests = start_requests  # type: ignore[attr-defined]
+
+
+def set_selector(response: TextResponse, selector: Any) -> None:
+    """Replace the selector that the response's ``css`` and ``xpath`` use. None makes a new one."""
+    response._cached_selector = selector
 
 
 def split_cookie_domains_with(split: Any) -> None:

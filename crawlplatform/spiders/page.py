@@ -1,15 +1,19 @@
 """Fetches and describes any one page. POST /crawl runs this spider."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
 
 from crawlplatform import Task, TaskSpider
+from crawlplatform.discovery.reporting import report_budget
 from crawlplatform.engines.selection import engine_of
-from crawlplatform.extract.fields import EXTRACTS, extracted_fields
+from crawlplatform.extract.fields import EXTRACTS, extract_fields
+from crawlplatform.extract.size import is_large
 from crawlplatform.extract.urls import check_url
+from crawlplatform.large_pages.extension import portable, result_for
 from crawlplatform.meta import ENGINE
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.spiders import browser_like
@@ -45,10 +49,15 @@ class PageSpider(TaskSpider):
 
     def parse(self, response: Response, extracts: list[str]) -> Iterator[dict[str, Any]]:
         engine = engine_of(response, self.settings)
-        item = {"url": response.url, "status": response.status, "engine": engine}
-        for extract in extracts:
-            item |= extracted_fields(extract, response)
-        yield item
+        found = result_for(response) or extract_fields(extracts, response)
+        if found.limit and response.request:
+            report_budget(self.crawler, response.request, found.limit)
+        yield {"url": response.url, "status": response.status, "engine": engine} | found.fields
+
+    def plan_read_ahead(self, request: Request, response: Response) -> Callable[[], object] | None:
+        if not (is_large(response.body) and (extracts := request.cb_kwargs.get("extracts"))):
+            return None
+        return partial(extract_fields, extracts, portable(response))
 
 
 def _engine(task: Task) -> str | None:

@@ -16,6 +16,7 @@ from crawlplatform import scrapy_internals
 from crawlplatform.attempt.outcomes import OutcomeRecorder
 from crawlplatform.exceptions import ClosedFirstError
 from crawlplatform.ids import short_id
+from crawlplatform.meta import INTERRUPTED
 from crawlplatform.protocol import Outcome
 from crawlplatform.workers.leased_request import LeasedRequest
 
@@ -84,5 +85,5 @@ class RequestTracker(Generic[Leased]):
         self.by_request.pop(request, None)
         self._by_result.pop(id(result), None)
         # Nothing says which request a cut-short download was for, so all of them are given back.
-        leased.finished = not self._outcomes.download_was_cut_short
+        leased.finished = not (self._outcomes.download_was_cut_short or INTERRUPTED in request.meta)
         self._on_finished(leased)

@@ -21,6 +21,9 @@ pytestmark = pytest.mark.servers
 EXPECTED = {
     "hook_media_pipeline": [["Request", "SpiderInfo", "item"], ["str", "BytesIO"], "files"],
     "component_without_library": [True],
+    "add_scraper_room": [True, False],
+    "set_selector": ["stand-in", "0"],
+    "pause_bodies_over": [10**6, True, 10**6],
     "is_closing": False,
     "wake_engine": True,
     "add_concurrency": [False, True],
@@ -70,6 +73,7 @@ def probes(tmp_path_factory):
         site.fill(2)
         site.pages |= {
             "/slow": lambda: time.sleep(0.3) or page("slow"),
+            "/large": Reply(bytes(10**6)),
             "/cookie": Reply(headers={"Set-Cookie": "a=1; Domain=127.0.0.1"}),
             f"{site.url}/hooked": lambda: Reply(site.current.headers["X-Hook"]),
             "/latin-cookie": Reply(headers={"Set-Cookie": "town=K\xf6ln"}),

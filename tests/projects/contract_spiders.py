@@ -18,11 +18,12 @@ from scrapy.extensions.feedexport import BlockingFeedStorage
 from scrapy.pipelines import ItemPipelineManager
 from scrapy.spiders import SitemapSpider
 from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
+from twisted.internet.defer import Deferred
 from twisted.protocols.tls import TLSMemoryBIOProtocol
 
 from crawlplatform import scrapy_internals as internals
 from crawlplatform.domains import split_host
-from crawlplatform.scrapy_internals import http_client
+from crawlplatform.scrapy_internals import http_client, receiving
 
 
 class Probes(Spider):
@@ -67,6 +68,29 @@ class Probes(Spider):
         with patch.dict(sys.modules, PIL=None):
             ItemPipelineManager.from_crawler(Crawler(Spider, images))
         return ["Pillow" in each for each in seen if each]
+
+    async def probe_add_scraper_room(self):
+        internals.add_scraper_room(self.crawler, -(10**9))
+        saw = [self.crawler.engine.needs_backout()]
+        internals.add_scraper_room(self.crawler, 10**9)
+        return [*saw, self.crawler.engine.needs_backout()]
+
+    async def probe_set_selector(self):
+        response = await self.download("/0")
+        internals.set_selector(response, "stand-in")
+        saw = [response.selector]
+        internals.set_selector(response, None)
+        return [*saw, response.css("title::text").get()]
+
+    async def probe_pause_bodies_over(self):
+        granted, sizes = Deferred(), asyncio.Queue()
+        receiving.pause_bodies_over(10**5, lambda *call: sizes.put_nowait(call[2]) or granted)
+        download = asyncio.ensure_future(self.download("/large"))
+        size = await sizes.get()
+        await asyncio.wait([download], timeout=0.2)
+        was_paused = not download.done()
+        granted.callback(None)
+        return [size, was_paused, len((await download).body)]
 
     async def probe_is_closing(self):
         return internals.is_closing(self.crawler)

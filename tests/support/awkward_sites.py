@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from tests.support.hostile_pages import MB, add_sitemaps, table
 from tests.support.sites import Reply, Site, page, redirect, sitemap
 from tests.support.waiting import until
 
@@ -550,3 +551,19 @@ def canonical_ignored(site, _):
 def canonical_obeyed(site, _):
     words = "2 pages that named another page as canonical"
     return Expected([*with_canonical(site), "/p"], cut=words, args={"canonical": "true"})
+
+
+@case
+def more_sitemaps_than_are_read_at_first(site, other):
+    site.pages["/"] = page("home")
+    site.fill(24)
+    add_sitemaps(site, 24, files=12)
+    return Expected(["/", *(f"/{number}" for number in range(24))])
+
+
+@case
+def large_page_and_large_compressed_sitemap(site, other):
+    listed = sitemap(f"{site.url}/listed").body + " " * 2 * MB
+    site.pages |= {"/": table(MB // 2), "/sitemap.xml": Reply(gzip.compress(listed.encode()))}
+    site.pages |= {"/last": page("last"), "/listed": page("listed")}
+    return Expected(["/", "/last", "/listed"])

@@ -9,6 +9,7 @@ from crawlplatform.extract.product.money import decimal_string
 from crawlplatform.extract.product.price import choose_price
 from crawlplatform.extract.product.sources import Sources
 from crawlplatform.extract.product.values import T, first
+from crawlplatform.extract.size import start_of
 
 MAX_BYTES = 8 * 2**20
 MAX_TAGS = 200_000
@@ -17,11 +18,22 @@ PUBLIC_ID_LENGTHS = range(4, 11)
 
 def extract_product(url: str, content_type: str, body: bytes) -> ExtractedProduct:
     """Every field is None unless the body is a page about one product."""
+    return read_product(url, content_type, body)[0]
+
+
+def read_product(url: str, content_type: str, body: bytes) -> tuple[ExtractedProduct, str]:
+    """Return the product, and the limit that left a part of the page unread, if one did."""
     if not is_html_body(content_type, body):
-        return ExtractedProduct()
-    sources = Sources.read(url, parse_html(content_type, _truncate(body)))
-    if sources is None:
-        return ExtractedProduct()
+        return ExtractedProduct(), ""
+    start = start_of(body, MAX_BYTES, MAX_TAGS)
+    root, limit = parse_html(content_type, start)
+    if len(start) < len(body):
+        limit = f"bytes = {MAX_BYTES}" if len(start) == MAX_BYTES else f"tags = {MAX_TAGS}"
+    sources = Sources.read(url, root)
+    return _combine(sources) if sources else ExtractedProduct(), limit
+
+
+def _combine(sources: Sources) -> ExtractedProduct:
     price, availability = _price(sources), _availability(sources)
     return ExtractedProduct(
         name=_best(sources, lambda each: each.name, sources.title),
@@ -32,14 +44,6 @@ def extract_product(url: str, content_type: str, body: bytes) -> ExtractedProduc
         gtin=_best(sources, lambda each: each.gtin, sources.shown.gtin),
         brand=_best(sources, lambda each: each.brand, sources.shown.brand),
     )
-
-
-def _truncate(body: bytes) -> bytes:
-    """Limit the tags too, since the parser may search all open elements for each stray tag."""
-    head = body[:MAX_BYTES]
-    if head.count(b"<") <= MAX_TAGS:
-        return head
-    return b"<".join(head.split(b"<", MAX_TAGS)[:-1])
 
 
 def _best(sources: Sources, field: Callable[[ProductData], T | None], shown: T | None) -> T | None:

@@ -23,11 +23,14 @@ from crawlplatform.discovery.traps import LIMITS, NO_TRAIL, TRAIL, Inspection, T
 from crawlplatform.domains import domain_of
 from crawlplatform.extract.urls import without_fragment
 from crawlplatform.links import is_at_depth_limit, memory
-from crawlplatform.meta import BUDGET, Cut
+from crawlplatform.meta import BUDGET, BUDGET_STAT, INTERRUPTED, Cut
+from crawlplatform.scrapy_internals import is_closing
 from crawlplatform.spiders.site.options import DEFAULT_DEPTH, SiteOptions
 from crawlplatform.task import task_of
 
 Item = dict[str, Any]
+
+MIN_REQUESTS_TO_INTERRUPT = 5000
 
 
 class SiteCallbacks(TaskSpider):
@@ -45,6 +48,14 @@ class SiteCallbacks(TaskSpider):
             site = domain_of(result.url)
         return SiteCrawl(self, task_of(request), site)
 
+    def until_closing(self, parent: Request, requests: Iterator[Request]) -> Iterator[Request]:
+        """Scrapy closes only when every callback has ended, which this one may take long to do."""
+        for count, request in enumerate(requests):
+            if count >= MIN_REQUESTS_TO_INTERRUPT and is_closing(self.crawler):
+                parent.meta[INTERRUPTED] = True
+                return
+            yield request
+
 
 def request_of(result: Request | Response | Failure) -> Request:
     return cast(Request, getattr(result, "request", result))
@@ -56,7 +67,7 @@ class SiteCrawl:
         self.options = spider.options.for_task(task)
         self.state = memory(SiteState, spider.crawler, task)
         self.has_worker = spider.settings.getbool("CRAWL_HAS_WORKER")
-        self._spider, self._crawler = spider, spider.crawler
+        self._spider, self._crawler, self._task = spider, spider.crawler, task
         self._is_on_frontier = self.has_worker and task is None
 
     def read(self, response: Response) -> FetchedPage:
@@ -66,6 +77,9 @@ class SiteCrawl:
 
     def request_page(self, url: str, depth: int, meta: dict[str, Any]) -> Iterator[Request]:
         """Yield the request, unless it is known to be a duplicate or over the budget."""
+        if self._has_reached_max_pages():
+            return
+        depth = min(depth, self.state.listed.get(url, depth))  # a link may overtake its sitemap
         url = without_fragment(url)
         if (address := page_address(url, has_real_id=HAS_REAL_ID in meta)) != url:
             report_cut(self._crawler, Cut.PARAMETERS, address)
@@ -81,6 +95,16 @@ class SiteCrawl:
         )
         if not self.was_fetched(request) and self.fits_budget(request):
             yield request
+
+    def _has_reached_max_pages(self) -> bool:
+        task, stats = self._task, self._crawler.stats
+        budget = task.exhausted_budget if task else stats.get_value(BUDGET_STAT, "")
+        return bool(budget == f"max_pages = {self.options.max_pages}")
+
+    def item_of(self, page: FetchedPage, depth: int) -> Item:
+        if limit := page.extracted.limit:
+            report_budget(self._crawler, request_of(page.response), limit)
+        return page.item(depth)
 
     def inspect_links(self, page: FetchedPage, depth: int) -> tuple[Inspection, list[str]]:
         """Choose which new links to follow, and report those that are cut.
@@ -109,6 +133,8 @@ class SiteCrawl:
             report_cut(self._crawler, kind, page_address(url))
             if kind in LIMITS:
                 report_budget(self._crawler, request, LIMITS[kind])
+        if page.navigation.limit:
+            report_budget(self._crawler, request, page.navigation.limit)
         if found.is_copy:
             report_cut(self._crawler, Cut.COPIES, page.address)
         if found.was_misjudged:

@@ -16,7 +16,8 @@ from crawlplatform.discovery.parameters import HAS_REAL_ID, with_real_ids
 from crawlplatform.discovery.reporting import is_refusal, report_cut, report_lost
 from crawlplatform.discovery.scope import SITE, is_on_site
 from crawlplatform.extract.content_type import media_type
-from crawlplatform.extract.sitemap import Sitemap, read_sitemap, sitemaps_in_robots
+from crawlplatform.extract.sitemap import Sitemap, sitemaps_in_robots
+from crawlplatform.extract.size import MAX_SMALL_BYTES
 from crawlplatform.extract.urls import resolve
 from crawlplatform.masking import mask_url
 from crawlplatform.meta import BUDGET, ENGINE, OPTIONAL, Cut
@@ -25,10 +26,12 @@ from crawlplatform.spiders.site.links import LinkCallbacks
 from crawlplatform.text_files import decode
 
 MAX_SITEMAPS = 1000
+FIRST_SITEMAPS = 10
 MAY_BE_PAGE = "may_be_page"  # a meta key: a page's <link rel=sitemap> may name a page of links
 STARTS_AS_SITEMAP = re.compile(
     rb"[^<]{0,100}(<\?[^<>]*>\s*)*<(urlset|sitemapindex|rss|feed)\b"
 ).match
+NAMES_SITEMAP = re.compile(rb"map[ \t]*+:", re.IGNORECASE).search
 
 
 class SitemapCallbacks(LinkCallbacks):
@@ -48,11 +51,21 @@ class SitemapCallbacks(LinkCallbacks):
             )
         named = (url for url in page.navigation.sitemaps if crawl.state.links.is_new("map", url))
         yield from self._request_named(crawl, named, depth, {MAY_BE_PAGE: True})
-        if _may_be_sitemap(page, is_start=depth == 1) and (sitemap := _read(page)):
+        if _may_be_sitemap(page, is_start=depth == 1) and (sitemap := page.sitemap):
             yield from self._follow_listed(crawl, page, sitemap, depth)
 
+    def will_read_as_sitemap(self, request: Request, page: FetchedPage) -> bool:
+        if request.callback in (self.parse_sitemap, self.parse_guess):
+            return True
+        is_start = request.cb_kwargs.get("depth") == 0
+        return self.crawl_of(request).options.sitemaps and _may_be_sitemap(page, is_start=is_start)
+
     def parse_robots(self, response: Response, depth: int = 1) -> Iterator[Request]:
-        if named := sitemaps_in_robots(response.url, decode(response.body, errors="replace")):
+        start = response.body[:MAX_SMALL_BYTES]
+        if NAMES_SITEMAP(response.body, len(start)):
+            cause = "a robots.txt that names sitemaps after its first 1MB"
+            report_lost(self.crawler, request_of(response), cause)
+        if named := sitemaps_in_robots(response.url, decode(start, errors="replace")):
             yield from self._request_named(self.crawl_of(response), named, depth, {})
         else:
             yield self._guess_sitemap(request_of(response))
@@ -64,7 +77,7 @@ class SitemapCallbacks(LinkCallbacks):
         crawl, request = self.crawl_of(response), request_of(response)
         page = crawl.read(response)
         may_be_page = MAY_BE_PAGE in request.meta or _first_url(request).endswith((".htm", ".html"))
-        if sitemap := _read(page):
+        if sitemap := page.sitemap:
             yield from self._follow_listed(crawl, page, sitemap, depth)
         elif page.is_html and may_be_page and is_on_site(crawl.site, response.url):
             yield from crawl.request_page(response.url, depth, {})
@@ -83,7 +96,7 @@ class SitemapCallbacks(LinkCallbacks):
     def parse_guess(self, response: Response, depth: int) -> Iterator[Request]:
         """Many sites answer any address with a page, so only a real sitemap counts."""
         crawl = self.crawl_of(response)
-        if sitemap := _read(page := crawl.read(response)):
+        if sitemap := (page := crawl.read(response)).sitemap:
             yield from self._follow_listed(crawl, page, sitemap, depth)
 
     def guess_failed(self, failure: Failure) -> None:
@@ -97,8 +110,14 @@ class SitemapCallbacks(LinkCallbacks):
             cause = f"a damaged sitemap ({sitemap.damage})"
             report_lost(self.crawler, request_of(page.response), cause)
         yield from self._request_named(crawl, sitemap.sitemaps, depth, {})
-        real_ids = with_real_ids(sitemap.pages)
-        for url in sitemap.pages:
+        listed = self._request_listed(crawl, sitemap.pages, depth)
+        yield from self.until_closing(request_of(page.response), listed)
+
+    def _request_listed(self, crawl: SiteCrawl, urls: list[str], depth: int) -> Iterator[Request]:
+        real_ids = with_real_ids(urls)
+        crawl.state.listed |= dict.fromkeys(urls, depth)
+        for url in urls:
+            crawl.state.listed.pop(url, None)
             if is_on_site(crawl.site, url):
                 meta = {HAS_REAL_ID: True} if url in real_ids else {}
                 yield from crawl.request_page(url, depth, meta)
@@ -108,14 +127,20 @@ class SitemapCallbacks(LinkCallbacks):
     def _request_named(
         self, crawl: SiteCrawl, urls: Iterable[str], depth: int, meta: dict[str, Any]
     ) -> Iterator[Request]:
-        """A sitemap may be on any host. Only the pages that it lists must be on the site."""
-        for url in urls:
+        """A sitemap may be on any host. Only the pages that it lists must be on the site.
+
+        In a long list, the later ones wait for the pages of the first, so that pages flow early.
+        A link may then be first to a listed page, so with the user's own depth none waits.
+        """
+        for number, url in enumerate(urls):
+            may_wait = number >= FIRST_SITEMAPS and crawl.options.depth is None
             request = Request(
                 url,
                 self.parse_sitemap,
                 errback=self.sitemap_failed,
                 cb_kwargs={"depth": depth},
                 meta={SITE: crawl.site, ENGINE: "http", BUDGET: ["sitemaps", MAX_SITEMAPS], **meta},
+                priority=-depth - 1 if may_wait else 0,
                 dont_filter=not crawl.has_worker,
             )
             if crawl.fits_budget(request):
@@ -138,10 +163,6 @@ def _may_be_sitemap(page: FetchedPage, *, is_start: bool) -> bool:
         return bool(STARTS_AS_SITEMAP(page.html))
     is_xml = "xml" in media_type(page.content_type) or STARTS_AS_SITEMAP(page.response.body)
     return bool(is_start or is_xml or page.address.endswith(".xml.gz"))
-
-
-def _read(page: FetchedPage) -> Sitemap | None:
-    return read_sitemap(page.response.url, page.response.body)
 
 
 def _first_url(request: Request) -> str:

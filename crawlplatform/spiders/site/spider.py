@@ -1,12 +1,13 @@
 """Crawls any one site, breadth first, from its links and sitemaps."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
+from scrapy.http import HtmlResponse, Response
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
@@ -16,7 +17,10 @@ from crawlplatform.discovery.pages import FetchedPage
 from crawlplatform.discovery.parameters import address_of
 from crawlplatform.discovery.reporting import report_budget, report_cut
 from crawlplatform.discovery.scope import OFF_SITE, OUT_OF_SCOPE, SITE, TOO_DEEP, is_on_site
+from crawlplatform.extract.sitemap import is_large_sitemap
+from crawlplatform.extract.size import is_large
 from crawlplatform.extract.urls import check_url, without_fragment
+from crawlplatform.large_pages.extension import portable
 from crawlplatform.masking import mask_url
 from crawlplatform.meta import BUDGET, GONE, Cut
 from crawlplatform.spiders import browser_like
@@ -113,7 +117,7 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         found, shorter_ways = crawl.inspect_links(page, depth + 1)
         if not found.is_copy:
             yield from self._item(crawl, page, depth)
-        yield from self.follow(crawl, found.follow, depth + 1)
+        yield from self.until_closing(request, self.follow(crawl, found.follow, depth + 1))
         yield from self.follow_again(crawl, shorter_ways, depth + 1)
         if crawl.options.sitemaps:
             yield from self.follow_sitemaps(crawl, page, depth + 1)
@@ -154,6 +158,18 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
             report_cut(self.crawler, Cut.OFF_SITE, request.url.partition("?")[0])
             raise IgnoreRequest(OFF_SITE)
 
+    def plan_read_ahead(self, request: Request, response: Response) -> Callable[[], object] | None:
+        body = response.body
+        is_page = request.callback == self.parse_page and isinstance(response, HtmlResponse)
+        is_costly = is_large(body) if is_page else is_large_sitemap(body)
+        if not is_costly or request.callback == self.parse_robots:
+            return None
+        page = self.crawl_of(request).read(portable(response))
+        as_sitemap = self.will_read_as_sitemap(request, page)
+        if not (as_sitemap or (page.is_html and is_large(body))):
+            return None
+        return partial(page.read_ahead, as_sitemap=as_sitemap)
+
     def _item(self, crawl: SiteCrawl, page: FetchedPage, depth: int) -> Iterator[Item | Request]:
         if crawl.claim_item(request_of(page.response)):
-            yield from self.item_if_canonical(crawl, page, page.item(depth))
+            yield from self.item_if_canonical(crawl, page, crawl.item_of(page, depth))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from crawlplatform.context import CrawlContext
 from crawlplatform.protocol import MAX_TASKS_HELD, TaskExchange
+from crawlplatform.task import task_of
 from crawlplatform.workers.leased_request import in_batches
 from crawlplatform.workers.tasks.task_try import TaskTry
 
@@ -16,6 +17,7 @@ class TaskBatch:
     def __init__(self, context: CrawlContext, size: int) -> None:
         self.held: dict[int, TaskTry] = {}
         self._waiting, self._backend, self._size = context.waiting, context.backend, size
+        self._bodies, self._unread_pages = context.bodies, context.unread_pages
 
     @property
     def has_results(self) -> bool:
@@ -31,10 +33,16 @@ class TaskBatch:
             for result in (each for each in message.results if each.unit.last):
                 self.held.pop(result.position, None)
             message.holding = list(self.held)
-            message.moving = [at for at, each in self.held.items() if self._is_progressing(each)]
+            message.moving = self._moving()
             if taking and units is last:
                 self._ask_for_more(message)
             yield message
+
+    def _moving(self) -> list[int]:
+        """A task whose page waits for other large pages is not to blame for the time."""
+        behind = set(map(task_of, [*self._bodies.waiting, *self._unread_pages]))
+        held = self.held.items()
+        return [at for at, each in held if self._is_progressing(each) or each.task in behind]
 
     def _is_progressing(self, task_try: TaskTry) -> bool:
         """A task that is waiting for its domain's limit or for Redis counts as progressing."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from crawlplatform.attempt.failed_urls import FailedUrls
 from crawlplatform.cluster.frontier import RequestLease
+from crawlplatform.exceptions import TOO_COSTLY
 from crawlplatform.meta import GONE
 from crawlplatform.protocol import MAX_LOSSES_PER_TASK, Outcome, TaskAssignment, TaskResult
 from crawlplatform.task import Task
@@ -72,14 +73,14 @@ class TaskTry:
         output.finished = True
         if faults and not tolerated:
             output.record(Outcome.LOST, faults[0])
-        elif not self.had_page and self.dead_end and self.dead_end not in GONE_CAUSES:
+            return TOO_COSTLY in faults[0]
+        if not self.had_page and self.dead_end and self.dead_end not in GONE_CAUSES:
             output.record(Outcome.LOST, self.dead_end)
             return True
-        else:
-            lost = f"it lost {len(faults):,} of its pages, as with {faults[0]}" if faults else ""
-            budget = self.task.exhausted_budget
-            stopped = budget and f"it stopped at its budget, {budget}"
-            output.record(Outcome.USABLE, lost or self.incomplete_because or stopped)
+        lost = f"it lost {len(faults):,} of its pages, as with {faults[0]}" if faults else ""
+        budget = self.task.exhausted_budget
+        stopped = budget and f"it stopped at its budget, {budget}"
+        output.record(Outcome.USABLE, lost or self.incomplete_because or stopped)
         return False
 
 
