@@ -9,6 +9,10 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, String, Text
 from sqlalchemy.dialects import mysql
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.orm import QueryableAttribute
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import TypeDecorator
 
 from scheduler.policy import documents
@@ -86,6 +90,26 @@ class PydanticJSON(TypeDecorator[BaseModel]):
         if keys := documents.unknown_keys(document):
             _warn_once(self.model.__name__, ", ".join(keys))
         return document
+
+
+class Unindexed(FunctionElement[Any]):
+    """A column whose index SQLite must not use.
+
+    SQLite has no statistics, so it may take an index on a job's state for a selective one, and then
+    read every job that ever succeeded.
+    """
+
+    inherit_cache = True
+
+    def __init__(self, column: QueryableAttribute[Any]) -> None:
+        super().__init__(column)
+        self.type = column.type
+
+
+@compiles(Unindexed)
+def _compile_unindexed(element: Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    prefix = "+" if compiler.dialect.name == "sqlite" else ""
+    return prefix + compiler.process(element.clauses, **options)
 
 
 @lru_cache(maxsize=1000)

@@ -14,7 +14,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
 from scheduler.store.results import series
-from scheduler.store.results.series import OtherJob
+from scheduler.store.results.series import OTHER_STATE, OtherJob
 from scheduler.store.tables import Job, Release, Schedule
 from scheduler.store.tasks import tasks
 
@@ -82,14 +82,14 @@ def originals(
     out, so that asking twice makes no more work.
     """
     recovered = (
-        OtherJob.state == State.SUCCEEDED,
+        OTHER_STATE == State.SUCCEEDED,
         OtherJob.crawl_complete | OtherJob.replay_of.is_(None),
     )
     query = select(Job).where(
         Job.series == series.require_for_schedule(tx, schedule),
         Job.replay_of.is_(None),
         Job.state.not_in([*ACTIVE, State.SUCCEEDED] if failed else ACTIVE),
-        ~series.has_other(OtherJob.state.in_(ACTIVE)),
+        ~series.has_other(OTHER_STATE.in_(ACTIVE)),
         *([~series.has_other(*recovered)] if failed else []),
         *series.within(since, until),
     )

@@ -12,6 +12,7 @@ from crawlplatform.protocol import MB, Inspection, ReleaseRef
 from scheduler.policy.pins import SET_ASIDE
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store import batches
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Database, Transaction
 from scheduler.store.schedules import search
 from scheduler.store.tables import EggPart, Job, Project, Release
@@ -182,7 +183,7 @@ def remove(tx: Transaction, project: str, version: str | None = None) -> None:
 
 
 def in_use(tx: Transaction, release_id: str) -> bool:
-    return tx.find(Job, Job.state.in_(ACTIVE), Job.release_id == release_id) is not None
+    return tx.find(Job, Job.state.in_(ACTIVE), Unindexed(Job.release_id) == release_id) is not None
 
 
 def has_unproven_pins(tx: Transaction, job: Job) -> bool:

@@ -10,6 +10,7 @@ from scheduler.policy import checks, documents
 from scheduler.policy.checks import RECENT_RUNS, RunSample
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import SITE_CHANGED, Verdict
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.results import series
@@ -59,7 +60,11 @@ def acceptable_with(tx: Transaction, job: Job) -> list[Job]:
 
 def accept(tx: Transaction, job_ids: Sequence[str], *, baseline: str | None) -> list[Job]:
     """Accept jobs, unless another call has. Later jobs are compared with ``baseline``."""
-    query = select(Job).where(Job.id.in_(job_ids), Job.state == State.FAILED).order_by(Job.number)
+    query = (
+        select(Job)
+        .where(Job.id.in_(job_ids), Unindexed(Job.state) == State.FAILED)
+        .order_by(Job.number)
+    )
     found = list(tx.scalars(query.with_for_update()))
     for job in found:
         job.is_baseline = job.id == baseline
@@ -94,7 +99,7 @@ def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
 
 
 def _unusual(series_name: str) -> list[ColumnElement[bool]]:
-    failed = (Job.state == State.FAILED, Job.reason == Reason.UNUSUAL)
+    failed = (Unindexed(Job.state) == State.FAILED, Job.reason == Reason.UNUSUAL)
     return [Job.series == series_name, Job.is_verification.is_(False), *failed]
 
 

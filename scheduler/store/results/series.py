@@ -15,6 +15,7 @@ from sqlalchemy.orm import aliased
 from crawlplatform.errors import ConflictError, NotFoundError
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import State
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Job, Schedule
 
@@ -22,6 +23,7 @@ SCHEDULE_PREFIX = "schedule:"
 JOBS_PER_READ = 100
 
 OtherJob = aliased(Job)
+OTHER_STATE = Unindexed(OtherJob.state)
 
 
 def for_schedule(name: str) -> str:
@@ -92,6 +94,6 @@ def _good(series: str) -> Select[Job]:
     better = (OtherJob.crawl_complete & ~Job.crawl_complete) | (
         equally_complete & (OtherJob.number > Job.number)
     )
-    good = (Job.state == State.SUCCEEDED, Job.is_verification.is_(False))
-    displaced = has_other(OtherJob.state == State.SUCCEEDED, better)
+    good = (Unindexed(Job.state) == State.SUCCEEDED, Job.is_verification.is_(False))
+    displaced = has_other(OTHER_STATE == State.SUCCEEDED, better)
     return select(Job).where(Job.series == series, *good, ~displaced)

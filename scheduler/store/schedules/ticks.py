@@ -12,6 +12,7 @@ from scheduler.policy import catch_up, documents
 from scheduler.policy.catch_up import Outage, TickDecision
 from scheduler.policy.states import Completeness, State, TickState
 from scheduler.policy.timing import Trigger
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
@@ -133,7 +134,7 @@ def count_by_outcome(
 def _load_open_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> list[OpenTicks]:
     found = {schedule.name: OpenTicks(schedule) for schedule in schedules}
     pending = select(Tick).where(Tick.state == TickState.PENDING, Tick.schedule.in_(found))
-    for tick in tx.scalars(pending.order_by(Tick.planned_at)):
+    for tick in tx.scalars(pending.order_by(Unindexed(Tick.planned_at))):
         found[tick.schedule].pending.append(tick)
     own_tick = (Tick.schedule == Job.schedule) & (Tick.planned_at == Job.planned_at)
     active = select(Job.active_schedule, Job.id, Tick.late).outerjoin(Tick, own_tick)

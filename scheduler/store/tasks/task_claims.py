@@ -10,6 +10,7 @@ from crawlplatform.protocol import TaskAssignment, TaskExchange, TaskReply, Task
 from scheduler.policy.states import ACTIVE, State
 from scheduler.policy.task_counts import ISOLATE_AFTER, after_crash
 from scheduler.store import batches
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.results import items, unit_outcomes
 from scheduler.store.tables import Attempt, Job, TaskRow
@@ -147,7 +148,7 @@ def _claim(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -
         return []
     due = (
         tasks.in_job(job, State.QUEUED),
-        TaskRow.touched_at <= tx.now,
+        Unindexed(TaskRow.touched_at) <= tx.now,
         TaskRow.domain.not_in(message.avoid),
     )
     query = select(TaskRow).where(*due).order_by(TaskRow.position).with_for_update(skip_locked=True)

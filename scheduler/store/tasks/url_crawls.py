@@ -13,6 +13,7 @@ from crawlplatform.errors import ConflictError, NotFoundError, TooFastError
 from scheduler.policy.placement import PAGE_LABEL
 from scheduler.policy.specs import DEFAULT_PROJECT, Checks, JobSpec
 from scheduler.policy.states import ACTIVE, State
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.releases import releases
@@ -88,7 +89,7 @@ def _serving_job(tx: Transaction, workers: int) -> Job:
         Job.state.in_(ACTIVE),
         Job.on_demand.is_(True),
         Job.drained.is_(False),
-        Job.release_id == release.id,
+        Unindexed(Job.release_id) == release.id,
         Job.created_at > tx.now - MAX_JOB_AGE,
     )
     if job is None:
