@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from crawlplatform.client import persist
 from tests.support.clock import Clock
 from tests.support.cluster import Cluster
 from tests.support.servers import PostgreSQL
@@ -32,6 +33,7 @@ def cluster(request, tmp_path, clock):
             server = PostgreSQL(fsync=False)
             server.env = os.environ | clock.env
             env["CRAWL_DATABASE_URL"] = stack.enter_context(server).new_database()
+            stack.callback(lambda: print((server.folder / "log").read_text()[-5000:]))
         cluster = stack.enter_context(Cluster(tmp_path, **env))
         cluster.add_node("a")
         cluster.api.deploy("testbed")
@@ -39,7 +41,8 @@ def cluster(request, tmp_path, clock):
 
 
 def windows(api):
-    found = api.all("/api/coverage/s", limit=1000)
+    """A call can fail, since a step forward makes PostgreSQL end its open transactions as idle."""
+    found = persist(lambda: api.all("/api/coverage/s", limit=1000))
     return {datetime.fromisoformat(each["planned_at"]): each["outcome"] for each in found}
 
 
@@ -69,7 +72,8 @@ def test_schedules_and_running_jobs_survive_steps_in_both_directions(cluster, cl
     future = {outcome for at, outcome in windows(api).items() if at > clock.now()}
     assert "complete" in future
     assert not future & {"missed", "skipped", "pending"}
-    planned = [each["planned_at"] for each in api.all("/api/jobs", schedule="s")]
+    jobs = persist(lambda: api.all("/api/jobs", schedule="s"))
+    planned = [each["planned_at"] for each in jobs]
     assert len(planned) == len(set(planned))
     until(api.is_healthy)
 
