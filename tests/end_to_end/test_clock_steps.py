@@ -30,6 +30,7 @@ def cluster(request, tmp_path, clock):
     env = dict(clock.env)
     with ExitStack() as stack:
         if request.param == "postgresql":
+            clock.step(2 * HOUR)  # so that it is never behind the true time
             server = PostgreSQL(fsync=False)
             server.env = os.environ | clock.env
             env["CRAWL_DATABASE_URL"] = stack.enter_context(server).new_database()
