@@ -1,5 +1,8 @@
 """A page that hangs the browser fails by itself, with its cause, while other pages are fetched."""
 
+import base64
+import gzip
+import hashlib
 import json
 from contextlib import ExitStack, closing
 
@@ -133,6 +136,18 @@ def test_a_good_page_is_fetched_while_hanging_pages_are_open(api, new_site):
     assert api.wait(job_id, lambda job: job["items"])["tasks"]["running"] == 2
     api.send("POST", f"/api/jobs/{job_id}/cancel")
     api.wait(job_id)
+
+
+def test_a_script_that_is_read_in_parts_reaches_the_page_byte_for_byte(api, new_site):
+    site, code = new_site(), f'/*{"é" * 2**21}*/ document.title = "café"'.encode("latin-1")
+    digest = base64.b64encode(hashlib.sha256(code).digest()).decode()
+    headers = {"Content-Type": "text/javascript; charset=latin1", "Content-Encoding": "gzip"}
+    site.pages["/code"] = Reply(gzip.compress(code), headers=headers)
+    site.pages["/"] = Reply(f'<script src="/code" integrity="sha256-{digest}"></script><p>Text')
+
+    job = api.wait(submit(api, [f"{site.url}/"]))
+
+    assert api.titles(job["id"]) == ["café"]
 
 
 def test_our_flag_disables_every_feature_that_playwrights_does(cluster, api, new_site):
