@@ -91,6 +91,11 @@ class PageSession:
         self._document_id, self._document_bytes = "", 0  # of the main frame's latest request
 
     @property
+    def has_begun(self) -> bool:
+        """Whether the page's own request has been sent."""
+        return self._permits_used > 0
+
+    @property
     def is_busy(self) -> bool:
         recent = time.monotonic() - LONG_POLL_SECONDS
         is_loading = any(sent > recent for sent, _ in self._in_flight.values())

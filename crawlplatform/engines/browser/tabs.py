@@ -40,7 +40,7 @@ class Tab:
     @property
     def is_stalled(self) -> bool:
         """Whether none of the page's requests has moved for a while, or it is taking long."""
-        if self.session is None or self.session.page is None:
+        if not (self.session and self.session.has_begun):  # until then, only the browser is slow
             return False
         silence = time.monotonic() - self.session.active_at
         return silence > STUCK_SECONDS or self.session.seconds_used > SLOW_SECONDS

@@ -11,9 +11,9 @@ from crawlplatform.engines.browser.tabs import TabLimiter
 from tests.support.runtime import make_context, run, settle
 
 
-def session(*, silent_for=0, seconds_used=0):
+def session(*, silent_for=0, seconds_used=0, has_begun=True):
     return SimpleNamespace(
-        page=object(),
+        has_begun=has_begun,
         throttle=SimpleNamespace(waiting_since=None),
         active_at=time.monotonic() - silent_for,
         seconds_used=seconds_used,
@@ -48,8 +48,9 @@ async def opened(domains, behaviour, *, spare_memory=True):
     return "".join(found)
 
 
-def test_healthy_pages_keep_to_the_limit():
-    assert run(opened("abc", HEALTHY)) == "ab"
+@pytest.mark.parametrize("behaviour", [HEALTHY, SILENT | {"has_begun": False}])
+def test_pages_that_are_loading_or_still_opening_keep_to_the_limit(behaviour):
+    assert run(opened("abc", behaviour)) == "ab"
 
 
 @pytest.mark.parametrize("behaviour", [SILENT, SLOW])
