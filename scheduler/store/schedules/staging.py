@@ -223,7 +223,7 @@ def _write_schedules(tx: Transaction, staged: StagedChanges) -> None:
     respecified = _among(Schedule.name, *changed, ~Staged.is_retimed)
     execute(update(Schedule).where(respecified).values(spec=new(Staged.spec)))
     # A tick that has just fallen due stays due. The cron loop goes on from it, with the new timing.
-    is_due = (Schedule.next_at > staged.since) & (Schedule.next_at <= tx.now)
+    is_due = Schedule.next_at.between(staged.since, tx.now)
     follows_same = Schedule.after == new(Staged.after)
     execute(
         update(Schedule)
