@@ -28,6 +28,7 @@ START_SECONDS = 60
 PING_EVERY_SECONDS = 1
 HUNG_SECONDS = 10
 CLOSE_SECONDS = 5
+MAX_PAGES = 200  # the driver's memory grows with the pages that it has served
 
 
 class Chromium:
@@ -36,6 +37,8 @@ class Chromium:
         self.closed_because = ""
         self.was_overloaded = False
         """Whether it was replaced for a hang or for its memory, which a page can cause."""
+        self.pages = self.open_pages = 0
+        """The managed pages that it has been given, and those of them that have not ended."""
         self.route = proxy.open_route()  # for contexts that have no route of their own
         self._proxy = proxy
         self._handler: Any = ScrapyPlaywrightDownloadHandler(crawler)
@@ -44,6 +47,10 @@ class Chromium:
         self.processes = BrowserProcesses(limits)
         self._started = asyncio.ensure_future(self._start())
         self._watchdog = asyncio.ensure_future(self._ping_forever())
+
+    @property
+    def is_retired(self) -> bool:
+        return self.pages >= MAX_PAGES
 
     async def ready(self) -> None:
         await asyncio.shield(self._started)

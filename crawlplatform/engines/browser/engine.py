@@ -71,7 +71,7 @@ class Browser(Component):
         async with self._tabs.open(request, domain) as tab:
             chromium, contexts = await self._chromium(managed=managed)
             if managed:
-                return await self._fetch_managed(tab, chromium, contexts)
+                return await self._fetch_shared(tab, chromium, contexts)
             state_of(request).browser_context = "playwright"
             session = tab.session = self._new_session(request, chromium.route, managed=False)
             return await self._download(session, chromium, self._project_request(session, chromium))
@@ -98,6 +98,19 @@ class Browser(Component):
                 raise
             self._suspects.clear(tab.domain)
             return response
+
+    async def _fetch_shared(self, tab: Tab, chromium: Chromium, contexts: ContextPool) -> Response:
+        """A browser that has had its share of pages gets no more, and closes after the last."""
+        chromium.pages, chromium.open_pages = chromium.pages + 1, chromium.open_pages + 1
+        if chromium.is_retired:
+            del self._running[True]
+        try:
+            return await self._fetch_managed(tab, chromium, contexts)
+        finally:
+            chromium.open_pages -= 1
+            if chromium.is_retired and not chromium.open_pages:
+                await chromium.close()
+                await contexts.clear()
 
     async def _fetch_alone(self, tab: Tab) -> Response:
         """Load a suspect's page in a browser of its own, to see whether it overloads that too."""
