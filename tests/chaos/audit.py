@@ -10,8 +10,7 @@ from itertools import pairwise
 import psutil
 
 from scheduler.cli.connection import every_result
-from tests.chaos.deployment import CANARY
-from tests.chaos.faults.machines import CLOCK_STEP
+from tests.chaos.deployment import CANARY, CLOCK_STEP
 from tests.chaos.isolation import check_canary, check_limit, judged_windows
 from tests.chaos.workload import BYSTANDER_PAGES, CONCURRENCY, LIMITED_PAGES, RATE
 from tests.support.cluster import is_fork_server, owned_by
@@ -37,7 +36,8 @@ def audit(run, *, judges_canary):
         why = f" ({job['reason']})" if job["state"] == "failed" else ""
         checked[f"{job['state']} jobs of {job['schedule'] or job['spec']['spider']}{why}"] += 1
         checked.update(f"{each['reason']} attempts" for each in job["attempts"])
-    times = workload.limited_site.times()
+    lead = run.cluster.clock_lead.total_seconds()
+    times = [time + lead for time in workload.limited_site.times()]
     violations += check_limit(times, run.injections, rate=RATE, concurrency=CONCURRENCY)
     checked["requests to the limited site"] = len(times)
     if not any(job["state"] == "succeeded" for job in jobs if job["schedule"]):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 
@@ -17,6 +18,7 @@ DATABASE_ADDRESS, REDIS_ADDRESS = "10.99.0.2", "10.99.0.3"
 PORT = 6800
 DISK_MEGABYTES = 4096
 SLOTS = 4
+CLOCK_STEP = 3600
 BROWSER = "browser-host"  # the label of the nodes that do not run under libfaketime
 CANARY = "canary"
 STRUCK_NODES = ("a", "b", "c")
@@ -81,6 +83,12 @@ class Deployment(Cluster):
         self._on_sqlite = database == "sqlite"
         self.hosts, self.clocks, self.disks = {}, {}, {}
         self.database = None
+        # Under libfaketime, PostgreSQL's timeouts fire early if its clock is behind the true time.
+        self.clock_lead = timedelta(seconds=0 if self._on_sqlite else 2 * CLOCK_STEP)
+
+    def now(self):
+        """Return the time on the database's clock, without the steps of any fault."""
+        return datetime.now(UTC) + self.clock_lead
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -108,6 +116,7 @@ class Deployment(Cluster):
         self.archive_disk = self._enter(Disk(self.folder / "archive"))
         self.database_disk = self._enter(Disk(self.folder / "database"))
         self.database_clock = self._enter(Clock())
+        self.database_clock.step(int(self.clock_lead.total_seconds()))
         self.env |= {
             "CRAWL_REDIS_URL": self.redis.url.replace("127.0.0.1", REDIS_ADDRESS),
             "CRAWL_LOST_AFTER": "3s",

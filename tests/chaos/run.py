@@ -29,7 +29,7 @@ SETTLE_SECONDS = 300
 
 @dataclass
 class Injection:
-    """A fault, with the true times at which it began and was undone."""
+    """A fault, with the times at which it began and was undone."""
 
     fault: Callable
     start: datetime
@@ -73,7 +73,7 @@ class ChaosRun:
 
     def inject_faults(self, count):
         for fault in self._draw_faults():
-            start = datetime.now(UTC)
+            start = self.cluster.now()
             if not (recovery := fault(self)):
                 continue
             self.injections.append(Injection(fault, start))
@@ -91,9 +91,9 @@ class ChaosRun:
         for url in self.cluster.urls:
             self.cluster.wait_for_scheduler(url)
         for name, plan in self.workload.plans.items():
-            plan.paused_after = datetime.now(UTC)
+            plan.paused_after = self.cluster.now()
             persist(partial(api.call, "POST", f"/api/schedules/{name}/pause"))
-            plan.paused_by = datetime.now(UTC)
+            plan.paused_by = self.cluster.now()
         with suppress(AssertionError):  # the audit says what never settled
             until(self._has_settled, seconds=SETTLE_SECONDS, pause=1)
 
@@ -121,7 +121,7 @@ class ChaosRun:
         while time.monotonic() < deadline:
             for recovery, injection in [each for each in self._active if each[0].is_due()]:
                 recovery.apply()
-                injection.end = datetime.now(UTC)
+                injection.end = self.cluster.now()
                 self._active.remove((recovery, injection))
                 self._record(f"{injection.fault.__name__} undone")
             time.sleep(0.1)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from tests.chaos.deployment import DATABASE_ADDRESS, REDIS_ADDRESS
+from tests.chaos.deployment import CLOCK_STEP, DATABASE_ADDRESS, REDIS_ADDRESS
 from tests.chaos.faults.recovery import Recovery
 from tests.chaos.network import EVERYONE
 
-CLOCK_STEP = 3600
 SECONDS = (2, 15)
 
 
@@ -22,8 +21,8 @@ def step_other_clock(run):
 def step(run, clock):
     if clock is None:
         return None
-    clock.step(run.random.choice([-CLOCK_STEP, CLOCK_STEP]))
-    return Recovery([clock], clock.reset, run.random.uniform(*SECONDS))
+    clock.step(seconds := run.random.choice([-CLOCK_STEP, CLOCK_STEP]))
+    return Recovery([clock], partial(clock.step, -seconds), run.random.uniform(*SECONDS))
 
 
 def fill_archive_disk(run):
