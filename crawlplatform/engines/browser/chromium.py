@@ -84,10 +84,12 @@ class Chromium:
     async def close(self) -> None:
         self._watchdog.cancel()
         self._started.cancel()
-        if not self.closed_because:
-            self.closed_because = "it was closed"
-            await self.best_effort(self._handler.close())
-        self._kill(self.closed_because)
+        try:
+            if not self.closed_because:
+                self.closed_because = "it was closed"
+                await self.best_effort(self._handler.close())
+        finally:  # a retired browser is closed by its last page, which may be cancelled
+            self._kill(self.closed_because)
 
     def _configure(self, config: Any, *, managed: bool) -> None:
         options = config.launch_options = dict(config.launch_options)
