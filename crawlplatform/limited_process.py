@@ -92,7 +92,8 @@ class _Child:
     def __init__(self) -> None:
         # The path finds this same package, which may be an egg's. With a fixed seed, a result may
         # hold a hash that is compared with one from an earlier process.
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "0"}
+        path = os.pathsep.join(each for each in sys.path if isinstance(each, str))  # as imports do
+        env = os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"}
         pipes: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as module; module.serve()"],
             env=env,

@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -62,3 +63,9 @@ def test_a_call_is_repeated_once_if_its_process_dies(process, tmp_path):
     process.call(run("import os\nif not mark.exists(): mark.touch(); os._exit(1)", mark=mark))
 
     assert mark.exists()
+
+
+def test_an_entry_of_the_path_that_is_not_text_is_ignored_as_imports_do(process, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("lib")])
+
+    assert process.call(partial(int, "1")) == 1
