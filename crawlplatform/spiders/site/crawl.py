@@ -50,8 +50,9 @@ class SiteCallbacks(TaskSpider):
 
     def until_closing(self, parent: Request, requests: Iterator[Request]) -> Iterator[Request]:
         """Scrapy closes only when every callback has ended, which this one may take long to do."""
+        may_stop = not self.crawler.settings["JOBDIR"]  # its next run would not repeat the parent
         for count, request in enumerate(requests):
-            if count >= MIN_REQUESTS_TO_INTERRUPT and is_closing(self.crawler):
+            if may_stop and count >= MIN_REQUESTS_TO_INTERRUPT and is_closing(self.crawler):
                 parent.meta[INTERRUPTED] = True
                 return
             yield request

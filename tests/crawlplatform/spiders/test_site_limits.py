@@ -1,3 +1,4 @@
+import pytest
 from scrapy import Request
 from scrapy.http import Response
 
@@ -5,7 +6,7 @@ from crawlplatform.discovery.scope import SITE
 from crawlplatform.meta import BUDGET_STAT, REQUEST_LOST
 from crawlplatform.spiders.site import SiteSpider
 from tests.support.hostile_pages import MB
-from tests.support.runtime import make_context
+from tests.support.runtime import make_context, start_closing
 from tests.support.sites import page, sitemap
 
 URL = "https://example.com"
@@ -55,3 +56,16 @@ def test_a_page_with_too_many_links_leaves_the_crawl_incomplete(monkeypatch):
 
     assert link.url == f"{URL}/a"
     assert spider.crawler.stats.get_value(BUDGET_STAT) == "links on a page = 1"
+
+
+@pytest.mark.parametrize(("jobdir", "count"), [(None, 1), ("state", 3)])
+def test_closing_cuts_a_long_sitemap_short_unless_a_jobdir_keeps_its_pages(
+    monkeypatch, jobdir, count
+):
+    monkeypatch.setattr("crawlplatform.spiders.site.crawl.MIN_REQUESTS_TO_INTERRUPT", 1)
+    context = make_context(JOBDIR=jobdir)
+    spider = SiteSpider.from_crawler(context.crawler, url=URL)
+    listed = response("/map.xml", sitemap(*(f"{URL}/{name}" for name in "abc")).body)
+    start_closing(context)
+
+    assert len(list(spider.parse_sitemap(listed))) == count
