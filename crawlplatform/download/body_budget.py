@@ -27,8 +27,11 @@ class BodyBudget:
         return iter(self._waiting)
 
     def applies_to(self, request: Request) -> bool:
-        """A direct download may be what a callback that has a share is waiting for."""
-        return self.total_bytes > 0 and not request.meta.get(DIRECT)
+        """A direct download has no callback to end its share, and one may be waiting for it.
+
+        The key is False for a scheduled page's robots.txt, which is a direct download too.
+        """
+        return self.total_bytes > 0 and DIRECT not in request.meta
 
     def holds(self, request: Request) -> bool:
         return request in self._shares or request in self._waiting

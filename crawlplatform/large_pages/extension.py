@@ -59,7 +59,6 @@ class LargePages(Component):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         memory, self._bodies = self._context.memory_bytes, self._context.bodies
-        self._bodies.total_bytes = int(memory * BODIES_SHARE)
         self._process = LimitedProcess(
             cpu_seconds=MAX_CPU_SECONDS, memory_bytes=int(memory * PAGE_SHARE)
         )
@@ -71,14 +70,21 @@ class LargePages(Component):
         crawler.signals.connect(self._process.stop, signals.engine_stopped)
 
     def _install_hooks(self) -> None:
+        # The limit starts only now, since a download during spider_opened is not marked as direct.
+        self._bodies.total_bytes = int(self._context.memory_bytes * BODIES_SHARE)
         spider = self._crawler.spider
         self._reader = spider if isinstance(spider, ReadsAhead) else None
         scrapy_internals.hook_downloader_middlewares(self._crawler, self._download)
         scrapy_internals.hook_downloader_output(self._crawler, self._scrape)
 
     async def _download(self, original: Any, fetch: Any, request: Request) -> Response | Request:
+        direct = request.meta.get(DIRECT)  # read first, since the middlewares remove it
         result: Response | Request = await original(fetch, request)
-        if isinstance(result, Request) or request.meta.get(DIRECT):
+        if isinstance(result, Request):
+            if direct is not None:  # a project's middleware may have made it with a new meta
+                result.meta.setdefault(DIRECT, direct)
+            return result
+        if direct is not None:
             return result
         if is_huge := len(result.body) > HUGE_BYTES:
             await self._bodies.wait(request, len(result.body))
@@ -107,7 +113,9 @@ class LargePages(Component):
         await maybe_deferred_to_future(self._tree_lock.acquire())
         self._has_tree = request
         gc.collect()  # an error's traceback may still hold an earlier body, in a reference cycle
-        copy = type(response)(response.url, headers=response.headers, body=response.body)
+        # The other process may be unable to import a subclass, or to make one from these arguments.
+        kind = XmlResponse if isinstance(response, XmlResponse) else HtmlResponse
+        copy = kind(response.url, headers=response.headers, body=response.body)
         try:
             await self._call(partial(_parse, copy), request)
         except CallFailedError as error:
