@@ -69,7 +69,7 @@ def pipe(source, target):
 
 def test_a_request_counts_from_the_end_of_its_tls_handshake(env, tmp_path):
     with closing(TimedSite(https=True)) as site:
-        site.before_handshake = first_call_takes(1.8)
+        site.before_handshake = first_call_takes(1.4)
 
         assert crawl(site, tmp_path, env) == 3
         assert shortest_gap(site) >= 1
