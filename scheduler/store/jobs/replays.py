@@ -36,9 +36,14 @@ def submit(tx: Transaction, job: Job) -> Job:
 
 
 def preview(tx: Transaction, job: Job) -> Job:
-    """Return a job, not stored, with the spec and the schedule that a replay would have."""
+    """Return a job, not stored, with the spec and the schedule that a replay would have.
+
+    This raises InvalidError wherever ``submit`` would.
+    """
     original = original_of(tx, job)
-    return Job(spec=_spec_for(tx, original), schedule=original.schedule, replay_of=original.id)
+    releases.get_with_spider(tx, job.project, job.spider)
+    replicas.require_readable(tx, spec := _spec_for(tx, original))
+    return Job(spec=spec, schedule=original.schedule, replay_of=original.id)
 
 
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:

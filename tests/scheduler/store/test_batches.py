@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, insert, select, update
 
 from crawlplatform.client import persist
-from crawlplatform.errors import UnavailableError
+from crawlplatform.errors import InvalidError, UnavailableError
 from crawlplatform.protocol import (
     MB,
     AttemptClaim,
@@ -311,6 +311,19 @@ def test_a_long_period_is_replayed(driver, archived_job):
     )
 
     assert (len(done.results), done.skipped) == (70, [])
+
+
+def test_no_replay_is_queued_if_a_later_one_is_refused(driver, archived_job):
+    times = [driver.now + timedelta(hours=number + 1) for number in range(batches.JOBS_PER_BATCH)]
+    copy_job(driver, archived_job, [{"as_of": each, "planned_at": each} for each in times])
+    driver.do(lambda tx: tx.execute(update(Job).filter_by(as_of=times[-1]).values(spider="gone")))
+
+    with pytest.raises(InvalidError, match="has no spider 'gone'"):
+        replay_service.replay_schedule(
+            driver.db, Role.ADMIN, "s", driver.now - timedelta(days=1), failed=False
+        )
+
+    assert count(driver, Job, Job.replay_of.is_not(None)) == 0
 
 
 def test_many_unusual_jobs_are_accepted(driver, archived_job):
