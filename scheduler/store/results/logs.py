@@ -26,10 +26,13 @@ def append_scheduler_line(tx: Transaction, job: Job, text: str) -> None:
 
 
 def read(tx: Transaction, job: Job, offset: int) -> bytes:
-    """Read a bounded piece of the log from a byte offset. It is empty only at the end."""
+    """Read a bounded piece of the log from a byte offset. It is empty only at the end.
+
+    It is also empty if that part has expired, since a log is deleted in batches from its start.
+    """
     query = select(LogChunk).where(LogChunk.job_number == job.number, LogChunk.end_offset > offset)
     chunks = tx.scalars(query.order_by(LogChunk.end_offset).limit(CHUNKS_PER_READ)).all()
-    if not chunks:
+    if not chunks or chunks[0].end_offset - len(chunks[0].data) > offset:
         return b""
     return b"".join(chunk.data for chunk in chunks)[offset - chunks[-1].end_offset :]
 

@@ -31,7 +31,7 @@ from scheduler.services import tasks as task_service
 from scheduler.store import batches, retention
 from scheduler.store.jobs import attempts, jobs
 from scheduler.store.releases import releases
-from scheduler.store.results import items
+from scheduler.store.results import items, logs
 from scheduler.store.tables import (
     Attempt,
     EggPart,
@@ -256,6 +256,21 @@ def test_everything_that_a_job_owns_expires(driver):
 
     tables = (Job, Item, UnitOutcome, TaskRow, JobFile, StartUrl, LogChunk)
     assert [table for table in tables if count(driver, table)] == []
+
+
+def test_a_partly_expired_log_gives_no_bytes_from_a_later_offset(driver):
+    job_id = driver.submit()
+    fill(driver, LogChunk, job_id, lambda number: {"end_offset": number + 1, "data": b"x"})
+    driver.do(lambda tx: tx.execute(update(Job).values(log_size=MANY)))
+
+    deleted = driver.do(lambda tx: logs.delete_some(tx, jobs.get(tx, job_id)))
+
+    job = driver.job(job_id)
+    assert [driver.do(logs.read, job, at)[:1] for at in (0, deleted - 1, deleted)] == [
+        b"",
+        b"",
+        b"x",
+    ]
 
 
 def test_a_deleted_projects_egg_is_gone_at_once_and_its_rows_follow(driver):
