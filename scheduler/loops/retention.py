@@ -1,6 +1,7 @@
 """Keeps the database and the archive from growing without bound."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -35,14 +36,22 @@ class RetentionLoop:
             lambda job_id: self._repeat(partial(tasks.cancel_some_queued, job=unfinished[job_id])),
         )
         # The archive comes last, because it may be unreachable.
-        with self._leader.db.read() as tx:
+        with self._write() as tx:  # nothing fences the deletion of files, so the choice is fenced
             expired = retention.old_archives(tx, tx.now - self._config.keep_archives)
         folders = {job.folder: job.number for job in expired}
         self._guard.for_each(folders, lambda folder: self._delete_archive(folder, folders[folder]))
 
+    @contextmanager
+    def _write(self) -> Iterator[Transaction]:
+        """The clock may jump in the middle of a run, and make everything look old."""
+        with self._leader.write() as tx:
+            if not self._leader.may_expire_data():
+                raise UnavailableError("the database's clock has jumped, and may be wrong")
+            yield tx
+
     def _repeat(self, step: Callable[[Transaction], int]) -> None:
         for _ in range(BATCHES_PER_RUN):
-            with self._leader.write() as tx:
+            with self._write() as tx:
                 if not step(tx):
                     return
             batches.pause()

@@ -3,15 +3,19 @@
 import random
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 
+from crawlplatform.errors import CrawlError
+from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.clock_adjustment import ClockAdjustment
 from scheduler.loops.cron import CronLoop
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.rescue import RescueLoop
+from scheduler.loops.retention import RetentionLoop
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.states import TickState
 from scheduler.services import diagnosis
@@ -23,6 +27,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
 from scheduler.store.results import series, webhooks
 from scheduler.store.schedules import health_records, rewinding, schedules, ticks
+from scheduler.store.tasks import tasks
 from tests.support.store_driver import START
 
 
@@ -243,3 +248,25 @@ def test_no_data_expires_just_after_a_jump_of_days(clock):
     clock.step(days=365)
 
     assert (clock.leader.leads(), clock.leader.may_expire_data()) == (True, False)
+
+
+@pytest.mark.parametrize("is_noticed", [False, True])
+def test_a_jump_in_the_middle_of_retention_deletes_no_archive(
+    driver, clock, monkeypatch, tmp_path, is_noticed
+):
+    def jump(_):
+        driver.pass_time(days=365)
+        if is_noticed:
+            clock.leader.run_once()
+        return []
+
+    job_id = driver.submit(archive=True)
+    driver.start().succeed()
+    archive = Archive.open(Config(CRAWL_ARCHIVE_URL=str(tmp_path)))
+    (folder := tmp_path / driver.job(job_id).folder).mkdir(parents=True)
+    monkeypatch.setattr(tasks, "ended_jobs_with_queued", jump)
+
+    with suppress(CrawlError):
+        RetentionLoop(clock.leader, Config(), archive).run_once()
+
+    assert (folder.exists(), driver.job(job_id).has_archive) == (True, True)
