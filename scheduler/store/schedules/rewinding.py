@@ -2,13 +2,16 @@
 
 A future tick that has a job stays, so that its window is not run twice. Any other future tick is
 deleted, and its window gets a new one when its time comes.
+
+A clock that is set back to long before a schedule's ticks has probably been reset, as by a flat
+battery. Those ticks are true history, so they all stay.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, exists, func, select
+from sqlalchemy.orm import aliased
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy.alerts import AlertKind
@@ -19,6 +22,8 @@ from scheduler.store.tables import Alert, Schedule, ScheduleHealthRow, Tick
 
 SCHEDULES_PER_BATCH = 100
 TICKS_PER_BATCH = 2000
+# If a schedule's first future tick is further away than this, its ticks stay.
+LONG_BEFORE = timedelta(days=1)
 GAPS_WITHDRAWN = "The clock has been set back, so the windows of {} are planned again"
 
 
@@ -35,8 +40,7 @@ class Rewinder:
         _rewind_health(tx, {schedule.name: schedule for schedule in schedules})
         first_future, room = _first_future_ticks(tx, schedules), TICKS_PER_BATCH
         for schedule in schedules:
-            _rewind(tx, schedule, first_future.get(schedule.name))
-            if schedule.next_at and schedule.name in first_future:
+            if _rewind(tx, schedule, first_future.get(schedule.name)):
                 room -= _delete_unrun_ticks(tx, schedule, room)
             if not room:
                 return True
@@ -49,7 +53,14 @@ def delete_unplanned_ticks(tx: Transaction) -> bool:
     is_active = exists().where(
         Schedule.name == Tick.schedule, Schedule.next_at.is_not(None) | Schedule.after.is_not(None)
     )
-    query = select(Tick).where(Tick.planned_at > tx.now, Tick.state != TickState.RUN, ~is_active)
+    near = aliased(Tick)
+    has_near_tick = exists().where(
+        near.schedule == Tick.schedule,
+        near.planned_at > tx.now,
+        near.planned_at <= tx.now + LONG_BEFORE,
+    )
+    unrun = (Tick.planned_at > tx.now, Tick.state != TickState.RUN)
+    query = select(Tick).where(*unrun, ~is_active, has_near_tick).order_by(Tick.planned_at.desc())
     for tick in (found := tx.scalars(query.limit(TICKS_PER_BATCH)).all()):
         tx.delete(tick)
     return len(found) == TICKS_PER_BATCH
@@ -73,20 +84,32 @@ def _first_future_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> dict[
     return dict(tx.execute(query.group_by(Tick.schedule)).all())
 
 
-def _rewind(tx: Transaction, schedule: Schedule, first_future_tick: datetime | None) -> None:
-    with suppress(InvalidError):  # the cron loop reports a timing that cannot be read
+def _rewind(tx: Transaction, schedule: Schedule, first_future_tick: datetime | None) -> bool:
+    """Plan a schedule from now, and return whether its future ticks are to be deleted."""
+    try:
         trigger = schedule.spec.trigger()
-        if trigger and schedule.next_at and (due := trigger.next_after(tx.now)) < schedule.next_at:
-            schedule.rewound_from = min(schedule.next_at, first_future_tick or schedule.next_at)
-            schedule.next_at = due
+    except InvalidError:  # the cron loop reports a timing that cannot be read
+        return False
+    if trigger is None or schedule.next_at is None:
+        return False
+    due = trigger.next_after(tx.now)
+    if first_future_tick and first_future_tick > due + LONG_BEFORE:
+        first_future_tick = None
+    if due < schedule.next_at:
+        schedule.rewound_from = min(schedule.next_at, first_future_tick or schedule.next_at)
+        schedule.next_at = due
+    return first_future_tick is not None
 
 
 def _delete_unrun_ticks(tx: Transaction, schedule: Schedule, limit: int) -> int:
-    """Delete the nearest ``limit`` future ticks that have no job, and return their number."""
+    """Delete ``limit`` future ticks that have no job, and return their number.
+
+    The furthest go first, so that the next batch finds the same first future tick.
+    """
     unrun = (Tick.schedule == schedule.name, Tick.planned_at > tx.now, Tick.state != TickState.RUN)
-    nearest = select(Tick.planned_at).where(*unrun).order_by(Tick.planned_at).limit(limit)
-    if times := tx.scalars(nearest).all():
-        tx.execute(delete(Tick).where(*unrun, Tick.planned_at <= times[-1]))
+    furthest = select(Tick.planned_at).where(*unrun).order_by(Tick.planned_at.desc()).limit(limit)
+    if times := tx.scalars(furthest).all():
+        tx.execute(delete(Tick).where(*unrun, Tick.planned_at >= times[-1]))
         alerts.close(tx, [AlertKind.GAPS], schedule.name, GAPS_WITHDRAWN.format(schedule.name))
     return len(times)
 

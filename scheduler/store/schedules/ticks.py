@@ -203,7 +203,10 @@ def _take_due_windows(
     """Move ``next_at`` past a batch of due windows. Return the end of each that has no tick yet."""
     schedule, windows = open_ticks.schedule, dict[datetime, datetime]()
     assert schedule.next_at is not None
-    if schedule.rewound_from and schedule.rewound_from <= tx.now:
+    # The clock may be corrected before the time that had been planned, and so land short of it.
+    is_far_behind = schedule.rewound_from and trigger.next_after(schedule.next_at) <= tx.now
+    reached = trigger.next_after(tx.now) if is_far_behind else tx.now
+    if schedule.rewound_from and schedule.rewound_from <= reached:
         # The clock is back where it was. The times before that were never owed, so none is missed.
         resume_at = trigger.next_after(schedule.rewound_from - timedelta(microseconds=1))
         schedule.next_at, schedule.rewound_from = max(schedule.next_at, resume_at), None

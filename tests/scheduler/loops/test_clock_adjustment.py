@@ -125,6 +125,49 @@ def test_after_back_and_forward_only_the_windows_that_were_owed_are_missed(drive
     assert len(driver.ticks()) == 3
 
 
+def test_a_clock_that_is_corrected_before_the_next_window_invents_no_missed_ones(driver, clock):
+    driver.schedule()
+
+    clock.step(hours=-5)
+    clock.step(hours=5, minutes=10)
+    assert driver.ticks() == []
+    clock.run_hours(1)
+
+    assert hours(driver, "run") == [1]
+
+
+def test_a_clock_that_stays_back_runs_every_window_up_to_the_one_first_planned(driver, clock):
+    driver.schedule()
+
+    clock.step(hours=-2)
+    clock.run_hours(3)
+
+    assert hours(driver, "run") == [-1, 0, 1]
+
+
+def test_a_clock_that_is_reset_to_years_ago_and_corrected_leaves_history_as_it_was(driver, clock):
+    def history():
+        found = (tick for name in ("s", "paused") for tick in driver.ticks(name))
+        return [(tick.schedule, tick.planned_at, tick.state, tick.message) for tick in found]
+
+    for name in ("s", "paused"):
+        driver.schedule(name, catch_up="none")
+    driver.pass_time(hours=2, minutes=30)
+    clock.restart()
+    clock.run_loops()
+    for name in ("s", "paused"):
+        driver.do(schedules.set_paused, name, paused=True)
+    clock.step(hours=5)
+    driver.do(schedules.set_paused, "s", paused=False)
+    before = history()
+
+    clock.step(days=-3650)
+    assert driver.do(schedules.get, "s").next_at < driver.now + timedelta(hours=1)
+    clock.step(days=3650)
+
+    assert (history(), len(before)) == (before, 4)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_after_any_steps_each_window_since_the_start_has_one_tick(driver, clock, seed):
@@ -182,6 +225,18 @@ def test_many_ticks_and_schedules_are_rewound_in_batches(driver, clock, monkeypa
     assert [len(driver.ticks(name)) for name in names] == [1] * 5
     assert driver.do(ticks.schedules_with_work) == []
     assert {driver.do(schedules.get, name).next_at.hour for name in "abc"} == {2}
+
+
+def test_the_gaps_of_a_jump_of_days_are_all_deleted_in_batches(driver, clock, monkeypatch):
+    monkeypatch.setattr(rewinding, "TICKS_PER_BATCH", 30)
+    for name in ("s", "paused"):
+        driver.schedule(name, catch_up="none")
+    clock.step(days=3, minutes=30)
+    driver.do(schedules.set_paused, "paused", paused=True)
+
+    clock.step(days=-3)
+
+    assert (driver.ticks("s"), driver.ticks("paused")) == ([], [])
 
 
 def test_staleness_follows_the_clock_back(driver, clock):
