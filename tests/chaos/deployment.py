@@ -22,6 +22,8 @@ CLOCK_STEP = 3600
 BROWSER = "browser-host"  # the label of the nodes that do not run under libfaketime
 CANARY = "canary"
 STRUCK_NODES = ("a", "b", "c")
+# Chromium raises its own priority if it may.
+LOW_PRIORITY = ["setpriv", "--inh-caps=-sys_nice", "--bounding-set=-sys_nice", "nice"]
 
 
 class Disk(SmallDisk):
@@ -160,7 +162,7 @@ class Deployment(Cluster):
     def _start(self, name, host, arguments, env, clock):
         command = [*host.prefix, BIN / "crawlctl", *arguments, "--host", host.address]
         if name in STRUCK_NODES:  # on real machines, their jobs would not slow the other hosts
-            command = ["nice", *command]
+            command = [*LOW_PRIORITY, *command]
         service = Service(name, command, self.env | env | (clock.env if clock else {}), self.folder)
         self.hosts[service] = host
         if clock and clock is not self.database_clock:

@@ -24,6 +24,7 @@ from tests.support.cluster import Api
 from tests.support.waiting import until
 
 SECONDS_BETWEEN_FAULTS = (0.5, 4.5)
+LAST_RECOVERY_SECONDS = 10  # the schedules go on this long, so that they have to recover
 SETTLE_SECONDS = 300
 
 
@@ -87,6 +88,7 @@ class ChaosRun:
         """Undo the remaining faults, pause the schedules, and wait for all work to end."""
         while self._active:
             self._wait_and_recover(0.1)
+        time.sleep(LAST_RECOVERY_SECONDS)
         api = self.cluster.api
         for url in self.cluster.urls:
             self.cluster.wait_for_scheduler(url)
