@@ -52,7 +52,8 @@ def serve(folder: Path, host: str, port: int) -> None:
     own_url = url_of(public_host(host), listener.getsockname()[1])
     config = config.model_copy(update={"url": parse_urls(config.url or own_url)[0]})
     db = _wait_for_database(config, folder)
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    for library in ("apscheduler", "psycopg"):  # their warnings repeat what the scheduler reports
+        logging.getLogger(library).setLevel(logging.ERROR)
     logger.info("Serving on %s", url_of(host, listener.getsockname()[1]))
     # uvicorn raises the signal again once it has stopped. Exit normally, so that the lease is
     # released.

@@ -36,8 +36,7 @@ def audit(run, *, judges_canary):
         why = f" ({job['reason']})" if job["state"] == "failed" else ""
         checked[f"{job['state']} jobs of {job['schedule'] or job['spec']['spider']}{why}"] += 1
         checked.update(f"{each['reason']} attempts" for each in job["attempts"])
-    lead = run.cluster.clock_lead.total_seconds()
-    times = [time + lead for time in workload.limited_site.times()]
+    times = workload.limited_site.times()
     violations += check_limit(times, run.injections, rate=RATE, concurrency=CONCURRENCY)
     checked["requests to the limited site"] = len(times)
     if not any(job["state"] == "succeeded" for job in jobs if job["schedule"]):

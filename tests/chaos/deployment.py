@@ -3,13 +3,12 @@
 import shutil
 import subprocess
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime, timedelta
 
 import psycopg
 
 from tests.chaos.network import Network
 from tests.support.clock import Clock
-from tests.support.cluster import BIN, OWNER, Api, Cluster, Service
+from tests.support.cluster import BIN, Api, Cluster, Service
 from tests.support.servers import PostgreSQL, Redis
 from tests.support.small_disk import SmallDisk
 from tests.support.waiting import until
@@ -45,9 +44,9 @@ class Disk(SmallDisk):
 
 
 class NetworkedPostgreSQL(PostgreSQL):
-    def __init__(self, disk, env):
+    def __init__(self, disk):
         super().__init__()
-        self._data, self.env = disk.folder / "postgresql", env
+        self._data = disk.folder / "postgresql"
 
     def initialise(self):
         self._data.mkdir()
@@ -56,6 +55,20 @@ class NetworkedPostgreSQL(PostgreSQL):
         (self.folder / "data").symlink_to(self._data)
         super().initialise()
         (self._data / "pg_hba.conf").write_text("host all all 0.0.0.0/0 trust\n")
+
+    def new_database_on(self, clock):
+        """Return a database in which ``clock_timestamp()`` follows the clock.
+
+        Under libfaketime, the server's lock timeouts and deadlock checks would never fire.
+        """
+        url, offset = self.new_database(), clock.env["FAKETIME_TIMESTAMP_FILE"]
+        now = f"pg_catalog.clock_timestamp() + pg_read_file('{offset}')::int * interval '1 s'"
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                f"CREATE FUNCTION clock_timestamp() RETURNS timestamptz RETURN {now}"
+            )
+            connection.execute("ALTER ROLE crawl SET search_path = public, pg_catalog")
+        return url
 
     def revive(self):
         """Start the server again if it has given up, as it does when it cannot write its log."""
@@ -85,12 +98,6 @@ class Deployment(Cluster):
         self._on_sqlite = database == "sqlite"
         self.hosts, self.clocks, self.disks = {}, {}, {}
         self.database = None
-        # Under libfaketime, PostgreSQL's timeouts fire early if its clock is behind the true time.
-        self.clock_lead = timedelta(seconds=0 if self._on_sqlite else 2 * CLOCK_STEP)
-
-    def now(self):
-        """Return the time on the database's clock, without the steps of any fault."""
-        return datetime.now(UTC) + self.clock_lead
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -118,7 +125,6 @@ class Deployment(Cluster):
         self.archive_disk = self._enter(Disk(self.folder / "archive"))
         self.database_disk = self._enter(Disk(self.folder / "database"))
         self.database_clock = self._enter(Clock())
-        self.database_clock.step(int(self.clock_lead.total_seconds()))
         self.env |= {
             "CRAWL_REDIS_URL": self.redis.url.replace("127.0.0.1", REDIS_ADDRESS),
             "CRAWL_LOST_AFTER": "3s",
@@ -126,10 +132,9 @@ class Deployment(Cluster):
             "CRAWL_ALLOW_NETWORKS": "10.99.0.0/24",
         }
         if not self._on_sqlite:
-            env = self.env | self.database_clock.env | {OWNER: ""}
-            self.database = self._enter(NetworkedPostgreSQL(self.database_disk, env))
-            url = self.database.new_database().replace("127.0.0.1", DATABASE_ADDRESS)
-            self.env["CRAWL_DATABASE_URL"] = url
+            self.database = self._enter(NetworkedPostgreSQL(self.database_disk))
+            url = self.database.new_database_on(self.database_clock)
+            self.env["CRAWL_DATABASE_URL"] = url.replace("127.0.0.1", DATABASE_ADDRESS)
 
     def _start_schedulers(self):
         hosts = [self.network.add_host() for _ in range(1 if self._on_sqlite else 2)]

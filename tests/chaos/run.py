@@ -74,7 +74,7 @@ class ChaosRun:
 
     def inject_faults(self, count):
         for fault in self._draw_faults():
-            start = self.cluster.now()
+            start = datetime.now(UTC)
             if not (recovery := fault(self)):
                 continue
             self.injections.append(Injection(fault, start))
@@ -93,9 +93,9 @@ class ChaosRun:
         for url in self.cluster.urls:
             self.cluster.wait_for_scheduler(url)
         for name, plan in self.workload.plans.items():
-            plan.paused_after = self.cluster.now()
+            plan.paused_after = datetime.now(UTC)
             persist(partial(api.call, "POST", f"/api/schedules/{name}/pause"))
-            plan.paused_by = self.cluster.now()
+            plan.paused_by = datetime.now(UTC)
         with suppress(AssertionError):  # the audit says what never settled
             until(self._has_settled, seconds=SETTLE_SECONDS, pause=1)
 
@@ -123,7 +123,7 @@ class ChaosRun:
         while time.monotonic() < deadline:
             for recovery, injection in [each for each in self._active if each[0].is_due()]:
                 recovery.apply()
-                injection.end = self.cluster.now()
+                injection.end = datetime.now(UTC)
                 self._active.remove((recovery, injection))
                 self._record(f"{injection.fault.__name__} undone")
             time.sleep(0.1)

@@ -5,7 +5,7 @@
 
 As on a real machine, a step leaves the monotonic clock alone. Unlike there, the kernel still stamps
 files with the true time. Debian's Redis does not start under libfaketime. PostgreSQL's timeouts
-fire early while its clock is behind the true time, so step that clock forward before it starts.
+fire early while its clock is behind the true time, and never while it is ahead.
 """
 
 import os
