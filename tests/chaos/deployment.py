@@ -56,20 +56,6 @@ class NetworkedPostgreSQL(PostgreSQL):
         super().initialise()
         (self._data / "pg_hba.conf").write_text("host all all 0.0.0.0/0 trust\n")
 
-    def new_database_on(self, clock):
-        """Return a database in which ``clock_timestamp()`` follows the clock.
-
-        Under libfaketime, the server's lock timeouts and deadlock checks would never fire.
-        """
-        url, offset = self.new_database(), clock.env["FAKETIME_TIMESTAMP_FILE"]
-        now = f"pg_catalog.clock_timestamp() + pg_read_file('{offset}')::int * interval '1 s'"
-        with psycopg.connect(url) as connection:
-            connection.execute(
-                f"CREATE FUNCTION clock_timestamp() RETURNS timestamptz RETURN {now}"
-            )
-            connection.execute("ALTER ROLE crawl SET search_path = public, pg_catalog")
-        return url
-
     def revive(self):
         """Start the server again if it has given up, as it does when it cannot write its log."""
 
@@ -133,7 +119,7 @@ class Deployment(Cluster):
         }
         if not self._on_sqlite:
             self.database = self._enter(NetworkedPostgreSQL(self.database_disk))
-            url = self.database.new_database_on(self.database_clock)
+            self.database_clock.drive_postgresql(url := self.database.new_database())
             self.env["CRAWL_DATABASE_URL"] = url.replace("127.0.0.1", DATABASE_ADDRESS)
 
     def _start_schedulers(self):

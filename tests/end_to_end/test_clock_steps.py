@@ -1,6 +1,5 @@
 """Schedulers, databases and nodes whose wall clock is stepped by libfaketime."""
 
-import os
 from contextlib import ExitStack
 from datetime import datetime
 
@@ -26,14 +25,13 @@ def clock():
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def cluster(request, tmp_path, clock):
-    """A cluster in which every process, the database's included, reads ``clock``."""
+    """A cluster in which every process, and the database, reads ``clock``."""
     env = dict(clock.env)
     with ExitStack() as stack:
         if request.param == "postgresql":
-            clock.step(2 * HOUR)  # so that it is never behind the true time
-            server = PostgreSQL(fsync=False)
-            server.env = os.environ | clock.env
-            env["CRAWL_DATABASE_URL"] = stack.enter_context(server).new_database()
+            server = stack.enter_context(PostgreSQL(fsync=False))
+            env["CRAWL_DATABASE_URL"] = server.new_database()
+            clock.drive_postgresql(env["CRAWL_DATABASE_URL"])
             stack.callback(lambda: print((server.folder / "log").read_text()[-5000:]))
         cluster = stack.enter_context(Cluster(tmp_path, **env))
         cluster.add_node("a")
@@ -42,7 +40,6 @@ def cluster(request, tmp_path, clock):
 
 
 def windows(api):
-    """A call can fail, since a step forward makes PostgreSQL end its open transactions as idle."""
     found = persist(lambda: api.all("/api/coverage/s", limit=1000))
     return {datetime.fromisoformat(each["planned_at"]): each["outcome"] for each in found}
 

@@ -4,8 +4,7 @@
         clock.step(-3600)
 
 As on a real machine, a step leaves the monotonic clock alone. Unlike there, the kernel still stamps
-files with the true time. Debian's Redis does not start under libfaketime. PostgreSQL's timeouts
-fire early while its clock is behind the true time, and never while it is ahead.
+files with the true time. Debian's Redis does not start under libfaketime.
 """
 
 import os
@@ -15,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 
 from deploy.install import PROGRAMS
@@ -49,6 +49,19 @@ class Clock:
         for path in Path("/dev/shm").glob("*faketime_s*"):
             if not psutil.pid_exists(int(path.name.rpartition("_")[2])):
                 path.unlink(missing_ok=True)
+
+    def drive_postgresql(self, url):
+        """Make ``clock_timestamp()`` follow this clock, in a database of a server of its own.
+
+        Under libfaketime, the server's lock timeouts and deadlock checks would not work.
+        """
+        offset = f"pg_read_file('{self._folder / 'offset'}')::float * interval '1 s'"
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                "CREATE FUNCTION clock_timestamp() RETURNS timestamptz "
+                f"AS $$ SELECT pg_catalog.clock_timestamp() + {offset} $$ LANGUAGE sql"
+            )
+            connection.execute("ALTER ROLE CURRENT_USER SET search_path = public, pg_catalog")
 
     def now(self):
         return datetime.now(UTC) + timedelta(seconds=self.offset)
