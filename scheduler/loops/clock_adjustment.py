@@ -27,5 +27,5 @@ class ClockAdjustment:
             self._leader.write_in_batches(rewinding.delete_unplanned_ticks)
         # Not fenced: this locks the lease, which a takeover locks before the fence.
         with self._leader.db.write() as tx:
+            lease.clear_clock_step(tx, step)  # first, since fenced writes lock attempts after it
             future_times.discount_step(tx, step)
-            lease.clear_clock_step(tx, step)
