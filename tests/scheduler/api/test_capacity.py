@@ -20,6 +20,7 @@ class Callers:
     def __init__(self, **limits):
         self.pool = Pool(Limits("downloads", **limits))
         self.started = []
+        self._tasks = []  # or the garbage collector could end a call that waits for ever
 
     async def call(self, token, behaviour=lambda _: asyncio.Future()):
         async def run():
@@ -27,7 +28,7 @@ class Callers:
                 self.started.append(token)
                 await behaviour(call)
 
-        task = asyncio.create_task(run())
+        self._tasks.append(task := asyncio.create_task(run()))
         await settle()
         return task
 
