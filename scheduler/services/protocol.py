@@ -121,10 +121,15 @@ def claim(
 def heartbeat(
     db: Database, config: Config, attempt_id: str, token: str, beat: Heartbeat
 ) -> HeartbeatReply:
-    with db.for_workload(Workload.HEARTBEATS).write() as tx:
-        heartbeats.record(tx, attempt_id, token, beat)
-        if beat.rules_revision == domains.revision(tx):
-            return HeartbeatReply(rules=None)
+    db = db.for_workload(Workload.HEARTBEATS)
+    with db.write() as tx:
+        is_recorded = heartbeats.record_quickly(tx, attempt_id, token, beat)
+        has_current_rules = beat.rules_revision == domains.revision(tx)
+    if not is_recorded:
+        with db.write() as tx:
+            heartbeats.record(tx, attempt_id, token, beat)
+    if has_current_rules:
+        return HeartbeatReply(rules=None)
     with db.for_workload(Workload.ATTEMPTS).read() as tx:  # there may be thousands of rules
         return HeartbeatReply(rules=_rules(tx, config))
 

@@ -12,7 +12,12 @@ from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job
 
 
-def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> None:
+def record_quickly(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> bool:
+    """Record an ordinary heartbeat. If this returns False, call ``record`` in a new transaction.
+
+    An update that waited for the attempt's row keeps it locked even if the row no longer matches.
+    Locking the job after that would deadlock with every other write, which locks the job first.
+    """
     values: dict[str, object] = {
         "own_id": attempt_id,
         "digest": tokens.digest(token),
@@ -23,14 +28,17 @@ def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -
     if heartbeat.stats:
         values["new_stats"] = heartbeat.stats
     statement = _fast_update(tx.dialect, with_stats=bool(heartbeat.stats))
-    if not tx.connection().execute(statement, values).rowcount:
-        job, attempt = attempts.lock_running(tx, attempt_id, token)
-        job.ignores_robots |= heartbeat.ignores_robots
-        attempt.waiting = heartbeat.waiting
-        if heartbeat.stats and attempt.report is None:  # the report has the final ones
-            attempt.stats = heartbeat.stats
-        if heartbeat.progress != attempt.progress:
-            attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
+    return bool(tx.connection().execute(statement, values).rowcount)
+
+
+def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> None:
+    job, attempt = attempts.lock_running(tx, attempt_id, token)
+    job.ignores_robots |= heartbeat.ignores_robots
+    attempt.waiting = heartbeat.waiting
+    if heartbeat.stats and attempt.report is None:  # the report has the final ones
+        attempt.stats = heartbeat.stats
+    if heartbeat.progress != attempt.progress:
+        attempt.progress, attempt.progressed_at = heartbeat.progress, tx.now
 
 
 @cache

@@ -1,14 +1,22 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from sqlalchemy import select, text, update
+from sqlalchemy.orm import Session
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import Heartbeat
-from scheduler.store.jobs import attempts, heartbeats, jobs
+from crawlplatform.protocol import Heartbeat, Report
+from scheduler.config import Config
+from scheduler.services import protocol
+from scheduler.store.jobs import attempts, jobs
+from scheduler.store.tables import Attempt, Job
+from tests.support.waiting import until
 
 
 def send_heartbeat(running, token=None, **fields):
     """Return the attempt afterwards."""
     driver = running.driver
-    driver.do(heartbeats.record, running.id, token or running.token, Heartbeat(**fields))
+    protocol.heartbeat(driver.db, Config(), running.id, token or running.token, Heartbeat(**fields))
     return driver.attempts(running.job_id)[0]
 
 
@@ -60,3 +68,28 @@ def test_a_heartbeat_is_fenced_like_any_write(driver):
         job.generation += 1
     with pytest.raises(ConflictError, match="started over"):
         send_heartbeat(running, progress=1)
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_a_heartbeat_that_meets_the_final_report_takes_no_lock_out_of_order(driver):
+    driver.submit()
+    running = driver.start()
+
+    def is_blocking(tx):
+        waiters = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        return tx.scalar(text(waiters))
+
+    # Plain sessions, because a write of the product may not wait for a test.
+    engine = driver.db.unlimited_engine()
+    with ThreadPoolExecutor(1) as pool, Session(engine) as report, Session(engine) as next_write:
+        next_write.execute(select(Job).with_for_update())
+        report.execute(update(Attempt).values(report=Report(close_reason="finished")))
+        beating = pool.submit(send_heartbeat, running, progress=1)
+        until(lambda: is_blocking(report))
+        report.commit()
+        until(lambda: is_blocking(next_write))
+
+        next_write.execute(select(Attempt).with_for_update(nowait=True))
+
+    assert beating.result().progress == 1
