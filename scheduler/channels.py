@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -13,7 +14,9 @@ from urllib3.exceptions import HTTPError
 from crawlplatform.client import root_cause
 from crawlplatform.errors import describe
 from crawlplatform.masking import Mask
-from scheduler.policy.messages import AlertMessage
+from scheduler.policy.messages import AlertEvent, AlertMessage, compose
+
+logger = logging.getLogger(__name__)
 
 NO_CHANNEL = "alerts go nowhere; set CRAWL_ALERT_URLS to a URL such as discord://ID/TOKEN"
 MAX_CHANNELS = 20
@@ -41,6 +44,15 @@ class Channel:
         return Mask(each for part in parts for each in (part, unquote(part)) if len(each) > 5)(
             error
         )
+
+    def announce(self, events: Sequence[AlertEvent], own_url: str | None, *, tries: int) -> str:
+        """Send events in one message, as ``send`` does, and log the failure of a first try."""
+        error = self.send(compose(events, f"{own_url}/alerts"))
+        if error and not tries:
+            logger.warning(
+                "%s did not take an alert, which will be sent again: %s", self.name, error
+            )
+        return error
 
     def is_usable(self) -> bool:
         if self._scheme not in ("http", "https"):

@@ -1,17 +1,14 @@
 """Sends new alerts and recoveries to each channel, several in one message."""
 
-import logging
 from collections.abc import Collection
 
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.outbox import OutboxLoop
-from scheduler.policy.messages import AlertEvent, compose
+from scheduler.policy.messages import AlertEvent
 from scheduler.store.alerts import outbox
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
-
-logger = logging.getLogger(__name__)
 
 Notices = list[tuple[AlertNotice, Alert]]
 
@@ -40,12 +37,8 @@ class AlertDelivery(OutboxLoop[Notices]):
 
     def _send(self, destination: str, message: Notices) -> str:
         events = [self._event(notice, alert) for notice, alert in message]
-        error = self._channels[destination].send(compose(events, f"{self._own_url}/alerts"))
-        if error and not message[0][0].tries:
-            logger.warning(
-                "%s did not take an alert, which will be sent again: %s", destination, error
-            )
-        return error
+        channel = self._channels[destination]
+        return channel.announce(events, self._own_url, tries=message[0][0].tries)
 
     def _record(self, tx: Transaction, message: Notices, error: str) -> None:
         outbox.record_delivery(tx, [notice for notice, _ in message], error)

@@ -11,7 +11,7 @@ from scheduler.channels import Channel
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.policy.alerts import RECOVERY_MESSAGES, Incident
-from scheduler.policy.messages import AlertEvent, compose
+from scheduler.policy.messages import AlertEvent
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts
 from scheduler.store.alerts.outbox import MAX_RETRY_SECONDS
@@ -78,13 +78,9 @@ class DatabaseDiskAlert:
             outbox.events = [*outbox.events, event][-MAX_UNSENT:]
 
     def _send(self, outbox: _Outbox) -> None:
-        if not (error := outbox.channel.send(compose(outbox.events, f"{self._url}/alerts"))):
+        if not outbox.channel.announce(outbox.events, self._url, tries=outbox.tries):
             outbox.events, outbox.tries = [], 0
             return
-        if not outbox.tries:
-            logger.warning(
-                "%s did not take an alert, which will be sent again: %s", outbox.channel.name, error
-            )
         outbox.tries += 1
         pause = exponential(outbox.tries, first=2, maximum=MAX_RETRY_SECONDS)
         outbox.due_at = time.monotonic() + pause
