@@ -8,7 +8,7 @@ import pytest
 import redis as redis_py
 
 from crawlplatform.errors import ConflictError
-from scheduler.local.eggs import built_in_egg, upload
+from scheduler.local.eggs import upload
 from tests.support.cluster import Cluster
 from tests.support.eggs import project_egg, unzipped, zipped
 from tests.support.sites import Reply, page, redirect, scripted
@@ -21,9 +21,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 def cluster(tmp_path_factory, redis, minio):
     servers = {"CRAWL_REDIS_URL": redis.url, "CRAWL_ARCHIVE_URL": minio.new_bucket()}
     with Cluster(tmp_path_factory.mktemp("cluster"), **servers) as cluster:
-        cluster.add_node("node-1")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
+        cluster.with_node_and_projects("node-1")
         yield cluster
 
 

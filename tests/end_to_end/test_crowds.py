@@ -8,7 +8,6 @@ import pytest
 import urllib3
 
 from scheduler.api import limits
-from scheduler.local.eggs import built_in_egg
 from tests.support import crowds
 from tests.support.cluster import Api, Cluster
 from tests.support.waiting import MAX_WAIT_SECONDS, until
@@ -19,9 +18,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_ALLOW_NETWORKS="127.0.0.1") as cluster:
-        cluster.add_node("node-1")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
+        cluster.with_node_and_projects("node-1")
         assert cluster.api.finish("bulky", id="bulky")["state"] == "succeeded"
         yield cluster
 

@@ -6,7 +6,6 @@ from itertools import chain, repeat
 import pytest
 
 from crawlplatform.errors import ForbiddenError, InvalidError
-from scheduler.local.eggs import built_in_egg
 from tests.support.certificates import authority, site_certificate
 from tests.support.cluster import Api, Cluster
 from tests.support.dashboard_client import logged_in
@@ -22,10 +21,7 @@ def cluster(tmp_path_factory):
     with Cluster(
         tmp_path_factory.mktemp("cluster"), CRAWL_ALLOW_NETWORKS="127.0.0.0/24"
     ) as cluster:
-        cluster.add_node("a")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
-        yield cluster
+        yield cluster.with_node_and_projects()
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from crawlplatform.cluster.connection import PREFIX, Connection
-from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster, browser_parts, owned_by
 from tests.support.ports import spare_port
 from tests.support.servers import Tinyproxy
@@ -29,10 +28,7 @@ CAPTCHA = '<html><body>Are you a robot?<div class="g-recaptcha"></div>'
 def cluster(tmp_path_factory, redis):
     env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_USER_AGENTS": CHROME}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
-        cluster.add_node("a")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
-        yield cluster
+        yield cluster.with_node_and_projects()
 
 
 @pytest.fixture(autouse=True)

@@ -29,9 +29,7 @@ NEVER = {"cron": "0 0 29 2 *"}
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, redis):
     with Cluster(tmp_path_factory.mktemp("cluster"), CRAWL_REDIS_URL=redis.url) as cluster:
-        cluster.add_node("node-1")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
+        cluster.with_node_and_projects("node-1")
         yield cluster
 
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from crawlplatform.errors import ConflictError
-from scheduler.local.eggs import built_in_egg
 from tests.support import hostile_pages
 from tests.support.cluster import Cluster
 from tests.support.hostile_pages import MB
@@ -23,10 +22,7 @@ MEMORY = "600MB"  # one page may take half of it
 def cluster(tmp_path_factory, redis):
     env = {"CRAWL_REDIS_URL": redis.url, "CRAWL_ALLOW_NETWORKS": "127.0.0.0/8"}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
-        cluster.add_node("a")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
-        yield cluster
+        yield cluster.with_node_and_projects()
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import signal
 import pytest
 
 from crawlplatform.errors import InvalidError
-from scheduler.local.eggs import built_in_egg
 from tests.support.cluster import Cluster
 from tests.support.sites import Reply, page, redirect
 
@@ -18,10 +17,7 @@ pytestmark = [pytest.mark.servers, pytest.mark.long]
 def cluster(tmp_path_factory, postgresql):
     env = {"CRAWL_DATABASE_URL": postgresql.new_database(), "CRAWL_TASK_TIMEOUT": "8s"}
     with Cluster(tmp_path_factory.mktemp("cluster"), **env) as cluster:
-        cluster.add_node("a")
-        cluster.api.deploy("testbed")
-        cluster.api.deploy("crawlplatform", built_in_egg())
-        yield cluster
+        yield cluster.with_node_and_projects()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from warcio.archiveiterator import ArchiveIterator
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import UnavailableError
 from scheduler.cli.connection import parse_json_lines
-from scheduler.local.eggs import upload
+from scheduler.local.eggs import built_in_egg, upload
 from tests.support import write_guard
 from tests.support.eggs import project_egg
 from tests.support.ports import spare_port
@@ -262,6 +262,13 @@ class Cluster:
         )
         until(lambda: self.api.node(name), f"{name} to join")
         return self.nodes[name]
+
+    def with_node_and_projects(self, node="a"):
+        """Add one node, and deploy the project "testbed" and the built-in spiders."""
+        self.add_node(node)
+        self.api.deploy("testbed")
+        self.api.deploy("crawlplatform", built_in_egg())
+        return self
 
     def leader(self):
         """Return the scheduler whose log shows the newest leadership epoch."""
