@@ -75,12 +75,14 @@ def _create_pages(state: State) -> FastAPI:
         crawls,
         domains,
         downloads,
+        job_actions,  # noqa: F401 - importing it registers its actions
         jobs,
         login,
         nodes,
         overview,
         proxies,
         releases,
+        schedule_actions,  # noqa: F401
         schedule_editor,
         schedules,
     )

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db, Settings
+from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.forms import Form, validate
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.session import authorize
@@ -36,3 +37,15 @@ def submit_crawl(request: Request, form: Form, db: Db, config: Settings) -> Resp
 @router.get("/urls/{crawl_id}")
 def show_crawl(request: Request, crawl_id: str, db: Db) -> Response:
     return render(request, "crawl", crawl=url_crawls.get(db, crawl_id))
+
+
+@Action(
+    "/urls/{name}/cancel",
+    "Cancel crawl",
+    Role.SUBMIT,
+    "The page will not be fetched.",
+    preview=lambda click: Preview(url_crawls.get(click.db, click.name).url),
+)
+def cancel_crawl(click: Click) -> Done:
+    url_crawls.cancel(click.db, click.name)
+    return Done("The crawl is cancelled.", "/urls")

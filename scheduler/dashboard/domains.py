@@ -13,6 +13,7 @@ from crawlplatform.rules.certificates import summarize
 from crawlplatform.rules.domain_rules import DEFAULT, Rule
 from crawlplatform.rules.rates import interval_of
 from scheduler.api.dependencies import Db, OptionalBackend
+from scheduler.dashboard.actions import Action, Click, Done
 from scheduler.dashboard.formats import url_segment
 from scheduler.dashboard.forms import Form, parse_cursor, validate
 from scheduler.dashboard.redis_state import ProbedRedis, RedisState, probe
@@ -139,3 +140,27 @@ def _unlisted(search: str, found: Sequence[DomainView]) -> str | None:
         if "." in search and (name := normalize_host(search)) not in {each.name for each in found}:
             return name
     return None
+
+
+@Action("/domains/{name}/pause", "Pause", Role.ADMIN)
+def pause_domain(click: Click) -> Done:
+    domains.set_paused(click.db, validate(DomainName, click.name), paused=True)
+    return Done("The domain is paused, so its requests wait.")
+
+
+@Action("/domains/{name}/resume", "Resume", Role.ADMIN)
+def resume_domain(click: Click) -> Done:
+    domains.set_paused(click.db, validate(DomainName, click.name), paused=False)
+    return Done("The domain's own rule no longer pauses it.")
+
+
+@Action(
+    "/domains/{name}/remove",
+    "Remove rule",
+    Role.ADMIN,
+    "The domain loses its own limit, pause, headers, ladder and trusted certificates, and follows "
+    "the default.",
+)
+def remove_rule(click: Click) -> Done:
+    domains.remove_rule(click.db, validate(DomainName, click.name))
+    return Done("The rule is removed.")

@@ -2,7 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
+from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db
+from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.redis_state import ProbedRedis
 from scheduler.dashboard.rendering import render
 from scheduler.services import nodes
@@ -18,3 +20,32 @@ def show_nodes(request: Request, db: Db, redis: ProbedRedis) -> Response:
         leader, running = lease.current(tx), replicas.list_alive(tx)
     holder = leader.holder if leader else None
     return render(request, "nodes", nodes=dead_first, replicas=running, leader=holder, redis=redis)
+
+
+def _name_node(click: Click) -> Preview:
+    return Preview({node.id: node.name for node in nodes.list_all(click.db)}.get(click.name, ""))
+
+
+@Action("/nodes/{name}/drain", "Drain", Role.ADMIN, back="/nodes", preview=_name_node)
+def drain_node(click: Click) -> Done:
+    nodes.set_draining(click.db, click.name, draining=True)
+    return Done("The node takes no new jobs.")
+
+
+@Action("/nodes/{name}/resume", "Resume", Role.ADMIN, back="/nodes", preview=_name_node)
+def resume_node(click: Click) -> Done:
+    nodes.set_draining(click.db, click.name, draining=False)
+    return Done("The node takes jobs again.")
+
+
+@Action(
+    "/nodes/{name}/forget",
+    "Forget node",
+    Role.ADMIN,
+    "The node leaves the list, and its alert closes. If it starts again, it rejoins.",
+    back="/nodes",
+    preview=_name_node,
+)
+def forget_node(click: Click) -> Done:
+    nodes.remove(click.db, click.name)
+    return Done("The node is forgotten.")

@@ -6,6 +6,7 @@ from crawlplatform.errors import CrawlError
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db, OptionalBackend, Settings
 from scheduler.config import Config
+from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.forms import Form, validate
 from scheduler.dashboard.redis_state import ProbedRedis, RedisState, probe
 from scheduler.dashboard.rendering import redirect, render
@@ -56,3 +57,21 @@ def _page(
         redis=redis,
         form=form,
     )
+
+
+def _name_proxy(click: Click) -> Preview:
+    pool = proxies.pool(click.db, click.config)
+    return Preview({proxy.id: str(proxy) for proxy in pool}.get(click.name, ""))
+
+
+@Action(
+    "/proxies/{name}/remove",
+    "Remove proxy",
+    Role.ADMIN,
+    "Running jobs stop using the proxy. To add it again, you need its login.",
+    back="/proxies",
+    preview=_name_proxy,
+)
+def remove_proxy(click: Click) -> Done:
+    proxies.remove(click.db, click.config, click.name)
+    return Done("The proxy is removed.")

@@ -2,7 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
+from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db
+from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.rendering import render
 from scheduler.services import releases
 
@@ -20,3 +22,23 @@ def show_releases(request: Request, db: Db, project: str | None = None) -> Respo
     histories = {name: releases.history(db, name) for name in expanded}
     others = [each for each in active if each.project not in histories]
     return render(request, "releases", histories=histories, others=others)
+
+
+def _preview_activation(click: Click) -> Preview:
+    history = releases.history(click.db, click.project)
+    return Preview(
+        {each.id: f"{each.project} {each.version}" for each in history}.get(click.name, "")
+    )
+
+
+@Action(
+    "/releases/{project}/{name}/activate",
+    "Activate release",
+    Role.ADMIN,
+    "The project's new jobs use this release. Jobs that have started keep theirs.",
+    back="/releases?project={project}",
+    preview=_preview_activation,
+)
+def activate_release(click: Click) -> Done:
+    release = releases.roll_back(click.db, click.project, click.name)
+    return Done(f"Version {release.version} is active.")

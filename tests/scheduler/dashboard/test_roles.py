@@ -50,7 +50,7 @@ def cluster(tmp_path_factory):
 
 def test_every_form_that_changes_something_is_listed_here():
     names = (each.name for each in iter_modules(dashboard.__path__, "scheduler.dashboard."))
-    modules = map(importlib.import_module, names)
+    modules = list(map(importlib.import_module, names))
     routes = [route for each in modules if hasattr(each, "router") for route in each.router.routes]
     forms = {re.sub("{.*?}", "x", route.path) for route in routes if "POST" in route.methods}
 
