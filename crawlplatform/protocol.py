@@ -204,6 +204,7 @@ class TaskResult(ProtocolModel):
     unit: WorkUnit
     """If the task succeeded only in part, the unit's cause says what is missing."""
     final: bool = False  # a retry would fail in the same way
+    not_found: bool = False  # it succeeded with no page, because the site answered 404 or 410
     losses: list[WorkUnit] = Field(default=[], max_length=MAX_LOSSES_PER_TASK)
     """The requests that failed, in a task that succeeded without them."""
 

@@ -122,7 +122,7 @@ def _notify(service: Any, message: AlertMessage) -> str:
     with apprise.Apprise(service).notify(
         message.text,
         message.title,
-        apprise.NotifyType.SUCCESS if message.all_recovered else apprise.NotifyType.FAILURE,
+        apprise.NotifyType(message.tone),
         body_format=apprise.NotifyFormat.TEXT,
         timeout=2 * TIMEOUT_SECONDS,
     ) as result:

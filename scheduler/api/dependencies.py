@@ -19,6 +19,7 @@ from scheduler.config import Config
 from scheduler.credentials import token_of
 from scheduler.services.auth import Caller
 from scheduler.services.exports import FileFormat
+from scheduler.services.self_checks import SelfChecks
 from scheduler.store.database import Database
 from scheduler.vault import Vault
 
@@ -41,6 +42,11 @@ async def _archive(request: Request) -> Archive | None:
 async def _vault(request: Request) -> Vault:
     vault: Vault = request.app.state.vault
     return vault
+
+
+async def _self_checks(request: Request) -> SelfChecks:
+    checks: SelfChecks = request.app.state.self_checks
+    return checks
 
 
 async def _redis(request: Request) -> Connection | None:
@@ -74,6 +80,7 @@ OptionalArchive = Annotated[Archive | None, Depends(_archive)]
 ArchiveStorage = Annotated[Storage, Depends(_storage)]
 SecretVault = Annotated[Vault, Depends(_vault)]
 OptionalBackend = Annotated[RedisBackend | None, Depends(_backend)]
+OwnChecks = Annotated[SelfChecks, Depends(_self_checks)]
 BearerToken = Annotated[str, Depends(_token)]
 
 

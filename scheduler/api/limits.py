@@ -56,6 +56,7 @@ ALL_LIMITS = {*CALL_LIMITS.values(), PARQUET_EXPORTS, LOG_FOLLOWERS, UPLOADS, OT
 MAX_BODY_BYTES = MB
 BODY_LIMITS = {
     re.compile(r"/api/lists/[^/]+"): 512 * MB,
+    re.compile(r"/new-job"): 64 * MB,
     re.compile(r"/api/jobs"): 4 * MB,
     re.compile(r"/crawl|/login"): 16 * 1024,
     re.compile(r"/api/(apply|proxies)"): 16 * MB,

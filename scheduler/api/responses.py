@@ -20,6 +20,7 @@ from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.jobs.watching import JobActivity
 from scheduler.store.results import changes, items, logs
+from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
 # Scraped text must stay text, even if a browser would guess that it is HTML.
@@ -60,11 +61,14 @@ def stream_items(db: Database, job_id: str, offset: int) -> StreamingResponse:
     return stream_lines(items.iter_batches(db, job, first))
 
 
-def stream_changes(db: Database, job_id: str) -> StreamingResponse:
+def stream_changes(
+    db: Database, job_id: str, kinds: Sequence[ItemChange] = ()
+) -> StreamingResponse:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
         earlier = changes.predecessors(tx, job)
-    response = stream_objects(changes.between(db, job, earlier))
+    batches = changes.between(db, job, earlier, kinds or changes.CERTAIN_CHANGES)
+    response = stream_objects(list(batch.changes.values()) for batch in batches)
     if earlier:
         response.headers["Crawl-Compared-With"] = earlier[0].id
     return response

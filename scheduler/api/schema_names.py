@@ -29,6 +29,7 @@ RELEASED_NAMES = {
     "VerificationView": "TrialView",
     "WaitReason": "Wait",
     "WindowOutcome": "scheduler__api__coverage__Outcome",
+    "WindowPage": "Page_Window_",
 }
 
 REFERENCE = re.compile(r'(?<="#/components/schemas/)[\w-]+')

@@ -8,8 +8,8 @@ import typer
 from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, JobOrSchedule, api, connect, resolve_job
-from scheduler.cli.jobs import Wait, headline, report, wait_for
-from scheduler.cli.output import local_time, save, show, show_note
+from scheduler.cli.jobs import PresentSpec, Wait, headline, report, wait_for
+from scheduler.cli.output import local_time, save, show, show_note, show_warnings
 from scheduler.cli.repro import local_command, show_reminders
 from scheduler.cli.tasks import save_tasks
 from scheduler.cli.times import Since, Until, time_range
@@ -27,6 +27,7 @@ def replay(
     ] = False,
     since: Since = None,
     until: Until = None,
+    present_spec: PresentSpec = False,
     wait: Wait = False,
     folder: Folder = None,
     as_json: AsJson = False,
@@ -34,10 +35,13 @@ def replay(
     """Run the active release on archived pages. Nothing is sent to the site."""
     if job and not (schedule or failed or since or until):
         client = connect(folder)
-        new = client.call("POST", api("jobs", job, "replay"), once=True)
+        new = client.call(
+            "POST", api("jobs", job, "replay") + "?spec=present" * present_spec, once=True
+        )
         report(client, new, wait=wait, as_json=as_json)
     elif schedule and since and not job:
         windows = time_range(since, until) | {"failed": failed}
+        windows |= {"spec": "present"} if present_spec else {}  # version 0.1.0 refuses the key
         _replay_windows(connect(folder), schedule, windows, wait=wait, as_json=as_json)
     else:
         raise InvalidError("give either a job, or --schedule and --since")
@@ -71,6 +75,9 @@ def _replay_windows(
     client: Client, schedule: str, windows: dict[str, Any], *, wait: bool, as_json: bool
 ) -> None:
     reply = client.call("POST", api("schedules", schedule, "replay"), windows, once=True)
+    show_warnings(
+        dict.fromkeys(each for job in reply["results"] for each in job.get("warnings", []))
+    )
     if wait and reply["results"]:
         show_note(f"Replays to wait for: {len(reply['results']):,}.")
         reply["results"] = [wait_for(client, job, quietly=True) for job in reply["results"]]

@@ -1,7 +1,6 @@
 """Commands that compare jobs: changes, history and accept."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +19,7 @@ from scheduler.cli.jobs import headline
 from scheduler.cli.output import local_time, printable, save, show, show_note, show_table
 from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.changes import differ, without_volatile
+from scheduler.policy.excerpts import excerpts
 from scheduler.policy.fields import Fields, value_at
 
 MAX_VALUE_LENGTH = 60
@@ -30,18 +30,21 @@ def changes(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = Fals
     """Show what is new, changed and gone since the previous good job."""
     client = connect(folder, timeout=COMPARE_TIMEOUT_SECONDS)
     job = resolve_job(client, source)
-    pieces = client.stream(api("jobs", job["id"], "changes"))
+    path = api("jobs", job["id"], "changes")
     if as_json:
-        save(pieces, None)
+        save(client.stream(path), None)
         return
-    counts = dict.fromkeys(["new", "changed", "gone"], 0)
-    for each in parse_json_lines(pieces):
+    counts = dict.fromkeys(["new", "changed", "gone", "missing"], 0)
+    for each in parse_json_lines(client.stream(path, change=list(counts))):
         counts[each["change"]] += 1
-        print(
-            printable(f"{each['change']:<8} {_brief(each['key'])}  {_differences(each)}".rstrip())
-        )
+        if each["change"] != "missing":
+            line = f"{each['change']:<8} {_brief(each['key'])}  {_differences(each)}"
+            print(printable(line.rstrip()))
+    missing = counts.pop("missing")
     total = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
-    caveat = "" if job["complete"] else " It is not complete, so nothing counts as gone."
+    caveat = "" if job["state"] == "succeeded" else f" Its state is {job['state']}."
+    if missing:
+        caveat += f" It is not complete, so nothing counts as gone: it missed {missing:,} keys."
     show_note(f"Job {job['id']} of {local_time(job['as_of'])}: {total}.{caveat}")
 
 
@@ -86,7 +89,7 @@ def accept(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False
 
 def _differences(change: dict[str, Any]) -> str:
     pairs = change["fields"].items() if change["change"] == "changed" else ()
-    return "; ".join(f"{name}: {_brief(old)} -> {_brief(new)}" for name, (old, new) in pairs)
+    return "; ".join(f"{name}: {' -> '.join(_briefs(pair))}" for name, pair in pairs)
 
 
 def _varying(items: list[Fields]) -> list[str]:
@@ -115,13 +118,22 @@ def _history_rows(snapshots: list[Any], names: list[str]) -> Iterator[tuple[obje
             runs[-1].append(snapshot)
         else:
             runs.append([snapshot])
+    previous = None
     for run in runs:
-        agreed = values(run[0])
-        cells = [agreed] if isinstance(agreed, str) else map(_brief, agreed)
-        yield local_time(run[0]["as_of"]), local_time(run[-1]["as_of"]), len(run), *cells
+        if isinstance(agreed := values(run[0]), str):
+            cells = [agreed]
+        else:
+            cells = [_briefs(pair)[1] for pair in zip(previous or agreed, agreed, strict=True)]
+            previous = agreed
+        start = local_time(run[0]["as_of"])
+        if fetched_at := run[0].get("fetched_at"):
+            start += f" (fetched {local_time(fetched_at)})"
+        yield start, local_time(run[-1]["as_of"]), len(run), *cells
 
 
 def _brief(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = text.replace("\n", "\\n")
-    return text if len(text) <= MAX_VALUE_LENGTH else text[: MAX_VALUE_LENGTH - 3] + "..."
+    return _briefs([value])[0]
+
+
+def _briefs(values: Sequence[Any]) -> list[str]:
+    return [text.replace("\n", "\\n") for text in excerpts(values, MAX_VALUE_LENGTH, "...")]

@@ -15,7 +15,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect
 from scheduler.cli.jobs import headline, wait_for
-from scheduler.cli.output import show, show_note
+from scheduler.cli.output import show, show_note, show_warnings
 from scheduler.cli.releases import releases
 from scheduler.local import eggs
 
@@ -129,6 +129,7 @@ def _show_notes(reply: Any, contents: "Contents | None", *, upgrade: bool) -> No
 
     for notice in reply.get("notices", []):  # a scheduler of version 0.1.0 sends neither key
         show_note(f"Notice: {notice}")
+    show_warnings(reply.get("warnings", []))
     if changes := reply.get("library_changes"):
         show_note("\n  ".join(["Libraries that changed:", *changes]))
     elif upgrade:

@@ -103,6 +103,8 @@ def _show(domain: dict[str, Any], as_json: bool) -> None:
     if pem := (domain["rule"] or {}).get("trust"):
         limit += f", trusting {'; '.join(summarize(pem))}"
     show(domain, limit + (", paused." if domain["paused"] else "."), as_json=as_json)
+    if site := domain.get("apart_from"):
+        show_note(f"It is counted apart from {site}, so that site may get both limits at once.")
 
 
 def _row(domain: dict[str, Any]) -> list[object]:

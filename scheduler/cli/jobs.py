@@ -3,6 +3,7 @@
 import secrets
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any
@@ -23,6 +24,7 @@ from scheduler.cli.connection import (
 )
 from scheduler.cli.output import local_time, show, show_note, show_table, show_warnings
 from scheduler.cli.repro import repro
+from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.states import State, WaitReason
 from scheduler.policy.units import show_size
 
@@ -35,6 +37,9 @@ MAX_STAT_NAME_WIDTH = 50
 
 WAIT_HELP = "Wait for the job to end. Exit 1 unless it succeeds."
 Wait = Annotated[bool, typer.Option("--wait", help=WAIT_HELP)]
+PresentSpec = Annotated[
+    bool, typer.Option("--present-spec", help="Use the schedule's spec as it is now.")
+]
 
 
 def run(
@@ -127,10 +132,16 @@ def cancel(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
     show(reply, headline(reply), as_json=as_json)
 
 
-def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+def retry(
+    job: str,
+    present_spec: PresentSpec = False,
+    wait: Wait = False,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
     """Run a finished job again, as a new job on the active release."""
     client = connect(folder)
-    new = client.call("POST", api("jobs", job, "retry"), once=True)
+    new = client.call("POST", api("jobs", job, "retry") + "?spec=present" * present_spec, once=True)
     report(client, new, wait=wait, as_json=as_json)
 
 
@@ -140,12 +151,16 @@ def list_jobs(
     project: str | None = None,
     spider: str | None = None,
     state: State | None = None,
+    search: Annotated[str | None, typer.Option(help="A part of an id or a name.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typer.Option(min=1)] = 20,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     filters = {"schedule": schedule, "project": project, "spider": spider, "state": state}
+    filters |= {"search": search, **time_range(since, until)}
     everything = every_result(connect(folder), api("jobs"), limit=min(limit, 1000), **filters)
     found = list(islice(everything, limit))
     rows = (
@@ -192,10 +207,10 @@ def change_job(
 
 @app.command()
 def failures(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
-    """List a job's URLs that failed after all retries."""
+    """List a job's tasks and URLs that failed after all retries."""
     found = list(every_result(connect(folder), api("jobs", job, "failures"), limit=1000))
-    rows = ((each["url"], each["cause"]) for each in found)
-    show_table(found, ("url", "cause"), rows, as_json=as_json)
+    rows = ((each.get("task") or each["url"], _cause(each)) for each in found)
+    show_table(found, ("task or url", "cause"), rows, as_json=as_json)
 
 
 def report(client: Client, job: dict[str, Any], *, wait: bool, as_json: bool) -> None:
@@ -245,7 +260,10 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "arguments": " ".join(f"{name}={value}" for name, value in job["spec"]["args"].items()),
         "schedule": job["schedule"],
         "replay of": job["replay_of"],
+        "tasks of": job.get("tasks_of"),
+        "retries": ", ".join(job.get("task_retries", [])),
         "planned": local_time(job["planned_at"]),
+        "fetched": local_time(job.get("fetched_at")),
         "started": local_time(job["started_at"]),
         "finished": local_time(job["finished_at"]),
         "robots.txt": "ignored" if job["ignores_robots"] else "",
@@ -271,6 +289,11 @@ def _stats(job: dict[str, Any]) -> Iterator[str]:
         yield from (f"    {name:<{width}}  {value}" for name, value in stats.items())
 
 
+def _cause(failure: dict[str, Any]) -> str:
+    retry = failure.get("recovered_by")
+    return str(failure["cause"]) + (f". Recovered by job {retry}." if retry else "")
+
+
 def _webhook(hook: dict[str, Any]) -> str:
     pending = f"next try {local_time(hook['next_at'])}. {hook['error']}".strip()
     return f"  webhook    {pending if hook['next_at'] else 'delivered'}"
@@ -279,4 +302,9 @@ def _webhook(hook: dict[str, Any]) -> str:
 def _pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
     if any("=" not in pair for pair in pairs or []):
         raise InvalidError(f"{option}: write each as NAME=VALUE")
-    return {name: value for name, _, value in (pair.partition("=") for pair in pairs or [])}
+    split = [pair.partition("=") for pair in pairs or []]
+    repeated = (name for name, count in Counter(name for name, *_ in split).items() if count > 1)
+    show_warnings(
+        f"{option} {name} is repeated, and only its last value is used." for name in repeated
+    )
+    return {name: value for name, _, value in split}

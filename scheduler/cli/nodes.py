@@ -84,7 +84,7 @@ def drain(
 def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Send a drained node jobs again."""
     node = connect(folder).call("POST", api("nodes", name, "resume"))
-    show(node, f"{name} is no longer draining.", as_json=as_json)
+    show(node, f"{name} is no longer draining. Its state: {_condition(node)}.", as_json=as_json)
 
 
 @app.command("rm")

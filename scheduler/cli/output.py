@@ -7,14 +7,16 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from crawlplatform.errors import InvalidError
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 COLOURS = {
-    **dict.fromkeys(["succeeded", "complete", "active", "ready", "ok", "sent"], "green"),
-    **dict.fromkeys(["failed", "missed", "dead", "error"], "red"),
+    **dict.fromkeys(["succeeded", "complete", "active", "ready", "ok", "sent", "healthy"], "green"),
+    **dict.fromkeys(["failed", "missed", "dead", "error", "failing"], "red"),
     **dict.fromkeys(["partial", "skipped", "paused", "cancelled", "warning"], "yellow"),
+    **dict.fromkeys(["cached", "late", "gaps"], "yellow"),
     **dict.fromkeys(["queued", "running", "pending"], "cyan"),
 }
 
@@ -81,3 +83,11 @@ def save(pieces: Iterable[bytes], path: Path | None) -> None:
 def local_time(moment: str | None) -> str:
     """Format a time from the API in the user's own time zone."""
     return f"{datetime.fromisoformat(moment).astimezone():%b %d %H:%M:%S}" if moment else ""
+
+
+def next_time(moment: str | None, zone: str | None) -> str:
+    """Format a schedule's next time with its weekday, in a time zone or else in the user's own."""
+    if moment is None:
+        return ""
+    local = datetime.fromisoformat(moment).astimezone(ZoneInfo(zone) if zone else None)
+    return f"{local:%a %b %d %H:%M:%S %Z}"

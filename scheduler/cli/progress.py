@@ -15,6 +15,8 @@ LINE_EVERY_SECONDS = 10
 
 def describe_tasks(job: dict[str, Any]) -> str:
     counts = ", ".join(f"{count:,} {state}" for state, count in job["tasks"].items() if count)
+    notes = {"not found": job.get("tasks_not_found"), "recovered since": job.get("tasks_recovered")}
+    counts += "".join(f"; {count:,} {note}" for note, count in notes.items() if count)
     if not (progress := job["progress"]):
         return counts
     left = show_duration(timedelta(seconds=progress["seconds_left"]))

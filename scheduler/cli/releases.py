@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scheduler.cli.connection import AsJson, Folder, api, connect
-from scheduler.cli.output import local_time, show, show_table
+from scheduler.cli.output import local_time, show, show_table, show_warnings
 from scheduler.local import eggs
 
 SPIDERS_SHOWN = 30
@@ -49,6 +49,7 @@ def rollback(
     """Make an earlier release active. Existing jobs keep their release."""
     path = api("projects", project, "rollback")
     release = connect(folder).call("POST", path, {"version": to}, once=True)
+    show_warnings(release.get("warnings", []))
     show(release, f"{project} {release['version']} is active.", as_json=as_json)
 
 

@@ -64,6 +64,9 @@ def export(
     since: Since = None,
     until: Until = None,
     bom: Annotated[bool, typer.Option("--bom", help="Mark a CSV as UTF-8, for Excel.")] = False,
+    recovered: Annotated[
+        bool, typer.Option("--recovered", help="Add what retries of the job's tasks have fetched.")
+    ] = False,
     folder: Folder = None,
     as_json: Annotated[bool, typer.Option("--json", help="Short for --format jsonl.")] = False,
 ) -> None:
@@ -76,9 +79,9 @@ def export(
     if job and times:
         raise InvalidError(f"--since and --until are for a schedule, and {source} is a job")
     path = api("jobs" if job else "schedules", source, "export")
-    save(client.stream(path, format=kind, bom=bom, **times), output)
+    save(client.stream(path, format=kind, bom=bom, recovered=recovered, **times), output)
     if job:
-        _warn_if_partial(job)
+        _warn_if_partial(job, has_recovered=recovered)
 
 
 def _format_of(path: Path) -> ExportFormat:
@@ -88,9 +91,18 @@ def _format_of(path: Path) -> ExportFormat:
     return ExportFormat(suffix) if suffix in list(ExportFormat) else ExportFormat.JSONL
 
 
-def _warn_if_partial(job: dict[str, Any]) -> None:
+def _warn_if_partial(job: dict[str, Any], *, has_recovered: bool = False) -> None:
+    recovered = job.get("tasks_recovered", 0)
+    if (
+        has_recovered
+        and recovered
+        and recovered == job["tasks"]["failed"] + job["tasks"]["cancelled"]
+    ):
+        return
     if not job["complete"]:
         show_note(f"Some items may be missing: the job's state is {job['state']}. {job['message']}")
+    if recovered and not has_recovered:
+        show_note(f"`crawlctl export {job['id']} --recovered` includes those tasks' items.")
 
 
 def _follow(client: Client, job: str) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from crawlplatform.client import Client
 from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
-from scheduler.cli.output import local_time, show, show_table, show_warnings
+from scheduler.cli.output import next_time, show, show_table, show_warnings
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
@@ -65,19 +65,20 @@ def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
         (
             each["name"],
             f"{each['project']}/{each['spider']}",
-            "paused" if each["paused"] else local_time(each["next_at"]),
+            "paused" if each["paused"] else _next(each),
+            each.get("health"),
             each["description"],
         )
         for each in found
     )
-    show_table(found, ("name", "spider", "next", "when"), rows, as_json=as_json)
+    show_table(found, ("name", "spider", "next", "health", "when"), rows, as_json=as_json)
 
 
 @app.command()
 def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Stop starting new jobs. An active job continues."""
     schedule = connect(folder).call("POST", api("schedules", name, "pause"))
-    show(schedule, f"{name} is paused.", as_json=as_json)
+    show(schedule, f"{name} is paused.{_active_job(schedule)}", as_json=as_json)
 
 
 @app.command()
@@ -85,7 +86,7 @@ def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Start jobs again, from now on."""
     schedule = connect(folder).call("POST", api("schedules", name, "resume"))
     after = schedule["after"]
-    moment = f"after {after}" if after else f"at {local_time(schedule['next_at'])}"
+    moment = f"after {after}" if after else f"on {_next(schedule)}"
     show(schedule, f"{name} runs next {moment}.", as_json=as_json)
 
 
@@ -100,5 +101,16 @@ def run(name: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = 
 @app.command("rm")
 def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Remove a schedule. Its jobs, items and coverage stay."""
-    connect(folder).call("DELETE", api("schedules", name), once=True)
-    show({"name": name}, f"{name} is removed.", as_json=as_json)
+    client = connect(folder)
+    schedule = client.get(api("schedules", name))
+    client.call("DELETE", api("schedules", name), once=True)
+    show({"name": name}, f"{name} is removed.{_active_job(schedule)}", as_json=as_json)
+
+
+def _next(schedule: dict[str, Any]) -> str:
+    return next_time(schedule["next_at"], schedule["timezone"] if schedule["cron"] else None)
+
+
+def _active_job(schedule: dict[str, Any]) -> str:
+    job = schedule.get("active_job")
+    return f" Its active job goes on, unless you run `crawlctl cancel {job}`." if job else ""

@@ -30,16 +30,23 @@ app = typer.Typer(cls=ListsForAJob, help="List a job's tasks, or retry those tha
 def list_tasks(
     job: str,
     state: State | None = None,
+    not_found: Annotated[
+        bool, typer.Option("--not-found", help="Only those that got a 404 or 410.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=1)] = 1000,
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
     """List a job's tasks, each with its error."""
     everything = every_result(
-        connect(folder), api("jobs", job, "tasks"), state=state, limit=min(limit, 1000)
+        connect(folder),
+        api("jobs", job, "tasks"),
+        state=state,
+        not_found=not_found,
+        limit=min(limit, 1000),
     )
     found = list(islice(everything, limit))
-    rows = ((each["key"], each["state"], each["tries"], each["error"]) for each in found)
+    rows = ((each["key"], each["state"], each["tries"], _remark(each)) for each in found)
     show_table(found, ("task", "state", "tries", ""), rows, as_json=as_json)
 
 
@@ -62,3 +69,11 @@ def save_tasks(client: Client, job: str, file: Path) -> None:
     tasks = every_result(client, api("jobs", job, "tasks"), limit=1000)
     lines = (json.dumps({"key": each["key"]} | each["data"]) + "\n" for each in tasks)
     save(map(str.encode, lines), file)
+
+
+def _remark(task: dict[str, Any]) -> str | None:
+    if retry := task.get("recovered_by"):
+        return f"Recovered by job {retry}."
+    return task["error"] or (
+        "Not found: the site answered 404 or 410." if task.get("not_found") else None
+    )

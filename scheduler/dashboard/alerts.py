@@ -6,7 +6,7 @@ from crawlplatform.errors import ConflictError, CrawlError
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db, Offset, Settings
 from scheduler.config import Config
-from scheduler.dashboard.overview import WARNING_KINDS
+from scheduler.dashboard.problems import WARNING_KINDS
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.session import authorize
 from scheduler.services import alerts

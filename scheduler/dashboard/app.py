@@ -11,8 +11,9 @@ from starlette.routing import Match, Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scheduler.api import errors
+from scheduler.dashboard.forms import FILE_FIELD
 from scheduler.dashboard.rendering import redirect, render, templates
-from scheduler.dashboard.session import NotLoggedInError, require_login
+from scheduler.dashboard.session import NotLoggedInError, StaleFormError, require_login
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -78,6 +79,7 @@ def _create_pages(state: State) -> FastAPI:
         job_actions,  # noqa: F401 - importing it registers its actions
         jobs,
         login,
+        new_job,
         nodes,
         overview,
         proxies,
@@ -93,9 +95,10 @@ def _create_pages(state: State) -> FastAPI:
     app.include_router(assets.router)
     app.include_router(login.router)
     pages = (overview, schedules, schedule_editor, jobs, downloads, domains, proxies, nodes)
-    for module in (*pages, releases, alerts, crawls, actions):
+    for module in (*pages, releases, alerts, crawls, new_job, actions):
         app.include_router(module.router, dependencies=[Depends(require_login)])
     app.add_exception_handler(NotLoggedInError, _send_to_login)
+    app.add_exception_handler(StaleFormError, _offer_to_resend)
     for error_type in errors.HANDLED_ERRORS:
         app.add_exception_handler(error_type, _show_error)
     return app
@@ -108,6 +111,12 @@ async def _send_to_login(request: Request, _: Exception) -> Response:
     return redirect(
         request, "/login" if next_path == "/" else f"/login?{urlencode({'next': next_path})}"
     )
+
+
+async def _offer_to_resend(request: Request, stale: Exception) -> Response:
+    assert isinstance(stale, StaleFormError)
+    file_field = FILE_FIELD if stale.had_file else None
+    return render(request, "resend", status=403, fields=stale.fields, file_field=file_field)
 
 
 async def _show_error(request: Request, error: Exception) -> Response:

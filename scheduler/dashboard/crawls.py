@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Request, Response
 
-from crawlplatform.errors import CrawlError
+from crawlplatform.errors import CrawlError, NotFoundError
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db, Settings
 from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.forms import Form, validate
-from scheduler.dashboard.rendering import redirect, render
+from scheduler.dashboard.rendering import REFRESH_HEADER, redirect, render
 from scheduler.dashboard.session import authorize
 from scheduler.services import url_crawls
 from scheduler.services.url_crawls import CrawlRequest
@@ -36,7 +36,12 @@ def submit_crawl(request: Request, form: Form, db: Db, config: Settings) -> Resp
 
 @router.get("/urls/{crawl_id}")
 def show_crawl(request: Request, crawl_id: str, db: Db) -> Response:
-    return render(request, "crawl", crawl=url_crawls.get(db, crawl_id))
+    try:
+        crawl = url_crawls.get(db, crawl_id)
+    except NotFoundError:
+        # The API removes a crawl that is cancelled in the queue, perhaps while its page is open.
+        return render(request, "no_crawl", status=200 if REFRESH_HEADER in request.headers else 404)
+    return render(request, "crawl", crawl=crawl)
 
 
 @Action(
@@ -47,5 +52,5 @@ def show_crawl(request: Request, crawl_id: str, db: Db) -> Response:
     preview=lambda click: Preview(url_crawls.get(click.db, click.name).url),
 )
 def cancel_crawl(click: Click) -> Done:
-    url_crawls.cancel(click.db, click.name)
-    return Done("The crawl is cancelled.", "/urls")
+    url_crawls.cancel(click.db, click.name, keep=True)
+    return Done("You cancelled the crawl.")

@@ -76,9 +76,13 @@ def set_limit(
         domains.save_rule(db, name, validate(DomainSpec, rule | limit))
     except CrawlError as error:
         return _domain_page(request, name, db, probe(backend), form, error)
-    return redirect(
-        request, f"/domains/{url_segment(name)}", "Running jobs follow the limit within 2 s."
-    )
+    counted_as = domains.get(db, None, name).name
+    message = "You saved the limit. Running jobs follow a change within 2 s."
+    if counted_as != name:
+        message = (
+            f"The form was empty, so {name} has no rule, and shares the limit of {counted_as}."
+        )
+    return redirect(request, f"/domains/{url_segment(name)}", message)
 
 
 def _domain_page(
@@ -145,13 +149,13 @@ def _unlisted(search: str, found: Sequence[DomainView]) -> str | None:
 @Action("/domains/{name}/pause", "Pause", Role.ADMIN)
 def pause_domain(click: Click) -> Done:
     domains.set_paused(click.db, validate(DomainName, click.name), paused=True)
-    return Done("The domain is paused, so its requests wait.")
+    return Done("You paused the domain.")
 
 
 @Action("/domains/{name}/resume", "Resume", Role.ADMIN)
 def resume_domain(click: Click) -> Done:
     domains.set_paused(click.db, validate(DomainName, click.name), paused=False)
-    return Done("The domain's own rule no longer pauses it.")
+    return Done("You took the pause out of the domain's own rule.")
 
 
 @Action(
@@ -163,4 +167,4 @@ def resume_domain(click: Click) -> Done:
 )
 def remove_rule(click: Click) -> Done:
     domains.remove_rule(click.db, validate(DomainName, click.name))
-    return Done("The rule is removed.")
+    return Done("You removed the rule.")

@@ -21,8 +21,11 @@ IMAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors '
 
 
 @router.get("/jobs/{job_id}/export")
-def download_job(job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False) -> Response:
-    return responses.stream_export(exports.export_job(db, job_id, kind, bom=bom))
+def download_job(
+    job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False, recovered: bool = False
+) -> Response:
+    file = exports.export_job(db, job_id, kind, bom=bom, recovered=recovered)
+    return responses.stream_export(file)
 
 
 @router.get("/schedules/{name}/export")

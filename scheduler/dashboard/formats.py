@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
+from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
-from scheduler.policy.units import show_duration, show_size
+from scheduler.policy.excerpts import as_text, excerpts
+from scheduler.policy.units import show_count, show_duration, show_share, show_size
 from scheduler.store.columns import format_timestamp
 
 MAX_VALUE_LENGTH = 300
@@ -21,6 +23,17 @@ def when(moment: datetime) -> Markup:
     """Show a time in UTC. The page's script converts it to the reader's time zone."""
     words = f"{moment:%b} {moment.day}, {moment:%H:%M:%S} UTC"
     return Markup('<time datetime="{}">{}</time>').format(format_timestamp(moment), words)
+
+
+def upcoming(moment: datetime, now: datetime, zone: str) -> Markup:
+    """Show a time in a schedule's zone. The script adds the reader's, where that differs."""
+    local = moment.astimezone(ZoneInfo(zone))
+    year = "" if local.year == now.year else f" {local.year},"
+    return Markup('{} <time class="also" datetime="{}" data-offset="{:.0f}"></time>').format(
+        f"{local:%a, %b} {local.day},{year} {local:%H:%M:%S %Z}",
+        format_timestamp(moment),
+        (local.utcoffset() or timedelta()) / timedelta(minutes=1),
+    )
 
 
 def relative(moment: datetime, now: datetime) -> Markup:
@@ -44,10 +57,6 @@ def duration(span: timedelta | float) -> str:
     return f"{seconds:.1f}s" if 0 < seconds < 10 else show_duration(timedelta(seconds=seconds))
 
 
-def pluralize(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def sentence(text: object) -> Markup:
     """Show one of the platform's messages as a sentence, with its `commands` as code."""
     if not (words := str(text)):
@@ -63,9 +72,16 @@ def sentence(text: object) -> Markup:
 
 
 def scraped(value: Any, max_length: int = MAX_VALUE_LENGTH) -> Markup | str:
-    """Show an untrusted value. Only an http(s) URL or a screenshot's path becomes a link."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    shown = text if len(text) <= max_length else f"{text[:max_length]}…"
+    return versions([value], max_length)[0]
+
+
+def versions(values: Sequence[Any], max_length: int) -> list[Markup | str]:
+    """Show versions of an untrusted value, shortened so that their difference stays in view."""
+    return list(map(_link_if_safe, map(as_text, values), excerpts(values, max_length)))
+
+
+def _link_if_safe(text: str, shown: str) -> Markup | str:
+    """Only an http(s) URL or a screenshot's path becomes a link."""
     if own := SCREENSHOT.fullmatch(text):
         return Markup('<a href="{}">screenshot</a>').format(own[1])
     if HTTP_URL.fullmatch(text):
@@ -79,13 +95,15 @@ def url_segment(name: str) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "when": when,
+    "upcoming": upcoming,
+    "versions": versions,
     "relative": relative,
     "rough_duration": rough_duration,
     "duration": duration,
     "size": show_size,
     "number": "{:,}".format,
-    "percent": "{:.0%}".format,
-    "pluralize": pluralize,
+    "percent": show_share,
+    "pluralize": show_count,
     "sentence": sentence,
     "scraped": scraped,
     "url_segment": url_segment,

@@ -4,19 +4,29 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import UploadFile
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy.validation_errors import format_errors
 
 T = TypeVar("T")
 
+FILE_FIELD = "file"
+
 
 async def read_form(request: Request) -> dict[str, str]:
-    form = await request.form(max_files=0)
+    form = await request.form(max_files=1)
     return {name: value for name, value in form.items() if isinstance(value, str)}
 
 
+async def read_upload(request: Request) -> UploadFile | None:
+    """A browser sends a file with no name if none was chosen."""
+    file = (await request.form(max_files=1)).get(FILE_FIELD)
+    return file if isinstance(file, UploadFile) and file.filename else None
+
+
 Form = Annotated[dict[str, str], Depends(read_form)]
+Upload = Annotated[UploadFile | None, Depends(read_upload)]
 
 
 def validate(model: type[T], value: object) -> T:

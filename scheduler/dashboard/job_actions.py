@@ -1,9 +1,28 @@
 """The buttons of a job's page."""
 
 from crawlplatform.protocol import Role
-from scheduler.dashboard.actions import Action, Click, Done
-from scheduler.dashboard.formats import pluralize
+from scheduler.dashboard.actions import ACTIONS, Action, Click, Done, Preview
+from scheduler.dashboard.forms import validate
+from scheduler.policy.units import show_count
 from scheduler.services import jobs, replays, tasks
+from scheduler.services.reruns import WhichSpec
+
+
+def offer_specs(verb: str, changes: list[str], *notes: str) -> Preview:
+    """Offer the schedule's present spec, if that has changed since the job ran."""
+    if not changes:
+        return Preview(notes=notes, choices={WhichSpec.ORIGINAL: verb})
+    return Preview(
+        notes=[f"The schedule has changed since: {'; '.join(changes)}.", *notes],
+        choices={
+            WhichSpec.PRESENT: f"{verb} with the present spec",
+            WhichSpec.ORIGINAL: f"{verb} with the old spec",
+        },
+    )
+
+
+def chosen_spec(click: Click) -> WhichSpec:
+    return validate(WhichSpec, click.choice or WhichSpec.ORIGINAL)
 
 
 @Action(
@@ -14,18 +33,35 @@ from scheduler.services import jobs, replays, tasks
 )
 def cancel_job(click: Click) -> Done:
     jobs.cancel(click.db, click.caller, click.name)
-    return Done("The job has been told to stop.")
+    return Done("You cancelled the job.")
 
 
-@Action("/jobs/{name}/retry", "Retry", Role.SUBMIT, is_rate_limited=True)
+def _preview_retry(click: Click) -> Preview:
+    effects = jobs.effects_of_retry(click.db, click.name)
+    kept = (
+        f"Its window has the complete data of job {effects.window_kept_by}, and keeps that. The "
+        "retry crawls the site as it is now, and its items stay out of the schedule's data."
+    )
+    return offer_specs("Retry", effects.changes, *([kept] if effects.window_kept_by else []))
+
+
+@Action("/jobs/{name}/retry", "Retry", Role.SUBMIT, is_rate_limited=True, preview=_preview_retry)
 def retry_job(click: Click) -> Done:
-    job = jobs.retry(click.db, click.caller.role, click.name)
+    if not click.choice and _preview_retry(click).notes:
+        return Done("", ACTIONS["retry_job"].url(name=click.name))
+    job = jobs.retry(click.db, click.caller.role, click.name, chosen_spec(click))
     return Done("This is the retry.", f"/jobs/{job.id}")
 
 
-@Action("/jobs/{name}/replay", "Replay", Role.SUBMIT, is_rate_limited=True)
+def _preview_replay(click: Click) -> Preview:
+    return offer_specs("Replay", replays.changes_for_replay(click.db, [click.name]))
+
+
+@Action("/jobs/{name}/replay", "Replay", Role.SUBMIT, is_rate_limited=True, preview=_preview_replay)
 def replay_job(click: Click) -> Done:
-    job = replays.replay_job(click.db, click.caller.role, click.name)
+    if not click.choice and _preview_replay(click).notes:
+        return Done("", ACTIONS["replay_job"].url(name=click.name))
+    job = replays.replay_job(click.db, click.caller.role, click.name, chosen_spec(click))
     return Done("This is the replay.", f"/jobs/{job.id}")
 
 
@@ -37,10 +73,11 @@ def replay_job(click: Click) -> Done:
     "compared with it. This cannot be undone.",
 )
 def accept_job(click: Click) -> Done:
-    return Done(f"Accepted {pluralize(len(jobs.accept(click.db, click.name)), 'job')}.")
+    return Done(f"You accepted {show_count(len(jobs.accept(click.db, click.name)), 'job')}.")
 
 
 @Action("/jobs/{name}/tasks/retry", "Retry failed tasks", Role.SUBMIT, is_rate_limited=True)
 def retry_tasks(click: Click) -> Done:
     job = tasks.retry_failed(click.db, click.caller.role, click.name)
-    return Done("The tasks are queued.", f"/jobs/{job.id}")
+    message = "You queued the failed tasks again." if job.id == click.name else "This is the retry."
+    return Done(message, f"/jobs/{job.id}")

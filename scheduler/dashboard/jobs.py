@@ -1,15 +1,17 @@
 """/jobs and /jobs/{id}"""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
 
 from crawlplatform.errors import NotFoundError
 from scheduler.api import scrapyd_pages
-from scheduler.api.dependencies import Db, Offset
-from scheduler.dashboard import job_tabs
+from scheduler.api.dependencies import Db
+from scheduler.dashboard import change_list, job_tabs
 from scheduler.dashboard.forms import parse_cursor
+from scheduler.dashboard.job_query import JobQuery
 from scheduler.dashboard.rendering import REFRESH_HEADER, redirect, render
 from scheduler.policy.states import State
 from scheduler.services import job_files, tasks
@@ -17,7 +19,8 @@ from scheduler.services.job_views import view_job
 from scheduler.services.jobs import list_failed_urls, list_newest
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database
-from scheduler.store.jobs import jobs
+from scheduler.store.jobs import jobs, task_retries
+from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
 router = APIRouter()
@@ -29,25 +32,24 @@ Tab = Literal["log", "items", "files", "changes", "tasks", "urls", "stats", "spe
 
 
 @router.get("/jobs")
-def show_jobs(
-    request: Request,
-    db: Db,
-    search: str = "",
-    schedule: str | None = None,
-    state: State | None = None,
-    cursor: Offset | None = None,
-) -> Response:
+def show_jobs(request: Request, db: Db, query: Annotated[JobQuery, Query()]) -> Response:
     if _is_scrapyd_client(request):
         return scrapyd_pages.jobs_page(db)
-    filters: dict[str, Any] = {"schedule": schedule}
-    if search := search.strip():
-        with db.read() as tx:
-            with suppress(NotFoundError):
-                return redirect(request, f"/jobs/{jobs.get(tx, search).id}")
-            kinds = (k for k in ("schedule", "spider") if jobs.exists_with(tx, k, search))
-            filters = {next(kinds, "project"): search}
-    page = list_newest(db, PAGE_SIZE, cursor, state, **filters)
-    return render(request, "jobs", page=page, search=search or schedule or "", state=state)
+    if query.search and not query.state:
+        with db.read() as tx, suppress(NotFoundError):
+            return redirect(request, f"/jobs/{jobs.get(tx, query.search).id}")
+    page = list_newest(
+        db,
+        PAGE_SIZE,
+        query.cursor,
+        query.state,
+        search=query.search,
+        since=query.since,
+        until=query.until,
+        schedule=query.schedule,
+        project=query.project,
+    )
+    return render(request, "jobs", page=page, query=query)
 
 
 def _is_scrapyd_client(request: Request) -> bool:
@@ -58,23 +60,28 @@ def _is_scrapyd_client(request: Request) -> bool:
     return is_basic and not is_browser and not request.query_params
 
 
+class TabQuery(BaseModel):
+    tab: Tab | None = None
+    cursor: str = ""
+    state: State | None = None
+    not_found: bool = False
+    change: ItemChange | None = None
+    log_from: int | None = Field(default=None, ge=0, lt=2**63)
+
+
 @router.get("/jobs/{job_id}")
 def show_job(
-    request: Request,
-    job_id: str,
-    db: Db,
-    tab: Tab | None = None,
-    cursor: str = "",
-    state: State | None = None,
-    log_from: Offset | None = None,
+    request: Request, job_id: str, db: Db, query: Annotated[TabQuery, Query()]
 ) -> Response:
     with db.read() as tx:
         row = jobs.get(tx, job_id)
         job = view_job(tx, row)
         node_urls = {node.name: node.url for node in nodes.list_all(tx)}
+        latest = task_retries.latest(tx, task_retries.first_job(tx, row))
     # Open the failed tasks by default, but don't switch tabs on someone who is following the log.
-    if tab is None and log_from is None and row.task_counts and row.task_counts.failed:
-        tab, state = "tasks", state or State.FAILED
+    if query.tab is None and query.log_from is None and job.tasks.get(State.FAILED):
+        query.tab, query.state = "tasks", query.state or State.FAILED
+    query.tab = query.tab or "log"
     return render(
         request,
         "job",
@@ -82,27 +89,38 @@ def show_job(
         row=row,
         attempts=job.attempts[-MAX_ATTEMPTS:],
         node_urls=node_urls,
-        tab=tab or "log",
-        state=state,
-        content=_content(db, row, tab or "log", cursor, state, log_from),
+        can_retry_tasks=_can_retry_tasks(row, latest),
+        content=_content(db, row, query),
+        **dict(query),
     )
 
 
-def _content(
-    db: Database, job: Job, tab: Tab, cursor: str, state: State | None, log_from: int | None
-) -> object:
-    match tab:
+def _can_retry_tasks(job: Job, latest: Job) -> bool:
+    """``latest`` is the job, or the retry of its tasks, that has the unfinished ones."""
+    if job.on_demand or job.replay_of or latest.expired:
+        return False
+    if job.state.active:
+        return bool(job.task_counts and job.task_counts.failed) and not job.drained
+    return latest.has_unfinished_tasks and not latest.state.active
+
+
+def _content(db: Database, job: Job, query: TabQuery) -> object:
+    cursor = query.cursor
+    match query.tab:
         case "log":
             end = parse_cursor(cursor) if cursor else job.log_size
-            return job_tabs.log_excerpt(db, job, first=log_from or 0, end=end)
+            return job_tabs.log_excerpt(db, job, first=query.log_from or 0, end=end)
         case "items":
             return job_tabs.item_table(db, job, parse_cursor(cursor))
         case "files":
             return job_files.list_by_name(db, job.id, PAGE_SIZE, cursor)
         case "changes":
-            return job_tabs.first_changes(db, job)
+            return change_list.read(db, job, query.change, cursor)
         case "tasks":
-            return tasks.list_for_job(db, job.id, state, PAGE_SIZE, parse_cursor(cursor))
+            first, not_found = parse_cursor(cursor), query.not_found
+            return tasks.list_for_job(
+                db, job.id, query.state, PAGE_SIZE, first, not_found=not_found
+            )
         case "urls":
             return list_failed_urls(db, job.id, PAGE_SIZE, cursor)
         case "stats":

@@ -29,13 +29,17 @@ def _name_node(click: Click) -> Preview:
 @Action("/nodes/{name}/drain", "Drain", Role.ADMIN, back="/nodes", preview=_name_node)
 def drain_node(click: Click) -> Done:
     nodes.set_draining(click.db, click.name, draining=True)
-    return Done("The node takes no new jobs.")
+    return Done("You drained the node.")
 
 
 @Action("/nodes/{name}/resume", "Resume", Role.ADMIN, back="/nodes", preview=_name_node)
 def resume_node(click: Click) -> Done:
-    nodes.set_draining(click.db, click.name, draining=False)
-    return Done("The node takes jobs again.")
+    node = nodes.set_draining(click.db, click.name, draining=False)
+    problem = node.problem if node.alive else "is dead"
+    return Done(
+        f"You resumed {node.name}."
+        + (f" It takes no jobs for as long as it {problem}." if problem else "")
+    )
 
 
 @Action(
@@ -48,4 +52,4 @@ def resume_node(click: Click) -> Done:
 )
 def forget_node(click: Click) -> Done:
     nodes.remove(click.db, click.name)
-    return Done("The node is forgotten.")
+    return Done("You took the node off the list.")

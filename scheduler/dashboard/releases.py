@@ -25,20 +25,18 @@ def show_releases(request: Request, db: Db, project: str | None = None) -> Respo
 
 
 def _preview_activation(click: Click) -> Preview:
-    history = releases.history(click.db, click.project)
-    return Preview(
-        {each.id: f"{each.project} {each.version}" for each in history}.get(click.name, "")
-    )
+    release = releases.preview_rollback(click.db, click.project, click.name)
+    return Preview(f"{release.project} {release.version}", release.warnings)
 
 
 @Action(
     "/releases/{project}/{name}/activate",
     "Activate release",
     Role.ADMIN,
-    "The project's new jobs use this release. Jobs that have started keep theirs.",
+    "The project's jobs that are submitted from now on use this release.",
     back="/releases?project={project}",
     preview=_preview_activation,
 )
 def activate_release(click: Click) -> Done:
     release = releases.roll_back(click.db, click.project, click.name)
-    return Done(f"Version {release.version} is active.")
+    return Done(" ".join([f"You activated version {release.version}.", *release.warnings]))

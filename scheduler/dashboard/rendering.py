@@ -8,8 +8,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from crawlplatform.errors import CrawlError
-from scheduler.dashboard import assets, charts, formats
+from scheduler.dashboard import assets, charts, formats, paging
 from scheduler.dashboard.session import set_cookie
+from scheduler.services.exports import has_parquet
 
 FLASH_COOKIE = "crawl_news"
 MAX_FLASH_LENGTH = 300
@@ -26,7 +27,12 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters |= formats.FILTERS
-templates.globals |= {"asset": assets.url_of, "sparkline": charts.sparkline}
+templates.globals |= {
+    "asset": assets.url_of,
+    "sparkline": charts.sparkline,
+    "neighbours": paging.neighbours,
+    "has_parquet": has_parquet,
+}
 
 
 def render(
@@ -39,7 +45,13 @@ def render(
 ) -> Response:
     def url_with(**changes: object) -> str:
         """Return this page's URL with other parameters. The cursor is reset unless given."""
-        query = {**request.query_params, "cursor": None, **changes}
+        query = {
+            **request.query_params,
+            "log_from": None,
+            "cursor": None,
+            paging.trail_key("cursor"): None,
+            **changes,
+        }
         kept = {name: value for name, value in query.items() if value not in (None, "")}
         return quote(request.scope["path"]) + (f"?{urlencode(kept)}" if kept else "")
 

@@ -1,55 +1,79 @@
 """The buttons of a schedule's page."""
 
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
 
 from crawlplatform.protocol import Role
-from scheduler.dashboard.actions import Action, Click, Done
-from scheduler.dashboard.formats import pluralize
-from scheduler.services import replays, schedules
-
-REPLAY_PERIOD = timedelta(days=7)
+from scheduler.dashboard.actions import Action, Click, Done, Preview
+from scheduler.dashboard.job_actions import chosen_spec, offer_specs
+from scheduler.policy.units import show_count
+from scheduler.services import jobs, replays, schedules
 
 
 @Action("/schedules/{name}/run", "Run now", Role.SUBMIT)
 def run_schedule(click: Click) -> Done:
-    return Done("The job is queued.", f"/jobs/{schedules.run_now(click.db, click.name).id}")
+    return Done("You submitted this job.", f"/jobs/{schedules.run_now(click.db, click.name).id}")
 
 
 @Action("/schedules/{name}/pause", "Pause", Role.ADMIN)
 def pause_schedule(click: Click) -> Done:
-    schedules.set_paused(click.db, click.name, paused=True)
-    return Done("The schedule is paused.")
+    schedule = schedules.set_paused(click.db, click.name, paused=True)
+    return Done(f"You paused the schedule.{_left_running(schedule.active_job)}")
 
 
 @Action("/schedules/{name}/resume", "Resume", Role.ADMIN)
 def resume_schedule(click: Click) -> Done:
     schedules.set_paused(click.db, click.name, paused=False)
-    return Done("The schedule is resumed.")
+    return Done("You resumed the schedule.")
+
+
+def _preview_replays(click: Click) -> Preview:
+    failed = replays.replayable_failures(click.db, click.name)
+    changes = replays.changes_for_replay(click.db, [job.id for job in failed])
+    subject = f"{show_count(len(failed), 'window')} of {click.name}"
+    return replace(offer_specs("Replay failed windows", changes), subject=subject)
 
 
 @Action(
     "/schedules/{name}/replay",
     "Replay failed windows",
     Role.SUBMIT,
-    f"Each window of the past {REPLAY_PERIOD.days} days that has no good job is rebuilt from its "
-    "archived pages, with the active release.",
+    f"Each window that has no data, but has pages in the archive, is rebuilt from them with the "
+    f"active release. That is done for up to {replays.MAX_REPLAYS:,} windows at a time.",
     is_rate_limited=True,
+    preview=_preview_replays,
 )
 def replay_schedule(click: Click) -> Done:
-    since = datetime.now(UTC) - REPLAY_PERIOD
-    replay = replays.replay_schedule(click.db, click.caller.role, click.name, since, failed=True)
-    message = f"Replaying {pluralize(len(replay.results), 'window')}."
-    if replay.skipped:
-        message += f" {pluralize(len(replay.skipped), 'window')} had no archive."
+    failed = replays.replayable_failures(click.db, click.name)
+    replay = replays.replay_all(click.db, click.caller.role, failed, chosen_spec(click))
+    message = f"You submitted the replay of {show_count(len(replay.results), 'window')}."
+    if skipped := replay.skipped:
+        message += f" {len(skipped):,} could not be replayed: {skipped[0].why}."
     return Done(message)
+
+
+def _preview_removal(click: Click) -> Preview:
+    if (job := schedules.get(click.db, click.name).active_job) is None:
+        return Preview()
+    return Preview(
+        notes=[f"Its job {job} is still active, and goes on unless you cancel it."],
+        choices={"cancel": "Remove, and cancel the job", "keep": "Remove schedule"},
+    )
 
 
 @Action(
     "/schedules/{name}/remove",
     "Remove schedule",
     Role.ADMIN,
-    "The schedule never runs again. Its jobs, items and windows are kept.",
+    "The schedule starts no more jobs. Its jobs, items and windows are kept.",
+    preview=_preview_removal,
 )
 def remove_schedule(click: Click) -> Done:
-    schedules.remove(click.db, click.name)
-    return Done("The schedule is removed.", "/schedules")
+    job = schedules.remove(click.db, click.name)
+    if job and click.choice == "cancel":
+        jobs.cancel(click.db, click.caller, job)
+        return Done("You removed the schedule, and cancelled its job.", "/schedules")
+    return Done(f"You removed the schedule.{_left_running(job)}", "/schedules")
+
+
+def _left_running(job: str | None) -> str:
+    return f" That did not stop its job {job}." if job else ""

@@ -46,7 +46,7 @@ def save(request: Request, form: Form, db: Db, config: Settings) -> Response:
         schedules.save(db, config, name, schedule_form.spec_of(form))
     except CrawlError as error:
         return _render_form(request, db, current_name, form, error)
-    return redirect(request, f"/schedules/{name}", "The schedule is saved.")
+    return redirect(request, f"/schedules/{name}", "You saved the schedule.")
 
 
 def _name_to_save(db: Database, current_name: str | None, form: dict[str, str]) -> str:
@@ -86,6 +86,6 @@ def _preview(request: Request, form: dict[str, str]) -> dict[str, Any]:
     try:
         spec = validate(ScheduleSpec, {"spider": "any", **schedule_form.timing_of(form)})
         times = next_times(spec, request.state.now, TIMES_SHOWN)
-        return {"description": spec.timing, "times": times}
+        return {"description": spec.timing, "times": times, "zone": spec.timezone}
     except InvalidError as error:
         return {"error": str(error)}

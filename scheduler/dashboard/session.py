@@ -11,7 +11,7 @@ from crawlplatform.errors import ForbiddenError
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import Db
 from scheduler.credentials import is_cross_site, token_of
-from scheduler.dashboard.forms import read_form
+from scheduler.dashboard.forms import read_form, read_upload
 from scheduler.services.auth import Caller, identify
 from scheduler.store.alerts import alerts
 from scheduler.store.auth import logins
@@ -23,6 +23,13 @@ CSRF_FIELD = "csrf"
 
 class NotLoggedInError(Exception):
     pass
+
+
+class StaleFormError(Exception):
+    """One of our own pages sent a form that was made for the browser's previous login."""
+
+    def __init__(self, fields: dict[str, str], *, had_file: bool) -> None:
+        self.fields, self.had_file = fields, had_file
 
 
 @dataclass(frozen=True)
@@ -63,8 +70,15 @@ CurrentVisitor = Annotated[Visitor, Depends(_visitor)]
 
 async def require_login(request: Request, visitor: CurrentVisitor) -> None:
     """Every page but the login depends on this, so every POST has its CSRF token checked."""
-    if request.method == "POST":
-        check_csrf(request, await read_form(request), visitor.csrf_token)
+    if request.method != "POST":
+        return
+    form = await read_form(request)
+    try:
+        check_csrf(request, form, visitor.csrf_token)
+    except ForbiddenError:
+        if is_cross_site(request.headers.get) or not form.get(CSRF_FIELD):
+            raise
+        raise StaleFormError(form, had_file=bool(await read_upload(request))) from None
 
 
 def authorize(request: Request, role: Role, *, is_rate_limited: bool = False) -> None:

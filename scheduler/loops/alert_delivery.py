@@ -55,5 +55,6 @@ class AlertDelivery(OutboxLoop[Notices]):
             link=f"{self._own_url}{alert.page}",
         )
         if notice.is_recovery and alert.closed_at:
-            return event.recovered(alert.recovery, alert.closed_at)
+            end = event.closed if alert.is_unresolved else event.recovered
+            return end(alert.recovery, alert.closed_at)
         return event

@@ -136,7 +136,7 @@ class HealthChecks:
         }
         self._guard.write_each(
             expired.intersection(known),
-            lambda tx, name: alerts.close(tx, [AlertKind.DOMAIN_BLOCKED], name, ""),
+            lambda tx, name: alerts.dismiss(tx, [AlertKind.DOMAIN_BLOCKED], name),
         )
         causes = {
             name: each.blocked_because

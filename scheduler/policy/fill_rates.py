@@ -23,6 +23,12 @@ class FillRates(BaseModel, frozen=True):
             return None
         return self.filled.get(name, 0) / self.items
 
+    def __add__(self, other: "FillRates") -> "FillRates":
+        filled = Counter(self.filled)
+        filled.update(other.filled)
+        crowded = self.crowded or other.crowded
+        return FillRates(items=self.items + other.items, filled=filled, crowded=crowded)
+
     def updated(self, items: Iterable[Fields], wanted: Collection[str], sign: int = 1) -> Self:
         """Add the items, or subtract them if ``sign`` is -1. ``wanted`` is always counted."""
         seen: Counter[str] = Counter()

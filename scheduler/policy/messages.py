@@ -16,11 +16,12 @@ LOOKALIKES = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "\uff20
 
 
 class AlertEvent(BaseModel):
-    """An incident's opening, or its recovery."""
+    """An incident's opening, or its end."""
 
     id: str
-    """The same for an alert's opening and its recovery, and when either is sent again."""
-    state: Literal["open", "recovered"]
+    """The same for an alert's opening and its end, and when either is sent again."""
+    state: Literal["open", "recovered", "closed"]
+    """An alert is ``closed`` if it ends although nothing has recovered."""
     kind: str
     subject: str
     title: str
@@ -33,6 +34,10 @@ class AlertEvent(BaseModel):
         update = {"state": "recovered", "title": title, "cause": cause, "at": at}
         return self.model_copy(update=update)
 
+    def closed(self, title: str, at: datetime) -> "AlertEvent":
+        cause = f"The alert was: {self.title}. It is closed, although it was not seen to be fixed."
+        return self.model_copy(update={"state": "closed", "title": title, "cause": cause, "at": at})
+
 
 class AlertMessage(BaseModel):
     title: str
@@ -40,8 +45,9 @@ class AlertMessage(BaseModel):
     alerts: list[AlertEvent]
 
     @property
-    def all_recovered(self) -> bool:
-        return all(each.state == "recovered" for each in self.alerts)
+    def tone(self) -> Literal["failure", "info", "success"]:
+        states = {each.state for each in self.alerts}
+        return "failure" if "open" in states else "info" if "closed" in states else "success"
 
 
 def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
@@ -51,14 +57,14 @@ def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
         for each in events
     ]
     opened = [each for each in safe if each.state == "open"]
-    recovered = [each for each in safe if each.state != "open"]
+    ended = [each for each in safe if each.state != "open"]
     paragraphs: list[str] = []
-    for paragraph in map(_paragraph, [*opened, *recovered]):
+    for paragraph in map(_paragraph, [*opened, *ended]):
         if paragraphs and sum(len(each) + 2 for each in [*paragraphs, paragraph]) > MAX_BODY_LENGTH:
             paragraphs.append(f"And {len(safe) - len(paragraphs):,} more: {overview}")
             break
         paragraphs.append(paragraph)
-    return AlertMessage(title=_title(opened, recovered), text="\n\n".join(paragraphs), alerts=safe)
+    return AlertMessage(title=_title(opened, ended), text="\n\n".join(paragraphs), alerts=safe)
 
 
 def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
@@ -69,13 +75,13 @@ def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
     return compose([event], link)
 
 
-def _title(opened: Sequence[AlertEvent], recovered: Sequence[AlertEvent]) -> str:
-    first, more = (opened or recovered)[0], len(opened) + len(recovered) - 1
+def _title(opened: Sequence[AlertEvent], ended: Sequence[AlertEvent]) -> str:
+    first, more = (opened or ended)[0], len(opened) + len(ended) - 1
     return f"{first.title}, and {more:,} more" if more else first.title
 
 
 def _paragraph(event: AlertEvent) -> str:
-    label = "Alert" if event.state == "open" else "Recovered"
+    label = "Alert" if event.state == "open" else event.state.capitalize()
     lines = (
         f"{label} at {event.at:%Y-%m-%d %H:%M:%S} UTC: {event.title}.",
         event.cause,

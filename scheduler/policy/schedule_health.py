@@ -1,15 +1,18 @@
 """A schedule's track record, and the alerts that follow from it."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Annotated
 
 from pydantic import BaseModel
 
 from crawlplatform.versions import Since
 from scheduler.policy.alerts import AlertKind, Incident
-from scheduler.policy.states import Reason, TickState
+from scheduler.policy.states import Completeness, Reason, TickState
 
 RECENT_JOBS = 20
+MAX_PAUSES = 50
 FAILED_CHECKS = (
     Reason.NO_ITEMS,
     Reason.TOO_FEW_ITEMS,
@@ -21,6 +24,20 @@ FAILED_CHECKS = (
 # has one alert and not many.
 SUCCESSES_AFTER_GAP = 3
 OLD_GAP = timedelta(hours=1)
+
+
+class Condition(StrEnum):
+    """A schedule's state in one word. The first that applies is used."""
+
+    PAUSED = "paused"
+    FAILING = "failing"
+    CACHED = "cached"
+    LATE = "late"
+    GAPS = "gaps"
+    """Its last window that has ended has no data."""
+    PARTIAL = "partial"
+    HEALTHY = "healthy"
+    NEW = "new"
 
 
 class JobResult(BaseModel, frozen=True):
@@ -37,6 +54,12 @@ class JobResult(BaseModel, frozen=True):
     peak_memory: int
 
 
+class Pause(BaseModel, frozen=True):
+    since: Annotated[datetime, Since("0.2.0")]
+    until: Annotated[datetime | None, Since("0.2.0")] = None
+    """None while the pause lasts."""
+
+
 class ScheduleHealth(BaseModel, frozen=True):
     last: JobResult | None = None
     recent: tuple[bool, ...] = ()
@@ -49,6 +72,8 @@ class ScheduleHealth(BaseModel, frozen=True):
     """When the first such job succeeded, if no success has reached the site since."""
     watched_since: datetime | None = None
     """When the schedule was created or resumed, or None while it is paused."""
+    pauses: Annotated[tuple[Pause, ...], Since("0.2.0")] = ()
+    """The latest pauses, oldest first."""
     gaps: dict[TickState, int] = {}
     gap_at: datetime | None = None
     successes_since_gap: int = 0
@@ -76,8 +101,19 @@ class ScheduleHealth(BaseModel, frozen=True):
         )
 
     def watching(self, now: datetime, *, paused: bool) -> "ScheduleHealth":
-        since = None if paused else self.watched_since or now
-        return self.model_copy(update={"watched_since": since})
+        since, pauses = None if paused else self.watched_since or now, self.pauses
+        if paused and self.watched_since:
+            pauses = (*pauses, Pause(since=now))[-MAX_PAUSES:]
+        elif not paused and pauses and pauses[-1].until is None:
+            pauses = (*pauses[:-1], Pause(since=pauses[-1].since, until=now))
+        return self.model_copy(update={"watched_since": since, "pauses": pauses})
+
+    def pauses_within(self, since: datetime | None, before: datetime | None) -> list[Pause]:
+        """Return the pauses that last beyond ``since``, and that began before ``before``."""
+        lasting = (
+            each for each in self.pauses if not (since and each.until and each.until <= since)
+        )
+        return [each for each in lasting if not before or each.since < before]
 
     def after_gaps(self, state: TickState, count: int, now: datetime) -> "ScheduleHealth":
         gaps = self.gaps | {state: self.gaps.get(state, 0) + count}
@@ -99,6 +135,21 @@ class ScheduleHealth(BaseModel, frozen=True):
         if fresh_within is None:
             return self.cached_since
         return max(self.watched_since, self.succeeded_at or self.watched_since) + fresh_within
+
+
+def condition_of(
+    record: ScheduleHealth, last_window: Completeness | None, *, paused: bool, is_late: bool
+) -> Condition:
+    applies = {
+        Condition.PAUSED: paused,
+        Condition.FAILING: record.failures,
+        Condition.CACHED: record.cached_since,
+        Condition.LATE: is_late,
+        Condition.GAPS: last_window == Completeness.NONE,
+        Condition.PARTIAL: last_window == Completeness.PARTIAL,
+        Condition.HEALTHY: record.last,
+    }
+    return next((each for each, is_so in applies.items() if is_so), Condition.NEW)
 
 
 def failing_incident(name: str, record: ScheduleHealth, alert_after: int) -> Incident | None:
@@ -133,8 +184,13 @@ def stale_incident(name: str, record: ScheduleHealth, fresh_within: str | None) 
     return Incident(AlertKind.STALE, name, title, cause, f"/schedules/{name}")
 
 
-def gaps_incident(name: str, state: TickState, count: int, why: str) -> Incident:
-    windows = "a window" if count == 1 else f"{count:,} windows"
+def gaps_incident(name: str, tally: Mapping[str, int], why: str) -> Incident:
+    """``tally`` has the number of windows that were missed, and of those that were skipped."""
+    losses = (
+        f"{state} {'a window' if count == 1 else f'{count:,} windows'}"
+        for state, count in sorted(tally.items())
+    )
+    cause = why if sum(tally.values()) == 1 else f"The latest: {why}"
     return Incident(
-        AlertKind.GAPS, name, f"{name} has {state} {windows}", why, f"/schedules/{name}"
+        AlertKind.GAPS, name, f"{name} has {' and '.join(losses)}", cause, f"/schedules/{name}"
     )

@@ -1,11 +1,15 @@
 """The counts of a job's tasks, and the rules for trying a task again."""
 
 import math
+import re
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Annotated
 
 from pydantic import BaseModel
 
 from crawlplatform.backoff import exponential
+from crawlplatform.versions import Since
 from scheduler.policy.states import State
 
 MAX_TRIES = 3
@@ -20,6 +24,15 @@ class TaskCounts(BaseModel, frozen=True):
     cancelled: int = 0
     partial: int = 0
     """The tasks that succeeded, but are missing something."""
+    not_found: Annotated[int, Since("0.2.0")] = 0
+    """The tasks that succeeded with no page, because the site answered 404 or 410."""
+
+    @classmethod
+    def after_retries(cls, counts: Sequence["TaskCounts"]) -> "TaskCounts":
+        """Combine a job's counts with those of the retries of its unfinished tasks, in order."""
+        kept = ("succeeded", "partial", "not_found")
+        totals = {name: sum(getattr(each, name) for each in counts) for name in kept}
+        return counts[-1].model_copy(update=totals)
 
     @property
     def open(self) -> int:
@@ -57,3 +70,9 @@ def after_crash(crashes: int, *, alone: bool) -> tuple[int, bool]:
     if alone:
         return max(crashes + 1, ISOLATE_AFTER), True
     return crashes + 1, crashes == 0 or crashes >= ISOLATE_AFTER
+
+
+def url_in_error(error: str) -> str | None:
+    """Return the URL that a task's error ends with, if a request's failure was the cause."""
+    match = re.search(r" at (https?://\S+)$", error)
+    return match[1] if match else None

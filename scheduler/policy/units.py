@@ -1,5 +1,6 @@
 """Durations, sizes and counts as people write them: "90s", "15m", "512MB"."""
 
+import math
 import re
 from datetime import timedelta
 from functools import lru_cache
@@ -46,6 +47,17 @@ def show_size(size: int) -> str:
 
 def show_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def show_share(share: float) -> str:
+    """Format a share as a percentage, which is 0% or 100% only if the share is exactly that."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return (
+        f"{min(math.floor(share * 1000 + 1e-9) / 10, 99.9):g}%"
+        if 0.99 < share < 1
+        else f"{share:.0%}"
+    )
 
 
 def _total(text: str, units: dict[str, int]) -> float | None:

@@ -27,6 +27,8 @@ class AlertView(BaseModel):
     opened_at: datetime
     closed_at: datetime | None
     recovery: str
+    is_unresolved: bool
+    """Whether it was closed although nothing had recovered, as when its schedule was paused."""
     undelivered: dict[str, str]
     """For each channel that has not received the alert, the reason."""
 

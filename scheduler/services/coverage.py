@@ -2,27 +2,15 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
-from enum import StrEnum
 
 from pydantic import BaseModel
 
-from scheduler.policy.documents import load_member
-from scheduler.policy.states import Completeness, State, TickState
+from scheduler.policy.schedule_health import Pause, ScheduleHealth
+from scheduler.policy.windows import WindowOutcome, outcome_of
 from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database
-from scheduler.store.schedules import schedules, ticks
+from scheduler.store.schedules import health_records, schedules, ticks
 from scheduler.store.tables import Tick
-
-
-class WindowOutcome(StrEnum):
-    COMPLETE = "complete"
-    PARTIAL = "partial"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-    SKIPPED = "skipped"
-    MISSED = "missed"
-    PENDING = "pending"
-    ACTIVE = "active"
 
 
 class Window(BaseModel):
@@ -31,6 +19,13 @@ class Window(BaseModel):
     message: str
     job: str | None
     items: int
+    fetched_at: datetime | None
+    """When its data was fetched, if that was not in the window."""
+
+
+class WindowPage(Page[Window]):
+    pauses: list[Pause]
+    """The times in this page's period during which the schedule was paused, newest first."""
 
 
 class Coverage(BaseModel):
@@ -56,24 +51,28 @@ def summarize(db: Database, since: datetime | None, limit: int, cursor: str) -> 
 
 
 def list_windows(
-    db: Database, name: str, limit: int, cursor: datetime | None, since: datetime | None = None
-) -> Page[Window]:
+    db: Database,
+    name: str,
+    limit: int,
+    cursor: datetime | None,
+    since: datetime | None = None,
+    outcome: WindowOutcome | None = None,
+) -> WindowPage:
     with db.read() as tx:
         if ticks.latest_time(tx, name) is None:
             schedules.get(tx, name)  # raises if there never was such a schedule
-        found = ticks.list_newest(tx, name, since=since, before=cursor, limit=limit + 1)
+        only = [ticks.has_outcome(outcome)] if outcome else []
+        found = ticks.list_newest(tx, name, *only, since=since, before=cursor, limit=limit + 1)
+        record = health_records.by_schedule(tx, [name]).get(name, ScheduleHealth())
     page, next_cursor = split_page(
         found, limit, lambda tick: f"{tick.planned_at:%Y-%m-%dT%H:%M:%S.%fZ}"
     )
-    return Page(results=[_window(tick) for tick in page], next=next_cursor)
-
-
-def outcome_of(state: TickState, job_state: State | None, data: Completeness) -> WindowOutcome:
-    if data != Completeness.NONE:
-        return load_member(WindowOutcome, data)
-    if job_state is None:
-        return load_member(WindowOutcome, state)
-    return WindowOutcome.ACTIVE if job_state.active else load_member(WindowOutcome, job_state)
+    pauses = (
+        []
+        if outcome
+        else record.pauses_within(page[-1].planned_at if next_cursor else since, cursor)
+    )
+    return WindowPage(results=list(map(_window, page)), next=next_cursor, pauses=pauses[::-1])
 
 
 def _window(tick: Tick) -> Window:
@@ -83,4 +82,5 @@ def _window(tick: Tick) -> Window:
         message=tick.message,
         job=tick.job_id,
         items=tick.items,
+        fetched_at=tick.fetched_at,
     )

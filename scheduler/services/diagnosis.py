@@ -18,6 +18,7 @@ from scheduler.policy.alerts import AlertKind
 from scheduler.policy.diagnosis import Check, ClusterLiveness, NodeLiveness, error, ok, warning
 from scheduler.policy.disks import FullDisk
 from scheduler.policy.units import show_count, show_size
+from scheduler.services import obstacles
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import lease, nodes, replicas
@@ -94,10 +95,24 @@ def diagnose(
             checks.append(_full_disk("database", full))
         else:
             checks += [*_schedulers(tx), *_loops(tx, own), *_nodes(tx, own)]
+            checks += [*obstacles.in_queue(tx), *obstacles.paused_domains(tx)]
         checks += [*_windows_run_ahead(tx), *_projects(tx), *_alerts(tx, config)]
         checks += _open_alerts(tx, config, database_is_full=full is not None)
         alive = nodes.list_alive(tx)
     return [*checks, *_reachability(alive), *_redis(redis), *_archive(own)]
+
+
+def unalerted_problems(tx: Transaction, own: SelfChecks) -> list[Check]:
+    """Return the doctor's findings that hold up jobs, and for which no alert opens."""
+    if full := own.full_database():
+        return [_full_disk("database", full)]
+    return [
+        *_loops(tx, own),
+        *_unusable_archive(own),
+        *obstacles.in_queue(tx),
+        *obstacles.paused_domains(tx),
+        *_windows_run_ahead(tx),
+    ]
 
 
 def _stopped_loops(tx: Transaction, own: SelfChecks) -> list[str]:
@@ -262,9 +277,13 @@ def _redis(redis: Connection | None) -> Iterator[Check]:
 def _archive(own: SelfChecks) -> Iterator[Check]:
     if full := own.full_archive():
         yield _full_disk("archive", full)
-    elif own.archive and own.archive.error:
-        fix = "Check its server or its mount, and CRAWL_ARCHIVE_URL."
-        yield error("archive", f"On the scheduler, {own.archive.error}.", fix)
     elif own.archive is None:
         finding = "There is no archive, so no job can be replayed."
         yield warning("archive", finding, "Set CRAWL_ARCHIVE_URL on the schedulers.")
+    yield from _unusable_archive(own)
+
+
+def _unusable_archive(own: SelfChecks) -> Iterator[Check]:
+    if own.archive and own.archive.error and not own.full_archive():
+        fix = "Check its server or its mount, and CRAWL_ARCHIVE_URL."
+        yield error("archive", f"On the scheduler, {own.archive.error}.", fix)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.traffic import Traffic
+from crawlplatform.domains import domain_of
 from crawlplatform.errors import NotFoundError, UnavailableError
 from crawlplatform.masking import mask_headers
 from crawlplatform.rules.domain_rules import DEFAULT, Rule, Rules
@@ -24,6 +25,8 @@ class DomainView(BaseModel):
     paused: bool
     rule: Rule | None
     """The domain's own rule. The three fields above also include what it inherits."""
+    apart_from: str | None
+    """For a subdomain with a rule: its site, whose own limit does not include these requests."""
     shared: bool
     """Whether all jobs share the limit. Without Redis, each process has the whole limit."""
     traffic: Traffic | None
@@ -47,8 +50,8 @@ def list_by_name(
 def get(db: Database, backend: RedisBackend | None, name: str) -> DomainView:
     """For a host that has no rule of its own, return the domain that it is counted under."""
     rules = read_rules(db)
-    url = f"http://[{name}]" if ":" in name else f"http://{name}"
-    return view_domains([name if name == DEFAULT else rules.domain_for(url)], rules, backend)[0]
+    counted_as = name if name == DEFAULT else rules.domain_for(_url_of(name))
+    return view_domains([counted_as], rules, backend)[0]
 
 
 def read_rules(db: Database) -> Rules:
@@ -57,8 +60,10 @@ def read_rules(db: Database) -> Rules:
 
 
 def save_rule(db: Database, name: str, rule: Rule) -> None:
+    """An empty rule for a subdomain is removed, since it would only double the site's limit."""
     with db.write() as tx:
-        domains.save(tx, name, domains.resolve(tx, name, rule))
+        resolved = domains.resolve(tx, name, rule)
+        domains.save(tx, name, None if resolved == Rule() and _site_of(name) else resolved)
 
 
 def remove_rule(db: Database, name: str) -> None:
@@ -94,6 +99,7 @@ def view_domains(
             concurrency=limit.concurrency,
             paused=limit.paused,
             rule=_masked(rules.domains.get(limit.domain)),
+            apart_from=_site_of(limit.domain),
             shared=backend is not None,
             traffic=traffic.get(limit.domain),
             needs=methods.get(limit.domain),
@@ -104,3 +110,12 @@ def view_domains(
 
 def _masked(rule: Rule | None) -> Rule | None:
     return rule and rule.model_copy(update={"headers": mask_headers(rule.headers)})
+
+
+def _site_of(name: str) -> str | None:
+    """Return the registrable domain of a subdomain."""
+    return site if name != DEFAULT and (site := domain_of(_url_of(name))) != name else None
+
+
+def _url_of(host: str) -> str:
+    return f"http://[{host}]" if ":" in host else f"http://{host}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from importlib.util import find_spec
 from itertools import chain
 from typing import Literal
 
@@ -24,10 +25,21 @@ class ExportFile:
     chunks: Iterator[bytes]
 
 
-def export_job(db: Database, job_id: str, file_format: FileFormat, *, bom: bool) -> ExportFile:
+def has_parquet() -> bool:
+    return find_spec("pyarrow") is not None
+
+
+def export_job(
+    db: Database, job_id: str, file_format: FileFormat, *, bom: bool, recovered: bool = False
+) -> ExportFile:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
-    return _encode(job.id, partial(items.iter_batches, db, job), file_format, bom)
+        parts = series.parts(tx, job) if recovered else [job]
+
+    def read() -> Iterator[list[str]]:
+        return chain.from_iterable(items.iter_batches(db, part) for part in parts)
+
+    return _encode(job.id, read, file_format, bom)
 
 
 def export_schedule(
@@ -42,7 +54,10 @@ def export_schedule(
     with db.read() as tx:
         good = series.iter_good(db, series.require_for_schedule(tx, name), since, until)
     # The jobs are chosen once, because their items may be read twice.
-    job_ids = [job.id for job in chain.from_iterable(good)]
+    job_ids = []
+    for batch in good:
+        with db.read() as tx:
+            job_ids += [part.id for job in batch for part in series.parts(tx, job)]
     return _encode(name, partial(_items_with_their_job, db, job_ids), file_format, bom)
 
 
@@ -50,8 +65,9 @@ def _items_with_their_job(db: Database, job_ids: list[str]) -> Iterator[list[str
     for job_id in job_ids:
         with db.read() as tx:
             job = jobs.get(tx, job_id)
+        times = {f"_{name}": text for name, text in job.times.items()}
         for lines in items.iter_batches(db, job):
-            yield json_lines.prepend_fields(lines, _job=job.id, _as_of=job.as_of_text)
+            yield json_lines.prepend_fields(lines, _job=job.id, **times)
 
 
 def _encode(stem: str, source: Source, file_format: FileFormat, bom: bool) -> ExportFile:

@@ -10,12 +10,12 @@ from crawlplatform.protocol import Exit, Stats
 from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, WaitReason
-from scheduler.policy.units import show_duration
+from scheduler.policy.units import show_count, show_duration
 from scheduler.services.views import from_row
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
-from scheduler.store.results import scrapy_stats
+from scheduler.store.results import scrapy_stats, series
 from scheduler.store.tables import Attempt, Job
 
 
@@ -63,12 +63,22 @@ class JobView(BaseModel):
     """The number of files that it wrote."""
     tasks: dict[State, int]
     """The number of tasks in each state. It is empty for a job that has no tasks."""
+    tasks_not_found: int
+    """How many of the tasks that succeeded got no page, because the site answered 404 or 410."""
+    tasks_recovered: int
+    """How many of the tasks that did not succeed have succeeded in a retry."""
+    task_retries: list[str]
+    """The ids of the jobs that retry its unfinished tasks, oldest first."""
+    tasks_of: str | None
+    """For such a retry, the id of the job whose tasks it has."""
     progress: TaskProgress | None
     replay_of: str | None
     """For a replay, the id of the job whose archive it reads."""
     planned_at: datetime | None
     as_of: datetime
     """The time that the items describe: when the job, or the job that it replays, was due."""
+    fetched_at: datetime | None
+    """When the pages were fetched, if that was not in the window. It is set when the job ends."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -89,11 +99,16 @@ def view_jobs(tx: Transaction, jobs: Sequence[Job]) -> list[JobView]:
     for attempt in attempts.for_jobs(tx, jobs):
         by_job[attempt.job_number].append(attempt)
     capacities = nodes.capacities(tx) if any(job.state == State.QUEUED for job in jobs) else []
-    return [_job_view(tx, job, by_job[job.number], capacities) for job in jobs]
+    retries = series.task_retries(tx, jobs)
+    return [_job_view(tx, job, by_job[job.number], retries[job.id], capacities) for job in jobs]
 
 
 def _job_view(
-    tx: Transaction, job: Job, job_attempts: list[Attempt], capacities: list[NodeCapacity]
+    tx: Transaction,
+    job: Job,
+    job_attempts: list[Attempt],
+    retries: list[Job],
+    capacities: list[NodeCapacity],
 ) -> JobView:
     reason: Reason | WaitReason | None = job.reason
     message = job.message
@@ -101,6 +116,8 @@ def _job_view(
         reason, message = _wait_reason(tx, job, job_attempts, capacities)
     elif job.state == State.RUNNING:
         reason, message = None, _running_message(job, job_attempts)
+    if recovered := series.recovered(retries):
+        message += f" A retry has since recovered {show_count(recovered, 'task')}."
     return from_row(
         JobView,
         job,
@@ -110,6 +127,9 @@ def _job_view(
         files=job.files.listed,
         stats=None,
         tasks=job.task_counts.by_state() if job.task_counts else {},
+        tasks_not_found=job.task_counts.not_found if job.task_counts else 0,
+        tasks_recovered=recovered,
+        task_retries=[each.id for each in retries],
         progress=_progress(tx, job),
         attempts=[_attempt_view(each) for each in job_attempts if each.started_at],
     )

@@ -1,5 +1,9 @@
 """Submitting, listing, changing, retrying and cancelling jobs."""
 
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Outcome, Role
@@ -7,16 +11,24 @@ from scheduler.config import Config
 from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec, StrictModel
 from scheduler.policy.states import State
+from scheduler.policy.task_counts import url_in_error
+from scheduler.services import reruns
 from scheduler.services.auth import Caller
 from scheduler.services.job_views import JobView, view_job, view_jobs
-from scheduler.services.replays import submit_replay
-from scheduler.services.spec_checks import check_rerun, check_spec, require_redis
+from scheduler.services.replays import changes_for_replay, submit_replay
+from scheduler.services.reruns import WhichSpec
+from scheduler.services.spec_checks import check_spec, require_redis
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store import batches
 from scheduler.store.batches import JOBS_PER_BATCH
-from scheduler.store.database import Database
-from scheduler.store.jobs import attempts, jobs, lifecycle
+from scheduler.store.database import Database, Transaction
+from scheduler.store.jobs import attempts, jobs, lifecycle, task_retries, windows
 from scheduler.store.results import data_checks, unit_outcomes
+from scheduler.store.tables import Job, TaskRow
+from scheduler.store.tasks import tasks
+
+# Failed tasks are listed before failed requests, whose cursors have no such prefix.
+TASK_CURSOR = re.compile(r"(?:task:([0-9]{1,18}))?")
 
 
 class JobUpdate(StrictModel):
@@ -26,8 +38,21 @@ class JobUpdate(StrictModel):
 
 class FailedUrl(BaseModel):
     url: str
+    """For a failed task, the URL at which it failed, or else its key."""
     outcome: Outcome
     cause: str
+    task: str | None = None
+    """The key of the task, if the whole task failed."""
+    recovered_by: str | None = None
+    """The id of the job in which that task has succeeded since."""
+
+
+@dataclass(frozen=True)
+class RetryEffects:
+    changes: list[str]
+    """How the job's schedule has changed since."""
+    window_kept_by: str | None
+    """The job whose complete data the window keeps, whatever the retry fetches."""
 
 
 def submit(
@@ -53,20 +78,39 @@ def list_newest(
     limit: int,
     cursor: int | None = None,
     state: State | None = None,
+    *,
+    search: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
     **filters: str | None,
 ) -> Page[JobView]:
     states = [state] if state else []
     with db.read() as tx:
-        found = jobs.list_newest(tx, limit=limit + 1, before=cursor, states=states, **filters)
+        found = jobs.list_newest(
+            tx,
+            limit=limit + 1,
+            before=cursor,
+            states=states,
+            search=search,
+            since=since,
+            until=until,
+            **filters,
+        )
         page, next_cursor = split_page(found, limit, lambda job: job.number)
         return Page(results=view_jobs(tx, page), next=next_cursor)
 
 
 def list_failed_urls(db: Database, job_id: str, limit: int, cursor: str) -> Page[FailedUrl]:
     with db.read() as tx:
-        found = unit_outcomes.list_failures(tx, jobs.get(tx, job_id), after=cursor, limit=limit + 1)
-    page, next_cursor = split_page(found, limit, lambda row: row.unit)
-    return Page(results=[from_row(FailedUrl, row) for row in page], next=next_cursor)
+        job, found = jobs.get(tx, job_id), []
+        if at_task := TASK_CURSOR.fullmatch(cursor):
+            found, cursor = _failed_tasks(tx, job, int(at_task[1] or 0), limit + 1), ""
+        requests = unit_outcomes.list_failures(tx, job, after=cursor, limit=limit + 1 - len(found))
+    found += [
+        (row.unit, from_row(FailedUrl, row, task=None, recovered_by=None)) for row in requests
+    ]
+    page, next_cursor = split_page(found, limit, lambda pair: pair[0])
+    return Page(results=[failure for _, failure in page], next=next_cursor)
 
 
 def update(db: Database, config: Config, job_id: str, change: JobUpdate) -> JobView:
@@ -87,13 +131,25 @@ def cancel(db: Database, caller: Caller, job_id: str) -> JobView:
         return view_job(tx, attempts.cancel(tx, job_id, caller.name))
 
 
-def retry(db: Database, role: Role, job_id: str) -> JobView:
+def retry(db: Database, role: Role, job_id: str, spec: WhichSpec = WhichSpec.ORIGINAL) -> JobView:
     with db.write() as tx:
         job = jobs.get(tx, job_id)
         if job.replay_of:
-            return view_job(tx, submit_replay(tx, job, role))
-        check_rerun(tx, job, role)
-        return view_job(tx, jobs.retry(tx, job))
+            return view_job(tx, submit_replay(tx, job, role, spec))
+        if spec == WhichSpec.PRESENT:
+            return view_job(tx, jobs.retry(tx, job, reruns.present_spec(tx, job)))
+        reruns.check_rerun(tx, job, role)
+        new = jobs.retry(tx, job, is_outdated=bool(reruns.changes_since(tx, job)))
+        reruns.warn_if_outdated(tx, new)
+        return view_job(tx, new)
+
+
+def effects_of_retry(db: Database, job_id: str) -> RetryEffects:
+    with db.read() as tx:
+        jobs.require_retryable(job := jobs.get(tx, job_id))
+        complete = windows.with_complete_data(tx, job) if job.schedule and job.planned_at else []
+        effects = RetryEffects(reruns.changes_since(tx, job), complete[-1].id if complete else None)
+    return RetryEffects(changes_for_replay(db, [job_id]), None) if job.replay_of else effects
 
 
 def accept(db: Database, job_id: str) -> list[JobView]:
@@ -111,3 +167,22 @@ def accept(db: Database, job_id: str) -> list[JobView]:
             accepted += data_checks.accept(tx, [each.id for each in batch], baseline=baseline)
     with db.read() as tx:
         return view_jobs(tx, accepted[::-1])
+
+
+def _failed_tasks(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[str, FailedUrl]]:
+    """Return each failure with the cursor after it."""
+    failed = (
+        tasks.page(tx, job, [State.FAILED], first=first, limit=limit) if job.task_counts else []
+    )
+    recovered = task_retries.recovered_by(tx, job, [task.key for task in failed])
+
+    def view(task: TaskRow) -> FailedUrl:
+        return FailedUrl(
+            url=url_in_error(task.error) or task.key,
+            outcome=Outcome.LOST,
+            cause=task.error,
+            task=task.key,
+            recovered_by=recovered.get(task.key),
+        )
+
+    return [(f"task:{task.position + 1}", view(task)) for task in failed]

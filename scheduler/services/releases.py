@@ -1,18 +1,26 @@
 """Listing, rolling back, verifying and activating a project's releases."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 
 from packaging.version import InvalidVersion, Version
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from crawlplatform import __version__
+from scheduler.policy.states import State
+from scheduler.policy.units import show_count
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.views import from_row
 from scheduler.store import batches
 from scheduler.store.batches import JOBS_PER_BATCH
-from scheduler.store.database import Database
+from scheduler.store.database import Database, Transaction
+from scheduler.store.jobs import stats
 from scheduler.store.releases import releases, verification
+from scheduler.store.schedules import search
 from scheduler.store.tables import Release
+
+MAX_WARNINGS = 20
 
 
 class ReleaseView(BaseModel):
@@ -32,6 +40,8 @@ class ReleaseView(BaseModel):
     sha256: str
     size: int
     created_at: datetime
+    warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
+    """Only in the answer to a rollback: the jobs that it leaves alone, and the spiders it lacks."""
 
 
 class VerificationView(BaseModel):
@@ -54,7 +64,29 @@ def history(db: Database, project: str) -> list[ReleaseView]:
 
 def roll_back(db: Database, project: str, version: str | None) -> ReleaseView:
     with db.write() as tx:
-        return _view(releases.roll_back(tx, project, version), active=True)
+        release = releases.roll_back(tx, project, version)
+    with db.read() as tx:
+        return _view(release, active=True, warnings=_effects_of_activating(tx, release))
+
+
+def preview_rollback(db: Database, project: str, version: str) -> ReleaseView:
+    with db.read() as tx:
+        release = releases.get(tx, project, version)
+        return _view(release, active=False, warnings=_effects_of_activating(tx, release))
+
+
+def missing_spiders(tx: Transaction, release: Release) -> list[str]:
+    """Return a sentence for each spider that a schedule runs, and that the release lacks."""
+    users = defaultdict(list)
+    for schedule in search.mentioning(tx, release.project):
+        if schedule.spec.project == release.project and schedule.spec.spider not in release.spiders:
+            users[schedule.spec.spider].append(schedule.name)
+    return [
+        f"Version {release.version} has no spider {spider}, so the jobs of the schedule {first}"
+        + (f" and of {len(others):,} more" if others else "")
+        + " cannot start."
+        for spider, (first, *others) in sorted(users.items())[:MAX_WARNINGS]
+    ]
 
 
 def verify(db: Database, release_id: str) -> list[VerificationView]:
@@ -85,11 +117,26 @@ def activate(db: Database, release_id: str) -> ReleaseView:
         return _view(verification.activate(tx, candidate), active=True)
 
 
-def _view(release: Release, *, active: bool) -> ReleaseView:
+def _effects_of_activating(tx: Transaction, release: Release) -> list[str]:
+    kept: Counter[State] = Counter()
+    for release_id, state, count in stats.count_active_by_release(tx, release.project):
+        kept[state] += count if release_id != release.id else 0
+    jobs = " and ".join(
+        show_count(count, f"{state} job") for state, count in sorted(kept.items()) if count
+    )
+    keeping = (
+        f"A job keeps the release that it was queued with, so {jobs} will not use version "
+        f"{release.version}. To change that, cancel and retry them."
+    )
+    return [*([keeping] if jobs else []), *missing_spiders(tx, release)]
+
+
+def _view(release: Release, *, active: bool, warnings: Sequence[str] = ()) -> ReleaseView:
     return from_row(
         ReleaseView,
         release,
         active=active,
+        warnings=list(warnings),
         notices=release.notices or [],
         has_older_runtime=_is_older(release.runtime),
     )

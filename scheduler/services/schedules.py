@@ -8,13 +8,14 @@ from pydantic import Field
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.policy import documents
+from scheduler.policy.schedule_health import Condition
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.spec_checks import check_spec
 from scheduler.services.views import Page, split_page
-from scheduler.store.database import Database
+from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs
-from scheduler.store.schedules import schedules
+from scheduler.store.schedules import listings, schedules
 from scheduler.store.tables import Schedule
 
 
@@ -22,13 +23,16 @@ class ScheduleView(ScheduleSpec):
     name: str
     description: str
     next_at: datetime | None
+    health: Condition
+    active_job: str | None
+    """The id of its own job that is queued or running."""
     warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
     """Only in the answer to PUT: a sentence for each setting that will have no effect."""
 
 
 def get(db: Database, name: str) -> ScheduleView:
     with db.read() as tx:
-        return _view(schedules.get(tx, name))
+        return _view(tx, schedules.get(tx, name))
 
 
 def get_spec(db: Database, name: str) -> ScheduleSpec:
@@ -42,8 +46,8 @@ def get_spec(db: Database, name: str) -> ScheduleSpec:
 def list_by_name(db: Database, limit: int, cursor: str) -> Page[ScheduleView]:
     with db.read() as tx:
         found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
-    page, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
-    return Page(results=list(map(_view, page)), next=next_cursor)
+        page, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
+        return Page(results=_views(tx, page), next=next_cursor)
 
 
 def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> ScheduleView:
@@ -53,20 +57,22 @@ def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> Schedul
         schedule = schedules.save(tx, name, schedules.resolve(tx, name, spec))
         if spec.after:
             schedules.check_chains(tx)
-        return _view(schedule, schedules.warnings_for(tx, spec))
+        return _view(tx, schedule, schedules.warnings_for(tx, spec))
 
 
-def remove(db: Database, name: str) -> None:
+def remove(db: Database, name: str) -> str | None:
+    """Return the id of its active job, which goes on."""
     schedules.record_due_ticks(db, [name])
     with db.write() as tx:
         schedules.remove(tx, name)
         schedules.check_chains(tx)
+        return jobs.active_ids(tx, [name]).get(name)
 
 
 def set_paused(db: Database, name: str, *, paused: bool) -> ScheduleView:
     schedules.record_due_ticks(db, [name])
     with db.write() as tx:
-        return _view(schedules.set_paused(tx, name, paused=paused))
+        return _view(tx, schedules.set_paused(tx, name, paused=paused))
 
 
 def run_now(db: Database, name: str) -> JobView:
@@ -76,12 +82,25 @@ def run_now(db: Database, name: str) -> JobView:
         return view_job(tx, jobs.submit_for_schedule(tx, name, spec))
 
 
-def _view(schedule: Schedule, warnings: Sequence[str] = ()) -> ScheduleView:
-    return documents.convert(
-        schedule.spec,
-        ScheduleView,
-        name=schedule.name,
-        description=schedule.spec.timing,
-        next_at=schedule.next_at,
-        warnings=list(warnings),
-    )
+def _view(tx: Transaction, schedule: Schedule, warnings: Sequence[str] = ()) -> ScheduleView:
+    [view] = _views(tx, [schedule])
+    view.warnings = list(warnings)
+    return view
+
+
+def _views(tx: Transaction, found: Sequence[Schedule]) -> list[ScheduleView]:
+    names = [schedule.name for schedule in found]
+    statuses, active = listings.by_name(tx, names), jobs.active_ids(tx, names)
+    return [
+        documents.convert(
+            schedule.spec,
+            ScheduleView,
+            name=schedule.name,
+            description=schedule.spec.timing,
+            next_at=schedule.next_at,
+            health=status.condition if (status := statuses.get(schedule.name)) else Condition.NEW,
+            active_job=active.get(schedule.name),
+            warnings=[],
+        )
+        for schedule in found
+    ]

@@ -12,12 +12,13 @@ from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
 from crawlplatform.task_files.entries import TaskEntry, read_tasks
 from scheduler.policy.states import State
+from scheduler.policy.units import show_count
 from scheduler.services.job_views import JobView, view_job
-from scheduler.services.spec_checks import check_rerun
+from scheduler.services.reruns import check_rerun
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store import batches
 from scheduler.store.database import Database
-from scheduler.store.jobs import jobs
+from scheduler.store.jobs import jobs, task_retries
 from scheduler.store.schedules import schedules
 from scheduler.store.tables import Job, TaskRow
 from scheduler.store.tasks import task_lists, tasks
@@ -35,6 +36,10 @@ class TaskView(BaseModel):
     """The number of tries that have ended."""
     error: str | None
     """Why its last try failed or, if it succeeded, what is missing from it."""
+    not_found: bool
+    """It succeeded with no page, because the site answered 404 or 410."""
+    recovered_by: str | None
+    """For a task that did not succeed, the id of the retry in which it has succeeded since."""
 
 
 class ListView(BaseModel):
@@ -45,32 +50,55 @@ class ListView(BaseModel):
     encoding: str | None = None
     """The encoding that a text file was read in. Only the reply to saving the list has it."""
 
+    @property
+    def summary(self) -> str:
+        duplicates = f", without {show_count(self.duplicates, 'duplicate')}" * bool(self.duplicates)
+        encoding = f" Its encoding was {self.encoding}." if self.encoding else ""
+        return f"The file had {show_count(self.size, 'task')}{duplicates}.{encoding}"
+
 
 def list_for_job(
-    db: Database, job_id: str, state: State | None, limit: int, cursor: int
+    db: Database,
+    job_id: str,
+    state: State | None,
+    limit: int,
+    cursor: int,
+    *,
+    not_found: bool = False,
 ) -> Page[TaskView]:
     with db.read() as tx:
         job, states = jobs.get(tx, job_id), [state] if state else []
-        found = tasks.page(tx, job, states, first=cursor, limit=limit + 1)
-    page, next_cursor = split_page(found, limit, lambda task: task.position + 1)
-    return Page(results=list(map(_view, page)), next=next_cursor)
+        if not_found:
+            found = tasks.page_of_not_found(tx, job, first=cursor, limit=limit + 1)
+        else:
+            found = tasks.page(tx, job, states, first=cursor, limit=limit + 1)
+        page, next_cursor = split_page(found, limit, lambda task: task.position + 1)
+        unfinished = [task.key for task in page if task.state in UNFINISHED]
+        recovered = task_retries.recovered_by(tx, job, unfinished)
+    return Page(results=[_view(task, recovered.get(task.key)) for task in page], next=next_cursor)
 
 
 def retry_failed(db: Database, role: Role, job_id: str) -> JobView:
-    """Queue an active job's failed tasks again, or give an ended job's to a new job."""
+    """Queue an active job's failed tasks again, or give an ended job's to a new job.
+
+    A task that a retry has recovered, or that an active one has, is not fetched again.
+    """
     with db.write() as tx:
         job = jobs.get(tx, job_id, lock=True)
-        check_rerun(tx, job, role)
-        _require_tasks_to_retry(job)
+        check_rerun(tx, first := task_retries.first_job(tx, job), role)
+        source = job if job.state.active else task_retries.latest(tx, first)
+        if source.state.active and source is not job:
+            return view_job(tx, source)
+        _require_tasks_to_retry(job, source)
         position = tasks.requeue_failed(tx, job, 0) if job.state.active else None
     if job.state.active:
         return _requeue_rest(db, job_id, position)
     name = f"retry-{secrets.token_hex(8)}"
-    task_lists.save(db.write, name, _unfinished_tasks(db, job), temporary=True)
+    task_lists.save(db.write, name, _unfinished_tasks(db, source), temporary=True)
     with db.write() as tx:
-        retry = jobs.submit(tx, job.spec.model_copy(update={"tasks": name}))
-        tasks.close_alert(tx, job, retried=True)
-        return view_job(tx, retry)
+        latest = task_retries.latest(tx, first := jobs.get(tx, first.id, lock=True))
+        is_overtaken = latest.id != source.id
+        return view_job(tx, latest if is_overtaken else task_retries.submit(tx, first, name))
 
 
 def check_may_save_list(db: Database, role: Role, name: str) -> None:
@@ -108,10 +136,10 @@ def remove_list(db: Database, name: str) -> None:
         task_lists.get(tx, name).name = None
 
 
-def _require_tasks_to_retry(job: Job) -> None:
-    counts = job.task_counts
-    if job.on_demand or job.expired or not (counts and counts.failed + counts.cancelled):
-        raise ConflictError(f"job {job.id} has no failed task to retry")
+def _require_tasks_to_retry(job: Job, source: Job) -> None:
+    if source.on_demand or source.expired or not source.has_unfinished_tasks:
+        recovered = "" if source is job else f"; job {source.id} has recovered the last of them"
+        raise ConflictError(f"job {job.id} has no failed task to retry{recovered}")
     if job.replay_of:
         raise ConflictError(
             f"job {job.id} is a replay; retry the tasks of {job.replay_of} to fetch them"
@@ -151,11 +179,13 @@ def _schedules_using(db: Database, name: str) -> list[str]:
         ]
 
 
-def _view(task: TaskRow) -> TaskView:
+def _view(task: TaskRow, recovered_by: str | None) -> TaskView:
     return TaskView(
         key=task.key,
         data=json.loads(task.data),
         state=task.state,
         tries=task.tries + (task.state == State.SUCCEEDED),
         error=task.error or None,
+        not_found=task.not_found,
+        recovered_by=recovered_by,
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -12,15 +12,21 @@ from crawlplatform.addresses import is_allowed, literal_address, refusal_message
 from crawlplatform.domains import host_of, normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
+from crawlplatform.rules.domain_rules import DEFAULT
 from crawlplatform.task_files.entries import MAX_KEY_LENGTH
 from scheduler.config import Config
 from scheduler.policy.specs import StrictModel
 from scheduler.policy.states import State
+from scheduler.policy.units import show_count
+from scheduler.services.job_views import view_jobs
 from scheduler.services.views import Page, split_page
-from scheduler.store.database import Database
+from scheduler.store.cluster import domains
+from scheduler.store.database import Database, Transaction
 from scheduler.store.results import items
-from scheduler.store.tables import TaskRow
+from scheduler.store.tables import Attempt, Job, TaskRow
 from scheduler.store.tasks import url_crawls
+
+EXPLAINED_AFTER = timedelta(seconds=1)  # most crawls are done sooner, and explaining costs queries
 
 
 def _check_url(url: str) -> str:
@@ -53,6 +59,8 @@ class CrawlSummary(BaseModel):
 
 class CrawlView(CrawlSummary):
     result: dict[str, Any] | None
+    waiting: str | None
+    """What an active crawl waits for, once it is more than a second old."""
 
 
 def submit(db: Database, config: Config, request: CrawlRequest) -> CrawlSummary:
@@ -69,12 +77,13 @@ def get(db: Database, crawl_id: str) -> CrawlView:
         task, result = url_crawls.get(tx, crawl_id), None
         if task.state == State.SUCCEEDED:
             result = json.loads(items.first_of_unit(tx, task.job_number, task.unit) or "null")
-        return CrawlView(**_summary(task).model_dump(), result=result)
+        return CrawlView(**_summary(task).model_dump(), result=result, waiting=_waiting(tx, task))
 
 
-def cancel(db: Database, crawl_id: str) -> CrawlSummary:
+def cancel(db: Database, crawl_id: str, *, keep: bool = False) -> CrawlSummary:
+    """A crawl that was still queued is removed, unless ``keep`` is set."""
     with db.write() as tx:
-        return _summary(url_crawls.cancel(tx, crawl_id))
+        return _summary(url_crawls.cancel(tx, crawl_id, keep=keep))
 
 
 def list_newest(
@@ -93,4 +102,24 @@ def _summary(task: TaskRow) -> CrawlSummary:
         state=task.state,
         error=task.error or None,
         created_at=task.created_at,
+    )
+
+
+def _waiting(tx: Transaction, task: TaskRow) -> str | None:
+    if not task.state.active or tx.now - task.created_at < EXPLAINED_AFTER:
+        return None
+    host = host_of(task.key)
+    for name in domains.paused_names(tx):
+        if name == DEFAULT or f".{host}".endswith(f".{name}"):
+            return f"Waiting, because {'every domain' if name == DEFAULT else name} is paused."
+    [job] = view_jobs(tx, [tx.get_one(Job, task.job_number)])
+    if job.state == State.QUEUED:
+        return job.message
+    if task.state == State.QUEUED:
+        return f"Waiting for its turn, among {show_count(job.tasks[State.QUEUED], 'queued URL')}."
+    attempt = tx.get(Attempt, task.attempt_id)
+    # An attempt names only one of the domains that it waits for.
+    own = attempt and (task.domain in attempt.waiting or attempt.waiting.startswith("Waiting,"))
+    return (
+        attempt.waiting if attempt and own else f"Waiting for {task.domain}'s limit, or its answer."
     )

@@ -14,7 +14,7 @@ from scheduler.store.batches import BYTES_PER_BATCH, JOBS_PER_BATCH, ROWS_PER_BA
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import files, items, logs, unit_outcomes, webhooks
+from scheduler.store.results import files, items, logs, series, unit_outcomes, webhooks
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
@@ -125,7 +125,7 @@ def close_idle_alerts(tx: Transaction) -> int:
     )
     idle = tx.scalars(query.limit(JOBS_PER_BATCH)).all()
     for alert in idle:
-        alerts.close(tx, [alert.kind], alert.subject, "")
+        alerts.dismiss(tx, [alert.kind], alert.subject)
     return dropped + len(idle)
 
 
@@ -180,9 +180,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
     tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
     webhooks.delete_all(tx, job)
     job.list_number, job.expired = None, True
-    if not job.items:
-        tx.delete(job)
-    tx.flush()
+    _delete_if_empty(tx, job)
     return rows
 
 
@@ -191,10 +189,17 @@ def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
     job.complete = False
     if not job.items:
         job.message += " Its items have expired."
-        if job.expired:
-            tx.delete(job)
-    tx.flush()
+    _delete_if_empty(tx, job)
     return count
+
+
+def _delete_if_empty(tx: Transaction, job: Job) -> None:
+    """A job that has no items stays for as long as a retry of its tasks has some."""
+    if job.expired and not job.items and not series.task_retries(tx, [job]):
+        tx.delete(job)
+        if job.tasks_of and (first := tx.lock(Job, Job.id == job.tasks_of)):
+            _delete_if_empty(tx, first)
+    tx.flush()
 
 
 def _delete_some_tasks(tx: Transaction, job: Job) -> int:

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import delete, insert, select
 
-from scheduler.store.database import Database
+from scheduler.store.database import Database, Transaction
 from scheduler.store.migrations import migrate
 from scheduler.store.tables import LeaseRow, Row
 from tests.support.store_driver import StoreDriver
@@ -65,3 +65,9 @@ def db(backend, new_url, migrated):
 @pytest.fixture
 def driver(db):
     return StoreDriver(db)
+
+
+@pytest.fixture
+def driven_clock(driver, monkeypatch):
+    """Gives the driver's time to the transactions that services open, too."""
+    monkeypatch.setattr(Transaction, "now", property(lambda _: driver.now))

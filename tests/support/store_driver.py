@@ -39,9 +39,9 @@ def race(*calls):
 
 
 class StoreDriver:
-    def __init__(self, db):
+    def __init__(self, db, now=START):
         self.db = db
-        self.now = START
+        self.now = now
         self.deploy("1")
 
     def pass_time(self, **delta):

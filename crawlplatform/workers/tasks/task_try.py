@@ -65,6 +65,7 @@ class TaskTry:
             for unit in output.take_units()
         ]
         results[-1].losses = losses[:MAX_LOSSES_PER_TASK]
+        results[-1].not_found = not self.had_page and self.dead_end in GONE_CAUSES
         return results
 
     def _conclude(self, faults: list[str]) -> bool:

@@ -20,6 +20,7 @@ from scheduler.services import releases, replays
 from scheduler.services.job_views import JobView
 from scheduler.services.releases import ReleaseView, VerificationView
 from scheduler.services.replays import ScheduleReplay
+from scheduler.services.reruns import WhichSpec
 from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api", tags=["archive"])
@@ -35,6 +36,7 @@ class ReplayRange(StrictModel):
     until: Time | None = None
     failed: bool = False
     """Replay only the windows that have no good job."""
+    spec: WhichSpec = WhichSpec.ORIGINAL
 
 
 @router.get("/jobs/{job_id}/archive", dependencies=[READ])
@@ -58,9 +60,11 @@ def get_screenshot(job_id: str, name: FileName, db: Db, storage: ArchiveStorage)
 
 
 @router.post("/jobs/{job_id}/replay", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
-def replay_job(job_id: str, db: Db, caller: Submitter) -> JobView:
+def replay_job(
+    job_id: str, db: Db, caller: Submitter, spec: WhichSpec = WhichSpec.ORIGINAL
+) -> JobView:
     """Run the active release on this job's archive, as a new job for the same planned time."""
-    return replays.replay_job(db, caller.role, job_id)
+    return replays.replay_job(db, caller.role, job_id, spec)
 
 
 @router.post("/schedules/{name}/replay", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])

@@ -3,20 +3,27 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import anyio
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Response
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from scheduler.api.dependencies import READ, AnyCaller, Db, OptionalBackend, Redis, Settings
+from scheduler.api.dependencies import (
+    READ,
+    AnyCaller,
+    Db,
+    OptionalBackend,
+    OwnChecks,
+    Redis,
+    Settings,
+)
 from scheduler.metrics import machines, traffic, workload
 from scheduler.policy.diagnosis import HEALTH_MESSAGES, Check, ClusterLiveness
 from scheduler.services import diagnosis
-from scheduler.services.self_checks import SelfChecks
 from scheduler.services.views import Page
 from scheduler.store.cluster import domains, proxies
 
@@ -25,14 +32,6 @@ router = APIRouter(tags=["health"])
 T = TypeVar("T")
 
 CHECK_TIMEOUT_SECONDS = 4
-
-
-async def _self_checks(request: Request) -> SelfChecks:
-    checks: SelfChecks = request.app.state.self_checks
-    return checks
-
-
-OwnChecks = Annotated[SelfChecks, Depends(_self_checks)]
 
 
 class HealthReport(BaseModel):

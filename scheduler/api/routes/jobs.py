@@ -17,6 +17,7 @@ from scheduler.api.dependencies import (
     OptionalArchive,
     Settings,
     Submitter,
+    Time,
 )
 from scheduler.api.errors import VALIDATED_LATER, validate_body
 from scheduler.policy.specs import JobId, JobSpec
@@ -25,6 +26,7 @@ from scheduler.services import job_files, jobs
 from scheduler.services.job_files import JobFileView
 from scheduler.services.job_views import JobView
 from scheduler.services.jobs import FailedUrl, JobUpdate
+from scheduler.services.reruns import WhichSpec
 from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api/jobs", tags=["jobs"], dependencies=[READ])
@@ -49,12 +51,20 @@ def list_jobs(
     project: str | None = None,
     spider: str | None = None,
     state: State | None = None,
+    search: str = "",
+    since: Time | None = None,
+    until: Time | None = None,
     limit: Limit = 100,
     cursor: Offset | None = None,
 ) -> Page[JobView]:
-    """List jobs, newest first."""
+    """List jobs, newest first.
+
+    `search` matches any part of the id, schedule, spider or project. `since` and `until` are about
+    when a job was submitted.
+    """
+    names = {"schedule": schedule, "project": project, "spider": spider}
     return jobs.list_newest(
-        db, limit, cursor, state, schedule=schedule, project=project, spider=spider
+        db, limit, cursor, state, search=search, since=since, until=until, **names
     )
 
 
@@ -71,7 +81,7 @@ def change_job(job_id: str, change: JobUpdate, db: Db, config: Settings) -> JobV
 
 @router.get("/{job_id}/failures")
 def list_failures(job_id: str, db: Db, limit: Limit = 100, cursor: str = "") -> Page[FailedUrl]:
-    """List the URLs that failed permanently, each with its cause."""
+    """List the tasks and the URLs that failed permanently, each with its cause."""
     return jobs.list_failed_urls(db, job_id, limit, cursor)
 
 
@@ -82,12 +92,15 @@ def cancel_job(job_id: str, db: Db, caller: Submitter) -> JobView:
 
 
 @router.post("/{job_id}/retry", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
-def retry_job(job_id: str, db: Db, caller: Submitter) -> JobView:
-    """Submit a new job with the same spec and planned time, on the active release.
+def retry_job(
+    job_id: str, db: Db, caller: Submitter, spec: WhichSpec = WhichSpec.ORIGINAL
+) -> JobView:
+    """Submit a new job for the same planned time, on the active release.
 
-    The retry of a replay is another replay.
+    It has the job's own spec or, with `spec=present`, its schedule's. It never replaces a window's
+    complete data. The retry of a replay is another replay.
     """
-    return jobs.retry(db, caller.role, job_id)
+    return jobs.retry(db, caller.role, job_id, spec)
 
 
 @router.get("/{job_id}/items", response_class=StreamingResponse)

@@ -17,12 +17,13 @@ from scheduler.services.jobs import accept
 from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
 from scheduler.store.results import changes, data_checks, feeds, series, webhooks
-from scheduler.store.results.feeds import FeedCursor
-from scheduler.store.tables import Job
+from scheduler.store.results.changes import ItemChange
+from scheduler.store.results.feeds import FeedCursor, FeedPage
 
 router = APIRouter(prefix="/api", dependencies=[READ])
 
 Key = Annotated[list[str], Query(description="Repeat it for each field of the key.")]
+Kinds = Annotated[list[ItemChange] | None, Query(description="Repeat it for each kind of change.")]
 
 
 class WebhookView(BaseModel):
@@ -34,12 +35,13 @@ class WebhookView(BaseModel):
 
 
 @router.get("/jobs/{job_id}/changes", tags=["changes"], response_class=StreamingResponse)
-def stream_changes(job_id: str, db: Db) -> StreamingResponse:
+def stream_changes(job_id: str, db: Db, change: Kinds = None) -> StreamingResponse:
     """Stream JSON lines of `change`, `key` and `fields`.
 
+    An item that an incomplete job lacks is `missing`, and is listed only if `change` asks for that.
     The header Crawl-Compared-With names the previous good job, if there is one.
     """
-    return responses.stream_changes(db, job_id)
+    return responses.stream_changes(db, job_id, change or ())
 
 
 @router.get("/jobs/{job_id}/history", tags=["changes"], response_class=StreamingResponse)
@@ -78,8 +80,12 @@ def accept_schedule(name: str, db: Db) -> Page[JobView]:
 
 
 @router.get("/jobs/{job_id}/export", tags=["export"], response_class=StreamingResponse)
-def export_job(job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False) -> StreamingResponse:
-    return responses.stream_export(exports.export_job(db, job_id, kind, bom=bom))
+def export_job(
+    job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False, recovered: bool = False
+) -> StreamingResponse:
+    """With `recovered`, add the items of the jobs that have retried this job's tasks."""
+    file = exports.export_job(db, job_id, kind, bom=bom, recovered=recovered)
+    return responses.stream_export(file)
 
 
 @router.get("/schedules/{name}/export", tags=["export"], response_class=StreamingResponse)
@@ -105,8 +111,8 @@ def read_feed(name: str, db: Db, cursor: str = "", limit: Limit = 1000) -> Respo
     with db.read() as tx:
         series.require_for_schedule(tx, name)
         found = feeds.read(tx, name, FeedCursor.parse(cursor) if cursor else None, limit)
-    entries = [_entry(found[0], *row) for row in found[1]] if found else []
-    next_cursor = str(found[1][-1][0]) if found else cursor or None
+    entries = [_entry(found, *row) for row in found.rows] if found else []
+    next_cursor = str(found.rows[-1][0]) if found else cursor or None
     body = f'{{"results":[{",".join(entries)}],"next":{json.dumps(next_cursor)}}}'
     return Response(body, media_type="application/json", headers=NO_SNIFFING)
 
@@ -118,8 +124,8 @@ def list_webhooks(job_id: str, db: Db) -> Page[WebhookView]:
     return Page(results=[from_row(WebhookView, row) for row in found])
 
 
-def _entry(job: Job, cursor: FeedCursor, line: str) -> str:
+def _entry(page: FeedPage, cursor: FeedCursor, line: str) -> str:
     """Build one result of a feed as JSON, without parsing the stored item."""
-    about = {"job": job.id, "as_of": job.as_of_text, "replay_of": job.replay_of}
-    head = json.dumps({"cursor": str(cursor), **about, "complete": job.complete})
+    about = {"job": page.given_as, **page.job.times, "replay_of": page.job.replay_of}
+    head = json.dumps({"cursor": str(cursor), **about, "complete": page.complete})
     return f'{head[:-1]}, "item": {line}}}'

@@ -11,9 +11,10 @@ from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings,
 from scheduler.api.errors import VALIDATED_LATER, validate_body
 from scheduler.policy.specs import Name, ScheduleSpec
 from scheduler.policy.timing import CronTrigger
+from scheduler.policy.windows import WindowOutcome
 from scheduler.services import coverage, schedules
 from scheduler.services.apply import ApplyResult, CrawlFile, apply_file
-from scheduler.services.coverage import Coverage, Window
+from scheduler.services.coverage import Coverage, WindowPage
 from scheduler.services.job_views import JobView
 from scheduler.services.schedules import ScheduleView
 from scheduler.services.views import Page
@@ -27,6 +28,8 @@ class ScheduleBody(ScheduleSpec):
     name: str | None = None
     description: str | None = None
     next_at: str | None = None
+    health: str | None = None
+    active_job: str | None = None
     warnings: list[str] | None = None
 
     def spec(self) -> ScheduleSpec:
@@ -55,7 +58,7 @@ def put_schedule(name: Name, body: ScheduleBody, db: Db, config: Settings) -> Sc
 
 @router.delete("/schedules/{name}", tags=["schedules"], status_code=204, dependencies=[ADMIN])
 def delete_schedule(name: str, db: Db) -> None:
-    """Remove a schedule. Its jobs, items and coverage are kept."""
+    """Remove a schedule. Its jobs, items and coverage are kept, and an active job goes on."""
     schedules.remove(db, name)
 
 
@@ -115,7 +118,12 @@ def summarize_coverage(
 
 @router.get("/coverage/{name}", tags=["coverage"])
 def list_windows(
-    name: str, db: Db, since: Time | None = None, limit: Limit = 100, cursor: Time | None = None
-) -> Page[Window]:
-    """List a schedule's windows, newest first."""
-    return coverage.list_windows(db, name, limit, cursor, since)
+    name: str,
+    db: Db,
+    since: Time | None = None,
+    outcome: WindowOutcome | None = None,
+    limit: Limit = 100,
+    cursor: Time | None = None,
+) -> WindowPage:
+    """List a schedule's windows, newest first, and when it was paused among them."""
+    return coverage.list_windows(db, name, limit, cursor, since, outcome)

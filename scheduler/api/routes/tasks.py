@@ -29,17 +29,23 @@ FILE_BODY = {"content": {"application/octet-stream": {"schema": {"format": "bina
 
 @router.get("/jobs/{job_id}/tasks")
 def list_tasks(
-    job_id: str, db: Db, state: State | None = None, limit: Limit = 100, cursor: Offset = 0
+    job_id: str,
+    db: Db,
+    state: State | None = None,
+    not_found: bool = False,
+    limit: Limit = 100,
+    cursor: Offset = 0,
 ) -> Page[TaskView]:
-    """List a job's tasks in the order that they were given."""
-    return tasks.list_for_job(db, job_id, state, limit, cursor)
+    """List a job's tasks in the order that they were given. `not_found` replaces `state`."""
+    return tasks.list_for_job(db, job_id, state, limit, cursor, not_found=not_found)
 
 
 @router.post("/jobs/{job_id}/tasks/retry", dependencies=[RATE_LIMITED_SUBMIT])
 def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
     """Queue an active job's failed tasks again.
 
-    For a job that has ended, the answer is a new job with the tasks that failed or were cancelled.
+    For a job that has ended, the answer is a new job with the tasks that failed or were cancelled,
+    and that no retry has recovered. While such a job is active, the answer is that one.
     """
     return tasks.retry_failed(db, caller.role, job_id)
 

@@ -10,11 +10,17 @@ const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 const CLOCK = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const thisYear = new Intl.DateTimeFormat("en", CLOCK);
 const otherYear = new Intl.DateTimeFormat("en", { ...CLOCK, year: "numeric" });
+const withZone = new Intl.DateTimeFormat("en", { ...CLOCK, weekday: "short", timeZoneName: "short" });
 
 function localize(root) {
   const year = new Date().getFullYear();
   for (const time of root.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
+    if (time.dataset.offset) {
+      // It follows the same time in a schedule's zone, which may be the reader's too.
+      if (Number(time.dataset.offset) !== -date.getTimezoneOffset()) time.textContent = `(${withZone.format(date)})`;
+      continue;
+    }
     const words = (date.getFullYear() === year ? thisYear : otherYear).format(date);
     time[time.title ? "title" : "textContent"] = words;
   }
@@ -169,6 +175,7 @@ function submitOnce(event) {
 
 localize(document);
 byId("zone").textContent = `Times are in ${thisYear.resolvedOptions().timeZone}`;
+byId("own-zone")?.setAttribute("value", thisYear.resolvedOptions().timeZone);
 showEndOfLog();
 logInByLink();
 addEventListener("hashchange", logInByLink);

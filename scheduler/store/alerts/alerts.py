@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from scheduler.policy.alerts import RECOVERY_MESSAGES, AlertKind, Incident
 from scheduler.store.cluster import replicas
@@ -13,20 +13,31 @@ from scheduler.store.tables import Alert
 IS_OPEN = Alert.is_open == True  # noqa: E712 - "IS TRUE" would not use the index
 
 
-def report(tx: Transaction, incident: Incident, *, times: int = 1) -> None:
+def report(
+    tx: Transaction, incident: Incident, *, times: int = 1, tally: dict[str, int] | None = None
+) -> None:
     """Open an alert, or update the open one without announcing it again."""
-    alert = tx.lock(Alert, *_open(incident.kind, incident.subject))
+    alert = find_open(tx, incident.kind, incident.subject)
     if alert is None:
         alert = Alert(kind=incident.kind, subject=incident.subject, is_open=True, count=0)
         alert.opened_at = tx.now
     alert.title, alert.cause, alert.page = incident.title, incident.cause, incident.page
-    alert.count, alert.last_at = alert.count + times, tx.now
+    alert.count, alert.tally, alert.last_at = alert.count + times, tally, tx.now
     tx.add(alert)
+
+
+def find_open(tx: Transaction, kind: AlertKind, subject: str) -> Alert | None:
+    return tx.lock(Alert, IS_OPEN, Alert.kind == kind, Alert.subject == subject)
+
+
+def tally_of(tx: Transaction, kind: AlertKind, subject: str) -> dict[str, int]:
+    alert = find_open(tx, kind, subject)
+    return (alert and alert.tally) or {}
 
 
 def refresh(tx: Transaction, incident: Incident) -> None:
     """Bring an open alert's text up to date, without counting another occurrence."""
-    if alert := tx.lock(Alert, *_open(incident.kind, incident.subject)):
+    if alert := find_open(tx, incident.kind, incident.subject):
         alert.title, alert.cause, alert.last_at = incident.title, incident.cause, tx.now
 
 
@@ -46,13 +57,15 @@ def disk_full_kind(tx: Transaction) -> AlertKind:
 def close(
     tx: Transaction, kinds: Collection[AlertKind], subject: str, recovery: str | None = None
 ) -> None:
-    """``recovery`` replaces the usual recovery message. If it is empty, nothing is announced."""
-    query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
-    for alert in tx.scalars(query.order_by(Alert.number).with_for_update()).all():
-        alert.is_open, alert.closed_at, alert.needs_notice = None, tx.now, True
-        alert.recovery = (
-            RECOVERY_MESSAGES[alert.kind].format(subject) if recovery is None else recovery
-        )
+    """Close alerts whose problem is over. ``recovery`` replaces the usual message."""
+    for alert in _close(tx, kinds, subject):
+        alert.recovery = recovery or RECOVERY_MESSAGES[alert.kind].format(subject)
+
+
+def dismiss(tx: Transaction, kinds: Collection[AlertKind], subject: str, why: str = "") -> None:
+    """Close alerts although nothing has recovered. With no reason, nothing is announced."""
+    for alert in _close(tx, kinds, subject):
+        alert.recovery, alert.is_unresolved = why, True
 
 
 def list_open(tx: Transaction, kinds: Collection[AlertKind]) -> Sequence[Alert]:
@@ -75,5 +88,9 @@ def list_newest(
     return tx.scalars(query).all()
 
 
-def _open(kind: AlertKind, subject: str) -> list[ColumnElement[bool]]:
-    return [IS_OPEN, Alert.kind == kind, Alert.subject == subject]
+def _close(tx: Transaction, kinds: Collection[AlertKind], subject: str) -> Sequence[Alert]:
+    query = select(Alert).where(IS_OPEN, Alert.kind.in_(kinds), Alert.subject == subject)
+    found = tx.scalars(query.order_by(Alert.number).with_for_update()).all()
+    for alert in found:
+        alert.is_open, alert.closed_at, alert.needs_notice = None, tx.now, True
+    return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import column, delete, insert, select, table, update
+from sqlalchemy import Text, column, delete, insert, select, table, type_coerce, update
 
 from crawlplatform.masking import MASK
 from crawlplatform.rules.domain_rules import Rule, Rules, check_rule_fits
@@ -36,6 +36,12 @@ def rules(tx: Transaction) -> Rules:
 
 def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:
     return tx.scalars(select(DomainRule.name).where(DomainRule.name.in_(names))).all()
+
+
+def paused_names(tx: Transaction) -> Sequence[str]:
+    """Find the rules that pause their domain, without parsing every rule."""
+    is_paused = type_coerce(DomainRule.rule, Text).contains('"paused":true')
+    return tx.scalars(select(DomainRule.name).where(is_paused).order_by(DomainRule.name)).all()
 
 
 def resolve(tx: Transaction, name: str, rule: Rule) -> Rule:

@@ -171,7 +171,7 @@ def remove(tx: Transaction, node: Node) -> None:
     if is_alive(tx, node):
         raise ConflictError(f"{node.name} is alive and would join again; stop it first")
     tx.delete(node)
-    alerts.close(
+    alerts.dismiss(
         tx, [AlertKind.NODE_LOST], node.name, f"Node {node.name} has been taken off the list"
     )
 

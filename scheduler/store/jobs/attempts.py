@@ -200,16 +200,10 @@ def _observe_start(tx: Transaction, job: Job, attempt: Attempt) -> None:
     counters.observe(tx, HistogramName.DEQUEUE, (tx.now - attempt.last_contact_at).total_seconds())
     if job.started_at is None:
         counters.observe(tx, HistogramName.QUEUE_WAIT, (tx.now - job.created_at).total_seconds())
-        if job.planned_at and not job.replay_of and not _is_rerun(tx, job):
+        if job.planned_at and not (job.replay_of or job.is_rerun):
             counters.observe(
                 tx, HistogramName.PLANNED_TO_STARTED, (tx.now - job.as_of).total_seconds()
             )
-
-
-def _is_rerun(tx: Transaction, job: Job) -> bool:
-    """A retry of last week's window must not be measured as having started a week late."""
-    same_time = (Job.series == job.series, Job.as_of == job.as_of)
-    return tx.find(Job, *same_time, Job.number < job.number) is not None
 
 
 def _is_outdated(job: Job, attempt: Attempt) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from secrets import token_hex
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.policy import documents, job_stats
@@ -15,15 +15,21 @@ from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.pins import PINS_MAY_BE_THE_CAUSE
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import CODE_FAULT_REASONS, Completeness, Reason, State, TickState
+from scheduler.policy.states import (
+    ACTIVE,
+    CODE_FAULT_REASONS,
+    Reason,
+    State,
+)
 from scheduler.policy.verdict import Verdict
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import counters, replicas
 from scheduler.store.cluster.counters import CounterName, HistogramName
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import start_urls
+from scheduler.store.jobs import start_urls, windows
 from scheduler.store.releases import releases
-from scheduler.store.results import feeds, files, scrapy_stats, series, webhooks
+from scheduler.store.results import files, scrapy_stats, series, webhooks
 from scheduler.store.schedules import health_records
 from scheduler.store.tables import Job, Release, Schedule, Tick
 from scheduler.store.tasks import task_lists, tasks
@@ -50,9 +56,7 @@ def require_runnable(tx: Transaction, spec: JobSpec, release: Release) -> None:
     secrets.require_all(tx, spec)
 
 
-def submit_for_schedule(
-    tx: Transaction, schedule: str, spec: JobSpec, planned_at: datetime | None = None
-) -> Job:
+def submit_for_schedule(tx: Transaction, schedule: str, spec: JobSpec) -> Job:
     tx.lock(Schedule, Schedule.name == schedule)
     if active := active_for(tx, schedule):
         raise ConflictError(
@@ -60,7 +64,7 @@ def submit_for_schedule(
         )
     job = submit(tx, spec)
     job.active_schedule = schedule
-    attach(tx, job, schedule, planned_at)
+    attach(tx, job, schedule, None)
     return job
 
 
@@ -84,23 +88,43 @@ def submit_for_tick(
     else:
         _set_schedule(job, tick.schedule, tick.planned_at)
         job.active_schedule = tick.schedule
-        _copy_to_tick(tick, job)
+        windows.copy_to_tick(tick, job)
 
 
 def attach(tx: Transaction, job: Job, schedule: str, planned_at: datetime | None) -> None:
     _set_schedule(job, schedule, planned_at)
-    _update_tick(tx, job)
+    windows.show_queued(tx, job)
 
 
-def retry(tx: Transaction, job: Job) -> Job:
-    """Queue a new job like a finished one, for the same tick, on the active release."""
+def retry(
+    tx: Transaction, job: Job, spec: JobSpec | None = None, *, is_outdated: bool = False
+) -> Job:
+    """Queue a new job like a finished one, for the same tick, on the active release.
+
+    ``is_outdated`` says that the spec is no longer the schedule's. Only the retry of a run by hand
+    with the schedule's own spec is one of the schedule's own jobs.
+    """
+    require_retryable(job)
+    spec = spec or job.spec
+    if not job.schedule:
+        return submit(tx, spec)
+    if not (job.planned_at or is_outdated):
+        return submit_for_schedule(tx, job.schedule, spec)
+    tx.lock(Schedule, Schedule.name == job.schedule)
+    same_window = (Job.series == job.series, Job.as_of == job.as_of, Job.replay_of.is_(None))
+    if active := tx.find(Job, *same_window, Unindexed(Job.state).in_(ACTIVE)):
+        raise ConflictError(f"job {active.id} is retrying it already; wait, or cancel that")
+    rerun = submit(tx, spec)
+    rerun.is_rerun = True
+    attach(tx, rerun, job.schedule, job.planned_at)
+    return rerun
+
+
+def require_retryable(job: Job) -> None:
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; wait, or cancel it")
     if job.on_demand:
         raise ConflictError(f"job {job.id} served POST /crawl; post its URLs again")
-    if job.schedule:
-        return submit_for_schedule(tx, job.schedule, job.spec, job.planned_at)
-    return submit(tx, job.spec)
 
 
 def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
@@ -139,28 +163,37 @@ def active_for(tx: Transaction, schedule: str) -> Job | None:
     return tx.find(Job, Job.active_schedule == schedule)
 
 
+def active_ids(tx: Transaction, schedules: Collection[str]) -> dict[str | None, str]:
+    query = select(Job.active_schedule, Job.id).where(Job.active_schedule.in_(schedules))
+    return dict(tx.execute(query).all())
+
+
 def list_newest(
     tx: Transaction,
     *,
     limit: int,
     before: int | None = None,
     states: Sequence[State] = (),
+    search: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
     **columns: str | None,
 ) -> Sequence[Job]:
+    """``search`` is a part of a job's id or names. ``since`` and ``until`` bound its creation."""
     wanted = {column: value for column, value in columns.items() if value is not None}
     query = select(Job).filter_by(**wanted).order_by(Job.number.desc()).limit(limit)
     if states:
         query = query.where(Job.state.in_(states))
     if before is not None:
         query = query.where(Job.number < before)
+    if search:
+        names = (Job.id, Job.schedule, Job.spider, Job.project)
+        query = query.where(or_(*(name.icontains(search, autoescape=True) for name in names)))
+    if since:
+        query = query.where(Job.created_at >= since)
+    if until:
+        query = query.where(Job.created_at < until)
     return tx.scalars(query).all()
-
-
-def exists_with(tx: Transaction, column: str, value: str) -> bool:
-    """The query is ordered like the column's index, or PostgreSQL may scan for a rare value."""
-    indexed = getattr(Job, column)
-    query = select(indexed).where(indexed >= value).order_by(indexed).limit(1)
-    return bool(tx.scalar(query) == value)
 
 
 def ended_with_redis_keys(tx: Transaction, skip: Collection[object]) -> dict[str, int]:
@@ -254,13 +287,13 @@ def _record_end(tx: Transaction, job: Job) -> None:
     notes = (cuts, pages.describe(), *files.describe_problems(tx, job))
     job.message = " ".join(filter(None, (job.message, *notes)))
     job.complete = job.complete and not pages.is_wholly_cached
-    _update_tick(tx, job)
-    if job.schedule and job.state == State.SUCCEEDED:
-        feeds.append(tx, job, job.schedule)
+    windows.record_fetch_time(tx, job)
+    windows.publish(tx, job)
     if job.schedule:
         health_records.record_job(tx, job, job.schedule, from_cache=pages.is_wholly_cached)
     if job.state == State.SUCCEEDED and not job.is_verification:
         counters.increment(tx, CounterName.ITEMS, by=job.items)
+    if job.state == State.SUCCEEDED and not (job.replay_of or job.is_rerun):
         tasks.close_alert(tx, job)
     if job.spec.on_finish and not job.is_verification:
         webhooks.enqueue(tx, job, job.spec.on_finish)
@@ -269,27 +302,3 @@ def _record_end(tx: Transaction, job: Job) -> None:
 def _as_stored(spec: JobSpec) -> JobSpec:
     """Replace inline tasks by their list's name, since a job is read too often to carry them."""
     return spec.model_copy(update={"tasks": spec.tasks and task_lists.name_of(spec.tasks)})
-
-
-def _update_tick(tx: Transaction, job: Job) -> None:
-    """A tick shows its best successful job or, while it has none, its newest job."""
-    if job.planned_at is None or job.schedule is None:
-        return
-    tick = tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
-    good = job.state == State.SUCCEEDED
-    if tick is None or (tick.data != Completeness.NONE and not good):
-        return
-    current = tx.find(Job, Job.id == tick.job_id) if tick.data != Completeness.NONE else None
-    current_rank = (tick.data == Completeness.COMPLETE, current.number if current else 0)
-    if current_rank <= (job.complete, job.number):
-        _copy_to_tick(tick, job)
-
-
-def _copy_to_tick(tick: Tick, job: Job) -> None:
-    tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
-    tick.message = "Its job is still active." if job.state.active else job.message
-    if job.state == State.SUCCEEDED:
-        tick.data, tick.items = (
-            Completeness.COMPLETE if job.complete else Completeness.PARTIAL,
-            job.items,
-        )

@@ -22,7 +22,7 @@ from scheduler.policy.verdict import Verdict, judge, judge_tasks
 from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import CounterName
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import jobs
+from scheduler.store.jobs import jobs, task_retries
 from scheduler.store.results import data_checks, logs, unit_outcomes
 from scheduler.store.tables import Attempt, Job
 from scheduler.store.tasks import task_claims, tasks
@@ -65,7 +65,7 @@ def abort(tx: Transaction, job_id: str, why: Verdict) -> None:
         else:
             tx.delete(attempt)
     if job.state.active:
-        jobs.end(tx, job, why)
+        _end(tx, job, why)
 
 
 def resize(tx: Transaction, job: Job, workers: int) -> None:
@@ -97,6 +97,13 @@ def end_attempt(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -
     _apply(tx, job, decision)
 
 
+def _end(tx: Transaction, job: Job, verdict: Verdict) -> None:
+    first = tx.lock(Job, Job.id == job.tasks_of) if job.tasks_of else None
+    jobs.end(tx, job, verdict)
+    if first:
+        task_retries.merge(tx, job, first, _process_report(tx, first))
+
+
 def _store_verdict(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -> None:
     attempt.state = transition(ATTEMPT_TRANSITIONS, attempt.state, verdict.state)
     attempt.reason, attempt.message, attempt.finished_at = verdict.reason, verdict.message, tx.now
@@ -122,7 +129,7 @@ def _apply(tx: Transaction, job: Job, decision: Decision) -> None:
     if decision.retry_in:
         job.not_before = tx.now + decision.retry_in
     if decision.verdict:
-        jobs.end(tx, job, decision.verdict)
+        _end(tx, job, decision.verdict)
         return
     active = active_attempts(tx, job)
     stop_attempts(
@@ -136,10 +143,10 @@ def _take_next_step(tx: Transaction, job: Job) -> None:
     match policy.next_step(_snapshot(job)):
         case NextStep.END:
             assert job.reason is not None
-            jobs.end(tx, job, Verdict(job.reason, job.message))
+            _end(tx, job, Verdict(job.reason, job.message))
         case NextStep.JUDGE_TASKS:
             stop_attempts(tx, active_attempts(tx, job), NO_LONGER_NEEDED)
-            jobs.end(tx, job, _judge_tasks(tx, job))
+            _end(tx, job, _judge_tasks(tx, job))
         case NextStep.JUDGE_CRAWL:
             verdict = judge(job.spec.checks, _crawl_report(tx, job), None, None)
             verdict = data_checks.check(tx, job, verdict)

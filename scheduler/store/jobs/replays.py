@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, Text, select, type_coerce
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import ACTIVE, State
+from scheduler.policy.states import ACTIVE
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
@@ -22,35 +22,54 @@ from scheduler.store.tasks import tasks
 FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
 
 
-def submit(tx: Transaction, job: Job) -> Job:
+def submit(tx: Transaction, job: Job, *, present_spec: bool = False) -> Job:
     """Queue a replay of a job on the active release, for the same schedule and time."""
     original = original_of(tx, job)
     if earlier := tx.find(
         Job, Job.replay_of == original.id, ~Job.is_verification, Job.state.in_(ACTIVE)
     ):
         raise ConflictError(f"job {earlier.id} is replaying it already; wait, or cancel that")
-    replay = _add(tx, original, releases.get_with_spider(tx, job.project, job.spider))
+    spec = spec_for(tx, original, present_spec=present_spec)
+    replay = _add(tx, original, spec, releases.get_with_spider(tx, spec.project, spec.spider))
     if original.schedule:
         jobs.attach(tx, replay, original.schedule, original.planned_at)
     return replay
 
 
-def preview(tx: Transaction, job: Job) -> Job:
+def preview(tx: Transaction, job: Job, *, present_spec: bool = False) -> Job:
     """Return a job, not stored, with the spec and the schedule that a replay would have.
 
     This raises InvalidError wherever ``submit`` would.
     """
     original = original_of(tx, job)
-    releases.get_with_spider(tx, job.project, job.spider)
-    replicas.require_readable(tx, spec := _spec_for(tx, original))
+    spec = spec_for(tx, original, present_spec=present_spec)
+    releases.get_with_spider(tx, spec.project, spec.spider)
+    replicas.require_readable(tx, spec)
     return Job(spec=spec, schedule=original.schedule, replay_of=original.id)
 
 
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
     """Queue a replay that verifies a release. It has no schedule, so it changes no tick."""
-    replay = _add(tx, original_of(tx, job), release)
+    original = original_of(tx, job)
+    replay = _add(tx, original, spec_for(tx, original), release)
     replay.is_verification, replay.planned_at = True, job.planned_at
     return replay
+
+
+def spec_for(tx: Transaction, original: Job, *, present_spec: bool = False) -> JobSpec:
+    """With ``present_spec``, all but the tasks comes from the schedule as it is now."""
+    schedule = tx.find(Schedule, Schedule.name == original.schedule)
+    current = schedule.spec if schedule else original.spec
+    if present_spec:
+        documents.require_supported(current)
+        spec = current.job_spec()
+        return spec.model_copy(update={"tasks": original.spec.tasks, "archive": False})
+    if (current.project, current.spider) != (original.project, original.spider):
+        current = original.spec
+    for spec in (original.spec, current):
+        documents.require_supported(spec)
+    updated = {name: getattr(current, name) for name in FROM_SCHEDULE}
+    return original.spec.model_copy(update=updated | {"archive": False})
 
 
 def source_of(tx: Transaction, job: Job) -> Job:
@@ -86,19 +105,19 @@ def originals(
     Among the jobs of one time, the best to replay comes last. A time that has an active job is left
     out, so that asking twice makes no more work.
     """
-    recovered = (
-        OTHER_STATE == State.SUCCEEDED,
-        OtherJob.crawl_complete | OtherJob.replay_of.is_(None),
+    query = _originals(tx, schedule, failed=failed).where(*series.within(since, until))
+    order = (Job.as_of, Job.has_archive, series.rank(Job), Job.number)
+    return tx.scalars(query.order_by(*order).limit(limit)).all()
+
+
+def replayable_failures(tx: Transaction, schedule: str, limit: int) -> list[Job]:
+    """Return a job for each of the newest windows that have no data, but pages in the archive."""
+    query = _originals(tx, schedule, failed=True).where(
+        Job.has_archive, Job.started_at.is_not(None)
     )
-    query = select(Job).where(
-        Job.series == series.require_for_schedule(tx, schedule),
-        Job.replay_of.is_(None),
-        Job.state.not_in([*ACTIVE, State.SUCCEEDED] if failed else ACTIVE),
-        ~series.has_other(OTHER_STATE.in_(ACTIVE)),
-        *([~series.has_other(*recovered)] if failed else []),
-        *series.within(since, until),
-    )
-    return tx.scalars(query.order_by(Job.as_of, Job.has_archive, Job.number).limit(limit)).all()
+    query = query.where(type_coerce(Job.spec, Text).contains('"archive":true'))  # not only files
+    found = tx.scalars(query.order_by(Job.as_of.desc(), Job.number.desc()).limit(limit)).all()
+    return list({job.as_of: job for job in reversed(found) if job.spec.archive}.values())
 
 
 def verification_jobs(
@@ -108,11 +127,24 @@ def verification_jobs(
     return tx.scalars(query.order_by(Job.number)).all()
 
 
-def _add(tx: Transaction, original: Job, release: Release) -> Job:
-    spec = _spec_for(tx, original)
+def _originals(tx: Transaction, schedule: str, *, failed: bool) -> Select[Job]:
+    recovered = (series.rank(OtherJob) > 0, OtherJob.crawl_complete | OtherJob.replay_of.is_(None))
+    return select(Job).where(
+        Job.series == series.require_for_schedule(tx, schedule),
+        Job.replay_of.is_(None),
+        Job.state.not_in(ACTIVE),
+        *([series.rank(Job) == 0, ~series.has_other(*recovered)] if failed else []),
+        ~series.has_other(OTHER_STATE.in_(ACTIVE)),
+    )
+
+
+def _add(tx: Transaction, original: Job, spec: JobSpec, release: Release) -> Job:
     replicas.require_readable(tx, spec)
     replay = jobs.add(tx, spec, release, None)
     replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
+    replay.fetched_at = original.fetched_at
+    if original.tasks_of:  # or it would count as another retry of those tasks
+        replay.series = series.for_spec(spec)
     replay.labels = jobs.required_labels(replay.spec, release, replays=True)
     # One worker, since each would read the whole archive. Live jobs go first, since they have
     # deadlines.
@@ -122,16 +154,3 @@ def _add(tx: Transaction, original: Job, release: Release) -> Job:
         tasks.update_counts(replay, queued=original.task_counts.open + original.task_counts.ended)
     tx.flush()
     return replay
-
-
-def _spec_for(tx: Transaction, original: Job) -> JobSpec:
-    schedule = tx.find(Schedule, Schedule.name == original.schedule)
-    same = schedule and (schedule.spec.project, schedule.spec.spider) == (
-        original.project,
-        original.spider,
-    )
-    current = schedule.spec if schedule and same else original.spec
-    for spec in (original.spec, current):
-        documents.require_supported(spec)
-    updated = {name: getattr(current, name) for name in FROM_SCHEDULE}
-    return original.spec.model_copy(update=updated | {"archive": False})

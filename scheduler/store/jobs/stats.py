@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import false, func, select
+from sqlalchemy import exists, false, func, select
 
 from scheduler.policy.states import ACTIVE, State
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import queue
 from scheduler.store.tables import Attempt, Job, Schedule
@@ -92,3 +93,18 @@ def recently_ended(
     )
     rows = tx.execute(query.order_by(Job.finished_at.desc()).limit(limit))
     return [(at, state, items) for at, state, items in rows if at]
+
+
+def queued_by_labels(tx: Transaction) -> list[tuple[list[str], int, datetime]]:
+    """For each set of labels, how many queued jobs are ready to start, and since when."""
+    is_assigned = exists().where(Attempt.job_number == Job.number, Attempt.state == State.QUEUED)
+    query = select(Job.labels, func.count(), func.min(Job.not_before)).group_by(Job.labels)
+    ready = query.where(Job.state == State.QUEUED, Job.not_before <= tx.now, ~is_assigned)
+    rows = tx.execute(ready.order_by(Job.labels))
+    return [(labels.split(",") if labels else [], count, since) for labels, count, since in rows]
+
+
+def count_active_by_release(tx: Transaction, project: str) -> list[tuple[str | None, State, int]]:
+    query = select(Job.release_id, Job.state, func.count()).group_by(Job.release_id, Job.state)
+    own = (Job.state.in_(ACTIVE), Unindexed(Job.project) == project, ~Job.is_verification)
+    return [(*row,) for row in tx.execute(query.where(*own))]

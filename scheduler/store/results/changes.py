@@ -4,32 +4,76 @@ An earlier job that is not complete may lack a key by accident, so the search co
 last complete job. Otherwise that key would look new, and its removal would never be reported.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
 
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.policy.changes import diff_item
 from scheduler.policy.fields import key_from, parse
+from scheduler.policy.states import Completeness
 from scheduler.store.database import Database, Transaction
 from scheduler.store.results import items, series
 from scheduler.store.tables import Job
 
 MAX_JOBS_BACK = 20
-KEYS_PER_READ = 500
+KEYS_PER_READ = 1000
+
+
+class ItemChange(StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+    GONE = "gone"
+    MISSING = "missing"
+    """Not seen by a job that is not complete, so that the item may still exist."""
+
+
+CERTAIN_CHANGES = (ItemChange.NEW, ItemChange.CHANGED, ItemChange.GONE)
+
+
+class Position(NamedTuple):
+    """A place in a comparison, which goes through the keys of one job after another."""
+
+    step: int = 0
+    key: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := re.fullmatch(r"(?:([0-9]{1,6}):(.*))?", text)):
+            raise InvalidError("cursor: it is not a place in this list; follow the page's links")
+        return cls(int(match[1] or 0), match[2] or "")
+
+    def __str__(self) -> str:
+        return f"{self.step}:{self.key}"
+
+
+START = Position()
+
+
+class Batch(NamedTuple):
+    changes: dict[Position, dict[str, Any]]
+    end: Position
 
 
 def predecessors(tx: Transaction, job: Job) -> list[Job]:
-    """The jobs to compare with, newest first, back to the last change of the spec's ``key``."""
+    """The jobs to compare with, newest first, back to the last change of the spec's ``key``.
+
+    An earlier window that was refilled after this job had run is left out, since it has newer data.
+    """
     _require_key(job)
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; ask when it has ended")
+    source = tx.find(Job, Job.id == job.replay_of) if job.replay_of else job
+    fetched_at = job.fetched_at or (source and source.started_at) or job.as_of
+    earlier = (Job.as_of < job.as_of, Job.fetched_at.is_(None) | (Job.fetched_at < fetched_at))
     found = []
-    for each in series.newest_good(tx, job.series, Job.as_of < job.as_of, limit=MAX_JOBS_BACK):
+    for each in series.newest_good(tx, job.series, *earlier, limit=MAX_JOBS_BACK):
         if each.spec.key_fields != job.spec.key_fields:
             break
         found.append(each)
-        if each.crawl_complete:
+        if each.data == Completeness.COMPLETE:
             break
     if gone := [each for each in (job, *found) if not each.has_all_items]:
         raise ConflictError(
@@ -38,19 +82,33 @@ def predecessors(tx: Transaction, job: Job) -> list[Job]:
     return found
 
 
-def between(db: Database, job: Job, earlier: Sequence[Job]) -> Iterator[list[dict[str, Any]]]:
-    """Yield the changes in batches, a transaction each: new and changed items, then gone ones."""
-    for keys in _keys(db, job):
-        with db.read() as tx:
-            new, old = _latest(tx, [job], keys), _latest(tx, earlier, keys)
-        yield _changes(job, ((old.get(key), new[key]) for key in keys))
-    for index, each in enumerate(earlier if job.complete else ()):
-        for keys in _keys(db, each):
+def between(
+    db: Database,
+    job: Job,
+    earlier: Sequence[Job],
+    kinds: Collection[ItemChange] = CERTAIN_CHANGES,
+    start: Position = START,
+) -> Iterator[Batch]:
+    """Yield the changes in batches: new and changed items, and then gone or missing ones."""
+    with db.read() as tx:
+        new = series.parts(tx, job)
+        old = [part for each in earlier for part in series.parts(tx, each)]
+    absent = ItemChange.GONE if job.has_complete_data else ItemChange.MISSING
+    for step, source in list(enumerate(sources := new + old))[start.step :]:
+        is_new = step < len(new)
+        if {*kinds}.isdisjoint([ItemChange.NEW, ItemChange.CHANGED] if is_new else [absent]):
+            continue
+        after = start.key if step == start.step else ""
+        like = next(iter(old), None) if is_new else job
+        for keys, last in _differing_keys(db, source, after, like):
             with db.read() as tx:
-                for later in (job, *earlier[:index]):
-                    keys = items.missing_keys(tx, later, keys)
-                gone = _latest(tx, [each], keys)
-            yield _changes(job, ((line, None) for line in gone.values()))
+                for done in sources[:step]:
+                    keys = keys and items.missing_keys(tx, done, keys)
+                before = _latest(tx, old if is_new else [source], keys)
+                now = _latest(tx, [source], keys) if is_new else {}
+            found = {key: _change(job, before.get(key), now.get(key), absent) for key in keys}
+            wanted = {Position(step, k): c for k, c in found.items() if c and c["change"] in kinds}
+            yield Batch(wanted, Position(step, last))
 
 
 def history(
@@ -72,19 +130,18 @@ def history(
     return map(read_batch, series.iter_good(db, like.series, since, until))
 
 
-def _changes(job: Job, pairs: Iterable[tuple[str | None, str | None]]) -> list[dict[str, Any]]:
-    found = (
-        diff_item(job.spec, parse(old) if old else None, parse(new) if new else None)
-        for old, new in pairs
-        if old != new
-    )
-    return list(filter(None, found))
+def _change(
+    job: Job, old: str | None, new: str | None, absent: ItemChange
+) -> dict[str, Any] | None:
+    found = diff_item(job.spec, parse(old) if old else None, parse(new) if new else None)
+    return found if new or not found else found | {"change": absent}
 
 
 def _history_entry(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
-    line = items.by_key(tx, job, [key]).get(key)
+    found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
+    source, line = next(((part, line) for part, line in found if line), (job, None))
     item = parse(line) if line else None
-    return {"as_of": job.as_of_text, "job": job.id, "complete": job.complete, "item": item}
+    return {**source.times, "job": source.id, "complete": job.has_complete_data, "item": item}
 
 
 def _require_key(job: Job) -> None:
@@ -92,14 +149,19 @@ def _require_key(job: Job) -> None:
         raise ConflictError(f'job {job.id} has no key; add one to its spec, such as key = "sku"')
 
 
-def _keys(db: Database, job: Job) -> Iterator[list[str]]:
-    keys = [""]
-    while keys:
+def _differing_keys(
+    db: Database, job: Job, after: str, like: Job | None
+) -> Iterator[tuple[list[str], str]]:
+    """Yield batches of the keys whose item is not as in ``like``, with the last key read."""
+    while True:
         with db.read() as tx:
-            keys = items.next_keys(tx, job, keys[-1], KEYS_PER_READ)
-            items.require_unchanged(tx, job)
-        if keys:
-            yield keys
+            keys = items.next_keys(tx, job, after, KEYS_PER_READ, like=like)
+            for each in filter(None, (job, like)):
+                items.require_unchanged(tx, each)
+        if not keys:
+            return
+        after = list(keys)[-1]
+        yield [key for key, is_same in keys.items() if not is_same], after
 
 
 def _latest(tx: Transaction, jobs: Sequence[Job], keys: Sequence[str]) -> dict[str, str]:

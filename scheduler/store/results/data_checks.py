@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, select
 from crawlplatform.errors import ConflictError
 from scheduler.policy import checks, documents
 from scheduler.policy.checks import RECENT_RUNS, RunSample
-from scheduler.policy.states import Reason, State
+from scheduler.policy.states import Completeness, Reason, State
 from scheduler.policy.verdict import SITE_CHANGED, Verdict
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
@@ -34,7 +34,7 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
         return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
     if problems := checks.missing_fields(job.spec, job.fill_rates):
         reason, advice = Reason.MISSING_FIELDS, f"{SITE_CHANGED}."
-    elif problems := checks.unusual_drops(job.spec, _sample(job), _recent(tx, job)):
+    elif problems := checks.unusual_drops(job.spec, _sample([job]), _recent(tx, job)):
         accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
         reason, advice = Reason.UNUSUAL, SITE_CHANGED + ("." if job.is_verification else accept)
     else:
@@ -42,6 +42,14 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     shortfalls = "" if verdict.complete else verdict.message.removesuffix(verdict.missing).strip()
     message = " ".join(filter(None, [_join(problems), shortfalls, verdict.missing or advice]))
     return Verdict(reason, message, final=verdict.complete)
+
+
+def pass_together(tx: Transaction, parts: Sequence[Job]) -> bool:
+    """Whether a job's items pass its checks, together with those of the retries of its tasks."""
+    job, sample = parts[0], _sample(parts)
+    recent = _recent(tx, job, Job.number != job.number)
+    missing = checks.missing_fields(job.spec, sample.fill_rates)
+    return not (missing or checks.unusual_drops(job.spec, sample, recent))
 
 
 def acceptable_with(tx: Transaction, job: Job) -> list[Job]:
@@ -104,18 +112,19 @@ def _unusual(series_name: str) -> list[ColumnElement[bool]]:
 
 
 def _is_like(job: Job, normal: Job) -> bool:
-    return not checks.unusual_drops(job.spec, _sample(job), [_sample(normal)])
+    return not checks.unusual_drops(job.spec, _sample([job]), [_sample([normal])])
 
 
-def _recent(tx: Transaction, job: Job) -> list[RunSample]:
+def _recent(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> list[RunSample]:
     if not job.series.startswith(series.SCHEDULE_PREFIX):
         return []
     runs = []
-    for each in series.newest_good(tx, job.series, Job.as_of <= job.as_of, limit=RECENT_RUNS):
+    earlier = (Job.as_of <= job.as_of, *conditions)
+    for each in series.newest_good(tx, job.series, *earlier, limit=RECENT_RUNS):
         if _comparable_spec(each) == _comparable_spec(job) and (
             each.is_baseline or each.reason != Reason.ACCEPTED
         ):
-            runs.append(_sample(each))
+            runs.append(_sample(series.parts(tx, each) if each.window_data else [each]))
         if each.is_baseline:
             break
     return runs
@@ -125,9 +134,12 @@ def _comparable_spec(job: Job) -> object:
     return job.spec.model_dump(include=COMPARABLE_FIELDS)
 
 
-def _sample(job: Job) -> RunSample:
+def _sample(parts: Sequence[Job]) -> RunSample:
+    job, *retries = parts
     return RunSample(
-        job.fill_rates, max(job.task_counts.ended, 1) if job.task_counts else 1, job.crawl_complete
+        sum((each.fill_rates for each in retries), job.fill_rates),
+        max(job.task_counts.ended, 1) if job.task_counts else 1,
+        job.crawl_complete or job.data == Completeness.COMPLETE,
     )
 
 

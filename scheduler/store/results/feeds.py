@@ -39,9 +39,26 @@ class FeedCursor(NamedTuple):
         return ".".join(map(str, self))
 
 
-def append(tx: Transaction, job: Job, schedule: str) -> None:
-    place = {"schedule": schedule, "position": last_position(tx, schedule) + 1}
-    tx.add(FeedEntry(**place, job_number=job.number, items=job.items, at=tx.now))
+class FeedPage(NamedTuple):
+    job: Job
+    rows: list[tuple[FeedCursor, str]]
+    """Each item, with the cursor after it."""
+    given_as: str
+    complete: bool
+
+
+def append(tx: Transaction, parts: Sequence[Job], schedule: str) -> None:
+    """Add a job's items, and those of the retries of its tasks.
+
+    A reader takes a later job of a window for the window's whole data. So all of these items are
+    given together, under the last retry's id.
+    """
+    complete = parts[0].has_complete_data if parts[1:] else None
+    for position, job in enumerate(parts, last_position(tx, schedule) + 1):
+        entry = FeedEntry(schedule=schedule, position=position, at=tx.now, complete=complete)
+        entry.job_number, entry.items = job.number, job.items
+        entry.given_as = None if job is parts[-1] else parts[-1].id
+        tx.add(entry)
 
 
 def last_position(tx: Transaction, schedule: str) -> int:
@@ -54,13 +71,12 @@ def successes_after(
     tx: Transaction, schedule: str, position: int, limit: int
 ) -> Sequence[FeedEntry]:
     query = select(FeedEntry).where(FeedEntry.schedule == schedule, FeedEntry.position > position)
+    query = query.where(FeedEntry.given_as.is_(None))
     return tx.scalars(query.order_by(FeedEntry.position).limit(limit)).all()
 
 
-def read(
-    tx: Transaction, schedule: str, cursor: FeedCursor | None, limit: int
-) -> tuple[Job, list[tuple[FeedCursor, str]]] | None:
-    """Return the next items of one job, each with the cursor after it, or None at the end."""
+def read(tx: Transaction, schedule: str, cursor: FeedCursor | None, limit: int) -> FeedPage | None:
+    """Return the next items of one job, or None at the end."""
     if cursor is None:
         found, serial = _oldest_unexpired(tx, schedule), 0
     else:
@@ -80,7 +96,12 @@ def read(
     cursors = [FeedCursor(found.position, _stamp(found), number + 1) for number, _ in rows]
     if not items.page(tx, job, cursors[-1].serial, 1):
         cursors[-1] = cursors[-1]._replace(serial=0)  # the job is fully read, so it may expire
-    return job, list(zip(cursors, (line for _, line in rows), strict=True))
+    return FeedPage(
+        job,
+        list(zip(cursors, (line for _, line in rows), strict=True)),
+        given_as=found.given_as or job.id,
+        complete=job.complete if found.complete is None else found.complete,
+    )
 
 
 def _stamp(success: FeedEntry) -> str:

@@ -130,9 +130,21 @@ def require_unchanged(tx: Transaction, job: Job) -> None:
         raise ConflictError(f"the items of job {job.id} were replaced while being read")
 
 
-def next_keys(tx: Transaction, job: Job, after: str, limit: int) -> list[str]:
-    query = select(Item.key).where(Item.job_number == job.number, Item.key > after).distinct()
-    return [key for key in tx.scalars(query.order_by(Item.key).limit(limit)) if key]
+def next_keys(
+    tx: Transaction, job: Job, after: str, limit: int, *, like: Job | None
+) -> dict[str, bool]:
+    """Return a job's next keys in order, and whether the job ``like`` has the same item for each.
+
+    Most items do not change, and comparing them here saves reading them.
+    """
+    query = select(Item.key, func.min(Item.data).label("data")).group_by(Item.key)
+    query = query.where(Item.job_number == job.number, Item.key > after)
+    own = query.order_by(Item.key).limit(limit).subquery()
+    other = select(func.min(Item.data)).where(
+        Item.job_number == (like.number if like else -1), Item.key == own.c.key
+    )
+    rows = tx.execute(select(own.c.key, own.c.data == other.scalar_subquery()).order_by(own.c.key))
+    return {key: bool(is_same) for key, is_same in rows if key}
 
 
 def missing_keys(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:

@@ -1,26 +1,30 @@
 """A series is the jobs that crawl the same thing over time, such as those of one schedule.
 
-Retries and replays can produce several jobs for the same point in time. The newest successful one
-counts, except that a partial job never displaces a complete one.
+Retries and replays can produce several jobs for the same point in time. Of those that have data,
+the newest counts, except that a partial job never displaces a complete one.
 """
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy import ColumnElement, Select, case, exists, select, tuple_
 from sqlalchemy.orm import aliased
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import State
+from scheduler.policy.states import Completeness, State
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import Job, Schedule
+from scheduler.store.tables.jobs import TASK_RETRY_PREFIX
 
 SCHEDULE_PREFIX = "schedule:"
 JOBS_PER_READ = 100
+
+RANKS = {Completeness.NONE: 0, Completeness.PARTIAL: 1, Completeness.COMPLETE: 2}
 
 OtherJob = aliased(Job)
 OTHER_STATE = Unindexed(OtherJob.state)
@@ -34,6 +38,36 @@ def for_spec(spec: JobSpec) -> str:
     """The series of a job without a schedule. ``spec.tasks`` is a list's name, or a digest."""
     identity = json.dumps([spec.project, spec.spider, spec.args, spec.tasks], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def for_task_retries(job: Job) -> str:
+    return TASK_RETRY_PREFIX + job.id
+
+
+def task_retries(tx: Transaction, found: Iterable[Job]) -> dict[str, list[Job]]:
+    """By the ids of jobs, the later jobs that retry their unfinished tasks, oldest first."""
+    names = {for_task_retries(job): job.id for job in found if job.has_unfinished_tasks}
+    retries = defaultdict(list)
+    query = select(Job).where(Job.series.in_(names)).order_by(Unindexed(Job.number))
+    for retry in tx.scalars(query) if names else ():
+        retries[names[retry.series]].append(retry)
+    return retries
+
+
+def parts(tx: Transaction, job: Job) -> list[Job]:
+    """Return a job, and then the retries that have added to its items."""
+    return [job, *filter(has_added_items, task_retries(tx, [job])[job.id])]
+
+
+def has_added_items(retry: Job) -> bool:
+    is_kept = not retry.state.active and retry.window_data != Completeness.NONE
+    return is_kept and bool(retry.task_counts and retry.task_counts.succeeded)
+
+
+def recovered(retries: Iterable[Job]) -> int:
+    """Return how many tasks these retries have recovered."""
+    kept = filter(has_added_items, retries)
+    return sum(each.task_counts.succeeded for each in kept if each.task_counts)
 
 
 def require_for_schedule(tx: Transaction, schedule: str) -> str:
@@ -59,6 +93,11 @@ def newest_good(
 ) -> Sequence[Job]:
     query = _good(series).where(*conditions).order_by(Job.as_of.desc())
     return tx.scalars(query.limit(limit)).all()
+
+
+def counts(tx: Transaction, job: Job) -> bool:
+    """Whether this job's items are its window's data."""
+    return tx.scalar(_good(job.series).where(Job.number == job.number)) is not None
 
 
 def iter_good(
@@ -89,11 +128,23 @@ def has_other(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     )
 
 
-def _good(series: str) -> Select[Job]:
-    equally_complete = OtherJob.crawl_complete == Job.crawl_complete
-    better = (OtherJob.crawl_complete & ~Job.crawl_complete) | (
-        equally_complete & (OtherJob.number > Job.number)
+def rank(job: type[Job]) -> ColumnElement[int]:
+    """``Job.data`` as a number, which is 0 for a job that has none."""
+    return case(
+        *((job.window_data == data, number) for data, number in RANKS.items()),
+        (job.state != State.SUCCEEDED, RANKS[Completeness.NONE]),
+        (job.crawl_complete, RANKS[Completeness.COMPLETE]),
+        else_=RANKS[Completeness.PARTIAL],
     )
-    good = (Unindexed(Job.state) == State.SUCCEEDED, Job.is_verification.is_(False))
-    displaced = has_other(OTHER_STATE == State.SUCCEEDED, better)
-    return select(Job).where(Job.series == series, *good, ~displaced)
+
+
+def _good(series: str) -> Select[Job]:
+    return _GOOD.where(Job.series == series)
+
+
+# Built once, since building the query costs more than running it.
+_GOOD = select(Job).where(
+    rank(Job) > 0,
+    Job.is_verification.is_(False),
+    ~has_other(tuple_(rank(OtherJob), OtherJob.number) > tuple_(rank(Job), Job.number)),
+)

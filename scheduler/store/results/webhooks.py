@@ -23,8 +23,8 @@ JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", 
 
 
 def enqueue(tx: Transaction, job: Job, url: str) -> None:
-    payload = {name: getattr(job, name) for name in (*JOB_FIELDS, "complete", "items")}
-    for name in ("planned_at", "as_of", "finished_at"):
+    payload = {name: getattr(job, name) for name in (*JOB_FIELDS, "tasks_of", "complete", "items")}
+    for name in ("planned_at", "as_of", "fetched_at", "finished_at"):
         payload[name] = (moment := getattr(job, name)) and format_timestamp(moment)
     ids = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
     tx.add(Webhook(**ids, url=url, payload=json.dumps(payload), created_at=tx.now, next_at=tx.now))

@@ -1,5 +1,6 @@
 """Updates each schedule's health record, and opens and closes the schedule's alerts."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import delete, exists, select
@@ -33,17 +34,17 @@ def record_spec(tx: Transaction, name: str, spec: ScheduleSpec) -> None:
     row = _lock(tx, name) or ScheduleHealthRow(schedule=name, record=ScheduleHealth())
     _save(tx, row, row.record.watching(tx.now, paused=bool(spec.paused)), spec)
     if spec.paused:
-        alerts.close(tx, SCHEDULE_KINDS, name, f"{name} has been paused")
+        alerts.dismiss(tx, SCHEDULE_KINDS, name, f"{name} has been paused")
 
 
 def remove(tx: Transaction, name: str) -> None:
     tx.execute(delete(ScheduleHealthRow).where(ScheduleHealthRow.schedule == name))
-    alerts.close(tx, SCHEDULE_KINDS, name, f"{name} has been removed")
+    alerts.dismiss(tx, SCHEDULE_KINDS, name, f"{name} has been removed")
 
 
 def record_job(tx: Transaction, job: Job, name: str, *, from_cache: bool) -> None:
-    """Replays and cancelled jobs are ignored, since they say nothing about the site's state now."""
-    if job.replay_of or job.state == State.CANCELLED:
+    """Replays, retries and cancelled jobs are ignored: they say nothing of how it runs now."""
+    if job.replay_of or job.is_rerun or job.state == State.CANCELLED:
         return
     row, spec = _lock(tx, name), _spec(tx, name)
     if row is None or spec is None:
@@ -69,7 +70,9 @@ def record_gaps(
     if row := _lock(tx, schedule.name):
         _save(tx, row, row.record.after_gaps(state, count, tx.now), schedule.spec)
         if schedule.spec.alert_gaps:
-            alerts.report(tx, schedule_health.gaps_incident(schedule.name, state, count, why))
+            tally = Counter(alerts.tally_of(tx, AlertKind.GAPS, schedule.name))
+            tally[state] += count
+            alerts.report(tx, schedule_health.gaps_incident(schedule.name, tally, why), tally=tally)
 
 
 def report_unrunnable(tx: Transaction, name: str, why: str) -> None:

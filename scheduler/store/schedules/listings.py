@@ -1,27 +1,51 @@
 """Lists schedules with their health, a page at a time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, and_, bindparam, func, or_, select, union_all
 
-from scheduler.policy.schedule_health import ScheduleHealth
-from scheduler.policy.states import Completeness, State, TickState
+from scheduler.policy.schedule_health import Condition, ScheduleHealth, condition_of
+from scheduler.policy.states import ACTIVE, Completeness, State, TickState
+from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Job, Schedule, ScheduleHealthRow, Tick
+
+_IS_UNPAUSED = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
+_HAS_ENDED = and_(
+    Unindexed(Tick.state) != TickState.PENDING,
+    or_(Tick.job_state.is_(None), Tick.job_state.not_in(ACTIVE)),
+)
+_LAST_WINDOW = (
+    select(Tick.data)
+    .where(Tick.schedule == Schedule.name, _HAS_ENDED)
+    .order_by(Tick.planned_at.desc())
+    .limit(1)
+    .scalar_subquery()
+)
 
 
 class ScheduleStatus(NamedTuple):
     schedule: Schedule
     record: ScheduleHealth
     is_late: bool
+    last_window: Completeness | None
+    """The data of its last window that has ended."""
+
+    @property
+    def condition(self) -> Condition:
+        paused = bool(self.schedule.spec.paused)
+        return condition_of(self.record, self.last_window, paused=paused, is_late=self.is_late)
 
     @property
     def is_unhealthy(self) -> bool:
-        return not self.schedule.spec.paused and (self.is_late or self.record.failures > 0)
+        """As in ``list_by_name``."""
+        has_gap = self.last_window == Completeness.NONE
+        is_bad = self.is_late or has_gap or self.record.failures > 0
+        return is_bad and not self.schedule.spec.paused
 
 
 class TickRun(NamedTuple):
@@ -41,13 +65,32 @@ def get(tx: Transaction, name: str) -> ScheduleStatus | None:
     return next(iter(_entries(tx, 1, Schedule.name == name)), None)
 
 
+def by_name(tx: Transaction, names: Collection[str]) -> dict[str, ScheduleStatus]:
+    found = _entries(tx, len(names), Schedule.name.in_(names))
+    return {each.schedule.name: each for each in found}
+
+
+def count_paused(tx: Transaction) -> int:
+    return tx.execute(select(func.count()).where(~_IS_UNPAUSED)).scalar_one()
+
+
+def latest_gap(tx: Transaction, name: str) -> tuple[int, Tick | None]:
+    """Return how many of a schedule's last windows have no data, and the last of them."""
+    own = Tick.schedule == name
+    with_data = select(Tick.planned_at).where(own, Tick.data != Completeness.NONE)
+    last_good = tx.scalar(with_data.order_by(Tick.planned_at.desc()).limit(1))
+    empty = (own, _HAS_ENDED, *([Tick.planned_at > last_good] if last_good else []))
+    last = tx.scalar(select(Tick).where(*empty).order_by(Tick.planned_at.desc()).limit(1))
+    return tx.execute(select(func.count()).where(*empty)).scalar_one(), last
+
+
 def list_by_name(
     tx: Transaction, *, unhealthy: bool, limit: int, after: str = "", search: str = ""
 ) -> list[ScheduleStatus]:
-    """List either the schedules that are failing or late, or all the others."""
+    """List either the schedules that are failing, late or without data, or all the others."""
     late = and_(ScheduleHealthRow.stale_at.is_not(None), ScheduleHealthRow.stale_at <= tx.now)
-    unpaused = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
-    is_unhealthy = and_(unpaused, or_(ScheduleHealthRow.failures > 0, late))
+    has_gap = _LAST_WINDOW.is_not_distinct_from(Completeness.NONE)
+    is_unhealthy = and_(_IS_UNPAUSED, or_(ScheduleHealthRow.failures > 0, late, has_gap))
     # The cursor applies to both tables, or a merge join would read one of them from its start.
     wanted = [is_unhealthy if unhealthy else ~is_unhealthy, Schedule.name > after]
     wanted.append(ScheduleHealthRow.schedule > after)
@@ -78,10 +121,10 @@ def _recent_runs(count: int, each: int) -> Executable:
 
 
 def _entries(tx: Transaction, limit: int, *conditions: Any) -> list[ScheduleStatus]:
-    query = select(Schedule, ScheduleHealthRow.record, ScheduleHealthRow.stale_at).where(
-        ScheduleHealthRow.schedule == Schedule.name, *conditions
-    )
+    columns = (Schedule, ScheduleHealthRow.record, ScheduleHealthRow.stale_at, _LAST_WINDOW)
+    query = select(*columns).where(ScheduleHealthRow.schedule == Schedule.name, *conditions)
+    rows = tx.execute(query.order_by(Schedule.name).limit(limit))
     return [
-        ScheduleStatus(schedule, record, stale_at is not None and stale_at <= tx.now)
-        for schedule, record, stale_at in tx.execute(query.order_by(Schedule.name).limit(limit))
+        ScheduleStatus(schedule, record, stale_at is not None and stale_at <= tx.now, last_window)
+        for schedule, record, stale_at, last_window in rows
     ]

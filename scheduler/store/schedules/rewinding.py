@@ -110,7 +110,7 @@ def _delete_unrun_ticks(tx: Transaction, schedule: Schedule, limit: int) -> int:
     furthest = select(Tick.planned_at).where(*unrun).order_by(Tick.planned_at.desc()).limit(limit)
     if times := tx.scalars(furthest).all():
         tx.execute(delete(Tick).where(*unrun, Tick.planned_at >= times[-1]))
-        alerts.close(tx, [AlertKind.GAPS], schedule.name, GAPS_WITHDRAWN.format(schedule.name))
+        alerts.dismiss(tx, [AlertKind.GAPS], schedule.name, GAPS_WITHDRAWN.format(schedule.name))
     return len(times)
 
 

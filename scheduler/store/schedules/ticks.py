@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
 
-from sqlalchemy import Executable, bindparam, exists, func, select, union_all, update
+from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all, update
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy import catch_up, documents
 from scheduler.policy.catch_up import Outage, TickDecision
-from scheduler.policy.states import Completeness, State, TickState
+from scheduler.policy.states import ACTIVE, Completeness, State, TickState
 from scheduler.policy.timing import Trigger
+from scheduler.policy.windows import WindowOutcome
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs
@@ -111,14 +112,29 @@ def latest_time(tx: Transaction, name: str) -> datetime | None:
 
 
 def list_newest(
-    tx: Transaction, name: str, *, since: datetime | None, before: datetime | None, limit: int
+    tx: Transaction,
+    name: str,
+    *conditions: ColumnElement[bool],
+    since: datetime | None,
+    before: datetime | None,
+    limit: int,
 ) -> Sequence[Tick]:
-    query = select(Tick).where(Tick.schedule == name).order_by(Tick.planned_at.desc()).limit(limit)
+    query = select(Tick).where(Tick.schedule == name, *conditions)
+    query = query.order_by(Tick.planned_at.desc()).limit(limit)
     if since:
         query = query.where(Tick.planned_at >= since)
     if before:
         query = query.where(Tick.planned_at < before)
     return tx.scalars(query).all()
+
+
+def has_outcome(outcome: WindowOutcome) -> ColumnElement[bool]:
+    if outcome in (WindowOutcome.COMPLETE, WindowOutcome.PARTIAL):
+        return Tick.data == Completeness(outcome)
+    if outcome in (WindowOutcome.SKIPPED, WindowOutcome.MISSED, WindowOutcome.PENDING):
+        return Unindexed(Tick.state) == TickState(outcome)
+    states = ACTIVE if outcome == WindowOutcome.ACTIVE else [State(outcome)]
+    return (Tick.data == Completeness.NONE) & Tick.job_state.in_(states)
 
 
 def count_by_outcome(

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Index, String, Text
+from sqlalchemy import Index, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from scheduler.policy.alerts import AlertKind
@@ -32,11 +32,15 @@ class Alert(Row):
     cause: Mapped[str] = mapped_column(Text)
     page: Mapped[str] = mapped_column(Text)
     count: Mapped[int]
+    tally: Mapped[dict[str, int] | None]
+    """For a gaps alert, how many windows have been missed and skipped since it opened."""
     opened_at: Mapped[datetime]
     last_at: Mapped[datetime]
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
     recovery: Mapped[str] = mapped_column(Text, default="")
     """The recovery message. It is empty if the alert only expired, which is not announced."""
+    is_unresolved: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It was closed although nothing had recovered, as when its schedule was paused."""
     announced: Mapped[bool] = mapped_column(default=False)
     """The notices of its opening have been queued."""
     needs_notice: Mapped[bool] = mapped_column("has_news", default=True, index=True)

@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON, Index, String, Text
+from sqlalchemy import JSON, Index, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from crawlplatform.protocol import Exit, Report, Stats
 from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.job_files import FileTotals
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import Reason, State
+from scheduler.policy.states import Completeness, Reason, State
 from scheduler.policy.task_counts import TaskCounts
 from scheduler.store.columns import (
     TABLE_OPTIONS,
@@ -17,6 +17,8 @@ from scheduler.store.columns import (
     format_timestamp,
 )
 from scheduler.store.tables.base import Row
+
+TASK_RETRY_PREFIX = "tasks of:"  # of a series, before a job's id
 
 
 class Job(Row):
@@ -28,6 +30,7 @@ class Job(Row):
         Index(None, "project", "number"),
         Index(None, "spider", "number"),
         Index(None, "series", "as_of"),
+        Index(None, "created_at"),
         Index(None, "has_log", "finished_at"),
         Index(None, "has_archive", "finished_at"),
         Index(None, "expired", "finished_at"),
@@ -49,13 +52,19 @@ class Job(Row):
     """The schedule's name while the job is active. It is unique, so there is only one such job."""
     planned_at: Mapped[datetime | None]
     series: Mapped[str] = mapped_column(String(80))
-    """Shared by the jobs of one schedule or, without one, of one spider and its arguments."""
+    """Shared by a schedule's jobs, by the retries of a job's tasks, or else by like jobs."""
     as_of: Mapped[datetime]
     """The time that its data stands for: when it, or the job that it replays, was due."""
     replay_of: Mapped[str | None] = mapped_column(index=True)
     """The job whose archive it reads."""
     is_verification: Mapped[bool] = mapped_column("is_trial", default=False)
     """It is a replay that verifies a release. Its items are not used for anything else."""
+    is_rerun: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It is a retry that runs beside its schedule's own jobs, and says nothing of their health."""
+    fetched_at: Mapped[datetime | None]
+    """When its pages were fetched, if that was not in its window."""
+    window_data: Mapped[Completeness | None]
+    """What it gives its window, where that does not follow from its verdict. See ``data``."""
     state: Mapped[State]
     reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(Text, default="")
@@ -111,6 +120,34 @@ class Job(Row):
         return self.on_frontier or self.task_counts is not None
 
     @property
+    def data(self) -> Completeness:
+        """What it gives its window. ``series.rank`` is the same in SQL.
+
+        That is more than its verdict says once retries have recovered its tasks, and nothing if
+        the window already had complete data that was fetched earlier.
+        """
+        if self.window_data or self.state != State.SUCCEEDED:
+            return self.window_data or Completeness.NONE
+        return Completeness.COMPLETE if self.crawl_complete else Completeness.PARTIAL
+
+    @property
+    def has_complete_data(self) -> bool:
+        """Like ``complete``, but for what it gives its window."""
+        if self.window_data is None:
+            return self.complete
+        return self.window_data == Completeness.COMPLETE and self.has_all_items
+
+    @property
+    def has_unfinished_tasks(self) -> bool:
+        return bool(self.task_counts and self.task_counts.failed + self.task_counts.cancelled)
+
+    @property
+    def tasks_of(self) -> str | None:
+        """The id of the job whose unfinished tasks it retries."""
+        _, is_retry, job_id = self.series.partition(TASK_RETRY_PREFIX)
+        return job_id if is_retry else None
+
+    @property
     def has_all_items(self) -> bool:
         """Whether none of its items has expired."""
         return self.items >= self.fill_rates.items
@@ -123,8 +160,10 @@ class Job(Row):
         return totals if totals and is_current else FileTotals(generation=self.generation)
 
     @property
-    def as_of_text(self) -> str:
-        return format_timestamp(self.as_of)
+    def times(self) -> dict[str, str]:
+        """``as_of`` as text, and ``fetched_at`` if it has that."""
+        moments = {"as_of": self.as_of, "fetched_at": self.fetched_at}
+        return {name: format_timestamp(moment) for name, moment in moments.items() if moment}
 
     @property
     def required_labels(self) -> list[str]:

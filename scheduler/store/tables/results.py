@@ -83,6 +83,10 @@ class FeedEntry(Row):
     job_number: Mapped[int]
     items: Mapped[int]
     at: Mapped[datetime]
+    given_as: Mapped[str | None]
+    """The later job whose id its items are given under, because that retried some of its tasks."""
+    complete: Mapped[bool | None]
+    """For the entries that are given under one id: whether they are complete together."""
 
 
 class Webhook(Row):

@@ -70,6 +70,7 @@ class Tick(Row):
     job_state: Mapped[State | None]
     data: Mapped[Completeness] = mapped_column(default=Completeness.NONE)
     items: Mapped[int] = mapped_column(default=0)
+    fetched_at: Mapped[datetime | None]
 
 
 class ScheduleHealthRow(Row):

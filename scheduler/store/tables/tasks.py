@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Index, String, Text
+from sqlalchemy import Index, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from scheduler.policy.states import State
@@ -63,6 +63,8 @@ class TaskRow(Row):
     """The number of failed tries."""
     crashes: Mapped[int] = mapped_column("deaths", default=0)
     error: Mapped[str] = mapped_column(Text, default="")
+    not_found: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It succeeded with no page, because the site answered 404 or 410."""
     created_at: Mapped[datetime]
     touched_at: Mapped[datetime]
     """When it last made progress or, while it is queued, when it may be claimed."""

@@ -135,8 +135,8 @@ def _record_results(
             failed.append(task)
         else:
             tasks.set_state(tx, job, task, State.SUCCEEDED)
-            task.error = result.unit.cause
-            tasks.update_counts(job, partial=bool(task.error))
+            task.error, task.not_found = result.unit.cause, result.not_found
+            tasks.update_counts(job, partial=bool(task.error), not_found=task.not_found)
             losses += result.losses
     tasks.discard_tries(tx, job, failed)
     if losses:

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import Select, insert, select
 
 from crawlplatform.errors import InvalidError, NotFoundError, TooLargeError
 from crawlplatform.task_files.entries import TaskEntry, entry_from_json
@@ -82,6 +82,12 @@ def entries(tx: Transaction, number: int | None, first: int, limit: int) -> Sequ
         TaskListEntry.list_number == number, TaskListEntry.position >= first
     )
     return tx.scalars(query.order_by(TaskListEntry.position).limit(limit)).all() if number else []
+
+
+def positions_of(number: int | None, keys: Iterable[str]) -> Select[int]:
+    of_list = TaskListEntry.list_number == number
+    digests = list(map(_digest, keys))
+    return select(TaskListEntry.position).where(of_list, TaskListEntry.digest.in_(digests))
 
 
 def _begin(tx: Transaction, *, temporary: bool) -> TaskList:

@@ -1,6 +1,6 @@
 """A job's tasks and their counts. The caller holds the job's lock for every change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement, select, update
@@ -47,25 +47,45 @@ def discard_tries(tx: Transaction, job: Job, ended: Sequence[TaskRow]) -> None:
     """Delete the items of tries that did not succeed, and alert on the tasks that have failed."""
     items.delete_units(tx, job, [task.unit for task in ended])
     failed = [task for task in ended if task.state == State.FAILED]
-    if failed and not (job.on_demand or job.replay_of):  # a caller sees it; a replay gets no pages
+    # A caller sees the failure itself, a replay gets no pages, and someone is watching a retry.
+    if failed and not (job.on_demand or job.replay_of or job.is_rerun):
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1
-        title = f"{'A task' if count == 1 else f'{count:,} tasks'} of {name} failed"
         cause = f"{job.spider}, for {failed[-1].key[:80]}: {failed[-1].error}"
         if missing := explain_missing(failed[-1].error):
             cause = f"{cause.rstrip('.')}. {missing}"
+        title = _alert_title(name, count)
         incident = Incident(AlertKind.TASKS_FAILED, name, title, cause, f"/jobs/{job.id}")
         alerts.report(tx, incident, times=len(failed))
 
 
-def close_alert(tx: Transaction, job: Job, *, retried: bool = False) -> None:
-    """Close the failed-tasks alert of a job that has succeeded, or whose tasks are retried."""
-    name = _alert_subject(job)
-    if retried:
-        alerts.close(
-            tx, [AlertKind.TASKS_FAILED], name, f"The failed tasks of {name} are being retried"
-        )
-    elif job.task_counts and not job.task_counts.failed:
-        alerts.close(tx, [AlertKind.TASKS_FAILED], name)
+def close_alert(tx: Transaction, job: Job) -> None:
+    """Close the failed-tasks alert, if this job has succeeded with no failed task."""
+    if job.task_counts and not job.task_counts.failed:
+        alerts.close(tx, [AlertKind.TASKS_FAILED], _alert_subject(job))
+
+
+def update_alert(tx: Transaction, job: Job, still_failed: int) -> None:
+    """Follow a retry of a job's tasks in the alert, unless that is about another job by now."""
+    alert = alerts.find_open(tx, AlertKind.TASKS_FAILED, name := _alert_subject(job))
+    if alert is None or alert.page != f"/jobs/{job.id}":
+        return
+    if still_failed:
+        alert.title = _alert_title(name, still_failed)
+    else:
+        alerts.close(tx, [alert.kind], name, f"A retry has recovered the failed tasks of {name}")
+
+
+def succeeded_among(tx: Transaction, job: Job, keys: Collection[str]) -> Sequence[str]:
+    positions = task_lists.positions_of(job.list_number, keys)
+    query = select(TaskRow.key).where(in_job(job, State.SUCCEEDED), TaskRow.position.in_(positions))
+    return tx.scalars(query).all()
+
+
+def page_of_not_found(tx: Transaction, job: Job, *, first: int, limit: int) -> list[TaskRow]:
+    query = select(TaskRow).where(
+        in_job(job, State.SUCCEEDED), TaskRow.not_found, TaskRow.position >= first
+    )
+    return list(tx.scalars(query.order_by(TaskRow.position).limit(limit)))
 
 
 def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
@@ -81,6 +101,7 @@ def from_entry(tx: Transaction, job: Job, entry: TaskListEntry) -> TaskRow:
         tries=0,
         crashes=0,
         error="",
+        not_found=False,
         created_at=tx.now,
         touched_at=tx.now,
     )
@@ -168,3 +189,7 @@ def _cancelled_with(job: Job) -> str:
 
 def _alert_subject(job: Job) -> str:
     return job.schedule or f"job {job.id}"  # no schedule's name has a space
+
+
+def _alert_title(subject: str, count: int) -> str:
+    return f"{'A task' if count == 1 else f'{count:,} tasks'} of {subject} failed"

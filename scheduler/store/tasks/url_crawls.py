@@ -54,7 +54,7 @@ def get(tx: Transaction, task_id: str) -> TaskRow:
     return task
 
 
-def cancel(tx: Transaction, task_id: str) -> TaskRow:
+def cancel(tx: Transaction, task_id: str, *, keep: bool = False) -> TaskRow:
     job = tx.lock(Job, Job.number == get(tx, task_id).job_number)
     task = tx.lock(TaskRow, TaskRow.id == task_id)
     if job is None or task is None:
@@ -66,7 +66,7 @@ def cancel(tx: Transaction, task_id: str) -> TaskRow:
     tasks.set_state(tx, job, task, State.CANCELLED)
     tasks.discard_tries(tx, job, [task])
     task.error = ""
-    if was_queued:
+    if was_queued and not keep:
         tasks.update_counts(job, cancelled=-1)
         tx.delete(task)
     return task

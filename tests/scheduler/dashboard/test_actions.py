@@ -165,7 +165,7 @@ def test_a_schedule_is_created_edited_run_and_removed_without_javascript(cluster
         tab.fill(f"form [name={name}]", text)
     press(tab, "Save")
     expect(tab.get_by_role("alert")).to_contain_text("did you mean 'counting'")
-    expect(tab.locator("#preview")).to_contain_text("Jan 1, 09:00:00 UTC")
+    expect(tab.locator("#preview")).to_contain_text(re.compile(r"Jan 1, \d+, 09:00:00 UTC"))
     tab.fill("[name=spider]", "counting")
     press(tab, "Save")
     press(tab, "Pause")

@@ -21,6 +21,7 @@ CHANGES = [
     ("/jobs/x/tasks/retry", "POST /api/jobs/x/tasks/retry", "submit", True),
     ("/schedules/x/run", "POST /api/schedules/x/run", "submit", False),
     ("/schedules/x/replay", "POST /api/schedules/x/replay", "submit", True),
+    ("/new-job", "POST /api/jobs", "submit", True),
     ("/urls", "POST /crawl", "submit", True),
     ("/urls/x/cancel", "DELETE /cancel/x", "submit", False),
     ("/schedules/x/pause", "POST /api/schedules/x/pause", "admin", False),

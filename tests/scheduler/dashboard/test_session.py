@@ -100,7 +100,10 @@ def test_no_form_is_accepted_without_its_csrf_token_or_from_another_site(cluster
 
 @pytest.mark.parametrize(
     ("role", "offered"),
-    [("read", set()), ("submit", {"/urls", "/schedules/yearly/run", "/jobs/waiting/cancel"})],
+    [
+        ("read", set()),
+        ("submit", {"/urls", "/schedules/yearly/run", "/jobs/waiting/cancel", "/new-job"}),
+    ],
 )
 def test_a_role_is_offered_its_own_actions_and_refused_the_rest(api, url, role, offered):
     visitor = logged_in(url, api.new_token(role))

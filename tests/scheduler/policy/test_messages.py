@@ -28,7 +28,7 @@ def test_an_alert_has_its_time_its_cause_and_its_link():
 def test_open_alerts_come_before_recoveries():
     message = compose([event("good", state="recovered"), event("bad")], "")
 
-    assert (message.title, message.all_recovered) == ("bad, and 1 more", False)
+    assert (message.title, message.tone) == ("bad, and 1 more", "failure")
     assert message.text.index("bad") < message.text.index("good")
 
 
@@ -43,3 +43,12 @@ def test_no_text_can_ping_forge_a_line_or_overflow_a_message(causes):
     )
     more = re.search(r"\n\nAnd (\d+) more: http://c/alerts$", message.text)
     assert listed + int(more[1] if more else 0) == len(causes) == len(message.alerts)
+
+
+def test_an_alert_that_is_only_closed_is_not_called_recovered():
+    opening = event()
+    message = compose([opening.closed("prices has been paused", opening.at)], "")
+
+    assert (message.alerts[0].state, message.tone) == ("closed", "info")
+    assert message.text.startswith("Closed at ")
+    assert "recovered" not in message.model_dump_json().lower()

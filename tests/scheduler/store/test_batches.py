@@ -21,6 +21,7 @@ from crawlplatform.protocol import (
     WorkUnit,
 )
 from scheduler.config import Config
+from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.services import jobs as job_service
@@ -331,7 +332,8 @@ def test_a_long_period_is_replayed(driver, archived_job):
 def test_no_replay_is_queued_if_a_later_one_is_refused(driver, archived_job):
     times = [driver.now + timedelta(hours=number + 1) for number in range(batches.JOBS_PER_BATCH)]
     copy_job(driver, archived_job, [{"as_of": each, "planned_at": each} for each in times])
-    driver.do(lambda tx: tx.execute(update(Job).filter_by(as_of=times[-1]).values(spider="gone")))
+    gone = {"spider": "gone", "spec": JobSpec(spider="gone", archive=True)}
+    driver.do(lambda tx: tx.execute(update(Job).filter_by(as_of=times[-1]).values(gone)))
 
     with pytest.raises(InvalidError, match="has no spider 'gone'"):
         replay_service.replay_schedule(

@@ -119,7 +119,7 @@ def test_losing_every_other_window_is_one_incident(driver):
         running = driver.start()
         minute()
         running.succeed()
-    assert alert_history(driver) == [("s has skipped a window", "")]
+    assert alert_history(driver) == [("s has skipped 3 windows", "")]
 
     for _ in range(2):
         minute()

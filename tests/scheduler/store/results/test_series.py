@@ -3,48 +3,18 @@
 import json
 from datetime import date
 from decimal import Decimal
-from itertools import chain
 
 import pytest
 
-from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.errors import ConflictError, InvalidError
-from crawlplatform.protocol import ErrorSummary, Inspection
+from crawlplatform.protocol import Inspection
 from scheduler.services import releases as release_service
 from scheduler.services.jobs import accept
 from scheduler.store import retention
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.releases import releases
 from scheduler.store.results import changes, data_checks
-
-LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
-
-
-def products(count, price="1"):
-    return [{"sku": number, "price": price} for number in range(count)]
-
-
-def finish(driver, items, **facts):
-    running = driver.start()
-    running.send(0, *(encode_item(item).decode().removesuffix("\n") for item in items))
-    running.report(items=len(items), **facts)
-    running.exit(code=0)
-    return driver.job(running.job_id)
-
-
-def window(driver, items, **facts):
-    driver.pass_time(hours=1)
-    driver.cron()
-    return finish(driver, items, **facts)
-
-
-def changes_of(driver, job):
-    found = chain(*changes.between(driver.db, job, driver.do(changes.predecessors, job)))
-    return [(each["change"], each["key"], each["fields"]) for each in found]
-
-
-def history_of(driver, job, *key):
-    return list(chain(*changes.history(driver.db, job, key, None, None)))
+from tests.support.windows import LOSS, changes_of, finish, history_of, products, window
 
 
 def on_job(driver, step, job):

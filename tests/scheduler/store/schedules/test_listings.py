@@ -1,7 +1,7 @@
 """What the dashboard's lists and the paged summaries read."""
 
 from scheduler.policy.states import State, TickState
-from scheduler.store.jobs import jobs, stats
+from scheduler.store.jobs import stats
 from scheduler.store.schedules import listings, schedules, ticks
 from tests.support.store_driver import START
 
@@ -44,9 +44,5 @@ def test_recent_runs_and_the_workload(driver):
     assert [items for _, _, items in driver.do(stats.recently_ended, START, 2)] == [3, 2]
     assert driver.do(stats.count_active) == {State.QUEUED: 1, State.RUNNING: 0}
     assert [driver.do(stats.count_ended, most) for most in (2, 9)] == [2, 3]
-    assert [driver.do(jobs.exists_with, "spider", name) for name in ("shop", "sho")] == [
-        True,
-        False,
-    ]
     ranges = [{"through": "s"}, {"after": "s"}, {"through": "r"}]
     assert [len(driver.do(ticks.count_by_outcome, START, **each)) for each in ranges] == [1, 0, 0]

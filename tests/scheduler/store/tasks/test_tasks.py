@@ -2,61 +2,19 @@
 
 import random
 from collections import Counter
-from datetime import timedelta
 
 import pytest
 from sqlalchemy import func, select
 
 from crawlplatform.errors import InvalidError
-from crawlplatform.protocol import Outcome, StopReason, TaskExchange, TaskResult, WorkUnit
+from crawlplatform.protocol import Outcome, StopReason
 from scheduler.store import retention
 from scheduler.store.alerts import alerts
 from scheduler.store.jobs import attempts, jobs
 from scheduler.store.tables import TaskListEntry, TaskRow
 from scheduler.store.tasks import task_claims, task_lists, tasks, url_crawls
 from tests.support.store_driver import race
-
-TIMEOUT = timedelta(minutes=10)
-
-
-class TaskWorker:
-    def __init__(self, running):
-        self.running, self.held = running, {}
-
-    def call(self, step, *arguments):
-        with self.running.driver.write() as tx:
-            return step(
-                tx, *attempts.lock_running(tx, self.running.id, self.running.token), *arguments
-            )
-
-    def exchange(self, **message):
-        holding = [order.position for order in self.held.values()]
-        return self.call(task_claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
-
-    def claim(self, want=100):
-        orders = self.exchange(want=want, idle=not self.held).orders
-        self.held |= {order.key: order for order in orders}
-        return [order.key for order in orders]
-
-    def result(self, key, outcome=Outcome.USABLE, cause="", *, last=True):
-        order = self.held.pop(key) if last else self.held[key]
-        unit = WorkUnit(
-            id=f"task{order.position}", url="", outcome=outcome, cause=cause, items=[key], last=last
-        )
-        return TaskResult(position=order.position, turn=order.turn, unit=unit)
-
-    def do(self, *keys, **how):
-        self.exchange(results=[self.result(key, **how) for key in keys or list(self.held)])
-
-    def finish(self):
-        self.running.report()
-        self.running.exit(code=0)
-
-
-def start_workers(driver):
-    driver.pass_time(minutes=1)
-    driver.check_in()
-    return [TaskWorker(driver.claim(each.attempt_id)) for each in driver.assign()]
+from tests.support.task_worker import TIMEOUT, start_workers
 
 
 def task_summary(driver, job_id):

@@ -1,0 +1,26 @@
+"""Shortens versions of a value for display, so that what differs between them stays in view."""
+
+import json
+from collections.abc import Sequence
+from os.path import commonprefix
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def excerpts(values: Sequence[Any], length: int, ellipsis: str = "…") -> list[str]:
+    """Return up to ``length`` characters of each value, from just before they first differ."""
+    texts = list(map(as_text, values))
+    if len(set(texts)) == 1 and any(value != values[0] for value in values):
+        texts = [json.dumps(value, ensure_ascii=False) for value in values]  # as for 1 and "1"
+    shared = len(commonprefix(texts)) if len(set(texts)) > 1 else 0  # noqa: RUF071 - not paths
+    is_hidden = shared > length // 2 and max(map(len, texts)) > length
+    start = shared - length // 3 if is_hidden else 0
+    return [
+        ellipsis * bool(start)
+        + text[start : start + length]
+        + ellipsis * (len(text) > start + length)
+        for text in texts
+    ]

@@ -1,0 +1,78 @@
+"""Jobs that retry the unfinished tasks of a job that has ended.
+
+The first job keeps its own items and verdict. Its window's data is its items together with those
+of its retries, which ``series.parts`` lists.
+"""
+
+from collections.abc import Collection, Sequence
+
+from crawlplatform.protocol import Report
+from scheduler.policy import checks
+from scheduler.policy.states import ACTIVE, Completeness, State
+from scheduler.policy.task_counts import TaskCounts
+from scheduler.policy.verdict import judge_tasks
+from scheduler.store.database import Transaction
+from scheduler.store.jobs import jobs, windows
+from scheduler.store.results import data_checks, series
+from scheduler.store.tables import Job
+from scheduler.store.tasks import tasks
+
+# These checks are about a whole list, and are applied to the first job and its retries together.
+NO_CHECKS_OF_SIZE = {"min_items": 0, "max_errors": None}
+
+
+def first_job(tx: Transaction, job: Job) -> Job:
+    """Return the job whose tasks this one retries, or else this one."""
+    return jobs.get(tx, job.tasks_of) if job.tasks_of else job
+
+
+def latest(tx: Transaction, first: Job) -> Job:
+    """Return the active retry or, if there is none, the job that has the unfinished tasks."""
+    active = tx.find(Job, Job.series == series.for_task_retries(first), Job.state.in_(ACTIVE))
+    return active or series.parts(tx, first)[-1]
+
+
+def submit(tx: Transaction, first: Job, task_list: str) -> Job:
+    own = {"tasks": task_list, "checks": first.spec.checks.model_copy(update=NO_CHECKS_OF_SIZE)}
+    retry = jobs.submit(tx, first.spec.model_copy(update=own))
+    retry.series, retry.is_rerun = series.for_task_retries(first), True
+    retry.planned_at, retry.as_of = first.planned_at, first.as_of
+    return retry
+
+
+def merge(tx: Transaction, retry: Job, first: Job, report: Report) -> None:
+    """Add an ended retry's items to the window's data. ``report`` is about the first job."""
+    if not (retry.task_counts and retry.task_counts.succeeded):
+        return
+    if checks.missing_fields(retry.spec, retry.fill_rates):
+        retry.window_data = Completeness.NONE
+        retry.message += f" Its items lack fields, so they are not added to job {first.id}'s."
+        return
+    parts = series.parts(tx, first)
+    counts = TaskCounts.after_retries([each.task_counts for each in parts if each.task_counts])
+    if first.window_data != Completeness.NONE:
+        first.window_data = _judge_together(tx, parts, counts, report)
+    if series.counts(tx, first):
+        windows.publish(tx, first)
+    tasks.update_alert(tx, first, counts.failed)
+
+
+def recovered_by(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
+    """For those of a job's unfinished tasks that have succeeded since, the id of the retry."""
+    if not (keys and (first := tx.find(Job, Job.id == (job.tasks_of or job.id)))):
+        return {}
+    later = (each for each in series.parts(tx, first) if each.number > job.number)
+    return {key: retry.id for retry in later for key in tasks.succeeded_among(tx, retry, keys)}
+
+
+def _judge_together(
+    tx: Transaction, parts: Sequence[Job], counts: TaskCounts, report: Report
+) -> Completeness | None:
+    """Return None if they fail a check, so that the first job's own verdict stands."""
+    # The retries have had the tasks that the first job left undone by closing early.
+    facts = {"close_reason": "finished", "budget": "", "items": sum(j.items for j in parts)}
+    verdict = judge_tasks(parts[0].spec.checks, counts, report.model_copy(update=facts), "", "")
+    if verdict.state != State.SUCCEEDED or not data_checks.pass_together(tx, parts):
+        return None
+    is_complete = verdict.complete and not counts.cancelled
+    return Completeness.COMPLETE if is_complete else Completeness.PARTIAL

@@ -1,0 +1,56 @@
+"""Plays an attempt that works on tasks, for a ``StoreDriver``."""
+
+from datetime import timedelta
+
+from crawlplatform.protocol import Outcome, TaskExchange, TaskResult, WorkUnit
+from scheduler.store.jobs import attempts
+from scheduler.store.tasks import task_claims
+
+TIMEOUT = timedelta(minutes=10)
+
+
+class TaskWorker:
+    def __init__(self, running):
+        self.running, self.held = running, {}
+
+    def call(self, step, *arguments):
+        with self.running.driver.write() as tx:
+            return step(
+                tx, *attempts.lock_running(tx, self.running.id, self.running.token), *arguments
+            )
+
+    def exchange(self, **message):
+        holding = [order.position for order in self.held.values()]
+        return self.call(task_claims.exchange, TaskExchange(holding=holding, **message), TIMEOUT)
+
+    def claim(self, want=100):
+        orders = self.exchange(want=want, idle=not self.held).orders
+        self.held |= {order.key: order for order in orders}
+        return [order.key for order in orders]
+
+    def result(
+        self, key, outcome=Outcome.USABLE, cause="", *, last=True, items=None, not_found=False
+    ):
+        order = self.held.pop(key) if last else self.held[key]
+        unit = WorkUnit(
+            id=f"task{order.position}",
+            url="",
+            outcome=outcome,
+            cause=cause,
+            items=[key] if items is None else items,
+            last=last,
+        )
+        return TaskResult(position=order.position, turn=order.turn, unit=unit, not_found=not_found)
+
+    def do(self, *keys, **how):
+        self.exchange(results=[self.result(key, **how) for key in keys or list(self.held)])
+
+    def finish(self):
+        self.running.report()
+        self.running.exit(code=0)
+
+
+def start_workers(driver):
+    driver.pass_time(minutes=1)
+    driver.check_in()
+    return [TaskWorker(driver.claim(each.attempt_id)) for each in driver.assign()]
