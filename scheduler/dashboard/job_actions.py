@@ -38,9 +38,10 @@ def cancel_job(click: Click) -> Done:
 
 def _preview_retry(click: Click) -> Preview:
     effects = jobs.effects_of_retry(click.db, click.name)
+    owner = "this job" if effects.window_kept_by == click.name else f"job {effects.window_kept_by}"
     kept = (
-        f"Its window has the complete data of job {effects.window_kept_by}, and keeps that. The "
-        "retry crawls the site as it is now, and its items stay out of the schedule's data."
+        f"Its window has the complete data of {owner}, and keeps that. The retry crawls the site "
+        "as it is now, and its items stay out of the schedule's data."
     )
     return offer_specs("Retry", effects.changes, *([kept] if effects.window_kept_by else []))
 
