@@ -25,7 +25,8 @@ test-long: servers
 	$(PYTEST) -m long
 
 servers: $(INSTALLED)
-	@$(BIN)/python deploy/install.py redis chromium tinyproxy postgresql mariadb minio nginx
+	@$(BIN)/python deploy/install.py redis chromium tinyproxy microsocks socat postgresql mariadb \
+		minio nginx
 
 # The tests that start no server.
 unit: $(INSTALLED)

@@ -26,7 +26,3 @@ class ClosedFirstError(IgnoreRequest):
 
 class ProxyFaultError(Exception):
     """The proxy caused the failure, so the request is sent again without using a retry."""
-
-
-class ProxyUnreachableError(OSError):
-    """A local proxy could not connect to the upstream proxy."""

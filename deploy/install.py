@@ -80,6 +80,12 @@ PROGRAMS = {
         {"apt-get": "tinyproxy-bin", "*": "tinyproxy"},  # without the system's service
         "the tests of proxies fail",
     ),
+    "microsocks": Program(
+        ("microsocks",),
+        dict.fromkeys(("brew", "pacman", "dpkg-deb"), "microsocks"),
+        "the tests of SOCKS5 proxies fail",
+    ),
+    "socat": Program(("socat",), {"*": "socat"}, "the tests of HTTPS proxies and of bytes fail"),
     "postgresql": Program(
         ("initdb",),
         {"brew": "postgresql@17", "dnf": "postgresql-server", "*": "postgresql"},

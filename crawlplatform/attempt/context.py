@@ -59,11 +59,13 @@ class AttemptContext(CrawlContext):
         self.warnings = [*self.warnings, warning][:MAX_WARNINGS]
 
     def stats(self) -> Stats:
+        own = self.outcomes.cache_use.stats
         try:
-            return snapshot(self.outcomes.cache_use.stats | self.crawler.stats.get_stats())
+            own = own | self.proxies.stats()
+            return snapshot(own | self.crawler.stats.get_stats())
         except Exception as error:  # the project's own collector, or one of its values, has raised
             logger.warning("The crawl's stats cannot be read: %s", describe(error))
-            return snapshot(self.outcomes.cache_use.stats)
+            return snapshot(own)
 
     def save_screenshot(self, name: str, png: bytes) -> str:
         return self.scheduler.send_screenshot(name, png)

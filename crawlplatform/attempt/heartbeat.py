@@ -37,6 +37,7 @@ class HeartbeatSender:
         self.archive_outage: Callable[[], str] = lambda: ""
         self._scheduler, self._launch = scheduler, launch
         self._sent_stats: Stats | None = None
+        self._sending = threading.Lock()
 
     def report_progress(self) -> None:
         self.progress += 1
@@ -44,18 +45,22 @@ class HeartbeatSender:
     def start(self) -> None:
         threading.Thread(target=self._run, name="heartbeat", daemon=True).start()
 
+    def send(self) -> None:
+        with self._sending:  # or older stats could arrive after newer ones
+            stats = self.stats
+            reply = self._scheduler.send_heartbeat(self._message)
+            self.config.rules, self._sent_stats = reply.rules or self.config.rules, stats
+
     def send_until_stopped(self) -> None:
         stopped, logged = self._scheduler.stopped, ""
         while not stopped.is_set():
-            stats = self.stats
             try:
-                reply = self._scheduler.send_heartbeat(self._message)
+                self.send()
             except Exception as error:  # without heartbeats, the attempt would count as lost
                 if describe(error) != logged and not stopped.is_set():
                     logger.error("A heartbeat failed: %s", logged := describe(error))
             else:
-                self.config.rules, logged = reply.rules or self.config.rules, ""
-                self._sent_stats = stats
+                logged = ""
             stopped.wait(self._launch.heartbeat_seconds)
 
     def _run(self) -> None:

@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,9 +29,10 @@ from crawlplatform.attempt.heartbeat import HeartbeatSender
 from crawlplatform.attempt.inspection import inspect_project
 from crawlplatform.attempt.load_errors import LoadErrors
 from crawlplatform.attempt.scheduler_client import SchedulerClient
-from crawlplatform.errors import CrawlError, describe
+from crawlplatform.errors import CrawlError, ServerError, describe
 from crawlplatform.masking import mask_job_secrets
 from crawlplatform.protocol import FinalReport, Launch, Report
+from crawlplatform.proxies.stats import bytes_by_tier
 from crawlplatform.scrapy_internals.reactor_clock import use_monotonic_time
 
 if TYPE_CHECKING:
@@ -140,11 +142,16 @@ class _Attempt:
             self._scheduler.send_units(failed)
         self._files.close(in_a_hurry=report.close_reason == "shutdown")
         context = self._context
+        stats = context.stats() if context and not report.boot_error else {}
+        if bytes_by_tier(stats):  # the scheduler adds up the cluster's bytes from heartbeats
+            self._heartbeat.stats = stats
+            with suppress(ServerError):
+                self._heartbeat.send()
         more = {
             "load_error": self._load_errors.first,
             "disabled_component": self._load_errors.disabled_component,
             "warnings": context.warnings if context else [],
-            "stats": context.stats() if context and not report.boot_error else {},
+            "stats": stats,
         }
         self._scheduler.finish(FinalReport.model_validate(dict(report) | more))
 

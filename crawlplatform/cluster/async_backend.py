@@ -8,7 +8,7 @@ from scrapy.utils.asyncio import run_in_thread, sleep
 from scrapy.utils.defer import deferred_from_coro
 
 from crawlplatform.cluster.backend import Backend, RedisBackend
-from crawlplatform.cluster.health import Observation
+from crawlplatform.cluster.health import HealthScore, Observation
 from crawlplatform.errors import UnavailableError
 from crawlplatform.waits import receive
 
@@ -39,6 +39,9 @@ class AsyncBackend:
     async def record_health(self, observation: Observation) -> float:
         """Return the seconds of cool-down that the proxy or domain has left."""
         return await self.call(self._health.record, observation)
+
+    async def health_of_proxy(self, proxy_id: str) -> HealthScore:
+        return (await self.call(self._health.of_proxies, [proxy_id]))[0]
 
     async def _persist(self, method: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         while True:

@@ -15,6 +15,7 @@ from crawlplatform.cluster.rate_limiter import (
     HEALTHY_SCORE,
     MAX_WAIT,
     SEND_SECONDS,
+    TRIAL_POLL_SECONDS,
     Permit,
     PermitRequest,
     Release,
@@ -44,6 +45,7 @@ class LocalRateLimiter:
         self._health, self._clock = health, clock
         self._domains: dict[str, DomainState] = defaultdict(DomainState)
         self._proxy_used_at: dict[str, float] = defaultdict(lambda: -math.inf)
+        self._trials: dict[str, Permit] = {}  # the permits of unproven proxies, by their ids
 
     def exchange(
         self, releases: Sequence[Release], requests: Sequence[PermitRequest]
@@ -70,6 +72,7 @@ class LocalRateLimiter:
     def refund(self, permit: Permit) -> None:
         state = self._domains[permit.domain]
         state.permits.discard(permit.id)
+        self._trials.pop(permit.id, None)
         if permit.id in state.window:
             state.window[permit.id] = min(state.window[permit.id], self._clock())
 
@@ -95,22 +98,34 @@ class LocalRateLimiter:
         state.last = max(ready, now - min(interval / 4, 0.01))
         state.permits.add(request.permit_id)
         state.window[request.permit_id], self._proxy_used_at[proxy] = now + SEND_SECONDS, now
+        health = self._health.get(proxy_health(proxy).subject)
+        is_trial = bool(proxy) and not health.is_proven
         failed_recently = (
-            self._health.get(proxy_health(proxy).subject).score < HEALTHY_SCORE
+            is_trial
+            or health.score < HEALTHY_SCORE
             or self._health.get(proxy_domain_health(proxy, domain).subject).strikes > 0
         )
         grant = (now, state.epoch, state.backoff, proxy, failed_recently)
-        return Permit(domain, request.permit_id, *grant, interval=interval)
+        permit = Permit(domain, request.permit_id, *grant, interval=interval)
+        if is_trial:
+            self._trials[permit.id] = permit
+        return permit
 
     def _choose_proxy(self, request: PermitRequest, now: float) -> str | Wait:
         def rank(id_: str) -> tuple[bool, float]:
             on_domain = self._health.get(proxy_domain_health(id_, request.domain).subject)
             return bool(on_domain.cooling_seconds), self._proxy_used_at[id_]
 
+        def free_from(id_: str, interval: float) -> float:
+            trials = self._trials.values()
+            is_busy = any(id_ == each.proxy or request.domain == each.domain for each in trials)
+            must_wait = is_busy and not self._health.get(proxy_health(id_).subject).is_proven
+            return now + TRIAL_POLL_SECONDS if must_wait else self._proxy_used_at[id_] + interval
+
         if not request.proxies:
             return ""
         free_at = {
-            id_: self._proxy_used_at[id_] + interval
+            id_: free_from(id_, interval)
             for id_, interval in request.proxies
             if not self._health.get(proxy_health(id_).subject).cooling_seconds
         }
@@ -122,6 +137,7 @@ class LocalRateLimiter:
     def _release(self, permit: Permit, result: RequestResult) -> None:
         state, step = self._domains[permit.domain], result.step
         state.permits.discard(permit.id)
+        self._trials.pop(permit.id, None)
         self.record_sent([(permit, permit.granted_at + result.arrival_delay)])
         is_current = permit.epoch == state.epoch
         state.streak += is_current

@@ -9,7 +9,9 @@ The limiter grants a permit for a domain when all of these hold:
   request has been sent, and for the window's length after that.
 - Fewer permits are held than the domain's concurrency. A permit expires unless it is renewed.
 - No other job has waited longer.
-- If proxies were offered, one of them is up and within its own rate limit.
+- If proxies were offered, one of them is up and within its own rate limit. One that has not
+  answered since its last failure, or ever, is unproven. It gets one permit at a time, and all
+  unproven proxies together get only one of a domain's permits.
 
 Above 200 requests a second, a round trip to Redis would cost more than the request. So one call can
 grant a batch of all the permits that became due in the past 10 ms.
@@ -28,6 +30,7 @@ MAX_WAIT = 1.0  # between two tries for a permit, so that a changed rule takes e
 FORGET_SECONDS = 600.0  # how long an idle domain's back-off is remembered
 BATCH_SECONDS = 0.01
 HEALTHY_SCORE = 0.99
+TRIAL_POLL_SECONDS = 0.05  # the wait for a request through an unproven proxy to end
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,10 @@ class Permit:
     backoff: BackoffState
     proxy: str = ""
     proxy_failed_recently: bool = False
-    """The proxy's successes are reported only if this is set, to save calls to Redis."""
+    """The proxy's successes are reported only if this is set, to save calls to Redis.
+
+    It is also set for an unproven proxy.
+    """
     count: int = 1
     next_in: float = 0.0
     """Seconds until the domain's next permit can be due."""

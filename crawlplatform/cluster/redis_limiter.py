@@ -15,6 +15,7 @@ from crawlplatform.cluster.rate_limiter import (
     MAX_WAIT,
     PERMIT_SECONDS,
     SEND_SECONDS,
+    TRIAL_POLL_SECONDS,
     Permit,
     PermitRequest,
     Release,
@@ -79,7 +80,7 @@ def _acquire_call(request: PermitRequest) -> LuaCall:
     keys = domain_keys(request.domain, "account", "permits", "window", "line", "due")
     limit = [request.interval, request.concurrency, PERMIT_SECONDS, MAX_WAIT, FORGET_SECONDS]
     proxies = [f"{HEALTH_PREFIX}proxy:", request.domain, json.dumps(request.proxies), HEALTHY_SCORE]
-    others = [KEEP_HEALTH_SECONDS, request.count, BATCH_SECONDS, SEND_SECONDS]
+    others = [KEEP_HEALTH_SECONDS, request.count, BATCH_SECONDS, SEND_SECONDS, TRIAL_POLL_SECONDS]
     return "acquire", keys, [request.job, request.permit_id, *limit, *proxies, *others]
 
 

@@ -20,10 +20,10 @@ from crawlplatform import request_overrides, scrapy_internals
 from crawlplatform.context import Component, CrawlContext
 from crawlplatform.exceptions import ClosedFirstError, ProxyFaultError
 from crawlplatform.masking import mask_url
+from crawlplatform.proxies.link import Link
 from crawlplatform.proxies.relay import relay, url_of
 from crawlplatform.request_state import state_of, try_again
 from crawlplatform.rules.fetch_methods import BROWSER, HTTP
-from crawlplatform.rules.proxy import Proxy
 from crawlplatform.scrapy_internals.sending import observe_sending
 from crawlplatform.throttle import project_limits
 from crawlplatform.throttle.sending import Sending
@@ -58,7 +58,7 @@ class ThrottleMiddleware(Component):
         # Scrapy calls no middleware for asyncio's CancelledError, so the permit would never end.
         on_task_cancelled(partial(self._abandon, request))
         if sent.proxy:
-            _set_proxy(request, sent.proxy)
+            _set_proxy(request, self._context.proxies.link_to(sent.proxy))
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         return await self._release(request, response) or response
@@ -83,7 +83,7 @@ class ThrottleMiddleware(Component):
     def _forget_unused_proxy(self, request: Request, outcome: Response | Exception) -> None:
         """A proxy must get neither blame nor credit for a request that did not go through it."""
         proxy = sent.proxy if (sent := self._permits.in_flight.get(request)) else None
-        if not (proxy and proxy.login) or relay().was_used(proxy):
+        if not proxy or self._context.proxies.link_to(proxy).was_used:
             return
         self._permits.forget_proxy(request)
         if isinstance(outcome, Response) and not self._has_warned:
@@ -113,11 +113,8 @@ def _sending_of(crawler: Crawler, request: Request) -> Sending | None:
     return sent.sending if sent else None
 
 
-def _set_proxy(request: Request, proxy: Proxy) -> None:
-    if not proxy.login:
-        request_overrides.set_proxy(request, f"http://{proxy.address}")
-        return
-    stand_in = relay().stand_in_for(proxy)
+def _set_proxy(request: Request, link: Link) -> None:
+    stand_in = relay().stand_in_for(link)
     if state_of(request).method.engine == HTTP:  # a handler may send any header on to the site
         request_overrides.set_proxy(request, url_of(stand_in))
     else:

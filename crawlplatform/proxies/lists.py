@@ -1,16 +1,19 @@
 """Parses proxy lists in providers' formats. Errors never quote a line: it may have a password."""
 
 import re
+from typing import Any
 from urllib.parse import unquote
 
 from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError, TooLargeError
-from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Tier
+from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Scheme, Tier
 from crawlplatform.rules.rates import interval_of
 from crawlplatform.text_files import numbered_lines, text_or_file
 
 MAX_LINE_LENGTH = 1000
 MAX_ERRORS = 5
+MAX_LABEL_LENGTH = 40
+MAX_SOCKS_BYTES = 255
 
 ADDRESS = r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\]):(?P<port>[0-9]{1,5})"
 LOGIN = r"(?P<login>[^:]+:.*)"
@@ -26,17 +29,20 @@ FORMATS = [
 ]
 REAL_HOST = re.compile(r"localhost|\[.*|(\d+\.){3}\d+|.+\.[A-Za-z]{2,}")
 SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]{1,9})://")
+# A SOCKS5 proxy always resolves names itself, which curl writes as socks5h.
+SCHEMES = {scheme.value: scheme for scheme in Scheme} | {"socks5h": Scheme.SOCKS5}
 FORMAT_HINT = "write host:port, host:port:user:password or user:password@host:port"
 
 
-def parse_proxies(
-    text: str, *, tier: Tier = Tier.DATACENTER, rate: str | None = None
-) -> list[Proxy]:
-    """``tier`` and ``rate`` are the defaults for lines that do not set their own."""
+def parse_proxies(text: str, **defaults: Any) -> list[Proxy]:
+    """``defaults`` are the ``tier`` and ``rate`` of lines that do not set their own.
+
+    Each proxy's ``model_fields_set`` tells which of its options were given.
+    """
     found, errors = {}, []
     for number, line in numbered_lines(text):
         try:
-            proxy = _parse_line(line, tier, rate)
+            proxy = _parse_line(line, defaults)
             found[proxy.id] = proxy
         except ValueError as error:
             errors.append(f"line {number}: {error}")
@@ -58,34 +64,44 @@ def proxies_in_variable(value: str) -> list[Proxy]:
         raise InvalidError(f"CRAWL_PROXIES: {error}") from None
 
 
-def _parse_line(line: str, tier: Tier, rate: str | None) -> Proxy:
+def _parse_line(line: str, defaults: dict[str, Any]) -> Proxy:
     if len(line) > MAX_LINE_LENGTH or not "".join(line.split()).isprintable():
         raise ValueError(f"it is over {MAX_LINE_LENGTH:,} characters, or is not text")
     if line[0] == line[-1] == '"':  # a spreadsheet quotes the line
         line = line[1:-1].replace('""', '"')
     entry, *options = line.split() or [""]
-    for option in options:
-        match option.partition("="):
-            case "tier", "=", name if name in list(Tier):
-                tier = Tier(name)
-            case "rate", "=", rate:
-                interval_of(rate)
-            case _:
-                raise ValueError(
-                    "after a space, only tier=datacenter, tier=residential or rate=5/s may follow"
-                )
-    host, port, login = _split(entry)
-    return Proxy(host=host, port=port, login=login, tier=tier, rate=rate)
+    scheme, host, port, login = _split(entry)
+    if scheme == Scheme.SOCKS5 and max(map(len, login.encode().split(b":", 1))) > MAX_SOCKS_BYTES:
+        raise ValueError(
+            f"its user name or password is over {MAX_SOCKS_BYTES} bytes, SOCKS5's limit"
+        )
+    given = defaults | dict(map(_parse_option, options))
+    return Proxy(scheme=scheme, host=host, port=port, login=login, **given)
 
 
-def _split(entry: str) -> tuple[str, int, str]:
-    if scheme := SCHEME.match(entry):
-        if scheme[1].lower() != "http":
-            raise ValueError(
-                f"the scheme {scheme[1].lower()} cannot be used; "
-                "take the provider's http:// address, which carries HTTPS too"
-            )
-        entry = entry[scheme.end() :]
+def _parse_option(option: str) -> tuple[str, Any]:
+    match option.partition("="):
+        case "tier", "=", name if name in list(Tier):
+            return "tier", Tier(name)
+        case "rate", "=", "none":
+            return "rate", None
+        case "rate", "=", rate:
+            interval_of(rate)
+            return "rate", rate
+        case "label", "=", label if len(label) <= MAX_LABEL_LENGTH:
+            return "label", label
+    raise ValueError(
+        "after a space, only tier=datacenter, tier=residential, rate=5/s or a label=NAME of up to "
+        f"{MAX_LABEL_LENGTH} characters may follow"
+    )
+
+
+def _split(entry: str) -> tuple[Scheme, str, int, str]:
+    scheme = SCHEME.match(entry)
+    name = scheme[1].lower() if scheme else "http"
+    if name not in SCHEMES:
+        raise ValueError(f"the scheme {name} cannot be used; use http, https or socks5")
+    entry = entry[scheme.end() :] if scheme else entry
     found = _best_match(entry, is_url=bool(scheme))
     login = found.groupdict().get("login", "")
     if scheme and found.start("host"):  # only a URL has percent escapes
@@ -96,7 +112,8 @@ def _split(entry: str) -> tuple[str, int, str]:
         host = normalize_host(found["host"])
     except ValueError:
         raise ValueError(f"its host is not a name or an address; {FORMAT_HINT}") from None
-    return host, int(found["port"]), login if ":" in login or not login else f"{login}:"
+    login = login if ":" in login or not login else f"{login}:"
+    return SCHEMES[name], host, int(found["port"]), login
 
 
 def _best_match(entry: str, *, is_url: bool) -> re.Match[str]:

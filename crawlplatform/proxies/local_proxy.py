@@ -11,21 +11,25 @@ import socket
 import struct
 import sys
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urlsplit
 
-from crawlplatform.exceptions import ProxyUnreachableError, RequestLostError
+from crawlplatform.exceptions import RequestLostError
 from crawlplatform.http1 import MalformedReplyError
 from crawlplatform.http1.head import Head, HeadReader
-from crawlplatform.rules.proxy import Proxy
-
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+from crawlplatform.proxies import upstream
+from crawlplatform.proxies.errors import TUNNEL_REFUSED, ProxyDownError
+from crawlplatform.proxies.heads import Streams, format_head, read_head
+from crawlplatform.proxies.link import Link
+from crawlplatform.rules.proxy import Scheme
+from crawlplatform.rules.proxy_faults import TIMED_OUT
 
 USER = "crawl"
 CONNECT_SECONDS = 30
 FORWARDING_ERRORS = (OSError, EOFError, ValueError, RequestLostError, asyncio.LimitOverrunError)
-END_OF_HEAD = b"\r\n\r\n"
 READ_BYTES = 2**16
 CHALLENGE = (
     b"HTTP/1.1 407 Proxy Authentication Required\r\n"
@@ -38,14 +42,14 @@ class Route:
     token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
     is_open: bool = False
     """Connections are refused until a request's permit has chosen the upstream proxy, or none."""
-    upstream: Proxy | None = None
+    upstream: Link | None = None
     last_error: Exception | None = None
     connections: set[asyncio.StreamWriter] = field(default_factory=set)
 
-    def set_upstream(self, upstream: Proxy | None) -> None:
-        if upstream != self.upstream:
+    def set_upstream(self, link: Link | None) -> None:
+        if link is not self.upstream:
             self.disconnect()
-        self.upstream, self.is_open, self.last_error = upstream, True, None
+        self.upstream, self.is_open, self.last_error = link, True, None
 
     def disconnect(self) -> None:
         for writer in self.connections:
@@ -72,7 +76,11 @@ class LocalProxy(ABC):
         """Connect to the route's upstream proxy or, if it has none, to the host."""
 
     async def _open_tunnel(self, client: Streams, remote: Streams, host: str, port: int) -> None:
-        client[1].write(_head("HTTP/1.1 200 OK", []))
+        client[1].write(format_head("HTTP/1.1 200 OK", []))
+
+    @abstractmethod
+    def _reply_to(self, error: Exception, *, is_tunnel: bool) -> bytes:
+        """Return what to send to a client whose request could not be passed on."""
 
     async def _start_server(self) -> asyncio.Server:
         return await asyncio.start_server(self._serve, sock=self._listener)
@@ -80,14 +88,13 @@ class LocalProxy(ABC):
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         route = None
         try:
-            start_line, *headers = await _read_head(reader)
+            start_line, *headers = await read_head(reader)
             if (route := self._route_of(headers)) is None:
                 writer.write(CHALLENGE)
             elif route.is_open:
                 route.connections.add(writer)
                 await self._forward((reader, writer), route, start_line, headers)
         except FORWARDING_ERRORS as error:
-            # Just close the connection. The client would take an error page for the site's.
             if route:
                 route.last_error = error
         finally:
@@ -106,37 +113,69 @@ class LocalProxy(ABC):
         self, client: Streams, route: Route, start_line: str, headers: list[str]
     ) -> None:
         method, target, version = start_line.split(" ")
-        url, upstream = urlsplit(f"//{target}" if method == "CONNECT" else target), route.upstream
+        is_tunnel, link = method == "CONNECT", route.upstream
+        url = urlsplit(f"//{target}" if is_tunnel else target)
         host, port = url.hostname or "", url.port or 80
-        async with asyncio.timeout(CONNECT_SECONDS):
-            remote = await self._connect(route, host, port)
+        # An HTTP or HTTPS proxy forwards a plain request itself. All else needs a tunnel.
+        takes_url = link is not None and link.proxy.scheme != Scheme.SOCKS5 and not is_tunnel
         try:
-            authorization = upstream.authorization if upstream else ""
-            login = [f"Proxy-Authorization: {authorization}"] if authorization else []
-            if method == "CONNECT":
-                if upstream:
-                    remote[1].write(_head(start_line, [f"Host: {target}", *login]))
-                    await _expect_tunnel(remote[0])
+            async with _until_aborted(link):
+                remote = await self._open(route, host, port, as_tunnel=not takes_url)
+        except FORWARDING_ERRORS as error:
+            client[1].write(self._reply_to(error, is_tunnel=is_tunnel))
+            raise
+        try:
+            if is_tunnel:
                 await self._open_tunnel(client, remote, host, port)
-            else:
-                path = target if upstream else "/" + target.split("/", 3)[3]
+            elif not client[0].at_eof():  # or the client has given up, and has no permit now
+                path = target if takes_url else "/" + target.split("/", 3)[3]
+                login = upstream.login_headers(link.proxy) if link and takes_url else []
                 forwarded = [*_single_request(headers), *login]
-                remote[1].write(_head(f"{method} {path} {version}", forwarded))
-            await _relay(client, remote, is_tunnel=method == "CONNECT")
+                remote[1].write(format_head(f"{method} {path} {version}", forwarded))
+            async with _until_aborted(link):
+                await _relay(client, remote, is_tunnel=is_tunnel)
+        except ProxyDownError:
+            _reset(client[1])  # after a plain close, the client might take the body for whole
+            raise
         finally:
             remote[1].close()
 
+    async def _open(self, route: Route, host: str, port: int, *, as_tunnel: bool) -> Streams:
+        link = route.upstream
+        async with asyncio.timeout(CONNECT_SECONDS):
+            remote = await self._connect(route, host, port)
+        try:
+            if link:
+                await upstream.handshake(link.proxy, remote)
+            if link and as_tunnel:
+                await upstream.open_tunnel(link.proxy, remote, host, port)
+        except BaseException:
+            remote[1].close()
+            raise
+        return remote
 
-async def connect_upstream(proxy: Proxy) -> Streams:
+
+@asynccontextmanager
+async def _until_aborted(link: Link | None) -> AsyncIterator[None]:
+    """Interrupt the block with ProxyDownError if the link is aborted, from whichever thread."""
+    if link is None:
+        yield
+        return
+    loop = asyncio.get_running_loop()
+
+    def expire() -> None:
+        if abort in link.abort_callbacks and not limit.expired():
+            limit.reschedule(0)
+
+    abort = partial(loop.call_soon_threadsafe, expire)
     try:
-        return await asyncio.open_connection(proxy.host, proxy.port)
-    except OSError as error:
-        raise ProxyUnreachableError(error.strerror) from None
-
-
-async def _expect_tunnel(reader: asyncio.StreamReader) -> None:
-    if (status := _status((await _read_head(reader))[0])) != "200":
-        raise OSError(f"the proxy answered HTTP {status}")
+        async with asyncio.timeout(None) as limit:
+            link.abort_callbacks.add(abort)
+            yield
+    except TimeoutError:
+        raise ProxyDownError(link.fault or TIMED_OUT) from None
+    finally:
+        link.abort_callbacks.discard(abort)
 
 
 async def _relay(client: Streams, remote: Streams, *, is_tunnel: bool) -> None:
@@ -179,13 +218,15 @@ async def _start_of_reply(remote: asyncio.StreamReader) -> tuple[bytes, bool]:
 
 def _rewritten(head: Head) -> bytes:
     if head.status == 407:  # the client would take it for this proxy's
-        raise OSError("the proxy answered HTTP 407")
+        raise OSError(f"{TUNNEL_REFUSED} HTTP 407")
     start_line = b"HTTP/%d.%d %03d %s" % (*head.version, head.status, head.reason)
     headers = [b": ".join(each).decode("latin-1") for each in head.headers]
-    return _head(start_line.decode("latin-1"), _single_request(headers))
+    return format_head(start_line.decode("latin-1"), _single_request(headers))
 
 
 def _reset(writer: asyncio.StreamWriter) -> None:
+    if writer.is_closing():
+        return
     linger = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
     writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
     writer.transport.abort()
@@ -198,19 +239,7 @@ async def _pipe(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             await writer.drain()
 
 
-async def _read_head(reader: asyncio.StreamReader) -> list[str]:
-    return (await reader.readuntil(END_OF_HEAD)).decode("latin-1").strip().split("\r\n")
-
-
-def _head(start_line: str, headers: list[str]) -> bytes:
-    return "\r\n".join([start_line, *headers]).encode("latin-1") + END_OF_HEAD
-
-
 def _single_request(headers: list[str]) -> list[str]:
     """Allow one request per connection, or later ones, to any host, would pass unchecked."""
     kept = (each for each in headers if not each.lower().startswith(("proxy-", "connection:")))
     return [*kept, "Connection: close"]
-
-
-def _status(start_line: str) -> str:
-    return start_line.partition(" ")[2][:3]

@@ -1,34 +1,50 @@
 """Decides which proxies a request may use, and whether a proxy is to blame for a failure."""
 
 import base64
-import logging
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.exceptions import CannotResolveHostError, DownloadConnectionRefusedError
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
-from scrapy.utils.asyncio import run_in_thread
 
 from crawlplatform import scrapy_internals
 from crawlplatform.cluster.async_backend import AsyncBackend
 from crawlplatform.cluster.domain_backoff import REFUSALS
 from crawlplatform.cluster.health import proxy_health
-from crawlplatform.exceptions import ProxyFaultError, ProxyUnreachableError
-from crawlplatform.proxies.checks import BAD_LOGIN, NO_CONNECTION, check_response
+from crawlplatform.exceptions import ProxyFaultError
+from crawlplatform.proxies import stats
+from crawlplatform.proxies.errors import TUNNEL_REFUSED, ProxyDownError
+from crawlplatform.proxies.link import Link
+from crawlplatform.proxies.monitor import ProxyMonitor
 from crawlplatform.request_state import session_of, state_of
 from crawlplatform.rules.config import CrawlConfig
-from crawlplatform.rules.proxy import Proxy, Tier
-
-logger = logging.getLogger(__name__)
+from crawlplatform.rules.proxy import PLACEHOLDER, Proxy, Tier
+from crawlplatform.rules.proxy_faults import (
+    BAD_LOGIN,
+    HANGS_UP,
+    NO_CONNECTION,
+    REFUSED,
+    UNKNOWN_HOST,
+)
 
 MAX_OFFERED = 32  # to the rate limiter in one call, since it reads the health of each
 GATEWAY_ERRORS = (500, 502, 503, 504)
+NOT_FOUND = (404, 410)
 RECENT_SUCCESS_SECONDS = 30
-CONNECT_ERRORS = (CannotResolveHostError, DownloadConnectionRefusedError, ProxyUnreachableError)
+POOL_EMPTIED = (
+    "the pool's last proxy was removed, and a job that has used the pool never connects directly; "
+    "add a proxy, or cancel the job"
+)
+# These errors are the proxy's, since it is the only host that the process connects to.
+CONNECT_FAULTS: dict[type, str] = {
+    CannotResolveHostError: UNKNOWN_HOST,
+    DownloadConnectionRefusedError: REFUSED,
+}
 
 
 class ProxyPool:
@@ -44,7 +60,9 @@ class ProxyPool:
         self._session_proxies: dict[tuple[str, Tier], str] = {}
         self._cursor = 0
         self._succeeded_at: dict[str, float] = {}
-        self._last_fault = ""
+        self._links: dict[tuple[str, Tier], Link] = {}
+        self._monitor = ProxyMonitor(backend)
+        self._had_proxies = bool(config.rules.proxies)
 
     def tier_for(self, request: Request) -> Tier | None:
         """Return None if the request does not use the pool."""
@@ -57,7 +75,8 @@ class ProxyPool:
         if self._choice != "auto":
             return Tier(self._choice)
         escalated = state_of(request).method.tier
-        return next((tier for tier in (escalated, *Tier) if tier in self._by_tier), None)
+        if_empty = Tier.DATACENTER if self._had_proxies else None  # wait rather than go direct
+        return next((tier for tier in (escalated, *Tier) if tier in self._by_tier), if_empty)
 
     def can_escalate(self, request: Request) -> bool:
         uses_pool = self.tier_for(request) is not None
@@ -100,16 +119,35 @@ class ProxyPool:
             kept_id = self._session_proxies.setdefault((session, granted.tier), granted.id)
             granted = self._by_id.get(kept_id, granted)
         state_of(request).proxy = granted.id
+        self.link_to(granted).fault = ""
         return granted
+
+    def link_to(self, proxy: Proxy) -> Link:
+        if (key := (proxy.id, proxy.tier)) not in self._links:
+            self._links[key] = Link(proxy)
+        return self._links[key]
+
+    def watch(self, proxy: Proxy, waiting_since: float) -> None:
+        self._monitor.watch(self.link_to(proxy), waiting_since, self._by_tier.get(proxy.tier, []))
+
+    def stats(self) -> dict[str, int]:
+        self._refresh_index()
+        sizes: Counter[str] = Counter()
+        for link in self._links.values():
+            sizes[stats.BYTES[link.proxy.tier]] += link.bytes
+        return {stats.HAD_POOL: True, **sizes} if self._had_proxies else {}
 
     def end_session(self, name: str) -> None:
         for tier in Tier:
             self._session_proxies.pop((name, tier), None)
 
     def explain(self, tier: Tier) -> str:
+        if self._choice == "auto" and not self._by_tier:
+            return POOL_EMPTIED
         if tier not in self._by_tier:
             return f"the pool has no {tier} proxy"
-        return f"no {tier} proxy works{self._last_fault}"
+        last_fault = self._monitor.last_fault
+        return f"no {tier} proxy works" + (f" ({last_fault})" if last_fault else "")
 
     async def record_outcome(
         self, request: Request, proxy: Proxy, outcome: Response | Exception
@@ -119,10 +157,10 @@ class ProxyPool:
         status = outcome.status if isinstance(outcome, Response) else None
         state.keeps_proxy = status in REFUSALS  # the site asks for a wait, not for another address
         if fault := await self._find_fault(request, proxy, outcome):
-            await record(proxy_health(proxy.id, fault))
-            self._last_fault = f" ({proxy}: {fault})"
-            logger.info("The proxy %s has failed: %s", proxy, fault)
-            if fault.startswith((NO_CONNECTION, BAD_LOGIN)) or state.use_free_try():
+            await self._monitor.record_fault(proxy, fault)
+            has_spoken = bool(status or self.link_to(proxy).received_at)
+            may_have_sent = has_spoken and not fault.startswith((NO_CONNECTION, BAD_LOGIN))
+            if not may_have_sent or state.use_free_try():
                 raise ProxyFaultError(fault)
         elif status is None or status in GATEWAY_ERRORS:
             state.failed_proxies.append(proxy.id)
@@ -130,7 +168,7 @@ class ProxyPool:
                 state.keeps_proxy = False
                 self._session_proxies.pop((self._session(request), proxy.tier), None)
                 raise ProxyFaultError("the request will be tried through another proxy")
-        elif status < 400:
+        elif status < 400 or status in NOT_FOUND:  # any other error might be the proxy's own
             self._succeeded_at[proxy.id] = time.monotonic()
             for other in set(state.failed_proxies) - {proxy.id}:
                 await record(proxy_health(other, "a request failed only through it"))
@@ -144,7 +182,7 @@ class ProxyPool:
         if isinstance(outcome, Response):
             from_proxy = request.url.startswith("http:") and "Retry-After" not in outcome.headers
         else:
-            from_browser_proxy = "the proxy answered" in str(outcome)
+            from_browser_proxy = TUNNEL_REFUSED in str(outcome)
             from_proxy = from_browser_proxy or scrapy_internals.is_tunnel_error(outcome)
         state = state_of(request)
         has_others = len(self._by_tier.get(proxy.tier, ())) > len(set(state.failed_proxies))
@@ -159,29 +197,36 @@ class ProxyPool:
         status = outcome.status if isinstance(outcome, Response) else None
         if status and (status not in (401, 407) or request.url.startswith("https")):
             return ""
-        if isinstance(outcome, CONNECT_ERRORS):  # the only connection made is to the proxy
-            return f"{NO_CONNECTION} ({type(outcome).__name__})"
+        if isinstance(outcome, ProxyDownError) and str(outcome) != HANGS_UP:
+            return str(outcome)
+        if fault := self.link_to(proxy).fault or CONNECT_FAULTS.get(type(outcome)):
+            return fault
         if not status and scrapy_internals.is_tunnel_login_error(outcome):
             return BAD_LOGIN
-        return await run_in_thread(check_response, proxy) or ("HTTP 407" if status == 407 else "")
+        return await self._monitor.check(proxy) or ("HTTP 407" if status == 407 else "")
 
     def _session(self, request: Request) -> str:
         return session_of(request, sticky=self._sticky) or state_of(request).browser_context
 
     def _refresh_index(self) -> None:
-        if (proxies := self._config.rules.proxies) is not self._indexed:
+        if (listed := self._config.rules.proxies) is not self._indexed:
+            self._by_id = {proxy.id: proxy for proxy in listed if proxy.id != PLACEHOLDER.id}
             by_tier = defaultdict(list)
-            for proxy in proxies:
+            for proxy in self._by_id.values():
                 by_tier[proxy.tier].append(proxy)
-            self._indexed, self._by_tier = proxies, dict(by_tier)
-            self._by_id = {proxy.id: proxy for proxy in proxies}
+            self._indexed, self._by_tier = listed, dict(by_tier)
+            self._had_proxies |= bool(listed)
 
 
-def own_proxy(request: Request) -> Proxy | None:
-    """Return the proxy that the project set, in the form that HttpProxyMiddleware leaves it."""
+def own_link(request: Request) -> Link | None:
+    """Return a link to the project's own proxy, from what HttpProxyMiddleware has left of it."""
     if not (address := request.meta.get("proxy")):
         return None
+    return _own_link(address, request.headers.get("Proxy-Authorization") or b"")
+
+
+@lru_cache(maxsize=1024)  # a browser context whose link changes loses its connections
+def _own_link(address: str, authorization: bytes) -> Link:
     url = urlsplit(address if "://" in address else f"http://{address}")
-    token = (request.headers.get("Proxy-Authorization") or b"").partition(b" ")[2]
-    login = base64.b64decode(token).decode(errors="replace")
-    return Proxy(host=url.hostname or "", port=url.port or 80, login=login)
+    login = base64.b64decode(authorization.partition(b" ")[2]).decode(errors="replace")
+    return Link(Proxy(host=url.hostname or "", port=url.port or 80, login=login))

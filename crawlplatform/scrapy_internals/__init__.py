@@ -21,6 +21,8 @@ from scrapy.http import TextResponse
 from scrapy.http.cookies import WrappedRequest, WrappedResponse
 from scrapy.spiders import SitemapSpider
 
+from crawlplatform.scrapy_internals.metering import Meter, MeteredPool
+
 # HttpProxyMiddleware sets this meta key if the proxy came from http_proxy or https_proxy.
 PROXY_FROM_ENVIRONMENT = "_scheme_proxy"
 
@@ -128,12 +130,18 @@ def hook_http11_requests(hook: Hook) -> None:
     """``hook(original, request)`` runs as Scrapy's HTTP/1.1 handler builds each request.
 
     It applies to the whole process, and to handlers that extend or wrap Scrapy's. The original has
-    read the request's proxy and headers by the time that it returns its Deferred.
+    read the request's proxy and headers by the time that it returns its Deferred. It takes a
+    ``Meter`` for the request's connection as an optional second argument.
     """
     original = _ScrapyAgent.download_request
 
+    def download(agent: Any, request: Request, meter: Meter | None = None) -> Any:
+        if meter:
+            agent._pool = MeteredPool(agent._pool, meter)
+        return original(agent, request)
+
     def download_request(agent: _ScrapyAgent, request: Request) -> Any:
-        return hook(partial(original, agent), request)
+        return hook(partial(download, agent), request)
 
     _ScrapyAgent.download_request = download_request  # type: ignore[method-assign,assignment]
 

@@ -51,6 +51,7 @@ OTHER_PROXIES_SECONDS = 0.02  # the wait before asking again with another set of
 MAX_BATCH = 100
 SPARE_PERMIT_SECONDS = 0.25
 IDLE_SLOT_SECONDS = 120
+WATCH_PROXIES_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Permits:
         )
         self._is_logging = crawler.settings.getbool("CRAWL_REQUEST_LOG")
         self._maintenance = create_looping_call(self._maintain)
+        self._proxy_watch = create_looping_call(self._watch_proxies)
         crawler.signals.connect(self._start_maintenance, signals.spider_opened)
         crawler.signals.connect(self._stop_maintenance, signals.spider_closed)
 
@@ -251,10 +253,17 @@ class Permits:
 
     def _start_maintenance(self) -> None:
         self._maintenance.start(PERMIT_SECONDS / 4, now=False)
+        self._proxy_watch.start(WATCH_PROXIES_SECONDS, now=False)
 
     def _stop_maintenance(self) -> None:
-        if self._maintenance.running:
-            self._maintenance.stop()
+        for loop in (self._maintenance, self._proxy_watch):
+            if loop.running:
+                loop.stop()
+
+    def _watch_proxies(self) -> None:
+        for sent in list(self.in_flight.values()):
+            if sent.proxy:
+                self._proxies.watch(sent.proxy, sent.asked_at)
 
     def _maintain(self) -> None:
         """Renew the permits in flight, and drop idle slots, of which a broad crawl has many."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.health import HealthScore, proxy_health
-from crawlplatform.proxies.checks import NO_CONNECTION, check_connection, check_url
+from crawlplatform.proxies.checks import check_response, check_url
 from crawlplatform.rules.proxy import Proxy
 from scheduler.config import Config
 from scheduler.loops.bad_rows import describe_bug
@@ -16,7 +16,7 @@ from scheduler.store.database import Database
 logger = logging.getLogger(__name__)
 
 MAX_CONCURRENT_CHECKS = 50
-HEALTHY_INTERVAL_SECONDS = 60
+HEALTHY_INTERVAL_SECONDS = 40  # so that a proxy's death is known within a minute
 FAILING_INTERVAL_SECONDS = 5
 
 
@@ -44,11 +44,10 @@ class ProxyChecks:
     def _check(self, proxy: Proxy, score: HealthScore) -> None:
         url = self._config.proxy_check_url
         try:
-            fault = check_url(proxy, url) if url else check_connection(proxy)
+            fault = check_url(proxy, url) if url else check_response(proxy)
         except Exception as error:
             logger.exception("Could not check the proxy %s", proxy)
             fault = f"it cannot be checked ({describe_bug(error)})"
         self._checked_at[proxy.id] = time.monotonic()
-        # A bare connection does not show that a refused login works again.
-        if fault or url or not score.fault or score.fault.startswith(NO_CONNECTION):
+        if fault or url or score.awaits_answer:
             self._redis.health.record(proxy_health(proxy.id, fault))

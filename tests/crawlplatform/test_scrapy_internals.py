@@ -39,6 +39,7 @@ EXPECTED = {
     ],
     "hook_download_handlers": [True],
     "hook_http11_requests": "1",
+    "metered_pool": [True, True],
     "proxy_from_environment": True,
     "tunnel_errors": [True, True],
     "split_cookie_domains_with": ["127.0.0.1"],

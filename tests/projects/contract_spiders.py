@@ -192,6 +192,19 @@ class Probes(Spider):
         request = Request(f"{self.site}/hooked", meta={"proxy": None})
         return (await self.crawler.engine.download_async(request)).text
 
+    async def probe_metered_pool(self):
+        sent, received = [], []
+
+        class Meter:
+            on_sent, on_received = sent.append, received.append
+
+        internals.hook_http11_requests(
+            lambda original, request: original(request, request.meta.get("meter"))
+        )
+        request = Request(f"{self.site}/large", meta={"meter": Meter})
+        response = await self.crawler.engine.download_async(request)
+        return [0 < sum(sent) < 1000, 0 < sum(received) - len(response.body) < 1000]
+
     async def probe_proxy_from_environment(self):
         response = await self.crawler.engine.download_async(Request("http://proxied.test/"))
         return response.meta.get(internals.PROXY_FROM_ENVIRONMENT)

@@ -34,12 +34,22 @@ if now < paused_until then
   return {'wait', tostring(math.min(paused_until - now, max_wait)), cause}
 end
 
+-- A request through an unproven proxy is a trial. The hash of a proxy or of a domain names the permit
+-- of its last trial, and the set that has this permit for as long as the trial lasts.
+local function has_trial(key)
+  local set, id = unpack(redis.call('HMGET', key, 'trial_set', 'trial_permit'))
+  return id and id ~= permit and (tonumber(redis.call('ZSCORE', set, id)) or 0) > now
+end
+
 -- Of the proxies that are up and within their rate limit, choose the least recently used. Prefer
 -- one that the domain has not blocked.
 local proxy, best_rank, failed_recently, capped_until = '', math.huge, false, math.huge
+local is_trial, trial_poll = false, tonumber(ARGV[16])
 for _, candidate in ipairs(proxies) do
   local key = health_prefix .. candidate[1]
-  local cool_at, used_at, score = unpack(redis.call('HMGET', key, 'cool_at', 'used_at', 'score'))
+  local cool_at, used_at, score, answered, fault = unpack(redis.call(
+    'HMGET', key, 'cool_at', 'used_at', 'score', 'answered', 'fault'))
+  local is_proven = answered and fault == ''
   cool_at, used_at = tonumber(cool_at) or 0, tonumber(used_at) or 0
   if used_at > now + batch_seconds then -- the clock has stepped back
     cool_at, used_at = math.max(cool_at - (used_at - now), 0), now
@@ -50,9 +60,11 @@ for _, candidate in ipairs(proxies) do
     local rank = used_at + (now < refused_until and now or 0)
     if now < used_at + candidate[2] then
       capped_until = math.min(capped_until, used_at + candidate[2])
+    elseif not is_proven and (has_trial(state) or has_trial(key)) then
+      capped_until = math.min(capped_until, now + trial_poll)
     elseif rank < best_rank then
-      proxy, best_rank = candidate[1], rank
-      failed_recently = refused_until > 0 or (tonumber(score) or 1) < healthy_score
+      proxy, best_rank, is_trial = candidate[1], rank, not is_proven
+      failed_recently = is_trial or refused_until > 0 or (tonumber(score) or 1) < healthy_score
     end
   end
 end
@@ -117,6 +129,11 @@ if proxy ~= '' then
   redis.call('HSET', health_prefix .. proxy, 'used_at', granted_at)
   redis.call('HINCRBY', health_prefix .. proxy, 'requests', 1)
   redis.call('EXPIRE', health_prefix .. proxy, health_ttl)
+end
+if is_trial then
+  for _, key in ipairs({state, health_prefix .. proxy}) do
+    redis.call('HSET', key, 'trial_set', permits, 'trial_permit', permit)
+  end
 end
 local next_in = tostring(last + interval - now)
 return {'permit', granted_at, epoch or '0', strikes or '0', slowdown, proxy, failed_recently and 1 or 0, count, next_in}

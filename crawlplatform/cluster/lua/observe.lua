@@ -2,6 +2,7 @@
 -- left. health.py has the same rules.
 local health, fault = KEYS[1], ARGV[1]
 local first_cooldown, max_cooldown, smoothing = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+local min_cooldown = tonumber(ARGV[6])
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -10,10 +11,14 @@ score, strikes, cool_at = (tonumber(score) or 1) * (1 - smoothing), tonumber(str
 
 if fault == '' then
   cool_at = 0
-  redis.call('HSET', health, 'score', score + smoothing, 'strikes', 0, 'cool_at', 0, 'fault', '')
-elseif now >= cool_at then
-  cool_at = now + math.min(first_cooldown * 2 ^ math.min(strikes, 20), max_cooldown)
-  redis.call('HSET', health, 'score', score, 'strikes', strikes + 1, 'cool_at', cool_at, 'fault', fault)
+  redis.call('HSET', health, 'score', score + smoothing, 'strikes', 0, 'cool_at', 0, 'fault', '', 'answered', 1)
+else
+  if now >= cool_at then
+    cool_at = now + math.min(first_cooldown * 2 ^ math.min(strikes, 20), max_cooldown)
+    redis.call('HSET', health, 'score', score, 'strikes', strikes + 1)
+  end
+  cool_at = math.max(cool_at, now + min_cooldown)
+  redis.call('HSET', health, 'cool_at', cool_at, 'fault', fault)
 end
 redis.call('EXPIRE', health, ARGV[5])
 return tostring(math.max(cool_at - now, 0))

@@ -10,7 +10,9 @@ import socket
 from crawlplatform.engines.browser.tls_bridge import TlsBridge
 from crawlplatform.exceptions import RequestLostError
 from crawlplatform.guard.address_guard import AddressGuard
-from crawlplatform.proxies.local_proxy import USER, LocalProxy, Route, Streams, connect_upstream
+from crawlplatform.proxies import upstream
+from crawlplatform.proxies.heads import Streams
+from crawlplatform.proxies.local_proxy import USER, LocalProxy, Route
 
 
 class BrowserProxy(LocalProxy):
@@ -34,10 +36,14 @@ class BrowserProxy(LocalProxy):
             self.close_route(route)
 
     async def _connect(self, route: Route, host: str, port: int) -> Streams:
-        if (upstream := route.upstream) is None:
+        if (link := route.upstream) is None:
             return await self._connect_directly(host, port)
         await self._guard.check_host(host, port)
-        return await connect_upstream(upstream)
+        return await upstream.connect(link)
+
+    def _reply_to(self, error: Exception, *, is_tunnel: bool) -> bytes:
+        """Send nothing, since the browser would take an error page for the site's."""
+        return b""
 
     async def _open_tunnel(self, client: Streams, remote: Streams, host: str, port: int) -> None:
         # A tunnel to port 80 carries a WebSocket without TLS.

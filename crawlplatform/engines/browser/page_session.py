@@ -37,11 +37,11 @@ from crawlplatform.errors import describe
 from crawlplatform.exceptions import (
     ClosedFirstError,
     ProxyFaultError,
-    ProxyUnreachableError,
     RequestLostError,
 )
 from crawlplatform.http1.head import REDIRECTS
 from crawlplatform.masking import mask_url
+from crawlplatform.proxies.errors import ProxyDownError
 from crawlplatform.proxies.local_proxy import Route
 
 Command = tuple[str, dict[str, Any]] | None  # what to do with a paused request; None aborts it
@@ -306,7 +306,7 @@ class PageSession:
 
     def _error_of(self, paused: InterceptedRequest) -> OSError:
         proxy_error = None if paused.status else self._route.last_error
-        if isinstance(proxy_error, ProxyUnreachableError):
+        if isinstance(proxy_error, ProxyDownError):
             return proxy_error
         cause = describe(proxy_error) if proxy_error else paused.error or f"HTTP {paused.status}"
         return net_errors.failure_at(paused.url, cause)

@@ -13,10 +13,10 @@ from crawlplatform.context import CrawlContext
 from crawlplatform.engines.browser.intercepted_request import InterceptedRequest
 from crawlplatform.exceptions import ClosedFirstError
 from crawlplatform.meta import CRAWL_DELAY, DIRECT, REQUEST_STATE
+from crawlplatform.proxies.link import Link
 from crawlplatform.proxies.local_proxy import Route
-from crawlplatform.proxies.pool import own_proxy
+from crawlplatform.proxies.pool import own_link
 from crawlplatform.request_state import state_of
-from crawlplatform.rules.proxy import Proxy
 from crawlplatform.scrapy_internals import PROXY_FROM_ENVIRONMENT
 from crawlplatform.throttle.project_limits import seconds_until_allowed, start_delay
 
@@ -43,11 +43,12 @@ class SubrequestThrottle:
         self._state, meta = state_of(page_request), page_request.meta
         self._meta = {key: meta[key] for key in INHERITED_META if key in meta}
         self._permits, self._robots = context.permits, context.robots
+        self._proxies = context.proxies
         self._with_permit: dict[str, Request] = {}
         self._waiting = 0
         self._dropped: set[str] = set()
         self._closed = False
-        self._upstreams: set[Proxy | None] = set()
+        self._upstreams: set[Link | None] = set()
 
     @property
     def proxy_changed(self) -> bool:
@@ -124,7 +125,9 @@ class SubrequestThrottle:
         if self._closed or network_id in self._dropped:
             await self._refund(network_id)
             wait()
-        self._route.set_upstream(in_flight.proxy or own_proxy(self._page_request))
+        proxy = in_flight.proxy
+        link = self._proxies.link_to(proxy) if proxy else own_link(self._page_request)
+        self._route.set_upstream(link)
         self._upstreams.add(self._route.upstream)
 
     def _refund_long_poll(self, network_id: str, request: Request) -> None:

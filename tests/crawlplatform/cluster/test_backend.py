@@ -174,6 +174,8 @@ def test_proxies_take_turns_unless_they_are_down_capped_or_refused(rate_backend)
         proxies = (("a", 0), ("b", 0), ("c", 0), ("capped", 600))
         return [take(rate_backend, proxies=proxies, **options).proxy for _ in range(count)]
 
+    for proxy in ("a", "b", "c", "capped"):
+        rate_backend.health.record(proxy_health(proxy))
     assert turns(7) == ["a", "b", "c", "capped", "a", "b", "c"]
     rate_backend.health.record(Observation("proxy:a", 600, 600, "down"))
     rate_backend.health.record(proxy_domain_health("b", "a.com", "403"))

@@ -1,48 +1,109 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
 import pytest
 
 from crawlplatform.cluster.backend import RedisBackend
-from crawlplatform.cluster.connection import Connection
-from crawlplatform.proxies.checks import check_response
-from crawlplatform.proxies.lists import parse_proxies
+from crawlplatform.cluster.health import proxy_health
+from crawlplatform.proxies import upstream
+from crawlplatform.proxies.checks import check_response, check_url
+from crawlplatform.rules import proxy_faults
 from scheduler.config import Config
 from scheduler.loops.proxy_checks import ProxyChecks
 from scheduler.store.migrations import open_database
-from tests.support.ports import spare_port
-from tests.support.servers import Tinyproxy
-from tests.support.sites import page
+from tests.support.proxies import SCHEMES, curl, dead_proxies, parse, real_proxy, trust_file
+from tests.support.sites import Reply, Site, page
 
 pytestmark = pytest.mark.servers
 
 
-@pytest.fixture
-def lines():
-    with Tinyproxy(1) as proxy:
-        yield f"{proxy.line},{proxy.line}wrong,127.0.0.1:{spare_port()}"
+@pytest.fixture(autouse=True)
+def _trust_the_proxies(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", trust_file(tmp_path))
+    upstream.tls_context.cache_clear()
+    yield
+    upstream.tls_context.cache_clear()
 
 
 @pytest.fixture
-def faults(tmp_path, redis, lines):
-    def faults(**env):
-        redis.wipe()
-        config = Config.from_environment({"CRAWL_PROXIES": lines, **env})
-        backend = RedisBackend(Connection(redis.url))
+def check(tmp_path, connection):
+    """Run the leader's checks once, and return the health of each proxy."""
+
+    def check(*urls, **env):
+        config = Config.from_environment({"CRAWL_PROXIES": ",".join(urls), **env})
+        backend = RedisBackend(connection)
         ProxyChecks(open_database(config, tmp_path), config, backend).run_once()
-        found = backend.health.of_proxies([proxy.id for proxy in config.proxies])
-        return [each.fault.partition(" (")[0] for each in found]
+        return backend.health.of_proxies([proxy.id for proxy in config.proxies])
 
-    return faults
-
-
-def test_the_leader_only_connects_unless_it_is_given_a_url(faults, site):
-    site.pages["/ok"] = page("ok")
-
-    assert faults() == ["", "", "it takes no connection"]
-    assert faults(CRAWL_PROXY_CHECK_URL=f"{site.url}/ok")[:2] == ["", "it refuses the login"]
-    assert "HTTP 404" in faults(CRAWL_PROXY_CHECK_URL=f"{site.url}/gone")[0]
-    assert site.paths() == ["/ok", "/gone"]
+    return check
 
 
-def test_a_proxy_can_be_checked_without_contacting_a_site(lines):
-    found = [check_response(proxy) for proxy in parse_proxies(lines.replace(",", "\n"))]
+def test_one_round_of_checks_finds_the_cause_of_every_dead_proxy(check):
+    with ExitStack() as stack:
+        good = [stack.enter_context(real_proxy(scheme)).url for scheme in SCHEMES]
+        dead = {}
+        for scheme in SCHEMES:
+            dead |= stack.enter_context(dead_proxies(scheme))
 
-    assert found[:2] == ["", "it refuses the login"]
+        found = dict(zip([*good, *dead], check(*good, *dead), strict=True))
+
+    assert {url: found[url].fault for url in dead} == dead
+    assert {(found[url].score, found[url].has_answered) for url in dead} == {(0, False)}
+    assert [(found[url].score, found[url].is_proven) for url in good] == [(1, True)] * 3
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_check_agrees_with_curl_and_fetches_only_the_url_that_it_is_given(scheme, site, tmp_path):
+    site.pages["/ok?a"], url = page("ok"), f"{site.url}/ok?a"
+    with real_proxy(scheme) as proxy:
+        good, wrong = proxy.url, proxy.url.replace("@", "wrong@")
+        anonymous = f"{scheme}://127.0.0.1:{proxy.port}"
+        for each in (good, wrong, anonymous):
+            fault = "" if curl(url, each, tmp_path) else proxy_faults.BAD_LOGIN
+            assert check_response(parse(each)) == check_url(parse(each), url) == fault
+
+        assert "HTTP 404" in check_url(parse(good), f"{site.url}/gone")
+        with closing(Site(https=True)) as untrusted:
+            assert "cannot be fetched" in check_url(parse(good), untrusted.url)
+    assert site.paths() == ["/ok?a", "/ok?a", "/gone"]
+    assert set(site.peers) == {proxy.exit}
+
+
+def test_a_proxy_that_wants_a_login_only_to_forward_a_request_is_found_out(site, monkeypatch):
+    """Squid and Go's HTTP server answer OPTIONS * themselves, before any login is looked at."""
+    handler = site.RequestHandlerClass
+    monkeypatch.setattr(handler, "do_OPTIONS", lambda self: self.send_reply(Reply()), False)
+    monkeypatch.setattr(handler, "do_HEAD", lambda self: self.send_reply(Reply("", 407)), False)
+    assert check_response(parse(site.url)) == proxy_faults.BAD_LOGIN
+
+    monkeypatch.setattr(handler, "do_HEAD", lambda self: None)
+    assert check_response(parse(site.url)) == ""
+
+
+def test_an_https_proxy_gets_the_login_only_if_its_certificate_names_it():
+    with real_proxy("https") as proxy:
+        fault = check_response(parse(proxy.url.replace("127.0.0.1", "localhost")))
+
+        assert "its certificate is not trusted: Hostname mismatch" in fault
+        assert proxy.bytes_seen() == 0
+
+
+def test_a_proxy_with_the_wrong_scheme_is_down():
+    with real_proxy("https") as tls, real_proxy("socks5") as socks, ThreadPoolExecutor() as threads:
+        urls = [tls.url.replace("https", "socks5"), socks.url.replace("socks5", "https")]
+        urls += [tls.url.replace("https", "http"), socks.url.replace("socks5", "http")]
+
+        assert all(map(proxy_faults.is_down, threads.map(check_response, map(parse, urls))))
+
+
+@pytest.mark.parametrize(
+    ("fault", "afterwards"),
+    [(proxy_faults.BAD_LOGIN, ""), (proxy_faults.NO_ANSWER, ""), ("it forwards nothing",) * 2],
+)
+def test_an_answer_clears_only_the_faults_that_a_check_can_see(
+    check, connection, fault, afterwards
+):
+    with real_proxy("http") as proxy:
+        RedisBackend(connection).health.record(proxy_health(parse(proxy.url).id, fault))
+
+        assert check(proxy.url)[0].fault == afterwards

@@ -60,6 +60,14 @@ def test_any_text_gives_proxies_or_an_error_message(text):
         assert str(error).startswith("line ")  # noqa: PT017
 
 
+def test_the_scheme_is_part_of_a_proxy_and_socks5h_is_socks5():
+    schemes = ("", "http://", "https://", "socks5://", "SOCKS5H://")
+
+    found = parse_proxies("\n".join(f"{scheme}me:pw@g.com:1" for scheme in schemes))
+
+    assert list(map(str, found)) == ["***@g.com:1", "https://***@g.com:1", "socks5://***@g.com:1"]
+
+
 def test_two_logins_on_one_gateway_are_two_proxies_and_a_repeat_is_one():
     text = "g.com:1:a:x\ng.com:1:b:x\ng.com:1:a:y tier=residential rate=2/s\na:x@g.com:1"
 
@@ -76,8 +84,9 @@ def test_two_logins_on_one_gateway_are_two_proxies_and_a_repeat_is_one():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("socks5://me:hunter2@g.com:1", "the scheme socks5 cannot be used"),
-        ("https://me:hunter2@g.com:1", "the scheme https cannot be used"),
+        ("socks4://me:hunter2@g.com:1", "the scheme socks4 cannot be used"),
+        (f"socks5://me:{'hunter2' * 40}@g.com:1", "over 255 bytes"),
+        (f"g.com:1 label={'hunter2' * 6}", "up to 40 characters"),
         ("g.com:70000:me:hunter2", "its port"),
         ("me:hunter2@g.com", "it is not a proxy"),
         ("g.com:1:me:pass hunter2", "after a space"),

@@ -3,11 +3,14 @@ from scrapy import Request
 from scrapy.exceptions import DownloadConnectionRefusedError
 from scrapy.http import Response
 
+from crawlplatform.cluster.health import proxy_health
 from crawlplatform.exceptions import ProxyFaultError
+from crawlplatform.proxies.errors import ProxyDownError
 from crawlplatform.proxies.pool import MAX_OFFERED
-from crawlplatform.request_state import state_of
+from crawlplatform.request_state import MAX_FREE_TRIES, state_of
 from crawlplatform.rules.fetch_methods import FetchMethod
-from crawlplatform.rules.proxy import Proxy, Tier
+from crawlplatform.rules.proxy import PLACEHOLDER, Proxy, Tier
+from crawlplatform.rules.proxy_faults import NO_ANSWER
 from tests.support.runtime import make_context, run
 
 A, B = Proxy(host="a.test", port=1), Proxy(host="b.test", port=1)
@@ -44,6 +47,18 @@ def test_an_escalated_request_uses_the_higher_tier():
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(("at_first", "later"), [([A], []), ([PLACEHOLDER], [PLACEHOLDER])])
+def test_a_job_that_has_had_a_proxy_waits_in_an_empty_pool(at_first, later):
+    context, request = make_context(proxies=at_first), Request(URL)
+    pool = context.proxies
+
+    context.config.rules = context.config.rules.model_copy(update={"proxies": later})
+
+    assert (pool.tier_for(request), offer(pool, request)) == (Tier.DATACENTER, [])
+    assert "last proxy was removed" in pool.explain(Tier.DATACENTER)
+    assert pool_of().tier_for(request) is None
 
 
 def offer(pool, request):
@@ -86,10 +101,19 @@ def test_a_proxy_that_takes_no_connection_is_blamed_and_the_next_request_avoids_
         sent = await context.permits.acquire(request := Request(URL), lambda: 0)
         with pytest.raises(ProxyFaultError):
             await context.permits.release(request, DownloadConnectionRefusedError())
+        await context.backend.record_health(proxy_health(B.id))
         later = [await context.permits.acquire(Request(URL), lambda: 0) for _ in range(3)]
         return sent.proxy, {each.proxy for each in later}
 
     assert run(play()) == (A, {B})
+
+
+def test_proxies_that_have_never_answered_use_up_none_of_a_requests_tries():
+    pool, request = pool_of(A), Request(URL)
+
+    for _ in range(MAX_FREE_TRIES + 1):
+        with pytest.raises(ProxyFaultError):
+            run(pool.record_outcome(request, A, ProxyDownError(NO_ANSWER)))
 
 
 @pytest.mark.parametrize(("method", "is_repeated"), [("GET", True), ("POST", False)])
