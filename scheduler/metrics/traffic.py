@@ -12,10 +12,13 @@ from crawlplatform.cluster.connection import Connection
 from crawlplatform.errors import UnavailableError
 from crawlplatform.rules.proxy import Proxy
 from scheduler.metrics.families import counter, gauge, single_gauge
+from scheduler.policy.proxy_pool import ProxyHealth
 
 MAX_DOMAINS = 50
 CANDIDATES = 500  # domains with a rule, and as many recently crawled ones
 OUTCOMES = {"success": "successes", "block": "blocks", "error": "errors"}
+# Alert rules written for version 0.1.0 expect "failing" to cover the proxies that are down.
+HEALTH_LABELS = {each: each for each in ProxyHealth} | {ProxyHealth.DOWN: ProxyHealth.FAILING}
 
 
 def collect(redis: Connection, with_rules: Iterable[str], pool: Sequence[Proxy]) -> list[Metric]:
@@ -52,8 +55,9 @@ def _domains(backend: RedisBackend, with_rules: Iterable[str]) -> Iterator[Metri
 
 
 def _proxies(backend: RedisBackend, pool: Sequence[Proxy]) -> Metric:
-    counts = Counter({(each.tier, health): 0 for each in pool for health in ("healthy", "failing")})
+    counts = Counter({(each.tier, label): 0 for each in pool for label in HEALTH_LABELS.values()})
     scores = backend.health.of_proxies([proxy.id for proxy in pool])
     for proxy, score in zip(pool, scores, strict=True):
-        counts[proxy.tier, "failing" if score.fault else "healthy"] += 1
+        health = ProxyHealth.of(score.fault, has_answered=score.has_answered)
+        counts[proxy.tier, HEALTH_LABELS[health]] += 1
     return gauge("proxies", "Proxies in the pool.", "tier health", counts)

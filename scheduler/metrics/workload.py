@@ -5,6 +5,7 @@ from datetime import datetime
 
 from prometheus_client.metrics_core import Metric
 
+from scheduler.metrics import proxies
 from scheduler.metrics.families import counter, gauge, histogram, single_gauge
 from scheduler.policy.schedule_health import RECENT_JOBS, ScheduleHealth
 from scheduler.policy.states import Reason, TickState
@@ -62,6 +63,7 @@ def collect(tx: Transaction) -> Iterator[Metric]:
         "alerts_undelivered", "Notices that a channel has refused.", outbox.count_undelivered(tx)
     )
     yield from _counters(counters.read(tx))
+    yield from proxies.collect(tx)
     found = health_records.worst_first(tx, MAX_SCHEDULES)
     paused = {row.schedule: bool(spec.paused) for spec, row in found}
     yield gauge("schedule_paused", "1 if the schedule is paused.", "schedule", paused)

@@ -20,7 +20,9 @@ from crawlplatform.protocol import (
     TaskExchange,
     TaskReply,
 )
+from crawlplatform.proxies.stats import bytes_by_tier
 from crawlplatform.rules.domain_rules import Rules
+from crawlplatform.rules.proxy import PLACEHOLDER, Scheme
 from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.policy import documents, liveness
@@ -28,7 +30,7 @@ from scheduler.policy.states import State
 from scheduler.policy.units import parse_size
 from scheduler.store import batches
 from scheduler.store.auth import secrets
-from scheduler.store.cluster import domains, nodes, proxies
+from scheduler.store.cluster import domains, nodes, proxies, proxy_use
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import attempts, generations, heartbeats, replays
 from scheduler.store.releases import releases
@@ -40,6 +42,7 @@ from scheduler.vault import Vault
 
 # A call that needs many transactions ends after this long, before a node would give up on it.
 SECONDS_PER_CALL = 3
+UNKNOWN_REVISION = -1
 
 
 def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeStatus) -> NodeOrders:
@@ -71,7 +74,7 @@ def claim(
     job, attempt = claimed
     with db.read() as tx:
         release = tx.find(Release, Release.id == job.release_id)
-        rules, source = _rules(tx, config), replays.source_of(tx, job)
+        source = replays.source_of(tx, job)
         try:
             documents.require_supported(job.spec)
             values, secrets_error = secrets.values(tx, vault, job.project, job.spec.secrets), ""
@@ -79,6 +82,10 @@ def claim(
             values, secrets_error = {}, str(error)
     if release is None:  # it was removed just as the job was submitted, so the attempt is lost
         raise ConflictError(f"version {job.version} of {job.project} has been removed")
+    rules = _rules(db, config, attempt.id, request.token)
+    if any(proxy.scheme != Scheme.HTTP for proxy in rules.proxies):
+        # A node of 0.1.0 drops their real addresses, so the attempt has to ask for them itself.
+        rules.revision = UNKNOWN_REVISION
     room = config.max_files_size if config.archive_url else 0
     launch = Launch(
         attempt_id=attempt.id,
@@ -122,16 +129,20 @@ def heartbeat(
     db: Database, config: Config, attempt_id: str, token: str, beat: Heartbeat
 ) -> HeartbeatReply:
     db = db.for_workload(Workload.HEARTBEATS)
+    has_bytes = bool(bytes_by_tier(beat.stats))
     with db.write() as tx:
-        is_recorded = heartbeats.record_quickly(tx, attempt_id, token, beat)
+        is_recorded = not has_bytes and heartbeats.record_quickly(tx, attempt_id, token, beat)
         has_current_rules = beat.rules_revision == domains.revision(tx)
     if not is_recorded:
         with db.write() as tx:
+            if has_bytes:
+                _, attempt = attempts.lock_running(tx, attempt_id, token)
+                proxy_use.count_bytes(tx, attempt, beat.stats)
             heartbeats.record(tx, attempt_id, token, beat)
     if has_current_rules:
         return HeartbeatReply(rules=None)
-    with db.for_workload(Workload.ATTEMPTS).read() as tx:  # there may be thousands of rules
-        return HeartbeatReply(rules=_rules(tx, config))
+    db = db.for_workload(Workload.ATTEMPTS)  # there may be thousands of rules
+    return HeartbeatReply(rules=_rules(db, config, attempt_id, token))
 
 
 def join_frontier(db: Database, redis: Connection, attempt_id: str, token: str) -> int:
@@ -228,5 +239,12 @@ def _deadline() -> float:
     return monotonic() + SECONDS_PER_CALL
 
 
-def _rules(tx: Transaction, config: Config) -> Rules:
-    return domains.rules(tx).model_copy(update={"proxies": proxies.pool(tx, config.proxies)})
+def _rules(db: Database, config: Config, attempt_id: str, token: str) -> Rules:
+    """A job that has had a proxy never gets an empty pool, with which it would connect directly."""
+    with db.read() as tx:
+        rules, pool = domains.rules(tx), proxies.pool(tx, config.proxies)
+        had_pool = proxy_use.had_pool(tx, attempts.job_id_of(attempt_id))
+    if pool and not had_pool:
+        with db.write() as tx:
+            proxy_use.note_pool(attempts.lock_running(tx, attempt_id, token)[1])
+    return rules.model_copy(update={"proxies": [PLACEHOLDER] if had_pool and not pool else pool})

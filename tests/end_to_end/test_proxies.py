@@ -1,5 +1,6 @@
 """The proxy pool and request headers. The tests check what reaches the site, and from where."""
 
+import os
 import signal
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -100,11 +101,37 @@ def test_a_proxy_that_hangs_costs_no_retry(api, site, proxies):
     site.fill(4)
     api.use_proxies(good.line, frozen.line)
     frozen.process.send_signal(signal.SIGSTOP)
-    settings = {"RETRY_ENABLED": False, "DOWNLOAD_TIMEOUT": 3, "ROBOTSTXT_OBEY": False}
+    settings = {"RETRY_ENABLED": False, "ROBOTSTXT_OBEY": False}
 
     job = api.finish("many", args={"sites": site.url, "count": 4}, settings=settings)
 
-    assert (job["items"], health_of(api, frozen)["fault"]) == (4, "it does not answer")
+    assert job["items"] == 4
+    until(lambda: health_of(api, frozen)["fault"] == "it does not answer")
+
+
+@pytest.mark.parametrize("engine", ["http", "browser"])
+def test_removing_the_last_proxy_sends_no_attempt_of_a_running_job_direct(
+    api, site, proxies, engine
+):
+    def waits(job):
+        return "last proxy was removed" in job["message"]
+
+    first, second, *_ = proxies
+    api.use_proxies(first.line)
+    site.web(500)
+    job = api.submit("follow", args={"url": f"{site.url}/0"}, engine=engine, retries=1)
+    attempt = api.running(job, items=1)
+
+    api.use_proxies()
+
+    api.wait(job, waits)
+    os.kill(attempt["pid"], signal.SIGKILL)
+    api.wait(job, lambda job: len(job["attempts"]) == 2 and waits(job))
+    api.use_proxies(second.line)
+    until(lambda: second.exit in site.peers)
+    api.call("POST", f"/api/jobs/{job}/cancel")
+    api.wait(job)
+    assert set(site.peers) == {first.exit, second.exit}
 
 
 def test_a_gateway_whose_upstream_is_down_costs_no_retry(api, site, proxies):
@@ -213,13 +240,22 @@ def test_a_list_is_added_whole_or_not_at_all(cluster, api):
     file = cluster.folder / "proxies.txt"
     gateway = f"127.0.0.1:{spare_port()}"
     file.write_text(f"\ufeff# ours\r\n{gateway}:a:p#1\r\n\r\nb:p@2@{gateway}\r\n", newline="")
-    assert cluster.crawlctl("proxies", "add", file).stdout == "Read 2: added 2, removed 0.\n"
+    assert (
+        cluster.crawlctl("proxies", "add", file).stdout
+        == "Read 2: 2 added, 0 changed, 0 unchanged, 0 removed.\n"
+    )
 
-    file.write_text(f"{gateway}\nsocks5://me:hunter2@{gateway}")
+    file.write_text(f"{gateway}\nsocks4://me:hunter2@{gateway}")
     refused = cluster.crawlctl("proxies", "add", file, "--replace")
 
     assert refused.returncode == 1
-    assert refused.stderr.startswith("Error: line 2: the scheme socks5 cannot be used")
+    assert refused.stderr.startswith("Error: line 2: the scheme socks4 cannot be used")
     assert [each["address"] for each in api.all("/api/proxies")] == [f"***@{gateway}"] * 2
     replacement = {"text": gateway, "replace": True}
-    assert api.call("POST", "/api/proxies", replacement) == {"read": 1, "added": 1, "removed": 2}
+    assert api.call("POST", "/api/proxies", replacement) == {
+        "read": 1,
+        "added": 1,
+        "changed": 0,
+        "unchanged": 0,
+        "removed": 2,
+    }

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, insert, select
 
-from crawlplatform.errors import NotFoundError, TooLargeError
-from crawlplatform.rules.proxy import MAX_PROXIES, Proxy
+from crawlplatform.errors import InvalidError, TooLargeError
+from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Tier
 from scheduler.policy import documents
-from scheduler.store.cluster import domains
+from scheduler.store.cluster import domains, replicas
 from scheduler.store.database import Database, Transaction
 from scheduler.store.tables import ProxyRow
 
@@ -20,30 +20,57 @@ def pool(tx: Transaction, configured: Sequence[Proxy] = ()) -> list[Proxy]:
     return [by_id[id_] for id_ in sorted(by_id)]
 
 
-def add(db: Database, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int]:
-    """Return how many proxies were added and removed. ``replace`` affects only the given tiers."""
+def add(db: Database, given: Sequence[Proxy], *, replace: bool) -> tuple[int, int, int]:
+    """Return how many proxies were added, changed and removed.
+
+    A stored proxy keeps the options that are not given. ``replace`` affects only the list's tiers.
+    """
     with db.read() as tx:
+        _require_readable(tx, given)
         revision, before = domains.revision(tx), _by_id(pool(tx))
-    wanted = _by_id(given)
-    replaced = {proxy.tier for proxy in given} if replace else set()
     with db.write() as tx:
         domains.bump_revision(tx)
         if domains.revision(tx) != revision + 1:  # another call came in between, which is rare
             before = _by_id(pool(tx))
+        wanted = {proxy.id: _merge(before.get(proxy.id), proxy) for proxy in given}
+        replaced = _tiers_to_replace(given, wanted) if replace else set()
         removed = {id_ for id_, proxy in before.items() if proxy.tier in replaced} - wanted.keys()
         if len(before.keys() - removed | wanted.keys()) > MAX_PROXIES:
             raise TooLargeError(f"the pool would have over {MAX_PROXIES:,} proxies; remove some")
-        changed = {id_: proxy for id_, proxy in wanted.items() if before.get(id_) != proxy}
-        tx.connection().execute(delete(ProxyRow).where(ProxyRow.id.in_(removed | changed.keys())))
-        if rows := [{"id": id_, "proxy": proxy} for id_, proxy in changed.items()]:
+        written = {id_: proxy for id_, proxy in wanted.items() if before.get(id_) != proxy}
+        tx.connection().execute(delete(ProxyRow).where(ProxyRow.id.in_(removed | written.keys())))
+        if rows := [{"id": id_, "proxy": proxy} for id_, proxy in written.items()]:
             tx.connection().execute(insert(ProxyRow), rows)
-    return len(wanted.keys() - before.keys()), len(removed)
+    return len(written.keys() - before.keys()), len(written.keys() & before.keys()), len(removed)
 
 
-def remove(tx: Transaction, proxy_id: str) -> None:
+def remove(tx: Transaction, *ids: str) -> int:
+    """Return how many of these proxies there were."""
     domains.bump_revision(tx)
-    if not tx.connection().execute(delete(ProxyRow).where(ProxyRow.id == proxy_id)).rowcount:
-        raise NotFoundError("there is no proxy with that id; `crawlctl proxies` lists them")
+    return tx.connection().execute(delete(ProxyRow).where(ProxyRow.id.in_(ids))).rowcount
+
+
+def _require_readable(tx: Transaction, given: Sequence[Proxy]) -> None:
+    for example in {(proxy.scheme, bool(proxy.label)): proxy for proxy in given}.values():
+        replicas.require_readable(tx, example)
+
+
+def _merge(stored: Proxy | None, given: Proxy) -> Proxy:
+    if stored is None:
+        return given
+    changes = {name: value for name, value in given if name in given.model_fields_set}
+    is_same = all(getattr(stored, name) == value for name, value in changes.items())
+    return stored if is_same else stored.model_copy(update=changes)
+
+
+def _tiers_to_replace(given: Sequence[Proxy], wanted: dict[str, Proxy]) -> set[Tier]:
+    """New lines of a residential list would default to datacenter, and wipe out that tier."""
+    if len({wanted[each.id].tier for each in given if "tier" not in each.model_fields_set}) > 1:
+        raise InvalidError(
+            "tier: some of these proxies are residential, and the others are new or datacenter; "
+            "give the tier that the list is to replace"
+        )
+    return {proxy.tier for proxy in wanted.values()}
 
 
 def _by_id(found: Sequence[Proxy]) -> dict[str, Proxy]:
