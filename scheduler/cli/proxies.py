@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
 from crawlplatform.proxies.stats import bytes_by_tier
 from crawlplatform.rules.proxy import Tier
@@ -58,10 +59,9 @@ def traffic(folder: Folder = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def add(
+    context: typer.Context,
     file: Annotated[str, typer.Argument(help="A proxy on each line. - is standard input.")],
-    tier: Annotated[
-        str | None, typer.Option(help="datacenter (the default for a new proxy) or residential.")
-    ] = None,
+    tier: Annotated[str, typer.Option(help="datacenter or residential.")] = "datacenter",
     rate: Annotated[
         str | None, typer.Option(help="A rate limit for each proxy, such as 5/s, or none.")
     ] = None,
@@ -72,35 +72,39 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add the proxies that a file lists. Known ones keep their tier and rate unless given."""
-    options = {name: value for name, value in {"tier": tier, "rate": rate}.items() if value}
-    given = {"text": _read(file), "replace": replace, **options}
+    given = {"text": _read(file), "rate": rate, "replace": replace}
+    if (source := context.get_parameter_source("tier")) and source.name != "DEFAULT":
+        given["tier"] = tier
     counts = connect(folder).call("POST", api("proxies"), given)
     show(counts, describe_added(counts), as_json=as_json)
 
 
 @app.command("rm")
-def remove(
-    ids: Annotated[list[str] | None, typer.Argument()] = None,
-    down: Annotated[bool, typer.Option("--down", help="Remove all that are down.")] = False,
-    folder: Folder = None,
-    as_json: AsJson = False,
-) -> None:
-    """Remove proxies by their ids, or all that are down."""
-    if bool(ids) == down:
-        raise InvalidError("give either the ids of proxies, or --down")
-    client, removed = connect(folder), len(ids or ())
-    for proxy_id in ids or ():
+def remove(ids: list[str], folder: Folder = None, as_json: AsJson = False) -> None:
+    """Remove proxies by their ids."""
+    client = connect(folder)
+    for proxy_id in ids:
         client.call("DELETE", api("proxies", proxy_id), once=True)
-    if down:
-        removed = client.call("DELETE", api("proxies") + "?health=down", once=True)["removed"]
-    show({"removed": removed}, f"Removed {removed:,}.", as_json=as_json)
-    if removed and not client.get(api("proxies"), limit=1)["results"]:
-        show_note(f"The pool is now empty. {POOL_IS_EMPTY}")
+    _report_removal(client, len(ids), as_json=as_json)
+
+
+@app.command()
+def prune(folder: Folder = None, as_json: AsJson = False) -> None:
+    """Remove all proxies that are down."""
+    client = connect(folder)
+    reply = client.call("DELETE", api("proxies") + "?health=down", once=True)
+    _report_removal(client, reply["removed"], as_json=as_json)
 
 
 def describe_job_traffic(job: dict[str, Any]) -> str:
     sizes = bytes_by_tier(job.get("stats"))
     return ", ".join(f"{show_size(size)} {tier}" for tier, size in sizes.items())
+
+
+def _report_removal(client: Client, count: int, *, as_json: bool) -> None:
+    show({"removed": count}, f"Removed {count:,}.", as_json=as_json)
+    if count and not client.get(api("proxies"), limit=1)["results"]:
+        show_note(f"The pool is now empty. {POOL_IS_EMPTY}")
 
 
 def _read(file: str) -> str:

@@ -25,9 +25,7 @@ class ProxyList(StrictModel):
     """A proxy that is already in the pool keeps its tier and rate, unless they are given."""
 
     text: str = Field(description="One proxy on each line, as providers list them.")
-    tier: Tier | None = Field(
-        default=None, description="For lines that name no tier. New ones default to datacenter."
-    )
+    tier: Tier = Field(default=Tier.DATACENTER, description="For lines that name no tier.")
     rate: Literal["none"] | Rate | None = Field(
         default=None, description='For lines that name no rate limit. "none" removes the limit.'
     )
@@ -114,7 +112,7 @@ def summarize(db: Database, views: list[ProxyView]) -> ProxySummary:
 
 
 def add(db: Database, given: ProxyList) -> ProxyCounts:
-    defaults = given.model_dump(include={"tier", "rate"}, exclude_none=True)
+    defaults = given.model_dump(include={"tier", "rate"}, exclude_unset=True, exclude_none=True)
     if given.rate == "none":
         defaults["rate"] = None
     if not (found := parse_proxies(given.text, **defaults)):

@@ -61,12 +61,17 @@ def test_dead_proxies_show_their_cause_everywhere_and_are_removed_together(clust
         expect(tab.locator("main")).to_contain_text("This leaves the pool empty.")
 
 
-def test_crawlctl_removes_the_proxies_that_are_down(cluster, api):
-    api.use_proxies(f"127.0.0.1:{spare_port()}")
+def test_crawlctl_changes_a_tier_only_if_told_to_and_removes_what_is_down(cluster, api, tmp_path):
+    def add(*options):
+        return cluster.crawlctl("proxies", "add", file, *options).stdout
+
+    (file := tmp_path / "list").write_text(f"127.0.0.1:{spare_port()}")
+    api.use_proxies(f"{file.read_text()} tier=residential rate=2/s")
+    assert "0 changed, 1 unchanged" in add()
+    assert "1 changed, 0 unchanged" in add("--tier", "datacenter")
     until(lambda: api.get("/api/proxies", health="down")["results"])
 
-    assert cluster.crawlctl("proxies", "rm").returncode == 1
-    done = cluster.crawlctl("proxies", "rm", "--down")
+    done = cluster.crawlctl("proxies", "prune")
 
     assert (done.stdout, api.all("/api/proxies")) == ("Removed 1.\n", [])
     assert done.stderr.startswith("The pool is now empty.")
