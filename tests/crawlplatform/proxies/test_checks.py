@@ -11,7 +11,16 @@ from crawlplatform.rules import proxy_faults
 from scheduler.config import Config
 from scheduler.loops.proxy_checks import ProxyChecks
 from scheduler.store.migrations import open_database
-from tests.support.proxies import SCHEMES, curl, dead_proxies, parse, real_proxy, trust_file
+from tests.support.certificates import site_certificate
+from tests.support.proxies import (
+    AUTHORITY,
+    SCHEMES,
+    curl,
+    dead_proxies,
+    parse,
+    real_proxy,
+    trust_file,
+)
 from tests.support.sites import Reply, Site, page
 
 pytestmark = pytest.mark.servers
@@ -63,8 +72,12 @@ def test_a_check_agrees_with_curl_and_fetches_only_the_url_that_it_is_given(sche
             assert check_response(parse(each)) == check_url(parse(each), url) == fault
 
         assert "HTTP 404" in check_url(parse(good), f"{site.url}/gone")
-        with closing(Site(https=True)) as untrusted:
-            assert "cannot be fetched" in check_url(parse(good), untrusted.url)
+        with closing(Site(https=True)) as secure:
+            secure.fill(1)
+            assert "cannot be fetched" in check_url(parse(good), f"{secure.url}/0")
+            trusted = site_certificate("127.0.0.1", AUTHORITY).server_context()
+            secure.socket.context.sni_callback = lambda tls, *_: setattr(tls, "context", trusted)
+            assert check_url(parse(good), f"{secure.url}/0") == ""
     assert site.paths() == ["/ok?a", "/ok?a", "/gone"]
     assert set(site.peers) == {proxy.exit}
 
