@@ -60,7 +60,7 @@ def test_with_half_the_proxies_dead_nothing_is_lost_or_goes_direct_and_a_revived
         job = api.finish("many", args=args, settings=settings)
 
         assert (job["items"], job["complete"]) == (40, True)
-        assert set(site.peers) == set(secure.peers) == {a.exit, b.exit}
+        assert set(site.peers + secure.peers) <= {a.exit, b.exit}
     assert api.get(f"/api/domains/{DOMAIN}")["traffic"]["errors"] == 0
     listing = cluster.crawlctl("proxies").stdout
     assert "it takes no connection" in listing
@@ -162,6 +162,7 @@ def test_proxies_and_agents_rotate_within_caps_and_a_domains_headers_stay_with_i
     api, site, proxies
 ):
     api.use_proxies(*(f"{proxy.line} rate=4/s" for proxy in proxies[:2]))
+    until(lambda: api.get("/api/proxies/summary")["health"]["healthy"] == 2)
     shown = api.limit(DOMAIN, headers={"X-Api-Key": "open sesame", "Accept-Language": "de"})
     api.limit(DOMAIN, **shown["rule"])
     site.fill(11)

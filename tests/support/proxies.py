@@ -90,7 +90,7 @@ class DeadProxy(ThreadingTCPServer):
 
     def __init__(self, *, hangs_up=False):
         super().__init__(("127.0.0.1", 0), _Unanswered)
-        self.hangs_up, self.requests = hangs_up, []
+        self.hangs_up, self.requests, self.closed = hangs_up, [], 0
         self.address = f"127.0.0.1:{self.server_address[1]}"
         Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -105,6 +105,7 @@ class _Unanswered(BaseRequestHandler):
             self.server.requests.append(self.request.recv(4096))
             while not self.server.hangs_up and self.request.recv(4096):
                 pass
+        self.server.closed += 1
 
 
 @contextmanager

@@ -93,14 +93,14 @@ def test_a_job_finds_the_cause_of_each_dead_proxy_and_loses_nothing(
 
 
 def test_a_silent_proxy_gets_one_request_while_the_others_go_on(crawl, site):
-    site.fill(20)
+    urls, given_up = [f"{site.url}/{number}" for number in range(20)], []
     with DeadProxy() as silent, Tinyproxy(1) as good:
-        urls = [f"{site.url}/{number}" for number in range(20)]
+        site.fill(20, lambda: given_up.append(silent.closed) or page("ok"))
 
         crawl(urls, [silent.address, good.line], ROBOTSTXT_OBEY=False)
 
-    [held] = [each.split()[1].decode() for each in silent.requests if each.startswith(b"GET")]
-    assert (len(site.hits), site.url + site.paths()[-1]) == (20, held)
+    assert sum(each.startswith(b"GET") for each in silent.requests) == 1
+    assert (len(site.hits), given_up[0]) == (20, 0)
 
 
 def test_a_proxy_that_has_worked_and_then_freezes_is_given_up(crawl, site, capsys):
