@@ -93,9 +93,8 @@ def test_a_job_whose_tasks_the_schedule_no_longer_has_needs_an_admin(
     for action in RERUNS:
         with pytest.raises(ForbiddenError, match=r"secrets: .* admin token"):
             submitter.call("POST", f"/api/jobs/{job}/{action}")
-        assert visitor.post(f"/jobs/{job}/{action}", csrf=visitor.csrf_token()).status == 403, (
-            action
-        )
+        form = {"csrf": visitor.csrf_token(), "choice": "original"}
+        assert visitor.post(f"/jobs/{job}/{action}", **form).status == 403, action
 
     assert len(api.all("/api/jobs", schedule=schedule.rpartition("/")[2])) == 1
 
