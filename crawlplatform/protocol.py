@@ -122,6 +122,7 @@ class Launch(ProtocolModel):
     archive_url: str | None = Field(repr=False)
     record_to: str | None  # a folder in the archive
     replay_from: str | None  # a folder in the archive
+    replay_also: list[str] = []  # the folders of the jobs that retried that job's tasks
     is_trial: bool  # the job verifies a new release
     max_file_bytes: int | None = None
     """The total size of the files that the job may store. With None, it does not even list them."""

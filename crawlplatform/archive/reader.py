@@ -23,20 +23,24 @@ Location = tuple[str, int, int]  # a file, an offset and a length
 class IndexEntry:
     """Where the responses to one request are. The spider may have made it several times."""
 
+    folder: str
     run: str
     is_server_failure: bool
     locations: list[Location]
 
 
 class ArchiveReader:
-    def __init__(self, storage: Storage, folder: str, on_file: Callable[[], object] = int) -> None:
-        """Read every file once, to index where each response is."""
+    def __init__(
+        self, storage: Storage, *folders: str, on_file: Callable[[], object] = int
+    ) -> None:
+        """Index where each response is. A later folder's replaces an earlier one's."""
         self._storage = storage
         self._index: dict[str, dict[str, IndexEntry]] = {}
         self._first_variants: dict[str, str] = {}
-        for name in filenames.readable(persist(partial(storage.sizes, folder))):
-            self._scan(f"{folder}/{name}")
-            on_file()
+        for folder in folders:
+            for name in filenames.readable(persist(partial(storage.sizes, folder))):
+                self._scan(folder, f"{folder}/{name}")
+                on_file()
 
     def __len__(self) -> int:
         return len(self._index)
@@ -57,20 +61,24 @@ class ArchiveReader:
         """This call blocks."""
         return records.decode(persist(partial(self._storage.read, *location)))
 
-    def _scan(self, name: str) -> None:
+    def _scan(self, folder: str, name: str) -> None:
         data = persist(partial(self._storage.read, name))
         try:
             for replay, status, offset, length in records.scan(data):
-                self._add(replay, is_server_failure(status), (name, offset, length))
+                self._add(folder, replay, is_server_failure(status), (name, offset, length))
         except (*records.DAMAGE, ArchiveLoadFailed, ValueError):
             logger.error("%s is damaged, so the rest of its pages are missing", name)
 
-    def _add(self, replay: ReplayData, failed: bool, location: Location) -> None:
+    def _add(self, folder: str, replay: ReplayData, failed: bool, location: Location) -> None:
         variants = self._index.setdefault(replay.key, {})
         known = variants.get(replay.variant)
         if known and failed and not known.is_server_failure:
             return
-        if known and (known.run, known.is_server_failure) == (replay.run, failed):
+        if known and (known.folder, known.run, known.is_server_failure) == (
+            folder,
+            replay.run,
+            failed,
+        ):
             known.locations.append(location)
         else:
-            variants[replay.variant] = IndexEntry(replay.run, failed, [location])
+            variants[replay.variant] = IndexEntry(folder, replay.run, failed, [location])

@@ -42,7 +42,11 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
         "CRAWL_ATTEMPT": str(launch.attempt_number),
         "CRAWL_PLANNED_AT": launch.planned_at.isoformat() if launch.planned_at else "",
     }
-    archiving = {"CRAWL_RECORDING": bool(launch.record_to), "CRAWL_REPLAY": launch.replay_from}
+    archiving = {
+        "CRAWL_RECORDING": bool(launch.record_to),
+        "CRAWL_REPLAY": launch.replay_from,
+        "CRAWL_REPLAY_ALSO": launch.replay_also,
+    }
     settings.setdict(FIXED | identity | archiving | {"CRAWL_VERIFYING": launch.is_trial}, FINAL)
     os.environ.update(identity)
     scrapy_internals.mask_logged_settings()

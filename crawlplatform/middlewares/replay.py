@@ -81,7 +81,8 @@ class ReplayMiddleware(Component):
 def _reader_for(context: CrawlContext) -> ArchiveReader:
     folder = context.crawler.settings["CRAWL_REPLAY"]
     if context.archive_storage:
-        return ArchiveReader(context.archive_storage, folder, context.report_progress)
+        folders = [folder, *context.crawler.settings.getlist("CRAWL_REPLAY_ALSO")]
+        return ArchiveReader(context.archive_storage, *folders, on_file=context.report_progress)
     path = Path(folder).expanduser().resolve()
     if not (path.is_dir() and (reader := ArchiveReader(Folder(path.parent), path.name))):
         raise InvalidError(f"CRAWL_REPLAY: {path} has no pages; `crawlctl pull JOB` fetches them")

@@ -21,6 +21,7 @@ from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.changes import differ, without_volatile
 from scheduler.policy.excerpts import excerpts
 from scheduler.policy.fields import Fields, value_at
+from scheduler.policy.units import show_count
 
 MAX_VALUE_LENGTH = 60
 COMPARE_TIMEOUT_SECONDS = 600  # the scheduler sends nothing until it finds a difference
@@ -44,7 +45,8 @@ def changes(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = Fals
     total = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
     caveat = "" if job["state"] == "succeeded" else f" Its state is {job['state']}."
     if missing:
-        caveat += f" It is not complete, so nothing counts as gone: it missed {missing:,} keys."
+        keys = show_count(missing, "key")
+        caveat += f" It is not complete, so nothing counts as gone: it missed {keys}."
     show_note(f"Job {job['id']} of {local_time(job['as_of'])}: {total}.{caveat}")
 
 

@@ -12,7 +12,7 @@ import typer
 
 from crawlplatform.client import Client, persist
 from crawlplatform.errors import InvalidError
-from scheduler.cli import lists, progress
+from scheduler.cli import lists, progress, proxies
 from scheduler.cli.connection import (
     AsJson,
     Folder,
@@ -270,6 +270,7 @@ def _details(job: dict[str, Any]) -> Iterator[str]:
         "tasks": progress.describe_tasks(job),
         "items": f"{job['items']:,}",
         "files": f"{job['files']:,}; `crawlctl files` lists them" if job.get("files") else "",
+        "proxies": proxies.describe_job_traffic(job),
     }
     yield from (f"  {name:<10} {value}" for name, value in facts.items() if value)
     yield from (f"  warning    {warning}" for warning in job.get("warnings", []))

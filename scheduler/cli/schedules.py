@@ -11,6 +11,7 @@ from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
 from scheduler.cli.output import next_time, show, show_table, show_warnings
+from scheduler.policy.states import ACTIVE
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
@@ -77,8 +78,9 @@ def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
 @app.command()
 def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Stop starting new jobs. An active job continues."""
-    schedule = connect(folder).call("POST", api("schedules", name, "pause"))
-    show(schedule, f"{name} is paused.{_active_job(schedule)}", as_json=as_json)
+    client = connect(folder)
+    schedule = client.call("POST", api("schedules", name, "pause"))
+    show(schedule, f"{name} is paused.{_active_jobs(client, name)}", as_json=as_json)
 
 
 @app.command()
@@ -102,15 +104,15 @@ def run(name: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = 
 def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
     """Remove a schedule. Its jobs, items and coverage stay."""
     client = connect(folder)
-    schedule = client.get(api("schedules", name))
     client.call("DELETE", api("schedules", name), once=True)
-    show({"name": name}, f"{name} is removed.{_active_job(schedule)}", as_json=as_json)
+    show({"name": name}, f"{name} is removed.{_active_jobs(client, name)}", as_json=as_json)
 
 
 def _next(schedule: dict[str, Any]) -> str:
     return next_time(schedule["next_at"], schedule["timezone"] if schedule["cron"] else None)
 
 
-def _active_job(schedule: dict[str, Any]) -> str:
-    job = schedule.get("active_job")
-    return f" Its active job goes on, unless you run `crawlctl cancel {job}`." if job else ""
+def _active_jobs(client: Client, name: str) -> str:
+    pages = (client.get(api("jobs"), schedule=name, state=state, limit=5) for state in ACTIVE)
+    ids = ", ".join(job["id"] for page in pages for job in page["results"])
+    return f" Active jobs go on unless you cancel them: {ids}." if ids else ""

@@ -9,7 +9,7 @@ import typer
 
 from crawlplatform.client import Client
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
-from scheduler.cli.jobs import Wait, report
+from scheduler.cli.jobs import PresentSpec, Wait, report
 from scheduler.cli.lists import UPLOAD_SECONDS
 from scheduler.cli.output import save, show, show_table
 from scheduler.policy.states import State
@@ -51,9 +51,18 @@ def list_tasks(
 
 
 @app.command()
-def retry(job: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+def retry(
+    job: str,
+    present_spec: PresentSpec = False,
+    wait: Wait = False,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
     """Queue a job's failed tasks again: in the job if it is active, and otherwise in a new one."""
-    client, path = connect(folder), api("jobs", job, "tasks", "retry")
+    client, path = (
+        connect(folder),
+        api("jobs", job, "tasks", "retry") + "?spec=present" * present_spec,
+    )
     reply = client.send("POST", path, once=True, timeout=UPLOAD_SECONDS).json()
     report(client, reply, wait=wait, as_json=as_json)
 

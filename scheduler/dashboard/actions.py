@@ -67,6 +67,7 @@ class Action:
     """The page that has the button, if that is not the page of the thing that it acts on."""
     is_rate_limited: bool = False
     preview: Callable[[Click], Preview] = lambda _: Preview()
+    """An action that has no warning still asks first, if its preview has notes."""
 
     def __call__(self, handler: Handler) -> Handler:
         """Register the decorated function as this action's handler."""
@@ -98,6 +99,8 @@ def _add_routes(action: Action, handler: Handler) -> None:
         click = Click(db, config, visitor.caller, choice=choice, **request.path_params)
         try:
             authorize(request, action.role, is_rate_limited=action.is_rate_limited)
+            if not (action.warning or choice) and action.preview(click).notes:
+                return redirect(request, action.url(**request.path_params))
             done = handler(click)
         except CrawlError as error:
             return _page(request, action, click, error)

@@ -1,7 +1,7 @@
 """The buttons of a job's page."""
 
 from crawlplatform.protocol import Role
-from scheduler.dashboard.actions import ACTIONS, Action, Click, Done, Preview
+from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.forms import validate
 from scheduler.policy.units import show_count
 from scheduler.services import jobs, replays, tasks
@@ -48,8 +48,6 @@ def _preview_retry(click: Click) -> Preview:
 
 @Action("/jobs/{name}/retry", "Retry", Role.SUBMIT, is_rate_limited=True, preview=_preview_retry)
 def retry_job(click: Click) -> Done:
-    if not click.choice and _preview_retry(click).notes:
-        return Done("", ACTIONS["retry_job"].url(name=click.name))
     job = jobs.retry(click.db, click.caller.role, click.name, chosen_spec(click))
     return Done("This is the retry.", f"/jobs/{job.id}")
 
@@ -60,8 +58,6 @@ def _preview_replay(click: Click) -> Preview:
 
 @Action("/jobs/{name}/replay", "Replay", Role.SUBMIT, is_rate_limited=True, preview=_preview_replay)
 def replay_job(click: Click) -> Done:
-    if not click.choice and _preview_replay(click).notes:
-        return Done("", ACTIONS["replay_job"].url(name=click.name))
     job = replays.replay_job(click.db, click.caller.role, click.name, chosen_spec(click))
     return Done("This is the replay.", f"/jobs/{job.id}")
 
@@ -77,8 +73,18 @@ def accept_job(click: Click) -> Done:
     return Done(f"You accepted {show_count(len(jobs.accept(click.db, click.name)), 'job')}.")
 
 
-@Action("/jobs/{name}/tasks/retry", "Retry failed tasks", Role.SUBMIT, is_rate_limited=True)
+def _preview_task_retry(click: Click) -> Preview:
+    return offer_specs("Retry", tasks.changes_for_retry(click.db, click.name))
+
+
+@Action(
+    "/jobs/{name}/tasks/retry",
+    "Retry failed tasks",
+    Role.SUBMIT,
+    is_rate_limited=True,
+    preview=_preview_task_retry,
+)
 def retry_tasks(click: Click) -> Done:
-    job = tasks.retry_failed(click.db, click.caller.role, click.name)
+    job = tasks.retry_failed(click.db, click.caller.role, click.name, chosen_spec(click))
     message = "You queued the failed tasks again." if job.id == click.name else "This is the retry."
     return Done(message, f"/jobs/{job.id}")

@@ -21,7 +21,12 @@ from scheduler.store.schedules.listings import ScheduleStatus
 MAX_READ = 50
 WARNING_KINDS = (AlertKind.STALE, AlertKind.GAPS, AlertKind.LOW_DISK)
 # The page for each of the doctor's checks that is not about the machines.
-PAGES = {"queue": "/jobs?state=queued", "domains": "/domains?show=rules", "clock": "/schedules"}
+PAGES = {
+    "queue": "/jobs?state=queued",
+    "domains": "/domains?show=rules",
+    "clock": "/schedules",
+    "projects": "/releases",
+}
 CLUSTER_PAGES = ("/", "/nodes", PAGES["queue"], PAGES["domains"])
 
 

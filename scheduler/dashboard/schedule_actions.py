@@ -1,7 +1,9 @@
 """The buttons of a schedule's page."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Role
 from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.job_actions import chosen_spec, offer_specs
@@ -16,8 +18,8 @@ def run_schedule(click: Click) -> Done:
 
 @Action("/schedules/{name}/pause", "Pause", Role.ADMIN)
 def pause_schedule(click: Click) -> Done:
-    schedule = schedules.set_paused(click.db, click.name, paused=True)
-    return Done(f"You paused the schedule.{_left_running(schedule.active_job)}")
+    schedules.set_paused(click.db, click.name, paused=True)
+    return Done(f"You paused the schedule.{_left_running(click)}")
 
 
 @Action("/schedules/{name}/resume", "Resume", Role.ADMIN)
@@ -52,11 +54,14 @@ def replay_schedule(click: Click) -> Done:
 
 
 def _preview_removal(click: Click) -> Preview:
-    if (job := schedules.get(click.db, click.name).active_job) is None:
+    if not (active := jobs.list_active_of(click.db, click.name)):
         return Preview()
     return Preview(
-        notes=[f"Its job {job} is still active, and goes on unless you cancel it."],
-        choices={"cancel": "Remove, and cancel the job", "keep": "Remove schedule"},
+        notes=[f"Still active: {_name_jobs(active)}. Removing the schedule does not stop that."],
+        choices={
+            "cancel": f"Remove, and cancel {show_count(len(active), 'job')}",
+            "keep": "Remove schedule",
+        },
     )
 
 
@@ -68,12 +73,19 @@ def _preview_removal(click: Click) -> Preview:
     preview=_preview_removal,
 )
 def remove_schedule(click: Click) -> Done:
-    job = schedules.remove(click.db, click.name)
-    if job and click.choice == "cancel":
-        jobs.cancel(click.db, click.caller, job)
-        return Done("You removed the schedule, and cancelled its job.", "/schedules")
-    return Done(f"You removed the schedule.{_left_running(job)}", "/schedules")
+    schedules.remove(click.db, click.name)
+    if click.choice != "cancel":
+        return Done(f"You removed the schedule.{_left_running(click)}", "/schedules")
+    for job in jobs.list_active_of(click.db, click.name):
+        with suppress(ConflictError):  # it has just ended
+            jobs.cancel(click.db, click.caller, job)
+    return Done("You removed the schedule, and cancelled its jobs.", "/schedules")
 
 
-def _left_running(job: str | None) -> str:
-    return f" That did not stop its job {job}." if job else ""
+def _left_running(click: Click) -> str:
+    active = jobs.list_active_of(click.db, click.name)
+    return f" That did not stop {_name_jobs(active)}." if active else ""
+
+
+def _name_jobs(ids: list[str]) -> str:
+    return f"its job {ids[0]}" + (f" and {len(ids) - 1:,} more" if ids[1:] else "")

@@ -18,7 +18,7 @@ METADATA = {
     "EGG-INFO/PKG-INFO": b"Metadata-Version: 2.1\nName: crawlplatform\nVersion: 0\n",
     "EGG-INFO/entry_points.txt": b"[scrapy]\nsettings = crawlplatform.settings\n",
     # A node of version 0.1.0 lacks these, and installs them. Any later node has them.
-    "EGG-INFO/requires.txt": b"ada-url>=4,<5\nchardet>=7.8,<8\n",
+    "EGG-INFO/requires.txt": b"ada-url>=4,<5\nchardet>=7.8,<8\nsocksio>=1,<2\n",
 }
 
 

@@ -95,7 +95,7 @@ def diagnose(
             checks.append(_full_disk("database", full))
         else:
             checks += [*_schedulers(tx), *_loops(tx, own), *_nodes(tx, own)]
-            checks += [*obstacles.in_queue(tx), *obstacles.paused_domains(tx)]
+            checks += obstacles.find(tx)
         checks += [*_windows_run_ahead(tx), *_projects(tx), *_alerts(tx, config)]
         checks += _open_alerts(tx, config, database_is_full=full is not None)
         alive = nodes.list_alive(tx)
@@ -109,8 +109,7 @@ def unalerted_problems(tx: Transaction, own: SelfChecks) -> list[Check]:
     return [
         *_loops(tx, own),
         *_unusable_archive(own),
-        *obstacles.in_queue(tx),
-        *obstacles.paused_domains(tx),
+        *obstacles.find(tx),
         *_windows_run_ahead(tx),
     ]
 

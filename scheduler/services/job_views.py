@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from crawlplatform.protocol import Exit, Stats
+from scheduler.policy.liveness import MAX_NODE_SILENCE
 from scheduler.policy.placement import NodeCapacity, explain_wait
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, WaitReason
@@ -54,6 +55,8 @@ class JobView(BaseModel):
     reason: Reason | WaitReason | None
     message: str
     complete: bool
+    left_out: bool
+    """Whether its items stay out of its schedule's data, as when its window has better data."""
     ignores_robots: bool
     """Whether the job's project or settings have opted out of robots.txt."""
     warnings: list[str]
@@ -115,7 +118,7 @@ def _job_view(
     if job.state == State.QUEUED:
         reason, message = _wait_reason(tx, job, job_attempts, capacities)
     elif job.state == State.RUNNING:
-        reason, message = None, _running_message(job, job_attempts)
+        reason, message = None, _running_message(tx, job, job_attempts)
     if recovered := series.recovered(retries):
         message += f" A retry has since recovered {show_count(recovered, 'task')}."
     return from_row(
@@ -144,7 +147,7 @@ def _progress(tx: Transaction, job: Job) -> TaskProgress | None:
     )
 
 
-def _running_message(job: Job, job_attempts: list[Attempt]) -> str:
+def _running_message(tx: Transaction, job: Job, job_attempts: list[Attempt]) -> str:
     running = [attempt for attempt in job_attempts if attempt.state == State.RUNNING]
     if all(attempt.reason for attempt in running):
         return f"Stopping. {job.message if job.is_ending or not running else running[-1].message}"
@@ -152,6 +155,9 @@ def _running_message(job: Job, job_attempts: list[Attempt]) -> str:
     prefix = f"{len(running)} of {job.workers} workers on" if job.workers > 1 else "On"
     # A running job has a message without a reason only while a worker waits to join its frontier.
     waiting = max(attempt.waiting for attempt in running) or ("" if job.reason else job.message)
+    quietest = min(running, key=lambda attempt: attempt.last_contact_at)
+    if (silence := tx.now - quietest.last_contact_at) > MAX_NODE_SILENCE:
+        waiting = f"Its attempt on {quietest.node} has been silent for {show_duration(silence)}."
     return f"{prefix} {node_names}. {waiting}".strip()
 
 

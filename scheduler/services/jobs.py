@@ -10,7 +10,7 @@ from crawlplatform.protocol import Outcome, Role
 from scheduler.config import Config
 from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec, StrictModel
-from scheduler.policy.states import State
+from scheduler.policy.states import Completeness, State
 from scheduler.policy.task_counts import url_in_error
 from scheduler.services import reruns
 from scheduler.services.auth import Caller
@@ -18,12 +18,15 @@ from scheduler.services.job_views import JobView, view_job, view_jobs
 from scheduler.services.replays import changes_for_replay, submit_replay
 from scheduler.services.reruns import WhichSpec
 from scheduler.services.spec_checks import check_spec, require_redis
+from scheduler.services.tasks import retry_failed
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store import batches
 from scheduler.store.batches import JOBS_PER_BATCH
+from scheduler.store.cluster import replicas
 from scheduler.store.database import Database, Transaction
-from scheduler.store.jobs import attempts, jobs, lifecycle, task_retries, windows
-from scheduler.store.results import data_checks, unit_outcomes
+from scheduler.store.jobs import attempts, jobs, lifecycle, task_retries
+from scheduler.store.jobs.windows import LEFT_OUT
+from scheduler.store.results import data_checks, series, unit_outcomes
 from scheduler.store.tables import Job, TaskRow
 from scheduler.store.tasks import tasks
 
@@ -133,23 +136,25 @@ def cancel(db: Database, caller: Caller, job_id: str) -> JobView:
 
 def retry(db: Database, role: Role, job_id: str, spec: WhichSpec = WhichSpec.ORIGINAL) -> JobView:
     with db.write() as tx:
-        job = jobs.get(tx, job_id)
+        jobs.require_retryable(job := jobs.get(tx, job_id))
         if job.replay_of:
             return view_job(tx, submit_replay(tx, job, role, spec))
-        if spec == WhichSpec.PRESENT:
-            return view_job(tx, jobs.retry(tx, job, reruns.present_spec(tx, job)))
-        reruns.check_rerun(tx, job, role)
-        new = jobs.retry(tx, job, is_outdated=bool(reruns.changes_since(tx, job)))
-        reruns.warn_if_outdated(tx, new)
-        return view_job(tx, new)
+        if not job.tasks_of:
+            return view_job(tx, _submit_retry(tx, job, role, spec))
+    return retry_failed(db, role, job_id, spec)
 
 
 def effects_of_retry(db: Database, job_id: str) -> RetryEffects:
     with db.read() as tx:
         jobs.require_retryable(job := jobs.get(tx, job_id))
-        complete = windows.with_complete_data(tx, job) if job.schedule and job.planned_at else []
-        effects = RetryEffects(reruns.changes_since(tx, job), complete[-1].id if complete else None)
+        effects = RetryEffects(reruns.changes_since(tx, job), _window_kept_by(tx, job))
     return RetryEffects(changes_for_replay(db, [job_id]), None) if job.replay_of else effects
+
+
+def list_active_of(db: Database, schedule: str) -> list[str]:
+    """Return the ids of a schedule's active jobs, including its retries and replays."""
+    with db.read() as tx:
+        return jobs.active_of(tx, schedule)
 
 
 def accept(db: Database, job_id: str) -> list[JobView]:
@@ -167,6 +172,28 @@ def accept(db: Database, job_id: str) -> list[JobView]:
             accepted += data_checks.accept(tx, [each.id for each in batch], baseline=baseline)
     with db.read() as tx:
         return view_jobs(tx, accepted[::-1])
+
+
+def _submit_retry(tx: Transaction, job: Job, role: Role, spec: WhichSpec) -> Job:
+    if kept_by := _window_kept_by(tx, job):
+        replicas.require_version(tx, "0.2.0", "the retry of a window that has complete data")
+    if spec == WhichSpec.PRESENT:
+        new = jobs.retry(tx, job, reruns.present_spec(tx, job))
+    else:
+        reruns.check_rerun(tx, job, role)
+        changes = reruns.changes_since(tx, job)
+        reruns.warn_if_outdated(new := jobs.retry(tx, job, is_outdated=bool(changes)), changes)
+    if kept_by:
+        reruns.warn(new, LEFT_OUT.format(f"its window has the complete data of job {kept_by}"))
+    elif not job.planned_at and reruns.crawls_something_else(tx, new):
+        new.window_data = Completeness.NONE
+        reruns.warn(new, LEFT_OUT.format("the schedule crawls something else by now"))
+    return new
+
+
+def _window_kept_by(tx: Transaction, job: Job) -> str | None:
+    best = series.best_of_window(tx, job) if job.schedule and job.planned_at else None
+    return best.id if best and best.has_complete_data else None
 
 
 def _failed_tasks(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[str, FailedUrl]]:

@@ -1,6 +1,6 @@
-"""What keeps jobs from running although nothing has failed: the queue's state, and pauses."""
+"""What keeps jobs from running although nothing has failed: the queue, pauses and releases."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from crawlplatform.rules.domain_rules import DEFAULT
@@ -11,12 +11,34 @@ from scheduler.policy.units import show_count, show_duration
 from scheduler.store.cluster import domains, nodes
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import stats
+from scheduler.store.releases import releases
+from scheduler.store.schedules import search
+from scheduler.store.tables import Release
 
 LONG_WAIT = timedelta(minutes=5)
 DOMAINS_NAMED = 5
+SPIDERS_NAMED = 20
 
 
-def in_queue(tx: Transaction) -> Iterator[Check]:
+def find(tx: Transaction) -> list[Check]:
+    fix = "Deploy a release that has the spider, or change the schedule."
+    gone = (error("projects", each, fix) for each in missing_spiders(tx, releases.list_active(tx)))
+    return [*_in_queue(tx), *_paused_domains(tx), *gone]
+
+
+def missing_spiders(tx: Transaction, found: Sequence[Release]) -> list[str]:
+    """Return a sentence for each spider that a schedule runs, and that its release lacks."""
+    by_project = {release.project: release for release in found}
+    return [
+        f"Version {release.version} of {project} has no spider {spider}, so the schedule {first}"
+        + (f" and {len(others):,} more" if others else "")
+        + " cannot run."
+        for (project, spider), (first, *others) in search.by_spider(tx).items()
+        if (release := by_project.get(project)) and spider not in release.spiders
+    ][:SPIDERS_NAMED]
+
+
+def _in_queue(tx: Transaction) -> Iterator[Check]:
     groups = stats.queued_by_labels(tx)
     capacities = nodes.capacities(tx) if groups else []
     for labels, count, ready_since in groups:
@@ -29,7 +51,7 @@ def in_queue(tx: Transaction) -> Iterator[Check]:
             yield warning("queue", f"The oldest of {jobs} is {show_duration(minutes)} late.", why)
 
 
-def paused_domains(tx: Transaction) -> Iterator[Check]:
+def _paused_domains(tx: Transaction) -> Iterator[Check]:
     fix = "Their requests wait until someone resumes them."
     if DEFAULT in (names := domains.paused_names(tx)):
         yield error("domains", "Every domain is paused.", f"{fix} Resume the default rule, *.")

@@ -75,6 +75,7 @@ def claim(
     with db.read() as tx:
         release = tx.find(Release, Release.id == job.release_id)
         source = replays.source_of(tx, job)
+        retries = replays.archived_retries(tx, source, job.created_at) if job.replay_of else []
         try:
             documents.require_supported(job.spec)
             values, secrets_error = secrets.values(tx, vault, job.project, job.spec.secrets), ""
@@ -112,6 +113,7 @@ def claim(
         archive_url=config.archive_url if source.spec.archive else None,
         record_to=job.folder if job.spec.archive else None,
         replay_from=source.folder if job.replay_of else None,
+        replay_also=[each.folder for each in retries],
         is_trial=job.is_verification,
         max_file_bytes=None if job.is_verification else room,
         memory_bytes=parse_size(job.spec.memory),

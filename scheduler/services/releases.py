@@ -1,6 +1,6 @@
 """Listing, rolling back, verifying and activating a project's releases."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -11,16 +11,14 @@ from crawlplatform import __version__
 from scheduler.policy.states import State
 from scheduler.policy.units import show_count
 from scheduler.services.job_views import JobView, view_job
+from scheduler.services.obstacles import missing_spiders
 from scheduler.services.views import from_row
 from scheduler.store import batches
 from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import stats
 from scheduler.store.releases import releases, verification
-from scheduler.store.schedules import search
 from scheduler.store.tables import Release
-
-MAX_WARNINGS = 20
 
 
 class ReleaseView(BaseModel):
@@ -75,20 +73,6 @@ def preview_rollback(db: Database, project: str, version: str) -> ReleaseView:
         return _view(release, active=False, warnings=_effects_of_activating(tx, release))
 
 
-def missing_spiders(tx: Transaction, release: Release) -> list[str]:
-    """Return a sentence for each spider that a schedule runs, and that the release lacks."""
-    users = defaultdict(list)
-    for schedule in search.mentioning(tx, release.project):
-        if schedule.spec.project == release.project and schedule.spec.spider not in release.spiders:
-            users[schedule.spec.spider].append(schedule.name)
-    return [
-        f"Version {release.version} has no spider {spider}, so the jobs of the schedule {first}"
-        + (f" and of {len(others):,} more" if others else "")
-        + " cannot start."
-        for spider, (first, *others) in sorted(users.items())[:MAX_WARNINGS]
-    ]
-
-
 def verify(db: Database, release_id: str) -> list[VerificationView]:
     """Queue a verification job for each schedule. A second call returns the same jobs."""
     with db.read() as tx:
@@ -128,7 +112,7 @@ def _effects_of_activating(tx: Transaction, release: Release) -> list[str]:
         f"A job keeps the release that it was queued with, so {jobs} will not use version "
         f"{release.version}. To change that, cancel and retry them."
     )
-    return [*([keeping] if jobs else []), *missing_spiders(tx, release)]
+    return [*([keeping] if jobs else []), *missing_spiders(tx, [release])]
 
 
 def _view(release: Release, *, active: bool, warnings: Sequence[str] = ()) -> ReleaseView:

@@ -103,5 +103,5 @@ def submit_replay(tx: Transaction, job: Job, role: Role, spec: WhichSpec) -> Job
     # replay that is checked and not the original. A refusal rolls the transaction back.
     replay = replays.submit(tx, job, present_spec=is_present)
     reruns.check_rerun(tx, replay, role)
-    reruns.warn_if_outdated(tx, replay)
+    reruns.warn_if_outdated(replay, reruns.changes_since(tx, replay))
     return replay

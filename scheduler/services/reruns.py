@@ -8,6 +8,7 @@ from scheduler.policy.permissions import check_permissions
 from scheduler.policy.spec_changes import describe_changes
 from scheduler.policy.specs import JobSpec
 from scheduler.store.database import Transaction
+from scheduler.store.results.data_checks import COMPARABLE_FIELDS
 from scheduler.store.tables import Job, Schedule
 from scheduler.store.tasks import task_lists
 
@@ -37,16 +38,26 @@ def present_spec(tx: Transaction, job: Job) -> JobSpec:
     return schedule.spec.job_spec()
 
 
-def changes_since(tx: Transaction, job: Job) -> list[str]:
-    """Say how the job's schedule differs by now. A replay always has its original's tasks."""
+def changes_since(tx: Transaction, job: Job, *, keeps_tasks: bool = False) -> list[str]:
+    """Say how the job's schedule differs by now. A replay always keeps its original's tasks."""
     present = _as_schedule_would_run(tx, job)
-    ignored = {"tasks"} if job.replay_of else set()
+    ignored = {"tasks"} if keeps_tasks or job.replay_of else set()
     return describe_changes(job.spec, present, ignored) if present else []
 
 
-def warn_if_outdated(tx: Transaction, rerun: Job) -> None:
-    if changes := changes_since(tx, rerun):
-        rerun.warnings = [*(rerun.warnings or ()), OUTDATED.format("; ".join(changes))]
+def crawls_something_else(tx: Transaction, job: Job) -> bool:
+    """Whether the job's items are not comparable with those that its schedule gets now."""
+    present = _as_schedule_would_run(tx, job) or job.spec
+    return any(getattr(job.spec, name) != getattr(present, name) for name in COMPARABLE_FIELDS)
+
+
+def warn_if_outdated(rerun: Job, changes: list[str]) -> None:
+    if changes:
+        warn(rerun, OUTDATED.format("; ".join(changes)))
+
+
+def warn(job: Job, warning: str) -> None:
+    job.warnings = [*(job.warnings or ()), warning]
 
 
 def _as_schedule_would_run(tx: Transaction, job: Job) -> JobSpec | None:

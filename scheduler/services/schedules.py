@@ -24,8 +24,6 @@ class ScheduleView(ScheduleSpec):
     description: str
     next_at: datetime | None
     health: Condition
-    active_job: str | None
-    """The id of its own job that is queued or running."""
     warnings: list[str] = Field(default=[], exclude_if=lambda warnings: not warnings)
     """Only in the answer to PUT: a sentence for each setting that will have no effect."""
 
@@ -60,13 +58,11 @@ def save(db: Database, config: Config, name: str, spec: ScheduleSpec) -> Schedul
         return _view(tx, schedule, schedules.warnings_for(tx, spec))
 
 
-def remove(db: Database, name: str) -> str | None:
-    """Return the id of its active job, which goes on."""
+def remove(db: Database, name: str) -> None:
     schedules.record_due_ticks(db, [name])
     with db.write() as tx:
         schedules.remove(tx, name)
         schedules.check_chains(tx)
-        return jobs.active_ids(tx, [name]).get(name)
 
 
 def set_paused(db: Database, name: str, *, paused: bool) -> ScheduleView:
@@ -90,7 +86,7 @@ def _view(tx: Transaction, schedule: Schedule, warnings: Sequence[str] = ()) -> 
 
 def _views(tx: Transaction, found: Sequence[Schedule]) -> list[ScheduleView]:
     names = [schedule.name for schedule in found]
-    statuses, active = listings.by_name(tx, names), jobs.active_ids(tx, names)
+    statuses = listings.by_name(tx, names)
     return [
         documents.convert(
             schedule.spec,
@@ -99,7 +95,6 @@ def _views(tx: Transaction, found: Sequence[Schedule]) -> list[ScheduleView]:
             description=schedule.spec.timing,
             next_at=schedule.next_at,
             health=status.condition if (status := statuses.get(schedule.name)) else Condition.NEW,
-            active_job=active.get(schedule.name),
             warnings=[],
         )
         for schedule in found

@@ -11,13 +11,15 @@ from pydantic import BaseModel
 from crawlplatform.errors import ConflictError, ForbiddenError
 from crawlplatform.protocol import Role
 from crawlplatform.task_files.entries import TaskEntry, read_tasks
+from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import State
 from scheduler.policy.units import show_count
+from scheduler.services import reruns
 from scheduler.services.job_views import JobView, view_job
-from scheduler.services.reruns import check_rerun
+from scheduler.services.reruns import WhichSpec
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store import batches
-from scheduler.store.database import Database
+from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs, task_retries
 from scheduler.store.schedules import schedules
 from scheduler.store.tables import Job, TaskRow
@@ -78,14 +80,17 @@ def list_for_job(
     return Page(results=[_view(task, recovered.get(task.key)) for task in page], next=next_cursor)
 
 
-def retry_failed(db: Database, role: Role, job_id: str) -> JobView:
+def retry_failed(
+    db: Database, role: Role, job_id: str, which: WhichSpec = WhichSpec.ORIGINAL
+) -> JobView:
     """Queue an active job's failed tasks again, or give an ended job's to a new job.
 
     A task that a retry has recovered, or that an active one has, is not fetched again.
     """
     with db.write() as tx:
         job = jobs.get(tx, job_id, lock=True)
-        check_rerun(tx, first := task_retries.first_job(tx, job), role)
+        spec = _spec_for_retry(tx, job, role, which)
+        first = task_retries.first_job(tx, job)
         source = job if job.state.active else task_retries.latest(tx, first)
         if source.state.active and source is not job:
             return view_job(tx, source)
@@ -96,9 +101,20 @@ def retry_failed(db: Database, role: Role, job_id: str) -> JobView:
     name = f"retry-{secrets.token_hex(8)}"
     task_lists.save(db.write, name, _unfinished_tasks(db, source), temporary=True)
     with db.write() as tx:
-        latest = task_retries.latest(tx, first := jobs.get(tx, first.id, lock=True))
-        is_overtaken = latest.id != source.id
-        return view_job(tx, latest if is_overtaken else task_retries.submit(tx, first, name))
+        first = jobs.get(tx, first.id, lock=True)
+        if (latest := task_retries.latest(tx, first)).id != source.id:  # another call came first
+            return view_job(tx, latest)
+        retry = task_retries.submit(tx, first, spec, name)
+        if which == WhichSpec.ORIGINAL:
+            reruns.warn_if_outdated(retry, _changes_since(tx, job))
+        return view_job(tx, retry)
+
+
+def changes_for_retry(db: Database, job_id: str) -> list[str]:
+    """Say how the schedule has changed since the job ran. An active job keeps its spec."""
+    with db.read() as tx:
+        job = jobs.get(tx, job_id)
+        return [] if job.state.active else _changes_since(tx, job)
 
 
 def check_may_save_list(db: Database, role: Role, name: str) -> None:
@@ -134,6 +150,25 @@ def remove_list(db: Database, name: str) -> None:
         raise ConflictError(f"the schedule {users[0]} has this list; change that first")
     with db.write() as tx:
         task_lists.get(tx, name).name = None
+
+
+def _live_job(tx: Transaction, job: Job) -> Job:
+    """Return the job that first crawled these tasks."""
+    first = jobs.get(tx, job.tasks_of) if job.tasks_of else job
+    return (tx.find(Job, Job.id == first.replay_of) if job.tasks_of else None) or first
+
+
+def _changes_since(tx: Transaction, job: Job) -> list[str]:
+    return reruns.changes_since(tx, _live_job(tx, job), keeps_tasks=True)
+
+
+def _spec_for_retry(tx: Transaction, job: Job, role: Role, which: WhichSpec) -> JobSpec:
+    live = _live_job(tx, job)
+    spec = live.spec
+    if which == WhichSpec.PRESENT:
+        spec = reruns.present_spec(tx, live).model_copy(update={"tasks": spec.tasks})
+    reruns.check_rerun(tx, Job(spec=spec, schedule=live.schedule, replay_of=live.replay_of), role)
+    return spec
 
 
 def _require_tasks_to_retry(job: Job, source: Job) -> None:

@@ -10,13 +10,14 @@ from threading import Barrier
 from sqlalchemy import Text, select, type_coerce, update
 
 from crawlplatform.errors import CrawlError
-from crawlplatform.protocol import AttemptClaim, Exit, FinalReport, Inspection, NodeStatus
+from crawlplatform.protocol import AttemptClaim, Exit, FinalReport, Inspection, NodeStatus, Usage
 from scheduler.policy.specs import JobSpec, ScheduleSpec
-from scheduler.store.cluster import nodes
+from scheduler.store.cluster import nodes, replicas
 from scheduler.store.jobs import attempts, jobs, queue
 from scheduler.store.releases import releases
 from scheduler.store.results import items
 from scheduler.store.schedules import schedules, ticks
+from scheduler.store.tables import Replica
 from tests.support import write_guard
 
 KEY = "k" * 16
@@ -91,6 +92,11 @@ class StoreDriver:
             "labels": list(labels),
         }
         self.do(nodes.check_in, node, NodeStatus(name=node, url="http://n", attempts=[], **fields))
+
+    def start_replica(self, name, version):
+        usage = Usage(cpu_ratio=0, memory=0, memory_available=0, disk=0, disk_free=0)
+        replica = Replica(name=name, holder=name, version=version, usage=usage, fingerprints={})
+        self.do(replicas.check_in, replica)
 
     def submit(self, **spec):
         return self.do(jobs.submit, JobSpec(spider="shop", **spec)).id

@@ -29,7 +29,6 @@ class ScheduleBody(ScheduleSpec):
     description: str | None = None
     next_at: str | None = None
     health: str | None = None
-    active_job: str | None = None
     warnings: list[str] | None = None
 
     def spec(self) -> ScheduleSpec:

@@ -24,7 +24,7 @@ from scheduler.policy.states import State
 from scheduler.services import scrapyd_jobs
 from scheduler.services.deploy import DeployOptions, deploy
 from scheduler.services.jobs import submit
-from scheduler.services.releases import missing_spiders
+from scheduler.services.obstacles import missing_spiders
 from scheduler.store.jobs import attempts, jobs, stats
 from scheduler.store.releases import releases
 from scheduler.store.tables import Job
@@ -76,7 +76,7 @@ def add_version(form: ScrapydForm, db: Db, config: Settings, vault: SecretVault)
     project, version, timeout = fields.project, fields.version, config.deploy_timeout
     deployed = deploy(db, vault, project, version, egg, timeout, fields)
     with db.read() as tx:
-        warnings = missing_spiders(tx, deployed.release)
+        warnings = missing_spiders(tx, [deployed.release])
     return _ok(
         project=project,
         version=version,

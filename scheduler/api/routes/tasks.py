@@ -18,6 +18,7 @@ from scheduler.policy.specs import Name
 from scheduler.policy.states import State
 from scheduler.services import tasks
 from scheduler.services.job_views import JobView
+from scheduler.services.reruns import WhichSpec
 from scheduler.services.tasks import ListView, TaskView
 from scheduler.services.views import Page, from_row, split_page
 from scheduler.store.tasks import task_lists
@@ -41,13 +42,15 @@ def list_tasks(
 
 
 @router.post("/jobs/{job_id}/tasks/retry", dependencies=[RATE_LIMITED_SUBMIT])
-def retry_tasks(job_id: str, db: Db, caller: Submitter) -> JobView:
+def retry_tasks(
+    job_id: str, db: Db, caller: Submitter, spec: WhichSpec = WhichSpec.ORIGINAL
+) -> JobView:
     """Queue an active job's failed tasks again.
 
     For a job that has ended, the answer is a new job with the tasks that failed or were cancelled,
     and that no retry has recovered. While such a job is active, the answer is that one.
     """
-    return tasks.retry_failed(db, caller.role, job_id)
+    return tasks.retry_failed(db, caller.role, job_id, spec)
 
 
 @router.get("/lists")

@@ -23,6 +23,7 @@ class CounterName(StrEnum):
     ATTEMPTS = "attempts_ended"
     JOBS = "jobs_ended"
     ITEMS = "items"
+    PROXY_BYTES = "proxy_bytes"
 
 
 class HistogramName(StrEnum):

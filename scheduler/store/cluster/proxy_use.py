@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import reduce
 from operator import add
 
@@ -13,15 +12,12 @@ from crawlplatform.proxies.stats import BYTES, HAD_POOL, bytes_by_tier
 from crawlplatform.rules.proxy import Tier
 from scheduler.policy.states import State
 from scheduler.store.cluster import counters
+from scheduler.store.cluster.counters import CounterName
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Attempt, CounterRow, Job
 
 RECENT_JOBS = 1000
 TOP_JOBS = 10
-
-
-class CounterName(StrEnum):
-    PROXY_BYTES = "proxy_bytes"
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ def count_bytes(tx: Transaction, attempt: Attempt, stats: Stats | None) -> None:
     added = Counter(bytes_by_tier(stats)) - Counter(bytes_by_tier(attempt.stats))
     for tier, size in added.items():
         label = f"{tier} {tx.now:%Y-%m}"
-        counters.increment(tx, CounterName.PROXY_BYTES, label, size)  # type: ignore[arg-type]
+        counters.increment(tx, CounterName.PROXY_BYTES, label, size)
 
 
 def by_tier(tx: Transaction) -> list[TierTraffic]:

@@ -163,9 +163,9 @@ def active_for(tx: Transaction, schedule: str) -> Job | None:
     return tx.find(Job, Job.active_schedule == schedule)
 
 
-def active_ids(tx: Transaction, schedules: Collection[str]) -> dict[str | None, str]:
-    query = select(Job.active_schedule, Job.id).where(Job.active_schedule.in_(schedules))
-    return dict(tx.execute(query).all())
+def active_of(tx: Transaction, schedule: str) -> list[str]:
+    query = select(Job.id).where(Job.state.in_(ACTIVE), Unindexed(Job.schedule) == schedule)
+    return list(tx.scalars(query.order_by(Unindexed(Job.number))))
 
 
 def list_newest(

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain
 
 from sqlalchemy import ColumnElement, Select, Text, select, type_coerce
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy import documents
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import ACTIVE
+from scheduler.policy.states import ACTIVE, Completeness
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import jobs
+from scheduler.store.jobs import jobs, windows
 from scheduler.store.releases import releases
 from scheduler.store.results import series
 from scheduler.store.results.series import OTHER_STATE, OtherJob
@@ -75,6 +76,17 @@ def spec_for(tx: Transaction, original: Job, *, present_spec: bool = False) -> J
 def source_of(tx: Transaction, job: Job) -> Job:
     """Return the job that an active job replays, or the job itself if it is not a replay."""
     return jobs.get(tx, job.replay_of) if job.replay_of else job
+
+
+def archived_retries(tx: Transaction, original: Job, before: datetime) -> list[Job]:
+    """Return the task retries whose pages a replay of ``original`` reads too, oldest first."""
+    if not original.has_unfinished_tasks:
+        return []
+    replays = tx.scalars(select(Job).where(Job.replay_of == original.id))
+    retries = chain(*series.task_retries(tx, [original, *replays]).values())
+    ended = (each for each in retries if each.finished_at and each.finished_at <= before)
+    usable = (each for each in ended if each.spec.archive and each.has_archive and each.started_at)
+    return sorted(usable, key=lambda each: each.number)
 
 
 def original_of(tx: Transaction, job: Job) -> Job:
@@ -142,7 +154,9 @@ def _add(tx: Transaction, original: Job, spec: JobSpec, release: Release) -> Job
     replicas.require_readable(tx, spec)
     replay = jobs.add(tx, spec, release, None)
     replay.replay_of, replay.series, replay.as_of = original.id, original.series, original.as_of
-    replay.fetched_at = original.fetched_at
+    if original.left_out and not original.planned_at:
+        replay.window_data = Completeness.NONE
+    replay.fetched_at = windows.last_fetch([original, *archived_retries(tx, original, tx.now)])
     if original.tasks_of:  # or it would count as another retry of those tasks
         replay.series = series.for_spec(spec)
     replay.labels = jobs.required_labels(replay.spec, release, replays=True)

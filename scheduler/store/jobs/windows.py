@@ -1,6 +1,11 @@
-"""Makes the items of a job that has ended the data of its window: in its tick, and in the feed."""
+"""Makes the items of a job that has ended the data of its window: in its tick, and in the feed.
 
-from sqlalchemy import select
+``series`` ranks a window's jobs. This module first rules out a job that must not take the window,
+however it ranks.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
 
 from scheduler.policy.states import Completeness, TickState
 from scheduler.policy.units import show_count
@@ -8,10 +13,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.results import feeds, series
 from scheduler.store.tables import Job, Tick
 
-KEEPS_EARLIER_DATA = (
-    "Its items are not the schedule's data, because its window already has the complete data of "
-    "job {}, which was fetched earlier."
-)
+LEFT_OUT = "Its items stay out of the schedule's data, because {}."
 
 
 def record_fetch_time(tx: Transaction, job: Job) -> None:
@@ -24,22 +26,23 @@ def record_fetch_time(tx: Transaction, job: Job) -> None:
 
 
 def publish(tx: Transaction, job: Job) -> None:
-    """Show a job in its tick and, if it has data for its window, add that to the feed."""
+    """Show a job in its tick and, if it has become its window's data, add that to the feed."""
     if job.schedule is None:
         return
     tick = _lock_tick(tx, job)  # first, so that two jobs of one window are published in turn
-    if job.data != Completeness.NONE and (earlier := _fetched_earlier(tx, job)):
+    if job.data != Completeness.NONE and (why := _why_left_out(tx, job)):
         job.window_data = Completeness.NONE
-        job.message += " " + KEEPS_EARLIER_DATA.format(earlier.id)
+        job.message += " " + LEFT_OUT.format(why)
+    if job.data == Completeness.NONE:
+        _show_unless_filled(tick, job)
+        return
+    feeds.append(tx, parts := series.parts(tx, job), job.schedule)
     if tick:
-        _update(tx, tick, job)
-    if job.data != Completeness.NONE:
-        feeds.append(tx, series.parts(tx, job), job.schedule)
+        _fill(tick, parts)
 
 
 def show_queued(tx: Transaction, job: Job) -> None:
-    if tick := _lock_tick(tx, job):
-        _update(tx, tick, job)
+    _show_unless_filled(_lock_tick(tx, job), job)
 
 
 def copy_to_tick(tick: Tick, job: Job) -> None:
@@ -47,18 +50,24 @@ def copy_to_tick(tick: Tick, job: Job) -> None:
     tick.message = "Its job is still active." if job.state.active else job.message
 
 
-def with_complete_data(tx: Transaction, job: Job) -> list[Job]:
-    """Return the jobs of this job's window that have complete data for it."""
-    query = select(Job).where(Job.series == job.series, Job.as_of == job.as_of)
-    found = tx.scalars(query.where(~Job.is_verification).order_by(Job.number))
-    return [each for each in found if each.has_complete_data]
+def last_fetch(parts: Sequence[Job]) -> datetime | None:
+    """Return when the last of these jobs fetched its pages, unless all did so in their window."""
+    return max(filter(None, (each.fetched_at for each in parts)), default=None)
 
 
-def _fetched_earlier(tx: Transaction, job: Job) -> Job | None:
-    if job.fetched_at is None:
-        return None
-    complete = with_complete_data(tx, job)
-    return next((j for j in complete if (j.fetched_at or j.as_of) < job.fetched_at), None)
+def _why_left_out(tx: Transaction, job: Job) -> str:
+    if (current := series.best_of_window(tx, job, Job.number != job.number)) is None:
+        return ""
+    old, new = series.parts(tx, current), series.parts(tx, job)
+    is_later = (last_fetch(new) or job.as_of) > (last_fetch(old) or job.as_of)
+    if current.has_complete_data and (is_later or not series.outranks(job, current)):
+        return f"its window already has the complete data of job {current.id}"
+    # A replay may rightly have fewer items than its original, but not by lacking recovered tasks.
+    has_fewer = sum(each.items for each in new) < sum(each.items for each in old)
+    loses_data = has_fewer and job.data == Completeness.PARTIAL and (is_later or len(old) > 1)
+    if loses_data or not series.outranks(job, current):
+        return f"its window has the {'fuller' if has_fewer else 'newer'} data of job {current.id}"
+    return ""
 
 
 def _lock_tick(tx: Transaction, job: Job) -> Tick | None:
@@ -67,19 +76,16 @@ def _lock_tick(tx: Transaction, job: Job) -> Tick | None:
     return tx.lock(Tick, Tick.schedule == job.schedule, Tick.planned_at == job.planned_at)
 
 
-def _update(tx: Transaction, tick: Tick, job: Job) -> None:
-    """A tick shows its best job that has data or, while it has none, its newest job."""
-    if job.data == Completeness.NONE:
-        if tick.data == Completeness.NONE:
-            copy_to_tick(tick, job)
-        return
-    current = tx.find(Job, Job.id == tick.job_id) if tick.data != Completeness.NONE else None
-    current_rank = (tick.data == Completeness.COMPLETE, current.number if current else 0)
-    if current_rank > (job.has_complete_data, job.number):
-        return
+def _show_unless_filled(tick: Tick | None, job: Job) -> None:
+    """While a window has no data, its tick shows its newest job."""
+    if tick and tick.data == Completeness.NONE:
+        copy_to_tick(tick, job)
+
+
+def _fill(tick: Tick, parts: Sequence[Job]) -> None:
+    job, *retries = parts
     copy_to_tick(tick, job)
-    _, *retries = parts = series.parts(tx, job)
     tick.data = Completeness.COMPLETE if job.has_complete_data else Completeness.PARTIAL
-    tick.items, tick.fetched_at = sum(each.items for each in parts), job.fetched_at
+    tick.items, tick.fetched_at = sum(each.items for each in parts), last_fetch(parts)
     if retries:
         tick.message += f" A retry has recovered {show_count(series.recovered(retries), 'task')}."

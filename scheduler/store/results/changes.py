@@ -60,20 +60,23 @@ class Batch(NamedTuple):
 def predecessors(tx: Transaction, job: Job) -> list[Job]:
     """The jobs to compare with, newest first, back to the last change of the spec's ``key``.
 
-    An earlier window that was refilled after this job had run is left out, since it has newer data.
+    What was fetched for an earlier window after this job had run is left out, since it is newer.
     """
     _require_key(job)
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; ask when it has ended")
+    if job.tasks_of:
+        raise ConflictError(f"job {job.id} has only some tasks; see the changes of {job.tasks_of}")
     source = tx.find(Job, Job.id == job.replay_of) if job.replay_of else job
-    fetched_at = job.fetched_at or (source and source.started_at) or job.as_of
-    earlier = (Job.as_of < job.as_of, Job.fetched_at.is_(None) | (Job.fetched_at < fetched_at))
+    moment = job.fetched_at or (source and source.started_at) or job.as_of
     found = []
-    for each in series.newest_good(tx, job.series, *earlier, limit=MAX_JOBS_BACK):
+    for each in series.known_before(tx, job, moment, MAX_JOBS_BACK):
         if each.spec.key_fields != job.spec.key_fields:
             break
-        found.append(each)
-        if each.data == Completeness.COMPLETE:
+        parts = series.parts(tx, each)
+        known = [part for part in parts if (part.fetched_at or part.as_of) < moment or part is each]
+        found += known
+        if each.crawl_complete or (each.data == Completeness.COMPLETE and known == parts):
             break
     if gone := [each for each in (job, *found) if not each.has_all_items]:
         raise ConflictError(
@@ -91,8 +94,7 @@ def between(
 ) -> Iterator[Batch]:
     """Yield the changes in batches: new and changed items, and then gone or missing ones."""
     with db.read() as tx:
-        new = series.parts(tx, job)
-        old = [part for each in earlier for part in series.parts(tx, each)]
+        new, old = series.parts(tx, job), list(earlier)
     absent = ItemChange.GONE if job.has_complete_data else ItemChange.MISSING
     for step, source in list(enumerate(sources := new + old))[start.step :]:
         is_new = step < len(new)

@@ -60,7 +60,7 @@ def parts(tx: Transaction, job: Job) -> list[Job]:
 
 
 def has_added_items(retry: Job) -> bool:
-    is_kept = not retry.state.active and retry.window_data != Completeness.NONE
+    is_kept = not (retry.state.active or retry.left_out)
     return is_kept and bool(retry.task_counts and retry.task_counts.succeeded)
 
 
@@ -95,9 +95,26 @@ def newest_good(
     return tx.scalars(query.limit(limit)).all()
 
 
-def counts(tx: Transaction, job: Job) -> bool:
-    """Whether this job's items are its window's data."""
-    return tx.scalar(_good(job.series).where(Job.number == job.number)) is not None
+def best_of_window(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> Job | None:
+    """Return the job whose items are the data of this job's window."""
+    same_time = (Job.series == job.series, Job.as_of == job.as_of, *conditions)
+    query = select(Job).where(*same_time, rank(Job) > 0, ~Job.is_verification)
+    return tx.scalar(query.order_by(rank(Job).desc(), Job.number.desc()).limit(1))
+
+
+def outranks(job: Job, other: Job) -> bool:
+    return (RANKS[job.data], job.number) > (RANKS[other.data], other.number)
+
+
+def known_before(tx: Transaction, job: Job, moment: datetime, limit: int) -> Sequence[Job]:
+    """Return the jobs of earlier windows that counted at ``moment``, going by what was fetched."""
+
+    def was_fetched(each: type[Job]) -> ColumnElement[bool]:
+        return each.fetched_at.is_(None) | (each.fetched_at < moment)
+
+    query = select(Job).where(Job.series == job.series, Job.as_of < job.as_of, was_fetched(Job))
+    query = query.where(*_HAS_DATA, ~has_other(_OTHER_IS_BETTER, was_fetched(OtherJob)))
+    return tx.scalars(query.order_by(Job.as_of.desc()).limit(limit)).all()
 
 
 def iter_good(
@@ -143,8 +160,6 @@ def _good(series: str) -> Select[Job]:
 
 
 # Built once, since building the query costs more than running it.
-_GOOD = select(Job).where(
-    rank(Job) > 0,
-    Job.is_verification.is_(False),
-    ~has_other(tuple_(rank(OtherJob), OtherJob.number) > tuple_(rank(Job), Job.number)),
-)
+_HAS_DATA = (rank(Job) > 0, Job.is_verification.is_(False))
+_OTHER_IS_BETTER = tuple_(rank(OtherJob), OtherJob.number) > tuple_(rank(Job), Job.number)
+_GOOD = select(Job).where(*_HAS_DATA, ~has_other(_OTHER_IS_BETTER))

@@ -23,7 +23,10 @@ JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", 
 
 
 def enqueue(tx: Transaction, job: Job, url: str) -> None:
-    payload = {name: getattr(job, name) for name in (*JOB_FIELDS, "tasks_of", "complete", "items")}
+    payload = {
+        name: getattr(job, name)
+        for name in (*JOB_FIELDS, "tasks_of", "left_out", "complete", "items")
+    }
     for name in ("planned_at", "as_of", "fetched_at", "finished_at"):
         payload[name] = (moment := getattr(job, name)) and format_timestamp(moment)
     ids = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}

@@ -117,9 +117,11 @@ def record_due_ticks(db: Database, names: Collection[str]) -> datetime:
 
 
 def warnings_for(tx: Transaction, spec: ScheduleSpec) -> list[str]:
-    """Return a sentence for each setting that would have no effect on the active release."""
+    """Say what of a spec would not work on the active release."""
     with suppress(NotFoundError):
-        return jobs.warnings_for(spec, releases.get(tx, spec.project)) if spec.settings else []
+        if spec.spider not in (release := releases.get(tx, spec.project)).spiders:
+            return [f"It cannot run: version {release.version} has no spider {spec.spider}."]
+        return jobs.warnings_for(spec, release)
     return []
 
 

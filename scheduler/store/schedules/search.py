@@ -1,14 +1,19 @@
 """Finds the schedules whose spec has a certain value, without parsing every spec."""
 
+import json
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
-from sqlalchemy import Text, select, type_coerce
+from sqlalchemy import Text, func, select, type_coerce
 
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule
 
 SPEC_JSON = type_coerce(Schedule.spec, Text)
 SCHEDULES_PER_READ = 100
+SPEC_START = re.compile(r'\{"project":"([^"]+)","spider":("(?:[^"\\]|\\.)+")')
+START_LENGTH = 256
 
 
 def mentioning(tx: Transaction, *names: str) -> Iterator[Schedule]:
@@ -29,3 +34,14 @@ def followers(tx: Transaction) -> dict[str, str]:
     )
     found = [*tx.execute(running), *((name, spec.after) for name, spec in tx.execute(paused))]
     return {name: after for name, after in sorted(found) if after}
+
+
+def by_spider(tx: Transaction) -> dict[tuple[str, str], list[str]]:
+    """The names of the schedules that are not paused, by their project and spider."""
+    is_unpaused = Schedule.next_at.is_not(None) | Schedule.after.is_not(None)
+    query = select(Schedule.name, func.substr(SPEC_JSON, 1, START_LENGTH)).where(is_unpaused)
+    found = defaultdict(list)
+    for name, start in tx.execute(query.order_by(Schedule.name)):
+        if match := SPEC_START.match(start):
+            found[match[1], match[2]].append(name)
+    return {(project, json.loads(spider)): names for (project, spider), names in found.items()}

@@ -124,7 +124,7 @@ class Job(Row):
         """What it gives its window. ``series.rank`` is the same in SQL.
 
         That is more than its verdict says once retries have recovered its tasks, and nothing if
-        the window already had complete data that was fetched earlier.
+        the window has kept another job's data.
         """
         if self.window_data or self.state != State.SUCCEEDED:
             return self.window_data or Completeness.NONE
@@ -132,10 +132,13 @@ class Job(Row):
 
     @property
     def has_complete_data(self) -> bool:
-        """Like ``complete``, but for what it gives its window."""
-        if self.window_data is None:
-            return self.complete
-        return self.window_data == Completeness.COMPLETE and self.has_all_items
+        """Like ``complete``, but it counts the tasks that retries have recovered."""
+        return self.complete or (self.window_data == Completeness.COMPLETE and self.has_all_items)
+
+    @property
+    def left_out(self) -> bool:
+        """Whether it has been decided that its items do not join its window's data."""
+        return self.window_data == Completeness.NONE
 
     @property
     def has_unfinished_tasks(self) -> bool:

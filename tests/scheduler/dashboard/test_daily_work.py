@@ -135,14 +135,14 @@ def test_a_failed_window_is_refilled_with_the_fixed_arguments(cluster, api, site
 
 @pytest.mark.parametrize(
     ("button", "state"),
-    [("Remove schedule", "queued"), ("Remove, and cancel the job", "cancelled")],
+    [("Remove schedule", "queued"), ("Remove, and cancel 1 job", "cancelled")],
 )
 def test_removing_a_schedule_says_what_becomes_of_its_job(api, tab, button, state):
     api.call("PUT", "/api/schedules/old", YEARLY | {"spider": "counting", "labels": ["nowhere"]})
     job = api.call("POST", "/api/schedules/old/run")["id"]
 
     tab.goto("/schedules/old/remove")
-    expect(tab.locator("main")).to_contain_text(f"Its job {job} is still active")
+    expect(tab.locator("main")).to_contain_text(f"Still active: its job {job}")
     press(tab, button)
 
     assert api.job(job)["state"] == state
@@ -160,11 +160,25 @@ def test_a_rollback_warns_in_the_dashboard_and_at_the_command_line(cluster, api,
     tab.goto("/releases?project=tiny")
     tab.get_by_role("link", name="Roll back").click()
 
-    for warning in ("1 queued job will not use version 1", "Version 1 has no spider two"):
+    for warning in ("1 queued job will not use version 1", "Version 1 of tiny has no spider two"):
         expect(tab.locator("main")).to_contain_text(warning)
         assert warning in cluster.crawlctl("rollback", "tiny", "--to", "1").stderr
     assert "has no spider two" in api.deploy("tiny", tiny_egg(), "3")["warnings"][0]
     api.call("POST", f"/api/jobs/{job}/cancel")
+    tab.goto("/")
+    expect(tab.locator("#problems")).to_contain_text("the schedule two cannot run")
+    api.call("DELETE", "/api/schedules/two")
+
+
+def test_a_replay_has_the_pages_of_recovered_tasks_too(api, site):
+    site.pages |= {"/a": page("a"), "/b": Reply(status=400)}
+    first = api.finish("early_item", tasks=[f"{site.url}/a", f"{site.url}/b"], archive=True)
+    site.pages["/b"] = page("b")
+    api.wait(api.call("POST", f"/api/jobs/{first['id']}/tasks/retry")["id"])
+
+    replay = api.replay(first["id"])
+
+    assert (first["items"], replay["items"], replay["complete"]) == (1, 2, True)
 
 
 def test_resuming_a_dead_node_does_not_say_that_it_takes_jobs(cluster, api, tab):

@@ -117,3 +117,6 @@ def test_bytes_are_shown_by_tier_and_by_job(cluster, api, tab, site):
     tab.goto("/proxies")
     expect(tab.locator("#traffic dl")).to_contain_text(f"{show_size(size)} in all")
     expect(tab.locator(f"[id='job:{job['id']}']")).to_contain_text(show_size(size))
+    tab.get_by_role("link", name="many").click()
+    expect(tab.locator("#facts")).to_contain_text(f"Residential proxies{show_size(size)}")
+    assert f"{show_size(size)} residential" in cluster.crawlctl("jobs", "show", job["id"]).stdout

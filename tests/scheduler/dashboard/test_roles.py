@@ -37,6 +37,7 @@ CHANGES = [
     ("/nodes/x/resume", "POST /api/nodes/x/resume", "admin", False),
     ("/nodes/x/forget", "DELETE /api/nodes/x", "admin", False),
     ("/proxies", "POST /api/proxies", "admin", False),
+    ("/proxies/remove-down", "DELETE /api/proxies?health=down", "admin", False),
     ("/proxies/x/remove", "DELETE /api/proxies/x", "admin", False),
     ("/releases/x/x/activate", "POST /api/projects/x/rollback", "admin", False),
     ("/alerts", "POST /api/alerts/test", "admin", False),

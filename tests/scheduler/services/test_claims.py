@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("driven_clock")
 
 
 def findings(driver):
-    found = driver.do(lambda tx: [*obstacles.in_queue(tx), *obstacles.paused_domains(tx)])
+    found = driver.do(obstacles.find)
     return [f"{each.finding} {each.mend}" for each in found]
 
 
@@ -184,7 +184,8 @@ def test_a_rollback_names_the_jobs_that_it_leaves_alone_and_the_spiders_that_it_
 
     assert preview.warnings == [kept, lacking]
     assert "1 queued job and 1 running job will not use version 1" in kept
-    assert "no spider fuel, so the jobs of the schedule stations cannot start" in lacking
+    assert "no spider fuel, so the schedule stations cannot run" in lacking
+    assert findings(driver)[-1].startswith(lacking)
     assert releases.roll_back(driver.db, "crawlplatform", "2").warnings == []
 
 
@@ -216,3 +217,12 @@ def test_a_single_url_says_what_it_waits_for(driver):
     assert waiting() == "Waiting, because shop.test is paused."
     url_crawls.cancel(driver.db, crawl.id, keep=True)
     assert (url_crawls.get(driver.db, crawl.id).state, waiting()) == ("cancelled", None)
+
+
+def test_a_running_job_says_when_its_attempt_has_gone_silent(driver):
+    job_id = driver.submit()
+    driver.start()
+    assert jobs.get(driver.db, job_id).message == "On n."
+
+    driver.pass_time(seconds=22)
+    assert jobs.get(driver.db, job_id).message == "On n. Its attempt on n has been silent for 22s."

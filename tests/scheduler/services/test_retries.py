@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from crawlplatform.errors import ConflictError
+from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import Role
 from scheduler.services import coverage, jobs, replays, schedules
 from scheduler.services.reruns import WhichSpec
@@ -51,12 +51,12 @@ def test_the_retry_of_a_complete_window_changes_none_of_the_schedules_data(drive
     old, following = window(driver, products(28, "1")), window(driver, products(28, "1"))
 
     assert jobs.effects_of_retry(driver.db, old.id).window_kept_by == old.id
-    retry(driver, old)
+    assert "stay out of the schedule's data" in retry(driver, old).warnings[0]
     again = finish(driver, products(28, "today"))
     replay(driver, again)
     finish(driver, products(28, "today"))
 
-    assert (again.state, again.planned_at) == ("succeeded", old.planned_at)
+    assert (again.state, again.planned_at, again.left_out) == ("succeeded", old.planned_at, True)
     assert f"already has the complete data of job {old.id}" in again.message
     assert prices(driver) == ["1", "1"]
     assert changes_of(driver, following) == []
@@ -184,8 +184,8 @@ def test_a_run_by_hand_counts_towards_health_again_only_with_the_present_spec(dr
     driver.schedule(args={"country": "de"})
 
     retry(driver, failed)
-    assert schedules.get(driver.db, "s").active_job is None
-    finish(driver, products(1))
+    assert finish(driver, products(1)).left_out
+    assert export_of(driver) == []
     assert schedules.get(driver.db, "s").health == "failing"
     retry(driver, failed, WhichSpec.PRESENT)
     finish(driver, products(1))
@@ -211,3 +211,40 @@ def test_failed_windows_stay_replayable_however_far_back_they_are(driver):
     assert [job.id for job in replays.replayable_failures(driver.db, "s")] == [failed.id]
     replays.replay_schedule(driver.db, Role.ADMIN, "s", driver.now - timedelta(99), failed=True)
     assert replays.replayable_failures(driver.db, "s") == []
+
+
+def test_accepting_a_job_after_its_refill_leaves_all_readers_with_the_refill(driver):
+    driver.schedule(key="sku")
+    window(driver, products(100, "1"))
+    unusual = window(driver, products(10, "then"))
+    retry(driver, unusual)
+    finish(driver, products(100, "today"))
+
+    jobs.accept(driver.db, unusual.id)
+
+    assert prices(driver) == ["1", "today"]
+
+
+def test_refilling_a_partial_window_loses_no_items_and_rewrites_no_later_changes(driver):
+    driver.schedule(key="sku", checks={"compare": False})
+    window(driver, products(9, "1"))
+    partial, following = window(driver, products(8, "2"), **LOSS), window(driver, products(8, "2"))
+    before = changes_of(driver, following)
+
+    retry(driver, partial)
+    assert "has the fuller data" in finish(driver, products(3, "today"), **LOSS).message
+    assert prices(driver) == ["1", "2", "2"]
+    retry(driver, partial)
+    finish(driver, products(9, "today"))
+
+    assert prices(driver) == ["1", "today", "2"]
+    assert changes_of(driver, following) == before
+
+
+def test_a_complete_window_is_not_retried_while_an_older_scheduler_could_replace_it(driver):
+    driver.schedule()
+    job = window(driver, products(1))
+    driver.start_replica("old", "0.1.0")
+
+    with pytest.raises(InvalidError, match="upgrade or stop that scheduler"):
+        jobs.retry(driver.db, Role.ADMIN, job.id)

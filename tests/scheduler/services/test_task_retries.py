@@ -8,8 +8,9 @@ import pytest
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Outcome, Role
 from scheduler.policy.states import State
-from scheduler.services import exports, jobs, tasks
+from scheduler.services import exports, jobs, replays, tasks
 from scheduler.services.auth import Caller
+from scheduler.services.reruns import WhichSpec
 from scheduler.store import retention
 from scheduler.store.alerts import alerts
 from scheduler.store.results import series
@@ -43,8 +44,13 @@ def task_window(driver, failing=()):
     return work(driver, failing)
 
 
-def retry(driver, job):
-    return tasks.retry_failed(driver.db, Role.ADMIN, job.id)
+def retry(driver, job, spec=WhichSpec.ORIGINAL):
+    return tasks.retry_failed(driver.db, Role.ADMIN, job.id, spec)
+
+
+def replay(driver, job, failing, price):
+    replays.replay_job(driver.db, Role.ADMIN, job.id)
+    return work(driver, failing, lambda key: {"sku": key, "price": price})
 
 
 def open_alerts(driver):
@@ -186,3 +192,67 @@ def test_a_task_that_got_a_404_is_counted_and_listed_apart(driver):
     assert (view.complete, view.tasks["succeeded"], view.tasks_not_found) == (True, 2, 1)
     [task] = tasks.list_for_job(driver.db, job_id, None, 9, 0, not_found=True).results
     assert (task.key, task.not_found) == ("gone", True)
+
+
+def test_tasks_that_are_recovered_later_make_up_no_change_in_the_next_window(driver):
+    driver.schedule(tasks=KEYS, key="sku")
+    _, broken, following = (task_window(driver, failing) for failing in ((), KEYS, ()))
+
+    retry(driver, broken)
+    later = work(driver, item=lambda key: {"sku": key, "price": "today"})
+
+    assert changes_of(driver, following) == []
+    assert [tick.fetched_at for tick in driver.ticks()] == [None, later.started_at, None]
+    with pytest.raises(ConflictError, match=f"see the changes of {broken.id}"):
+        changes_of(driver, later)
+
+
+def test_a_retry_adds_to_the_replay_that_has_become_the_windows_data(driver):
+    driver.schedule(tasks=KEYS, archive=True)
+    first = task_window(driver, KEYS[:6])
+    fixed = replay(driver, first, KEYS[:4], "fixed")
+
+    assert retry(driver, first).tasks["queued"] == 4
+    second = work(driver, item=lambda key: {"sku": key, "price": "fixed"})
+
+    assert (skus(export_of(driver)), open_alerts(driver)) == (KEYS, [])
+    assert {row["price"] for row in export_of(driver)} == {"fixed"}
+    assert list(map(skus, loaded_from_feed(driver))) == [KEYS]
+    failed = tasks.list_for_job(driver.db, first.id, State.FAILED, 9, 0).results
+    assert [task.recovered_by for task in failed] == [second.id] * 4 + [fixed.id] * 2
+
+
+def test_a_replay_replaces_a_recovered_window_only_if_it_has_the_recovered_tasks(driver):
+    driver.schedule(tasks=KEYS, archive=True)
+    first = task_window(driver, KEYS[:6])
+    retry(driver, first)
+    work(driver, KEYS[:1])
+
+    assert replay(driver, first, KEYS[:6], "lacking").left_out
+    assert not replay(driver, first, KEYS[:1], "fixed").left_out
+
+    assert [row["price"] for row in export_of(driver)] == ["fixed"] * 26
+    assert list(map(skus, loaded_from_feed(driver))) == [KEYS[1:]]
+
+
+def test_a_retry_of_tasks_names_an_outdated_spec_and_can_take_the_present_one(driver):
+    driver.schedule(tasks=KEYS, args={"county": "xx"})
+    first = task_window(driver, KEYS[:2])
+    driver.schedule(tasks=KEYS, args={"county": "king"})
+
+    old = retry(driver, first)
+    work(driver, KEYS)
+    new = jobs.retry(driver.db, Role.ADMIN, old.id, WhichSpec.PRESENT)
+
+    assert "args.county was xx, and is now king" in old.warnings[0]
+    assert (new.spec.args, new.warnings, new.tasks_of) == ({"county": "king"}, [], first.id)
+
+
+def test_a_retry_is_not_linked_while_an_older_scheduler_could_misread_the_feed(driver):
+    driver.schedule(tasks=KEYS)
+    first = task_window(driver, KEYS[:2])
+    driver.start_replica("old", "0.1.0")
+
+    unlinked = retry(driver, first)
+
+    assert (unlinked.tasks_of, "0.1.0 is running" in unlinked.warnings[0]) == (None, True)

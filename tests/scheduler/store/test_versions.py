@@ -11,21 +11,20 @@ from pydantic import BaseModel
 
 from crawlplatform import __version__
 from crawlplatform.errors import InvalidError
-from crawlplatform.protocol import Role, Usage
+from crawlplatform.protocol import Role
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.proxy import Proxy
 from crawlplatform.versions import Since
 from scheduler.policy.specs import DomainSpec, JobSpec, ScheduleSpec
 from scheduler.policy.states import Reason
 from scheduler.store.auth import tokens
-from scheduler.store.cluster import domains, proxies, replicas
+from scheduler.store.cluster import domains, proxies
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.schedules import schedules
 from scheduler.store.tables import (
     DomainRule,
     Job,
     ProxyRow,
-    Replica,
     Row,
     Schedule,
     ScheduleHealthRow,
@@ -94,12 +93,6 @@ class LaterRule(DomainSpec):
     spread: Annotated[int, Since("0.10.0")] = 0
 
 
-def start_replica(driver, name, version):
-    usage = Usage(cpu_ratio=0, memory=0, memory_available=0, disk=0, disk_free=0)
-    replica = Replica(name=name, holder=name, version=version, usage=usage, fingerprints={})
-    driver.do(replicas.check_in, replica)
-
-
 @pytest.mark.parametrize(
     "accept",
     [
@@ -112,20 +105,20 @@ def start_replica(driver, name, version):
     ids=["job", "schedule", "domain"],
 )
 def test_a_new_key_is_refused_only_while_an_older_replica_is_alive(driver, accept):
-    start_replica(driver, "new:1", "0.10.0")
-    start_replica(driver, "old:1", "0.9.0")
+    driver.start_replica("new:1", "0.10.0")
+    driver.start_replica("old:1", "0.9.0")
 
     driver.do(accept, spread=0)
     with pytest.raises(InvalidError, match=r"^spread: .* version 0\.10\.0 .* old:1 has 0\.9\.0"):
         driver.do(accept, spread=5)
     driver.pass_time(seconds=16)
-    start_replica(driver, "new:1", "0.10.0")
+    driver.start_replica("new:1", "0.10.0")
     driver.do(accept, spread=5)
 
 
 def test_an_argument_name_that_the_first_release_cannot_read_waits_for_its_replicas(driver):
     assert driver.job(driver.submit(args={"qs:page[size]": 9})).spec.args == {"qs:page[size]": "9"}
-    start_replica(driver, "old:1", "0.1.0")
+    driver.start_replica("old:1", "0.1.0")
 
     with pytest.raises(InvalidError, match=r"^args\.qs:page: .* old:1 has 0\.1\.0"):
         driver.submit(args={"qs:page": "2"})
