@@ -29,7 +29,9 @@ from scheduler.loops.retention import RetentionLoop
 from scheduler.loops.timer import MonotonicScheduler, Repeat
 from scheduler.loops.webhook_delivery import WebhookDelivery
 from scheduler.services.self_checks import SelfChecks
+from scheduler.store import stalled_sessions
 from scheduler.store.cluster import lease, replicas
+from scheduler.store.workloads import Workload
 from scheduler.vault import Vault
 
 # A loop that waits for other servers, or works off a backlog, may take this long over a run.
@@ -90,6 +92,12 @@ def _self_check_loops(leader: Leadership, checks: SelfChecks, config: Config) ->
     yield loop("disk alert", alert.run_once, every=1, offset=0.6, stopped_after=SLOW_LOOP_SECONDS)
     if checks.archive:
         yield loop("archive check", checks.archive.check, every=2, offset=0.1, stopped_after=120)
+    if leader.db.engine.name == "postgresql":
+        # Not among the loops' connections, which may all be waiting for the stalled session.
+        end_stalled = partial(
+            stalled_sessions.end_stalled, leader.db.for_workload(Workload.MONITORING)
+        )
+        yield loop("stalled sessions", end_stalled, every=2, offset=0.45)
 
 
 def _core_loops(
