@@ -28,7 +28,9 @@ from crawlplatform.rules.proxy_faults import (
     BAD_LOGIN,
     HANGS_UP,
     NO_CONNECTION,
+    POOL_EMPTIED,
     REFUSED,
+    TIER_IS_EMPTY,
     UNKNOWN_HOST,
 )
 
@@ -36,10 +38,6 @@ MAX_OFFERED = 32  # to the rate limiter in one call, since it reads the health o
 GATEWAY_ERRORS = (500, 502, 503, 504)
 NOT_FOUND = (404, 410)
 RECENT_SUCCESS_SECONDS = 30
-POOL_EMPTIED = (
-    "the pool's last proxy was removed, and a job that has used the pool never connects directly; "
-    "add a proxy, or cancel the job"
-)
 # These errors are the proxy's, since it is the only host that the process connects to.
 CONNECT_FAULTS: dict[type, str] = {
     CannotResolveHostError: UNKNOWN_HOST,
@@ -145,7 +143,7 @@ class ProxyPool:
         if self._choice == "auto" and not self._by_tier:
             return POOL_EMPTIED
         if tier not in self._by_tier:
-            return f"the pool has no {tier} proxy"
+            return f"{TIER_IS_EMPTY} {tier} proxy"
         last_fault = self._monitor.last_fault
         return f"no {tier} proxy works" + (f" ({last_fault})" if last_fault else "")
 

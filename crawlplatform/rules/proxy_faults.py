@@ -12,6 +12,13 @@ WRONG_PROTOCOL = "it answers in another protocol; check its scheme and port"
 # A request learns of these faults only by waiting.
 SILENT = (TIMED_OUT, NO_ANSWER)
 
+# Why a job waits although no proxy is down. The scheduler looks for these in its heartbeats.
+TIER_IS_EMPTY = "the pool has no"
+POOL_EMPTIED = (
+    "the pool's last proxy was removed, and a job that has used the pool never connects directly; "
+    "add a proxy, or cancel the job"
+)
+
 
 def is_down(fault: str) -> bool:
     """Whether the proxy itself failed, as opposed to a request that it may have passed on."""

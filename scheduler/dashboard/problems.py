@@ -26,6 +26,7 @@ PAGES = {
     "domains": "/domains?show=rules",
     "clock": "/schedules",
     "projects": "/releases",
+    "proxies": "/proxies",
 }
 CLUSTER_PAGES = ("/", "/nodes", PAGES["queue"], PAGES["domains"])
 

@@ -1,9 +1,10 @@
-"""What keeps jobs from running although nothing has failed: the queue, pauses and releases."""
+"""What holds jobs up although nothing has failed: the queue, pauses, the pool and releases."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from crawlplatform.rules.domain_rules import DEFAULT
+from crawlplatform.rules.proxy_faults import POOL_EMPTIED, TIER_IS_EMPTY
 from scheduler.policy.diagnosis import Check, error, warning
 from scheduler.policy.placement import explain_wait
 from scheduler.policy.states import WaitReason
@@ -23,7 +24,7 @@ SPIDERS_NAMED = 20
 def find(tx: Transaction) -> list[Check]:
     fix = "Deploy a release that has the spider, or change the schedule."
     gone = (error("projects", each, fix) for each in missing_spiders(tx, releases.list_active(tx)))
-    return [*_in_queue(tx), *_paused_domains(tx), *gone]
+    return [*_in_queue(tx), *_paused_domains(tx), *_lack_of_proxies(tx), *gone]
 
 
 def missing_spiders(tx: Transaction, found: Sequence[Release]) -> list[str]:
@@ -59,3 +60,11 @@ def _paused_domains(tx: Transaction) -> Iterator[Check]:
         more = len(names) - DOMAINS_NAMED
         listed = ", ".join(names[:DOMAINS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
         yield warning("domains", f"Domains are paused: {listed}.", fix)
+
+
+def _lack_of_proxies(tx: Transaction) -> Iterator[Check]:
+    count, why = stats.waiting_because(tx, POOL_EMPTIED, TIER_IS_EMPTY)
+    if count:
+        yield error(
+            "proxies", f"The pool has no proxy for {show_count(count, 'running job')}.", why
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import exists, false, func, select
+from sqlalchemy import exists, false, func, or_, select
 
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store.columns import Unindexed
@@ -108,3 +108,11 @@ def count_active_by_release(tx: Transaction, project: str) -> list[tuple[str | N
     query = select(Job.release_id, Job.state, func.count()).group_by(Job.release_id, Job.state)
     own = (Job.state.in_(ACTIVE), Unindexed(Job.project) == project, ~Job.is_verification)
     return [(*row,) for row in tx.execute(query.where(*own))]
+
+
+def waiting_because(tx: Transaction, *causes: str) -> tuple[int, str]:
+    """Return how many running jobs wait for one of these causes, and what one of them says."""
+    named = or_(*(Attempt.waiting.contains(cause, autoescape=True) for cause in causes))
+    query = select(func.count(Attempt.job_number.distinct()), func.min(Attempt.waiting))
+    count, example = tx.execute(query.where(Attempt.state == State.RUNNING, named)).one()
+    return count, example or ""

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from crawlplatform.protocol import Role
+from crawlplatform.protocol import Heartbeat, Role
 from crawlplatform.rules.domain_rules import Rule
+from crawlplatform.rules.proxy_faults import POOL_EMPTIED
 from scheduler.config import Config
 from scheduler.policy.states import State
 from scheduler.policy.windows import WindowOutcome
@@ -21,6 +22,7 @@ from scheduler.services import (
     url_crawls,
 )
 from scheduler.services.auth import Caller
+from scheduler.store.jobs import heartbeats
 from scheduler.store.schedules import listings
 from tests.support.windows import LOSS, changes_of, finish, products, window
 
@@ -54,6 +56,17 @@ def test_jobs_that_no_node_can_take_are_an_obstacle_and_a_short_wait_is_not(driv
 
     nodes.set_draining(driver.db, "n", draining=True)
     assert "n is draining" in findings(driver)[0]
+
+
+def test_a_job_that_waits_for_an_emptied_pool_is_an_obstacle_and_a_slow_site_is_not(driver):
+    driver.submit()
+    running = driver.start()
+
+    for cause, expected in (("it answered 429", 0), (POOL_EMPTIED, 1)):
+        beat = Heartbeat(progress=1, waiting=f"Waiting for shop.test, because {cause}.")
+        driver.do(heartbeats.record, running.id, running.token, beat)
+        assert len(findings(driver)) == expected
+    assert findings(driver)[0].startswith("The pool has no proxy for 1 running job. Waiting")
 
 
 def test_paused_domains_are_an_obstacle(driver):
