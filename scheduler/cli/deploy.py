@@ -2,7 +2,9 @@
 
 import os
 import platform
+import re
 import textwrap
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -185,9 +187,23 @@ def _verify(client: Client, release: str) -> list[Any]:
         if check["job"]:
             check["job"] = wait_for(client, check["job"], quietly=True)
             show_note(f"{check['schedule']}: {headline(check['job'])}")
-        else:
-            show_note(f"{check['schedule']}: not verified, because {check['obstacle']}.")
+    if skipped := [check for check in checks if not check["job"]]:
+        show_note(_describe_unverified(skipped))
     if not checks:
         show_note("Nothing was verified, because the project has no schedule.")
     client.call("POST", api("releases", release, "activate"), once=True)
     return checks
+
+
+def _describe_unverified(checks: list[Any]) -> str:
+    """Name one schedule for each obstacle, and count the others. The job ids are left aside."""
+    alike = defaultdict(list)
+    for check in checks:
+        alike[re.sub(r"job \S+ ", "", check["obstacle"])].append(check)
+    parts = (
+        first["schedule"]
+        + f" and {len(rest):,} more" * bool(rest)
+        + f", because {first['obstacle']}"
+        for first, *rest in alike.values()
+    )
+    return f"Not verified: {'. '.join(parts)}."

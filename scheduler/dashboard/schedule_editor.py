@@ -78,14 +78,14 @@ def _render_form(
 ) -> Response:
     authorize(request, Role.ADMIN)
     values: dict[str, Any] = {"name": name, "form": form, "projects": releases.list_active(db)}
-    preview = _preview(request, form)
+    preview = _preview(request, name or form.get("name", "").strip(), form)
     return render(request, "schedule_form", error=error, preview=preview, **values)
 
 
-def _preview(request: Request, form: dict[str, str]) -> dict[str, Any]:
+def _preview(request: Request, name: str, form: dict[str, str]) -> dict[str, Any]:
     try:
         spec = validate(ScheduleSpec, {"spider": "any", **schedule_form.timing_of(form)})
-        times = next_times(spec, request.state.now, TIMES_SHOWN)
+        times = next_times(name, spec, request.state.now, TIMES_SHOWN)
         return {"description": spec.timing, "times": times, "zone": spec.timezone}
     except InvalidError as error:
         return {"error": str(error)}

@@ -9,7 +9,7 @@ from scheduler.dashboard.forms import validate
 from scheduler.policy.specs import ScheduleSpec
 
 TIMINGS = ("cron", "every", "after")
-TEXT_FIELDS = ("project", "spider", "timezone", "catch_up", "fresh_within", "alert_after")
+TEXT_FIELDS = ("project", "spider", "timezone", "spread", "catch_up", "fresh_within", "alert_after")
 OWN_FIELDS = {*TEXT_FIELDS, *TIMINGS, "alert_gaps", "paused"}
 
 
@@ -38,7 +38,8 @@ def timing_of(form: dict[str, str]) -> dict[str, str]:
     if (kind := form.get("timing")) not in TIMINGS:
         raise InvalidError("timing: choose cron, every or after")
     zone = form.get("timezone", "").strip()
-    return {kind: form.get("when", "").strip(), "timezone": zone or "UTC"}
+    spread = {"spread": text} if (text := form.get("spread", "").strip()) else {}
+    return {kind: form.get("when", "").strip(), "timezone": zone or "UTC", **spread}
 
 
 def spec_of(form: dict[str, str]) -> ScheduleSpec:

@@ -99,7 +99,7 @@ def show_schedule(
     upcoming = []
     if entry and not entry.schedule.spec.paused:
         with suppress(InvalidError):  # a later version stored a timing that this one cannot read
-            upcoming = next_times(entry.schedule.spec, request.state.now, UPCOMING_SHOWN)
+            upcoming = next_times(name, entry.schedule.spec, request.state.now, UPCOMING_SHOWN)
     return render(
         request,
         "schedule",
@@ -117,8 +117,8 @@ def show_schedule(
     )
 
 
-def next_times(spec: ScheduleSpec, now: datetime, count: int) -> list[datetime]:
-    return list(islice(trigger.times_after(now), count)) if (trigger := spec.trigger()) else []
+def next_times(name: str, spec: ScheduleSpec, now: datetime, count: int) -> list[datetime]:
+    return list(islice(trigger.times_after(now), count)) if (trigger := spec.trigger(name)) else []
 
 
 def _start(row: Window | Pause) -> datetime:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from difflib import get_close_matches
+from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -28,9 +29,10 @@ from crawlplatform.errors import InvalidError
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.task_files.entries import entry_from_json
+from crawlplatform.versions import Since
 from scheduler.policy import documents
 from scheduler.policy.states import CatchUp
-from scheduler.policy.timing import CronTrigger, IntervalTrigger, Trigger
+from scheduler.policy.timing import CronTrigger, IntervalTrigger, ShiftedTrigger, Trigger
 from scheduler.policy.units import parse_duration, parse_size
 
 DEFAULT_PROJECT = "crawlplatform"
@@ -263,6 +265,9 @@ class ScheduleSpec(JobSpec):
     every: Duration | None = None
     after: Name | None = Field(default=None, description="Run when that schedule succeeds.")
     timezone: str = Field(default="UTC", max_length=64)
+    spread: Annotated[Duration | None, Since("0.2.0")] = Field(
+        default=None, description="Run later by an offset within this time, fixed by the name."
+    )
     catch_up: CatchUp = CatchUp.LATEST
     fresh_within: Duration | None = Field(
         default=None, description="Alert when no job has succeeded for this long."
@@ -282,6 +287,8 @@ class ScheduleSpec(JobSpec):
         if not self.cron and self.timezone != "UTC":
             other = "every" if self.every else "after"
             raise ValueError(f"timezone has no effect on {other}; remove it, or use cron")
+        if self.spread and self.after:
+            raise ValueError("spread has no effect on after; remove it")
 
     @property
     def freshness(self) -> timedelta | None:
@@ -291,11 +298,24 @@ class ScheduleSpec(JobSpec):
     def timing(self) -> str:
         """When the schedule runs, in words."""
         try:
-            return trigger.description if (trigger := self.trigger()) else f"After {self.after}"
+            trigger = self.unspread_trigger()
         except InvalidError:  # a newer scheduler, or one that knows other time zones, stored it
             return "At times that this scheduler cannot work out"
+        spread = f", spread over {self.spread}" if self.spread else ""
+        return trigger.description + spread if trigger else f"After {self.after}"
 
-    def trigger(self) -> Trigger | None:
+    def offset(self, name: str) -> timedelta:
+        """How much later ``spread`` makes a schedule run. Changing this would move its windows."""
+        if self.spread is None:
+            return timedelta()
+        number = int.from_bytes(sha256(name.encode(errors="replace")).digest()[:8])
+        return timedelta(seconds=number % int(parse_duration(self.spread).total_seconds()))
+
+    def trigger(self, name: str) -> Trigger | None:
+        trigger = self.unspread_trigger()
+        return ShiftedTrigger(trigger, self.offset(name)) if trigger and self.spread else trigger
+
+    def unspread_trigger(self) -> Trigger | None:
         if self.after:
             return None
         if self.every:

@@ -68,6 +68,18 @@ class IntervalTrigger(Trigger):
         return EPOCH + (((previous or now) - EPOCH) // self._interval + 1) * self._interval
 
 
+class ShiftedTrigger(Trigger):
+    """Fires a fixed time after another trigger."""
+
+    def __init__(self, trigger: Trigger, offset: timedelta) -> None:
+        self._trigger, self._offset = trigger, offset
+        self.description = trigger.description
+
+    def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
+        due = next(self._trigger.times_after((previous or now) - self._offset), None)
+        return due and due + self._offset
+
+
 @lru_cache(maxsize=4096)  # many schedules share a line
 def _next_time(line: str, zone: ZoneInfo, after: datetime) -> datetime | None:
     times = (time.astimezone(UTC) for time in CronSim(line, after.astimezone(zone)))

@@ -20,7 +20,8 @@ from crawlplatform.rules.domain_rules import Rule
 from scheduler.config import Config
 from scheduler.policy import documents
 from scheduler.policy.chains import check_chains
-from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, StrictModel
+from scheduler.policy.specs import ScheduleSpec
+from scheduler.services.crawl_files import CrawlFile
 from scheduler.services.spec_checks import check_spec
 from scheduler.store import batches
 from scheduler.store.cluster import domains
@@ -37,11 +38,6 @@ MAX_CHANGES = 20_000
 TRIES = 3
 SPECS_PER_READ = 500
 WRITES = ("add", "change", "remove")
-
-
-class CrawlFile(StrictModel):
-    domains: dict[DomainName, DomainSpec] = {}
-    schedules: dict[Name, ScheduleSpec] = {}
 
 
 class ApplyChange(BaseModel):
@@ -74,7 +70,7 @@ class _Plan:
 def apply_file(
     db: Database, config: Config, file: CrawlFile, *, dry_run: bool, prune: bool
 ) -> ApplyResult:
-    pruned = file.model_fields_set if prune else set()
+    pruned = file.model_fields_set - {"defaults"} if prune else set()
     if prune and not pruned:
         raise InvalidError(
             "schedules: the file has none, so prune would remove them all; "
@@ -159,7 +155,7 @@ def _check_schedules(db: Database, config: Config, file: CrawlFile) -> list[str]
                     check_spec(spec := file.schedules[name], Role.ADMIN, config)
                     schedules.require_runnable(tx, spec, release_of)
                 except (InvalidError, ForbiddenError) as error:
-                    raise type(error)(f"schedules.{name}.{error}") from None
+                    raise type(error)(file.locate(name, str(error))) from None
                 found = jobs.warnings_for(spec, release_of(spec.project))
                 warnings += [f"{name}: {warning}" for warning in found]
     return warnings

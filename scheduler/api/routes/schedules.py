@@ -8,13 +8,14 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings, Time
-from scheduler.api.errors import VALIDATED_LATER, validate_body
+from scheduler.api.errors import VALIDATED_LATER
 from scheduler.policy.specs import Name, ScheduleSpec
 from scheduler.policy.timing import CronTrigger
 from scheduler.policy.windows import WindowOutcome
-from scheduler.services import coverage, schedules
-from scheduler.services.apply import ApplyResult, CrawlFile, apply_file
+from scheduler.services import coverage, crawl_files, schedules
+from scheduler.services.apply import ApplyResult, apply_file
 from scheduler.services.coverage import Coverage, WindowPage
+from scheduler.services.crawl_files import CrawlFile
 from scheduler.services.job_views import JobView
 from scheduler.services.schedules import ScheduleView
 from scheduler.services.views import Page
@@ -89,7 +90,7 @@ def apply(
 
     `prune` removes what the file does not list, but only in the sections that the file has.
     """
-    return apply_file(db, config, validate_body(CrawlFile, file), dry_run=dry_run, prune=prune)
+    return apply_file(db, config, crawl_files.parse(file), dry_run=dry_run, prune=prune)
 
 
 @router.get("/cron", tags=["schedules"])

@@ -87,7 +87,7 @@ def _first_future_ticks(tx: Transaction, schedules: Sequence[Schedule]) -> dict[
 def _rewind(tx: Transaction, schedule: Schedule, first_future_tick: datetime | None) -> bool:
     """Plan a schedule from now, and return whether its future ticks are to be deleted."""
     try:
-        trigger = schedule.spec.trigger()
+        trigger = schedule.spec.trigger(schedule.name)
     except InvalidError:  # the cron loop reports a timing that cannot be read
         return False
     if trigger is None or schedule.next_at is None:

@@ -74,7 +74,7 @@ def require_runnable(
     tx: Transaction, spec: ScheduleSpec, release_of: Callable[[str], Release]
 ) -> None:
     """Check a spec. If this comes to rely on another table, add that to ``Needs``."""
-    spec.trigger()
+    spec.unspread_trigger()
     replicas.require_readable(tx, spec)
     releases.require_spider(release := release_of(spec.project), spec.spider)
     jobs.require_runnable(tx, spec, release)
@@ -132,7 +132,7 @@ def save(tx: Transaction, name: str, spec: ScheduleSpec) -> Schedule:
         ticks.record_all_due(tx, schedule)
     else:
         schedule = Schedule(name=name)
-    schedule.spec, trigger = spec, None if spec.paused else spec.trigger()
+    schedule.spec, trigger = spec, None if spec.paused else spec.trigger(name)
     schedule.next_at = trigger.next_after(tx.now) if trigger else None
     if (followed := None if spec.paused else spec.after) != schedule.after:
         schedule.after, schedule.after_position = followed, feeds.last_position(tx, followed or "")

@@ -117,13 +117,13 @@ def clean_up_abandoned(tx: Transaction) -> bool:
 def _insert_rows(db: Database, staged: StagedChanges, changes: Sequence[ScheduleChange]) -> None:
     numbers: dict[object, int] = {}
 
-    def timing_of(spec: ScheduleSpec | None) -> int | None:
-        if spec is None or spec.paused or (trigger := spec.trigger()) is None:
+    def timing_of(name: str, spec: ScheduleSpec | None) -> int | None:
+        if spec is None or spec.paused or (trigger := spec.trigger(name)) is None:
             return None
-        if _timing(spec) not in numbers:
-            numbers[_timing(spec)] = len(staged.triggers)
+        if (timing := (_timing(spec), spec.offset(name))) not in numbers:
+            numbers[timing] = len(staged.triggers)
             staged.triggers.append(trigger)
-        return numbers[_timing(spec)]
+        return numbers[timing]
 
     for batch in batches.split(changes, SCHEDULES_PER_BATCH):
         with db.read() as tx:
@@ -132,7 +132,7 @@ def _insert_rows(db: Database, staged: StagedChanges, changes: Sequence[Schedule
             records = dict(tx.execute(query).all())
         rows = []
         for each in batch:
-            timing = timing_of(each.new) if each.is_retimed else None
+            timing = timing_of(each.name, each.new) if each.is_retimed else None
             next_at = None if timing is None else staged.triggers[timing].next_after(now)
             place = {"apply_id": staged.id, "timing": timing, "next_at": next_at}
             rows.append(place | _columns(each) | _health_columns(each, records.get(each.name), now))
@@ -169,7 +169,7 @@ def _id_prefix(moment: datetime) -> str:
 
 
 def _timing(spec: ScheduleSpec) -> tuple[object, ...]:
-    return spec.cron, spec.every, spec.timezone, spec.after, bool(spec.paused)
+    return spec.cron, spec.every, spec.timezone, spec.spread, spec.after, bool(spec.paused)
 
 
 def _columns(change: ScheduleChange) -> dict[str, Any]:

@@ -186,7 +186,7 @@ def _record_due(tx: Transaction, open_ticks: OpenTicks, outages: Sequence[Outage
     if not (schedule.next_at and schedule.next_at <= tx.now):
         return True
     try:
-        trigger = schedule.spec.trigger()
+        trigger = schedule.spec.trigger(schedule.name)
     except InvalidError as error:
         # next_at stays, so a scheduler that can read the timing will account for every tick.
         cause = documents.unsupported(schedule.spec) or str(error)

@@ -20,7 +20,7 @@ class LaterChecks(Checks):
 
 
 class LaterSpec(JobSpec):
-    spread: Annotated[str | None, Since("0.3.0")] = None
+    later_key: Annotated[str | None, Since("0.3.0")] = None
     checks: LaterChecks = LaterChecks()
     steps: Annotated[list[LaterChecks], Since("0.3.0")] = []
 
@@ -34,7 +34,7 @@ def stored(document):
 
 
 def test_new_fields_that_are_not_used_are_not_stored():
-    assert stored(LaterSpec(spider="a", spread=None)) == stored(JobSpec(spider="a"))
+    assert stored(LaterSpec(spider="a", later_key=None)) == stored(JobSpec(spider="a"))
 
 
 def test_new_fields_that_are_used_are_stored_and_named_at_any_depth():

@@ -12,7 +12,8 @@ from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import TickState
 from scheduler.services import apply, domains, schedules
-from scheduler.services.apply import CrawlFile, apply_file
+from scheduler.services.apply import apply_file
+from scheduler.services.crawl_files import CrawlFile
 from scheduler.store.alerts import alerts
 from scheduler.store.cluster import domains as domain_store
 from scheduler.store.releases import releases

@@ -82,7 +82,7 @@ def test_no_value_is_added_to_a_stored_enum_without_a_guard():
 
 
 class LaterJob(JobSpec):
-    spread: Annotated[int, Since("0.10.0")] = 0
+    later_key: Annotated[int, Since("0.10.0")] = 0
 
 
 class LaterSchedule(ScheduleSpec, LaterJob):
@@ -90,7 +90,7 @@ class LaterSchedule(ScheduleSpec, LaterJob):
 
 
 class LaterRule(DomainSpec):
-    spread: Annotated[int, Since("0.10.0")] = 0
+    later_key: Annotated[int, Since("0.10.0")] = 0
 
 
 @pytest.mark.parametrize(
@@ -108,12 +108,12 @@ def test_a_new_key_is_refused_only_while_an_older_replica_is_alive(driver, accep
     driver.start_replica("new:1", "0.10.0")
     driver.start_replica("old:1", "0.9.0")
 
-    driver.do(accept, spread=0)
-    with pytest.raises(InvalidError, match=r"^spread: .* version 0\.10\.0 .* old:1 has 0\.9\.0"):
-        driver.do(accept, spread=5)
+    driver.do(accept, later_key=0)
+    with pytest.raises(InvalidError, match=r"^later_key: .* version 0\.10\.0 .* old:1 has 0\.9\.0"):
+        driver.do(accept, later_key=5)
     driver.pass_time(seconds=16)
     driver.start_replica("new:1", "0.10.0")
-    driver.do(accept, spread=5)
+    driver.do(accept, later_key=5)
 
 
 def test_an_argument_name_that_the_first_release_cannot_read_waits_for_its_replicas(driver):
