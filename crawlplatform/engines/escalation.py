@@ -34,7 +34,7 @@ from crawlplatform.rules.fetch_methods import (
     EscalationPath,
     FetchMethod,
 )
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 
 # A 403 without a block page may be genuine. After this many in a row that escalation did not fix,
 # the domain's 403s go straight to the spider.

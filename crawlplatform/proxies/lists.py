@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError, TooLargeError
-from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Scheme, Tier
+from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Scheme
+from crawlplatform.rules.proxy_tier import Tier
 from crawlplatform.rules.rates import interval_of
 from crawlplatform.text_files import numbered_lines, text_or_file
 

@@ -23,7 +23,7 @@ from crawlplatform.proxies.link import Link
 from crawlplatform.proxies.monitor import ProxyMonitor
 from crawlplatform.request_state import session_of, state_of
 from crawlplatform.rules.config import CrawlConfig
-from crawlplatform.rules.proxy import PLACEHOLDER, Proxy, Tier
+from crawlplatform.rules.proxy import PLACEHOLDER, Proxy
 from crawlplatform.rules.proxy_faults import (
     BAD_LOGIN,
     HANGS_UP,
@@ -33,6 +33,7 @@ from crawlplatform.rules.proxy_faults import (
     TIER_IS_EMPTY,
     UNKNOWN_HOST,
 )
+from crawlplatform.rules.proxy_tier import Tier
 
 MAX_OFFERED = 32  # to the rate limiter in one call, since it reads the health of each
 GATEWAY_ERRORS = (500, 502, 503, 504)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 
 # The pool had a proxy while the attempt ran, so the job must never connect directly.
 HAD_POOL = "crawl/had_proxy_pool"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 
 HTTP, BROWSER, AUTO = "http", "browser", "auto"
 # A project's custom engines are ordered among these by their own costs.

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from crawlplatform.rules.proxy_tier import Tier
 from crawlplatform.rules.rates import Rate, interval_of
 from crawlplatform.versions import Since
 
@@ -22,13 +23,6 @@ MAX_PROXIES = 10_000
 # A proxy that can never be reached. A job of any version that has only this one waits, where with
 # an empty pool it would connect directly.
 UNREACHABLE: dict[str, Any] = {"host": "no-usable-proxy.invalid", "port": 1, "login": ""}
-
-
-class Tier(StrEnum):
-    """The kinds of proxy, cheapest first."""
-
-    DATACENTER = "datacenter"
-    RESIDENTIAL = "residential"
 
 
 class Scheme(StrEnum):

@@ -10,7 +10,7 @@ import typer
 from crawlplatform.client import Client
 from crawlplatform.errors import InvalidError
 from crawlplatform.proxies.stats import bytes_by_tier
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 from crawlplatform.text_files import MAX_FILE_BYTES, decode_text, read_text
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.output import show, show_note, show_table

@@ -9,7 +9,7 @@ from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.traffic import REFUSALS_IN_A_ROW
 from crawlplatform.errors import UnavailableError
 from crawlplatform.protocol import SHUTTING_DOWN
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 from scheduler.config import Config
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership

@@ -5,9 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
-from crawlplatform.rules.proxy import Proxy, Tier
 from crawlplatform.rules.proxy_faults import is_down
+from crawlplatform.rules.proxy_tier import Tier
+
+if TYPE_CHECKING:
+    from crawlplatform.rules.proxy import Proxy
 
 WORD_OR_SEPARATOR = re.compile(r"[^\W_]+|.")
 MAX_HINT_LENGTH = 20
@@ -40,7 +44,7 @@ def describe_added(counts: Mapping[str, int]) -> str:
     return f"Read {counts['read']:,}: {', '.join(parts)}."
 
 
-def warnings_for_removal(pool: Sequence[Proxy], removed_ids: Collection[str]) -> list[str]:
+def warnings_for_removal(pool: Sequence["Proxy"], removed_ids: Collection[str]) -> list[str]:
     """Say what happens to jobs if the pool, or one of its tiers, is left without a proxy."""
     before = {proxy.tier for proxy in pool}
     after = {proxy.tier for proxy in pool if proxy.id not in removed_ids}
@@ -54,7 +58,7 @@ def warnings_for_removal(pool: Sequence[Proxy], removed_ids: Collection[str]) ->
     ]
 
 
-def login_hints(pool: Iterable[Proxy]) -> dict[str, str]:
+def login_hints(pool: Iterable["Proxy"]) -> dict[str, str]:
     """Return, by id, the part of a user name that differs from the others on the same gateway.
 
     A login without a password gets no hint, because its user name is the secret.

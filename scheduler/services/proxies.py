@@ -10,7 +10,8 @@ from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.health import HealthScore
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from crawlplatform.proxies.lists import parse_proxies
-from crawlplatform.rules.proxy import Proxy, Tier
+from crawlplatform.rules.proxy import Proxy
+from crawlplatform.rules.proxy_tier import Tier
 from crawlplatform.rules.rates import Rate
 from scheduler.config import Config
 from scheduler.policy.proxy_pool import ProxyHealth, login_hints

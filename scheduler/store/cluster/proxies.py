@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import delete, insert, select
 
 from crawlplatform.errors import InvalidError, TooLargeError
-from crawlplatform.rules.proxy import MAX_PROXIES, Proxy, Tier
+from crawlplatform.rules.proxy import MAX_PROXIES, Proxy
+from crawlplatform.rules.proxy_tier import Tier
 from scheduler.policy import documents
 from scheduler.store.cluster import domains, replicas
 from scheduler.store.database import Database, Transaction

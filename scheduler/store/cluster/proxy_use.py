@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from crawlplatform.protocol import Stats
 from crawlplatform.proxies.stats import BYTES, HAD_POOL, bytes_by_tier
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 from scheduler.policy.states import State
 from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import CounterName

@@ -15,7 +15,8 @@ from crawlplatform.engines.escalation import (
 from crawlplatform.exceptions import RequestLostError
 from crawlplatform.http1 import MalformedReplyError
 from crawlplatform.request_state import state_of
-from crawlplatform.rules.proxy import Proxy, Tier
+from crawlplatform.rules.proxy import Proxy
+from crawlplatform.rules.proxy_tier import Tier
 from tests.support.runtime import make_context, run
 
 URL = "https://shop.com/page"

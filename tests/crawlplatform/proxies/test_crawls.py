@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from crawlplatform.proxies.stats import BYTES
-from crawlplatform.rules.proxy import Tier
+from crawlplatform.rules.proxy_tier import Tier
 from tests.projects import proxy_spiders
 from tests.support.ports import spare_port
 from tests.support.proxies import SCHEMES, DeadProxy, curl, dead_proxies, real_proxy, trust_file

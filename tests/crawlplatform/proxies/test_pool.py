@@ -9,8 +9,9 @@ from crawlplatform.proxies.errors import ProxyDownError
 from crawlplatform.proxies.pool import MAX_OFFERED
 from crawlplatform.request_state import MAX_FREE_TRIES, state_of
 from crawlplatform.rules.fetch_methods import FetchMethod
-from crawlplatform.rules.proxy import PLACEHOLDER, Proxy, Tier
+from crawlplatform.rules.proxy import PLACEHOLDER, Proxy
 from crawlplatform.rules.proxy_faults import NO_ANSWER
+from crawlplatform.rules.proxy_tier import Tier
 from tests.support.runtime import make_context, run
 
 A, B = Proxy(host="a.test", port=1), Proxy(host="b.test", port=1)

@@ -128,7 +128,7 @@ def test_losing_every_other_window_is_one_incident(driver):
     driver.cron()
 
     assert alert_history(driver) == [
-        ("s has skipped a window", "s meets its windows again"),
+        ("s has skipped 3 windows", "s meets its windows again"),
         ("s has missed 9 windows", ""),
     ]
     assert driver.do(health_records.by_schedule, ["s"])["s"].gaps == {"skipped": 3, "missed": 9}

@@ -5,7 +5,8 @@ import pytest
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import AttemptClaim, Heartbeat, Usage
 from crawlplatform.proxies.stats import BYTES
-from crawlplatform.rules.proxy import PLACEHOLDER, Tier
+from crawlplatform.rules.proxy import PLACEHOLDER
+from crawlplatform.rules.proxy_tier import Tier
 from scheduler.config import Config
 from scheduler.services import protocol, proxies
 from scheduler.services.proxies import ProxyList
