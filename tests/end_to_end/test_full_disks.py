@@ -54,7 +54,7 @@ def test_a_full_archive(tmp_path, disk, site, receiver):
         cluster.add_node("a")
         job_id = start_gated_job(cluster, site, archive=True)
 
-        disk.fill()
+        disk.fill_while_in_use()
         site.opened.set()
 
         wait_for_health(cluster, "the archive's disk is full")
@@ -79,7 +79,7 @@ def test_a_full_node(tmp_path, disk, site):
         masked = api.submit("follow", args={"url": f"{site.url}/0"}, secrets=["KEY"])
         until(lambda: site.paths().count("/1") == 2 and open_alerts(cluster, "Node a"))
 
-        disk.fill()
+        disk.fill_while_in_use()
         site.opened.set()
 
         for job_id in (plain, masked):
@@ -164,7 +164,7 @@ def test_up_starts_on_a_small_disk_and_restarts_a_child_on_a_full_one(tmp_path, 
     with SmallDisk(tmp_path / ".crawl", 64) as disk:
         cluster = up(tmp_path, env)
         until(lambda: read_cluster_file(tmp_path), "cluster.json")
-        disk.fill()
+        disk.fill_while_in_use()
 
         os.kill(killed := scheduler_pid(), signal.SIGKILL)
         until(lambda: "Cannot update cluster.json" in cluster.log.read_text())

@@ -8,9 +8,11 @@ Mounting one needs Linux, and root or a user namespace:
 import errno
 import os
 import subprocess
+import time
 
 import pytest
 
+PROBE_SECONDS = 1
 CHUNK = bytes(64 * 1024)
 
 
@@ -45,6 +47,12 @@ class SmallDisk:
                 if error.errno != errno.ENOSPC:
                     raise
             filler.truncate(max(filler.tell() - leave, 0))
+
+    def fill_while_in_use(self):
+        """Fill the disk, and then take the space of any probe file that a service had open."""
+        self.fill()
+        time.sleep(PROBE_SECONDS)
+        self.fill()
 
     def free(self):
         self._filler.unlink(missing_ok=True)
