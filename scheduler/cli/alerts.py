@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 app = typer.Typer(cls=ListsByDefault, help="List alerts, or test the alert channels.")
 
 SEND_TIMEOUT_SECONDS = 60
+WATCHES_LISTED_FOR = timedelta(days=1)
 
 
 @app.command("list")
@@ -33,13 +34,14 @@ def list_alerts(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the open alerts, newest first."""
-    found = connect(folder).get(api("alerts"), is_open=None if everything else True, limit=limit)
-    rows = (
-        (local_time(a["opened_at"]), local_time(a["closed_at"]), _describe(a))
-        for a in found["results"]
-    )
-    show_table(found["results"], ("since", "until", "alert"), rows, as_json=as_json)
+    """List the open alerts, and then the watches' alerts of the last day, newest first."""
+    client = connect(folder)
+    found = client.get(api("alerts"), is_open=None if everything else True, limit=limit)["results"]
+    if not everything and len(found) < limit:
+        watches = client.get(api("alerts"), is_watch=True, limit=limit - len(found))["results"]
+        found += filter(_is_recent_watch, watches)
+    rows = ((local_time(each["opened_at"]), _end_of(each), _describe(each)) for each in found)
+    show_table(found, ("since", "until", "alert"), rows, as_json=as_json)
 
 
 @app.command("test")
@@ -50,7 +52,7 @@ def try_channels(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Have a scheduler send a message to each of its CRAWL_ALERT_URLS."""
+    """Have a scheduler send a message to its CRAWL_ALERT_URLS and the watches' channels."""
     if local:
         from scheduler.policy.messages import sample_message
 
@@ -138,6 +140,16 @@ def _channels() -> "list[Channel]":
     if not channels:
         raise InvalidError(NO_CHANNEL)
     return channels
+
+
+def _is_recent_watch(alert: dict[str, Any]) -> bool:
+    """A scheduler of version 0.1.0 ignores ``is_watch``, and lists alerts of every kind."""
+    age = datetime.now(UTC) - datetime.fromisoformat(alert["opened_at"])
+    return alert["kind"] == "watch" and age < WATCHES_LISTED_FOR
+
+
+def _end_of(alert: dict[str, Any]) -> str:
+    return "(watch)" if alert["kind"] == "watch" else local_time(alert["closed_at"])
 
 
 def _describe(alert: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from crawlplatform.errors import ConflictError, CrawlError
 from crawlplatform.protocol import Role
-from scheduler.api.dependencies import Db, Offset, Settings
+from scheduler.api.dependencies import Db, Offset, SecretVault, Settings
 from scheduler.config import Config
 from scheduler.dashboard.problems import WARNING_KINDS
 from scheduler.dashboard.rendering import redirect, render
@@ -15,6 +15,7 @@ from scheduler.store.database import Database
 router = APIRouter()
 
 PAGE_SIZE = 30
+WATCHES_PER_PAGE = 10
 
 
 @router.get("/alerts")
@@ -24,15 +25,16 @@ def show_alerts(
     config: Settings,
     cursor: Offset | None = None,
     closed: Offset | None = None,
+    watches: Offset | None = None,
 ) -> Response:
-    return _page(request, db, config, cursor=cursor, closed=closed)
+    return _page(request, db, config, cursor=cursor, closed=closed, watches=watches)
 
 
 @router.post("/alerts")
-def send_test(request: Request, db: Db, config: Settings) -> Response:
+def send_test(request: Request, db: Db, config: Settings, vault: SecretVault) -> Response:
     try:
         authorize(request, Role.ADMIN)
-        results = alerts.send_test(config)
+        results = alerts.send_test(db, config, vault)
         if failures := [f"{each.channel}: {each.error}" for each in results if each.error]:
             raise ConflictError(f"the test did not reach {'; nor '.join(failures)}")
     except CrawlError as error:
@@ -47,6 +49,7 @@ def _page(
     *,
     cursor: int | None = None,
     closed: int | None = None,
+    watches: int | None = None,
     error: CrawlError | None = None,
 ) -> Response:
     return render(
@@ -54,7 +57,8 @@ def _page(
         "alerts",
         error=error,
         opened=alerts.list_newest(db, PAGE_SIZE, cursor, is_open=True),
-        closed=alerts.list_newest(db, PAGE_SIZE, closed, is_open=False),
+        closed=alerts.list_newest(db, PAGE_SIZE, closed, is_open=False, is_watch=False),
+        watches=alerts.list_newest(db, WATCHES_PER_PAGE, watches, is_open=None, is_watch=True),
         channels=[channel.name for channel in config.alert_urls],
         warnings=WARNING_KINDS,
     )

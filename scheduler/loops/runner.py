@@ -15,6 +15,7 @@ from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.alert_delivery import AlertDelivery
 from scheduler.loops.clock_adjustment import ClockAdjustment
+from scheduler.loops.comparisons import ComparisonLoop
 from scheduler.loops.cron import CronLoop
 from scheduler.loops.database_disk_alert import DatabaseDiskAlert
 from scheduler.loops.dispatch import DispatchLoop
@@ -116,7 +117,7 @@ def _core_loops(
     yield loop("rescue", RescueLoop(leader, config).run_once, every=1, offset=0.4)
     webhooks = WebhookDelivery(leader, vault, config.url or "")
     yield loop("webhooks", webhooks.run_once, every=1, offset=0.3)
-    yield loop("alerts", AlertDelivery(leader, config).run_once, every=1, offset=0.35)
+    yield loop("alerts", AlertDelivery(leader, config, vault).run_once, every=1, offset=0.35)
 
 
 def _slow_loops(
@@ -127,6 +128,7 @@ def _slow_loops(
     redis = Connection(config.redis_url) if config.redis_url else None
     health = HealthChecks(leader, checks, config, RedisBackend(redis) if redis else None)
     yield loop("health checks", health.run_once, every=2, offset=0.2, stopped_after=120)
+    yield loop("comparisons", ComparisonLoop(leader).run_once, every=0.5, offset=0.25)
     yield loop("clock adjustment", ClockAdjustment(leader).run_once, every=1, offset=0.8)
     yield loop(
         "retention",

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel
 
 
 class AlertKind(StrEnum):
@@ -16,6 +19,8 @@ class AlertKind(StrEnum):
     DOMAIN_BLOCKED = "domain_blocked"
     LOW_DISK = "low_disk"
     DISK_FULL = "disk_full"
+    WATCH = "watch"
+    """A change in the data. Nothing is broken, so it has no recovery."""
 
 
 SCHEDULE_KINDS = (AlertKind.FAILING, AlertKind.STALE, AlertKind.GAPS, AlertKind.TASKS_FAILED)
@@ -44,3 +49,43 @@ class Incident:
     cause: str
     page: str
     """The path of the dashboard page on which the problem can be seen and fixed."""
+
+
+class FieldChange(BaseModel):
+    field: str
+    old: str | None
+    new: str | None
+    percent: float | None
+    """By how much it has moved, if both values are numbers."""
+
+    @property
+    def summary(self) -> str:
+        move = f" ({self.percent:+,g}%)" if self.percent else ""
+        return f"{self.field} {self.old or 'empty'} → {self.new or 'empty'}{move}"
+
+
+class WatchedItem(BaseModel):
+    """An item that a watch has matched."""
+
+    key: str
+    change: Literal["new", "changed", "gone"]
+    name: str | None
+    url: str | None
+    """The item's own link, which is always http or https."""
+    chart: str | None
+    """The dashboard page with its chart: a path, or in a message a whole link."""
+    fields: list[FieldChange]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.key})" if self.name else self.key
+
+    @property
+    def what_changed(self) -> str:
+        if self.change == "changed":
+            return ", ".join(each.summary for each in self.fields)
+        return ", ".join([self.change, *(f"{each.field} {each.new}" for each in self.fields)])
+
+    @property
+    def summary(self) -> str:
+        return f"{self.label}: {self.what_changed}"

@@ -88,7 +88,7 @@ def dump(document: BaseModel) -> str:
         holder: Any = data
         for parent in parents:
             holder = holder[parent]
-        del holder[name]
+        holder.pop(name, None)
     if set_aside:
         changed = {name for name, was in set_aside.loaded.items() if getattr(document, name) != was}
         data |= {name: value for name, value in set_aside.stored.items() if name not in changed}

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from scheduler.policy.alerts import AlertKind, WatchedItem
 from scheduler.policy.units import show_duration
 
 MAX_CAUSE_LENGTH = 400
@@ -28,6 +29,9 @@ class AlertEvent(BaseModel):
     cause: str
     at: datetime
     link: str
+    count: int = Field(default=0, exclude_if=lambda count: not count)
+    """For a watch, how many items it has matched. ``items`` has the first few."""
+    items: list[WatchedItem] = Field(default=[], exclude_if=lambda items: not items)
 
     def recovered(self, title: str, at: datetime) -> "AlertEvent":
         cause = f"The alert was: {self.title}. It lasted {show_duration(at - self.at)}."
@@ -46,17 +50,15 @@ class AlertMessage(BaseModel):
 
     @property
     def tone(self) -> Literal["failure", "info", "success"]:
-        states = {each.state for each in self.alerts}
+        states = {"closed" if each.kind == AlertKind.WATCH else each.state for each in self.alerts}
         return "failure" if "open" in states else "info" if "closed" in states else "success"
 
 
 def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
     """Alerts that do not fit into the message are replaced by the link ``overview``."""
-    safe = [
-        each.model_copy(update={"title": _sanitize(each.title), "cause": _sanitize(each.cause)})
-        for each in events
-    ]
+    safe = list(map(_sanitize_event, events))
     opened = [each for each in safe if each.state == "open"]
+    opened.sort(key=lambda each: each.kind == AlertKind.WATCH)  # what is broken comes first
     ended = [each for each in safe if each.state != "open"]
     paragraphs: list[str] = []
     for paragraph in map(_paragraph, [*opened, *ended]):
@@ -87,7 +89,37 @@ def _paragraph(event: AlertEvent) -> str:
         event.cause,
         event.link,
     )
-    return "\n".join(filter(None, lines))
+    return _watch_paragraph(event) if event.items else "\n".join(filter(None, lines))
+
+
+def _watch_paragraph(event: AlertEvent) -> str:
+    """List as many of the items as fit into a message, and count the others."""
+    head = f"Watch at {event.at:%Y-%m-%d %H:%M:%S} UTC: {event.title}."
+    for shown in reversed(range(len(event.items) + 1)):
+        more = f"And {event.count - shown:,} more. " if event.count > shown else ""
+        entries = map(_item_lines, event.items[:shown])
+        text = "\n".join([head, *entries, f"{more}All changes: {event.link}"])
+        if len(text) <= MAX_BODY_LENGTH:
+            break
+    return text
+
+
+def _item_lines(item: WatchedItem) -> str:
+    lines = (_sanitize(item.summary), item.url, item.chart and f"Chart: {item.chart}")
+    return "- " + "\n  ".join(filter(None, lines))
+
+
+def _sanitize_event(event: AlertEvent) -> AlertEvent:
+    texts = {"title": _sanitize(event.title), "cause": _sanitize(event.cause)}
+    return event.model_copy(update={**texts, "items": list(map(_sanitize_item, event.items))})
+
+
+def _sanitize_item(item: WatchedItem) -> WatchedItem:
+    def safe(model: BaseModel, *names: str) -> dict[str, str]:
+        return {name: _sanitize(text) for name in names if (text := getattr(model, name))}
+
+    fields = [each.model_copy(update=safe(each, "field", "old", "new")) for each in item.fields]
+    return item.model_copy(update={**safe(item, "key", "name"), "fields": fields})
 
 
 def _sanitize(text: str) -> str:

@@ -30,10 +30,11 @@ from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.task_files.entries import entry_from_json
 from crawlplatform.versions import Since
-from scheduler.policy import documents
+from scheduler.policy import documents, watch_rules
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, ShiftedTrigger, Trigger
 from scheduler.policy.units import parse_duration, parse_size
+from scheduler.policy.watch_rules import Value
 
 DEFAULT_PROJECT = "crawlplatform"
 MAX_WORKERS = 256
@@ -260,6 +261,42 @@ class JobSpec(StrictModel):
         return documents.convert(self, JobSpec)
 
 
+Move = Annotated[int | float | str, BeforeValidator(watch_rules.check_move)]
+Amount = Annotated[int | float | str, BeforeValidator(watch_rules.check_amount)]
+Target = Annotated[Value, BeforeValidator(watch_rules.check_value)]
+Choices = Annotated[Value | list[Value], BeforeValidator(watch_rules.check_choices)]
+ChannelSecret = Annotated[str, AfterValidator(watch_rules.check_channel)]
+
+
+def _optional(description: str) -> Any:
+    return Field(default=None, description=description, exclude_if=lambda value: value is None)
+
+
+class Watch(StrictModel):
+    """A rule that raises an alert on a schedule's data: a field and one condition, or ``item``."""
+
+    field: Annotated[FieldName | None, Since("0.2.0")] = _optional("The field to watch.")
+    drops: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
+    rises: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
+    below: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes below this number.")
+    above: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes above this number.")
+    becomes: Annotated[Target | None, Since("0.2.0")] = _optional("It changes to this value.")
+    item: Annotated[Literal["new", "gone"] | None, Since("0.2.0")] = _optional(
+        "Instead of a field."
+    )
+    where: Annotated[dict[FieldName, Choices] | None, Since("0.2.0")] = _optional(
+        "Only the items whose fields have these values."
+    )
+    channel: Annotated[ChannelSecret | None, Since("0.2.0")] = _optional(
+        "The project's secret that holds the URL to send to, instead of CRAWL_ALERT_URLS."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        watch_rules.check_rule(self)
+        return self
+
+
 class ScheduleSpec(JobSpec):
     cron: str | None = Field(default=None, max_length=500, examples=["0 * * * *"])
     every: Duration | None = None
@@ -276,6 +313,9 @@ class ScheduleSpec(JobSpec):
         default=3, ge=0, le=1000, description="Alert after this many failures in a row; 0 is never."
     )
     alert_gaps: bool = Field(default=True, description="Alert on missed and skipped windows.")
+    watch: Annotated[list[Watch], Since("0.2.0")] = Field(
+        default=[], max_length=watch_rules.MAX_WATCHES, description="Alerts on the items' changes."
+    )
     paused: bool | None = Field(default=None, description="If left out, it keeps its value.")
 
     def _check_combinations(self) -> None:
@@ -289,6 +329,12 @@ class ScheduleSpec(JobSpec):
             raise ValueError(f"timezone has no effect on {other}; remove it, or use cron")
         if self.spread and self.after:
             raise ValueError("spread has no effect on after; remove it")
+        watch_rules.check_against_schedule(self)
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the secrets that hold its watches' channels."""
+        return [watch.channel for watch in self.watch if watch.channel]
 
     @property
     def freshness(self) -> timedelta | None:

@@ -14,7 +14,7 @@ from scheduler.store.batches import BYTES_PER_BATCH, JOBS_PER_BATCH, ROWS_PER_BA
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import files, items, logs, series, unit_outcomes, webhooks
+from scheduler.store.results import comparisons, files, items, logs, series, unit_outcomes, webhooks
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
@@ -187,6 +187,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
 def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
     count = items.delete_oldest(tx, job, limit)
     job.complete = False
+    comparisons.requeue(tx, [job.number])
     if not job.items:
         job.message += " Its items have expired."
     _delete_if_empty(tx, job)
@@ -197,6 +198,7 @@ def _delete_if_empty(tx: Transaction, job: Job) -> None:
     """A job that has no items stays for as long as a retry of its tasks has some."""
     if job.expired and not job.items and not series.task_retries(tx, [job]):
         tx.delete(job)
+        comparisons.requeue(tx, [job.number])
         if job.tasks_of and (first := tx.lock(Job, Job.id == job.tasks_of)):
             _delete_if_empty(tx, first)
     tx.flush()

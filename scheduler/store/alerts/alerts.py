@@ -74,17 +74,25 @@ def list_open(tx: Transaction, kinds: Collection[AlertKind]) -> Sequence[Alert]:
 
 def count_open(tx: Transaction) -> dict[AlertKind, int]:
     counts = tx.execute(select(Alert.kind, func.count()).where(IS_OPEN).group_by(Alert.kind))
-    return dict.fromkeys(AlertKind, 0) | dict(counts.all())
+    return dict.fromkeys(RECOVERY_MESSAGES, 0) | dict(counts.all())
 
 
 def list_newest(
-    tx: Transaction, *, limit: int, before: int | None = None, is_open: bool | None = None
+    tx: Transaction,
+    *,
+    limit: int,
+    before: int | None = None,
+    is_open: bool | None = None,
+    is_watch: bool | None = None,
 ) -> Sequence[Alert]:
     query = select(Alert).order_by(Alert.number.desc()).limit(limit)
     if before is not None:
         query = query.where(Alert.number < before)
     if is_open is not None:
         query = query.where(IS_OPEN if is_open else Alert.is_open.is_(None))
+    if is_watch is not None:
+        kind = AlertKind.WATCH
+        query = query.where(Alert.kind == kind if is_watch else Alert.kind != kind)
     return tx.scalars(query).all()
 
 

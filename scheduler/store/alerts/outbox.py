@@ -1,5 +1,6 @@
 """The notices that each channel has yet to receive, in order. A delivered notice is deleted."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
@@ -26,14 +27,28 @@ def enqueue(tx: Transaction, channels: Collection[str]) -> None:
     times = {"created_at": tx.now, "next_at": tx.now + GATHER_DELAY}
     for alert in tx.scalars(query.limit(BATCH).with_for_update(skip_locked=True)).all():
         pending = [*([] if alert.announced else [False]), *([True] if alert.recovery else [])]
+        own = alert.channel_secret and name_of_secret(alert.project or "", alert.channel_secret)
         tx.add_all(
             AlertNotice(
                 alert_number=alert.number, is_recovery=is_recovery, channel=channel, **times
             )
             for is_recovery in pending
-            for channel in channels
+            for channel in ([own] if own else channels)
         )
         alert.announced, alert.needs_notice = True, False
+
+
+def name_of_secret(project: str, secret: str) -> str:
+    """Name the channel that a secret holds. The name stays the same if its URL is corrected."""
+    return f"{secret[:50]}-{hashlib.sha256(f'{project}/{secret}'.encode()).hexdigest()[:12]}"
+
+
+def secret_channels(tx: Transaction) -> Sequence[str]:
+    """Return the names of the watches' own channels that have notices."""
+    oldest = select(func.min(AlertNotice.number)).group_by(AlertNotice.channel)
+    query = select(AlertNotice.channel).join(Alert, Alert.number == AlertNotice.alert_number)
+    wanted = (AlertNotice.number.in_(tx.scalars(oldest).all()), Alert.channel_secret.is_not(None))
+    return tx.scalars(query.where(*wanted)).all()
 
 
 def is_due(tx: Transaction, channel: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import select
 
 from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
-from scheduler.policy.specs import JobSpec
+from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store.database import Transaction
 from scheduler.store.schedules import search
 from scheduler.store.tables import Secret
@@ -32,7 +32,8 @@ def remove(tx: Transaction, project: str, name: str) -> None:
     if (secret := tx.get(Secret, (project, name))) is None:
         raise NotFoundError(f"{project} has no secret {name}; `crawlctl secrets` lists them")
     for schedule in search.mentioning(tx, project, name):
-        if schedule.spec.project == project and name in schedule.spec.secrets:
+        spec = schedule.spec
+        if spec.project == project and name in (*spec.secrets, *spec.channels):
             raise ConflictError(f"the schedule {schedule.name} names {name}; change that first")
     tx.delete(secret)
 
@@ -40,6 +41,11 @@ def remove(tx: Transaction, project: str, name: str) -> None:
 def require_all(tx: Transaction, spec: JobSpec) -> None:
     for name in spec.secrets:
         _get(tx, spec.project, name)
+
+
+def require_channels(tx: Transaction, spec: ScheduleSpec) -> None:
+    for name in spec.channels:
+        _get(tx, spec.project, name, key="watch")
 
 
 def values(tx: Transaction, vault: Vault, project: str, names: Iterable[str]) -> dict[str, str]:
@@ -67,8 +73,8 @@ def webhook_key(tx: Transaction, vault: Vault, project: str, *, renew: bool = Fa
     return key
 
 
-def _get(tx: Transaction, project: str, name: str) -> Secret:
+def _get(tx: Transaction, project: str, name: str, key: str = "secrets") -> Secret:
     if (secret := tx.get(Secret, (project, name))) is None:
         command = f"crawlctl secrets set {name} --project {project}"
-        raise InvalidError(f"secrets: {project} has no {name}; add it with `{command}`")
+        raise InvalidError(f"{key}: {project} has no {name}; add it with `{command}`")
     return secret

@@ -29,7 +29,7 @@ from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls, windows
 from scheduler.store.releases import releases
-from scheduler.store.results import files, scrapy_stats, series, webhooks
+from scheduler.store.results import comparisons, files, scrapy_stats, series, webhooks
 from scheduler.store.schedules import health_records
 from scheduler.store.tables import Job, Release, Schedule, Tick
 from scheduler.store.tasks import task_lists, tasks
@@ -296,7 +296,8 @@ def _record_end(tx: Transaction, job: Job) -> None:
     if job.state == State.SUCCEEDED and not (job.replay_of or job.is_rerun):
         tasks.close_alert(tx, job)
     if job.spec.on_finish and not job.is_verification:
-        webhooks.enqueue(tx, job, job.spec.on_finish)
+        will_be_counted = comparisons.add_for_webhook(tx, job)
+        webhooks.enqueue(tx, job, job.spec.on_finish, awaits_changes=will_be_counted)
 
 
 def _as_stored(spec: JobSpec) -> JobSpec:

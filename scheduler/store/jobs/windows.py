@@ -10,7 +10,7 @@ from datetime import datetime
 from scheduler.policy.states import Completeness, TickState
 from scheduler.policy.units import show_count
 from scheduler.store.database import Transaction
-from scheduler.store.results import feeds, series
+from scheduler.store.results import comparisons, feeds, series
 from scheduler.store.tables import Job, Tick
 
 LEFT_OUT = "Its items stay out of the schedule's data, because {}."
@@ -26,7 +26,7 @@ def record_fetch_time(tx: Transaction, job: Job) -> None:
 
 
 def publish(tx: Transaction, job: Job) -> None:
-    """Show a job in its tick and, if it has become its window's data, add that to the feed."""
+    """Show a job in its tick and, if it has become its window's data, feed and compare it."""
     if job.schedule is None:
         return
     tick = _lock_tick(tx, job)  # first, so that two jobs of one window are published in turn
@@ -37,6 +37,7 @@ def publish(tx: Transaction, job: Job) -> None:
         _show_unless_filled(tick, job)
         return
     feeds.append(tx, parts := series.parts(tx, job), job.schedule)
+    comparisons.add(tx, job)
     if tick:
         _fill(tick, parts)
 

@@ -17,12 +17,14 @@ from scheduler.store.tables import Job, Webhook
 
 # If its sender dies, a webhook is due again after this.
 LEASE = timedelta(seconds=30)
+# How long a webhook waits for the counts of its job's changes, before it is sent without them.
+WAIT_FOR_CHANGES = timedelta(seconds=15)
 MAX_RETRY_SECONDS = 600
 TRIES_BEFORE_ALERT = 5
 JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", "reason", "message")
 
 
-def enqueue(tx: Transaction, job: Job, url: str) -> None:
+def enqueue(tx: Transaction, job: Job, url: str, *, awaits_changes: bool = False) -> None:
     payload = {
         name: getattr(job, name)
         for name in (*JOB_FIELDS, "tasks_of", "left_out", "complete", "items")
@@ -30,7 +32,18 @@ def enqueue(tx: Transaction, job: Job, url: str) -> None:
     for name in ("planned_at", "as_of", "fetched_at", "finished_at"):
         payload[name] = (moment := getattr(job, name)) and format_timestamp(moment)
     ids = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}
-    tx.add(Webhook(**ids, url=url, payload=json.dumps(payload), created_at=tx.now, next_at=tx.now))
+    text = json.dumps(payload | {"changes": None})
+    next_at = tx.now + WAIT_FOR_CHANGES if awaits_changes else tx.now
+    tx.add(Webhook(**ids, url=url, payload=text, created_at=tx.now, next_at=next_at))
+
+
+def release(tx: Transaction, job: Job, changes: dict[str, int] | None) -> None:
+    """End a webhook's wait. One that has been tried keeps its body, since it may have arrived."""
+    query = select(Webhook).where(Webhook.job_id == job.id, Webhook.tries == 0)
+    for webhook in tx.scalars(query.with_for_update()).all():
+        if webhook.next_at == webhook.created_at + WAIT_FOR_CHANGES:
+            webhook.payload = json.dumps(json.loads(webhook.payload) | {"changes": changes})
+            webhook.next_at = tx.now
 
 
 def urls_due(tx: Transaction, busy: Collection[str], limit: int) -> Sequence[str]:

@@ -13,6 +13,7 @@ from crawlplatform.errors import NotFoundError
 from scheduler.policy import chains
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.store import batches
+from scheduler.store.auth import secrets
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs
@@ -37,7 +38,7 @@ class Needs(NamedTuple):
     def of(cls, specs: Collection[ScheduleSpec]) -> Self:
         return cls(
             projects={spec.project for spec in specs},
-            secrets={name for spec in specs for name in spec.secrets},
+            secrets={name for spec in specs for name in (*spec.secrets, *spec.channels)},
             lists={spec.tasks for spec in specs if isinstance(spec.tasks, str)},
         )
 
@@ -78,6 +79,7 @@ def require_runnable(
     replicas.require_readable(tx, spec)
     releases.require_spider(release := release_of(spec.project), spec.spider)
     jobs.require_runnable(tx, spec, release)
+    secrets.require_channels(tx, spec)
     if isinstance(spec.tasks, str):
         task_lists.require(tx, spec.tasks)
 

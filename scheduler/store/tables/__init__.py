@@ -3,6 +3,7 @@
 from scheduler.store.tables.alerts import Alert, AlertNotice
 from scheduler.store.tables.auth import Login, Secret, Token
 from scheduler.store.tables.base import Row
+from scheduler.store.tables.changes import Comparison, ItemChangeRow
 from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Node, ProxyRow, Replica
 from scheduler.store.tables.jobs import Attempt, Job, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
@@ -14,11 +15,13 @@ __all__ = [
     "Alert",
     "AlertNotice",
     "Attempt",
+    "Comparison",
     "CounterRow",
     "DomainRule",
     "EggPart",
     "FeedEntry",
     "Item",
+    "ItemChangeRow",
     "Job",
     "JobFile",
     "LeaseRow",

@@ -1,8 +1,9 @@
 """Tables for alerts and their outbox."""
 
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Index, String, Text, false
+from sqlalchemy import JSON, Index, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from scheduler.policy.alerts import AlertKind
@@ -15,11 +16,12 @@ from scheduler.store.tables.base import Row
 
 
 class Alert(Row):
-    """One incident."""
+    """One incident, or what a schedule's watches have found in one job."""
 
     __tablename__ = "alerts"
     __table_args__ = (
         Index(None, "is_open", "kind", "subject", unique=True),
+        Index(None, "kind", "number"),
         {**TABLE_OPTIONS, "sqlite_autoincrement": True},
     )
 
@@ -44,6 +46,11 @@ class Alert(Row):
     announced: Mapped[bool] = mapped_column(default=False)
     """The notices of its opening have been queued."""
     needs_notice: Mapped[bool] = mapped_column("has_news", default=True, index=True)
+    items: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))
+    """For a watch, the first few of the ``count`` items that it has matched."""
+    project: Mapped[str | None]
+    channel_secret: Mapped[str | None]
+    """For a watch with its own channel, the secret of ``project`` that holds the channel's URL."""
 
 
 class AlertNotice(Row):

@@ -253,14 +253,14 @@ def test_an_alert_of_an_unknown_kind_is_delivered_with_the_others(
     monkeypatch.setattr(outbox, "GATHER_DELAY", timedelta())
     for subject in "ab":
         driver.do(alerts.report, Incident(AlertKind.LOW_DISK, subject, "Title", "", "/"))
-    driver.overwrite(Alert.kind, "watch", subject="a")
+    driver.overwrite(Alert.kind, "later", subject="a")
     loop = AlertDelivery(
-        leader, Config().model_copy(update={"alert_urls": [Channel(receiver.hook)]})
+        leader, Config().model_copy(update={"alert_urls": [Channel(receiver.hook)]}), Vault("k")
     )
 
     until(lambda: loop.run_once() or receiver.received)
 
-    assert [each["kind"] for each in receiver.received[0]["alerts"]] == ["watch", "low_disk"]
+    assert [each["kind"] for each in receiver.received[0]["alerts"]] == ["later", "low_disk"]
     until(lambda: not loop._busy)
 
 

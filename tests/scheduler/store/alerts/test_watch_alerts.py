@@ -1,0 +1,189 @@
+"""Which jobs raise the alerts of watches."""
+
+import json
+
+import pytest
+
+from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.protocol import Outcome, Role
+from scheduler.services import jobs, replays, tasks
+from scheduler.store.alerts import alerts
+from scheduler.store.auth import secrets
+from scheduler.store.results import comparison_steps
+from scheduler.vault import Vault
+from tests.support.comparing import compare_all, stored_changes, watch_alerts
+from tests.support.task_worker import start_workers
+from tests.support.windows import LOSS, finish, products, window
+
+pytestmark = pytest.mark.usefixtures("driven_clock")
+
+DROP = {"field": "price", "drops": "10%"}
+
+
+def priced(**prices):
+    return [{"sku": sku, "price": price} for sku, price in prices.items()]
+
+
+def causes(driver):
+    compare_all(driver)
+    return [alert.cause for alert in watch_alerts(driver)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (DROP, ["100 → 80 (-20%)", "80 → 60 (-25%)", "100 → 85 (-15%)"]),
+        ({"field": "price", "below": 90}, ["100 → 80 (-20%)", "100 → 85 (-15%)"]),
+    ],
+)
+def test_a_change_is_reported_when_it_happens_and_not_on_every_run(driver, rule, expected):
+    driver.schedule(key="sku", watch=[rule])
+    for price in (100, 80, 80, 60, 60, 100, 85):
+        window(driver, priced(a=price))
+
+    assert causes(driver) == [f"a: price {each}." for each in expected]
+    assert sum(driver.do(alerts.count_open).values()) == 0
+
+
+def test_a_job_that_takes_many_steps_raises_one_alert(driver, monkeypatch):
+    monkeypatch.setattr(comparison_steps, "ROWS_PER_BATCH", 7)
+    driver.schedule(key="sku", watch=[DROP])
+    window(driver, products(30, "10"))
+    job = window(driver, products(30, "9"))
+
+    [cause], [alert] = causes(driver), watch_alerts(driver)
+
+    assert alert.title == "s: price fell by 10% or more for 30 items"
+    assert cause.endswith("; and 25 more.")
+    assert (alert.count, len(alert.items), alert.page) == (30, 5, f"/jobs/{job.id}?tab=changes")
+
+
+def test_where_and_the_name_come_from_the_whole_item_even_if_it_is_gone(driver):
+    only = {"where": {"brand": "Elm"}}
+    driver.schedule(
+        key=["sku", "n"], volatile=["name"], watch=[DROP | only, {"item": "gone"} | only]
+    )
+    brands = {"a": "Elm", "b": "Oak", "c": "Elm", "d": "Oak"}
+    items = [
+        {"sku": k, "n": 1, "brand": v, "name": k.upper(), "price": 4} for k, v in brands.items()
+    ]
+    window(driver, items)
+    window(driver, [item | {"price": 3} for item in items[:2]])
+
+    assert causes(driver) == ["A (a, 1): price 4 → 3 (-25%); C (c, 1): gone."]
+
+
+def test_a_first_run_a_failed_job_and_an_item_that_a_crawl_missed_raise_none(driver):
+    rules = [DROP, {"item": "new"}, {"item": "gone"}, {"field": "price", "below": 50}]
+    driver.schedule(key="sku", watch=rules, checks={"min_items": 2})
+    window(driver, priced(a=9, b=9, c=9))
+    assert window(driver, priced(a=1)).state == "failed"
+    window(driver, priced(a=9, b=9), **LOSS)
+    window(driver, priced(a=9, b=9, c=9))
+    assert causes(driver) == []
+
+    window(driver, priced(a=9, b=9, d=70))
+
+    assert causes(driver) == ["d: new; c: gone."]
+
+
+@pytest.mark.parametrize("again", [jobs.retry, replays.replay_job])
+def test_filling_an_old_window_raises_none_and_repeats_none(driver, again):
+    driver.schedule(key="sku", archive=True, watch=[DROP])
+    _, broken, _ = (window(driver, items) for items in (priced(a=100), [], priced(a=50)))
+    before = causes(driver)
+
+    driver.pass_time(minutes=1)
+    again(driver.db, Role.ADMIN, broken.id)
+    filled = finish(driver, priced(a=70))
+
+    assert causes(driver) == before == ["a: price 100 → 50 (-50%)."]
+    assert stored_changes(driver, filled)
+
+
+def test_a_replay_of_the_newest_window_raises_none(driver):
+    driver.schedule(key="sku", archive=True, watch=[DROP])
+    window(driver, priced(a=100))
+    replays.replay_job(driver.db, Role.ADMIN, window(driver, priced(a=100)).id)
+    finish(driver, priced(a=1))
+
+    assert causes(driver) == []
+
+
+def test_a_retry_of_the_newest_window_reports_only_what_has_not_been_reported(driver):
+    driver.schedule(key="sku", watch=[DROP, {"item": "new"}])
+    window(driver, priced(a=100, b=100, c=100))
+    partial = window(driver, priced(a=80, b=80, d=1), **LOSS)
+    compare_all(driver)
+
+    driver.pass_time(minutes=1)
+    jobs.retry(driver.db, Role.ADMIN, partial.id)
+    finish(driver, priced(a=80, b=40, c=80, d=1))
+
+    assert causes(driver)[1:] == ["b: price 80 → 40 (-50%); c: price 100 → 80 (-20%)."]
+
+
+def test_recovered_tasks_add_their_rows_and_are_reported_by_themselves(driver):
+    def work(price, failing=""):
+        [worker] = start_workers(driver)
+        while keys := worker.claim():
+            for key in keys:
+                if key in failing:
+                    worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
+                else:
+                    worker.do(key, items=[json.dumps({"sku": key, "price": price})])
+            driver.pass_time(seconds=10)
+        worker.finish()
+        compare_all(driver)
+        return driver.job(worker.running.job_id)
+
+    driver.schedule(tasks=list("abc"), key="sku", watch=[DROP])
+    for price, failing in ((10, ""), (5, "c")):
+        driver.pass_time(hours=1)
+        driver.cron()
+        job = work(price, failing)
+    tasks.retry_failed(driver.db, Role.ADMIN, job.id)
+    work(5)
+
+    assert [alert.count for alert in watch_alerts(driver)] == [2, 1]
+    assert [row[0] for row in stored_changes(driver, job)] == list("abc")
+
+
+def test_accepting_an_unusual_job_reports_its_changes(driver):
+    driver.schedule(key="sku", watch=[{"item": "gone"}])
+    window(driver, products(100))
+    unusual = window(driver, products(10))
+    assert causes(driver) == []
+
+    jobs.accept(driver.db, unusual.id)
+
+    compare_all(driver)
+    assert [alert.title for alert in watch_alerts(driver)] == ["s: 90 items are gone"]
+
+
+def test_a_channels_secret_must_exist_and_cannot_be_removed_while_it_is_named(driver):
+    watch = [DROP | {"channel": "PRICES"}]
+    with pytest.raises(InvalidError, match=r"^watch: crawlplatform has no PRICES; add it with"):
+        driver.schedule(key="sku", watch=watch)
+
+    driver.do(secrets.put, Vault("k"), "crawlplatform", "PRICES", "http://hook.test/")
+    driver.schedule(key="sku", watch=watch)
+
+    with pytest.raises(ConflictError, match="the schedule s names PRICES"):
+        driver.do(secrets.remove, "crawlplatform", "PRICES")
+
+
+def test_while_the_first_release_runs_a_watch_is_refused_and_an_alert_waits(driver):
+    driver.schedule(key="sku", watch=[DROP])
+    window(driver, priced(a=100))
+    window(driver, priced(a=50))
+    driver.start_replica("old:1", "0.1.0")
+
+    with pytest.raises(InvalidError, match=r"^watch: this needs version 0\.2\.0"):
+        driver.schedule("other", key="sku", watch=[DROP])
+    with pytest.raises(ConflictError, match=r"0\.1\.0"):
+        compare_all(driver)
+    assert watch_alerts(driver) == []
+    driver.pass_time(minutes=1)
+
+    assert causes(driver) == ["a: price 100 → 50 (-50%)."]
