@@ -11,6 +11,8 @@ GOODS = {
     "office": {"Lamp": 45, "Stapler": 9, "Desk": 320, "Chair": 210},
 }
 STYLES = ("Classic", "Compact", "Copper", "Crème", "Nordic", "Steel & Oak")
+BRANDS = ("Alder", "Birch", "Cedar", "Damson", "Elm")
+SALE_MINUTES = 6
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Product:
     sku: str
     name: str
     category: str
+    brand: str
     list_price: Decimal
 
     def price(self, minute: int) -> Decimal:
@@ -32,12 +35,31 @@ class Product:
 def _products() -> list[Product]:
     goods = [(category, *good) for category, kinds in GOODS.items() for good in kinds.items()]
     return [
-        Product(f"P{number:04}", f"{style} {kind}", category, base + number % 7 - Decimal("0.01"))
+        Product(
+            sku=f"P{number:04}",
+            name=f"{style} {kind}",
+            category=category,
+            brand=BRANDS[number % len(BRANDS)],
+            list_price=base + number % 7 - Decimal("0.01"),
+        )
         for number, ((category, kind, base), style) in enumerate(product(goods, STYLES), 1)
     ]
 
 
 PRODUCTS = _products()
+
+
+def rival_price(product: Product, rival: str, minute: int) -> Decimal:
+    """Return a product's price at another shop, where it moves a little every few minutes.
+
+    Each minute, one more product goes on sale there, which takes over 15% off its price.
+    """
+    own = random.Random(f"{rival} {product.sku}")
+    markup, period = own.uniform(0.92, 1.08), (minute + own.randrange(4)) // 4
+    drift = random.Random(f"{rival} {product.sku} {period}").uniform(0.96, 1.04)
+    order = random.Random(rival).sample(PRODUCTS, len(PRODUCTS))
+    is_on_sale = (minute - order.index(product)) % len(order) < SALE_MINUTES
+    return round(product.list_price * Decimal(markup * drift * (0.75 if is_on_sale else 1)), 2)
 
 
 def search(query: str) -> list[Product]:

@@ -9,12 +9,15 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
 from demo import cinema, county, shop
 from demo.practice import PracticeSite
+from scheduler.cli.output import printable
 from scheduler.local.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
+from scheduler.policy.alerts import WatchedItem
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
 
@@ -32,6 +35,8 @@ def main() -> int:
         f"http://localhost:{cinema.PORT}": cinema.Cinema(free_port("127.0.0.1", cinema.PORT)),
         f"http://127.0.0.1:{county.PORT}": county.County(free_port("127.0.0.1", county.PORT)),
     }
+    for name, usual in shop.RIVAL_PORTS.items():
+        sites[f"http://127.0.0.1:{usual}"] = shop.Shop(free_port("127.0.0.1", usual), rival=name)
     for site in sites.values():
         site.open()
     port = free_port("127.0.0.1", SCHEDULER_PORT)
@@ -57,7 +62,7 @@ def main() -> int:
 def run_tour(
     access: ClusterAccess, sites: dict[str, PracticeSite], up: subprocess.Popen[bytes]
 ) -> None:
-    """Deploy, apply the schedules, print the addresses, and then print jobs as they finish.
+    """Deploy, apply the schedules, print the addresses, and then print jobs and alerts.
 
     The keys of ``sites`` are the URLs in crawl.toml. A site's real URL differs if that port was
     taken.
@@ -72,11 +77,12 @@ def run_tour(
         file.write_text(default_url.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
         subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
     node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
-    shop_url, cinema_url, county_url = (site.url for site in sites.values())
+    shop_url, cinema_url, county_url, *rival_urls = (site.url for site in sites.values())
     login = client.call("POST", "/api/logins")["path"]
     say(f"""
   dashboard       {access.urls[0]}{login}
   practice shop   {shop_url}
+  its rivals      {"  ".join(rival_urls)}
   practice cinema {cinema_url}
   practice county {county_url}
   API             {access.urls[0]}/docs
@@ -87,17 +93,23 @@ In another terminal, after `. .venv/bin/activate`:
   crawlctl env        prints the token
   crawlctl jobs       then: crawlctl items JOB, crawlctl logs JOB, crawlctl coverage
 
-Jobs appear below as they finish; cron fires at the top of the minute. Ctrl-C stops everything.
+Jobs appear below as they finish; cron fires at the top of the minute. Within two minutes, a rival's
+price drop appears too, as an alert with a link to its chart. Ctrl-C stops everything.
 """)
-    print_finished_jobs(client, up)
+    print_news(client, up, access.urls[0])
 
 
-def print_finished_jobs(client: Client, up: subprocess.Popen[bytes]) -> None:
+def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str) -> None:
+    """Print each job that finishes, and each alert of a watch."""
+
+    def watch_alerts() -> list[dict[str, Any]]:
+        return list(reversed(client.get("/api/alerts", is_watch=True, limit=20)["results"]))
+
     def finished() -> dict[str, dict[str, str]]:
         jobs = reversed(client.get("/api/jobs", limit=50)["results"])
         return {job["id"]: job for job in jobs if not State(job["state"]).active}
 
-    shown, sampled = finished(), set()
+    shown, sampled, alerts = finished(), set(), watch_alerts()
     while up.poll() is None:
         time.sleep(0.5)
         with suppress(UnavailableError, NotFoundError):
@@ -110,6 +122,17 @@ def print_finished_jobs(client: Client, up: subprocess.Popen[bytes]) -> None:
                     sampled.add(name)
                     first = next(client.stream(f"/api/jobs/{job['id']}/items")).partition(b"\n")[0]
                     say(f"{'':10}{first.decode(errors='replace')}")
+            known, alerts = {(each["page"], each["title"]) for each in alerts}, watch_alerts()
+            for alert in (each for each in alerts if (each["page"], each["title"]) not in known):
+                print_alert(alert, dashboard)
+
+
+def print_alert(alert: dict[str, Any], dashboard: str) -> None:
+    say(f"{time.strftime('%X')}  ALERT {alert['title']}")
+    for item in (WatchedItem(**each) for each in alert["items"]):
+        say(f"{'':10}{printable(item.summary)}")
+        if item.chart:
+            say(f"{'':10}chart: {dashboard}{item.chart}")
 
 
 def stop_cluster(up: subprocess.Popen[bytes]) -> None:

@@ -17,6 +17,7 @@ class Product:
     name: str | None
     url: str
     category: str | None
+    brand: str | None
     price: Decimal | None
     currency: str
     in_stock: bool | None
@@ -89,6 +90,7 @@ def _read_card(card: Selector, response: Response) -> dict[str, Any]:
         "name": _text(card, "h2 a"),
         "url": response.urljoin(card.css("h2 a").attrib["href"]),
         "category": _text(card, ".category"),
+        "brand": _text(card, ".brand"),
         "price": Decimal(price.removeprefix("$").replace(",", "")) if price else None,
         "currency": "USD",
         "in_stock": stock == "In stock" if stock else None,

@@ -64,7 +64,9 @@ def test_at_a_terminal_up_prints_a_link_that_logs_in(tmp_path, env):
         assert process.wait(60) == 0
 
 
-def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(checkout, env):
+def test_make_run_shows_a_cron_fired_job_and_a_price_alert_and_a_second_start_finds_the_data(
+    checkout, env
+):
     (checkout / ".venv").symlink_to(BIN.parent)
     log = checkout / "make.log"
 
@@ -89,8 +91,14 @@ def test_make_run_shows_a_cron_fired_job_and_a_second_start_finds_the_data(check
         assert owned_by(env[OWNER]) == []
         assert "Traceback" not in log.read_text()
 
-    make, api = make_run_until("succeeded: 72 items")
-    job = api.all("/api/jobs", schedule="shop-prices", state="succeeded")[-1]
+    make, api = make_run_until("chart: ")
+    job = until(lambda: api.all("/api/jobs", schedule="shop-prices", state="succeeded"))[-1]
+    assert "succeeded: 72 items" in log.read_text()
+    assert re.search(
+        r"ALERT prices-(\w+): price fell by 15% or more for .*\n"
+        r".* \((P\d+)\): price [\d.]+ → .*\n +chart: http\S+/data/prices-\1/item\?key=\2\n",
+        log.read_text(),
+    )
     items = api.items(job["id"])
     assert_link_logs_in(log.read_text())
     press_ctrl_c(make)

@@ -3,6 +3,7 @@
 import gzip
 import json
 from datetime import date
+from itertools import pairwise
 
 import pytest
 from scrapy import Request
@@ -15,7 +16,7 @@ from crawlplatform.spiders.site import SiteSpider
 from demo import catalogue
 from demo.cinema import Cinema, showings
 from demo.county import County
-from demo.shop import Shop
+from demo.shop import RIVAL_PORTS, Shop
 from tests.support.cluster import ROOT, run
 from tests.support.sites import Reply, Site, page, redirect
 
@@ -61,6 +62,17 @@ def test_shop_gets_every_product_at_its_current_price(crawl, shop):
     assert any(p.price(MINUTE) != p.price(MINUTE + 1) for p in catalogue.PRODUCTS)
 
 
+@pytest.mark.parametrize("rival", RIVAL_PORTS)
+def test_each_minute_exactly_one_price_at_a_rival_shop_drops_enough_for_the_demos_watch(rival):
+    prices = [
+        [catalogue.rival_price(product, rival, minute) for product in catalogue.PRODUCTS]
+        for minute in range(MINUTE, MINUTE + 75)
+    ]
+
+    for before, after in pairwise(prices):
+        assert sum(new * 100 <= old * 85 for old, new in zip(before, after, strict=True)) == 1
+
+
 @pytest.mark.servers
 def test_shop_ranks_sponsored_and_organic_results_apart(crawl, shop):
     items = crawl("shop", url=shop.url, search="steel & oak")
@@ -69,6 +81,7 @@ def test_shop_ranks_sponsored_and_organic_results_apart(crawl, shop):
         return sorted((i["rank"], i["sku"]) for i in items if i["sponsored"] is sponsored)
 
     paid = [p.sku for number in (1, 2) for p in catalogue.adverts("steel & oak", number, MINUTE)]
+    assert {i["brand"] for i in items} == set(catalogue.BRANDS)
     assert ranking(True) == list(enumerate(paid, 1))
     assert ranking(False) == list(enumerate([p.sku for p in catalogue.search("oak")], 1))
 
