@@ -7,6 +7,7 @@ from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.store import batches
 from scheduler.store.cluster import replicas
+from scheduler.store.cluster.lease import LeadershipLostError
 from scheduler.store.results import comparison_steps, comparisons
 from scheduler.store.results.comparisons import NUMBERS_PER_SCAN, Queue
 
@@ -53,7 +54,9 @@ class ComparisonLoop:
             if step := comparison_steps.prepare(self._leader.db, job_number):
                 with self._leader.write() as tx:
                     comparison_steps.store(tx, step)
-        except ConflictError:
+        except LeadershipLostError:
+            raise
+        except ConflictError:  # the next run tries again
             self._postponed.add(job_number)
 
     def _scan(self) -> None:

@@ -6,7 +6,9 @@ from itertools import chain
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.protocol import ErrorSummary
 from scheduler.services import exports
+from scheduler.store.jobs import jobs
 from scheduler.store.results import changes, feeds
+from scheduler.store.schedules import schedules
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
 
@@ -27,6 +29,12 @@ def window(driver, items, **facts):
     driver.pass_time(hours=1)
     driver.cron()
     return finish(driver, items, **facts)
+
+
+def run_now(driver, name):
+    driver.do(
+        lambda tx: jobs.submit_for_schedule(tx, name, schedules.get(tx, name).spec.job_spec())
+    )
 
 
 def changes_of(driver, job, *kinds):

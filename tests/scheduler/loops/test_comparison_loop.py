@@ -15,15 +15,13 @@ from scheduler.services import alerts
 from scheduler.store.alerts import outbox
 from scheduler.store.auth import secrets
 from scheduler.store.cluster.lease import LeadershipLostError
-from scheduler.store.jobs import jobs
 from scheduler.store.results import comparison_steps, comparisons
-from scheduler.store.schedules import schedules
 from scheduler.store.tables import Comparison, Job, Replica
 from scheduler.vault import Vault
 from tests.support.comparing import compare_all, queued, stored_changes, watch_alerts
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
-from tests.support.windows import finish, products
+from tests.support.windows import finish, products, run_now
 
 DROP = {"field": "price", "drops": "10%"}
 VAULT = Vault("k")
@@ -31,9 +29,7 @@ VAULT = Vault("k")
 
 def run(driver, name, items):
     driver.pass_time(milliseconds=1)
-    driver.do(
-        lambda tx: jobs.submit_for_schedule(tx, name, schedules.get(tx, name).spec.job_spec())
-    )
+    run_now(driver, name)
     return finish(driver, items)
 
 

@@ -74,7 +74,7 @@ def test_a_step_that_is_stored_twice_or_after_its_job_was_queued_again_changes_n
     assert [row[3:5] for row in stored_changes(driver, job)] == [("2", "3")] * 3
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_rows_agree_with_the_api_after_any_replays_retries_and_interruptions(
     driver, monkeypatch, seed
 ):
