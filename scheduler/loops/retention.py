@@ -14,6 +14,7 @@ from scheduler.store import batches, retention
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.releases import releases
+from scheduler.store.results.compacted import cleanup
 from scheduler.store.schedules import staging
 from scheduler.store.tasks import tasks
 
@@ -81,6 +82,7 @@ class RetentionLoop:
         ):
             if age is not None:
                 yield partial(_older_than, expire, age)
+        yield cleanup.delete_unused_versions
 
 
 def _older_than(

@@ -15,6 +15,7 @@ from scheduler.archive import Archive
 from scheduler.config import Config
 from scheduler.loops.alert_delivery import AlertDelivery
 from scheduler.loops.clock_adjustment import ClockAdjustment
+from scheduler.loops.compaction import CompactionLoop
 from scheduler.loops.cron import CronLoop
 from scheduler.loops.database_disk_alert import DatabaseDiskAlert
 from scheduler.loops.dispatch import DispatchLoop
@@ -128,6 +129,7 @@ def _slow_loops(
     health = HealthChecks(leader, checks, config, RedisBackend(redis) if redis else None)
     yield loop("health checks", health.run_once, every=2, offset=0.2, stopped_after=120)
     yield loop("clock adjustment", ClockAdjustment(leader).run_once, every=1, offset=0.8)
+    yield loop("compaction", CompactionLoop(leader).run_once, every=2, offset=0.75)
     yield loop(
         "retention",
         RetentionLoop(leader, config, archive).run_once,

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, delete, select
@@ -48,6 +49,11 @@ def split(rows: Sequence[T], size: int) -> Iterator[Sequence[T]]:
         if start:
             pause()
         yield rows[start : start + size]
+
+
+def count_within(sizes: Sequence[int], max_size: int) -> int:
+    """Return how many of the first rows fit in ``max_size``, but at least 1."""
+    return max(1, sum(total <= max_size for total in accumulate(sizes)))
 
 
 def first_rows(

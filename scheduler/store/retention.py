@@ -64,8 +64,9 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
     # The first condition is always true, and lets the query use an index.
     with_items = Job.expired.in_([False, True]) & (Job.items > 0)
+    is_being_compacted = Job.awaits_compaction & Job.run.is_not(None)
     count = 0
-    for job in _finished_jobs(tx, cutoff, with_items):
+    for job in _finished_jobs(tx, cutoff, with_items & ~is_being_compacted):
         has_more = False
         with tx.isolated(f"delete the items of job {job.id}"):
             count += _expire_items(tx, job, ROWS_PER_BATCH - count)
@@ -166,7 +167,7 @@ def expire_list(tx: Transaction) -> int:
 
 def _expire_job(tx: Transaction, job: Job) -> int:
     """Return the number of rows deleted. If they fill a batch, the job waits for the next."""
-    rows = 0
+    rows, job.list_number = 0, None  # first, or a task whose row is gone would show as succeeded
     for delete_some in (
         _delete_some_log,
         _delete_some_tasks,
@@ -179,7 +180,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
                 return rows
     tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
     webhooks.delete_all(tx, job)
-    job.list_number, job.expired = None, True
+    job.expired = True
     _delete_if_empty(tx, job)
     return rows
 

@@ -6,7 +6,7 @@ from itertools import chain
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.protocol import ErrorSummary
 from scheduler.services import exports
-from scheduler.store.results import changes, feeds
+from scheduler.store.results import changes, feeds, history
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
 
@@ -37,7 +37,7 @@ def changes_of(driver, job, *kinds):
 
 
 def history_of(driver, job, *key):
-    return list(chain(*changes.history(driver.db, job, key, None, None)))
+    return list(chain(*history.read(driver.db, job, key, None, None)))
 
 
 def export_of(driver, name="s"):

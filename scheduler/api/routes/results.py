@@ -16,7 +16,7 @@ from scheduler.services.job_views import JobView, view_job
 from scheduler.services.jobs import accept
 from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, data_checks, feeds, series, webhooks
+from scheduler.store.results import data_checks, feeds, history, series, webhooks
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.results.feeds import FeedCursor, FeedPage
 
@@ -55,7 +55,7 @@ def stream_history(
     """
     with db.read() as tx:
         job = jobs.get(tx, job_id)
-    return responses.stream_objects(changes.history(db, job, key, since, until))
+    return responses.stream_objects(history.read(db, job, key, since, until))
 
 
 @router.get("/schedules/{name}/latest", tags=["changes"])

@@ -30,8 +30,8 @@ def list_all(tx: Transaction) -> Sequence[Replica]:
     return tx.scalars(select(Replica).order_by(Replica.name)).all()
 
 
-def list_alive(tx: Transaction) -> list[Replica]:
-    return [replica for replica in list_all(tx) if tx.now - replica.seen_at <= MAX_SILENCE]
+def list_alive(tx: Transaction, silence: timedelta = MAX_SILENCE) -> list[Replica]:
+    return [replica for replica in list_all(tx) if tx.now - replica.seen_at <= silence]
 
 
 def require_readable(tx: Transaction, spec: BaseModel) -> None:
@@ -53,9 +53,9 @@ def require_version(tx: Transaction, version: str, feature: str) -> None:
             )
 
 
-def all_have(tx: Transaction, version: str) -> bool:
+def all_have(tx: Transaction, version: str, silence: timedelta = MAX_SILENCE) -> bool:
     """Whether every live replica runs this version or a later one."""
-    return all(Version(replica.version) >= Version(version) for replica in list_alive(tx))
+    return all(Version(each.version) >= Version(version) for each in list_alive(tx, silence))
 
 
 def delete_dead(tx: Transaction) -> int:

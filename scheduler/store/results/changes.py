@@ -6,13 +6,12 @@ last complete job. Otherwise that key would look new, and its removal would neve
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.policy.changes import diff_item
-from scheduler.policy.fields import key_from, parse
+from scheduler.policy.fields import parse
 from scheduler.policy.states import Completeness
 from scheduler.store.database import Database, Transaction
 from scheduler.store.results import items, series
@@ -62,7 +61,7 @@ def predecessors(tx: Transaction, job: Job) -> list[Job]:
 
     What was fetched for an earlier window after this job had run is left out, since it is newer.
     """
-    _require_key(job)
+    require_key(job)
     if job.state.active:
         raise ConflictError(f"job {job.id} is still {job.state}; ask when it has ended")
     if job.tasks_of:
@@ -106,30 +105,11 @@ def between(
             with db.read() as tx:
                 for done in sources[:step]:
                     keys = keys and items.missing_keys(tx, done, keys)
-                before = _latest(tx, old if is_new else [source], keys)
-                now = _latest(tx, [source], keys) if is_new else {}
+                before = _latest(tx, old if is_new else [source], keys, job)
+                now = _latest(tx, [source], keys, job) if is_new else {}
             found = {key: _change(job, before.get(key), now.get(key), absent) for key in keys}
             wanted = {Position(step, k): c for k, c in found.items() if c and c["change"] in kinds}
             yield Batch(wanted, Position(step, last))
-
-
-def history(
-    db: Database, like: Job, values: Sequence[str], since: datetime | None, until: datetime | None
-) -> Iterator[list[dict[str, Any]]]:
-    """One key's item, or None, in each good job with the same series and key fields as ``like``.
-
-    Bad arguments raise at once, but the items are read only as the result is iterated.
-    """
-    _require_key(like)
-    names, key = like.spec.key_fields, key_from(values)
-    if len(values) != len(names):
-        raise InvalidError(f"key: give one value for each of {', '.join(names)}")
-
-    def read_batch(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-        with db.read() as tx:
-            return [_history_entry(tx, job, key) for job in jobs if job.spec.key_fields == names]
-
-    return map(read_batch, series.iter_good(db, like.series, since, until))
 
 
 def _change(
@@ -139,14 +119,7 @@ def _change(
     return found if new or not found else found | {"change": absent}
 
 
-def _history_entry(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
-    found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
-    source, line = next(((part, line) for part, line in found if line), (job, None))
-    item = parse(line) if line else None
-    return {**source.times, "job": source.id, "complete": job.has_complete_data, "item": item}
-
-
-def _require_key(job: Job) -> None:
+def require_key(job: Job) -> None:
     if not job.spec.key:
         raise ConflictError(f'job {job.id} has no key; add one to its spec, such as key = "sku"')
 
@@ -157,20 +130,21 @@ def _differing_keys(
     """Yield batches of the keys whose item is not as in ``like``, with the last key read."""
     while True:
         with db.read() as tx:
-            keys = items.next_keys(tx, job, after, KEYS_PER_READ, like=like)
+            keys, last = items.differing_keys(tx, job, after, KEYS_PER_READ, like=like)
             for each in filter(None, (job, like)):
                 items.require_unchanged(tx, each)
-        if not keys:
+        if last is None:
             return
-        after = list(keys)[-1]
-        yield [key for key, is_same in keys.items() if not is_same], after
+        yield keys, (after := last)
 
 
-def _latest(tx: Transaction, jobs: Sequence[Job], keys: Sequence[str]) -> dict[str, str]:
-    """Each key's item from the first of the jobs that has it."""
+def _latest(
+    tx: Transaction, jobs: Sequence[Job], keys: Sequence[str], newest: Job
+) -> dict[str, str]:
+    """Each key's item from the first of the jobs that has it, for a comparison with ``newest``."""
     found: dict[str, str] = {}
     for job in jobs:
         if wanted := [key for key in keys if key not in found]:
-            found |= items.by_key(tx, job, wanted)
+            found |= items.by_key(tx, job, wanted, ignoring=newest.spec.volatile)
             items.require_unchanged(tx, job)
     return found

@@ -1,18 +1,37 @@
-"""A job's items, as the lines of JSON that its attempts sent."""
+"""A job's items, as the lines of JSON that its attempts sent.
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate
+They are written as rows. Those of a keyed job are compacted once it has ended, and every reader
+here gives the same result before and after that.
+"""
 
-from sqlalchemy import ColumnElement, delete, func, insert, select
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import ColumnElement, Select, delete, false, func, insert, select
+from sqlalchemy.orm.attributes import set_committed_value
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MAX_BATCH_BYTES, MB, WorkUnit
 from scheduler.policy import fields
-from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
+from scheduler.store import batches
+from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
+from scheduler.store.results import item_rows
+from scheduler.store.results.compacted import cleanup, reading
 from scheduler.store.tables import Item, Job
 
 WHOLE_RUN = ""  # the unit of all items of a job that has no frontier or tasks
+
+T = TypeVar("T")
+
+
+class ItemReader(Protocol):
+    """A module that reads items in one of their two stored forms."""
+
+    def keyed(self, job: Job) -> Select[Any, str]: ...
+    def page(self, tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]: ...
+    def sizes(self, tx: Transaction, job: Job, first: int, limit: int) -> list[int]: ...
+    def serial_at(self, tx: Transaction, job: Job, offset: int) -> int | None: ...
 
 
 def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
@@ -66,47 +85,31 @@ def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
 
 
 def delete_oldest(tx: Transaction, job: Job, limit: int = ROWS_PER_BATCH) -> int:
-    """Delete up to ``limit`` items, or fewer if they are large, and return how many.
+    """Delete a batch of a job's items, and return how many rows that was.
 
     The job keeps the fill rates that it was judged by.
     """
-    query = select(Item.serial, func.length(Item.data).label("size"))
-    query = query.where(Item.job_number == job.number).order_by(Item.serial)
-    before, size, count = job.items, 0, 4
-    # Measuring an item reads it, so each step is sized by the items before it.
-    while count > 0:
-        step = query.limit(min(count, limit)).subquery()
-        last, more = tx.execute(select(func.max(step.c.serial), func.sum(step.c.size))).one()
-        if last is None:
-            break
-        _discard(tx, job, Item.serial <= last)
-        deleted, size = before - job.items, size + int(more)
-        count = min(8 * count, limit - deleted, (BYTES_PER_BATCH - size) * deleted // (size + 1))
-    return before - job.items
+    if job.is_compacted:
+        return cleanup.delete_chunks(tx, job)
+    job.items -= (deleted := item_rows.delete_oldest(tx, job, limit))
+    return deleted
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int:
     """The serial of the item that has ``offset`` items before it."""
-    query = select(Item.serial).where(Item.job_number == job.number).order_by(Item.serial)
-    serial = tx.scalar(query.offset(offset).limit(1))
+    serial = _read(tx, lambda: _form(job).serial_at(tx, job, offset), job)
     return job.next_serial if serial is None else serial
 
 
 def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
     """Serials and items from the serial ``first`` on, up to the last when ``job`` was loaded."""
-    query = select(Item.serial, Item.data).where(
-        Item.job_number == job.number, Item.serial >= first, Item.serial < job.next_serial
-    )
-    return [(serial, data) for serial, data in tx.execute(query.order_by(Item.serial).limit(limit))]
+    return _read(tx, lambda: _form(job).page(tx, job, first, limit), job)
 
 
 def bounded_page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
     """Like ``page``, but ends early to stay near the size limit of a batch."""
-    query = select(func.length(Item.data)).where(
-        Item.job_number == job.number, Item.serial >= first
-    )
-    sizes = accumulate(tx.scalars(query.order_by(Item.serial).limit(limit)))
-    return page(tx, job, first, max(1, sum(size <= MAX_BATCH_BYTES for size in sizes)))
+    sizes = _read(tx, lambda: _form(job).sizes(tx, job, first, limit), job)
+    return page(tx, job, first, batches.count_within(sizes, MAX_BATCH_BYTES))
 
 
 def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]:
@@ -130,36 +133,88 @@ def require_unchanged(tx: Transaction, job: Job) -> None:
         raise ConflictError(f"the items of job {job.id} were replaced while being read")
 
 
-def next_keys(
+def differing_keys(
     tx: Transaction, job: Job, after: str, limit: int, *, like: Job | None
-) -> dict[str, bool]:
-    """Return a job's next keys in order, and whether the job ``like`` has the same item for each.
+) -> tuple[list[str], str | None]:
+    """Go through some of a job's next keys, and return those whose item may not be as in ``like``.
 
-    Most items do not change, and comparing them here saves reading them.
+    The second value is the last key that was read, or None at the end. Most items do not change,
+    and comparing them in the database saves reading them.
     """
-    query = select(Item.key, func.min(Item.data).label("data")).group_by(Item.key)
-    query = query.where(Item.job_number == job.number, Item.key > after)
-    own = query.order_by(Item.key).limit(limit).subquery()
-    other = select(func.min(Item.data)).where(
-        Item.job_number == (like.number if like else -1), Item.key == own.c.key
-    )
-    rows = tx.execute(select(own.c.key, own.c.data == other.scalar_subquery()).order_by(own.c.key))
-    return {key: bool(is_same) for key, is_same in rows if key}
+
+    def compare() -> tuple[list[str], str | None]:
+        if like and job.is_compacted and like.is_compacted and job.item_series == like.item_series:
+            return reading.differing_keys(tx, job, like, after, limit)
+        query, key = _first_lines(job)
+        own = query.where(key > after).order_by(key).limit(limit).subquery()
+        same: ColumnElement[bool] = false()
+        if like:
+            query, key = _first_lines(like)
+            line = query.with_only_columns(query.selected_columns.line).where(key == own.c.key)
+            same = own.c.line == line.scalar_subquery()
+        rows = tx.execute(select(own.c.key, same).order_by(own.c.key)).all()
+        return [key for key, is_same in rows if not is_same], rows[-1][0] if rows else None
+
+    return _read(tx, compare, *filter(None, (job, like)))
 
 
 def missing_keys(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:
-    query = select(Item.key).where(Item.job_number == job.number, Item.key.in_(keys)).distinct()
-    had = set(tx.scalars(query))
+    def find() -> set[str]:
+        query, key = _first_lines(job)
+        return set(tx.scalars(query.with_only_columns(key).where(key.in_(keys))))
+
+    had = _read(tx, find, job)
     require_unchanged(tx, job)
     return [key for key in keys if key not in had]
 
 
-def by_key(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, str]:
-    """Of several items with one key, the same one is chosen whatever their order of arrival."""
-    query = select(Item.key, func.min(Item.data)).where(
-        Item.job_number == job.number, Item.key.in_(keys)
-    )
-    return {key: line for key, line in tx.execute(query.group_by(Item.key)) if key}
+def by_key(
+    tx: Transaction, job: Job, keys: Collection[str], *, ignoring: Collection[str] | None = None
+) -> dict[str, str]:
+    """Of several items with one key, the same one is chosen whatever their order of arrival.
+
+    With ``ignoring``, those fields and the ones that are always volatile may be given as null.
+    """
+
+    def find() -> dict[str, str]:
+        query, key = _first_lines(job)
+        lines = dict(tx.execute(query.where(key.in_(keys))).all())
+        is_enough = ignoring is not None and set(job.spec.volatile) <= set(ignoring)
+        return lines if is_enough or not job.is_compacted else reading.with_volatile(tx, job, lines)
+
+    return _read(tx, find, job)
+
+
+def _form(job: Job) -> ItemReader:
+    return reading if job.is_compacted else item_rows
+
+
+def _read(tx: Transaction, read: Callable[[], T], *jobs: Job) -> T:
+    """Read again if a job has been compacted since it was loaded, as its rows may be gone."""
+    while True:
+        found = read()
+        if not any(_notice_compaction(tx, job) for job in jobs):
+            return found
+
+
+def _notice_compaction(tx: Transaction, job: Job) -> bool:
+    if job.is_compacted or not job.spec.key:
+        return False
+    query = select(Job.is_compacted, Job.item_series, Job.run).where(Job.number == job.number)
+    if (now := tx.execute(query.where(Job.is_compacted)).first()) is None:
+        return False
+    for name, value in now._asdict().items():
+        set_committed_value(job, name, value)
+    return True
+
+
+def _first_lines(job: Job) -> tuple[Select[str, str], ColumnElement[Any]]:
+    """Return a query for each key with the first of its lines in text order, and its key column."""
+    query = _form(job).keyed(job)
+    key, line = query.selected_columns
+    return query.with_only_columns(key.label("key"), func.min(line).label("line")).group_by(
+        key
+    ), key
 
 
 def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) -> None:

@@ -91,7 +91,7 @@ def latest_good(tx: Transaction, schedule: str) -> Job:
 def newest_good(
     tx: Transaction, series: str, *conditions: ColumnElement[bool], limit: int
 ) -> Sequence[Job]:
-    query = _good(series).where(*conditions).order_by(Job.as_of.desc())
+    query = good(series).where(*conditions).order_by(Job.as_of.desc())
     return tx.scalars(query.limit(limit)).all()
 
 
@@ -121,7 +121,7 @@ def iter_good(
     db: Database, series: str, since: datetime | None, until: datetime | None
 ) -> Iterator[Sequence[Job]]:
     """Yield the jobs that count, oldest first and in batches, unless their items have expired."""
-    query = _good(series).where(*within(since, until)).order_by(Job.as_of).limit(JOBS_PER_READ)
+    query = good(series).where(*within(since, until)).order_by(Job.as_of).limit(JOBS_PER_READ)
     rest = query
     while True:
         with db.read() as tx:
@@ -155,7 +155,7 @@ def rank(job: type[Job]) -> ColumnElement[int]:
     )
 
 
-def _good(series: str) -> Select[Job]:
+def good(series: str) -> Select[Job]:
     return _GOOD.where(Job.series == series)
 
 

@@ -39,6 +39,16 @@ def delete_some(tx: Transaction, job: Job) -> int:
     return batches.delete_some(tx, UnitOutcome.unit, UnitOutcome.job_number == job.number)
 
 
+def delete_some_usable(tx: Transaction, job: Job) -> int:
+    """Delete a batch of the outcomes that only the verdict needed."""
+    of_job = UnitOutcome.job_number == job.number
+    return sum(
+        batches.delete_some(tx, UnitOutcome.unit, of_job, UnitOutcome.outcome == outcome)
+        for outcome in Outcome
+        if not outcome.is_failure
+    )
+
+
 def summary(tx: Transaction, job: Job) -> dict[Outcome, ErrorSummary]:
     query = select(UnitOutcome.outcome, func.count()).where(UnitOutcome.job_number == job.number)
     found = dict.fromkeys(Outcome, ErrorSummary())

@@ -4,6 +4,13 @@ from scheduler.store.tables.alerts import Alert, AlertNotice
 from scheduler.store.tables.auth import Login, Secret, Token
 from scheduler.store.tables.base import Row
 from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Node, ProxyRow, Replica
+from scheduler.store.tables.compacted import (
+    STILL_OPEN,
+    ItemChunk,
+    ItemSeries,
+    ItemSpan,
+    ItemVersion,
+)
 from scheduler.store.tables.jobs import Attempt, Job, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
 from scheduler.store.tables.results import FeedEntry, Item, JobFile, LogChunk, UnitOutcome, Webhook
@@ -11,6 +18,7 @@ from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, Staged
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
 
 __all__ = [
+    "STILL_OPEN",
     "Alert",
     "AlertNotice",
     "Attempt",
@@ -19,6 +27,10 @@ __all__ = [
     "EggPart",
     "FeedEntry",
     "Item",
+    "ItemChunk",
+    "ItemSeries",
+    "ItemSpan",
+    "ItemVersion",
     "Job",
     "JobFile",
     "LeaseRow",

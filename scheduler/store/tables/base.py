@@ -2,7 +2,7 @@
 
 A change to any table needs a migration, and a test checks that it has one.
 A transaction takes its locks in one order: lease, schedule, node, job, attempt, task, tick, and
-then schedule health, alert, notice, counter.
+then schedule health, alert, notice, counter. Compaction locks a job and then its item series.
 """
 
 from datetime import datetime

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON, Index, String, Text, false
+from sqlalchemy import JSON, Index, String, Text, false, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from crawlplatform.protocol import Exit, Report, Stats
@@ -34,6 +34,8 @@ class Job(Row):
         Index(None, "has_log", "finished_at"),
         Index(None, "has_archive", "finished_at"),
         Index(None, "expired", "finished_at"),
+        Index(None, "awaits_compaction", "finished_at"),
+        Index(None, "item_series", "run"),
         {**TABLE_OPTIONS, "sqlite_autoincrement": True},
     )
 
@@ -81,6 +83,13 @@ class Job(Row):
     is_baseline: Mapped[bool] = mapped_column("is_normal", default=False)
     """It was accepted as the new normal, so later jobs are not compared with earlier ones."""
     next_serial: Mapped[int] = mapped_column(default=0)
+    awaits_compaction: Mapped[bool] = mapped_column(default=True, server_default=true())
+    """The compaction loop has not yet finished with it, or found that it has nothing to compact."""
+    is_compacted: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Its items are read from the tables of ``tables.compacted``, and no longer from ``Item``."""
+    item_series: Mapped[int | None]
+    run: Mapped[int | None]
+    """Its number in ``item_series``, from the start of its compaction until its items expire."""
     generation: Mapped[int] = mapped_column(default=0)
     """Goes up whenever the crawl starts over. Writes from an earlier one are refused."""
     workers: Mapped[int]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, Select, delete, exists, select, update
 
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.lifecycle import TASK_TRANSITIONS, transition
@@ -78,7 +78,20 @@ def update_alert(tx: Transaction, job: Job, still_failed: int) -> None:
 def succeeded_among(tx: Transaction, job: Job, keys: Collection[str]) -> Sequence[str]:
     positions = task_lists.positions_of(job.list_number, keys)
     query = select(TaskRow.key).where(in_job(job, State.SUCCEEDED), TaskRow.position.in_(positions))
-    return tx.scalars(query).all()
+    rowless = _without_row(job).where(TaskListEntry.position.in_(positions))
+    return [*tx.scalars(query), *(entry.key for entry in tx.scalars(rowless))]
+
+
+def delete_plain_successes(tx: Transaction, job: Job, first: int) -> int | None:
+    """Delete a batch of an ended job's rows that say no more than that their task succeeded.
+
+    Return the position to go on from. ``page`` gives these tasks from the job's list.
+    """
+    end = first + ROWS_PER_BATCH
+    is_plain = (TaskRow.tries == 0, TaskRow.error == "", ~TaskRow.not_found)
+    batch = (in_job(job, State.SUCCEEDED), TaskRow.position >= first, TaskRow.position < end)
+    tx.connection().execute(delete(TaskRow).where(*batch, *is_plain))
+    return end if end < job.next_task else None
 
 
 def page_of_not_found(tx: Transaction, job: Job, *, first: int, limit: int) -> list[TaskRow]:
@@ -156,6 +169,8 @@ def page(
         if task.state == State.QUEUED and not job.state.active:  # see cancel_open
             tx.expunge(task)
             task.state, task.error = State.CANCELLED, _cancelled_with(job)
+    if State.SUCCEEDED in stored and not job.state.active:
+        found = _with_plain_successes(tx, job, found, first, limit)
     if has_waiting:
         unclaimed = task_lists.entries(
             tx, job.list_number, max(first, job.next_task), limit - len(found)
@@ -170,6 +185,27 @@ def example_error(tx: Transaction, job: Job, state: State) -> str:
     )
     task = tx.scalar(query.limit(1))
     return f"for {task.key[:80]}, {task.error.rstrip('.')}" if task else ""
+
+
+def _without_row(job: Job) -> Select[TaskListEntry]:
+    """Select the list entries of the tasks that were claimed, and whose rows have been deleted."""
+    has_row = exists().where(
+        TaskRow.job_number == job.number, TaskRow.position == TaskListEntry.position
+    )
+    claimed = (TaskListEntry.list_number == job.list_number, TaskListEntry.position < job.next_task)
+    return select(TaskListEntry).where(*claimed, ~has_row)
+
+
+def _with_plain_successes(
+    tx: Transaction, job: Job, rows: list[TaskRow], first: int, limit: int
+) -> list[TaskRow]:
+    end = rows[-1].position if len(rows) == limit else job.next_task
+    query = _without_row(job).where(TaskListEntry.position.between(first, end))
+    by_position = {task.position: task for task in rows}
+    for entry in tx.scalars(query.order_by(TaskListEntry.position).limit(limit)):
+        by_position[entry.position] = task = from_entry(tx, job, entry)
+        task.state = State.SUCCEEDED
+    return [by_position[position] for position in sorted(by_position)[:limit]]
 
 
 def _waiting_state(job: Job) -> State:

@@ -1,0 +1,1 @@
+"""Stores each distinct item of a keyed series once. docs/architecture.md explains the tables."""

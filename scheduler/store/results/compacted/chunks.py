@@ -1,0 +1,59 @@
+"""The stored format of a job's items in their order of arrival.
+
+``versions`` has four bytes for each item. It is not compressed, so that SQL can search it. ``rest``
+is compressed JSON with the steps between the items' serials, and their volatile values.
+"""
+
+import json
+import struct
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, func
+
+from scheduler.store.tables import ItemChunk
+
+ITEMS_PER_CHUNK = 400  # two such chunks fit in one of SQLite's pages
+CHUNKS_PER_BATCH = 200
+VERSION = struct.Struct("<I")
+
+
+class Entry(NamedTuple):
+    serial: int
+    version: int
+    values: Sequence[str]
+
+
+def encode(job_number: int, entries: Sequence[Entry]) -> dict[str, Any]:
+    serials, versions, values = zip(*entries, strict=True)
+    steps = [later - earlier for earlier, later in pairwise((0, *serials))]
+    return {
+        "job_number": job_number,
+        "last_serial": serials[-1],
+        "size": len(entries),
+        "versions": b"".join(map(VERSION.pack, versions)),
+        "rest": zlib.compress(json.dumps([steps, values], ensure_ascii=False).encode()),
+    }
+
+
+def decode(versions: bytes, rest: bytes) -> list[Entry]:
+    steps, values = json.loads(zlib.decompress(rest))
+    return list(map(Entry, accumulate(steps), decode_versions(versions), values))
+
+
+def decode_versions(versions: bytes) -> Sequence[int]:
+    return struct.unpack(f"<{len(versions) // VERSION.size}I", versions)
+
+
+def values_of(version: int, versions: bytes, rest: bytes) -> list[Sequence[str]]:
+    """Return the volatile values of each item of a chunk that has this version."""
+    _, values = json.loads(zlib.decompress(rest))
+    return [values[at] for at, each in enumerate(decode_versions(versions)) if each == version]
+
+
+def may_have(dialect: str, version: int) -> ColumnElement[bool]:
+    """The same bytes may also occur by chance, across the numbers of two items."""
+    find = func.pg_catalog.position if dialect == "postgresql" else func.instr
+    return find(ItemChunk.versions, VERSION.pack(version)) > 0

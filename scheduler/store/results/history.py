@@ -1,0 +1,159 @@
+"""One item over time: what each good job of a series has for its key."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from crawlplatform.errors import InvalidError
+from scheduler.policy import volatile
+from scheduler.policy.fields import Fields, key_from, parse
+from scheduler.policy.states import Completeness
+from scheduler.store.columns import format_timestamp
+from scheduler.store.database import Database, Transaction
+from scheduler.store.results import changes, items, series
+from scheduler.store.results.compacted import chunks, reading, writing
+from scheduler.store.tables import ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
+from scheduler.store.tables.jobs import TASK_RETRY_PREFIX
+
+MAX_JOBS_PER_READ = 2000
+BYTES_PER_READ = 2**20
+
+
+class Window(NamedTuple):
+    """The few columns of a good job that its entry needs. Whole jobs load far more slowly."""
+
+    number: int
+    id: str
+    as_of: datetime
+    fetched_at: datetime | None
+    complete: bool
+    window_data: Completeness | None
+    is_compacted: bool
+    item_series: int | None
+    run: int | None
+
+
+class Version(NamedTuple):
+    number: int
+    data: str
+    blanks: str
+
+
+def read(
+    db: Database, like: Job, values: Sequence[str], since: datetime | None, until: datetime | None
+) -> Iterator[list[dict[str, Any]]]:
+    """One key's item, or None, in each good job with the same series and key fields as ``like``.
+
+    Bad arguments raise at once, but the items are read only as the result is iterated.
+    """
+    changes.require_key(like)
+    if len(values) != len(names := like.spec.key_fields):
+        raise InvalidError(f"key: give one value for each of {', '.join(names)}")
+    return _batches(db, like, key_from(values), since, until)
+
+
+def _batches(
+    db: Database, like: Job, key: str, since: datetime | None, until: datetime | None
+) -> Iterator[list[dict[str, Any]]]:
+    query = series.good(like.series).where(*series.within(since, until)).order_by(Job.as_of)
+    rest = query = query.with_only_columns(*(getattr(Job, name) for name in Window._fields))
+    count = 20
+    while True:
+        with db.read() as tx:
+            windows = list(map(Window._make, tx.connection().execute(rest.limit(count))))
+            if not windows:
+                return
+            entries = list(_entries(tx, like, key, windows))
+        yield entries
+        rest = query.where(Job.as_of > windows[-1].as_of)
+        count = _next_count(count, windows, entries)
+
+
+def _next_count(count: int, windows: Sequence[Window], entries: Sequence[Any]) -> int:
+    if not all(each.is_compacted for each in windows):
+        return series.JOBS_PER_READ
+    size = len(str(next((each["item"] for each in entries if each["item"]), "")))
+    return max(1, min(10 * count, MAX_JOBS_PER_READ, BYTES_PER_READ // (size + 1)))
+
+
+def _entries(
+    tx: Transaction, like: Job, key: str, windows: Sequence[Window]
+) -> Iterator[dict[str, Any]]:
+    own = tx.scalar(select(ItemSeries.number).filter_by(digest=writing.series_digest(like)))
+    compacted = [each for each in windows if each.is_compacted and each.item_series == own]
+    found = _compacted_items(tx, own, key, [each for each in compacted if each.run])
+    retried = _with_task_retries(tx, [each for each in compacted if each.number not in found])
+    for each in windows:
+        if not each.is_compacted or each.id in retried:
+            job = tx.get(Job, each.number)
+            if job and job.has_all_items and job.spec.key_fields == like.spec.key_fields:
+                yield _entry_from_job(tx, job, key)
+        elif each.run and each.item_series == own:
+            yield _entry(each, found.get(each.number))
+
+
+def _entry(window: Window, item: Fields | None) -> dict[str, Any]:
+    times = {"as_of": format_timestamp(window.as_of)}
+    if window.fetched_at:
+        times["fetched_at"] = format_timestamp(window.fetched_at)
+    complete = window.complete or window.window_data == Completeness.COMPLETE
+    return {**times, "job": window.id, "complete": complete, "item": item}
+
+
+def _entry_from_job(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
+    found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
+    source, line = next(((part, line) for part, line in found if line), (job, None))
+    item = parse(line) if line else None
+    return {**source.times, "job": source.id, "complete": job.has_complete_data, "item": item}
+
+
+def _with_task_retries(tx: Transaction, windows: Sequence[Window]) -> set[str]:
+    names = {TASK_RETRY_PREFIX + each.id: each.id for each in windows}
+    return {names[name] for name in tx.scalars(select(Job.series).where(Job.series.in_(names)))}
+
+
+def _compacted_items(
+    tx: Transaction, item_series: int | None, key: str, windows: Sequence[Window]
+) -> dict[int, Fields]:
+    """Return the key's item by job number."""
+    jobs_by_run = {each.run or 0: each.number for each in windows}
+    found: dict[int, Fields] = {}
+    for version, numbers in _versions(tx, item_series, key, jobs_by_run).items():
+        if version.blanks:
+            found |= _with_volatile(tx, version, numbers)
+        else:
+            found |= dict.fromkeys(numbers, parse(version.data))
+    return found
+
+
+def _versions(
+    tx: Transaction, item_series: int | None, key: str, jobs_by_run: dict[int, int]
+) -> dict[Version, list[int]]:
+    """Return the jobs that have each version. Of several in one job, the first by text counts."""
+    runs, versions = sorted(jobs_by_run), defaultdict(list)
+    if not runs:
+        return {}
+    columns = (ItemVersion.version, ItemVersion.data, ItemVersion.blanks)
+    query = select(ItemSpan.first_run, ItemSpan.last_run, *columns)
+    query = query.join(ItemVersion, reading.SPAN_HAS_VERSION).order_by(ItemVersion.data)
+    query = query.where(ItemSpan.series == item_series, ItemSpan.item_key == key)
+    for first, last, *version in tx.execute(query.where(reading.overlaps(runs[0], runs[-1]))):
+        for run in runs[bisect_left(runs, first) : bisect_right(runs, last)]:
+            if (number := jobs_by_run.pop(run, None)) is not None:
+                versions[Version(*version)].append(number)
+    return versions
+
+
+def _with_volatile(tx: Transaction, version: Version, jobs: Sequence[int]) -> dict[int, Fields]:
+    query = select(ItemChunk.job_number, ItemChunk.versions, ItemChunk.rest).where(
+        ItemChunk.job_number.in_(jobs), chunks.may_have(tx.dialect, version.number)
+    )
+    lines = defaultdict(list)
+    for job, numbers, rest in tx.connection().execute(query):
+        for values in chunks.values_of(version.number, numbers, rest):
+            lines[job].append(volatile.join(version.data, version.blanks, values))
+    return {job: parse(min(found)) for job, found in lines.items()}
