@@ -1,4 +1,4 @@
-"""Checks the guarantees from outside the cluster, using the API and the process table."""
+"""Checks the guarantees from outside the cluster, using the API, SQL and the process table."""
 
 import json
 from collections import Counter
@@ -12,6 +12,7 @@ import psutil
 from scheduler.cli.connection import every_result
 from tests.chaos.deployment import CANARY, CLOCK_STEP
 from tests.chaos.isolation import check_canary, check_limit, judged_windows
+from tests.chaos.storage import check_storage, count_compacted
 from tests.chaos.workload import BYSTANDER_PAGES, CONCURRENCY, LIMITED_PAGES, RATE
 from tests.support.cluster import is_fork_server, owned_by
 
@@ -41,6 +42,8 @@ def audit(run, *, judges_canary):
     checked["requests to the limited site"] = len(times)
     if not any(job["state"] == "succeeded" for job in jobs if job["schedule"]):
         violations.append("no job succeeded, so no items were checked")
+    violations += check_storage(run.cluster)
+    checked["compacted jobs"] = count_compacted(run.cluster)
     violations += leftovers(run.cluster)
     violations += (f"{key} is left in Redis" for key in run.cluster.redis.keys("crawl:*:job:*"))
     return violations, +checked

@@ -117,10 +117,12 @@ class Deployment(Cluster):
             "CRAWL_PAGE_IDLE": "5s",
             "CRAWL_ALLOW_NETWORKS": "10.99.0.0/24",
         }
+        self.database_url = f"sqlite:///{self.database_disk.folder}/crawl.db"
         if not self._on_sqlite:
             self.database = self._enter(NetworkedPostgreSQL(self.database_disk))
             self.database_clock.drive_postgresql(url := self.database.new_database())
             self.env["CRAWL_DATABASE_URL"] = url.replace("127.0.0.1", DATABASE_ADDRESS)
+            self.database_url = url
 
     def _start_schedulers(self):
         hosts = [self.network.add_host() for _ in range(1 if self._on_sqlite else 2)]

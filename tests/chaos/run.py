@@ -19,6 +19,7 @@ from scheduler.cli.connection import every_result
 from tests.chaos.audit import audit, leftovers
 from tests.chaos.deployment import STRUCK_NODES, Deployment
 from tests.chaos.faults import CENTRAL, PERIPHERAL
+from tests.chaos.storage import unfinished_jobs
 from tests.chaos.workload import Workload
 from tests.support.cluster import Api
 from tests.support.waiting import until
@@ -112,6 +113,8 @@ class ChaosRun:
         with suppress(UnavailableError):
             status = self.cluster.api.get("/daemonstatus.json")
             if status["pending"] or status["running"] or leftovers(self.cluster):
+                return False
+            if unfinished_jobs(self.cluster):
                 return False
             jobs = every_result(self.cluster.api, "/api/jobs", limit=1000)
             posted = {event["job"] for event in self.workload.events}

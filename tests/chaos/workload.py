@@ -23,6 +23,7 @@ RATE, CONCURRENCY = 10, 4  # of the limited site, which two schedules keep busy
 LIMITED_PAGES = 40
 BYSTANDER_PAGES = 5
 ARCHIVED = ("latest", "frontier")
+KEYED = ("latest", "all", "frontier", "browser", "tasks")  # so their items are compacted
 # Each schedule's interval in seconds. The first three are named after their catch_up setting.
 SCHEDULES = {
     "latest": 5,
@@ -74,6 +75,8 @@ class Workload:
         for name, spec in self._specs().items():
             spec |= {"every": f"{SCHEDULES[name]}s", "archive": name in ARCHIVED}
             spec |= {"project": "testbed", "retries": 3, "on_finish": f"{self.site.url}/hook"}
+            if name in KEYED:
+                spec |= {"key": "title", "volatile": ["attempt", "planned_at"]}
             schedule = api.call("PUT", f"/api/schedules/{name}", spec)
             self.plans[name] = Plan(SCHEDULES[name], datetime.fromisoformat(schedule["next_at"]))
 

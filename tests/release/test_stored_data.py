@@ -64,6 +64,7 @@ class Upgrade:
     handouts: Handouts
     before: dict
     after: dict
+    once_compacted: dict
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,11 @@ def upgrade(request, release, redis, proxy, tmp_path_factory):
             redis.wipe()
             output_of([TODAY.crawlctl, "restore", "crawl.zip", "--dir", "restored"], cwd=folder)
         today = cluster.up(TODAY, "restored" if request.param == "backup" else ".crawl")
-        yield Upgrade(today, shop, handouts, before, records.read_everything(today))
+        after = records.read_everything(today)
+        if request.param == "backup":
+            database = f"sqlite:///{folder}/restored/crawl.db"
+        until(lambda: not has_keyed_rows(database), "the old jobs to be compacted", seconds=90)
+        yield Upgrade(today, shop, handouts, before, after, records.read_everything(today))
 
 
 def fill(old, shop, redis, proxy):
@@ -149,9 +154,18 @@ def log_in(scheduler):
     return cookies_of(scheduler.visit("POST", "/login", headers=headers, body=body))
 
 
-def empty_tables(database):
+def connect(database):
     url = database.replace("postgresql:", "postgresql+psycopg:")
-    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
+    return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect()
+
+
+def has_keyed_rows(database):
+    with connect(database) as connection:
+        return connection.exec_driver_sql("SELECT count(items.key) FROM items").scalar() > 0
+
+
+def empty_tables(database):
+    with connect(database) as connection:
         names = sqlalchemy.inspect(connection).get_table_names()
         assert "jobs" in names
         query = "SELECT count(*) FROM {}".format
@@ -162,6 +176,7 @@ def test_the_api_shows_all_that_it_showed_before(upgrade):
     states = {job["state"] for job in upgrade.before["/api/jobs"].values()}
     assert states == {"succeeded", "failed", "cancelled"}
     assert list(records.differences(upgrade.before, upgrade.after)) == []
+    assert list(records.differences(upgrade.before, upgrade.once_compacted)) == []
 
 
 def test_applying_the_same_crawl_file_changes_nothing(upgrade):
