@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import psutil
 
+from crawlplatform.protocol import MAX_CRASHES
 from scheduler.cli.connection import every_result
 from tests.chaos.deployment import CANARY, CLOCK_STEP
 from tests.chaos.isolation import check_canary, check_limit, judged_windows
@@ -35,6 +36,7 @@ def audit(run, *, judges_canary):
         violations += (f"job {job['id']}: {text}" for text in check_job(run, job))
         why = f" ({job['reason']})" if job["state"] == "failed" else ""
         checked[f"{job['state']} jobs of {job['schedule'] or job['spec']['spider']}{why}"] += 1
+        checked["jobs that gave up a request"] += gave_up_a_request(job)
         checked.update(f"{each['reason']} attempts" for each in job["attempts"])
     times = workload.limited_site.times()
     violations += check_limit(times, run.injections, rate=RATE, concurrency=CONCURRENCY)
@@ -124,9 +126,18 @@ def check_chain(run, job, items):
 
 def check_frontier(run, job, items):
     titles, expected = Counter(item["title"] for item in items), run.workload.frontier_titles
+    if gave_up_a_request(job) and titles <= Counter(expected):
+        return
     if titles != Counter(expected) or not job["complete"]:
         wrong = {title: titles[title] for title in expected if titles[title] != 1}
         yield f"its items are not the site's: {wrong}. {job['message']}"
+
+
+def gave_up_a_request(job):
+    """Whether the job says that it is partial, because faults killed a request's every worker."""
+    deaths = sum(each["reason"] in ("crashed", "lost") for each in job["attempts"])
+    says_so = not job["complete"] and f"{MAX_CRASHES} workers died while" in job["message"]
+    return says_so and deaths >= MAX_CRASHES
 
 
 def check_count(expected, _run, _job, items):
