@@ -6,7 +6,7 @@ from alembic import op
 from scheduler.store.columns import TABLE_OPTIONS, Timestamp
 
 revision = "0010"
-down_revision = "0008"
+down_revision = "0009"
 
 
 def upgrade() -> None:
