@@ -17,6 +17,7 @@ from crawlplatform.protocol import Role
 from scheduler.archive import NO_ARCHIVE, Archive
 from scheduler.config import Config
 from scheduler.credentials import token_of
+from scheduler.policy.item_filters import ItemFilter
 from scheduler.services.auth import Caller
 from scheduler.services.exports import FileFormat
 from scheduler.services.self_checks import SelfChecks
@@ -121,6 +122,17 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+async def _item_filter(
+    where: Annotated[
+        list[str] | None, Query(description="A condition such as price<10. Repeat it for more.")
+    ] = None,
+    search: Annotated[str, Query(description="Words that an item's values must all have.")] = "",
+) -> ItemFilter:
+    return ItemFilter.parse(where or (), search)
+
+
+Wanted = Annotated[ItemFilter, Depends(_item_filter)]
+Glob = Annotated[str, Query(description="Names or globs such as prices-*, separated by commas.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, lt=2**63)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]

@@ -46,7 +46,8 @@ CALL_LIMITS = {
     re.compile(r"GET /(health|api/pulse|api/whoami)"): HEALTH_CHECKS,
     re.compile(r"\w+ /(crawl|crawls|status/[^/]+|cancel/[^/]+)"): URL_CRAWLS,
     re.compile(rf"GET {JOB}/(items|log|export|changes|history)"): DOWNLOADS,
-    re.compile(rf"GET {SCHEDULE}/(export|feed)"): DOWNLOADS,
+    re.compile(rf"GET {SCHEDULE}/(export|feed|changes|history)"): DOWNLOADS,
+    re.compile(r"GET /(api/latest(/summary)?|data/export)"): DOWNLOADS,
     re.compile(r"GET /(logs|items)/.+\.(log|jl)"): DOWNLOADS,
     re.compile(rf"GET {JOB}/(files\.zip|files/.+|screenshots/.+|archive.*)"): ARCHIVE_DOWNLOADS,
     re.compile(r"POST /addversion\.json"): DEPLOYS,
@@ -79,7 +80,7 @@ def limits_of(request: Request) -> Limits:
         query = request.query_params
         if path.endswith("/log") and query.get("follow", "").lower() in TRUE_WORDS:
             return LOG_FOLLOWERS
-        if path.endswith("/export") and query.get("format") == "parquet":
+        if path.endswith(("/export", "/latest")) and query.get("format") == "parquet":
             return PARQUET_EXPORTS
     if limits is OTHER_CALLS and _largest_possible_body(request) > UPLOAD_BYTES:
         return UPLOADS

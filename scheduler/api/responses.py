@@ -14,18 +14,19 @@ from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import NotFoundError
 from crawlplatform.protocol import MB
 from scheduler.export import json_lines
+from scheduler.services.comparisons import Comparison
 from scheduler.services.exports import ExportFile
 from scheduler.services.job_files import Download
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
 from scheduler.store.jobs.watching import JobActivity
-from scheduler.store.results import changes, items, logs
-from scheduler.store.results.changes import ItemChange
+from scheduler.store.results import items, logs
 from scheduler.store.tables import Job
 
 # Scraped text must stay text, even if a browser would guess that it is HTML.
 NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 WARC_PART_BYTES = 2 * MB
+MAX_GAPS_NAMED = 30  # a reverse proxy may allow only 4KB of headers
 
 
 def stream_lines(batches: Iterable[Sequence[str]]) -> StreamingResponse:
@@ -38,7 +39,8 @@ def stream_objects(batches: Iterable[Sequence[Any]]) -> StreamingResponse:
 
 
 def stream_export(file: ExportFile) -> StreamingResponse:
-    response = StreamingResponse(file.chunks, media_type=file.media_type, headers=NO_SNIFFING)
+    headers = NO_SNIFFING | _gaps_header(file.gaps)
+    response = StreamingResponse(file.chunks, media_type=file.media_type, headers=headers)
     return as_attachment(response, file.name)
 
 
@@ -61,16 +63,11 @@ def stream_items(db: Database, job_id: str, offset: int) -> StreamingResponse:
     return stream_lines(items.iter_batches(db, job, first))
 
 
-def stream_changes(
-    db: Database, job_id: str, kinds: Sequence[ItemChange] = ()
-) -> StreamingResponse:
-    with db.read() as tx:
-        job = jobs.get(tx, job_id)
-        earlier = changes.predecessors(tx, job)
-    batches = changes.between(db, job, earlier, kinds or changes.CERTAIN_CHANGES)
-    response = stream_objects(list(batch.changes.values()) for batch in batches)
-    if earlier:
-        response.headers["Crawl-Compared-With"] = earlier[0].id
+def stream_comparison(found: Comparison) -> StreamingResponse:
+    response = stream_objects(found.batches)
+    response.headers.update(_gaps_header(found.gaps))
+    if found.compared_with:
+        response.headers["Crawl-Compared-With"] = found.compared_with
     return response
 
 
@@ -110,6 +107,11 @@ def answer_head(router: APIRouter) -> None:
     for route in list(router.routes):
         if isinstance(route, APIRoute) and route.methods == {"GET"}:
             router.head(route.path, include_in_schema=False)(route.endpoint)
+
+
+def _gaps_header(schedules: Sequence[str]) -> dict[str, str]:
+    named, others = schedules[:MAX_GAPS_NAMED], schedules[MAX_GAPS_NAMED:]
+    return {"Crawl-Gaps": ",".join(named) + (f",+{len(others)}" if others else "")} if named else {}
 
 
 async def _log_chunks(

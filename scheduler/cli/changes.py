@@ -1,10 +1,13 @@
 """Commands that compare jobs: changes, history and accept."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
 
+from crawlplatform.client import Client
+from crawlplatform.errors import ConflictError, InvalidError
 from scheduler.cli.connection import (
     AsJson,
     Folder,
@@ -21,6 +24,7 @@ from scheduler.cli.times import Since, Until, time_range
 from scheduler.policy.changes import differ, without_volatile
 from scheduler.policy.excerpts import excerpts
 from scheduler.policy.fields import Fields, value_at
+from scheduler.policy.globs import is_glob
 from scheduler.policy.units import show_count
 
 MAX_VALUE_LENGTH = 60
@@ -28,26 +32,23 @@ COMPARE_TIMEOUT_SECONDS = 600  # the scheduler sends nothing until it finds a di
 
 
 def changes(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False) -> None:
-    """Show what is new, changed and gone since the previous good job."""
+    """Show what is new, changed and gone since the previous good job.
+
+    A glob such as 'prices-*' stands for several schedules.
+    """
     client = connect(folder, timeout=COMPARE_TIMEOUT_SECONDS)
-    job = resolve_job(client, source)
-    path = api("jobs", job["id"], "changes")
-    if as_json:
-        save(client.stream(path), None)
-        return
-    counts = dict.fromkeys(["new", "changed", "gone", "missing"], 0)
-    for each in parse_json_lines(client.stream(path, change=list(counts))):
-        counts[each["change"]] += 1
-        if each["change"] != "missing":
-            line = f"{each['change']:<8} {_brief(each['key'])}  {_differences(each)}"
-            print(printable(line.rstrip()))
-    missing = counts.pop("missing")
-    total = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
-    caveat = "" if job["state"] == "succeeded" else f" Its state is {job['state']}."
-    if missing:
-        keys = show_count(missing, "key")
-        caveat += f" It is not complete, so nothing counts as gone: it missed {keys}."
-    show_note(f"Job {job['id']} of {local_time(job['as_of'])}: {total}.{caveat}")
+
+    def show_changes(job: Any) -> None:
+        path = api("jobs", job["id"], "changes")
+        if not as_json:
+            _print_changes(client, job, f"{job['schedule']}  " if is_glob(source) else "")
+        elif is_glob(source):
+            for each in parse_json_lines(client.stream(path)):
+                print(json.dumps({"schedule": job["schedule"], **each}))
+        else:
+            save(client.stream(path), None)
+
+    _for_each_job(client, source, show_changes)
 
 
 def history(
@@ -61,24 +62,27 @@ def history(
     folder: Folder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one item over time, such as a product's price."""
-    client = connect(folder)
-    job = resolve_job(client, source)
-    pieces = client.stream(api("jobs", job["id"], "history"), key=key, **time_range(since, until))
-    found = list(parse_json_lines(pieces))
-    items = [
-        without_volatile(each["item"], job["spec"]["volatile"]) for each in found if each["item"]
-    ]
-    if not (items or as_json):
-        show(None, f"None of {len(found):,} good jobs has the key {' '.join(key)}.", as_json=False)
-        return
-    names = field or _varying(items)
-    if unknown := [
-        name for name in field or () if all(value_at(item, name) is None for item in items)
-    ]:
-        show_note(f"The item has never had {', '.join(unknown)}.")
-    headers = ("from", "to", "jobs", *map(printable, names))
-    show_table(found, headers, _history_rows(found, names), as_json=as_json)
+    """Show one item over time, such as a product's price.
+
+    A glob such as 'prices-*' stands for several schedules.
+    """
+    client, times = connect(folder), time_range(since, until)
+    results: list[Any] = []
+
+    def show_history(job: Any) -> None:
+        pieces = client.stream(api("jobs", job["id"], "history"), key=key, **times)
+        found = list(parse_json_lines(pieces))
+        named = {"schedule": job["schedule"]} if is_glob(source) else {}
+        if as_json:
+            results.extend(named | each for each in found)
+            return
+        if named:
+            print(f"{job['schedule']}:")
+        _print_history(job, found, key, field or [])
+
+    _for_each_job(client, source, show_history)
+    if as_json:
+        show({"results": results}, "", as_json=True)
 
 
 def accept(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False) -> None:
@@ -87,6 +91,56 @@ def accept(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False
     reply = client.call("POST", api(collection_of(client, source), source, "accept"), once=True)
     lines = (f"{local_time(job['as_of'])}  {headline(job)}" for job in reply["results"])
     show(reply, "\n".join(lines), as_json=as_json)
+
+
+def _for_each_job(client: Client, source: str, act: Callable[[Any], None]) -> None:
+    """Act on one job, or on the newest good job of each schedule that a glob matches."""
+    if not is_glob(source):
+        act(resolve_job(client, source))
+        return
+    done = 0
+    for each in client.get(api("latest", "summary"), schedules=source)["schedules"]:
+        if each["job"] is None:
+            show_note(f"{each['schedule']} is left out: {each['message']}")
+            continue
+        try:
+            act(client.get(api("jobs", each["job"])))
+            done += 1
+        except (ConflictError, InvalidError) as error:
+            show_note(f"{each['schedule']} is left out: {error}")
+    if not done:
+        raise ConflictError(f"no schedule that matches {source} can be compared")
+
+
+def _print_changes(client: Client, job: Any, prefix: str) -> None:
+    counts = dict.fromkeys(["new", "changed", "gone", "missing"], 0)
+    pieces = client.stream(api("jobs", job["id"], "changes"), change=list(counts))
+    for each in parse_json_lines(pieces):
+        counts[each["change"]] += 1
+        if each["change"] != "missing":
+            line = f"{prefix}{each['change']:<8} {_brief(each['key'])}  {_differences(each)}"
+            print(printable(line.rstrip()))
+    missing = counts.pop("missing")
+    total = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    caveat = "" if job["state"] == "succeeded" else f" Its state is {job['state']}."
+    if missing:
+        keys = show_count(missing, "key")
+        caveat += f" It is not complete, so nothing counts as gone: it missed {keys}."
+    show_note(f"{prefix}Job {job['id']} of {local_time(job['as_of'])}: {total}.{caveat}")
+
+
+def _print_history(job: Any, found: list[Any], key: list[str], fields: list[str]) -> None:
+    items = [
+        without_volatile(each["item"], job["spec"]["volatile"]) for each in found if each["item"]
+    ]
+    if not items:
+        show(None, f"None of {len(found):,} good jobs has the key {' '.join(key)}.", as_json=False)
+        return
+    names = fields or _varying(items)
+    if unknown := [name for name in fields if all(value_at(item, name) is None for item in items)]:
+        show_note(f"The item has never had {', '.join(unknown)}.")
+    headers = ("from", "to", "jobs", *map(printable, names))
+    show_table(found, headers, _history_rows(found, names), as_json=False)
 
 
 def _differences(change: dict[str, Any]) -> str:

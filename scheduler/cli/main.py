@@ -19,6 +19,7 @@ from scheduler.cli import (
     files,
     installation,
     jobs,
+    latest,
     lists,
     nodes,
     proxies,
@@ -55,6 +56,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     "Data": [
         results.items,
         files.files,
+        latest.latest,
         results.export,
         feed.feed,
         changes.changes,

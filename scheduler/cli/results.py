@@ -32,6 +32,18 @@ class ExportFormat(StrEnum):
     PARQUET = "parquet"
 
 
+Format = Annotated[
+    ExportFormat | None, typer.Option("--format", show_default="by the file's name, or jsonl")
+]
+Bom = Annotated[bool, typer.Option("--bom", help="Mark a CSV as UTF-8, for Excel.")]
+AsJsonLines = Annotated[bool, typer.Option("--json", help="Short for --format jsonl.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", "-w", help="A condition such as 'price<10'. Repeat it for more."),
+]
+Search = Annotated[str | None, typer.Option(help="Words that an item's values must all have.")]
+
+
 def logs(
     job: str,
     follow: Annotated[
@@ -58,30 +70,39 @@ def items(job: str, output: Output = None, folder: Folder = None, as_json: AsJso
 def export(
     source: JobOrSchedule,
     output: Output = None,
-    kind: Annotated[
-        ExportFormat | None, typer.Option("--format", show_default="by the file's name, or jsonl")
-    ] = None,
+    kind: Format = None,
     since: Since = None,
     until: Until = None,
-    bom: Annotated[bool, typer.Option("--bom", help="Mark a CSV as UTF-8, for Excel.")] = False,
+    where: Where = None,
+    search: Search = None,
+    bom: Bom = False,
     recovered: Annotated[
         bool, typer.Option("--recovered", help="Add what retries of the job's tasks have fetched.")
     ] = False,
     folder: Folder = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format jsonl.")] = False,
+    as_json: AsJsonLines = False,
 ) -> None:
-    """Write a job's items, or those of a schedule's good jobs, as JSON lines, CSV or Parquet."""
-    kind = kind or (_format_of(output) if output and not as_json else ExportFormat.JSONL)
-    if kind == ExportFormat.PARQUET and not output and sys.stdout.isatty():
-        raise InvalidError("Parquet is not text; name a file with -o")
+    """Write a job's items, or those of a schedule's good jobs, as JSON lines, CSV or Parquet.
+
+    A glob such as 'prices-*' stands for several schedules.
+    """
+    kind = choose_format(kind, output, as_json=as_json)
     client, times = connect(folder, timeout=EXPORT_TIMEOUT_SECONDS), time_range(since, until)
     job = client.get(api("jobs", source)) if collection_of(client, source) == "jobs" else None
     if job and times:
         raise InvalidError(f"--since and --until are for a schedule, and {source} is a job")
     path = api("jobs" if job else "schedules", source, "export")
-    save(client.stream(path, format=kind, bom=bom, recovered=recovered, **times), output)
+    query = {"where": where, "search": search, **times}
+    save(client.stream(path, format=kind, bom=bom, recovered=recovered, **query), output)
     if job:
         _warn_if_partial(job, has_recovered=recovered)
+
+
+def choose_format(kind: ExportFormat | None, output: Path | None, *, as_json: bool) -> ExportFormat:
+    kind = kind or (_format_of(output) if output and not as_json else ExportFormat.JSONL)
+    if kind == ExportFormat.PARQUET and not output and sys.stdout.isatty():
+        raise InvalidError("Parquet is not text; name a file with -o")
+    return kind
 
 
 def _format_of(path: Path) -> ExportFormat:

@@ -12,7 +12,7 @@ from scheduler.api.dependencies import (
     OptionalArchive,
     Time,
 )
-from scheduler.services import exports, job_files
+from scheduler.services import comparisons, exports, job_files
 
 router = APIRouter()
 
@@ -64,4 +64,5 @@ def download_log(request: Request, job_id: str, db: Db) -> Response:
 
 @router.get("/jobs/{job_id}/changes")
 def download_changes(job_id: str, db: Db) -> Response:
-    return responses.as_attachment(responses.stream_changes(db, job_id), f"{job_id}-changes.jsonl")
+    response = responses.stream_comparison(comparisons.job_changes(db, job_id))
+    return responses.as_attachment(response, f"{job_id}-changes.jsonl")

@@ -6,7 +6,9 @@ from itertools import chain
 from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.protocol import ErrorSummary
 from scheduler.services import exports
+from scheduler.store.jobs import jobs
 from scheduler.store.results import changes, feeds
+from scheduler.store.schedules import schedules
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
 
@@ -56,3 +58,12 @@ def loaded_from_feed(driver, name="s"):
             items += (json.loads(line) for _, line in page.rows)
         cursor = page.rows[-1][0]
     return [items for _, (_, _, items) in sorted(windows.items())]
+
+
+def run_now(driver, name, items, **facts):
+    """Run one schedule by hand a minute later, whatever other schedules there are."""
+    driver.pass_time(minutes=1)
+    driver.do(
+        lambda tx: jobs.submit_for_schedule(tx, name, schedules.get(tx, name).spec.job_spec())
+    )
+    return finish(driver, items, **facts)

@@ -8,15 +8,17 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from crawlplatform.errors import InvalidError
 from scheduler.api import responses
-from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time
+from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time, Wanted
 from scheduler.api.responses import NO_SNIFFING
-from scheduler.services import exports
+from scheduler.policy.globs import is_glob
+from scheduler.services import comparisons, exports
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.jobs import accept
 from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, data_checks, feeds, series, webhooks
+from scheduler.store.results import data_checks, feeds, series, webhooks
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.results.feeds import FeedCursor, FeedPage
 
@@ -41,7 +43,7 @@ def stream_changes(job_id: str, db: Db, change: Kinds = None) -> StreamingRespon
     An item that an incomplete job lacks is `missing`, and is listed only if `change` asks for that.
     The header Crawl-Compared-With names the previous good job, if there is one.
     """
-    return responses.stream_changes(db, job_id, change or ())
+    return responses.stream_comparison(comparisons.job_changes(db, job_id, change or ()))
 
 
 @router.get("/jobs/{job_id}/history", tags=["changes"], response_class=StreamingResponse)
@@ -53,9 +55,25 @@ def stream_history(
     There is a line for each good job of the same schedule. For a job that has no schedule, there
     is a line for each good job of the same spider and arguments.
     """
-    with db.read() as tx:
-        job = jobs.get(tx, job_id)
-    return responses.stream_objects(changes.history(db, job, key, since, until))
+    return responses.stream_comparison(comparisons.job_history(db, job_id, key, since, until))
+
+
+@router.get("/schedules/{name}/changes", tags=["changes"], response_class=StreamingResponse)
+def stream_schedule_changes(name: str, db: Db, change: Kinds = None) -> StreamingResponse:
+    """Stream the changes of the schedule's newest good job.
+
+    If `name` is a glob, each line gains `schedule`, and the header Crawl-Gaps names the schedules
+    that cannot be compared.
+    """
+    return responses.stream_comparison(comparisons.schedule_changes(db, name, change or ()))
+
+
+@router.get("/schedules/{name}/history", tags=["changes"], response_class=StreamingResponse)
+def stream_schedule_history(
+    name: str, key: Key, db: Db, since: Time | None = None, until: Time | None = None
+) -> StreamingResponse:
+    """Stream one item as it was in each good job. `name` may be a glob, as for the changes."""
+    return responses.stream_comparison(comparisons.schedule_history(db, name, key, since, until))
 
 
 @router.get("/schedules/{name}/latest", tags=["changes"])
@@ -81,10 +99,15 @@ def accept_schedule(name: str, db: Db) -> Page[JobView]:
 
 @router.get("/jobs/{job_id}/export", tags=["export"], response_class=StreamingResponse)
 def export_job(
-    job_id: str, db: Db, kind: Format = "jsonl", bom: Bom = False, recovered: bool = False
+    job_id: str,
+    db: Db,
+    wanted: Wanted,
+    kind: Format = "jsonl",
+    bom: Bom = False,
+    recovered: bool = False,
 ) -> StreamingResponse:
     """With `recovered`, add the items of the jobs that have retried this job's tasks."""
-    file = exports.export_job(db, job_id, kind, bom=bom, recovered=recovered)
+    file = exports.export_job(db, job_id, kind, bom=bom, recovered=recovered, wanted=wanted)
     return responses.stream_export(file)
 
 
@@ -92,13 +115,18 @@ def export_job(
 def export_schedule(
     name: str,
     db: Db,
+    wanted: Wanted,
     since: Time | None = None,
     until: Time | None = None,
     kind: Format = "jsonl",
     bom: Bom = False,
 ) -> StreamingResponse:
-    """Export each window's good job, oldest first. Each item gains `_job` and `_as_of`."""
-    return responses.stream_export(exports.export_schedule(db, name, since, until, kind, bom=bom))
+    """Export each window's good job, oldest first. Each item gains `_job` and `_as_of`.
+
+    If `name` is a glob, the schedules follow one another, and each item also gains `_schedule`.
+    """
+    file = exports.export_schedule(db, name, since, until, kind, bom=bom, wanted=wanted)
+    return responses.stream_export(file)
 
 
 @router.get("/schedules/{name}/feed", tags=["data out"], response_class=Response)
@@ -108,6 +136,11 @@ def read_feed(name: str, db: Db, cursor: str = "", limit: Limit = 1000) -> Respo
     Each result has `cursor`, `job`, `as_of`, `replay_of`, `complete` and `item`. An empty page
     means that there is nothing new yet, and its `next` is the cursor to come back with.
     """
+    if is_glob(name):
+        raise InvalidError(
+            "a feed takes no glob, because its cursor is a place in one schedule; "
+            "read each schedule's feed, or export the glob"
+        )
     with db.read() as tx:
         series.require_for_schedule(tx, name)
         found = feeds.read(tx, name, FeedCursor.parse(cursor) if cursor else None, limit)
