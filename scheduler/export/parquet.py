@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
 from crawlplatform.protocol import MB
-from scheduler.export.table import ColumnType, ItemRows, Source, as_text
+from scheduler.export.table import Column, ColumnType, ItemTable, Source, as_texts
 
 MEDIA_TYPE = "application/vnd.apache.parquet"
 GROUP_BYTES = 16 * MB
@@ -21,10 +22,14 @@ TYPES = {
 
 
 def write(source: Source) -> Iterator[bytes]:
-    table, sink = ItemRows(source), io.BytesIO()
-    yield from table.find_columns()
-    types = ((as_text(name), TYPES.get(kind, pa.string())) for name, kind in table.columns.items())
-    schema = pa.schema(list(types))
+    with closing(ItemTable(source)) as table:
+        yield from table.find_columns()
+        yield from _write_rows(table)
+
+
+def _write_rows(table: ItemTable) -> Iterator[bytes]:
+    types = ((name, TYPES.get(kind, pa.string())) for name, kind in table.columns.items())
+    schema, sink = pa.schema(list(types)), io.BytesIO()
     with ParquetWriter(sink, schema, compression="zstd") as writer:
         for group in _groups(table, schema):
             if group:
@@ -33,12 +38,14 @@ def write(source: Source) -> Iterator[bytes]:
     yield _drain(sink)
 
 
-def _groups(table: ItemRows, schema: Any) -> Iterator[list[Any]]:
+def _groups(table: ItemTable, schema: Any) -> Iterator[list[Any]]:
     """Yield after every batch: a full row group, or else an empty one, so that no step is long."""
     group, size = [], 0
-    for rows in filter(None, table.batches()):
-        columns = map(_array, zip(*rows, strict=True), schema.types)
-        group.append(pa.record_batch(list(columns), schema=schema))
+    for columns in table.batches():
+        if not columns:
+            yield []
+            continue
+        group.append(pa.record_batch(list(map(_array, columns, schema.types)), schema=schema))
         if (size := size + group[-1].nbytes) > GROUP_BYTES:
             yield group
             group, size = [], 0
@@ -47,10 +54,8 @@ def _groups(table: ItemRows, schema: Any) -> Iterator[list[Any]]:
     yield group
 
 
-def _array(values: tuple[Any, ...], kind: Any) -> Any:
-    if kind == pa.string():
-        return pa.array([None if value is None else as_text(value) for value in values], kind)
-    return pa.array(values, kind)
+def _array(values: Column, kind: Any) -> Any:
+    return pa.array(as_texts(values, null=None) if kind == pa.string() else values, kind)
 
 
 def _drain(sink: io.BytesIO) -> bytes:

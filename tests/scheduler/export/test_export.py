@@ -1,14 +1,15 @@
 import csv
 import io
 import json
+import tempfile
 
 import pytest
-from hypothesis import given
+from hypothesis import given, seed
 from hypothesis import strategies as st
 from pyarrow.parquet import ParquetFile
 
 from crawlplatform.attempt.encoding import encode_item
-from scheduler.export import json_lines, parquet, spreadsheet, table
+from scheduler.export import json_lines, parquet, spool, spreadsheet, table
 
 
 def lines(*items):
@@ -96,6 +97,63 @@ def test_every_item_becomes_one_row(items):
     assert len(as_csv(*items)[1:]) == as_parquet(*items).read().num_rows == len(items)
 
 
+odd_text = st.text('a1e.-=+@ ,"\t\r\n\0é\ufeff\uff1d😀', max_size=4) | st.just("\ud800")
+odd_values = st.recursive(
+    scalars | odd_text | st.integers(-(2**64), 2**64) | st.sampled_from([2**53 + 1, -(2**63)]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(odd_text, inner, max_size=2),
+    max_leaves=4,
+) | st.just([1, "\0", 2])
+odd_items = st.dictionaries(st.sampled_from("abc"), odd_values, min_size=1)
+
+
+def plain_text(value):
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.replace("\0", "\\u0000").encode(errors="backslashreplace").decode()
+
+
+@seed(1)
+@given(st.lists(st.lists(odd_items, max_size=4), max_size=3))
+def test_files_have_what_the_standard_library_gives_a_cell_at_a_time(batches):
+    def cell(value):
+        text = "" if value is None else plain_text(value)
+        return "'" * spreadsheet._is_formula(text) + text
+
+    stored = [lines(*batch) for batch in batches]
+    items = [json.loads(line) for batch in stored for line in batch]
+    names = list(dict.fromkeys(name for item in items for name in item))
+    rows = [names, *([cell(item.get(name)) for name in names] for item in items)] if items else []
+    csv.writer(expected := io.StringIO()).writerows(rows)
+
+    assert b"".join(spreadsheet.write(lambda: stored)).decode() == expected.getvalue()
+    found = ParquetFile(io.BytesIO(b"".join(parquet.write(lambda: stored)))).read()
+    for name in names:
+        values = [item.get(name) for item in items]
+        if found[name].type == "string":
+            values = [None if value is None else plain_text(value) for value in values]
+        assert found[name].to_pylist() == values
+
+
+@pytest.mark.parametrize("write", [spreadsheet.write, parquet.write])
+@pytest.mark.parametrize("trouble", [None, "limit", "disk"])
+def test_items_are_read_again_only_if_there_is_no_room_for_them(
+    monkeypatch, tmp_path, write, trouble
+):
+    reads = []
+
+    def batches():
+        reads.append(1)
+        return [lines({"a": 1}), [], lines({"a": 1.5, "b": [1], "\n": 2}), lines({"c": 2**70})]
+
+    expected = b"".join(write(batches))
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 50)
+    monkeypatch.setattr(spool, "MAX_BYTES", 70 if trouble == "limit" else 1000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / ("gone" if trouble == "disk" else "")))
+    reads.clear()
+
+    assert b"".join(write(batches)) == expected
+    assert len(reads) == (2 if trouble else 1)
+
+
 def test_fields_are_prepended_to_any_item():
     extended = json_lines.prepend_fields(lines({}, {"a": 1}, [2]), _job="j")
 
@@ -119,5 +177,5 @@ def test_no_chunk_takes_more_than_one_batch_to_make(write):
     for _ in write(batches):
         steps.append("chunk")
 
-    assert steps.count("batch") == 10
+    assert steps.count("batch") == 5
     assert "batch batch" not in " ".join(steps)
