@@ -64,3 +64,12 @@ def loaded_from_feed(driver, name="s"):
             items += (json.loads(line) for _, line in page.rows)
         cursor = page.rows[-1][0]
     return [items for _, (_, _, items) in sorted(windows.items())]
+
+
+def run_now(driver, name, items, **facts):
+    """Run one schedule by hand a minute later, whatever other schedules there are."""
+    driver.pass_time(minutes=1)
+    driver.do(
+        lambda tx: jobs.submit_for_schedule(tx, name, schedules.get(tx, name).spec.job_spec())
+    )
+    return finish(driver, items, **facts)
