@@ -10,7 +10,7 @@ from scheduler.policy.globs import is_glob
 from scheduler.services import latest
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, history, series
+from scheduler.store.results import changes, item_history, series
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
@@ -53,7 +53,7 @@ def schedule_history(
 def history(
     db: Database, like: Job, key: Sequence[str], since: datetime | None, until: datetime | None
 ) -> Batches:
-    return history.read(db, like, key, since, until)
+    return item_history.read(db, like, key, since, until)
 
 
 def _changes(db: Database, job: Job, kinds: Sequence[ItemChange]) -> Comparison:

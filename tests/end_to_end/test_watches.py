@@ -19,7 +19,7 @@ from tests.support.dashboard_client import logged_in
 from tests.support.sites import Reply
 from tests.support.store_driver import StoreDriver
 from tests.support.waiting import until
-from tests.support.windows import products, run_now
+from tests.support.windows import products, queue_now
 
 pytestmark = pytest.mark.servers
 
@@ -98,7 +98,7 @@ def test_leaders_killed_in_mid_comparison_leave_each_row_and_the_alert_once(
     driver.schedule(key="sku", cron="@yearly", watch=[{"field": "price", "drops": 1}])
     for price in ("9", "5"):
         driver.pass_time(seconds=1)
-        run_now(driver, "s")
+        queue_now(driver, "s")
         running, lines = driver.start(), list(map(json.dumps, products(count, price)))
         for first in range(0, count, 2000):
             running.send(first, *lines[first : first + 2000])

@@ -1,5 +1,6 @@
 """Plays an attempt that works on tasks, for a ``StoreDriver``."""
 
+import json
 from datetime import timedelta
 
 from crawlplatform.protocol import Outcome, TaskExchange, TaskResult, WorkUnit
@@ -54,3 +55,18 @@ def start_workers(driver):
     driver.pass_time(minutes=1)
     driver.check_in()
     return [TaskWorker(driver.claim(each.attempt_id)) for each in driver.assign()]
+
+
+def do_tasks(driver, failing=(), failing_once=()):
+    """Do the queued job's tasks, with an item for each, and return the job."""
+    [worker], failing_once = start_workers(driver), set(failing_once)
+    while keys := worker.claim():
+        for key in keys:
+            if key in failing or key in failing_once:
+                failing_once.discard(key)
+                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
+            else:
+                worker.do(key, items=[json.dumps({"sku": key})])
+        driver.pass_time(seconds=10)
+    worker.finish()
+    return driver.job(worker.running.job_id)

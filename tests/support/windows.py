@@ -7,7 +7,7 @@ from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.protocol import ErrorSummary
 from scheduler.services import exports
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, feeds, history
+from scheduler.store.results import changes, feeds, item_history
 from scheduler.store.schedules import schedules
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
@@ -31,7 +31,7 @@ def window(driver, items, **facts):
     return finish(driver, items, **facts)
 
 
-def run_now(driver, name):
+def queue_now(driver, name):
     driver.do(
         lambda tx: jobs.submit_for_schedule(tx, name, schedules.get(tx, name).spec.job_spec())
     )
@@ -45,7 +45,7 @@ def changes_of(driver, job, *kinds):
 
 
 def history_of(driver, job, *key):
-    return list(chain(*history.read(driver.db, job, key, None, None)))
+    return list(chain(*item_history.read(driver.db, job, key, None, None)))
 
 
 def export_of(driver, name="s"):

@@ -21,7 +21,7 @@ from scheduler.vault import Vault
 from tests.support.comparing import compare_all, queued, stored_changes, watch_alerts
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
-from tests.support.windows import finish, products, run_now
+from tests.support.windows import finish, products, queue_now
 
 DROP = {"field": "price", "drops": "10%"}
 VAULT = Vault("k")
@@ -29,7 +29,7 @@ VAULT = Vault("k")
 
 def run(driver, name, items):
     driver.pass_time(milliseconds=1)
-    run_now(driver, name)
+    queue_now(driver, name)
     return finish(driver, items)
 
 

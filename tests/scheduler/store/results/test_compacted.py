@@ -27,7 +27,7 @@ from scheduler.store.tables import (
     UnitOutcome,
 )
 from tests.support.compaction import compact, count, expire_items, steps_of
-from tests.support.task_worker import start_workers
+from tests.support.task_worker import do_tasks
 from tests.support.windows import LOSS, changes_of, export_of, finish, history_of, products, window
 
 pytestmark = pytest.mark.usefixtures("driven_clock")
@@ -232,20 +232,6 @@ def test_a_frontier_job_keeps_its_cursors_and_its_failed_requests(driver):
     assert [serial for serial, _ in driver.do(items.page, job, 0, 9)] == [0, 2]
     assert (feed_of(driver), jobs.list_failed_urls(driver.db, job.id, 9, "")) == before
     assert count(driver, UnitOutcome) == 1
-
-
-def do_tasks(driver, failing=(), failing_once=()):
-    [worker], failing_once = start_workers(driver), set(failing_once)
-    while keys := worker.claim():
-        for key in keys:
-            if key in failing or key in failing_once:
-                failing_once.discard(key)
-                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-            else:
-                worker.do(key, items=[json.dumps({"sku": key})])
-        driver.pass_time(seconds=10)
-    worker.finish()
-    return driver.job(worker.running.job_id)
 
 
 def tasks_of(driver, job, state):
