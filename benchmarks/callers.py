@@ -40,6 +40,7 @@ CROWDS = {
     "exports": lambda c, _: crowds.readers(c.urls[0], c.token, CSV_EXPORT, 300),
     "senders": lambda c, _: crowds.stalled_senders(c.urls[0], c.token, size=1000),
     "dashboard": lambda c, _: crowds.readers(c.urls[0], c.token, "/"),
+    "lists": lambda c, _: crowds.readers(c.urls[0], c.token, "/api/jobs"),
     "health": lambda c, _: crowds.readers(c.urls[0], "", "/health"),
     "no-token": lambda c, _: crowds.readers(c.urls[0], "", "/api/jobs", polite=False),
     "idle-workers": lambda c, page: idle_workers(c, page),
@@ -93,11 +94,11 @@ class Observer:
             self.longest[name] = max(self.longest[name], time.monotonic() - began)
             time.sleep(0.5)
 
-    def latest_tick(self):
-        """Return by how many seconds the latest of the schedule's jobs was queued late."""
-        rows = self.db.execute("SELECT planned_at, created_at FROM jobs WHERE schedule = 'often'")
-        times = (map(datetime.fromisoformat, row) for row in rows)
-        return max(((queued - planned).total_seconds() for planned, queued in times), default=0)
+    def longest_until(self, column):
+        """Return the most seconds from a window's time until its job's ``column``."""
+        query = f"SELECT planned_at, {column} FROM jobs WHERE schedule = 'often'"
+        times = (map(datetime.fromisoformat, row) for row in self.db.execute(query) if all(row))
+        return max(((then - planned).total_seconds() for planned, then in times), default=0)
 
 
 def measure(name):
@@ -127,7 +128,8 @@ def measure(name):
         )
         print(
             f"  {cpu:.2f} cores; lease lost {leases - 1} times; ticks {dict(ticks)}, "
-            f"queued up to {observer.latest_tick():.1f} s late",
+            f"queued up to {observer.longest_until('created_at'):.1f} s late, "
+            f"finished within {observer.longest_until('finished_at'):.1f} s",
             flush=True,
         )
 

@@ -105,6 +105,8 @@ def _run_api(app: FastAPI, listener: socket.socket) -> None:
     )
     # A crowd of callers causes full collections, which stop every thread. This keeps them short.
     gc.freeze()
+    # After each SQL statement a thread waits up to this long for any busy one. The default is 5 ms.
+    sys.setswitchinterval(0.0005)
     uvicorn.Server(options).run([listener])
 
 

@@ -12,10 +12,18 @@ from scheduler.api.authentication import Authenticator
 from scheduler.api.capacity import SHARES, Call, Pool
 from scheduler.api.connections import HttpConnection
 from scheduler.api.errors import handle_error
-from scheduler.api.limits import ALL_LIMITS, declared_body_bytes, limits_of, max_body_bytes
+from scheduler.api.limits import (
+    ALL_LIMITS,
+    ATTEMPTS,
+    HEARTBEATS,
+    declared_body_bytes,
+    limits_of,
+    max_body_bytes,
+)
 from scheduler.credentials import token_of
 from scheduler.policy.units import show_size
 from scheduler.store.database import Database
+from scheduler.store.workloads import Workload
 
 # A caller who ignores Retry-After can be refused only twice a second.
 REFUSAL_DELAY_SECONDS = 0.5
@@ -30,7 +38,11 @@ READING_METHODS = ("GET", "HEAD")
 class Admission:
     def __init__(self, app: ASGIApp, db: Database, authenticator: Authenticator) -> None:
         self._app, self._db, self._authenticator = app, db, authenticator
-        self._pools = {limits: Pool(limits) for limits in ALL_LIMITS}
+        first = {limits: Pool(limits) for limits in (HEARTBEATS, ATTEMPTS)}
+        self._pools = {
+            limits: Pool(limits, list(first.values()) if limits.workload == Workload.USERS else ())
+            for limits in ALL_LIMITS
+        } | first
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
@@ -27,6 +27,9 @@ MIN_BYTES_A_SECOND = 1024
 STALLED_AFTER_SECONDS = 10
 RETRY_AFTER_SECONDS = 2
 WARN_EVERY_SECONDS = 60
+# With more open calls than this, a pool's calls let those of nodes and attempts finish first.
+CROWD = 32
+MAX_GIVE_WAY_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,10 @@ class Share:
 class Pool:
     """The open calls of one kind. Only the event loop's thread may use it."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, gives_way_to: Sequence["Pool"] = ()) -> None:
+        self.limits, self._gives_way_to = limits, gives_way_to
+        self._is_empty = asyncio.Event()
+        self._is_empty.set()
         self._turns = asyncio.Semaphore(SHARES * limits.running)
         self._calls: set[Call] = set()
         self._stalled: set[Call] = set()
@@ -67,7 +72,7 @@ class Pool:
         share = self._shares.get(token) or Share(asyncio.Semaphore(limits.running))
         self._make_room(share.calls, limits.open, "for one token")
         self._make_room(self._calls, SHARES * limits.open, "for all tokens")
-        call = Call((share.turns, self._turns), self._stalled)
+        call = Call((share.turns, self._turns), self._stalled, self._give_way)
         with self._holding_place(token, share, call):
             with anyio.move_on_after(limits.max_wait) as waiting:
                 await call.take_turn()
@@ -80,6 +85,13 @@ class Pool:
             # for its turn, and a crowd of them would all run in one pass of the event loop.
             await asyncio.sleep(0)
             yield call
+
+    async def _give_way(self) -> None:
+        """Keep a crowd off the interpreter, which its threads would share equally with the rest."""
+        if len(self._calls) > CROWD:
+            with anyio.move_on_after(MAX_GIVE_WAY_SECONDS):
+                while busy := [each for each in self._gives_way_to if each._calls]:
+                    await busy[0]._is_empty.wait()
 
     def _make_room(self, calls: set["Call"], limit: int, whose: str) -> None:
         if len(calls) < limit:
@@ -94,12 +106,15 @@ class Pool:
         self._shares[token] = share
         share.calls.add(call)
         self._calls.add(call)
+        self._is_empty.clear()
         try:
             yield
         finally:
             call.end_turn()
             self._calls.remove(call)
             share.calls.remove(call)
+            if not self._calls:
+                self._is_empty.set()
             if not share.calls:
                 del self._shares[token]
 
@@ -114,18 +129,25 @@ class Pool:
 class Call:
     """An open call. It queues first among its token's calls, so that tokens take turns."""
 
-    def __init__(self, queues: Sequence[asyncio.Semaphore], stalled: set["Call"]) -> None:
+    def __init__(
+        self,
+        queues: Sequence[asyncio.Semaphore],
+        stalled: set["Call"],
+        give_way: Callable[[], Awaitable[None]],
+    ) -> None:
         self.behind_since = 0.0
         """While the call waits for its caller, the time from which the caller counts as behind."""
-        self._queues, self._stalled = queues, stalled
+        self._queues, self._stalled, self._give_way = queues, stalled, give_way
         self._held: list[asyncio.Semaphore] = []
         self._seconds_behind = 0.0
         self._give_up: Callable[[], None] = lambda: None
 
     async def take_turn(self) -> None:
-        for queue in self._queues[len(self._held) :]:
-            await queue.acquire()
-            self._held.append(queue)
+        if missing := self._queues[len(self._held) :]:
+            for queue in missing:
+                await queue.acquire()
+                self._held.append(queue)
+            await self._give_way()
 
     def end_turn(self) -> None:
         while self._held:

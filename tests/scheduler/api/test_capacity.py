@@ -159,3 +159,22 @@ async def test_a_trickle_of_bytes_counts_as_a_stall(monkeypatch, size, is_droppe
             call.count_transferred(size)
 
     assert bool(dropped) == is_dropped
+
+
+@pytest.mark.parametrize("max_seconds", [0.01, 3600])
+async def test_only_a_crowd_gives_way_to_attempts_and_not_for_ever(monkeypatch, max_seconds):
+    monkeypatch.setattr(capacity, "CROWD", 1)
+    monkeypatch.setattr(capacity, "MAX_GIVE_WAY_SECONDS", max_seconds)
+    attempts, users = Callers(open=9, running=9), Callers(open=9, running=9)
+    users.pool = Pool(users.pool.limits, [attempts.pool])
+    attempt = await attempts.call("attempt")
+
+    await users.call("a")
+    await users.call("b")
+    if max_seconds > 1:
+        assert users.started == ["a"]
+        attempt.cancel()
+    await asyncio.sleep(0.02)
+    await settle()
+
+    assert users.started == ["a", "b"]
