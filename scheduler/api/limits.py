@@ -27,6 +27,7 @@ URL_CRAWLS = Limits("calls about single URLs", open=512, running=2)
 DOWNLOADS = Limits("downloads", open=128, running=2)
 ARCHIVE_DOWNLOADS = Limits("downloads from the archive", open=128, running=8)
 PARQUET_EXPORTS = Limits("Parquet exports", open=32, running=1)
+DATA_PAGES = Limits("Data pages", open=32, running=1)
 LOG_FOLLOWERS = Limits("log followers", open=256, running=1)
 UPLOADS = Limits("uploads", open=128, running=4, max_wait=None)
 DEPLOYS = Limits("deploys", open=32, running=16, max_wait=None)
@@ -48,6 +49,7 @@ CALL_LIMITS = {
     re.compile(rf"GET {JOB}/(items|log|export|changes|history)"): DOWNLOADS,
     re.compile(rf"GET {SCHEDULE}/(export|feed|changes|history)"): DOWNLOADS,
     re.compile(r"GET /(api/latest(/summary)?|data/export)"): DOWNLOADS,
+    re.compile(r"GET /data(/[^/]+/item)?"): DATA_PAGES,
     re.compile(r"GET /(logs|items)/.+\.(log|jl)"): DOWNLOADS,
     re.compile(rf"GET {JOB}/(files\.zip|files/.+|screenshots/.+|archive.*)"): ARCHIVE_DOWNLOADS,
     re.compile(r"POST /addversion\.json"): DEPLOYS,

@@ -74,6 +74,8 @@ def _create_pages(state: State) -> FastAPI:
         alerts,
         assets,
         crawls,
+        data,
+        data_item,
         domains,
         downloads,
         job_actions,  # noqa: F401 - importing it registers its actions
@@ -95,7 +97,7 @@ def _create_pages(state: State) -> FastAPI:
     app.include_router(assets.router)
     app.include_router(login.router)
     pages = (overview, schedules, schedule_editor, jobs, downloads, domains, proxies, nodes)
-    for module in (*pages, releases, alerts, crawls, new_job, actions):
+    for module in (*pages, releases, alerts, crawls, new_job, data, data_item, actions):
         app.include_router(module.router, dependencies=[Depends(require_login)])
     app.add_exception_handler(NotLoggedInError, _send_to_login)
     app.add_exception_handler(StaleFormError, _offer_to_resend)

@@ -1,4 +1,4 @@
-"""Serves the stylesheet, the script and the icon, at URLs that change with their content."""
+"""Serves the stylesheets, the script and the icon, at URLs that change with their content."""
 
 from functools import cache
 from hashlib import sha256
@@ -10,6 +10,7 @@ router = APIRouter()
 
 TYPES = {
     "dashboard.css": "text/css",
+    "data.css": "text/css",
     "dashboard.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }

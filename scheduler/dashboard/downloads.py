@@ -1,4 +1,4 @@
-"""A job's files, at URLs that accept a login. The API's own URLs never accept a cookie."""
+"""Files to download, at URLs that accept a login. The API's own URLs never accept a cookie."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -9,8 +9,10 @@ from scheduler.api.dependencies import (
     Db,
     FileName,
     Format,
+    Glob,
     OptionalArchive,
     Time,
+    Wanted,
 )
 from scheduler.services import comparisons, exports, job_files
 
@@ -38,6 +40,14 @@ def download_schedule(
     bom: Bom = False,
 ) -> Response:
     return responses.stream_export(exports.export_schedule(db, name, since, until, kind, bom=bom))
+
+
+@router.get("/data/export")
+def download_latest(
+    db: Db, wanted: Wanted, schedules: Glob = "*", kind: Format = "jsonl", bom: Bom = False
+) -> Response:
+    file = exports.export_latest(db, schedules, kind, bom=bom, wanted=wanted)
+    return responses.stream_export(file)
 
 
 @router.get("/jobs/{job_id}/screenshots/{name}.png")

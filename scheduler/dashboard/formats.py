@@ -25,6 +25,12 @@ def when(moment: datetime) -> Markup:
     return Markup('<time datetime="{}">{}</time>').format(format_timestamp(moment), words)
 
 
+def day(moment: datetime) -> Markup:
+    """Like ``when``, without the time of day."""
+    words = f"{moment:%b} {moment.day}, {moment.year}"
+    return Markup('<time datetime="{}" data-day>{}</time>').format(format_timestamp(moment), words)
+
+
 def upcoming(moment: datetime, now: datetime, zone: str) -> Markup:
     """Show a time in a schedule's zone. The script adds the reader's, where that differs."""
     local = moment.astimezone(ZoneInfo(zone))
@@ -95,6 +101,7 @@ def url_segment(name: str) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "when": when,
+    "day": day,
     "upcoming": upcoming,
     "versions": versions,
     "relative": relative,

@@ -46,14 +46,14 @@ def render(
     def url_with(**changes: object) -> str:
         """Return this page's URL with other parameters. The cursor is reset unless given."""
         query = {
-            **request.query_params,
+            **_parameters(request),
             "log_from": None,
             "cursor": None,
             paging.trail_key("cursor"): None,
             **changes,
         }
-        kept = {name: value for name, value in query.items() if value not in (None, "")}
-        return quote(request.scope["path"]) + (f"?{urlencode(kept)}" if kept else "")
+        kept = {name: value for name, value in query.items() if value not in (None, "", [])}
+        return quote(request.scope["path"]) + (f"?{urlencode(kept, doseq=True)}" if kept else "")
 
     flash = "" if REFRESH_HEADER in request.headers else request.cookies.get(FLASH_COOKIE, "")
     visitor = getattr(request.state, "visitor", None)
@@ -73,6 +73,12 @@ def render(
     if flash:
         set_cookie(request, response, FLASH_COOKIE, "", 0)
     return response
+
+
+def _parameters(request: Request) -> dict[str, str | list[str]]:
+    """A parameter that is repeated gives a list."""
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    return {name: values if values[1:] else values[0] for name, values in given.items()}
 
 
 def redirect(request: Request, path: str, flash: str = "") -> Response:

@@ -59,11 +59,20 @@ def key_of(item: Fields, names: Sequence[str]) -> str | None:
     return key_from(values) if any(map(is_filled, values)) else None
 
 
+def key_texts(item: Fields, names: Sequence[str]) -> list[str]:
+    """Return the key's values as a user would type them, or nothing if the item has no key."""
+    values = [value_at(item, name) for name in names]
+    return _as_typed(values) if any(map(is_filled, values)) else []
+
+
 def key_from(values: Sequence[Any]) -> str:
     """Encode a key as short ASCII for an index. 7 and "7" are equal, as users type both as 7."""
-    texts = [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in values]
-    key = json.dumps(texts)
+    key = json.dumps(_as_typed(values))
     if len(key) <= KEY_LENGTH:
         return key
     digest = hashlib.blake2b(key.encode(), digest_size=12).hexdigest()
     return key[: KEY_LENGTH - len(digest)] + digest
+
+
+def _as_typed(values: Sequence[Any]) -> list[str]:
+    return [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in values]

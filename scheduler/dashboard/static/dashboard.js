@@ -21,6 +21,10 @@ function localize(root) {
       if (Number(time.dataset.offset) !== -date.getTimezoneOffset()) time.textContent = `(${withZone.format(date)})`;
       continue;
     }
+    if ("day" in time.dataset) {
+      time.textContent = date.toLocaleDateString("en", { month: "short", day: "numeric", year: date.getFullYear() === year ? undefined : "numeric" });
+      continue;
+    }
     const words = (date.getFullYear() === year ? thisYear : otherYear).format(date);
     time[time.title ? "title" : "textContent"] = words;
   }

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Text, func, select, type_coerce
 
@@ -24,6 +24,13 @@ def mentioning(tx: Transaction, *names: str) -> Iterator[Schedule]:
     while found := tx.scalars(query.where(Schedule.name > after)).all():
         yield from found
         after = found[-1].name
+
+
+def maybe_keyed_by(tx: Transaction, fields: Sequence[str]) -> list[str]:
+    """The names of the schedules whose spec mentions all of these fields, as its key would."""
+    texts = (json.dumps(name) for name in fields if name.isascii())
+    mentions = (SPEC_JSON.contains(text, autoescape=True) for text in texts)
+    return list(tx.scalars(select(Schedule.name).where(*mentions)))
 
 
 def followers(tx: Transaction) -> dict[str, str]:

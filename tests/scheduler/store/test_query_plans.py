@@ -1,10 +1,9 @@
 """Everyday writes must not read history. SQLite has no statistics, and can choose a bad index."""
 
-from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import event, insert, select
+from sqlalchemy import insert, select
 
 from crawlplatform.protocol import TaskExchange
 from scheduler.policy.placement import PAGE_LABEL
@@ -12,26 +11,11 @@ from scheduler.store.jobs import attempts
 from scheduler.store.releases import releases
 from scheduler.store.tables import Job, TaskRow, Tick
 from scheduler.store.tasks import task_claims, url_crawls
+from tests.support.sqlite_steps import counting_steps
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 HISTORY = 2000
-
-
-@contextmanager
-def counting_steps(db):
-    """Yield a list that gets an entry for each hundred instructions that SQLite runs."""
-
-    def count(connection):
-        connection.connection.dbapi_connection.set_progress_handler(lambda: steps.append(1), 100)
-
-    steps = []
-    event.listen(db.engine, "begin", count)
-    try:
-        yield steps
-    finally:
-        event.remove(db.engine, "begin", count)
-        db.engine.dispose()
 
 
 def add_copies(driver, table, condition, changes_for):
