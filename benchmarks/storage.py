@@ -23,7 +23,7 @@ from scheduler.store.database import Database
 from scheduler.store.jobs import attempts
 from scheduler.store.migrations import migrate
 from scheduler.store.results.compacted import chunks
-from scheduler.store.results.compacted.chunks import ITEMS_PER_CHUNK, Entry
+from scheduler.store.results.compacted.chunks import ITEMS_PER_CHUNK
 from scheduler.store.schedules import schedules
 from scheduler.store.tables import ItemChunk, ItemSpan, ItemVersion, Job
 from tests.support.cluster import Cluster
@@ -133,7 +133,7 @@ def add_a_year(shop, job):
             versions.append(versions[old] | {"version": new, "digest": f"{new:032x}", "data": data})
             spans.append(spans[old] | {"version": new, "first_run": run})
             spans[old]["last_run"] = run - 1
-        entries = [Entry(at, version, shop.seen()) for at, version in enumerate(current)]
+        entries = [(at, version, shop.seen()) for at, version in enumerate(current)]
         for at in range(0, len(entries), ITEMS_PER_CHUNK):
             stored.append(chunks.encode(job.number + run, entries[at : at + ITEMS_PER_CHUNK]))
     for table, rows in zip(YEAR_TABLES, (jobs, versions, spans, stored), strict=True):

@@ -43,8 +43,13 @@ def removable(volatile: Sequence[str], key_fields: Sequence[str]) -> list[str]:
 
 def split(line: str, names: Sequence[str]) -> SplitItem:
     """A line that would not come back exactly as it is stays whole."""
-    if not (names := [name for name in names if name.rpartition(".")[2] in line]):
-        return SplitItem(line)
+    for name in names:
+        if name.rpartition(".")[2] in line:
+            return _split(line, names)
+    return SplitItem(line)
+
+
+def _split(line: str, names: Sequence[str]) -> SplitItem:
     item, values = parse(line), []
     for name in names:
         _take(item, name)
@@ -64,7 +69,7 @@ def split(line: str, names: Sequence[str]) -> SplitItem:
 
 
 def join(stable: str, blanks: str, values: Sequence[str]) -> str:
-    parts, start = [], 0
+    parts, start = list[str](), 0
     for offset, value in zip(map(int, blanks.split()), values, strict=True):
         parts += (stable[start:offset], value)
         start = offset + len(BLANK)

@@ -1,13 +1,29 @@
 """Column types that behave alike on SQLite, PostgreSQL and MySQL."""
 
+import json
 import logging
+from collections.abc import Collection
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, String, Text
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Integer,
+    LargeBinary,
+    String,
+    Text,
+    any_,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import mysql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import QueryableAttribute
@@ -110,6 +126,17 @@ class Unindexed(FunctionElement[Any]):
 def _compile_unindexed(element: Unindexed, compiler: SQLCompiler, **options: Any) -> str:
     prefix = "+" if compiler.dialect.name == "sqlite" else ""
     return prefix + compiler.process(element.clauses, **options)
+
+
+def is_among(
+    dialect: str, column: QueryableAttribute[Any], values: Collection[int | str]
+) -> ColumnElement[bool]:
+    """``IN`` with one parameter for all values. Binding thousands costs more than their query."""
+    if dialect == "postgresql":
+        return column == any_(literal(list(values), ARRAY(column.type)))
+    if dialect == "sqlite":
+        return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value")))
+    return column.in_(values)
 
 
 @lru_cache(maxsize=1000)

@@ -101,7 +101,7 @@ def between(
             continue
         after = start.key if step == start.step else ""
         like = next(iter(old), None) if is_new else job
-        for keys, last in _differing_keys(db, source, after, like):
+        for keys, last in _differing_keys(db, source, after, like, only_absent=not is_new):
             with db.read() as tx:
                 for done in sources[:step]:
                     keys = keys and items.missing_keys(tx, done, keys)
@@ -125,12 +125,14 @@ def require_key(job: Job) -> None:
 
 
 def _differing_keys(
-    db: Database, job: Job, after: str, like: Job | None
+    db: Database, job: Job, after: str, like: Job | None, *, only_absent: bool
 ) -> Iterator[tuple[list[str], str]]:
     """Yield batches of the keys whose item is not as in ``like``, with the last key read."""
     while True:
         with db.read() as tx:
-            keys, last = items.differing_keys(tx, job, after, KEYS_PER_READ, like=like)
+            keys, last = items.differing_keys(
+                tx, job, after, KEYS_PER_READ, like=like, only_absent=only_absent
+            )
             for each in filter(None, (job, like)):
                 items.require_unchanged(tx, each)
         if last is None:

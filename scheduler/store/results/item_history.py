@@ -64,7 +64,7 @@ def _batches(
     count = 20
     while True:
         with db.read() as tx:
-            windows = list(map(Window._make, tx.connection().execute(rest.limit(count))))
+            windows = list(map(Window._make, tx.connection().execute(rest.limit(count)).all()))
             if not windows:
                 return
             entries = list(_entries(tx, like, key, windows))
@@ -141,10 +141,12 @@ def _versions(
     query = select(ItemSpan.first_run, ItemSpan.last_run, *columns)
     query = query.join(ItemVersion, reading.SPAN_HAS_VERSION).order_by(ItemVersion.data)
     query = query.where(ItemSpan.series == item_series, ItemSpan.item_key == key)
-    for first, last, *version in tx.execute(query.where(reading.overlaps(runs[0], runs[-1]))):
+    for first, last, version, data, blanks in tx.execute(
+        query.where(reading.overlaps(ItemSpan, runs[0], runs[-1]))
+    ):
         for run in runs[bisect_left(runs, first) : bisect_right(runs, last)]:
             if (number := jobs_by_run.pop(run, None)) is not None:
-                versions[Version(*version)].append(number)
+                versions[Version(version, data, blanks)].append(number)
     return versions
 
 

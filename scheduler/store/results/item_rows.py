@@ -10,18 +10,27 @@ from scheduler.store.database import Transaction
 from scheduler.store.tables import Item, Job
 
 
+def keys(job: Job) -> Select[str | None]:
+    """Select the key of each of a job's items."""
+    item = Item.__table__.alias().c
+    return select(item.key).where(item.job_number == job.number)
+
+
 def keyed(job: Job) -> Select[str | None, str]:
     """Select the keys and lines of a job's items."""
-    return select(Item.key, Item.data).where(Item.job_number == job.number)
+    item = Item.__table__.alias().c
+    return select(item.key, item.data).where(item.job_number == job.number)
 
 
 def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
     query = _from(job, first, limit).add_columns(Item.serial, Item.data)
-    return [(serial, data) for serial, data in tx.connection().execute(query)]
+    return list(tx.connection().execute(query).all())
 
 
 def sizes(tx: Transaction, job: Job, first: int, limit: int) -> list[int]:
-    return list(tx.scalars(_from(job, first, limit).add_columns(func.length(Item.data))))
+    return list(
+        tx.connection().scalars(_from(job, first, limit).add_columns(func.length(Item.data))).all()
+    )
 
 
 def batch(

@@ -7,7 +7,7 @@ here gives the same result before and after that.
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import ColumnElement, Select, delete, false, func, insert, select
+from sqlalchemy import ColumnElement, Select, delete, func, insert, select
 from sqlalchemy.orm.attributes import set_committed_value
 
 from crawlplatform.errors import ConflictError
@@ -21,6 +21,7 @@ from scheduler.store.results.compacted import cleanup, reading
 from scheduler.store.tables import Item, Job
 
 WHOLE_RUN = ""  # the unit of all items of a job that has no frontier or tasks
+KEYS_PER_SCAN = 20_000
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ T = TypeVar("T")
 class ItemReader(Protocol):
     """A module that reads items in one of their two stored forms."""
 
+    def keys(self, job: Job) -> Select[Any]: ...
     def keyed(self, job: Job) -> Select[Any, str]: ...
     def page(self, tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]: ...
     def sizes(self, tx: Transaction, job: Job, first: int, limit: int) -> list[int]: ...
@@ -134,34 +136,35 @@ def require_unchanged(tx: Transaction, job: Job) -> None:
 
 
 def differing_keys(
-    tx: Transaction, job: Job, after: str, limit: int, *, like: Job | None
+    tx: Transaction, job: Job, after: str, limit: int, *, like: Job | None, only_absent: bool
 ) -> tuple[list[str], str | None]:
     """Go through some of a job's next keys, and return those whose item may not be as in ``like``.
 
     The second value is the last key that was read, or None at the end. Most items do not change,
-    and comparing them in the database saves reading them.
+    and comparing them in the database saves reading them. With ``only_absent``, a key that ``like``
+    has may be left out whatever its item is.
     """
 
     def compare() -> tuple[list[str], str | None]:
-        if like and job.is_compacted and like.is_compacted and job.item_series == like.item_series:
-            return reading.differing_keys(tx, job, like, after, limit)
-        query, key = _first_lines(job)
-        own = query.where(key > after).order_by(key).limit(limit).subquery()
-        same: ColumnElement[bool] = false()
-        if like:
-            query, key = _first_lines(like)
-            line = query.with_only_columns(query.selected_columns.line).where(key == own.c.key)
-            same = own.c.line == line.scalar_subquery()
-        rows = tx.execute(select(own.c.key, same).order_by(own.c.key)).all()
-        return [key for key, is_same in rows if not is_same], rows[-1][0] if rows else None
+        every_key, differing = _comparison(job, like, only_absent)
+        key = every_key.selected_columns[0]
+        rest = every_key.where(key > after).limit(1)
+        last = tx.scalar(rest.order_by(key).offset(KEYS_PER_SCAN))
+        if (last := last or tx.scalar(rest.order_by(key.desc()))) is None:
+            return [], None
+        key = differing.selected_columns[0]
+        keys = list(
+            tx.scalars(differing.where(key > after, key <= last).order_by(key).limit(limit))
+        )
+        return keys, keys[-1] if len(keys) == limit else last
 
     return _read(tx, compare, *filter(None, (job, like)))
 
 
 def missing_keys(tx: Transaction, job: Job, keys: Sequence[str]) -> list[str]:
     def find() -> set[str]:
-        query, key = _first_lines(job)
-        return set(tx.scalars(query.with_only_columns(key).where(key.in_(keys))))
+        query = _form(job).keys(job)
+        return set(tx.scalars(query.where(query.selected_columns[0].in_(keys)).distinct()))
 
     had = _read(tx, find, job)
     require_unchanged(tx, job)
@@ -177,8 +180,10 @@ def by_key(
     """
 
     def find() -> dict[str, str]:
-        query, key = _first_lines(job)
-        lines = dict(tx.execute(query.where(key.in_(keys))).all())
+        query = _form(job).keyed(job)
+        key, line = query.selected_columns
+        query = query.with_only_columns(key, func.min(line)).where(key.in_(keys)).group_by(key)
+        lines = dict(tx.execute(query).all())
         is_enough = ignoring is not None and set(job.spec.volatile) <= set(ignoring)
         return lines if is_enough or not job.is_compacted else reading.with_volatile(tx, job, lines)
 
@@ -208,13 +213,22 @@ def _notice_compaction(tx: Transaction, job: Job) -> bool:
     return True
 
 
-def _first_lines(job: Job) -> tuple[Select[str, str], ColumnElement[Any]]:
-    """Return a query for each key with the first of its lines in text order, and its key column."""
-    query = _form(job).keyed(job)
-    key, line = query.selected_columns
-    return query.with_only_columns(key.label("key"), func.min(line).label("line")).group_by(
-        key
-    ), key
+def _comparison(job: Job, like: Job | None, only_absent: bool) -> tuple[Select[Any], Select[Any]]:
+    """Select the keys to go through, and the distinct ones among them that differ."""
+    if like and job.is_compacted and like.is_compacted and job.item_series == like.item_series:
+        return reading.differing_keys(job, like)
+    every_key = _form(job).keys(job)
+    if like is None:
+        return every_key, every_key.distinct()
+    if only_absent:
+        their_keys = _form(like).keys(like)
+        has_key = their_keys.where(their_keys.selected_columns[0] == every_key.selected_columns[0])
+        return every_key, every_key.where(~has_key.exists()).distinct()
+    own, theirs = _form(job).keyed(job), _form(like).keyed(like)
+    (key, line), (their_key, their_line) = own.selected_columns, theirs.selected_columns
+    same_key = theirs.with_only_columns(func.min(their_line)).where(their_key == key)
+    differs = func.min(line).is_distinct_from(same_key.scalar_subquery())
+    return every_key, own.with_only_columns(key).group_by(key).having(differs)
 
 
 def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) -> None:

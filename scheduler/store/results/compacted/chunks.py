@@ -9,7 +9,7 @@ import struct
 import zlib
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, func
 
@@ -20,10 +20,8 @@ CHUNKS_PER_BATCH = 200
 VERSION = struct.Struct("<I")
 
 
-class Entry(NamedTuple):
-    serial: int
-    version: int
-    values: Sequence[str]
+# An item's serial, its version and its volatile values. A named tuple would double a read's time.
+Entry = tuple[int, int, Sequence[str]]
 
 
 def encode(job_number: int, entries: Sequence[Entry]) -> dict[str, Any]:
@@ -40,7 +38,7 @@ def encode(job_number: int, entries: Sequence[Entry]) -> dict[str, Any]:
 
 def decode(versions: bytes, rest: bytes) -> list[Entry]:
     steps, values = json.loads(zlib.decompress(rest))
-    return list(map(Entry, accumulate(steps), decode_versions(versions), values))
+    return list(zip(accumulate(steps), decode_versions(versions), values, strict=True))
 
 
 def decode_versions(versions: bytes) -> Sequence[int]:

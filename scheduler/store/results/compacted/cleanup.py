@@ -1,6 +1,7 @@
 """Deletes compacted items that have expired, a batch at a time."""
 
 from sqlalchemy import ColumnElement, delete, exists, func, select
+from sqlalchemy.orm import QueryableAttribute
 
 from scheduler.store import batches
 from scheduler.store.batches import BYTES_PER_BATCH
@@ -34,7 +35,7 @@ def delete_unused_versions(tx: Transaction) -> int:
     return 1
 
 
-def _is_unused(series: ColumnElement[int] | int) -> ColumnElement[bool]:
+def _is_unused(series: QueryableAttribute[int] | int) -> ColumnElement[bool]:
     oldest = select(func.min(Job.run)).where(Job.item_series == series).correlate(ItemSeries)
     return ItemSpan.last_run < func.coalesce(oldest.scalar_subquery(), STILL_OPEN + 1)
 

@@ -1,57 +1,59 @@
 """Reads the items of a compacted job."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, func, select
+from sqlalchemy import ColumnElement, Select, and_, select
+from sqlalchemy.orm import QueryableAttribute
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy import volatile
+from scheduler.store.columns import is_among
 from scheduler.store.database import Transaction
 from scheduler.store.results.compacted import chunks
 from scheduler.store.results.compacted.chunks import ITEMS_PER_CHUNK, Entry
 from scheduler.store.tables import ItemChunk, ItemSpan, ItemVersion, Job
 
-SPANS_PER_READ = 50_000
 SPAN_HAS_VERSION = (ItemVersion.series == ItemSpan.series) & (
     ItemVersion.version == ItemSpan.version
 )
 
 
-def overlaps(first_run: int, last_run: int) -> ColumnElement[bool]:
+def overlaps(span: Any, first_run: int, last_run: int) -> ColumnElement[bool]:
     """Whether a span has any of these runs. Adding 0 keeps every database to the index of keys."""
-    return (ItemSpan.first_run <= last_run) & (ItemSpan.last_run + 0 >= first_run)
+    return and_(span.first_run <= last_run, span.last_run + 0 >= first_run)
 
 
-def holds_in(job: Job) -> ColumnElement[bool]:
-    return overlaps(job.run or 0, job.run or 0)
+def keys(job: Job) -> Select[str]:
+    """Select the key of each of a job's items."""
+    span = ItemSpan.__table__.alias().c
+    return select(span.item_key).where(span.series == job.item_series, _includes(span, job))
 
 
 def keyed(job: Job) -> Select[str, str]:
     """Select the keys and lines of a job's items, without their volatile values."""
-    query = select(ItemSpan.item_key, ItemVersion.data).join(ItemVersion, SPAN_HAS_VERSION)
-    return query.where(ItemSpan.series == job.item_series, holds_in(job))
+    span, version = ItemSpan.__table__.alias().c, ItemVersion.__table__.alias().c
+    query = select(span.item_key, version.data).where(_includes(span, job))
+    is_own = (span.series == job.item_series, version.series == job.item_series)
+    return query.where(*is_own, version.version == span.version)
 
 
 def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
-    entries = list(islice(_entries(tx, job, first, limit), limit))
-    query = select(ItemVersion.version, ItemVersion.data, ItemVersion.blanks)
-    rows = tx.connection().execute(query.where(*_versions_of(job, entries)))
-    stored = {version: (data, blanks) for version, data, blanks in rows}
-    _require_all(job, entries, stored)
-    return [
-        (serial, volatile.join(*stored[version], values) if values else stored[version][0])
-        for serial, version, values in entries
-    ]
+    entries = _entries(tx, job, first, limit)
+    stored = _versions(tx, job, entries, ItemVersion.data, ItemVersion.blanks)
+    found = []
+    for serial, version, values in entries:
+        _, data, blanks = stored[version]
+        found.append((serial, volatile.join(data, blanks, values) if values else data))
+    return found
 
 
 def sizes(tx: Transaction, job: Job, first: int, limit: int) -> list[int]:
     """Return about how long each line of a page is."""
-    entries = list(islice(_entries(tx, job, first, limit), limit))
-    query = select(ItemVersion.version, ItemVersion.size)
-    stored = dict(tx.execute(query.where(*_versions_of(job, entries))).all())
-    _require_all(job, entries, stored)
-    return [stored[each.version] + sum(map(len, each.values)) for each in entries]
+    entries = _entries(tx, job, first, limit)
+    stored = _versions(tx, job, entries, ItemVersion.size)
+    return [stored[version].size + sum(map(len, values)) for _, version, values in entries]
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int | None:
@@ -59,68 +61,71 @@ def serial_at(tx: Transaction, job: Job, offset: int) -> int | None:
     first = 0
     for last_serial, size in tx.execute(query.order_by(ItemChunk.last_serial)).all():
         if offset < size:
-            entries = islice(_entries(tx, job, first, size), offset, None)
-            return next((each.serial for each in entries), None)
+            return next((serial for serial, *_ in _entries(tx, job, first, size)[offset:]), None)
         first, offset = last_serial + 1, offset - size
     return None
 
 
-def differing_keys(
-    tx: Transaction, job: Job, like: Job, after: str, limit: int
-) -> tuple[list[str], str | None]:
-    """Like ``items.differing_keys``, for two jobs that share their versions."""
-    key = ItemSpan.item_key
-    rest = select(key).where(ItemSpan.series == job.item_series, key > after).order_by(key)
-    if (last := tx.scalar(rest.offset(SPANS_PER_READ).limit(1))) is None:
-        last = tx.scalar(rest.order_by(None).order_by(key.desc()).limit(1))
-    if last is None:
-        return [], None
-    in_job, in_like = (case((holds_in(each), 1), else_=0) for each in (job, like))
-    query = rest.where(key <= last).group_by(key)
-    query = query.having(func.max(in_job) == 1, func.max(func.abs(in_job - in_like)) == 1)
-    keys = list(tx.scalars(query.limit(limit)))
-    return keys, keys[-1] if len(keys) == limit else last
+def differing_keys(job: Job, like: Job) -> tuple[Select[str], Select[str]]:
+    """For two jobs of one item series, select all of its keys, and those of ``job`` that differ."""
+    every_key = select(ItemSpan.item_key).where(ItemSpan.series == job.item_series)
+    own = keys(job)
+    has_key = own.where(own.selected_columns[0] == ItemSpan.item_key).exists()
+    differs = _includes(ItemSpan, job) != _includes(ItemSpan, like)
+    return every_key, every_key.where(differs, has_key).distinct()
 
 
 def with_volatile(tx: Transaction, job: Job, lines: Mapping[str, str]) -> dict[str, str]:
     """Put the volatile values back into lines that ``keyed`` has given."""
-    query = keyed(job).add_columns(ItemVersion.version, ItemVersion.blanks)
-    rows = tx.execute(query.where(ItemSpan.item_key.in_(lines), ItemVersion.blanks != ""))
+    query = select(ItemSpan.item_key, ItemVersion.data, ItemVersion.version, ItemVersion.blanks)
+    query = query.join(ItemVersion, SPAN_HAS_VERSION).where(ItemVersion.blanks != "")
+    query = query.where(ItemSpan.series == job.item_series, _includes(ItemSpan, job))
+    rows = tx.execute(query.where(ItemSpan.item_key.in_(lines)))
     wanted = {version: (key, blanks) for key, data, version, blanks in rows if lines[key] == data}
     whole: dict[str, str] = {}
-    for entry in _entries_of_versions(tx, job, wanted.keys()) if wanted else ():
-        key, blanks = wanted[entry.version]
-        line = volatile.join(lines[key], blanks, entry.values)
+    for _, version, values in _entries_of_versions(tx, job, set(wanted)) if wanted else ():
+        key, blanks = wanted[version]
+        line = volatile.join(lines[key], blanks, values)
         whole[key] = min(line, whole.get(key, line))
     return {**lines, **whole}
 
 
-def _entries(tx: Transaction, job: Job, first: int, expected: int) -> Iterator[Entry]:
-    """Yield entries from the serial ``first`` on. There are none once expiry has begun."""
+def _includes(span: Any, job: Job) -> ColumnElement[bool]:
+    return overlaps(span, job.run or 0, job.run or 0)
+
+
+def _entries(tx: Transaction, job: Job, first: int, limit: int) -> list[Entry]:
+    """Return entries from the serial ``first`` on. There are none once expiry has begun."""
     query = select(ItemChunk.versions, ItemChunk.rest).where(ItemChunk.job_number == job.number)
-    query = query.order_by(ItemChunk.last_serial).limit(min(expected // ITEMS_PER_CHUNK + 1, 5))
-    while job.run and (rows := tx.execute(query.where(ItemChunk.last_serial >= first)).all()):
-        for row in rows:
-            entries = chunks.decode(*row)
-            yield from (each for each in entries if each.serial >= first)
-            first = entries[-1].serial + 1
+    query, found = query.order_by(ItemChunk.last_serial), list[Entry]()
+    while job.run and len(found) < limit:
+        count = (limit - len(found)) // ITEMS_PER_CHUNK + 1
+        rows = tx.connection().execute(query.where(ItemChunk.last_serial >= first).limit(count))
+        if not (entries := [each for row in rows.all() for each in chunks.decode(*row)]):
+            break
+        found += entries[bisect_left(entries, (first,)) :]
+        first = entries[-1][0] + 1
+    return found[:limit]
 
 
-def _entries_of_versions(tx: Transaction, job: Job, versions: Collection[int]) -> Iterator[Entry]:
-    of_job, wanted = ItemChunk.job_number == job.number, set(versions)
+def _entries_of_versions(tx: Transaction, job: Job, wanted: set[int]) -> Iterator[Entry]:
+    of_job = ItemChunk.job_number == job.number
     index = tx.execute(select(ItemChunk.last_serial, ItemChunk.versions).where(of_job)).all()
     for last_serial, numbers in index:
         if not wanted.isdisjoint(chunks.decode_versions(numbers)):
             query = select(ItemChunk.rest).where(of_job, ItemChunk.last_serial == last_serial)
             for rest in tx.scalars(query).all():
-                yield from (each for each in chunks.decode(numbers, rest) if each.version in wanted)
+                yield from (each for each in chunks.decode(numbers, rest) if each[1] in wanted)
 
 
-def _versions_of(job: Job, entries: Sequence[Entry]) -> list[ColumnElement[bool]]:
-    versions = sorted({each.version for each in entries})
-    return [ItemVersion.series == job.item_series, ItemVersion.version.in_(versions)]
-
-
-def _require_all(job: Job, entries: Sequence[Entry], stored: Collection[int]) -> None:
-    if any(each.version not in stored for each in entries):
+def _versions(
+    tx: Transaction, job: Job, entries: Sequence[Entry], *columns: QueryableAttribute[Any]
+) -> dict[int, Any]:
+    """Return, by version, a row of the version and these columns."""
+    wanted = {version for _, version, _ in entries}
+    query = select(ItemVersion.version, *columns).where(
+        ItemVersion.series == job.item_series, is_among(tx.dialect, ItemVersion.version, wanted)
+    )
+    if len(rows := tx.connection().execute(query).all()) < len(wanted):
         raise ConflictError(f"the items of job {job.id} expired while being read")
+    return {row[0]: row for row in rows}

@@ -20,10 +20,11 @@ from scheduler.policy import documents, volatile
 from scheduler.policy.volatile import SplitItem
 from scheduler.store import batches
 from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
+from scheduler.store.columns import is_among
 from scheduler.store.database import Database, Transaction
 from scheduler.store.results import item_rows
 from scheduler.store.results.compacted import chunks
-from scheduler.store.results.compacted.chunks import CHUNKS_PER_BATCH, ITEMS_PER_CHUNK, Entry
+from scheduler.store.results.compacted.chunks import CHUNKS_PER_BATCH, ITEMS_PER_CHUNK
 from scheduler.store.tables import STILL_OPEN, ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
 
 SPANS_PER_READ = 20_000
@@ -141,7 +142,7 @@ class Compaction:
             numbers = self._store_versions(tx, series, dict(zip(digests, items, strict=True)))
             versions = [numbers[digest] for digest in digests]
             self._open_spans(tx, dict(zip(versions, keys, strict=True)))
-            entries = list(map(Entry, serials, versions, (each.values for each in items)))
+            entries = list(zip(serials, versions, (each.values for each in items), strict=True))
             starts = range(0, len(entries), ITEMS_PER_CHUNK)
             rows = [
                 chunks.encode(self._job_number, entries[at : at + ITEMS_PER_CHUNK]) for at in starts
@@ -153,7 +154,11 @@ class Compaction:
     ) -> dict[str, int]:
         """Store the items that are new to the series. Return every item's version, by digest."""
         query = select(ItemVersion.digest, ItemVersion.version).filter_by(series=self._series)
-        known = dict(tx.connection().execute(query.where(ItemVersion.digest.in_(items))).all())
+        known = dict(
+            tx.connection()
+            .execute(query.where(is_among(tx.dialect, ItemVersion.digest, items)))
+            .all()
+        )
         fresh = [digest for digest in items if digest not in known]
         rows = []
         for version, digest in enumerate(fresh, series.versions):

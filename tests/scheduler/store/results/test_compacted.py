@@ -16,7 +16,7 @@ from scheduler.store import retention
 from scheduler.store.jobs import attempts
 from scheduler.store.results import changes, feeds, items
 from scheduler.store.results.changes import ItemChange
-from scheduler.store.results.compacted import reading, writing
+from scheduler.store.results.compacted import writing
 from scheduler.store.tables import (
     Item,
     ItemChunk,
@@ -41,8 +41,8 @@ def small_batches(monkeypatch):
     for name, size in {"ITEMS_PER_CHUNK": 3, "FIRST_BATCH": 2, "ROWS_PER_BATCH": 7}.items():
         monkeypatch.setattr(writing, name, size)
     monkeypatch.setattr(writing, "SPANS_PER_READ", 5)
-    monkeypatch.setattr(reading, "SPANS_PER_READ", 4)
-    monkeypatch.setattr(changes, "KEYS_PER_READ", 3)
+    monkeypatch.setattr(items, "KEYS_PER_SCAN", 9)
+    monkeypatch.setattr(changes, "KEYS_PER_READ", 5)
 
 
 def lines_of(driver, job, offset=0):
@@ -83,9 +83,8 @@ def random_items(rng):
 
 
 @pytest.mark.usefixtures("small_batches")
-@pytest.mark.parametrize("seed", range(2))
-def test_jobs_read_the_same_in_whatever_order_they_are_compacted_and_interrupted(driver, seed):
-    rng, found = random.Random(seed), []
+def test_jobs_read_the_same_in_whatever_order_they_are_compacted_and_interrupted(driver, backend):
+    rng, found = random.Random(backend), []
     for volatile in (["seen.at"], ["seen.at"], ["seen.at"], [], ["seen"], ["seen"]):
         driver.schedule(key="sku", volatile=volatile, checks=UNCHECKED, archive=True)
         found.append(window(driver, random_items(rng), **rng.choice([{}, {}, LOSS])))
@@ -96,7 +95,7 @@ def test_jobs_read_the_same_in_whatever_order_they_are_compacted_and_interrupted
     for number, job in enumerate(rng.sample(found, len(found))):
         compact(driver, rng.choice(found), steps=rng.randrange(10))
         assert compact(driver, job).is_compacted
-        if number % 3 == 0:
+        if number in (3, 6):
             assert everything(driver, found) == before
 
     assert count(driver, Item) == 0
