@@ -131,7 +131,7 @@ def _offers(details: ItemDetails, field: str, styles: dict[str, int]) -> list[Of
         currency = item.get("currency") if is_money(field) else None
         return Offer(name, value, currency, number, as_of, styles.get(name), is_comparable)
 
-    own = offer(details.timeline.schedule, details.item, details.timeline.seen_at, True)
+    own = offer(details.timeline.schedule, details.item, details.as_of, True)
     peers = (
         offer(each.schedule, each.item, each.as_of, each.is_comparable) for each in details.peers
     )

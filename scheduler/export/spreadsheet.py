@@ -37,16 +37,15 @@ def _cells(values: Column) -> list[str]:
     joined = "\0" + "\0".join(texts)  # no cell has a NUL any more
     if FORMULA_AFTER_NUL.search(joined):
         texts = [f"'{text}" if _is_formula(text) else text for text in texts]
+        joined = "\0" + "\0".join(texts)
     if any(character in joined for character in NEEDS_QUOTES):
-        texts = list(map(_quoted, texts))
+        escaped = joined[1:].replace('"', '""').split("\0")
+        texts = [
+            f'"{text}"' if '"' in text or "," in text or "\n" in text or "\r" in text else text
+            for text in escaped
+        ]
     return texts
 
 
 def _is_formula(text: str) -> bool:
     return bool(FORMULA.match(text)) and not NEGATIVE_NUMBER.fullmatch(text)
-
-
-def _quoted(text: str) -> str:
-    if "," in text or '"' in text or "\r" in text or "\n" in text:
-        return '"' + text.replace('"', '""') + '"'
-    return text

@@ -38,6 +38,8 @@ class Peer:
 class ItemDetails:
     key_fields: list[str]
     item: Fields
+    """The current item, or else the last one that was seen."""
+    as_of: datetime
     timeline: Timeline
     peers: list[Peer] = field(default_factory=list)
     unsearched: int = 0
@@ -63,13 +65,15 @@ def read(
     if compare and len(compare) > MAX_COMPARED:
         raise InvalidError(f"compare: name at most {MAX_COMPARED} schedules")
     timeline = timelines.read(db, job, key, since)
-    if timeline.item is None:
+    if timeline.item is None or timeline.seen_at is None:
         runs = f"the last {timelines.MAX_RUNS:,} runs" if timeline.has_earlier_runs else "the data"
         period = " in this period" if since else ""
         raise NotFoundError(
             f"the key {' '.join(key)[:200]!r} is not in {runs} of {schedule}{period}"
         )
-    details = ItemDetails(job.spec.key_fields, timeline.item, timeline)
+    details = ItemDetails(job.spec.key_fields, timeline.item, timeline.seen_at, timeline)
+    if timeline.cut_at and (own := _peer(db, details, schedule, key_from(key))):
+        details.item, details.as_of = own.item, own.as_of
     _find_peers(db, details, key_from(key))
     comparable = [peer for peer in details.peers if peer.is_comparable]
     chosen = [peer for peer in comparable if compare is None or peer.schedule in compare]

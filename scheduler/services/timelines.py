@@ -23,7 +23,7 @@ from scheduler.store.tables import Job
 MAX_RUNS = 10_000
 MAX_SECONDS = 5.0
 MAX_NUMBERS = 40  # of one item
-MAX_EVENTS = 15
+MAX_EVENTS = 10
 
 
 class Absence(StrEnum):

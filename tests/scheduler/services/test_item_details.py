@@ -62,10 +62,11 @@ def test_limits_keep_the_newest_runs_and_say_so(driver, monkeypatch):
     few = read(driver).timeline
     monkeypatch.setattr(timelines, "MAX_SECONDS", -1)
     monkeypatch.setattr(series, "JOBS_PER_READ", 1)
-    slow = read(driver).timeline
+    slow = read(driver)
 
     assert (prices(few), few.has_earlier_runs, few.cut_at) == ([2, 3], True, None)
-    assert (prices(slow), slow.cut_at) == ([2], jobs[1].as_of)
+    assert (prices(slow.timeline), slow.timeline.cut_at) == ([2], jobs[1].as_of)
+    assert (slow.item["price"], slow.as_of) == ("3", jobs[2].as_of)
 
 
 def test_peers_have_the_same_key_and_only_those_in_its_currency_are_compared(driver, monkeypatch):
