@@ -120,7 +120,7 @@ def _is_plain(text: str) -> bool:
 
 def _parse_all(lines: Sequence[str]) -> list[dict[str, Any]]:
     try:
-        items = list(map(from_json, lines))
+        items = [from_json(line, cache_strings="keys") for line in lines]
     except ValueError:  # the quicker parser also refuses lone surrogates and deep nesting
         items = list(map(_parse, lines))
     if set(map(type, items)) == {dict}:
