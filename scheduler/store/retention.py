@@ -14,7 +14,7 @@ from scheduler.store.batches import BYTES_PER_BATCH, JOBS_PER_BATCH, ROWS_PER_BA
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import files, items, logs, series, unit_outcomes, webhooks
+from scheduler.store.results import comparisons, files, items, logs, series, unit_outcomes, webhooks
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
@@ -64,8 +64,9 @@ def expire_jobs(tx: Transaction, cutoff: datetime) -> int:
 def expire_items(tx: Transaction, cutoff: datetime) -> int:
     # The first condition is always true, and lets the query use an index.
     with_items = Job.expired.in_([False, True]) & (Job.items > 0)
+    is_being_compacted = Job.awaits_compaction & Job.run.is_not(None)
     count = 0
-    for job in _finished_jobs(tx, cutoff, with_items):
+    for job in _finished_jobs(tx, cutoff, with_items & ~is_being_compacted):
         has_more = False
         with tx.isolated(f"delete the items of job {job.id}"):
             count += _expire_items(tx, job, ROWS_PER_BATCH - count)
@@ -166,7 +167,7 @@ def expire_list(tx: Transaction) -> int:
 
 def _expire_job(tx: Transaction, job: Job) -> int:
     """Return the number of rows deleted. If they fill a batch, the job waits for the next."""
-    rows = 0
+    rows, job.list_number = 0, None  # first, or a task whose row is gone would show as succeeded
     for delete_some in (
         _delete_some_log,
         _delete_some_tasks,
@@ -179,7 +180,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
                 return rows
     tx.execute(delete(Attempt).where(Attempt.job_number == job.number))
     webhooks.delete_all(tx, job)
-    job.list_number, job.expired = None, True
+    job.expired = True
     _delete_if_empty(tx, job)
     return rows
 
@@ -187,6 +188,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
 def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
     count = items.delete_oldest(tx, job, limit)
     job.complete = False
+    comparisons.requeue(tx, [job.number])
     if not job.items:
         job.message += " Its items have expired."
     _delete_if_empty(tx, job)
@@ -197,6 +199,7 @@ def _delete_if_empty(tx: Transaction, job: Job) -> None:
     """A job that has no items stays for as long as a retry of its tasks has some."""
     if job.expired and not job.items and not series.task_retries(tx, [job]):
         tx.delete(job)
+        comparisons.requeue(tx, [job.number])
         if job.tasks_of and (first := tx.lock(Job, Job.id == job.tasks_of)):
             _delete_if_empty(tx, first)
     tx.flush()
