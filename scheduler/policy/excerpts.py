@@ -10,6 +10,13 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def quoted(value: Any, length: int = 40) -> str:
+    """A value as short JSON that any database can store, and any terminal can print."""
+    text = json.dumps(value[:length] if isinstance(value, str) else value, ensure_ascii=False)
+    text = text if len(text) <= length else text[: length - 3] + "..."
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
+
+
 def excerpts(values: Sequence[Any], length: int, ellipsis: str = "…") -> list[str]:
     """Return up to ``length`` characters of each value, from just before they first differ."""
     texts = list(map(as_text, values))

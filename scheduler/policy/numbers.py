@@ -15,6 +15,7 @@ AMOUNT = re.compile(
     r"(?P<before>(?:[^\d]*[^\w.,]|[A-Z]{3}|Rs\.?|kr\.?)?)"
     r"(?P<digits>[.,]?[0-9]+(?:[.,'\u2019\s][0-9]+)*)[^\d]*"
 )
+CENTS = re.compile(r"[0-9]+[.,][0-9]{2}")
 MINUS = re.compile(r"(?:^|\s)[-\u2212]\S*\Z")
 
 
@@ -37,5 +38,8 @@ def _from_text(text: str) -> Decimal | None:
         return Decimal(text)
     if not (match := AMOUNT.fullmatch(text)):
         return None
-    amount = Price.fromstring(re.sub(r"['\u2019]", "", match["digits"])).amount
+    if CENTS.fullmatch(digits := match["digits"]):  # the commonest case, and much quicker
+        amount: Decimal | None = Decimal(digits.replace(",", "."))
+    else:
+        amount = Price.fromstring(re.sub(r"['\u2019]", "", digits)).amount
     return -amount if amount and MINUS.search(match["before"]) else amount

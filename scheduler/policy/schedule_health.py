@@ -18,6 +18,7 @@ FAILED_CHECKS = (
     Reason.TOO_FEW_ITEMS,
     Reason.TOO_MANY_ERRORS,
     Reason.MISSING_FIELDS,
+    Reason.BAD_VALUES,
     Reason.UNUSUAL,
 )
 # A gap alert closes only after several successes, so that a schedule that loses every other window

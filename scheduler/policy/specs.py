@@ -30,7 +30,7 @@ from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.task_files.entries import entry_from_json
 from crawlplatform.versions import Since
-from scheduler.policy import documents
+from scheduler.policy import documents, patterns
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, ShiftedTrigger, Trigger
 from scheduler.policy.units import parse_duration, parse_size
@@ -171,6 +171,30 @@ class DomainSpec(StrictModel, Rule):
     """A domain's rule. If ``paused`` is left out, it keeps its current value."""
 
 
+class ValueRule(StrictModel):
+    """What a field may hold, in the items that have it."""
+
+    min: Annotated[float | None, Since("0.2.0")] = Field(default=None, strict=True)
+    max: Annotated[float | None, Since("0.2.0")] = Field(default=None, strict=True)
+    pattern: Annotated[str | None, Since("0.2.0")] = Field(
+        default=None, description="A regular expression that the whole value must match."
+    )
+    one_of: Annotated[list[JsonValue] | None, Since("0.2.0")] = Field(
+        default=None, min_length=1, max_length=1000
+    )
+    max_wrong: Annotated[Share, Since("0.2.0")] = Field(
+        default=0, description="Of the items that have the field, the share that may be wrong."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min is {self.min:g}, which is over max; no value could pass")
+        if not all(isinstance(each, str | int | float) for each in self.one_of or ()):
+            raise ValueError("one_of takes texts, numbers, true and false")
+        return self
+
+
 class Checks(StrictModel):
     min_items: int | None = Field(
         default=None, ge=0, description="By default, one item is required."
@@ -182,6 +206,18 @@ class Checks(StrictModel):
         default=None, description="The largest share of requests, or of tasks, that may fail."
     )
     compare: bool = Field(default=True, description="Compare with the schedule's recent good runs.")
+    values: Annotated[dict[FieldName, ValueRule], Since("0.2.0")] = Field(
+        default={}, max_length=100, description="By field, what its values must be like."
+    )
+
+    @field_validator("values")
+    @classmethod
+    def _usable_patterns(
+        cls, rules: dict[str, ValueRule], info: ValidationInfo
+    ) -> dict[str, ValueRule]:
+        if info.context != documents.STORED:  # compiling is too slow for every row that is read
+            patterns.check_all({name: rule.pattern for name, rule in rules.items()})
+        return rules
 
 
 class JobSpec(StrictModel):

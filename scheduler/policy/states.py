@@ -39,6 +39,7 @@ class Reason(StrEnum):
     TOO_FEW_ITEMS = "too_few_items"
     TOO_MANY_ERRORS = "too_many_errors"
     MISSING_FIELDS = "missing_fields"
+    BAD_VALUES = "bad_values"
     UNUSUAL = "unusual"
     LOST = "lost"
     STALLED = "stalled"

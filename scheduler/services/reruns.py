@@ -8,7 +8,7 @@ from scheduler.policy.permissions import check_permissions
 from scheduler.policy.spec_changes import describe_changes
 from scheduler.policy.specs import JobSpec
 from scheduler.store.database import Transaction
-from scheduler.store.results.data_checks import COMPARABLE_FIELDS
+from scheduler.store.results.earlier_runs import COMPARABLE_FIELDS
 from scheduler.store.tables import Job, Schedule
 from scheduler.store.tasks import task_lists
 

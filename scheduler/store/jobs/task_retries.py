@@ -57,6 +57,10 @@ def merge(tx: Transaction, retry: Job, first: Job, report: Report) -> None:
         retry.window_data = Completeness.NONE
         retry.message += f" Its items lack fields, so they are not added to job {first.id}'s."
         return
+    if retry.fill_rates.rules and _has_bad_values(series.parts(tx, first), retry):
+        retry.window_data = Completeness.NONE
+        retry.message += f" Its items have bad values, so they are not added to job {first.id}'s."
+        return
     parts = series.parts(tx, first)
     counts = TaskCounts.after_retries([each.task_counts for each in parts if each.task_counts])
     if first.has_all_items and not first.left_out:
@@ -74,6 +78,12 @@ def recovered_by(tx: Transaction, job: Job, keys: Collection[str]) -> dict[str, 
     parts = series.parts(tx, job) + series.parts(tx, first_job(tx, job))
     later = (each for each in reversed(parts) if each.number > job.number)
     return {key: each.id for each in later for key in tasks.succeeded_among(tx, each, keys)}
+
+
+def _has_bad_values(parts: Sequence[Job], retry: Job) -> bool:
+    """``max_wrong`` is a share of all the items, since a retry may have only one."""
+    together = sum((each.fill_rates for each in parts[1:]), parts[0].fill_rates)
+    return all(checks.bad_values(retry.spec, each) for each in (retry.fill_rates, together))
 
 
 def _judge_together(

@@ -7,19 +7,19 @@ from sqlalchemy import ColumnElement, select
 
 from crawlplatform.errors import ConflictError
 from scheduler.policy import checks, documents
-from scheduler.policy.checks import RECENT_RUNS, RunSample
-from scheduler.policy.states import Completeness, Reason, State
+from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import SITE_CHANGED, Verdict
+from scheduler.store.cluster import replicas
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, replays
-from scheduler.store.results import series
+from scheduler.store.results import earlier_runs, series
+from scheduler.store.results.earlier_runs import comparable_spec, sample_of
 from scheduler.store.tables import Job
 
 MAX_PROBLEMS_SHOWN = 5
 MAX_ACCEPTED = 1000
-# Jobs that differ in one of these fields crawl different things, and are not compared.
-COMPARABLE_FIELDS = {"project", "spider", "args", "tasks"}
+UNCHECKED = "A scheduler of 0.1.0 stored some of its items, without applying checks.values."
 
 
 def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
@@ -28,13 +28,21 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
     if problem := documents.unsupported(job.spec):  # a newer scheduler started the job
         message = f"{verdict.message} Part of its spec was not applied ({problem})."
         verdict = replace(verdict, message=message, complete=False)
+    elif checks.has_unchecked_values(job.spec, job.fill_rates):
+        verdict = replace(verdict, message=f"{verdict.message} {UNCHECKED}", complete=False)
+    if unused := checks.unused_rules(job.spec, job.fill_rates):
+        job.warnings = list(dict.fromkeys([*(job.warnings or ()), *unused]))
     job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
     if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
         short = f"The job that it replays was complete, and this is not. {verdict.message}"
         return Verdict(Reason.TOO_MANY_ERRORS, short, final=True)
     if problems := checks.missing_fields(job.spec, job.fill_rates):
         reason, advice = Reason.MISSING_FIELDS, f"{SITE_CHANGED}."
-    elif problems := checks.unusual_drops(job.spec, _sample([job]), _recent(tx, job)):
+    elif problems := checks.bad_values(job.spec, job.fill_rates):
+        # Version 0.1.0 raises on reading a reason that it does not know.
+        reason = Reason.BAD_VALUES if replicas.all_have(tx, "0.2.0") else Reason.MISSING_FIELDS
+        advice = f"{SITE_CHANGED}, or change checks.values."
+    elif problems := _unusual_in(tx, [job]):
         accept = f", or run `crawlctl accept {job.id}` if this is the new normal."
         reason, advice = Reason.UNUSUAL, SITE_CHANGED + ("." if job.is_verification else accept)
     else:
@@ -46,10 +54,12 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
 
 def pass_together(tx: Transaction, parts: Sequence[Job]) -> bool:
     """Whether a job's items pass its checks, together with those of the retries of its tasks."""
-    job, sample = parts[0], _sample(parts)
-    recent = _recent(tx, job, Job.number != job.number)
-    missing = checks.missing_fields(job.spec, sample.fill_rates)
-    return not (missing or checks.unusual_drops(job.spec, sample, recent))
+    job, together = parts[0], sample_of(parts).fill_rates
+    return not (
+        checks.missing_fields(job.spec, together)
+        or checks.bad_values(job.spec, together)
+        or _unusual_in(tx, parts, Job.number != job.number)
+    )
 
 
 def acceptable_with(tx: Transaction, job: Job) -> list[Job]:
@@ -62,7 +72,7 @@ def acceptable_with(tx: Transaction, job: Job) -> list[Job]:
     return [
         each
         for each in _unusual_around(tx, job)
-        if each is job or (_comparable_spec(each) == _comparable_spec(job) and _is_like(each, job))
+        if each is job or (comparable_spec(each) == comparable_spec(job) and _is_like(each, job))
     ]
 
 
@@ -112,35 +122,23 @@ def _unusual(series_name: str) -> list[ColumnElement[bool]]:
 
 
 def _is_like(job: Job, normal: Job) -> bool:
-    return not checks.unusual_drops(job.spec, _sample([job]), [_sample([normal])])
+    return not checks.unusual(job.spec, sample_of([job]), [sample_of([normal])])
 
 
-def _recent(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> list[RunSample]:
-    if not job.series.startswith(series.SCHEDULE_PREFIX):
+def _unusual_in(
+    tx: Transaction, parts: Sequence[Job], *conditions: ColumnElement[bool]
+) -> list[str]:
+    job, run = parts[0], sample_of(parts)
+    if not (job.spec.checks.compare and job.series.startswith(series.SCHEDULE_PREFIX)):
         return []
-    runs = []
-    earlier = (Job.as_of <= job.as_of, *conditions)
-    for each in series.newest_good(tx, job.series, *earlier, limit=RECENT_RUNS):
-        if _comparable_spec(each) == _comparable_spec(job) and (
-            each.is_baseline or each.reason != Reason.ACCEPTED
-        ):
-            runs.append(_sample(series.parts(tx, each) if each.window_data else [each]))
-        if each.is_baseline:
-            break
-    return runs
-
-
-def _comparable_spec(job: Job) -> object:
-    return job.spec.model_dump(include=COMPARABLE_FIELDS)
-
-
-def _sample(parts: Sequence[Job]) -> RunSample:
-    job, *retries = parts
-    return RunSample(
-        sum((each.fill_rates for each in retries), job.fill_rates),
-        max(job.task_counts.ended, 1) if job.task_counts else 1,
-        job.crawl_complete or job.data == Completeness.COMPLETE,
-    )
+    recent = earlier_runs.recent(tx, job, *conditions)
+    older = earlier_runs.older(tx, job) if checks.needs_older_runs(run, recent) else []
+    problems = checks.unusual(job.spec, run, recent, older)
+    # Looking for an accepted job can read weeks of jobs, so it is left until it matters.
+    if problems and older and (accepted_at := earlier_runs.last_baseline(tx, job)):
+        older = [replace(r, is_standard=r.is_standard and r.as_of >= accepted_at) for r in older]
+        return checks.unusual(job.spec, run, recent, older)
+    return problems
 
 
 def _join(problems: list[str]) -> str:

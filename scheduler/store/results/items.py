@@ -10,6 +10,7 @@ from crawlplatform.protocol import MAX_BATCH_BYTES, MB, WorkUnit
 from scheduler.policy import fields
 from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
+from scheduler.store.results import item_profiles
 from scheduler.store.tables import Item, Job
 
 WHOLE_RUN = ""  # the unit of all items of a job that has no frontier or tasks
@@ -172,20 +173,16 @@ def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) ->
         tx.connection().execute(insert(Item), rows)
         job.items += len(rows)
         job.next_serial += len(rows)
-        job.fill_rates = job.fill_rates.updated(parsed, _required_fields(job))
+        item_profiles.count(job, parsed)
 
 
 def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
     query = select(Item.data).where(Item.job_number == job.number, *conditions)
     if lines := tx.scalars(query).all():
-        job.fill_rates = job.fill_rates.updated(map(fields.parse, lines), _required_fields(job), -1)
+        item_profiles.count(job, list(map(fields.parse, lines)), sign=-1)
         _discard(tx, job, *conditions)
 
 
 def _discard(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
     statement = delete(Item).where(Item.job_number == job.number, *conditions)
     job.items -= tx.connection().execute(statement).rowcount
-
-
-def _required_fields(job: Job) -> list[str]:
-    return [*job.spec.checks.fields, *job.spec.key_fields]

@@ -4,15 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.checks import RECENT_RUNS, RunSample, missing_fields, unusual_drops
+from scheduler.policy.checks import RECENT_RUNS, missing_fields, unusual
 from scheduler.policy.fill_rates import MAX_FIELDS, FillRates
+from scheduler.policy.run_samples import RunSample
 from scheduler.policy.specs import JobSpec
+from tests.support.histories import START
 
 PLAIN = JobSpec(spider="shop")
 
 
 def run(items, *, tasks=1, complete=True, **filled):
-    return RunSample(FillRates(items=items, filled=filled), tasks, complete)
+    return RunSample(FillRates(items=items, filled=filled), tasks, complete, START)
 
 
 def spec(**checks):
@@ -37,12 +39,12 @@ def spec(**checks):
     ],
 )
 def test_only_a_large_drop_is_reported(now, recent, complaints):
-    assert unusual_drops(PLAIN, now, recent) == complaints
+    assert unusual(PLAIN, now, recent) == complaints
 
 
 @pytest.mark.parametrize("checks", [{"compare": False}, {"min_items": 1, "fields": {"price": 0}}])
 def test_what_has_an_explicit_check_is_not_compared_with_recent_runs(checks):
-    assert unusual_drops(spec(**checks), run(20), [run(1000, price=1000)]) == []
+    assert unusual(spec(**checks), run(20), [run(1000, price=1000)]) == []
 
 
 @pytest.mark.parametrize("size", [3, 20, 200, 2000])
@@ -56,7 +58,7 @@ def test_ordinary_variation_is_never_reported(size):
             rates = {"price": 0.99, "rating": chance.uniform(0.6, 0.8), "sale": chance.random() / 2}
             filled = {k: sum(chance.random() < p for _ in range(items)) for k, p in rates.items()}
             now = run(items, **filled)
-            assert unusual_drops(PLAIN, now, recent[-RECENT_RUNS:]) == []
+            assert unusual(PLAIN, now, recent[-RECENT_RUNS:]) == []
             recent.append(now)
 
 

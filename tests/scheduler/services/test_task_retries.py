@@ -256,3 +256,13 @@ def test_a_retry_is_not_linked_while_an_older_scheduler_could_misread_the_feed(d
     unlinked = retry(driver, first)
 
     assert (unlinked.tasks_of, "0.1.0 is running" in unlinked.warnings[0]) == (None, True)
+
+
+@pytest.mark.parametrize(("max_wrong", "items"), [(0, 26), (0.05, 27)])
+def test_a_retrys_bad_values_are_judged_as_a_share_of_the_whole_window(driver, max_wrong, items):
+    driver.schedule(tasks=KEYS, checks={"values": {"price": {"min": 1, "max_wrong": max_wrong}}})
+    retry(driver, task_window(driver, KEYS[:1]))
+
+    work(driver, item=lambda key: {"sku": key, "price": 0})
+
+    assert len(export_of(driver)) == items

@@ -34,7 +34,12 @@ from scheduler.store.tables import (
 RELEASED = json.loads((Path(__file__).parent / "stored_by_0.1.0.json").read_text())
 # Enum values added since 0.1.0, by column or field. A 0.1.0 scheduler raises on reading one, so
 # list a value here only once its writer checks the live replicas (see docs/development.md).
-GUARDED_VALUES: dict[str, list[str]] = {"alerts.kind": ["disk_full"]}
+GUARDED_VALUES: dict[str, list[str]] = {
+    "alerts.kind": ["disk_full"],
+    "attempts.reason": ["bad_values"],
+    "jobs.reason": ["bad_values"],
+    "schedule_records.record.last.reason": ["bad_values"],
+}
 
 
 def stored_shape():
@@ -171,13 +176,13 @@ def test_a_proxy_of_an_unknown_tier_is_kept_and_not_used(driver):
 def test_a_job_that_a_later_version_started_is_not_called_complete_or_run_again(driver):
     job_id = driver.submit(archive=True)
     attempt = driver.start()
-    driver.edit(Job.spec, {"checks": {"values": {"price": {"min": 1}}}})
+    driver.edit(Job.spec, {"checks": {"later": {"price": {"min": 1}}}})
 
     attempt.succeed()
 
     job = driver.job(job_id)
     assert (job.state, job.complete) == ("succeeded", False)
-    assert "Part of its spec was not applied (checks.values: this scheduler has" in job.message
+    assert "Part of its spec was not applied (checks.later: this scheduler has" in job.message
     for run_again in (jobs.retry, replays.submit):
-        with pytest.raises(InvalidError, match=r"^checks\.values: "):
+        with pytest.raises(InvalidError, match=r"^checks\.later: "):
             driver.do(run_again, job)
