@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from crawlplatform.backoff import exponential
 from crawlplatform.errors import (
@@ -30,15 +30,20 @@ MAX_PAUSE_SECONDS = 2.0
 MAX_SERVER_ERRORS = 24  # about half a minute of tries
 
 
-def parse_urls(text: str) -> list[str]:
+def parse_urls(text: str, name: str = "CRAWL_URL") -> list[str]:
     """Split a value of CRAWL_URL into the scheduler's addresses."""
     urls = [url.strip().rstrip("/") for url in text.split(",") if url.strip()]
     if not urls or any(not url.startswith(("http://", "https://")) or "@" in url for url in urls):
         raise InvalidError(
-            "CRAWL_URL must hold the scheduler's addresses, separated by commas and without "
+            f"{name} must hold the scheduler's addresses, separated by commas and without "
             "credentials, such as http://127.0.0.1:6800"
         )
     return urls
+
+
+def api(*parts: str) -> str:
+    """Build a path under /api. Each part is quoted, so that user input stays one segment."""
+    return "/".join(["/api", *(quote(part, safe="", errors="replace") for part in parts)])
 
 
 class Client:

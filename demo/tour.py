@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from crawlplatform.client import Client
+from crawlplatform.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
 from demo import cinema, county, shop
 from demo.practice import PracticeSite
-from scheduler.local.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
 

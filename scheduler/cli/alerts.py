@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from crawlplatform.client import parse_urls
+from crawlplatform.cluster_file import DEFAULT_FOLDER, find_cluster
 from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
 from scheduler.cli.output import local_time, show_note, show_table
 from scheduler.files import lock_folder, make_private_folder
-from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
 from scheduler.policy.units import parse_duration
 
 if TYPE_CHECKING:

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 from typer.core import TyperGroup
 
 from crawlplatform.client import Client
+from crawlplatform.client import api as api
+from crawlplatform.cluster_file import find_cluster
 from crawlplatform.errors import BusyError, NotFoundError
 from scheduler.cli.output import show_note
-from scheduler.local.cluster_file import find_cluster
 
 Folder = Annotated[
     Path | None,
@@ -30,11 +30,6 @@ def connect(folder: Path | None, *, timeout: float = 30) -> Client:
 
 def _note_refusal(error: BusyError) -> None:
     show_note(f"Waiting, because {str(error).partition(';')[0]}.")
-
-
-def api(*parts: str) -> str:
-    """Build a path under /api. Each part is quoted, so that user input stays one segment."""
-    return "/".join(["/api", *(quote(part, safe="", errors="replace") for part in parts)])
 
 
 def every_result(client: Client, path: str, **query: object) -> Iterator[Any]:

@@ -13,11 +13,11 @@ import typer
 
 from crawlplatform import __version__
 from crawlplatform.client import Client
+from crawlplatform.cluster_file import DEFAULT_FOLDER, find_cluster
 from crawlplatform.engines.browser.executable import system_chromium
 from crawlplatform.errors import CrawlError, ForbiddenError, ServerError, UnavailableError
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show_table
-from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
 from scheduler.policy.units import show_duration, show_size
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
+from crawlplatform.cluster_file import DEFAULT_FOLDER, FILE_NAME, nearest_folder
 from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.cli.connection import AsJson, Folder
 from scheduler.cli.output import local_time, show
 from scheduler.files import DATABASE_FILE, KEY_FILE
-from scheduler.local.cluster_file import DEFAULT_FOLDER, FILE_NAME, nearest_folder
 from scheduler.policy.units import show_size
 
 db_app = typer.Typer(help="Move to another database.", no_args_is_help=True)

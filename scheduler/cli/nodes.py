@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import typer
 
 from crawlplatform.client import parse_urls, persist
+from crawlplatform.cluster_file import find_cluster
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect
 from scheduler.cli.output import local_time, show, show_note, show_table
-from scheduler.local.cluster_file import find_cluster
 
 app = typer.Typer(cls=ListsByDefault, help="List, add, drain, resume or forget nodes.")
 

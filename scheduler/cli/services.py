@@ -15,11 +15,11 @@ import typer
 from typer.core import TyperCommand
 
 from crawlplatform.client import Client
+from crawlplatform.cluster_file import DEFAULT_FOLDER, find_cluster
 from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show, show_note
 from scheduler.cli.schedules import apply_contents
-from scheduler.local.cluster_file import DEFAULT_FOLDER, find_cluster
 from scheduler.local.supervisor import NAME_VARIABLE, end_with_supervisor
 from scheduler.sockets import free_port
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crawlplatform.client import Client
+from crawlplatform.cluster_file import FILE_NAME
 from crawlplatform.errors import ServerError, UnavailableError
 from crawlplatform.protocol import Role
 from scheduler.config import Config
 from scheduler.files import lock_folder, make_private_folder, write_private
 from scheduler.health import read_health
 from scheduler.local import private_redis
-from scheduler.local.cluster_file import FILE_NAME
 from scheduler.local.eggs import ensure_built_in
 from scheduler.local.supervisor import CRAWLCTL, SupervisedProcess, stop_all
 from scheduler.node.failures import FailureLog

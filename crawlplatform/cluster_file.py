@@ -1,4 +1,4 @@
-"""Reads cluster.json, which tells commands how to reach the cluster that `crawlctl up` runs."""
+"""Reads cluster.json, which tells clients how to reach the cluster that `crawlctl up` runs."""
 
 import json
 import os
@@ -19,16 +19,21 @@ class ClusterAccess:
     public_urls: list[str]  # the schedulers' addresses as other machines see them
 
 
-def find_cluster(folder: Path | None) -> ClusterAccess:
-    """Use the given folder, or else CRAWL_URL, or else the nearest .crawl here or above."""
-    url, token = os.environ.get("CRAWL_URL"), os.environ.get("CRAWL_TOKEN", "").strip()
+def find_cluster(
+    folder: Path | None, token: str | None = None, *, option: str = "--dir"
+) -> ClusterAccess:
+    """Use the given folder, or else CRAWL_URL, or else the nearest .crawl here or above.
+
+    ``token`` takes the place of CRAWL_TOKEN. ``option`` is how the caller's user gives a folder.
+    """
+    url, token = os.environ.get("CRAWL_URL"), token or os.environ.get("CRAWL_TOKEN", "").strip()
     if folder is not None:
-        return _read(folder / FILE_NAME)
+        return _read(folder / FILE_NAME, option)
     if url:
         if not token:
             raise InvalidError("CRAWL_URL is set but CRAWL_TOKEN is not; set it to your token")
         return ClusterAccess(parse_urls(url), token, parse_urls(url))
-    found = _read(nearest_folder(FILE_NAME) / FILE_NAME)
+    found = _read(nearest_folder(FILE_NAME) / FILE_NAME, option)
     return replace(found, token=token or found.token)
 
 
@@ -37,14 +42,14 @@ def nearest_folder(containing: str) -> Path:
     return next((place for place in places if (place / containing).exists()), places[0])
 
 
-def _read(path: Path) -> ClusterAccess:
+def _read(path: Path, option: str) -> ClusterAccess:
     try:
         entry = json.loads(path.read_bytes())
         return ClusterAccess(entry["urls"], entry["token"], entry["public_urls"])
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(
             f"no cluster is running in {path.parent}; start one with `crawlctl up`, "
-            "name its folder with --dir, or set CRAWL_URL and CRAWL_TOKEN"
+            f"name its folder with {option}, or set CRAWL_URL and CRAWL_TOKEN"
         ) from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InvalidError(f"{path} cannot be read ({error}); restart `crawlctl up`") from None
