@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 
 from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import NotFoundError
@@ -27,6 +28,11 @@ from scheduler.store.tables import Job
 NO_SNIFFING = {"X-Content-Type-Options": "nosniff"}
 WARC_PART_BYTES = 2 * MB
 MAX_GAPS_NAMED = 30  # a reverse proxy may allow only 4KB of headers
+
+
+def for_glob(answer: BaseModel, status: int = 200) -> Response:
+    """Answer for a glob, in a route whose declared answer is that for a single name."""
+    return Response(answer.model_dump_json(), status, media_type="application/json")
 
 
 def stream_lines(batches: Iterable[Sequence[str]]) -> StreamingResponse:

@@ -13,6 +13,7 @@ from scheduler.cli.output import local_time, save, show, show_note, show_warning
 from scheduler.cli.repro import local_command, show_reminders
 from scheduler.cli.tasks import save_tasks
 from scheduler.cli.times import Since, Until, time_range
+from scheduler.policy.globs import is_glob
 from scheduler.policy.states import State
 from scheduler.policy.units import show_size
 
@@ -21,7 +22,9 @@ TASKS_FILE = "tasks.jsonl"
 
 def replay(
     job: Annotated[str | None, typer.Argument()] = None,
-    schedule: Annotated[str | None, typer.Option(help="Replay this schedule's windows.")] = None,
+    schedule: Annotated[
+        str | None, typer.Option(help="Replay the windows of this schedule or glob.")
+    ] = None,
     failed: Annotated[
         bool, typer.Option("--failed", help="Only windows that have no data.")
     ] = False,
@@ -81,8 +84,13 @@ def _replay_windows(
     if wait and reply["results"]:
         show_note(f"Replays to wait for: {len(reply['results']):,}.")
         reply["results"] = [wait_for(client, job, quietly=True) for job in reply["results"]]
-    lines = [f"{local_time(job['as_of'])}  {headline(job)}" for job in reply["results"]]
-    lines += [f"{local_time(each['as_of'])}  Skipped: {each['why']}." for each in reply["skipped"]]
+
+    def label(window: dict[str, Any]) -> str:
+        name = f"{window['schedule']}  " if is_glob(schedule) else ""
+        return name + local_time(window["as_of"])
+
+    lines = [f"{label(job)}  {headline(job)}" for job in reply["results"]]
+    lines += [f"{label(each)}  Skipped: {each['why']}." for each in reply["skipped"]]
     show(reply, "\n".join(lines) or "There is no such window to replay.", as_json=as_json)
     if wait and (reply["skipped"] or any(j["state"] != State.SUCCEEDED for j in reply["results"])):
         raise typer.Exit(1)

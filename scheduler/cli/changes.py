@@ -8,6 +8,7 @@ import typer
 
 from crawlplatform.client import Client
 from crawlplatform.errors import ConflictError, InvalidError
+from scheduler.cli import many_schedules
 from scheduler.cli.connection import (
     AsJson,
     Folder,
@@ -87,6 +88,9 @@ def history(
 
 def accept(source: JobOrSchedule, folder: Folder = None, as_json: AsJson = False) -> None:
     """Accept a job that failed by differing from recent runs, and make it the new baseline."""
+    if is_glob(source):
+        many_schedules.accept(folder, source, as_json=as_json)
+        return
     client = connect(folder)
     reply = client.call("POST", api(collection_of(client, source), source, "accept"), once=True)
     lines = (f"{local_time(job['as_of'])}  {headline(job)}" for job in reply["results"])

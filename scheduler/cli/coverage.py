@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
+from operator import itemgetter
 from typing import Annotated, Any
 
 import typer
@@ -12,14 +13,17 @@ from crawlplatform.errors import InvalidError
 from scheduler.cli.connection import AsJson, Folder, api, connect, every_result
 from scheduler.cli.output import local_time, show, show_table
 from scheduler.cli.times import Since, time_range
+from scheduler.policy.globs import is_glob
 
 MAX_WINDOWS = 5000
 GAPS_IN_OVERVIEW = 5
+HEADERS = ("planned", "windows", "outcome", "items", "job", "why")
 
 
 def coverage(
     schedule: Annotated[
-        str | None, typer.Argument(help="Show all windows of this schedule.")
+        str | None,
+        typer.Argument(help="Show all windows of this schedule, or sum up those of a glob."),
     ] = None,
     since: Since = "24h",
     outcome: Annotated[
@@ -30,20 +34,26 @@ def coverage(
 ) -> None:
     """Show which windows have data, which are partial, and why the others have none."""
     client, start = connect(folder), time_range(since)["since"]
-    if schedule:
+    if schedule and outcome and is_glob(schedule):
+        windows, _ = _windows(client, schedule, start, outcome)
+        by_name = groupby(sorted(windows, key=itemgetter("schedule")), itemgetter("schedule"))
+        rows = ((name, *_row(run)) for name, own in by_name for run in _runs(list(own)))
+        show_table(windows, ("schedule", *HEADERS), rows, as_json=as_json)
+        return
+    if schedule and not is_glob(schedule):
         windows, pauses = _windows(client, schedule, start, outcome)
         in_order = sorted([*windows, *pauses], key=_start, reverse=True)
-        headers = ("planned", "windows", "outcome", "items", "job", "why")
-        show_table(windows, headers, map(_row, _runs(in_order)), as_json=as_json)
+        show_table(windows, HEADERS, map(_row, _runs(in_order)), as_json=as_json)
         return
     if outcome:
         raise InvalidError("--outcome chooses among one schedule's windows; name the schedule")
-    found = list(every_result(client, api("coverage"), since=start, limit=1000))
+    found = list(every_result(client, api("coverage"), schedules=schedule, since=start, limit=1000))
     if as_json:
         show({"results": found}, "", as_json=True)
         return
     lines = [line for each in found for line in _overview(client, each, start)]
-    show(None, "\n".join(lines) or "There are no schedules.", as_json=False)
+    nothing = f"No schedule matches {schedule}." if schedule else "There are no schedules."
+    show(None, "\n".join(lines) or nothing, as_json=False)
 
 
 def _overview(client: Client, summary: dict[str, Any], start: str) -> Iterator[str]:

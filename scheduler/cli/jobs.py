@@ -147,7 +147,7 @@ def retry(
 
 @app.command("list")
 def list_jobs(
-    schedule: str | None = None,
+    schedule: Annotated[str | None, typer.Option(help="A name, or a glob.")] = None,
     project: str | None = None,
     spider: str | None = None,
     state: State | None = None,

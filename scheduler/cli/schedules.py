@@ -1,6 +1,7 @@
 """Commands for schedules."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,15 +9,20 @@ import typer
 
 from crawlplatform.client import Client
 from crawlplatform.crawl_file import read_crawl_file
+from scheduler.cli import many_schedules
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
+from scheduler.cli.many_schedules import GLOB_HELP
 from scheduler.cli.output import next_time, show, show_table, show_warnings
+from scheduler.policy.globs import is_glob
 from scheduler.policy.states import ACTIVE
 
 app = typer.Typer(cls=ListsByDefault, help="List, pause, resume, run or remove schedules.")
 
 SIGNS = {"add": "+", "change": "~", "remove": "-"}
 APPLY_SECONDS = 300
+
+NameOrGlob = Annotated[str, typer.Argument(help=GLOB_HELP)]
 
 
 def apply(
@@ -59,9 +65,13 @@ def _describe(change: dict[str, Any]) -> list[str]:
 
 
 @app.command("list")
-def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
+def list_schedules(
+    glob: Annotated[str | None, typer.Argument(help=GLOB_HELP)] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
     """List the schedules."""
-    found = list(every_result(connect(folder), api("schedules"), limit=1000))
+    found = list(every_result(connect(folder), api("schedules"), schedules=glob, limit=1000))
     rows = (
         (
             each["name"],
@@ -76,16 +86,22 @@ def list_schedules(folder: Folder = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def pause(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+def pause(name: NameOrGlob, folder: Folder = None, as_json: AsJson = False) -> None:
     """Stop starting new jobs. An active job continues."""
+    if is_glob(name):
+        many_schedules.change(folder, name, "pause", as_json=as_json)
+        return
     client = connect(folder)
     schedule = client.call("POST", api("schedules", name, "pause"))
     show(schedule, f"{name} is paused.{_active_jobs(client, name)}", as_json=as_json)
 
 
 @app.command()
-def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+def resume(name: NameOrGlob, folder: Folder = None, as_json: AsJson = False) -> None:
     """Start jobs again, from now on."""
+    if is_glob(name):
+        many_schedules.change(folder, name, "resume", as_json=as_json)
+        return
     schedule = connect(folder).call("POST", api("schedules", name, "resume"))
     after = schedule["after"]
     moment = f"after {after}" if after else f"on {_next(schedule)}"
@@ -93,16 +109,31 @@ def resume(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def run(name: str, wait: Wait = False, folder: Folder = None, as_json: AsJson = False) -> None:
+def run(
+    name: NameOrGlob, wait: Wait = False, folder: Folder = None, as_json: AsJson = False
+) -> None:
     """Run a schedule's job now."""
+    if is_glob(name):
+        many_schedules.run(folder, name, wait=wait, as_json=as_json)
+        return
     client = connect(folder)
     job = client.call("POST", api("schedules", name, "run"), once=True)
     report(client, job, wait=wait, as_json=as_json)
 
 
 @app.command("rm")
-def remove(name: str, folder: Folder = None, as_json: AsJson = False) -> None:
+def remove(
+    name: NameOrGlob,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about a glob.")] = False,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
     """Remove a schedule. Its jobs, items and coverage stay."""
+    if is_glob(name):
+        if not yes and sys.stdin.isatty():
+            many_schedules.confirm_removal(folder, name)
+        many_schedules.change(folder, name, "remove", as_json=as_json)
+        return
     client = connect(folder)
     client.call("DELETE", api("schedules", name), once=True)
     show({"name": name}, f"{name} is removed.{_active_jobs(client, name)}", as_json=as_json)

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from scheduler.policy.schedule_health import Pause, ScheduleHealth
 from scheduler.policy.windows import WindowOutcome, outcome_of
 from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database
-from scheduler.store.schedules import health_records, schedules, ticks
+from scheduler.store.schedules import globs, health_records, schedules, ticks
 from scheduler.store.tables import Tick
 
 
 class Window(BaseModel):
+    schedule: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """Only in the windows of a glob."""
     planned_at: datetime
     outcome: WindowOutcome
     message: str
@@ -33,15 +35,18 @@ class Coverage(BaseModel):
     windows: dict[WindowOutcome, int]
 
 
-def summarize(db: Database, since: datetime | None, limit: int, cursor: str) -> Page[Coverage]:
+def summarize(
+    db: Database, since: datetime | None, limit: int, cursor: str, glob: str = ""
+) -> Page[Coverage]:
     counts: dict[str, dict[WindowOutcome, int]] = defaultdict(
         lambda: dict.fromkeys(WindowOutcome, 0)
     )
     with db.read() as tx:
-        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
+        among = globs.for_filter(tx, glob) if glob else None
+        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1, among=among)
         page, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
         start = since or tx.now - timedelta(days=1)
-        rows = ticks.count_by_outcome(tx, start, after=cursor, through=next_cursor)
+        rows = ticks.count_by_outcome(tx, start, after=cursor, through=next_cursor, among=among)
     for name, state, job_state, data, count in rows:
         outcome = outcome_of(state, job_state, data)
         counts[name][outcome] = counts[name].get(outcome, 0) + count
@@ -64,15 +69,36 @@ def list_windows(
         only = [ticks.has_outcome(outcome)] if outcome else []
         found = ticks.list_newest(tx, name, *only, since=since, before=cursor, limit=limit + 1)
         record = health_records.by_schedule(tx, [name]).get(name, ScheduleHealth())
-    page, next_cursor = split_page(
-        found, limit, lambda tick: f"{tick.planned_at:%Y-%m-%dT%H:%M:%S.%fZ}"
-    )
+    page, next_cursor = split_page(found, limit, _cursor_after)
     pauses = (
         []
         if outcome
         else record.pauses_within(page[-1].planned_at if next_cursor else since, cursor)
     )
     return WindowPage(results=list(map(_window, page)), next=next_cursor, pauses=pauses[::-1])
+
+
+def list_windows_of_glob(
+    db: Database,
+    glob: str,
+    limit: int,
+    cursor: datetime | None,
+    since: datetime | None = None,
+    outcome: WindowOutcome | None = None,
+) -> WindowPage:
+    """The cursor is a time, so a page has all of the windows of its last planned time."""
+    with db.read() as tx:
+        only = [Tick.schedule.in_(globs.for_filter(tx, glob))]
+        only += [ticks.has_outcome(outcome)] if outcome else []
+        found, has_more = ticks.list_whole_times(tx, *only, since=since, before=cursor, limit=limit)
+    windows = [_window(tick).model_copy(update={"schedule": tick.schedule}) for tick in found]
+    return WindowPage(
+        results=windows, next=_cursor_after(found[-1]) if has_more else None, pauses=[]
+    )
+
+
+def _cursor_after(tick: Tick) -> str:
+    return f"{tick.planned_at:%Y-%m-%dT%H:%M:%S.%fZ}"
 
 
 def _window(tick: Tick) -> Window:

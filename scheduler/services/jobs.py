@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from crawlplatform.protocol import Outcome, Role
 from scheduler.config import Config
 from scheduler.policy import documents
+from scheduler.policy.globs import is_glob
 from scheduler.policy.specs import JobSpec, StrictModel
 from scheduler.policy.states import Completeness, State
 from scheduler.policy.task_counts import url_in_error
@@ -27,6 +28,7 @@ from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import attempts, jobs, lifecycle, task_retries
 from scheduler.store.jobs.windows import LEFT_OUT
 from scheduler.store.results import data_checks, series, unit_outcomes
+from scheduler.store.schedules import globs
 from scheduler.store.tables import Job, TaskRow
 from scheduler.store.tasks import tasks
 
@@ -85,15 +87,19 @@ def list_newest(
     search: str = "",
     since: datetime | None = None,
     until: datetime | None = None,
+    schedule: str | None = None,
     **filters: str | None,
 ) -> Page[JobView]:
     states = [state] if state else []
     with db.read() as tx:
+        matches = globs.for_filter(tx, schedule) if schedule and is_glob(schedule) else None
         found = jobs.list_newest(
             tx,
             limit=limit + 1,
             before=cursor,
             states=states,
+            schedules=matches,
+            schedule=schedule if matches is None else None,
             search=search,
             since=since,
             until=until,
@@ -172,6 +178,12 @@ def accept(db: Database, job_id: str) -> list[JobView]:
             accepted += data_checks.accept(tx, [each.id for each in batch], baseline=baseline)
     with db.read() as tx:
         return view_jobs(tx, accepted[::-1])
+
+
+def accept_latest(db: Database, schedule: str) -> list[JobView]:
+    with db.read() as tx:
+        job = data_checks.latest_unusual(tx, schedule)
+    return accept(db, job.id)
 
 
 def _submit_retry(tx: Transaction, job: Job, role: Role, spec: WhichSpec) -> Job:

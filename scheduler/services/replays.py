@@ -11,7 +11,7 @@ from crawlplatform.protocol import Role
 from scheduler.services import reruns
 from scheduler.services.job_views import JobView, view_job, view_jobs
 from scheduler.services.reruns import WhichSpec
-from scheduler.services.views import Page
+from scheduler.services.views import Page, from_row
 from scheduler.store import batches
 from scheduler.store.batches import JOBS_PER_BATCH
 from scheduler.store.database import Database, Transaction
@@ -23,6 +23,7 @@ MAX_REPLAYS = 1000
 
 class SkippedWindow(BaseModel):
     as_of: datetime
+    schedule: str | None = None
     job: str
     why: str
 
@@ -48,12 +49,21 @@ def replay_schedule(
     failed: bool,
     spec: WhichSpec = WhichSpec.ORIGINAL,
 ) -> ScheduleReplay:
-    """Replay one job of each window. With ``failed``, only of windows that have no good job."""
-    with db.read() as tx:
-        found = replays.originals(tx, name, since, until, failed=failed, limit=MAX_REPLAYS + 1)
-    if len(found) > MAX_REPLAYS:
-        raise InvalidError(f"since: that is over {MAX_REPLAYS:,} jobs; choose a shorter period")
-    return replay_all(db, role, list({job.as_of: job for job in found}.values()), spec)
+    return replay_all(db, role, choose_windows(db, [name], since, until, failed=failed), spec)
+
+
+def choose_windows(
+    db: Database, names: Sequence[str], since: datetime, until: datetime | None, *, failed: bool
+) -> list[Job]:
+    """Return one job of each window. With ``failed``, only of windows that have no good job."""
+    found: list[Job] = []
+    for name in names:
+        with db.read() as tx:
+            limit = MAX_REPLAYS + 1 - len(found)
+            found += replays.originals(tx, name, since, until, failed=failed, limit=limit)
+        if len(found) > MAX_REPLAYS:
+            raise InvalidError(f"since: that is over {MAX_REPLAYS:,} jobs; choose a shorter period")
+    return list({(job.series, job.as_of): job for job in found}.values())
 
 
 def replayable_failures(db: Database, name: str, limit: int = MAX_REPLAYS) -> list[Job]:
@@ -74,7 +84,7 @@ def replay_all(db: Database, role: Role, chosen: Sequence[Job], spec: WhichSpec)
                 try:
                     submitted.append(submit_replay(tx, jobs.get(tx, job.id, lock=True), role, spec))
                 except (ConflictError, NotFoundError) as error:
-                    skipped.append(SkippedWindow(as_of=job.as_of, job=job.id, why=str(error)))
+                    skipped.append(from_row(SkippedWindow, job, job=job.id, why=str(error)))
     with db.read() as tx:
         return ScheduleReplay(results=view_jobs(tx, submitted), skipped=skipped)
 

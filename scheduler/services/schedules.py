@@ -15,7 +15,7 @@ from scheduler.services.spec_checks import check_spec
 from scheduler.services.views import Page, split_page
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs
-from scheduler.store.schedules import listings, schedules
+from scheduler.store.schedules import globs, listings, schedules
 from scheduler.store.tables import Schedule
 
 
@@ -41,9 +41,10 @@ def get_spec(db: Database, name: str) -> ScheduleSpec:
     return spec
 
 
-def list_by_name(db: Database, limit: int, cursor: str) -> Page[ScheduleView]:
+def list_by_name(db: Database, limit: int, cursor: str, glob: str = "") -> Page[ScheduleView]:
     with db.read() as tx:
-        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1)
+        among = globs.for_filter(tx, glob) if glob else None
+        found = schedules.list_by_name(tx, after=cursor, limit=limit + 1, among=among)
         page, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
         return Page(results=_views(tx, page), next=next_cursor)
 

@@ -15,8 +15,9 @@ from scheduler.api.dependencies import (
     Submitter,
     Time,
 )
+from scheduler.policy.globs import is_glob
 from scheduler.policy.specs import StrictModel
-from scheduler.services import releases, replays
+from scheduler.services import many_schedules, releases, replays
 from scheduler.services.job_views import JobView
 from scheduler.services.releases import ReleaseView, VerificationView
 from scheduler.services.replays import ScheduleReplay
@@ -69,8 +70,12 @@ def replay_job(
 
 @router.post("/schedules/{name}/replay", status_code=201, dependencies=[RATE_LIMITED_SUBMIT])
 def replay_schedule(name: str, windows: ReplayRange, db: Db, caller: Submitter) -> ScheduleReplay:
-    """Replay each window's job, oldest first. `skipped` lists the windows that have no archive."""
-    return replays.replay_schedule(db, caller.role, name, **windows.model_dump())
+    """Replay each window's job, oldest first. `skipped` lists the windows that have no archive.
+
+    `name` may be a glob.
+    """
+    replay = many_schedules.replay if is_glob(name) else replays.replay_schedule
+    return replay(db, caller.role, name, **windows.model_dump())
 
 
 @router.post("/releases/{release_id}/verify", dependencies=[ADMIN])

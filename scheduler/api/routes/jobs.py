@@ -60,7 +60,7 @@ def list_jobs(
     """List jobs, newest first.
 
     `search` matches any part of the id, schedule, spider or project. `since` and `until` are about
-    when a job was submitted.
+    when a job was submitted. `schedule` may be a glob.
     """
     names = {"schedule": schedule, "project": project, "spider": spider}
     return jobs.list_newest(

@@ -13,12 +13,12 @@ from scheduler.api import responses
 from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time, Wanted
 from scheduler.api.responses import NO_SNIFFING
 from scheduler.policy.globs import is_glob
-from scheduler.services import comparisons, exports
+from scheduler.services import comparisons, exports, many_schedules
 from scheduler.services.job_views import JobView, view_job
-from scheduler.services.jobs import accept
+from scheduler.services.jobs import accept, accept_latest
 from scheduler.services.views import Page, from_row
 from scheduler.store.jobs import jobs
-from scheduler.store.results import data_checks, feeds, series, webhooks
+from scheduler.store.results import feeds, series, webhooks
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.results.feeds import FeedCursor, FeedPage
 
@@ -89,12 +89,20 @@ def accept_job(job_id: str, db: Db) -> Page[JobView]:
     return Page(results=accept(db, job_id))
 
 
-@router.post("/schedules/{name}/accept", tags=["changes"], dependencies=[SUBMIT])
-def accept_schedule(name: str, db: Db) -> Page[JobView]:
-    """Accept the schedule's latest `unusual` job as the new normal."""
-    with db.read() as tx:
-        job = data_checks.latest_unusual(tx, name)
-    return Page(results=accept(db, job.id))
+@router.post(
+    "/schedules/{name}/accept",
+    tags=["changes"],
+    response_model=Page[JobView],
+    dependencies=[SUBMIT],
+)
+def accept_schedule(name: str, db: Db) -> Page[JobView] | Response:
+    """Accept the schedule's latest `unusual` job as the new normal.
+
+    For a glob, the answer also has `skipped`, with the schedules that have nothing to accept.
+    """
+    if is_glob(name):
+        return responses.for_glob(many_schedules.accept(db, name))
+    return Page(results=accept_latest(db, name))
 
 
 @router.get("/jobs/{job_id}/export", tags=["export"], response_class=StreamingResponse)

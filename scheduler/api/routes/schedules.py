@@ -4,15 +4,17 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings, Time
 from scheduler.api.errors import VALIDATED_LATER
+from scheduler.api.responses import for_glob
+from scheduler.policy.globs import is_glob
 from scheduler.policy.specs import Name, ScheduleSpec
 from scheduler.policy.timing import CronTrigger
 from scheduler.policy.windows import WindowOutcome
-from scheduler.services import coverage, crawl_files, schedules
+from scheduler.services import coverage, crawl_files, many_schedules, schedules
 from scheduler.services.apply import ApplyResult, apply_file
 from scheduler.services.coverage import Coverage, WindowPage
 from scheduler.services.crawl_files import CrawlFile
@@ -21,6 +23,11 @@ from scheduler.services.schedules import ScheduleView
 from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api", dependencies=[READ])
+
+OnlyMatching = Annotated[
+    str,
+    Query(alias="schedules", description="Names or globs such as prices-*, separated by commas."),
+]
 
 
 class ScheduleBody(ScheduleSpec):
@@ -42,12 +49,19 @@ class CronPreview(BaseModel):
 
 
 @router.get("/schedules", tags=["schedules"])
-def list_schedules(db: Db, limit: Limit = 100, cursor: str = "") -> Page[ScheduleView]:
-    return schedules.list_by_name(db, limit, cursor)
+def list_schedules(
+    db: Db, limit: Limit = 100, cursor: str = "", glob: OnlyMatching = ""
+) -> Page[ScheduleView]:
+    return schedules.list_by_name(db, limit, cursor, glob)
 
 
-@router.get("/schedules/{name}", tags=["schedules"])
-def get_schedule(name: str, db: Db) -> ScheduleView:
+@router.get("/schedules/{name}", tags=["schedules"], response_model=ScheduleView)
+def get_schedule(
+    name: str, db: Db, limit: Limit = 100, cursor: str = ""
+) -> ScheduleView | Response:
+    """For a glob, the answer is a list as from /api/schedules, with `limit` and `cursor`."""
+    if is_glob(name):
+        return for_glob(schedules.list_by_name(db, limit, cursor, name))
     return schedules.get(db, name)
 
 
@@ -57,24 +71,54 @@ def put_schedule(name: Name, body: ScheduleBody, db: Db, config: Settings) -> Sc
 
 
 @router.delete("/schedules/{name}", tags=["schedules"], status_code=204, dependencies=[ADMIN])
-def delete_schedule(name: str, db: Db) -> None:
-    """Remove a schedule. Its jobs, items and coverage are kept, and an active job goes on."""
+def delete_schedule(name: str, db: Db) -> Response:
+    """Remove a schedule. Its jobs, items and coverage are kept, and an active job goes on.
+
+    For a glob, the answer is 200, with each `name` in `results`, and with `skipped`.
+    """
+    if is_glob(name):
+        return for_glob(many_schedules.remove(db, name))
     schedules.remove(db, name)
+    return Response(status_code=204)
 
 
-@router.post("/schedules/{name}/pause", tags=["schedules"], dependencies=[ADMIN])
-def pause_schedule(name: str, db: Db) -> ScheduleView:
+@router.post(
+    "/schedules/{name}/pause", tags=["schedules"], response_model=ScheduleView, dependencies=[ADMIN]
+)
+def pause_schedule(name: str, db: Db) -> ScheduleView | Response:
+    """For a glob, the answer has `results` and `skipped`."""
+    if is_glob(name):
+        return for_glob(many_schedules.set_paused(db, name, paused=True))
     return schedules.set_paused(db, name, paused=True)
 
 
-@router.post("/schedules/{name}/resume", tags=["schedules"], dependencies=[ADMIN])
-def resume_schedule(name: str, db: Db) -> ScheduleView:
+@router.post(
+    "/schedules/{name}/resume",
+    tags=["schedules"],
+    response_model=ScheduleView,
+    dependencies=[ADMIN],
+)
+def resume_schedule(name: str, db: Db) -> ScheduleView | Response:
+    """For a glob, the answer has `results` and `skipped`."""
+    if is_glob(name):
+        return for_glob(many_schedules.set_paused(db, name, paused=False))
     return schedules.set_paused(db, name, paused=False)
 
 
-@router.post("/schedules/{name}/run", tags=["schedules"], status_code=201, dependencies=[SUBMIT])
-def run_schedule(name: str, db: Db) -> JobView:
-    """Run a schedule now, even if it is paused. The answer is 409 if it has an active job."""
+@router.post(
+    "/schedules/{name}/run",
+    tags=["schedules"],
+    status_code=201,
+    response_model=JobView,
+    dependencies=[SUBMIT],
+)
+def run_schedule(name: str, db: Db) -> JobView | Response:
+    """Run a schedule now, even if it is paused. The answer is 409 if it has an active job.
+
+    For a glob, the answer has `results` and `skipped`.
+    """
+    if is_glob(name):
+        return for_glob(many_schedules.run_now(db, name), 201)
     return schedules.run_now(db, name)
 
 
@@ -107,13 +151,13 @@ def preview_cron(
 
 @router.get("/coverage", tags=["coverage"])
 def summarize_coverage(
-    db: Db, since: Time | None = None, limit: Limit = 100, cursor: str = ""
+    db: Db, since: Time | None = None, limit: Limit = 100, cursor: str = "", glob: OnlyMatching = ""
 ) -> Page[Coverage]:
     """Count each schedule's windows by outcome. `since` defaults to a day ago.
 
     Removed schedules that have windows in that period do not count towards `limit`.
     """
-    return coverage.summarize(db, since, limit, cursor)
+    return coverage.summarize(db, since, limit, cursor, glob)
 
 
 @router.get("/coverage/{name}", tags=["coverage"])
@@ -125,5 +169,11 @@ def list_windows(
     limit: Limit = 100,
     cursor: Time | None = None,
 ) -> WindowPage:
-    """List a schedule's windows, newest first, and when it was paused among them."""
+    """List a schedule's windows, newest first, and when it was paused among them.
+
+    For a glob, the list has the windows of all its schedules. A page ends after the last window
+    of a planned time, so it can have more than `limit`.
+    """
+    if is_glob(name):
+        return coverage.list_windows_of_glob(db, name, limit, cursor, since, outcome)
     return coverage.list_windows(db, name, limit, cursor, since, outcome)

@@ -174,6 +174,7 @@ def list_newest(
     limit: int,
     before: int | None = None,
     states: Sequence[State] = (),
+    schedules: Collection[str] | None = None,
     search: str = "",
     since: datetime | None = None,
     until: datetime | None = None,
@@ -184,6 +185,8 @@ def list_newest(
     query = select(Job).filter_by(**wanted).order_by(Job.number.desc()).limit(limit)
     if states:
         query = query.where(Job.state.in_(states))
+    if schedules is not None:
+        query = query.where(Job.schedule.in_(schedules))
     if before is not None:
         query = query.where(Job.number < before)
     if search:

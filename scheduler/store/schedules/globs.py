@@ -5,11 +5,13 @@ import re
 
 from sqlalchemy import select
 
-from crawlplatform.errors import NotFoundError
+from crawlplatform.errors import InvalidError, NotFoundError
 from scheduler.policy import globs
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
 from scheduler.store.tables import Schedule
+
+MAX_IN_FILTER = 20_000  # each name is a parameter of a statement
 
 
 def matching(tx: Transaction, glob: str) -> list[str]:
@@ -27,6 +29,16 @@ def matching(tx: Transaction, glob: str) -> list[str]:
             found.update(names)
         else:
             raise NotFoundError(f"no schedule matches {pattern!r}; `crawlctl schedules` lists them")
+    return sorted(found)
+
+
+def for_filter(tx: Transaction, glob: str) -> list[str]:
+    """Like ``matching``, for a filter of a list, where it is no error to match nothing."""
+    found: set[str] = set()
+    for pattern in globs.split(glob):
+        found.update(_matching_pattern(tx, pattern) if globs.is_glob(pattern) else [pattern])
+    if len(found) > MAX_IN_FILTER:
+        raise InvalidError(f"over {MAX_IN_FILTER:,} schedules match; use a narrower glob")
     return sorted(found)
 
 

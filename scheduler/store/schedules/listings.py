@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, and_, bindparam, func, or_, select, union_all
 
+from scheduler.policy.globs import is_glob
 from scheduler.policy.schedule_health import Condition, ScheduleHealth, condition_of
 from scheduler.policy.states import ACTIVE, Completeness, State, TickState
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
+from scheduler.store.schedules import globs
 from scheduler.store.tables import Job, Schedule, ScheduleHealthRow, Tick
 
 _IS_UNPAUSED = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
@@ -94,7 +96,9 @@ def list_by_name(
     # The cursor applies to both tables, or a merge join would read one of them from its start.
     wanted = [is_unhealthy if unhealthy else ~is_unhealthy, Schedule.name > after]
     wanted.append(ScheduleHealthRow.schedule > after)
-    if search:
+    if is_glob(search):
+        wanted.append(Schedule.name.in_(globs.for_filter(tx, search)))
+    elif search:
         wanted.append(func.lower(Schedule.name).contains(search.lower(), autoescape=True))
     return _entries(tx, limit, *wanted)
 

@@ -59,9 +59,15 @@ def get(tx: Transaction, name: str, *, lock: bool = False) -> Schedule:
 
 
 def list_by_name(
-    tx: Transaction, *, after: str = "", limit: int | None = None
+    tx: Transaction,
+    *,
+    after: str = "",
+    limit: int | None = None,
+    among: Collection[str] | None = None,
 ) -> Sequence[Schedule]:
     query = select(Schedule).where(Schedule.name > after).order_by(Schedule.name)
+    if among is not None:
+        query = query.where(Schedule.name.in_(among))
     return tx.scalars(query.limit(limit)).all()
 
 

@@ -137,12 +137,36 @@ def has_outcome(outcome: WindowOutcome) -> ColumnElement[bool]:
     return (Tick.data == Completeness.NONE) & Tick.job_state.in_(states)
 
 
+def list_whole_times(
+    tx: Transaction,
+    *conditions: ColumnElement[bool],
+    since: datetime | None,
+    before: datetime | None,
+    limit: int,
+) -> tuple[Sequence[Tick], bool]:
+    """Return the newest ticks, with all that tie with the last, and whether there are more."""
+    query = select(Tick).where(*conditions).order_by(Tick.planned_at.desc(), Tick.schedule)
+    query = query.where(Tick.planned_at >= since) if since else query
+    query = query.where(Tick.planned_at < before) if before else query
+    times = query.with_only_columns(Tick.planned_at)
+    if (last := tx.scalar(times.offset(limit - 1).limit(1))) is None:
+        return tx.scalars(query).all(), False
+    has_more = tx.scalar(times.where(Tick.planned_at < last).limit(1)) is not None
+    return tx.scalars(query.where(Tick.planned_at >= last)).all(), has_more
+
+
 def count_by_outcome(
-    tx: Transaction, since: datetime, *, after: str = "", through: str | None = None
+    tx: Transaction,
+    since: datetime,
+    *,
+    after: str = "",
+    through: str | None = None,
+    among: Sequence[str] | None = None,
 ) -> list[tuple[str, TickState, State | None, Completeness, int]]:
     """How many ticks each schedule in a range of names has of each kind."""
     kind = (Tick.schedule, Tick.state, Tick.job_state, Tick.data)
     names = [Tick.schedule > after, *([Tick.schedule <= through] if through else [])]
+    names += [] if among is None else [Tick.schedule.in_(among)]
     query = select(*kind, func.count()).where(*names, Tick.planned_at >= since).group_by(*kind)
     return [(*row,) for row in tx.execute(query)]
 
