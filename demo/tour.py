@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from crawlplatform.client import Client
+from crawlplatform.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
 from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
 from demo import cinema, county, shop
 from demo.practice import PracticeSite
 from scheduler.cli.output import printable
-from scheduler.local.cluster_file import DEFAULT_FOLDER, ClusterAccess, find_cluster
 from scheduler.policy.alerts import WatchedItem
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
