@@ -70,9 +70,16 @@ def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
 
 
 def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
-    texts = {"title": "This is a test", "cause": f"It is from {sender}. Nothing is wrong."}
+    title, cause = "This is a test", f"It is from {sender}. Nothing is wrong."
     event = AlertEvent(
-        id="test", state="open", kind="test", subject="test", at=now, link=link, **texts
+        id="test",
+        state="open",
+        kind="test",
+        subject="test",
+        at=now,
+        link=link,
+        title=title,
+        cause=cause,
     )
     return compose([event], link)
 

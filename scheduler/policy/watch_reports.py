@@ -6,7 +6,8 @@ A report has the same size however many items match: it counts them all, and kee
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -45,10 +46,15 @@ class WatchReport(BaseModel):
     by_watch: dict[str, int] = {}
     examples: list[Example] = []
 
-    def add(self, example: Example, watches: Sequence[str]) -> None:
+    def add(self, watches: Sequence[str], size: float, item: Callable[[], WatchedItem]) -> None:
+        """``item`` is called only for one that may be shown, since describing it is costly."""
         self.count += 1
         for name in watches:
             self.by_watch[name] = self.by_watch.get(name, 0) + 1
+        sizes = [each.size for each in self.examples if each.watch == watches[0]]
+        if len(self.examples) == ITEMS_SHOWN and sizes and size <= min(sizes):
+            return
+        example = Example(item=item(), watch=watches[0], size=size)
         # The watches take turns, so that one with many matches does not hide the others.
         places: Counter[str] = Counter()
         ranked = []
@@ -94,13 +100,11 @@ class Watcher:
             own = [watch for watch in fired if watch.channel == channel]
             names = list(dict.fromkeys(storable(describe(each), 200) for each in own))
             fields = list(dict.fromkeys(each.field for each in own if each.field))[:FIELDS_SHOWN]
-            moves = (relative_move(value_at(old, name), value_at(new, name)) for name in fields)
-            example = Example(
-                item=self._describe_item(key, old, new, fields),
-                watch=names[0],
-                size=float(min(max(map(abs, filter(None, moves)), default=0), 10**9)),
-            )
-            self.reports.setdefault(channel or USUAL_CHANNELS, WatchReport()).add(example, names)
+            moves = (relative_move(value_at(old, each), value_at(new, each)) for each in fields)
+            size = float(min(max(map(abs, filter(None, moves)), default=0), 10**9))
+            if (name := channel or USUAL_CHANNELS) not in self.reports:
+                self.reports[name] = WatchReport()
+            self.reports[name].add(names, size, partial(self._describe_item, key, old, new, fields))
 
     def _describe_item(
         self, key: Sequence[Any], old: Fields | None, new: Fields | None, fields: Sequence[str]

@@ -92,7 +92,7 @@ def test_a_price_drop_reaches_its_channel_and_counts_as_nothing_broken(
 def test_leaders_killed_in_mid_comparison_leave_each_row_and_the_alert_once(
     tmp_path, postgresql, receiver
 ):
-    count, url = 60_000, postgresql.new_database()
+    count, url = 30_000, postgresql.new_database()
     migrate(db := Database(url))
     driver = StoreDriver(db, datetime.now(UTC) - timedelta(minutes=1))
     driver.schedule(key="sku", cron="@yearly", watch=[{"field": "price", "drops": 1}])

@@ -65,7 +65,8 @@ def test_a_large_job_holds_up_no_other_and_a_new_leader_goes_on_with_it(
 
 def test_a_job_that_cannot_be_compared_is_logged_and_stops_no_other(driver, leader, caplog):
     bad, good = cut_prices(driver, "bad"), cut_prices(driver, "good")
-    driver.overwrite(Comparison.reports, "not JSON", job_number=bad.number)
+    with driver.write() as tx:
+        tx.get(Comparison, bad.number).reports = {"": {"count": "many"}}
     loop = ComparisonLoop(leader)
 
     until(lambda: loop.run_once() or queued(driver) == [bad.number])
@@ -134,4 +135,6 @@ def test_a_watch_goes_once_to_its_own_channel_whose_url_is_never_shown(
     assert (usual_event["count"], own_event["count"]) == (1, 3)
     assert usual_event["items"][0]["chart"] == "http://c/data/s/item?key=1"
     assert ([each.error for each in tested], own.states(kind="test")) == (["", ""], ["open"])
-    assert "s3cret" not in unusable + caplog.text + repr(tested)
+    logged = [each.getMessage() for each in caplog.records if each.name.startswith("scheduler")]
+    assert "HTTP 403" in repr(logged)
+    assert "s3cret" not in repr([unusable, logged, tested])
