@@ -3,7 +3,7 @@
 python -m benchmarks.data
 """
 
-import random
+import json
 import statistics
 import tempfile
 import time
@@ -12,66 +12,60 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchmarks.measuring import cpu_seconds
+from benchmarks.storage import HOURS, Shop, add_a_year
 from scheduler.store.database import Database
 from scheduler.store.migrations import migrate
+from scheduler.store.schedules import schedules
 from tests.support.cluster import Cluster
-from tests.support.past_runs import add_past_runs
+from tests.support.compaction import compact
 from tests.support.store_driver import StoreDriver
 from tests.support.windows import run_now
 
-HOURS = 365 * 24
-SHOPS, SHOPS_WITH_HISTORY = 18, 5
-PRODUCTS, PRODUCTS_WITH_HISTORY = 72, 3
+SHOPS = 18
+PRODUCTS = 100
+LARGE = 50_000
 REPEATS = 7
-ITEM = "/data/prices-00/item?key=P0001"
+ITEM = "/data/prices-00/item?key=P00000007"
 PATHS = (
-    "/api/latest",
-    "/data",
-    "/data?sort=price&where=price<50",
+    "/api/latest?schedules=prices-*",
+    "/data?schedules=prices-*",
+    "/data?schedules=prices-*&sort=price&where=price<50",
+    "/data?schedules=large",
+    "/data?schedules=large&sort=price",
+    "/data?schedules=large&search=00001234",
     ITEM,
-    f"{ITEM}&period=year&compare=prices-00",
     f"{ITEM}&period=year",
 )
 
 
-def products(count, price, stock):
-    return [
-        {"sku": f"P{n:04}", "name": f"Product {n}", "price": f"{price + n:.2f}", "stock": stock}
-        for n in range(count)
-    ]
-
-
-def year_of_runs(now, chance):
-    """A price changes in 1% of runs, the stock in every run, and 1% of runs fail."""
-    price = 20
-    for hours in range(HOURS, 0, -1):
-        price = chance.uniform(15, 25) if chance.random() < 0.01 else price
-        found = products(PRODUCTS_WITH_HISTORY, price, chance.randrange(100))
-        yield now - timedelta(hours=hours), [] if chance.random() < 0.01 else found
-
-
 def fill(folder):
+    """The first shop has a year of runs, and the others have one run each."""
     with closing(Database(f"sqlite:///{folder}/crawl.db")) as db:
         migrate(db)
-        driver = StoreDriver(db, datetime.now(UTC) - timedelta(hours=1))
-        for number in range(SHOPS):
-            driver.schedule(name := f"prices-{number:02}", key="sku", cron="@yearly")
-            job = run_now(driver, name, products(PRODUCTS, 20, 1))
-            if number < SHOPS_WITH_HISTORY:
-                add_past_runs(driver, job, year_of_runs(driver.now, random.Random(number)))
+        driver = StoreDriver(db, datetime.now(UTC) - timedelta(hours=HOURS + 2))
+        shop = Shop(driver, "prices-00", PRODUCTS, volatile=False)
+        job = shop.run()
+        products = list(map(json.loads, driver.items(job.id)))
+        add_a_year(shop, compact(driver, job))
+        driver.do(schedules.set_paused, "prices-00", paused=True)
+        for number in range(1, SHOPS):
+            driver.schedule(name := f"prices-{number:02}", key="sku", paused=True)
+            compact(driver, run_now(driver, name, products))
+        compact(driver, Shop(driver, "large", LARGE, volatile=False).run())
+        driver.do(schedules.set_paused, "large", paused=True)
 
 
 def measure(cluster):
     pid = cluster.schedulers[0].process.pid
     for path in PATHS:
-        size, took, before = len(cluster.api.send("GET", path).data), [], cpu_seconds(pid)
+        body, took, before = cluster.api.send("GET", path).data, [], cpu_seconds(pid)
         for _ in range(REPEATS):
             began = time.monotonic()
             cluster.api.send("GET", path)
             took.append(time.monotonic() - began)
-        cpu = (cpu_seconds(pid) - before) / REPEATS
-        median = statistics.median(took)
-        print(f"{path:<64}{median * 1000:6.0f}ms {cpu * 1000:6.0f}ms of CPU {size >> 10:5}KB")
+        median, cpu = statistics.median(took), (cpu_seconds(pid) - before) / REPEATS
+        cut = ", cut by a limit" if b'id="cut"' in body or b"took too long" in body else ""
+        print(f"{path:<56}{median * 1000:5.0f} ms, {cpu * 1000:5.0f} ms of CPU{cut}", flush=True)
 
 
 def main():

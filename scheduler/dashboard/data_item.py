@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
@@ -13,6 +13,7 @@ from fastapi import APIRouter, Query, Request, Response
 from crawlplatform.errors import NotFoundError
 from scheduler.api.dependencies import Db
 from scheduler.dashboard import line_chart
+from scheduler.dashboard.line_chart import LineChart
 from scheduler.dashboard.rendering import render
 from scheduler.policy.fields import Fields, value_at
 from scheduler.policy.quantities import is_money, quantity
@@ -75,7 +76,6 @@ def show_item(
             raise
         shown, details = read("all")
     drawn = [details.timeline, *(peer.timeline for peer in details.peers if peer.timeline)]
-    series = {style: each.samples for style, each in enumerate(drawn)}
     fields = _numeric_fields(details.timeline, field)
     styles = {each.schedule: style for style, each in enumerate(drawn)}
     return render(
@@ -89,7 +89,7 @@ def show_item(
         period=shown,
         periods=PERIOD_DAYS,
         is_widened=period not in (None, shown),
-        charts=[line_chart.draw(name, series, now) for name in fields[:MAX_CHARTS]],
+        charts=list(_charts(fields[:MAX_CHARTS], drawn, now)),
         other_fields=fields[MAX_CHARTS:],
         offers=_offers(details, fields[0] if fields else "", styles),
         absences=Counter(each.absence for each in details.timeline.samples if each.absence),
@@ -119,6 +119,13 @@ def _numeric_fields(timeline: Timeline, first: str) -> list[str]:
         return name != first, name != "price", not is_money(name), name not in varying
 
     return sorted(earliest, key=place)[: timelines.MAX_NUMBERS]
+
+
+def _charts(fields: Sequence[str], drawn: Sequence[Timeline], now: datetime) -> Iterator[LineChart]:
+    """Only the first chart is large enough for the lines of other schedules."""
+    for number, name in enumerate(fields):
+        lines = drawn[:1] if number else drawn
+        yield line_chart.draw(name, [each.samples for each in lines], now)
 
 
 def _offers(details: ItemDetails, field: str, styles: dict[str, int]) -> list[Offer]:

@@ -4,7 +4,7 @@ A value is drawn level until the next run. A line ends where a run has no value.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -57,16 +57,16 @@ class LineChart:
         return self.times[1] - self.times[0] >= timedelta(days=1)
 
 
-def draw(field: str, series: Mapping[int, Sequence[Sample]], now: datetime) -> LineChart:
-    """``series`` has each line's samples, by the number of its style. The first has the field."""
-    start, span = _time_range([each for each in series.values() if each], now)
-    lines = {
-        style: [(SIZE * ((each.at - start) / span), each.numbers.get(field)) for each in samples]
-        for style, samples in series.items()
-    }
-    first = next(iter(lines.values()))
+def draw(field: str, series: Sequence[Sequence[Sample]], now: datetime) -> LineChart:
+    """``series`` has each line's samples. The first must have a value for the field."""
+    start, span = _time_range([each for each in series if each], now)
+    lines = [
+        [(SIZE * ((each.at - start) / span), each.numbers.get(field)) for each in samples]
+        for samples in series
+    ]
+    first = lines[0]
     own = [value for _, value in first if value is not None]
-    values = [value for points in lines.values() for _, value in points if value is not None]
+    values = [value for points in lines for _, value in points if value is not None]
     ticks = _value_ticks(min(values), max(values))
 
     def to_y(value: float) -> int:
@@ -76,7 +76,7 @@ def draw(field: str, series: Mapping[int, Sequence[Sample]], now: datetime) -> L
     gaps = list(_gaps(first))
     return LineChart(
         field,
-        [_line(style, points, to_y) for style, points in lines.items()],
+        [_line(style, points, to_y) for style, points in enumerate(lines)],
         gaps=_areas([gap for gap in gaps if gap[1] - gap[0] >= 1]),
         gap_marks=_areas(_widened(gaps)),
         value_labels=[_label(tick, decimals) for tick in reversed(ticks)],

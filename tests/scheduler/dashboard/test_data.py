@@ -100,6 +100,8 @@ def test_a_key_leads_to_its_chart_and_to_other_shops_on_a_phone(cluster, new_tab
     press(tab, "link", "Year")
     expect(tab.get_by_role("img", name="price over time, from 5 to 1,300")).to_be_visible()
     expect(tab.locator(".series-1")).to_have_count(0)
+    press(tab, "link", "Compare stock")
+    expect(tab.locator("#peers thead")).to_contain_text("stock")
     press(tab, "link", "shop-south")
     assert tab.url.endswith("/data/shop-south/item?key=K1")
 

@@ -18,7 +18,7 @@ def hourly(values):
 
 
 def draw(*lines):
-    series = {style: list(hourly(values)) for style, values in enumerate(lines)}
+    series = [list(hourly(values)) for values in lines]
     return line_chart.draw("price", series, series[0][-1].at)
 
 
