@@ -34,6 +34,7 @@ SIZES = (1, 5, 20, 200)
 SCHEDULES = 10
 HOURS = 14 * 24
 TRIALS = 50
+TRACE_PAGES = 30
 RULES = {"price": {"min": 0.01, "max": 5000}, "sku": {"pattern": r"P\d{6}"}}
 
 
@@ -93,21 +94,13 @@ def cost():
 
 
 def trace(path):
-    """Take a snapshot every hour, and judge it as one schedule, and as one for each page."""
+    """Take a snapshot every hour, and judge it as one schedule, and some pages as one each."""
     with (gzip.open if path.endswith(".gz") else open)(path, "rt", newline="") as file:
         rows = [(datetime.fromisoformat(at), *rest) for at, *rest in list(csv.reader(file))[1:]]
-    snapshots, prices, until = [], {}, rows[0][0] + timedelta(hours=1)
-    for at, page, name, price in rows:
-        while at >= until:
-            snapshots.append(list(prices.values()))
-            until += timedelta(hours=1)
-        prices[page, name] = {"page": page, "product": name, "price": float(price)}
-    pages = sorted({page for page, _ in prices})
-    chosen = random.Random(0).sample(pages, min(len(pages), 100))
-    of_pages = [
-        [items for each in snapshots if (items := [i for i in each if i["page"] == page])]
-        for page in chosen
-    ]
+    pages = sorted({page for _, page, *_ in rows})
+    chosen = random.Random(0).sample(pages, min(len(pages), TRACE_PAGES))
+    snapshots = list(_snapshots(rows, rows[-1][0]))
+    of_pages = [list(_snapshots([r for r in rows if r[1] == page], rows[-1][0])) for page in chosen]
     for what, schedules in (("One schedule", [snapshots]), ("One for each page", of_pages)):
         found = [each for runs in schedules for each in _false_alarms(runs)]
         sizes = [len(items) for runs in schedules for items in runs]
@@ -116,6 +109,18 @@ def trace(path):
         for name in ("every price is 0", "prices times 100", "prices over 100"):
             hits = [_is_caught(runs[-31:], histories.FAULTS[name]) for runs in schedules if runs]
             print(f"  {name}, in the last run: caught in {sum(hits)} of {len(hits)}")
+
+
+def _snapshots(rows, end):
+    """Yield the current prices for each hour after the first row."""
+    prices, until = {}, rows[0][0] + timedelta(hours=1)
+    for at, *change in [*rows, (end,)]:
+        while at >= until:
+            yield list(prices.values())
+            until += timedelta(hours=1)
+        if change:
+            page, name, price = change
+            prices[page, name] = {"page": page, "product": name, "price": float(price)}
 
 
 def _chance(seed, size):

@@ -88,8 +88,8 @@ def list_windows_of_glob(
 ) -> WindowPage:
     """The cursor is a time, so a page has all of the windows of its last planned time."""
     with db.read() as tx:
-        only = [Tick.schedule.in_(globs.for_filter(tx, glob))]
-        only += [ticks.has_outcome(outcome)] if outcome else []
+        own = Tick.schedule.in_(globs.for_filter(tx, glob))
+        only = [own, *([ticks.has_outcome(outcome)] if outcome else [])]
         found, has_more = ticks.list_whole_times(tx, *only, since=since, before=cursor, limit=limit)
     windows = [_window(tick).model_copy(update={"schedule": tick.schedule}) for tick in found]
     return WindowPage(

@@ -52,9 +52,9 @@ def test_the_retry_of_a_complete_window_changes_none_of_the_schedules_data(drive
 
     assert jobs.effects_of_retry(driver.db, old.id).window_kept_by == old.id
     assert "stay out of the schedule's data" in retry(driver, old).warnings[0]
-    again = finish(driver, products(28, "today"))
+    again = finish(driver, products(28, "7"))
     replay(driver, again)
-    finish(driver, products(28, "today"))
+    finish(driver, products(28, "7"))
 
     assert (again.state, again.planned_at, again.left_out) == ("succeeded", old.planned_at, True)
     assert f"already has the complete data of job {old.id}" in again.message
@@ -68,9 +68,9 @@ def test_a_refill_says_when_it_was_fetched_and_makes_up_no_change_in_the_next_jo
     driver.pass_time(minutes=20)
 
     retry(driver, failed)
-    refill = finish(driver, products(3, "today"))
+    refill = finish(driver, products(3, "7"))
 
-    assert prices(driver) == ["1", "today", "1"]
+    assert prices(driver) == ["1", "7", "1"]
     assert changes_of(driver, following) == []
     windows = coverage.list_windows(driver.db, "s", 9, None).results
     assert [each.fetched_at for each in windows] == [None, driver.now, None]
@@ -97,13 +97,13 @@ def test_a_refill_gives_way_to_a_replay_that_ended_while_it_ran(driver):
     retry(driver, failed)
     refill = driver.start()
     replay(driver, failed)
-    finish(driver, products(1, "then"))
+    finish(driver, products(1, "5"))
 
-    refill.send(0, '{"sku": 0, "price": "today"}')
+    refill.send(0, '{"sku": 0, "price": "7"}')
     refill.report(items=1)
     refill.exit(code=0)
 
-    assert prices(driver) == ["then"]
+    assert prices(driver) == ["5"]
 
 
 def test_a_job_that_starts_after_its_window_has_ended_says_when_it_did(driver):
@@ -216,13 +216,13 @@ def test_failed_windows_stay_replayable_however_far_back_they_are(driver):
 def test_accepting_a_job_after_its_refill_leaves_all_readers_with_the_refill(driver):
     driver.schedule(key="sku")
     window(driver, products(100, "1"))
-    unusual = window(driver, products(10, "then"))
+    unusual = window(driver, products(10, "5"))
     retry(driver, unusual)
-    finish(driver, products(100, "today"))
+    finish(driver, products(100, "7"))
 
     jobs.accept(driver.db, unusual.id)
 
-    assert prices(driver) == ["1", "today"]
+    assert prices(driver) == ["1", "7"]
 
 
 def test_refilling_a_partial_window_loses_no_items_and_rewrites_no_later_changes(driver):
@@ -232,12 +232,12 @@ def test_refilling_a_partial_window_loses_no_items_and_rewrites_no_later_changes
     before = changes_of(driver, following)
 
     retry(driver, partial)
-    assert "has the fuller data" in finish(driver, products(3, "today"), **LOSS).message
+    assert "has the fuller data" in finish(driver, products(3, "7"), **LOSS).message
     assert prices(driver) == ["1", "2", "2"]
     retry(driver, partial)
-    finish(driver, products(9, "today"))
+    finish(driver, products(9, "7"))
 
-    assert prices(driver) == ["1", "today", "2"]
+    assert prices(driver) == ["1", "7", "2"]
     assert changes_of(driver, following) == before
 
 

@@ -199,7 +199,7 @@ def test_tasks_that_are_recovered_later_make_up_no_change_in_the_next_window(dri
     _, broken, following = (task_window(driver, failing) for failing in ((), KEYS, ()))
 
     retry(driver, broken)
-    later = work(driver, item=lambda key: {"sku": key, "price": "today"})
+    later = work(driver, item=lambda key: {"sku": key, "price": 7})
 
     assert changes_of(driver, following) == []
     assert [tick.fetched_at for tick in driver.ticks()] == [None, later.started_at, None]
@@ -210,13 +210,13 @@ def test_tasks_that_are_recovered_later_make_up_no_change_in_the_next_window(dri
 def test_a_retry_adds_to_the_replay_that_has_become_the_windows_data(driver):
     driver.schedule(tasks=KEYS, archive=True)
     first = task_window(driver, KEYS[:6])
-    fixed = replay(driver, first, KEYS[:4], "fixed")
+    fixed = replay(driver, first, KEYS[:4], 2)
 
     assert retry(driver, first).tasks["queued"] == 4
-    second = work(driver, item=lambda key: {"sku": key, "price": "fixed"})
+    second = work(driver, item=lambda key: {"sku": key, "price": 2})
 
     assert (skus(export_of(driver)), open_alerts(driver)) == (KEYS, [])
-    assert {row["price"] for row in export_of(driver)} == {"fixed"}
+    assert {row["price"] for row in export_of(driver)} == {2}
     assert list(map(skus, loaded_from_feed(driver))) == [KEYS]
     failed = tasks.list_for_job(driver.db, first.id, State.FAILED, 9, 0).results
     assert [task.recovered_by for task in failed] == [second.id] * 4 + [fixed.id] * 2
@@ -228,10 +228,10 @@ def test_a_replay_replaces_a_recovered_window_only_if_it_has_the_recovered_tasks
     retry(driver, first)
     work(driver, KEYS[:1])
 
-    assert replay(driver, first, KEYS[:6], "lacking").left_out
-    assert not replay(driver, first, KEYS[:1], "fixed").left_out
+    assert replay(driver, first, KEYS[:6], 3).left_out
+    assert not replay(driver, first, KEYS[:1], 2).left_out
 
-    assert [row["price"] for row in export_of(driver)] == ["fixed"] * 26
+    assert [row["price"] for row in export_of(driver)] == [2] * 26
     assert list(map(skus, loaded_from_feed(driver))) == [KEYS[1:]]
 
 
