@@ -64,9 +64,11 @@ def test_a_large_job_holds_up_no_other_and_a_new_leader_goes_on_with_it(
 
 
 def test_a_job_that_cannot_be_compared_is_logged_and_stops_no_other(driver, leader, caplog):
-    bad, good = cut_prices(driver, "bad"), cut_prices(driver, "good")
-    with driver.write() as tx:
-        tx.get(Comparison, bad.number).reports = {"": {"count": "many"}}
+    bad = cut_prices(driver, "bad")
+    compare_all(driver)
+    driver.overwrite(Comparison.resume_at, "not a position", job_number=bad.number)
+    driver.do(comparisons.requeue, [bad.number], comparisons.Queue.PROMPT)
+    good = cut_prices(driver, "good")
     loop = ComparisonLoop(leader)
 
     until(lambda: loop.run_once() or queued(driver) == [bad.number])
