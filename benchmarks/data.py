@@ -71,7 +71,8 @@ def measure(cluster):
 def main():
     with tempfile.TemporaryDirectory() as name:
         fill(Path(name))
-        with Cluster(Path(name)) as cluster:
+        # Retention would otherwise be busy with the old jobs during the measurement.
+        with Cluster(Path(name), CRAWL_KEEP_JOBS="400d", CRAWL_KEEP_LOGS="400d") as cluster:
             measure(cluster)
 
 

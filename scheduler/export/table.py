@@ -19,7 +19,7 @@ from scheduler.export.spool import Spool
 MAX_COLUMNS = 1000
 REST_COLUMN = "_rest"  # holds the fields that get no column of their own
 
-_json = json.JSONEncoder(ensure_ascii=False).encode
+_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 SEPARATOR = "\0"
 ENCODED_SEPARATOR = f", {_json(SEPARATOR)}, "
 

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self
 
+from pydantic_core import from_json
+
 from crawlplatform.errors import InvalidError
 from scheduler.policy.changes import MONEY_FIELD
 from scheduler.policy.excerpts import as_text
@@ -87,7 +89,7 @@ class ItemFilter:
         """Yield the line and the fields of each stored item that passes."""
         uses_added = any(each.field in added for each in self.conditions)
         for line in filter(self._may_have_words, lines) if self.words else lines:
-            item = parse(line)
+            item = _parse_quickly(line)
             tested = {**added, **item} if uses_added else item
             if all(each.holds(tested) for each in self.conditions) and self._has_words(item):
                 yield line, item
@@ -104,6 +106,14 @@ class ItemFilter:
 
 
 NO_FILTER = ItemFilter()
+
+
+def _parse_quickly(line: str) -> Fields:
+    try:
+        item = from_json(line, cache_strings="keys")
+    except ValueError:  # this parser also refuses lone surrogates and deep nesting
+        return parse(line)
+    return item if isinstance(item, dict) else {}
 
 
 def _order_test(text: str, sign: str, operand: str) -> Test:

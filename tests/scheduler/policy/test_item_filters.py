@@ -80,6 +80,10 @@ def test_a_bad_condition_is_refused_with_its_cause(where, cause):
         ItemFilter.parse(where)
 
 
+def test_an_item_with_a_lone_surrogate_is_still_tested():
+    assert passes("n=1", item={"n": 1, "text": "\ud800"}, ascii_only=True)
+
+
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text("a1.,$- "),
     lambda inner: st.lists(inner) | st.dictionaries(st.just("a"), inner),
