@@ -1,7 +1,7 @@
 """Prices and search rankings from the practice shop. Copy this file to start on a real one."""
 
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode, urljoin
@@ -17,7 +17,7 @@ class Product:
     name: str | None
     url: str
     category: str | None
-    brand: str | None
+    brand: str | None = field(default=None, kw_only=True)
     price: Decimal | None
     currency: str
     in_stock: bool | None

@@ -1,5 +1,6 @@
 """Sends new alerts and recoveries to each channel, several in one message."""
 
+import logging
 from collections.abc import Collection
 
 from crawlplatform.errors import InvalidError
@@ -14,6 +15,8 @@ from scheduler.store.alerts import outbox
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
 from scheduler.vault import Vault
+
+logger = logging.getLogger(__name__)
 
 Notices = list[tuple[AlertNotice, Alert]]
 
@@ -46,6 +49,8 @@ class AlertDelivery(OutboxLoop[Notices]):
         try:
             channel = self._channels.get(destination) or self._own_channel(message[0][1])
         except InvalidError as unusable:
+            if not message[0][0].tries:
+                logger.warning("Could not send a watch's alert: %s", unusable)
             return str(unusable)
         return channel.announce(events, self._own_url, tries=message[0][0].tries)
 

@@ -11,6 +11,7 @@ import json
 import pkgutil
 import re
 import sys
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from importlib import import_module
@@ -74,7 +75,8 @@ def python_names():
         yield f"{name} needs {sum(each.default is each.empty for each in parameters)} arguments"
     for name in crawlplatform.__all__:
         value = getattr(crawlplatform, name)
-        yield from _signature(name, value)
+        with suppress(ValueError):  # an exception that defines no __init__ has no signature
+            yield from _signature(name, value)
         if inspect.isclass(value):
             yield from _members(name, value)
 

@@ -19,6 +19,7 @@ from scheduler.store.results.compacted import chunks, reading, writing
 from scheduler.store.tables import ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
 from scheduler.store.tables.jobs import TASK_RETRY_PREFIX
 
+FIRST_JOBS = 20  # few, since the size of the item is not yet known
 MAX_JOBS_PER_READ = 2000
 BYTES_PER_READ = 2**20
 
@@ -61,7 +62,7 @@ def _batches(
 ) -> Iterator[list[dict[str, Any]]]:
     query = series.good(like.series).where(*series.within(since, until)).order_by(Job.as_of)
     rest = query = query.with_only_columns(*(getattr(Job, name) for name in Window._fields))
-    count = 20
+    count = FIRST_JOBS
     while True:
         with db.read() as tx:
             windows = list(map(Window._make, tx.connection().execute(rest.limit(count)).all()))

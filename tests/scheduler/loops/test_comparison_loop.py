@@ -138,5 +138,5 @@ def test_a_watch_goes_once_to_its_own_channel_whose_url_is_never_shown(
     assert usual_event["items"][0]["chart"] == "http://c/data/s/item?key=1"
     assert ([each.error for each in tested], own.states(kind="test")) == (["", ""], ["open"])
     logged = [each.getMessage() for each in caplog.records if each.name.startswith("scheduler")]
-    assert "HTTP 403" in repr(logged)
+    assert "does not hold one channel" in repr(logged)
     assert "s3cret" not in repr([unusable, logged, tested])

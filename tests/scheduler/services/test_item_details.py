@@ -6,7 +6,7 @@ import pytest
 
 from crawlplatform.errors import ConflictError, NotFoundError
 from scheduler.services import item_details, timelines
-from scheduler.store.results import series
+from scheduler.store.results import item_history
 from scheduler.store.schedules import schedules
 from tests.support.windows import LOSS, products, run_now, window
 
@@ -61,7 +61,7 @@ def test_limits_keep_the_newest_runs_and_say_so(driver, monkeypatch):
     monkeypatch.setattr(timelines, "MAX_RUNS", 2)
     few = read(driver).timeline
     monkeypatch.setattr(timelines, "MAX_SECONDS", -1)
-    monkeypatch.setattr(series, "JOBS_PER_READ", 1)
+    monkeypatch.setattr(item_history, "FIRST_JOBS", 1)
     slow = read(driver)
 
     assert (prices(few), few.has_earlier_runs, few.cut_at) == ([2, 3], True, None)
