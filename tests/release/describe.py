@@ -74,7 +74,8 @@ def python_names():
         yield f"{name} needs {sum(each.default is each.empty for each in parameters)} arguments"
     for name in crawlplatform.__all__:
         value = getattr(crawlplatform, name)
-        yield from _signature(name, value)
+        if not (inspect.isclass(value) and issubclass(value, Exception)):  # they have no signature
+            yield from _signature(name, value)
         if inspect.isclass(value):
             yield from _members(name, value)
 
