@@ -11,7 +11,6 @@ import json
 import pkgutil
 import re
 import sys
-from contextlib import suppress
 from enum import Enum
 from functools import cache
 from importlib import import_module
@@ -75,7 +74,7 @@ def python_names():
         yield f"{name} needs {sum(each.default is each.empty for each in parameters)} arguments"
     for name in crawlplatform.__all__:
         value = getattr(crawlplatform, name)
-        with suppress(ValueError):  # an exception that defines no __init__ has no signature
+        if not (inspect.isclass(value) and issubclass(value, Exception)):  # they have no signature
             yield from _signature(name, value)
         if inspect.isclass(value):
             yield from _members(name, value)
