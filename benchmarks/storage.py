@@ -28,6 +28,7 @@ from scheduler.store.schedules import schedules
 from scheduler.store.tables import ItemChunk, ItemSpan, ItemVersion, Job
 from tests.support.cluster import Cluster
 from tests.support.compaction import compact
+from tests.support.comparing import compare_all
 from tests.support.servers import MariaDB, PostgreSQL
 from tests.support.store_driver import StoreDriver
 
@@ -108,6 +109,7 @@ def disk(new_url, size):
             took, first = time.monotonic() - began, used_bytes(db)
             for _ in range(RUNS):
                 compact(driver, shop.run())
+                compare_all(driver)
             print(
                 f"{size:,} items, {'with' if volatile else 'without'} a volatile time. Bytes for "
                 f"each: {(as_rows - empty) / size:.0f} as rows, {(first - empty) / size:.0f} in "

@@ -27,6 +27,7 @@ from scheduler.store.tables import (
     UnitOutcome,
 )
 from tests.support.compaction import compact, count, expire_items, steps_of
+from tests.support.comparing import compare_all
 from tests.support.task_worker import do_tasks
 from tests.support.windows import LOSS, changes_of, export_of, finish, history_of, products, window
 
@@ -273,6 +274,7 @@ def test_an_unchanged_item_costs_at_most_25_bytes_a_run(driver):
             for sku in rng.sample(range(2000), 2000)
         ]
         compact(driver, crawl_frontier(driver, [[unit(f"u{each['sku']}", each) for each in found]]))
+        compare_all(driver)
 
     rng = random.Random(1)
     driver.schedule(key="sku", volatile=["at"], resume=True)
