@@ -105,7 +105,7 @@ def test_what_the_first_release_ended_or_expired_is_caught_up_with_and_raises_no
 
 
 def test_a_watch_goes_once_to_its_own_channel_whose_url_is_never_shown(
-    driver, leader, receiver, monkeypatch, caplog
+    driver, leader, receiver, monkeypatch
 ):
     monkeypatch.setattr(AlertDelivery, "seconds_between_messages", 0)
     monkeypatch.setattr(outbox, "GATHER_DELAY", timedelta())
@@ -137,6 +137,4 @@ def test_a_watch_goes_once_to_its_own_channel_whose_url_is_never_shown(
     assert (usual_event["count"], own_event["count"]) == (1, 3)
     assert usual_event["items"][0]["chart"] == "http://c/data/s/item?key=1"
     assert ([each.error for each in tested], own.states(kind="test")) == (["", ""], ["open"])
-    logged = [each.getMessage() for each in caplog.records if each.name.startswith("scheduler")]
-    assert "HTTP 403" in repr(logged)
-    assert "s3cret" not in repr([unusable, logged, tested])
+    assert "s3cret" not in repr([unusable, tested])

@@ -50,7 +50,7 @@ def test_new_fields_that_are_used_are_stored_and_named_at_any_depth():
 @pytest.mark.parametrize(
     ("later", "unknown"),
     [
-        ({"watch": [{"field": "price"}]}, ["watch"]),
+        ({"later": [{"field": "price"}]}, ["later"]),
         ({"checks": {"min_items": 5, "values": {}}}, ["checks.values"]),
         ({"proxy": "mobile"}, ["proxy"]),
         ({"key": {"fields": ["a"]}}, ["key"]),
@@ -105,14 +105,14 @@ JSON = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from([*ScheduleSpec.model_fields, "watch"]), JSON, max_size=4))
+@given(st.dictionaries(st.sampled_from([*ScheduleSpec.model_fields, "later"]), JSON, max_size=4))
 def test_any_stored_object_loads_and_survives_being_written_back(changes):
     spec = load(ScheduleSpec, **{"spider": "a", "every": "1h"} | changes)
 
     again = documents.load(ScheduleSpec, documents.dump(spec))
 
     assert documents.unknown_keys(again) == documents.unknown_keys(spec)
-    assert stored(again).get("watch") == changes.get("watch")
+    assert stored(again).get("later") == changes.get("later")
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", "null"])
