@@ -113,13 +113,18 @@ def _share(share: float) -> float:
     return share
 
 
-def _tasks(tasks: str | list[Any] | None) -> str | list[Any] | None:
+def _tasks(tasks: str | list[Any] | None, info: ValidationInfo) -> str | list[Any] | None:
     if not isinstance(tasks, list):
         return None if tasks is None else check_name(tasks)
     if not 0 < len(tasks) <= MAX_INLINE_TASKS:
         raise ValueError(f"give 1 to {MAX_INLINE_TASKS:,} here, or save more as a list")
     for number, task in enumerate(tasks, 1):
-        entry_from_json(_shallow(task), "", f"tasks: number {number}")
+        try:
+            entry_from_json(_shallow(task), "", f"tasks: number {number}")
+        except InvalidError as error:
+            if info.context == documents.STORED:  # loading sets aside only what pydantic refuses
+                raise ValueError(str(error)) from None
+            raise
     return tasks
 
 

@@ -32,7 +32,7 @@ def test_every_list_and_page_shows_rows_with_unknown_keys_and_values(cluster, ap
     api.call("POST", "/api/schedules/later/pause")
     sql(f"""
         UPDATE jobs SET state = 'archived', reason = 'repaired', live_schedule = NULL,
-            spec = json_set(spec, '$.watch', 1, '$.checks.values', 2, '$.engine', 'stealth')
+            spec = json_set(spec, '$.later', 1, '$.checks.values', 2, '$.engine', 'stealth')
             WHERE id = '{ended}';
         UPDATE attempts SET state = 'archived', reason = 'repaired',
             ending = json_set(ending, '$.intervention', 'preempted') WHERE id = '{ended}';
@@ -45,7 +45,7 @@ def test_every_list_and_page_shows_rows_with_unknown_keys_and_values(cluster, ap
         UPDATE tokens SET role = 'auditor' WHERE name = 'later';
         INSERT INTO alerts (kind, subject, is_open, title, cause, page, count, opened_at, last_at,
             recovery, announced, has_news)
-            VALUES ('watch', 'later', 1, 'A price fell', '', '/', 1, datetime(), datetime(),
+            VALUES ('later', 'later', 1, 'A price fell', '', '/', 1, datetime(), datetime(),
             '', 1, 0);
     """)
     pages = ["jobs", f"jobs/{ended}", "schedules", "schedules/later", "alerts", "domains"]
@@ -57,7 +57,7 @@ def test_every_list_and_page_shows_rows_with_unknown_keys_and_values(cluster, ap
 
     assert browser.get("/schedules/later/edit").status == 422
     assert answers[f"jobs/{ended}"]["reason"] == "repaired"
-    assert "watch" in {each["kind"] for each in answers["alerts"]["results"]}
+    assert "later" in {each["kind"] for each in answers["alerts"]["results"]}
     assert "unchanged" in {each["outcome"] for each in api.all("/api/coverage/later")}
     assert api.all("/api/coverage")[0]["windows"]["unchanged"] == 1
     assert api.get("/listjobs.json", project="testbed")["status"] == "ok"
@@ -68,9 +68,9 @@ def test_every_list_and_page_shows_rows_with_unknown_keys_and_values(cluster, ap
 
 def test_a_job_with_an_unknown_key_is_not_changed_and_so_keeps_the_key(api, sql):
     job = api.call("POST", "/api/jobs", SPEC | {"labels": ["nowhere"]})["id"]
-    sql(f"UPDATE jobs SET spec = json_set(spec, '$.watch', 1) WHERE id = '{job}'")
+    sql(f"UPDATE jobs SET spec = json_set(spec, '$.later', 1) WHERE id = '{job}'")
 
-    with pytest.raises(InvalidError, match=r"^watch: this scheduler has version"):
+    with pytest.raises(InvalidError, match=r"^later: this scheduler has version"):
         api.call("PATCH", f"/api/jobs/{job}", {"priority": 1})
 
 
@@ -78,7 +78,7 @@ def test_a_claim_does_not_start_a_job_with_an_unknown_key(api, sql):
     # The key appears once the job is dispatched, as if a later version were the leader.
     sql("""
         CREATE TRIGGER later AFTER INSERT ON attempts BEGIN
-            UPDATE jobs SET spec = json_set(spec, '$.watch', 1)
+            UPDATE jobs SET spec = json_set(spec, '$.later', 1)
             WHERE number = NEW.job_number AND priority = 7;
         END
     """)
@@ -86,7 +86,7 @@ def test_a_claim_does_not_start_a_job_with_an_unknown_key(api, sql):
     job = api.finish("counting", priority=7)
 
     assert (job["reason"], job["items"]) == ("cannot_start", 0)
-    assert "watch: this scheduler has version" in job["message"]
+    assert "later: this scheduler has version" in job["message"]
 
 
 def test_a_broken_constraint_is_a_500_and_not_an_outage(cluster, sql):

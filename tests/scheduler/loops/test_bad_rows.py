@@ -39,7 +39,7 @@ from tests.support.ports import spare_port
 from tests.support.sites import Reply
 from tests.support.waiting import until
 
-LATER_KEY = {"watch": [{"field": "price", "drops": "10%"}]}
+LATER_KEY = {"later": [{"field": "price", "drops": "10%"}]}
 
 
 def change(driver, table, values, **row):
@@ -76,7 +76,7 @@ def test_cron_misses_the_tick_of_a_schedule_that_it_cannot_honour(driver, cron):
 
     [tick] = driver.ticks("bad")
     assert tick.state == "missed"
-    assert tick.message.startswith("The schedule cannot run (watch: this scheduler has version")
+    assert tick.message.startswith("The schedule cannot run (later: this scheduler has version")
     assert open_alerts(driver)["bad cannot run"] == tick.message
 
 
@@ -121,7 +121,7 @@ def test_cron_alerts_on_a_schedule_whose_tick_cannot_be_stored(driver, cron):
     [
         (
             lambda driver, **row: driver.edit(Job.spec, LATER_KEY, **row),
-            "watch: this scheduler has",
+            "later: this scheduler has",
         ),
         (lambda driver, **row: driver.edit(Job.spec, {"proxy": "mobile"}, **row), "proxy: this"),
         (lambda driver, **row: change(driver, Job, {"release_id": None}, **row), "AssertionError"),
