@@ -16,7 +16,7 @@ from scheduler.policy.specs import Checks, JobSpec, ScheduleSpec
 
 
 class LaterChecks(Checks):
-    later: Annotated[dict[str, int], Since("0.4.0")] = {}
+    values: Annotated[dict[str, int], Since("0.4.0")] = {}
 
 
 class LaterSpec(JobSpec):
@@ -38,20 +38,20 @@ def test_new_fields_that_are_not_used_are_not_stored():
 
 
 def test_new_fields_that_are_used_are_stored_and_named_at_any_depth():
-    spec = LaterSpec(spider="a", checks={"later": {"price": 1}}, steps=[{}, {"later": {"a": 2}}])
+    spec = LaterSpec(spider="a", checks={"values": {"price": 1}}, steps=[{}, {"values": {"a": 2}}])
 
     used = {each.name: each.version for each in documents.new_fields(spec) if each.is_used}
 
-    assert used == {"checks.later": "0.4.0", "steps": "0.3.0", "steps.1.later": "0.4.0"}
-    assert ["later" in step for step in stored(spec)["steps"]] == [False, True]
+    assert used == {"checks.values": "0.4.0", "steps": "0.3.0", "steps.1.values": "0.4.0"}
+    assert ["values" in step for step in stored(spec)["steps"]] == [False, True]
     assert documents.load(LaterSpec, documents.dump(spec)) == spec
 
 
 @pytest.mark.parametrize(
     ("later", "unknown"),
     [
-        ({"later_key": [{"field": "price"}]}, ["later_key"]),
-        ({"checks": {"min_items": 5, "later": {}}}, ["checks.later"]),
+        ({"later": [{"field": "price"}]}, ["later"]),
+        ({"checks": {"min_items": 5, "values": {}}}, ["checks.values"]),
         ({"proxy": "mobile"}, ["proxy"]),
         ({"key": {"fields": ["a"]}}, ["key"]),
         ({"workers": 5000, "timeout": "1w"}, ["timeout", "workers"]),
@@ -105,16 +105,14 @@ JSON = st.recursive(
 )
 
 
-@given(
-    st.dictionaries(st.sampled_from([*ScheduleSpec.model_fields, "later_key"]), JSON, max_size=4)
-)
+@given(st.dictionaries(st.sampled_from([*ScheduleSpec.model_fields, "later"]), JSON, max_size=4))
 def test_any_stored_object_loads_and_survives_being_written_back(changes):
     spec = load(ScheduleSpec, **{"spider": "a", "every": "1h"} | changes)
 
     again = documents.load(ScheduleSpec, documents.dump(spec))
 
     assert documents.unknown_keys(again) == documents.unknown_keys(spec)
-    assert stored(again).get("later_key") == changes.get("later_key")
+    assert stored(again).get("later") == changes.get("later")
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", "null"])
