@@ -17,6 +17,7 @@ from scheduler.store.tables import Job
 
 MAX_PEERS = 50
 MAX_COMPARED = 4
+MIN_SEARCHED = 20  # schedules, however busy the scheduler is
 MAX_SECONDS_FOR_PEERS = 1.0
 MAX_SECONDS_FOR_TIMELINES = 2.0
 
@@ -93,7 +94,7 @@ def _find_peers(db: Database, details: ItemDetails, key: str) -> None:
         names = [name for name in search.maybe_keyed_by(tx, details.key_fields) if name != own]
     names.sort(key=lambda name: (-len(commonprefix([own, name])), name))  # noqa: RUF071 - not paths
     for number, name in enumerate(names):
-        if len(details.peers) == MAX_PEERS or monotonic() > deadline:
+        if len(details.peers) == MAX_PEERS or (number >= MIN_SEARCHED and monotonic() > deadline):
             details.unsearched = len(names) - number
             return
         if peer := _peer(db, details, name, key):

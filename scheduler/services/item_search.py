@@ -26,6 +26,7 @@ PAGE_SIZE = 50
 MAX_ROWS = 1000  # that paging can reach, since a sort keeps every row up to the page's end
 MAX_SECONDS_FOR_SCHEDULES = 1.0
 MAX_SECONDS_FOR_ITEMS = 2.0
+MIN_ITEMS = 2000  # are read however busy the scheduler is
 MAX_FIELDS = 30
 MAX_VALUE_LENGTH = 2100  # a little more than the longest URL that becomes a link
 MAX_SORTED_LENGTH = 200
@@ -82,7 +83,7 @@ def search(
     kept: list[Row] = []
     deadline = monotonic() + MAX_SECONDS_FOR_ITEMS
     for source, job, lines in latest.iter_batches(db, page.sources):
-        if page.read and monotonic() > deadline:
+        if page.read >= MIN_ITEMS and monotonic() > deadline:
             page.cut_at = source.schedule
             break
         rows = list(_rows(source, job, lines, wanted, order))

@@ -1,12 +1,12 @@
 """One key over time, and in other schedules."""
 
 from datetime import timedelta
+from itertools import chain
 
 import pytest
 
 from crawlplatform.errors import ConflictError, NotFoundError
-from scheduler.services import item_details, timelines
-from scheduler.store.results import series
+from scheduler.services import comparisons, item_details, timelines
 from scheduler.store.schedules import schedules
 from tests.support.windows import LOSS, products, run_now, window
 
@@ -61,7 +61,8 @@ def test_limits_keep_the_newest_runs_and_say_so(driver, monkeypatch):
     monkeypatch.setattr(timelines, "MAX_RUNS", 2)
     few = read(driver).timeline
     monkeypatch.setattr(timelines, "MAX_SECONDS", -1)
-    monkeypatch.setattr(series, "JOBS_PER_READ", 1)
+    history = comparisons.history
+    monkeypatch.setattr(comparisons, "history", lambda *given: zip(chain(*history(*given))))
     slow = read(driver)
 
     assert (prices(few), few.has_earlier_runs, few.cut_at) == ([2, 3], True, None)
@@ -78,6 +79,7 @@ def test_peers_have_the_same_key_and_only_those_in_its_currency_are_compared(dri
         "shop-without": ("sku", {"sku": 2, "price": 5}),
         "shop-by-id": ("id", {"id": 1, "sku": 1, "price": 6}),
     }
+    monkeypatch.setattr(item_details, "MAX_SECONDS_FOR_TIMELINES", 600)
     for name, (key, item) in shops.items():
         driver.schedule(name, key=key, volatile=["sku"] if key == "id" else [])
         run_now(driver, name, [item])

@@ -57,6 +57,7 @@ def test_only_a_filter_or_a_sort_reads_past_the_page(driver):
 def test_the_result_says_which_limit_has_cut_it(driver, monkeypatch):
     fill(driver, a=products(1), b=products(1), c=products(1))
     monkeypatch.setattr(item_search, "MAX_SECONDS_FOR_ITEMS", -1)
+    monkeypatch.setattr(item_search, "MIN_ITEMS", 1)
     monkeypatch.setattr(latest, "MAX_SCHEDULES", 2)
 
     page = search(driver, Order("price"))
