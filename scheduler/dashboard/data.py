@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
@@ -52,7 +52,7 @@ def show_data(
 ) -> Response:
     conditions = list(dict.fromkeys(filter(None, map(str.strip, where or ()))))
     form = {"schedules": schedules, "search": search, "where": conditions}
-    sorting = {"sort": sort, "order": order, "sort_choices": OWN_COLUMNS}
+    sorting: dict[str, Any] = {"sort": sort, "order": order, "sort_choices": OWN_COLUMNS}
     glob = schedules.strip() or "*"
     try:
         wanted = ItemFilter.parse(conditions, search)
