@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
@@ -52,7 +52,6 @@ def show_data(
 ) -> Response:
     conditions = list(dict.fromkeys(filter(None, map(str.strip, where or ()))))
     form = {"schedules": schedules, "search": search, "where": conditions}
-    sorting: dict[str, Any] = {"sort": sort, "order": order, "sort_choices": OWN_COLUMNS}
     glob = schedules.strip() or "*"
     try:
         wanted = ItemFilter.parse(conditions, search)
@@ -61,7 +60,16 @@ def show_data(
     except (InvalidError, NotFoundError) as error:
         has_no_schedules = isinstance(error, NotFoundError) and glob == "*"
         shown = None if has_no_schedules else error
-        return render(request, "data", error=shown, page=None, form=form, **sorting)
+        return render(
+            request,
+            "data",
+            error=shown,
+            page=None,
+            form=form,
+            sort=sort,
+            order=order,
+            sort_choices=OWN_COLUMNS,
+        )
     columns, hidden = _columns(page.rows, sort)
     end = cursor + len(page.rows)
     return render(
@@ -69,7 +77,9 @@ def show_data(
         "data",
         page=page,
         form=form,
-        **sorting | {"sort_choices": _sort_choices(page, sort)},
+        sort=sort,
+        order=order,
+        sort_choices=_sort_choices(page, sort),
         columns=columns,
         hidden_columns=hidden,
         rows=[_table_row(row, columns) for row in page.rows],
