@@ -4,6 +4,7 @@ python -m benchmarks.export [ITEMS]
 """
 
 import json
+import sqlite3
 import sys
 import tempfile
 import time
@@ -42,12 +43,23 @@ def item(number: int, run: int) -> str:
     return json.dumps({"sku": f"P{number:08}", "price": price, **fields})
 
 
+def wait_for_compaction(folder: Path) -> None:
+    with closing(sqlite3.connect(folder / "crawl.db")) as db:
+        waiting = "SELECT count(*) FROM jobs WHERE awaits_compaction"
+        for left, which in ((1, "first"), (0, "second")):
+            began = time.monotonic()
+            while db.execute(waiting).fetchone()[0] > left:
+                time.sleep(0.5)
+            print(f"The {which} job was compacted in {time.monotonic() - began:.0f} s", flush=True)
+
+
 def main(count: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         job = fill(Path(name), count)
         with Cluster(Path(name)) as cluster:
             client = Client(cluster.urls, cluster.token, timeout=600)
             scheduler = psutil.Process(cluster.schedulers[0].process.pid)
+            wait_for_compaction(Path(name))
             print(f"{count:,} items; idle, the scheduler has {scheduler.memory_info().rss >> 20}MB")
             for path in ("changes", *(f"export?format={f}" for f in ("jsonl", "csv", "parquet"))):
                 began, size, peak = time.monotonic(), 0, 0

@@ -27,11 +27,11 @@ class ItemVersion(Row):
     """An item's line of JSON, with null in place of each volatile value."""
 
     __tablename__ = "item_versions"
-    __table_args__ = (Index(None, "series", "digest", unique=True), TABLE_OPTIONS)
 
     series: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     version: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    digest: Mapped[str] = mapped_column(String(32))
+    digest: Mapped[str] = mapped_column(String(32), unique=True)
+    """It covers the series too, so that a lookup has only this index to choose."""
     size: Mapped[int]
     """The length of ``data``, which SQLite could only find by reading it."""
     blanks: Mapped[str] = mapped_column(Text)

@@ -23,7 +23,7 @@ def upgrade() -> None:
         "item_versions",
         _key("series"),
         _key("version"),
-        sa.Column("digest", sa.String(32), nullable=False),
+        sa.Column("digest", sa.String(32), nullable=False, unique=True),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("blanks", sa.Text, nullable=False),
         sa.Column("data", LongText, nullable=False),
@@ -52,7 +52,6 @@ def upgrade() -> None:
     op.add_column("jobs", _flag("is_compacted", sa.false()))
     op.add_column("jobs", sa.Column("item_series", sa.BigInteger))
     op.add_column("jobs", sa.Column("run", sa.BigInteger))
-    _index("item_versions", "series", "digest", unique=True)
     _index("item_spans", "series", "last_run", "version")
     _index("jobs", "awaits_compaction", "finished_at")
     _index("jobs", "item_series", "run")
@@ -66,5 +65,5 @@ def _flag(name: str, default: sa.ColumnElement[bool]) -> sa.Column[bool]:
     return sa.Column(name, sa.Boolean, nullable=False, server_default=default)
 
 
-def _index(table: str, *columns: str, unique: bool = False) -> None:
-    op.create_index(f"ix_{table}_{'_'.join(columns)}", table, list(columns), unique=unique)
+def _index(table: str, *columns: str) -> None:
+    op.create_index(f"ix_{table}_{'_'.join(columns)}", table, list(columns))

@@ -1,7 +1,6 @@
 """The SQL views of docs/reference/sql.md. Those named internal_* are not public.
 
 They repeat the rules of ``results.series`` and ``results.latest``, and tests compare the two.
-CROSS JOIN fixes the order of a join in SQLite, which has no statistics to choose it by.
 """
 
 from alembic import op
@@ -23,8 +22,11 @@ def upgrade() -> None:
 
 
 def _views(dialect: str) -> dict[str, str]:
+    is_standard = dialect in ("sqlite", "postgresql")
+    # These fix the order of a join in SQLite and MySQL, whose statistics are missing or rough.
+    join = "CROSS JOIN" if is_standard else "STRAIGHT_JOIN"
+
     def concat(text: str, column: str) -> str:
-        is_standard = dialect in ("sqlite", "postgresql")
         return f"'{text}' || {column}" if is_standard else f"concat('{text}', {column})"
 
     def newest(rank: int, skip: int = 0) -> str:
@@ -38,17 +40,17 @@ def _views(dialect: str) -> dict[str, str]:
         """A window's items are compacted, or still rows, or in a retry of its failed tasks."""
         return f"""
             SELECT {columns}, w.job, w.fetched_at, nullif(s.item_key, '') AS item_key, v.data
-            FROM {windows} w CROSS JOIN item_spans s CROSS JOIN item_versions v
+            FROM {windows} w {join} item_spans s {join} item_versions v
             WHERE w.is_compacted AND s.series = w.item_series
                 AND s.last_run >= w.run AND s.first_run <= w.run
                 AND v.series = s.series AND v.version = s.version
             UNION ALL
             SELECT {columns}, w.job, w.fetched_at, i.key, i.data
-            FROM {windows} w CROSS JOIN items i
+            FROM {windows} w {join} items i
             WHERE NOT w.is_compacted AND i.job_number = w.number
             UNION ALL
             SELECT {columns}, r.id, r.fetched_at, i.key, i.data
-            FROM {windows} w CROSS JOIN jobs r CROSS JOIN items i
+            FROM {windows} w {join} jobs r {join} items i
             WHERE r.series = {concat("tasks of:", "w.job")} AND r.finished_at IS NOT NULL
                 AND r.window_data IS NULL AND i.job_number = r.number"""
 
@@ -67,7 +69,7 @@ def _views(dialect: str) -> dict[str, str]:
         "internal_current_windows": f"""
             SELECT s.name AS schedule, w.as_of, w.fetched_at, w.job, w.number, w.is_compacted,
                 w.item_series, w.run, w.as_of = {newest(1)} AS is_newest
-            FROM schedules s CROSS JOIN internal_windows w
+            FROM schedules s {join} internal_windows w
             WHERE w.series = {concat("schedule:", "s.name")}
                 AND w.as_of >= coalesce({newest(2)}, '1970-01-01')
                 AND w.as_of >= coalesce({newest(1, MAX_JOBS_BACK)}, '1970-01-01')""",
@@ -85,10 +87,10 @@ def _views(dialect: str) -> dict[str, str]:
                 ) recent
             ) ranked
             WHERE is_newest OR (age = 1 AND item_key IS NOT NULL)""",
-        "crawl_changes": """
+        "crawl_changes": f"""
             SELECT w.schedule, w.as_of, w.fetched_at, w.job, c.key AS item_key, c.change AS kind,
                 c.field, c.old_value, c.new_value, c.old_number, c.new_number
-            FROM internal_windows w CROSS JOIN item_changes c
+            FROM internal_windows w {join} item_changes c
             WHERE c.job_number = w.number""",
     }
 

@@ -135,7 +135,7 @@ class Compaction:
 
     def _store(self, serials: Sequence[int], keys: list[str], items: list[SplitItem]) -> None:
         digests = [
-            _digest(f"{key}\n{each.blanks}\n{each.stable}")
+            _digest(f"{self._series}\n{key}\n{each.blanks}\n{each.stable}")
             for key, each in zip(keys, items, strict=True)
         ]
         with self._fenced() as (tx, series):
@@ -153,7 +153,7 @@ class Compaction:
         self, tx: Transaction, series: ItemSeries, items: dict[str, SplitItem]
     ) -> dict[str, int]:
         """Store the items that are new to the series. Return every item's version, by digest."""
-        query = select(ItemVersion.digest, ItemVersion.version).filter_by(series=self._series)
+        query = select(ItemVersion.digest, ItemVersion.version)
         known = dict(
             tx.connection()
             .execute(query.where(is_among(tx.dialect, ItemVersion.digest, items)))
