@@ -32,7 +32,7 @@ def test_every_list_and_page_shows_rows_with_unknown_keys_and_values(cluster, ap
     api.call("POST", "/api/schedules/later/pause")
     sql(f"""
         UPDATE jobs SET state = 'archived', reason = 'repaired', live_schedule = NULL,
-            spec = json_set(spec, '$.later', 1, '$.checks.values', 2, '$.engine', 'stealth')
+            spec = json_set(spec, '$.later', 1, '$.checks.later', 2, '$.engine', 'stealth')
             WHERE id = '{ended}';
         UPDATE attempts SET state = 'archived', reason = 'repaired',
             ending = json_set(ending, '$.intervention', 'preempted') WHERE id = '{ended}';

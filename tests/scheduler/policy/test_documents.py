@@ -16,7 +16,7 @@ from scheduler.policy.specs import Checks, JobSpec, ScheduleSpec
 
 
 class LaterChecks(Checks):
-    values: Annotated[dict[str, int], Since("0.4.0")] = {}
+    later: Annotated[dict[str, int], Since("0.4.0")] = {}
 
 
 class LaterSpec(JobSpec):
@@ -38,12 +38,12 @@ def test_new_fields_that_are_not_used_are_not_stored():
 
 
 def test_new_fields_that_are_used_are_stored_and_named_at_any_depth():
-    spec = LaterSpec(spider="a", checks={"values": {"price": 1}}, steps=[{}, {"values": {"a": 2}}])
+    spec = LaterSpec(spider="a", checks={"later": {"price": 1}}, steps=[{}, {"later": {"a": 2}}])
 
     used = {each.name: each.version for each in documents.new_fields(spec) if each.is_used}
 
-    assert used == {"checks.values": "0.4.0", "steps": "0.3.0", "steps.1.values": "0.4.0"}
-    assert ["values" in step for step in stored(spec)["steps"]] == [False, True]
+    assert used == {"checks.later": "0.4.0", "steps": "0.3.0", "steps.1.later": "0.4.0"}
+    assert ["later" in step for step in stored(spec)["steps"]] == [False, True]
     assert documents.load(LaterSpec, documents.dump(spec)) == spec
 
 
@@ -51,7 +51,7 @@ def test_new_fields_that_are_used_are_stored_and_named_at_any_depth():
     ("later", "unknown"),
     [
         ({"later": [{"field": "price"}]}, ["later"]),
-        ({"checks": {"min_items": 5, "values": {}}}, ["checks.values"]),
+        ({"checks": {"min_items": 5, "later": {}}}, ["checks.later"]),
         ({"proxy": "mobile"}, ["proxy"]),
         ({"key": {"fields": ["a"]}}, ["key"]),
         ({"workers": 5000, "timeout": "1w"}, ["timeout", "workers"]),
