@@ -39,6 +39,10 @@ def check_views(cluster, name):
     def lines(path):
         return list(map(json.loads, b"".join(cluster.api.stream(path)).splitlines()))
 
+    def has_predecessor(job):
+        """After a step of the clock, the first job to have run need not be the first in time."""
+        return "Crawl-Compared-With" in cluster.api.send("GET", f"/api/jobs/{job}/changes").headers
+
     def view(columns, of):
         sql = f"SELECT {columns} FROM {of} WHERE schedule = :name"
         return Counter(map(tuple, query(cluster, sql, name=name)))
@@ -48,7 +52,7 @@ def check_views(cluster, name):
         (each["_job"], each["title"]) for each in exported
     ):
         yield "the view crawl_items is not its export"
-    compared = list(dict.fromkeys(each["_job"] for each in exported))[1:]
+    compared = filter(has_predecessor, {each["_job"] for each in exported})
     changes = {(job, each["key"]) for job in compared for each in lines(f"/api/jobs/{job}/changes")}
     if set(view("job, item_key", "crawl_changes")) != changes:
         yield "the view crawl_changes is not its jobs' changes"

@@ -63,7 +63,9 @@ def waiting(tx: Transaction, queue: Queue, skip: Collection[object], limit: int)
     query = select(Comparison.job_number).where(
         Comparison.queue == int(queue), Comparison.job_number.not_in(skip)
     )
-    return tx.scalars(query.order_by(Comparison.queued_at).limit(limit)).all()
+    return tx.scalars(
+        query.order_by(Comparison.queued_at, Comparison.job_number).limit(limit)
+    ).all()
 
 
 def highest_number(tx: Transaction) -> int:
