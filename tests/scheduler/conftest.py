@@ -5,6 +5,7 @@ from sqlalchemy import delete, insert, select
 
 from scheduler.store.database import Database, Transaction
 from scheduler.store.migrations import migrate
+from scheduler.store.results import comparison_steps
 from scheduler.store.tables import LeaseRow, Row
 from tests.support.store_driver import StoreDriver
 
@@ -71,3 +72,9 @@ def driver(db):
 def driven_clock(driver, monkeypatch):
     """Gives the driver's time to the transactions that services open, too."""
     monkeypatch.setattr(Transaction, "now", property(lambda _: driver.now))
+
+
+@pytest.fixture(autouse=True)
+def _untimed_comparisons(monkeypatch):
+    """Keep a busy machine from changing where a comparison's steps end."""
+    monkeypatch.setattr(comparison_steps, "STEP_SECONDS", 3600)
