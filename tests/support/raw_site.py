@@ -7,12 +7,14 @@ import time
 from contextlib import suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+from tests.support.ports import UnusedAddress
+
 NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 RESET = object()
 """As the last part of a reply, this resets the connection."""
 
 
-class RawSite(ThreadingTCPServer):
+class RawSite(UnusedAddress, ThreadingTCPServer):
     """``replies`` maps a request's target to bytes, or to parts that are sent one by one.
 
     It may also map it to a function that takes the request's head and returns either.

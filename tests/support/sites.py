@@ -15,6 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tests.support.ports import UnusedAddress
+
 
 @dataclass
 class Reply:
@@ -58,7 +60,7 @@ def sitemap(*urls):
     return Reply(f"<urlset>{entries}</urlset>", headers={"Content-Type": "application/xml"})
 
 
-class Site(ThreadingHTTPServer):
+class Site(UnusedAddress, ThreadingHTTPServer):
     """``pages`` maps a path, with its query, to a Reply or to a function that returns one."""
 
     request_queue_size = 128
