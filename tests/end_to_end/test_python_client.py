@@ -12,6 +12,7 @@ from tests.support.sites import page
 
 pytestmark = [
     pytest.mark.servers,
+    pytest.mark.long,
     pytest.mark.filterwarnings("error::crawlplatform.IncompleteDataWarning"),
 ]
 

@@ -21,7 +21,7 @@ from tests.support.store_driver import StoreDriver
 from tests.support.waiting import until
 from tests.support.windows import products, queue_now
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 class MarkupShop(Shop):

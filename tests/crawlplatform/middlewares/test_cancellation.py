@@ -8,7 +8,7 @@ from tests.projects import standalone_spiders
 from tests.support.runtime import run_spider
 from tests.support.sites import Reply, page
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 REACTORS = {
     "asyncio": {},

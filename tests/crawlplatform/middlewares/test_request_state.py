@@ -41,6 +41,7 @@ def test_a_child_does_not_inherit_the_cache_bypass_of_a_browser_request(own):
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_post_paging_with_the_parents_meta_survives_a_block_page_on_two_pages(site, tmp_path):
     tries = Counter()
 

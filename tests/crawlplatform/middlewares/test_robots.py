@@ -24,6 +24,7 @@ def crawl(url, tmp_path, meta=(), *, addon=True, settings=(), **env):
 
 
 @pytest.mark.parametrize("setting", ["ROBOTSTXT_USER_AGENT", "USER_AGENT"])
+@pytest.mark.long
 def test_a_bot_that_is_banned_by_name_stays_out_as_under_plain_scrapy(site, tmp_path, setting):
     site.pages = {"/robots.txt": Reply("User-agent: FooBot\nDisallow: /"), "/": page("home")}
 

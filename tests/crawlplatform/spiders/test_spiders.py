@@ -146,6 +146,7 @@ def test_site_guesses_the_sitemap_and_keeps_to_its_depth(crawl, site):
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, site):
     site.pages = {"/": page("home", "/a", "/b", "/c")}
     site.pages |= {f"/{name}": page(name, f"/{name}/deep") for name in "abc"}
@@ -157,6 +158,7 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_site_gives_every_page_the_product_fields_and_fills_them_for_a_product(crawl, site):
     kettle = "<title>Shop</title><h1>Kettle</h1><p class=price>1.299,00 €</p><p>SKU: K-17"
     site.pages = {"/": page("home", "/kettle", "/dead"), "/kettle": Reply(kettle)}

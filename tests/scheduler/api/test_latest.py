@@ -15,7 +15,7 @@ from tests.support.cluster import Cluster
 from tests.support.store_driver import StoreDriver
 from tests.support.windows import run_now
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 PRICES = {"shop-a": ["$12.00", "$9.50"], "shop-b": ["8,00 €", "11,00 €"], "shop-new": []}
 

@@ -10,7 +10,7 @@ from crawlplatform.errors import InvalidError
 from tests.support.dashboard_client import logged_in
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 SPEC = {"project": "testbed", "spider": "counting"}
 

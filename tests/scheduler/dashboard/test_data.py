@@ -15,7 +15,7 @@ from tests.support.past_runs import add_past_runs
 from tests.support.store_driver import StoreDriver
 from tests.support.windows import products, run_now
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 PHONE = {"viewport": {"width": 390, "height": 800}}
 MARKUP = '"><img src=x onerror=alert(1)></title></svg>&key=1#'

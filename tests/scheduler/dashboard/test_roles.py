@@ -10,7 +10,7 @@ from scheduler import dashboard
 from tests.support.cluster import Cluster
 from tests.support.dashboard_client import logged_in
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 # A form's path, the API's route for the same change, the role, and whether the rate is limited.
 CHANGES = [

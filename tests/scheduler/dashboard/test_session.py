@@ -11,7 +11,7 @@ from scheduler.dashboard.actions import ACTIONS
 from tests.support.dashboard_client import DashboardClient, logged_in
 from tests.support.eggs import tiny_egg
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 PAGES = ["/", "/schedules", "/jobs", "/domains", "/proxies", "/nodes", "/releases", "/alerts"]
 PAGES += ["/urls", "/schedules/yearly", "/jobs/waiting", "/domains/example.com"]

@@ -95,6 +95,7 @@ def before_commit(monkeypatch):
 
 
 @pytest.mark.parametrize("has_alert", [False, True])
+@pytest.mark.long
 def test_a_file_has_the_effect_of_saving_or_removing_each_schedule(db, driver, has_alert):
     pairs = list(product(VARIANTS, repeat=2))
     leaders = {"first": RARE, "second": RARE}
@@ -125,6 +126,7 @@ def test_a_file_has_the_effect_of_saving_or_removing_each_schedule(db, driver, h
     assert count(db, StagedSchedule) == 0
 
 
+@pytest.mark.long
 def test_thousands_of_schedules_and_rules_take_only_short_transactions(db):
     """The write guard would fail this test otherwise."""
     names = [f"s{number}" for number in range(1200)]

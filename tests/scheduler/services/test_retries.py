@@ -117,6 +117,7 @@ def test_a_job_that_starts_after_its_window_has_ended_says_when_it_did(driver):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_complete_data_is_never_replaced_by_data_that_was_fetched_later(driver, seed):
     chance = random.Random(seed)
     driver.schedule(key="sku", archive=True, checks={"compare": False})

@@ -44,6 +44,7 @@ def check_the_release(driver):
 
 
 @pytest.mark.parametrize("work", [run_a_window, submit_and_claim_a_url, check_the_release])
+@pytest.mark.long
 def test_work_costs_the_same_after_thousands_of_jobs_ticks_and_tasks(driver, work):
     def cost():
         with counting_steps(driver.db) as steps:

@@ -57,6 +57,7 @@ def test_a_gap_between_renewals_is_remembered_as_an_outage(driver):
 
 @pytest.mark.servers
 @pytest.mark.parametrize("backend", ["postgresql", "mariadb"], indirect=True)
+@pytest.mark.long
 def test_a_leader_that_freezes_inside_a_transaction_blocks_nobody_and_commits_nothing(db):
     def acquire(holder):
         with db.write() as tx:

@@ -262,6 +262,7 @@ def test_a_job_keeps_its_tasks_and_its_retries_without_a_row_for_each_success(dr
 
 
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@pytest.mark.long
 def test_an_unchanged_item_costs_at_most_25_bytes_a_run(driver):
     def used():
         pages = "SELECT (page_count - freelist_count) * page_size"

@@ -75,6 +75,7 @@ def test_a_step_that_is_stored_twice_or_after_its_job_was_queued_again_changes_n
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_the_rows_agree_with_the_api_after_any_replays_retries_and_interruptions(
     driver, monkeypatch, seed
 ):
