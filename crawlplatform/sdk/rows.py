@@ -22,9 +22,7 @@ class Change(TypedDict):
 
 
 def of_change(line: Mapping[str, Any]) -> Iterator[Change]:
-    key = (
-        tuple(key) if isinstance(key := line["key"], list) else key
-    )  # so that it can be grouped by
+    key = tuple(key) if isinstance(key := line["key"], list) else key  # a list cannot be grouped by
     for field, (old, new) in (line["fields"] or {None: (None, None)}).items():
         row = Change(change=line["change"], key=key, field=field, old=old, new=new)
         yield {"schedule": line["schedule"], **row} if "schedule" in line else row

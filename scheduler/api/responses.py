@@ -15,8 +15,8 @@ from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import NotFoundError
 from crawlplatform.protocol import MB
 from scheduler.export import json_lines
-from scheduler.services.comparisons import Comparison
 from scheduler.services.exports import ExportFile
+from scheduler.services.item_changes import ItemLines
 from scheduler.services.job_files import Download
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
@@ -31,7 +31,7 @@ MAX_GAPS_NAMED = 30  # a reverse proxy may allow only 4KB of headers
 
 
 def for_glob(answer: BaseModel, status: int = 200) -> Response:
-    """Answer for a glob, in a route whose declared answer is that for a single name."""
+    """ItemLines for a glob, in a route whose declared answer is that for a single name."""
     return Response(answer.model_dump_json(), status, media_type="application/json")
 
 
@@ -69,7 +69,7 @@ def stream_items(db: Database, job_id: str, offset: int) -> StreamingResponse:
     return stream_lines(items.iter_batches(db, job, first))
 
 
-def stream_comparison(found: Comparison) -> StreamingResponse:
+def stream_item_lines(found: ItemLines) -> StreamingResponse:
     response = stream_objects(found.batches)
     response.headers.update(_gaps_header(found.gaps))
     if found.compared_with:

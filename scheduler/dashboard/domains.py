@@ -19,7 +19,8 @@ from scheduler.dashboard.forms import Form, parse_cursor, validate
 from scheduler.dashboard.redis_state import ProbedRedis, RedisState, probe
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.session import authorize
-from scheduler.policy.specs import DomainName, DomainSpec
+from scheduler.policy.spec_types import DomainName
+from scheduler.policy.specs import DomainSpec
 from scheduler.services import domains
 from scheduler.services.domains import DomainView
 from scheduler.services.views import Page

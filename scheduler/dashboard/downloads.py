@@ -14,7 +14,7 @@ from scheduler.api.dependencies import (
     Time,
     Wanted,
 )
-from scheduler.services import comparisons, exports, job_files
+from scheduler.services import exports, item_changes, job_files
 
 router = APIRouter()
 
@@ -74,5 +74,5 @@ def download_log(request: Request, job_id: str, db: Db) -> Response:
 
 @router.get("/jobs/{job_id}/changes")
 def download_changes(job_id: str, db: Db) -> Response:
-    response = responses.stream_comparison(comparisons.job_changes(db, job_id))
+    response = responses.stream_item_lines(item_changes.job_changes(db, job_id))
     return responses.as_attachment(response, f"{job_id}-changes.jsonl")

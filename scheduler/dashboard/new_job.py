@@ -12,7 +12,8 @@ from scheduler.dashboard import spec_fields
 from scheduler.dashboard.forms import Form, Upload, validate
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.session import CurrentVisitor, authorize
-from scheduler.policy.specs import JobId, JobSpec
+from scheduler.policy.spec_types import JobId
+from scheduler.policy.specs import JobSpec
 from scheduler.services import jobs, releases, tasks
 from scheduler.services.spec_checks import check_spec
 from scheduler.store.database import Database

@@ -12,7 +12,8 @@ from scheduler.dashboard.forms import Form, validate
 from scheduler.dashboard.rendering import redirect, render
 from scheduler.dashboard.schedules import next_times
 from scheduler.dashboard.session import authorize
-from scheduler.policy.specs import ScheduleSpec, check_name
+from scheduler.policy.spec_types import check_name
+from scheduler.policy.specs import ScheduleSpec
 from scheduler.services import releases, schedules
 from scheduler.store.database import Database
 from scheduler.store.schedules import listings

@@ -9,7 +9,7 @@ from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.outbox import OutboxLoop
 from scheduler.policy.alerts import WatchedItem
-from scheduler.policy.messages import AlertEvent
+from scheduler.policy.messages import AlertEvent, count_for_one_message
 from scheduler.services import watch_channels
 from scheduler.store.alerts import outbox
 from scheduler.store.database import Transaction
@@ -42,7 +42,8 @@ class AlertDelivery(OutboxLoop[Notices]):
         return [name for name in names if name not in busy and outbox.is_due(tx, name)]
 
     def _claim(self, tx: Transaction, destination: str) -> Notices:
-        return outbox.claim(tx, destination)
+        waiting = outbox.claim(tx, destination)
+        return waiting[: count_for_one_message([self._event(*each) for each in waiting])]
 
     def _send(self, destination: str, message: Notices) -> str:
         events = [self._event(notice, alert) for notice, alert in message]

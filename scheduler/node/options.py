@@ -13,7 +13,7 @@ from crawlplatform.client import parse_urls
 from crawlplatform.errors import InvalidError
 from scheduler.files import make_private_folder, write_private
 from scheduler.node.scrapyd_internals import NodeConfig
-from scheduler.policy.specs import check_label, check_name
+from scheduler.policy.spec_types import check_label, check_name
 from scheduler.policy.units import parse_size
 from scheduler.sockets import public_host, url_of
 

@@ -1,12 +1,12 @@
 """Turns an item's change into rows that any SQL database can store."""
 
-import json
 import math
 import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from scheduler.policy.excerpts import as_text
 from scheduler.policy.numbers import as_number
 
 MAX_FIELDS = 1000
@@ -46,11 +46,6 @@ def key_values(change: dict[str, Any], key_fields: Sequence[str]) -> list[Any]:
 
 def show_key(values: Sequence[Any]) -> str:
     return storable(", ".join(map(as_text, values)), MAX_KEY_LENGTH)
-
-
-def as_text(value: Any) -> str:
-    """Text stays as it is, and any other value becomes JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def storable(text: str, limit: int = MAX_VALUE_LENGTH) -> str:

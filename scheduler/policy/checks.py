@@ -25,6 +25,7 @@ from scheduler.policy.specs import JobSpec
 from scheduler.policy.units import show_count
 from scheduler.policy.value_changes import value_changes
 from scheduler.policy.value_rules import RuleCounts
+from scheduler.policy.watch_rules import Watch
 
 RECENT_RUNS = 30
 MIN_RATE_IN_FEW_RUNS = 0.8
@@ -74,6 +75,18 @@ def unused_rules(spec: JobSpec, fill_rates: FillRates) -> list[str]:
     ]
 
 
+def unused_watches(watches: Sequence[Watch], fill_rates: FillRates) -> Iterator[str]:
+    """Yield a warning for each field whose watches cannot match any of the items."""
+    for watch in watches:
+        if not (name := watch.field):
+            continue
+        start, values = f"The watch on {name} has no effect", fill_rates.summary(name)
+        if fill_rates.rate(name) == 0:
+            yield f"{start}: no item has that field{_hint(name, fill_rates)}."
+        elif watch.becomes is None and field_names.is_price(name) and values and not values.numbers:
+            yield f"{start}: no item has a number in that field."
+
+
 def unusual(
     spec: JobSpec, run: RunSample, recent: Sequence[RunSample], older: Sequence[RunSample] = ()
 ) -> list[str]:
@@ -92,15 +105,16 @@ def unusual(
     problems = list(_fewer_items(run, recent) if compares_count else ())
     for name in by_fill:
         problems += _lower_fill_rate(name, run.fill_rates, recent_rates)
+    older_rates = [each.fill_rates for each in older if each.is_standard]
     for name in names:
-        problems += value_changes(name, run.fill_rates, recent_rates)
+        problems += value_changes(name, run.fill_rates, recent_rates, older_rates)
     return problems or slow_declines(run, recent, older, by_fill, of_count=compares_count)
 
 
-def needs_older_runs(run: RunSample, recent: Sequence[RunSample]) -> bool:
+def needs_older_runs(spec: JobSpec, run: RunSample, recent: Sequence[RunSample]) -> bool:
     """Whether older runs could change what ``unusual`` finds. For a steady site they cannot."""
     now = run.fill_rates
-    return any(
+    has_declined = any(
         each.fill_rates.items * run.tasks > now.items * each.tasks
         or any(
             field_names.is_about_sales(name) or count * now.items > now.filled.get(name, 0) * items
@@ -109,6 +123,7 @@ def needs_older_runs(run: RunSample, recent: Sequence[RunSample]) -> bool:
         for each in recent
         if (items := each.fill_rates.items)
     )
+    return has_declined or bool(unusual(spec, run, recent))
 
 
 def _comes_with_sales(name: str, older: Sequence[RunSample]) -> bool:

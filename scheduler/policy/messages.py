@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate, takewhile
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -12,6 +13,7 @@ from scheduler.policy.units import show_duration
 
 MAX_CAUSE_LENGTH = 400
 MAX_BODY_LENGTH = 1700  # Discord takes 2,000 characters, with the title
+MAX_WAITING_WATCHES = 200
 # Chat services read these characters as mentions, labelled links or code blocks.
 LOOKALIKES = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "\uff20"})
 
@@ -69,6 +71,19 @@ def compose(events: Sequence[AlertEvent], overview: str) -> AlertMessage:
     return AlertMessage(title=_title(opened, ended), text="\n\n".join(paragraphs), alerts=safe)
 
 
+def count_for_one_message(events: Sequence[AlertEvent]) -> int:
+    """Return how many of the waiting events go into the next message. Watches must come last.
+
+    An incident may be cut down to a link. A watch waits for a message that has room for its items,
+    unless so many are waiting that the channel would fall ever further behind.
+    """
+    incidents = sum(each.kind != AlertKind.WATCH for each in events)
+    if len(events) - incidents > MAX_WAITING_WATCHES:
+        return len(events)
+    lengths = accumulate(len(_paragraph(_sanitize_event(each))) + 2 for each in events)
+    return max(1, incidents, len(list(takewhile(lambda total: total <= MAX_BODY_LENGTH, lengths))))
+
+
 def sample_message(sender: str, link: str, now: datetime) -> AlertMessage:
     title, cause = "This is a test", f"It is from {sender}. Nothing is wrong."
     event = AlertEvent(
@@ -118,15 +133,7 @@ def _item_lines(item: WatchedItem) -> str:
 
 def _sanitize_event(event: AlertEvent) -> AlertEvent:
     texts = {"title": _sanitize(event.title), "cause": _sanitize(event.cause)}
-    return event.model_copy(update={**texts, "items": list(map(_sanitize_item, event.items))})
-
-
-def _sanitize_item(item: WatchedItem) -> WatchedItem:
-    def safe(model: BaseModel, *names: str) -> dict[str, str]:
-        return {name: _sanitize(text) for name in names if (text := getattr(model, name))}
-
-    fields = [each.model_copy(update=safe(each, "field", "old", "new")) for each in item.fields]
-    return item.model_copy(update={**safe(item, "key", "name"), "fields": fields})
+    return event.model_copy(update=texts)
 
 
 def _sanitize(text: str) -> str:

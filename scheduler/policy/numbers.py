@@ -12,10 +12,10 @@ MAX_LENGTH = 40
 PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 # One number with a currency or a unit beside it. "P0003" and "2027-01-31" are not amounts.
 AMOUNT = re.compile(
-    r"(?P<before>(?:[^\d]*[^\w.,]|[A-Z]{3}|Rs\.?|kr\.?)?)"
+    r"(?P<before>(?:[^\d]*[^\w.,]|[A-Z]{3}|(?:R[sp]|kr)\.?|RM?|zł|Kč)?)"
     r"(?P<digits>[.,]?[0-9]+(?:[.,'\u2019\s][0-9]+)*)[^\d]*"
 )
-CENTS = re.compile(r"[0-9]+[.,][0-9]{2}")
+DECIMAL = re.compile(r"[0-9]+[.,][0-9]{2}|0[.,][0-9]+")
 MINUS = re.compile(r"(?:^|\s)[-\u2212]\S*\Z")
 
 
@@ -23,7 +23,8 @@ def as_number(value: Any) -> Decimal | None:
     """Return the value's number, or None if it has none or several.
 
     Text that Python would read as a number is read that way, so "1.299" is a little over 1. In
-    other text, a mark before exactly three digits separates thousands, as in "1.299 €".
+    other text, a mark before exactly three digits separates thousands, as in "1.299 €", unless
+    it follows a lone 0.
     """
     if isinstance(value, str):
         return _from_text(value.strip()) if len(value) <= MAX_LENGTH else None
@@ -38,7 +39,7 @@ def _from_text(text: str) -> Decimal | None:
         return Decimal(text)
     if not (match := AMOUNT.fullmatch(text)):
         return None
-    if CENTS.fullmatch(digits := match["digits"]):  # the commonest case, and much quicker
+    if DECIMAL.fullmatch(digits := match["digits"]):
         amount: Decimal | None = Decimal(digits.replace(",", "."))
     else:
         amount = Price.fromstring(re.sub(r"['\u2019]", "", digits)).amount

@@ -3,71 +3,51 @@
 A new field needs ``crawlplatform.versions.Since``: see "Adding a key" in docs/development.md.
 """
 
-import json
 import re
-from collections.abc import Callable
 from datetime import timedelta
-from difflib import get_close_matches
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
-    JsonValue,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from crawlplatform.domains import normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.rules.domain_rules import Rule
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.task_files.entries import entry_from_json
 from crawlplatform.versions import Since
-from scheduler.policy import documents, patterns, watch_rules
+from scheduler.policy import documents, watch_rules
+from scheduler.policy.check_specs import Checks
+from scheduler.policy.spec_types import (
+    Argument,
+    ArgumentName,
+    Duration,
+    FieldName,
+    Key,
+    Label,
+    Name,
+    SecretName,
+    Setting,
+    Size,
+    StrictModel,
+    check_depth,
+    check_name,
+    check_spider_name,
+)
 from scheduler.policy.states import CatchUp
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, ShiftedTrigger, Trigger
-from scheduler.policy.units import parse_duration, parse_size
-from scheduler.policy.watch_rules import Value
+from scheduler.policy.units import parse_duration
+from scheduler.policy.watch_rules import Watch
 
 DEFAULT_PROJECT = "crawlplatform"
 MAX_WORKERS = 256
 MAX_INLINE_TASKS = 10_000
-
-
-def _matching(pattern: str, rule: str) -> Callable[[str], str]:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text[:80]!r} is not allowed; use {rule}")
-        return text
-
-    return check
-
-
-check_name = _matching(
-    r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "up to 64 letters, digits, '_', '-' and '.'"
-)
-check_label = _matching(
-    r"[A-Za-z0-9_][A-Za-z0-9_.:=-]{0,39}", "up to 40 letters, digits and any of _ - . : ="
-)
-check_spider_name = _matching(
-    r"[^\x00-\x1f/\\.][^\x00-\x1f/\\]{0,127}", "up to 128 characters, with no slash or leading dot"
-)
-check_version = _matching(r"[^\x00-\x1f]{1,128}", "1 to 128 printable characters")
-check_job_id = _matching(r"[A-Za-z0-9_-]{1,64}", "up to 64 letters, digits, '_' and '-'")
-check_field = _matching(r"[^\x00-\x1f]{1,128}", "a field's name, of up to 128 characters")
-check_key = _matching(r"[\w.-]{1,128}", "letters, digits, '_', '-' and '.'")
-check_argument_name = _matching(r"[\w.:\[\]-]{1,128}", "letters, digits and any of _-.:[]")
-check_secret_name = _matching(
-    r"(?!CRAWL_|SCRAPY_|PYTHON|PATH$|HOME$)[A-Za-z_][A-Za-z0-9_]{0,63}",
-    "a variable's name of up to 64 characters, such as SHOP_PASSWORD, that the node does not use",
-)
 
 
 def _webhook(url: str) -> str:
@@ -79,40 +59,6 @@ def _webhook(url: str) -> str:
     return url
 
 
-def _written_as(parse: Callable[[str], object]) -> BeforeValidator:
-    def check(value: object) -> object:
-        parse(str(value))
-        return value
-
-    return BeforeValidator(check)
-
-
-def _argument(value: object) -> str:
-    """Spiders get text, exactly as from ``scrapy crawl -a``."""
-    if not isinstance(value, str | int | float):
-        raise ValueError("an argument is text or a number; put a list or table in a JSON string")
-    text = value if isinstance(value, str) else json.dumps(value)
-    if "\0" in text:
-        raise ValueError("it holds a NUL character; remove it")
-    return text
-
-
-def _shallow(value: JsonValue, depth: int = 20) -> JsonValue:
-    """Refuse deep nesting, which could be stored but not read back."""
-    if isinstance(value, dict | list):
-        if not depth:
-            raise ValueError("it is nested over 20 levels deep; flatten it")
-        for inner in value.values() if isinstance(value, dict) else value:
-            _shallow(inner, depth - 1)
-    return value
-
-
-def _share(share: float) -> float:
-    if not 0 <= share <= 1:
-        raise ValueError(f"{share:g} is not a share; write 90% as 0.9")
-    return share
-
-
 def _tasks(tasks: str | list[Any] | None, info: ValidationInfo) -> str | list[Any] | None:
     if not isinstance(tasks, list):
         return None if tasks is None else check_name(tasks)
@@ -120,7 +66,7 @@ def _tasks(tasks: str | list[Any] | None, info: ValidationInfo) -> str | list[An
         raise ValueError(f"give 1 to {MAX_INLINE_TASKS:,} here, or save more as a list")
     for number, task in enumerate(tasks, 1):
         try:
-            entry_from_json(_shallow(task), "", f"tasks: number {number}")
+            entry_from_json(check_depth(task), "", f"tasks: number {number}")
         except InvalidError as error:
             if info.context == documents.STORED:  # loading sets aside only what pydantic refuses
                 raise ValueError(str(error)) from None
@@ -128,102 +74,8 @@ def _tasks(tasks: str | list[Any] | None, info: ValidationInfo) -> str | list[An
     return tasks
 
 
-Name = Annotated[str, AfterValidator(check_name)]
-DomainName = Annotated[
-    str, AfterValidator(lambda name: name if name == "*" else normalize_host(name))
-]
-Label = Annotated[str, AfterValidator(check_label)]
-Version = Annotated[str, AfterValidator(check_version)]
-JobId = Annotated[str, AfterValidator(check_job_id)]
-Key = Annotated[str, AfterValidator(check_key)]
-ArgumentName = Annotated[str, AfterValidator(check_argument_name)]
-FieldName = Annotated[str, AfterValidator(check_field)]
-SecretName = Annotated[str, AfterValidator(check_secret_name)]
-Share = Annotated[float, AfterValidator(_share)]
-Duration = Annotated[str, _written_as(parse_duration)]
-Size = Annotated[str, _written_as(parse_size)]
-Setting = Annotated[JsonValue, AfterValidator(lambda value: _shallow(value))]
-Argument = Annotated[str, BeforeValidator(_argument)]
-
-
-class StrictModel(BaseModel):
-    """Refuses keys that it does not know, since a misspelt one would silently do nothing."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
-        if info.context == documents.STORED:
-            return data
-        known = list(cls.model_fields)
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                close = get_close_matches(key, known, n=1)
-                hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
-                raise ValueError(f"unknown key {key!r}; {hint}")
-        return data
-
-    @model_validator(mode="after")
-    def _storable(self) -> Self:
-        try:
-            json.dumps(self.model_dump(), ensure_ascii=False, default=str).encode()
-        except UnicodeEncodeError:
-            raise ValueError("a value holds half of a surrogate pair; send valid Unicode") from None
-        return self
-
-
 class DomainSpec(StrictModel, Rule):
     """A domain's rule. If ``paused`` is left out, it keeps its current value."""
-
-
-class ValueRule(StrictModel):
-    """What a field may hold, in the items that have it."""
-
-    min: Annotated[float | None, Since("0.2.0")] = Field(default=None, strict=True)
-    max: Annotated[float | None, Since("0.2.0")] = Field(default=None, strict=True)
-    pattern: Annotated[str | None, Since("0.2.0")] = Field(
-        default=None, description="A regular expression that the whole value must match."
-    )
-    one_of: Annotated[list[JsonValue] | None, Since("0.2.0")] = Field(
-        default=None, min_length=1, max_length=1000
-    )
-    max_wrong: Annotated[Share, Since("0.2.0")] = Field(
-        default=0, description="Of the items that have the field, the share that may be wrong."
-    )
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min is {self.min:g}, which is over max; no value could pass")
-        if not all(isinstance(each, str | int | float) for each in self.one_of or ()):
-            raise ValueError("one_of takes texts, numbers, true and false")
-        return self
-
-
-class Checks(StrictModel):
-    min_items: int | None = Field(
-        default=None, ge=0, description="By default, one item is required."
-    )
-    fields: dict[FieldName, Share] = Field(
-        default={}, max_length=100, description="By field, the share of items that must have it."
-    )
-    max_errors: Share | None = Field(
-        default=None, description="The largest share of requests, or of tasks, that may fail."
-    )
-    compare: bool = Field(default=True, description="Compare with the schedule's recent good runs.")
-    values: Annotated[dict[FieldName, ValueRule], Since("0.2.0")] = Field(
-        default={}, max_length=100, description="By field, what its values must be like."
-    )
-
-    @field_validator("values")
-    @classmethod
-    def _usable_patterns(
-        cls, rules: dict[str, ValueRule], info: ValidationInfo
-    ) -> dict[str, ValueRule]:
-        if info.context != documents.STORED:  # compiling is too slow for every row that is read
-            patterns.check_all({name: rule.pattern for name, rule in rules.items()})
-        return rules
 
 
 class JobSpec(StrictModel):
@@ -300,42 +152,6 @@ class JobSpec(StrictModel):
     def job_spec(self) -> "JobSpec":
         """Return the spec without the fields that a subclass adds."""
         return documents.convert(self, JobSpec)
-
-
-Move = Annotated[int | float | str, BeforeValidator(watch_rules.check_move)]
-Amount = Annotated[int | float | str, BeforeValidator(watch_rules.check_amount)]
-Target = Annotated[Value, BeforeValidator(watch_rules.check_value)]
-Choices = Annotated[Value | list[Value], BeforeValidator(watch_rules.check_choices)]
-ChannelSecret = Annotated[str, AfterValidator(watch_rules.check_channel)]
-
-
-def _optional(description: str) -> Any:
-    return Field(default=None, description=description, exclude_if=lambda value: value is None)
-
-
-class Watch(StrictModel):
-    """A rule that raises an alert on a schedule's data: a field and one condition, or ``item``."""
-
-    field: Annotated[FieldName | None, Since("0.2.0")] = _optional("The field to watch.")
-    drops: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
-    rises: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
-    below: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes below this number.")
-    above: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes above this number.")
-    becomes: Annotated[Target | None, Since("0.2.0")] = _optional("It changes to this value.")
-    item: Annotated[Literal["new", "gone"] | None, Since("0.2.0")] = _optional(
-        "Instead of a field."
-    )
-    where: Annotated[dict[FieldName, Choices] | None, Since("0.2.0")] = _optional(
-        "Only the items whose fields have these values."
-    )
-    channel: Annotated[ChannelSecret | None, Since("0.2.0")] = _optional(
-        "The project's secret that holds the URL to send to, instead of CRAWL_ALERT_URLS."
-    )
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        watch_rules.check_rule(self)
-        return self
 
 
 class ScheduleSpec(JobSpec):

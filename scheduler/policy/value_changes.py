@@ -29,8 +29,11 @@ MIN_FALL, MIN_RISE = 15, 8
 LEVEL_SIGMAS = 4
 MIN_NUMBERS = 10
 MAX_SPREAD_CHANGE = 0.25
-# A quick crawl, such as a replay, can stamp all of its items with the same second.
-TIME_OF_DAY = re.compile(r'.*[0-9]{2}:[0-9]{2}.*|"?[12][0-9]{9}([0-9]{3}|\.[0-9]+)?"?')
+SAME_LEVEL = math.log10(3)
+# A quick crawl can stamp all of its items with the same second, and a sale with the same date.
+MOMENT = re.compile(
+    r'.*([0-9]{2}:|[0-9]{4}-[0-9]{2}-)[0-9]{2}.*|"?[12][0-9]{9}([0-9]{3}|\.[0-9]+)?"?'
+)
 KIND_NAMES: dict[str, str] = {
     Kind.NUMBER: "a number",
     Kind.NUMBER_IN_TEXT: "text with a number",
@@ -42,8 +45,13 @@ KIND_NAMES: dict[str, str] = {
 TEXTS = {Kind.TEXT, Kind.NUMBER_IN_TEXT}
 
 
-def value_changes(name: str, fill_rates: FillRates, recent: Sequence[FillRates]) -> list[str]:
-    """Return at most one sentence about the field."""
+def value_changes(
+    name: str, fill_rates: FillRates, recent: Sequence[FillRates], older: Sequence[FillRates] = ()
+) -> list[str]:
+    """Return at most one sentence about the field.
+
+    Numbers may return to the level that they had in an ``older`` run, as after a long sale.
+    """
     now = fill_rates.summary(name)
     usual = [summary for each in recent if (summary := each.summary(name))]
     if not (now and usual):
@@ -51,7 +59,9 @@ def value_changes(name: str, fill_rates: FillRates, recent: Sequence[FillRates])
     rates = [rate for each in recent if (rate := each.rate(name)) is not None]
     if min(usual_low(rates), fill_rates.rate(name) or 0) < MIN_USUAL_RATE:
         return []  # which items have the field says more about its values than the spider does
-    rules = (_other_type, _zero_price, _one_value, _other_scale)
+    rules = [_other_type, _zero_price, _one_value]
+    if not any(_has_same_level(now, each.summary(name)) for each in older):
+        rules.append(_other_scale)
     found = next(filter(None, (rule(name, now, usual) for rule in rules)), None)
     return [f"{name} {found}"] if found else []
 
@@ -88,7 +98,7 @@ def _zero_price(name: str, now: ValueSummary, usual: Sequence[ValueSummary]) -> 
 
 def _one_value(name: str, now: ValueSummary, usual: Sequence[ValueSummary]) -> str | None:
     share = now.common_count / now.total
-    if share < NEARLY_ALL or not _is_varied(usual) or TIME_OF_DAY.fullmatch(now.common_shown):
+    if share < NEARLY_ALL or not _is_varied(usual) or MOMENT.fullmatch(now.common_shown):
         return None
     before = max(MIN_ASSUMED_COMMON_SHARE, *(each.common_count / each.total for each in usual))
     if not is_beyond_chance(1 - share, 1 - before, now.total):
@@ -117,6 +127,10 @@ def _other_scale(name: str, now: ValueSummary, usual: Sequence[ValueSummary]) ->
         return None
     factor = float(f"{10 ** min(abs(now.level - median(levels)), 99):.2g}")
     return f"is about {factor:,g} times {'higher' if rise > 0 else 'lower'} than usual"
+
+
+def _has_same_level(now: ValueSummary, then: ValueSummary | None) -> bool:
+    return bool(then and then.nonzero and now.nonzero and abs(now.level - then.level) < SAME_LEVEL)
 
 
 def _is_varied(usual: Sequence[ValueSummary]) -> bool:

@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from scheduler.policy import patterns
+from scheduler.policy.check_specs import ValueRule
 from scheduler.policy.excerpts import as_text, quoted
 from scheduler.policy.fields import Fields, is_filled, value_at
 from scheduler.policy.numbers import as_number
-from scheduler.policy.specs import ValueRule
 
 # The CPU time that patterns may take for one batch of items, whose transaction is open meanwhile.
 MAX_MATCH_SECONDS = 0.5

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from crawlplatform.protocol import BLOCKED, FRONTIER_LOST, ErrorSummary, Exit, Report, StopReason
+from scheduler.policy.check_specs import Checks
 from scheduler.policy.missing_code import explain_missing
-from scheduler.policy.specs import Checks
 from scheduler.policy.states import BLAMELESS_REASONS, Reason, State
 from scheduler.policy.task_counts import TaskCounts
 from scheduler.policy.units import show_count

@@ -14,9 +14,10 @@ from urllib.parse import quote, urlencode
 from pydantic import BaseModel
 
 from scheduler.policy.alerts import FieldChange, WatchedItem
-from scheduler.policy.change_rows import as_text, show_key, storable
+from scheduler.policy.change_rows import show_key, storable
+from scheduler.policy.excerpts import as_text
 from scheduler.policy.fields import Fields, value_at
-from scheduler.policy.specs import Watch
+from scheduler.policy.watch_rules import Watch
 from scheduler.policy.watches import Matcher, describe, headline, relative_move
 
 ITEMS_SHOWN = 5

@@ -3,13 +3,17 @@
 import re
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from crawlplatform.versions import Since
 from scheduler.policy.changes import ALWAYS_VOLATILE
 from scheduler.policy.numbers import as_number
+from scheduler.policy.spec_types import FieldName, StrictModel
 
 if TYPE_CHECKING:
-    from scheduler.policy.specs import ScheduleSpec, Watch
+    from scheduler.policy.specs import ScheduleSpec
 
 MAX_WATCHES = 50
 MAX_VALUES = 1000
@@ -90,21 +94,56 @@ def check_channel(name: str) -> str:
     return name
 
 
-def check_rule(watch: "Watch") -> None:
-    given = [name for name in CONDITIONS if getattr(watch, name) is not None]
-    if watch.item:
-        if watch.field or given:
-            other = "field" if watch.field else given[0]
-            raise ValueError(f"item and {other} do not go together; give each a watch of its own")
-    elif not watch.field:
-        raise ValueError('give a field, as in { field = "price", drops = "10%" }, or item = "new"')
-    elif not given:
-        raise ValueError(f"say what to watch {watch.field} for: {', '.join(CONDITIONS)}")
-    elif given[1:]:
-        raise ValueError(f"it has both {given[0]} and {given[1]}; give each a watch of its own")
-    elif watch.drops is not None and (move := parse_move(watch.drops)).is_percentage:  # noqa: SIM102
-        if move.size > 100:
-            raise ValueError(f"drops: {watch.drops!r} is over 100%; give a smaller share")
+Move = Annotated[int | float | str, BeforeValidator(check_move)]
+Amount = Annotated[int | float | str, BeforeValidator(check_amount)]
+Target = Annotated[Value, BeforeValidator(check_value)]
+Choices = Annotated[Value | list[Value], BeforeValidator(check_choices)]
+ChannelSecret = Annotated[str, AfterValidator(check_channel)]
+
+
+def _optional(description: str) -> Any:
+    return Field(default=None, description=description, exclude_if=lambda value: value is None)
+
+
+class Watch(StrictModel):
+    """A rule that raises an alert on a schedule's data: a field and one condition, or ``item``."""
+
+    field: Annotated[FieldName | None, Since("0.2.0")] = _optional("The field to watch.")
+    drops: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
+    rises: Annotated[Move | None, Since("0.2.0")] = _optional('By a share, as "10%", or an amount.')
+    below: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes below this number.")
+    above: Annotated[Amount | None, Since("0.2.0")] = _optional("It goes above this number.")
+    becomes: Annotated[Target | None, Since("0.2.0")] = _optional("It changes to this value.")
+    item: Annotated[Literal["new", "gone"] | None, Since("0.2.0")] = _optional(
+        "Instead of a field."
+    )
+    where: Annotated[dict[FieldName, Choices] | None, Since("0.2.0")] = _optional(
+        "Only the items whose fields have these values."
+    )
+    channel: Annotated[ChannelSecret | None, Since("0.2.0")] = _optional(
+        "The project's secret that holds the URL to send to, instead of CRAWL_ALERT_URLS."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = [name for name in CONDITIONS if getattr(self, name) is not None]
+        if self.item:
+            if self.field or given:
+                other = "field" if self.field else given[0]
+                raise ValueError(
+                    f"item and {other} do not go together; give each a watch of its own"
+                )
+        elif not self.field:
+            raise ValueError(
+                'give a field, as in { field = "price", drops = "10%" }, or item = "new"'
+            )
+        elif not given:
+            raise ValueError(f"say what to watch {self.field} for: {', '.join(CONDITIONS)}")
+        elif given[1:]:
+            raise ValueError(f"it has both {given[0]} and {given[1]}; give each a watch of its own")
+        elif self.drops and (move := parse_move(self.drops)).is_percentage and move.size > 100:
+            raise ValueError(f"drops: {self.drops!r} is over 100%; give a smaller share")
+        return self
 
 
 def check_against_schedule(spec: "ScheduleSpec") -> None:

@@ -6,12 +6,11 @@ from decimal import Decimal
 from fnmatch import translate
 from typing import Any
 
-from scheduler.policy.change_rows import as_text
+from scheduler.policy.excerpts import as_text
 from scheduler.policy.fields import Fields, value_at
 from scheduler.policy.numbers import as_number
-from scheduler.policy.specs import Watch
 from scheduler.policy.units import show_count
-from scheduler.policy.watch_rules import Value, parse_amount, parse_move
+from scheduler.policy.watch_rules import Value, Watch, parse_amount, parse_move
 
 
 class Matcher:

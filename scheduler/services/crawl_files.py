@@ -9,7 +9,8 @@ from pydantic import Field, PrivateAttr, ValidationError
 from crawlplatform.errors import InvalidError
 from scheduler.policy import schedule_tables
 from scheduler.policy.schedule_tables import Origin
-from scheduler.policy.specs import DomainName, DomainSpec, Name, ScheduleSpec, StrictModel
+from scheduler.policy.spec_types import DomainName, Name, StrictModel
+from scheduler.policy.specs import DomainSpec, ScheduleSpec
 from scheduler.policy.validation_errors import format_errors
 
 

@@ -15,7 +15,7 @@ from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
 from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
-from scheduler.policy.specs import check_spider_name
+from scheduler.policy.spec_types import check_spider_name
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database, Transaction

@@ -10,7 +10,8 @@ from crawlplatform.protocol import Outcome, Role
 from scheduler.config import Config
 from scheduler.policy import documents
 from scheduler.policy.globs import is_glob
-from scheduler.policy.specs import JobSpec, StrictModel
+from scheduler.policy.spec_types import StrictModel
+from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Completeness, State
 from scheduler.policy.task_counts import url_in_error
 from scheduler.services import reruns

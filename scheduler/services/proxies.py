@@ -15,7 +15,7 @@ from crawlplatform.rules.proxy_tier import Tier
 from crawlplatform.rules.rates import Rate
 from scheduler.config import Config
 from scheduler.policy.proxy_pool import ProxyHealth, login_hints
-from scheduler.policy.specs import StrictModel
+from scheduler.policy.spec_types import StrictModel
 from scheduler.services.views import Page, split_page
 from scheduler.store.cluster import proxies, proxy_use
 from scheduler.store.cluster.proxy_use import JobTraffic, TierTraffic

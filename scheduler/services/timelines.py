@@ -14,9 +14,8 @@ from scheduler.policy.changes import diff_item
 from scheduler.policy.fields import Fields
 from scheduler.policy.quantities import chartable
 from scheduler.policy.specs import JobSpec
-from scheduler.services import comparisons
 from scheduler.store.database import Database
-from scheduler.store.results import run_times
+from scheduler.store.results import item_history, run_times
 from scheduler.store.schedules import listings
 from scheduler.store.tables import Job
 
@@ -87,7 +86,7 @@ def read(db: Database, job: Job, key: Sequence[str], since: datetime | None) -> 
         status = listings.get(tx, job.schedule)
     if len(times) > MAX_RUNS:
         timeline.has_earlier_runs, since = True, times[1]
-    for batch in comparisons.history(db, job, key, since, None):
+    for batch in item_history.read(db, job, key, since, None):
         if timeline.samples and monotonic() > deadline:
             timeline.cut_at = timeline.samples[-1].at
             break

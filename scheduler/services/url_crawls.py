@@ -15,7 +15,7 @@ from crawlplatform.masking import mask_url
 from crawlplatform.rules.domain_rules import DEFAULT
 from crawlplatform.task_files.entries import MAX_KEY_LENGTH
 from scheduler.config import Config
-from scheduler.policy.specs import StrictModel
+from scheduler.policy.spec_types import StrictModel
 from scheduler.policy.states import State
 from scheduler.policy.units import show_count
 from scheduler.services.job_views import view_jobs

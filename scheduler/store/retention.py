@@ -14,7 +14,15 @@ from scheduler.store.batches import BYTES_PER_BATCH, JOBS_PER_BATCH, ROWS_PER_BA
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import comparisons, files, items, logs, series, unit_outcomes, webhooks
+from scheduler.store.results import (
+    comparisons,
+    files,
+    item_writes,
+    logs,
+    series,
+    unit_outcomes,
+    webhooks,
+)
 from scheduler.store.tables import (
     Alert,
     AlertNotice,
@@ -186,7 +194,7 @@ def _expire_job(tx: Transaction, job: Job) -> int:
 
 
 def _expire_items(tx: Transaction, job: Job, limit: int) -> int:
-    count = items.delete_oldest(tx, job, limit)
+    count = item_writes.delete_oldest(tx, job, limit)
     job.complete = False
     comparisons.requeue(tx, [job.number])
     if not job.items:

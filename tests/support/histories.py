@@ -40,7 +40,7 @@ class Schedule:
     def judge(self, fill_rates):
         run = RunSample(fill_rates, 1, True, START + len(self.runs) * self.every)
         recent = self.good[-checks.RECENT_RUNS :][::-1]
-        older = self._older(run.as_of) if checks.needs_older_runs(run, recent) else []
+        older = self._older(run.as_of) if checks.needs_older_runs(self.spec, run, recent) else []
         problems = checks.unusual(self.spec, run, recent, older)
         self.runs.append(replace(run, is_standard=not problems))
         self.good += [] if problems else [run]
@@ -94,7 +94,7 @@ def sitewide_sales(chance, size):
         for _ in range(chance.randint(3, 40)):
             yield [each | {"discount": chance.randrange(8)} for each in next(shop)]
         off = chance.choice([10, 20, 30, 50, 70, 80, 90])
-        for _ in range(chance.choice([1, 6, 24] if off == 90 else [1, 6, 24, 96])):
+        for _ in range(chance.choice([1, 6, 24, 96])):
             terms = {"discount": off, "shipping": "Free", "badge": "Sale"}
             yield [
                 _priced(each, 1 - off / 100) | terms | {"was_price": each["price"]}

@@ -7,7 +7,7 @@ from sqlalchemy import inspect
 
 from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.states import Reason, State
-from scheduler.store.results import items
+from scheduler.store.results import item_writes
 from scheduler.store.tables import Job
 
 RUNS_PER_WRITE = 50
@@ -35,4 +35,4 @@ def add_past_runs(driver, like, runs):
                 }
                 tx.add(job := Job(**columns | own))
                 tx.flush()
-                items.append(tx, job, 0, list(map(json.dumps, found)))
+                item_writes.append(tx, job, 0, list(map(json.dumps, found)))

@@ -15,7 +15,7 @@ from scheduler.policy.specs import JobSpec, ScheduleSpec
 from scheduler.store.cluster import nodes, replicas
 from scheduler.store.jobs import attempts, jobs, queue
 from scheduler.store.releases import releases
-from scheduler.store.results import items
+from scheduler.store.results import item_writes, items
 from scheduler.store.schedules import schedules, ticks
 from scheduler.store.tables import Replica
 from tests.support import write_guard
@@ -148,7 +148,7 @@ class RunningAttempt:
 
     def send(self, first, *lines):
         with self.driver.write() as tx:
-            items.append(tx, attempts.lock_running(tx, self.id, self.token)[0], first, lines)
+            item_writes.append(tx, attempts.lock_running(tx, self.id, self.token)[0], first, lines)
 
     def report(self, **facts):
         with self.driver.write() as tx:

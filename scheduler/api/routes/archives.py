@@ -16,7 +16,7 @@ from scheduler.api.dependencies import (
     Time,
 )
 from scheduler.policy.globs import is_glob
-from scheduler.policy.specs import StrictModel
+from scheduler.policy.spec_types import StrictModel
 from scheduler.services import many_schedules, releases, replays
 from scheduler.services.job_views import JobView
 from scheduler.services.releases import ReleaseView, VerificationView

@@ -3,7 +3,8 @@
 from fastapi import APIRouter
 
 from scheduler.api.dependencies import ADMIN, READ, Db, Limit, OptionalBackend
-from scheduler.policy.specs import DomainName, DomainSpec
+from scheduler.policy.spec_types import DomainName
+from scheduler.policy.specs import DomainSpec
 from scheduler.services import domains
 from scheduler.services.domains import DomainView
 from scheduler.services.views import Page

@@ -20,7 +20,8 @@ from scheduler.api.dependencies import (
     Time,
 )
 from scheduler.api.errors import VALIDATED_LATER, validate_body
-from scheduler.policy.specs import JobId, JobSpec
+from scheduler.policy.spec_types import JobId
+from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import State
 from scheduler.services import job_files, jobs
 from scheduler.services.job_files import JobFileView

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from scheduler.api.dependencies import ADMIN, READ, Db
-from scheduler.policy.specs import StrictModel, Version
+from scheduler.policy.spec_types import StrictModel, Version
 from scheduler.services import releases
 from scheduler.services.releases import ReleaseView
 from scheduler.services.views import Page

@@ -37,7 +37,7 @@ from scheduler.credentials import token_of
 from scheduler.services import job_files, protocol
 from scheduler.store.jobs import attempts, replays, start_urls
 from scheduler.store.releases import releases
-from scheduler.store.results import items, logs
+from scheduler.store.results import item_writes, logs
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
@@ -87,7 +87,7 @@ def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Bea
     lines = _lines(body)
     with db.write() as tx:
         job, _ = attempts.lock_running(tx, attempt_id, token)
-        items.append(tx, job, first, lines)
+        item_writes.append(tx, job, first, lines)
 
 
 @router.post("/attempts/{attempt_id}/frontier")

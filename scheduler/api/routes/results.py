@@ -13,7 +13,7 @@ from scheduler.api import responses
 from scheduler.api.dependencies import READ, SUBMIT, Bom, Db, Format, Limit, Time, Wanted
 from scheduler.api.responses import NO_SNIFFING
 from scheduler.policy.globs import is_glob
-from scheduler.services import comparisons, exports, many_schedules
+from scheduler.services import exports, item_changes, many_schedules
 from scheduler.services.job_views import JobView, view_job
 from scheduler.services.jobs import accept, accept_latest
 from scheduler.services.views import Page, from_row
@@ -43,7 +43,7 @@ def stream_changes(job_id: str, db: Db, change: Kinds = None) -> StreamingRespon
     An item that an incomplete job lacks is `missing`, and is listed only if `change` asks for that.
     The header Crawl-Compared-With names the previous good job, if there is one.
     """
-    return responses.stream_comparison(comparisons.job_changes(db, job_id, change or ()))
+    return responses.stream_item_lines(item_changes.job_changes(db, job_id, change or ()))
 
 
 @router.get("/jobs/{job_id}/history", tags=["changes"], response_class=StreamingResponse)
@@ -55,7 +55,7 @@ def stream_history(
     There is a line for each good job of the same schedule. For a job that has no schedule, there
     is a line for each good job of the same spider and arguments.
     """
-    return responses.stream_comparison(comparisons.job_history(db, job_id, key, since, until))
+    return responses.stream_item_lines(item_changes.job_history(db, job_id, key, since, until))
 
 
 @router.get("/schedules/{name}/changes", tags=["changes"], response_class=StreamingResponse)
@@ -65,7 +65,7 @@ def stream_schedule_changes(name: str, db: Db, change: Kinds = None) -> Streamin
     If `name` is a glob, each line gains `schedule`, and the header Crawl-Gaps names the schedules
     that cannot be compared.
     """
-    return responses.stream_comparison(comparisons.schedule_changes(db, name, change or ()))
+    return responses.stream_item_lines(item_changes.schedule_changes(db, name, change or ()))
 
 
 @router.get("/schedules/{name}/history", tags=["changes"], response_class=StreamingResponse)
@@ -73,7 +73,7 @@ def stream_schedule_history(
     name: str, key: Key, db: Db, since: Time | None = None, until: Time | None = None
 ) -> StreamingResponse:
     """Stream one item as it was in each good job. `name` may be a glob, as for the changes."""
-    return responses.stream_comparison(comparisons.schedule_history(db, name, key, since, until))
+    return responses.stream_item_lines(item_changes.schedule_history(db, name, key, since, until))
 
 
 @router.get("/schedules/{name}/latest", tags=["changes"])

@@ -11,7 +11,8 @@ from scheduler.api.dependencies import ADMIN, READ, SUBMIT, Db, Limit, Settings,
 from scheduler.api.errors import VALIDATED_LATER
 from scheduler.api.responses import for_glob
 from scheduler.policy.globs import is_glob
-from scheduler.policy.specs import Name, ScheduleSpec
+from scheduler.policy.spec_types import Name
+from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.timing import CronTrigger
 from scheduler.policy.windows import WindowOutcome
 from scheduler.services import coverage, crawl_files, many_schedules, schedules

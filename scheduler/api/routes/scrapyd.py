@@ -19,7 +19,8 @@ from scheduler.api.dependencies import (
 )
 from scheduler.api.forms import Form, read_form
 from scheduler.api.responses import answer_head
-from scheduler.policy.specs import JobId, JobSpec, Name, Version
+from scheduler.policy.spec_types import JobId, Name, Version
+from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import State
 from scheduler.services import scrapyd_jobs
 from scheduler.services.deploy import DeployOptions, deploy

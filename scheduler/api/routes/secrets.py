@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from crawlplatform.masking import MIN_SECRET_LENGTH
 from scheduler.api.dependencies import ADMIN, READ, Db, SecretVault
-from scheduler.policy.specs import Name, SecretName, StrictModel
+from scheduler.policy.spec_types import Name, SecretName, StrictModel
 from scheduler.services.views import Page
 from scheduler.store.auth import secrets
 from scheduler.store.releases import releases

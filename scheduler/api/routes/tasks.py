@@ -14,7 +14,7 @@ from scheduler.api.dependencies import (
     Offset,
     Submitter,
 )
-from scheduler.policy.specs import Name
+from scheduler.policy.spec_types import Name
 from scheduler.policy.states import State
 from scheduler.services import tasks
 from scheduler.services.job_views import JobView

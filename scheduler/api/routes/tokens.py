@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from crawlplatform.protocol import Role
 from scheduler.api.dependencies import ADMIN, READ, AnyCaller, Db
-from scheduler.policy.specs import Name, StrictModel
+from scheduler.policy.spec_types import Name, StrictModel
 from scheduler.services.auth import Caller
 from scheduler.services.views import Page, from_row
 from scheduler.store.auth import logins, tokens

@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Select, delete, func, select, update
 
 from crawlplatform.backoff import exponential
+from scheduler.policy.alerts import AlertKind
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, AlertNotice
 
@@ -52,26 +53,16 @@ def secret_channels(tx: Transaction) -> Sequence[str]:
 
 
 def is_due(tx: Transaction, channel: str) -> bool:
-    """Only the oldest notice counts, so that a recovery never overtakes its alert."""
-    oldest = (
-        select(AlertNotice.next_at)
-        .where(AlertNotice.channel == channel)
-        .order_by(AlertNotice.number)
-    )
-    return (next_at := tx.scalar(oldest.limit(1))) is not None and next_at <= tx.now
+    """Only the first notice counts, so that a recovery never overtakes its alert."""
+    first = _waiting(channel).with_only_columns(AlertNotice.next_at).limit(1)
+    return (next_at := tx.scalar(first)) is not None and next_at <= tx.now
 
 
 def claim(tx: Transaction, channel: str) -> list[tuple[AlertNotice, Alert]]:
-    """Lease the notices that go into the channel's next message."""
+    """Lease the channel's notices. Those that the next message leaves out are due after it."""
     if not is_due(tx, channel):
         return []
-    query = select(AlertNotice, Alert).where(
-        AlertNotice.channel == channel, Alert.number == AlertNotice.alert_number
-    )
-    found = [
-        (notice, alert)
-        for notice, alert in tx.execute(query.order_by(AlertNotice.number).limit(BATCH))
-    ]
+    found = [(notice, alert) for notice, alert in tx.execute(_waiting(channel).limit(BATCH))]
     if found:
         found[0][0].next_at = tx.now + LEASE
     return found
@@ -101,3 +92,11 @@ def delivery_errors(tx: Transaction, found: Sequence[Alert]) -> dict[int, dict[s
     for notice in tx.scalars(query.where(AlertNotice.tries > 0)):
         errors.setdefault(notice.alert_number, {})[notice.channel] = notice.error
     return errors
+
+
+def _waiting(channel: str) -> Select[AlertNotice, Alert]:
+    """Select a channel's notices, oldest first, but with incidents before watches."""
+    query = select(AlertNotice, Alert).where(
+        AlertNotice.channel == channel, Alert.number == AlertNotice.alert_number
+    )
+    return query.order_by(Alert.kind == AlertKind.WATCH, AlertNotice.number)

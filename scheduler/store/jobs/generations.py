@@ -7,7 +7,7 @@ any worker has joined a frontier job's new generation.
 
 from scheduler.policy.fill_rates import FillRates
 from scheduler.store.database import Transaction
-from scheduler.store.results import items, unit_outcomes
+from scheduler.store.results import item_writes, unit_outcomes
 from scheduler.store.tables import Attempt, Job
 
 
@@ -25,7 +25,7 @@ def abandon_frontier(job: Job) -> None:
 
 def discard_some(tx: Transaction, job: Job) -> bool:
     """Delete a batch of what earlier attempts stored. Return False once there is nothing left."""
-    if (job.items and items.delete_oldest(tx, job)) or unit_outcomes.delete_some(tx, job):
+    if (job.items and item_writes.delete_oldest(tx, job)) or unit_outcomes.delete_some(tx, job):
         return True
     job.fill_rates = FillRates()
     return False

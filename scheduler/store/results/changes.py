@@ -73,6 +73,8 @@ def predecessors(tx: Transaction, job: Job) -> list[Job]:
         if each.spec.key_fields != job.spec.key_fields:
             break
         parts = series.parts(tx, each)
+        if found and not all(part.has_all_items for part in parts):
+            break
         known = [part for part in parts if (part.fetched_at or part.as_of) < moment or part is each]
         found += known
         if each.crawl_complete or (each.data == Completeness.COMPLETE and known == parts):
@@ -144,9 +146,5 @@ def _latest(
     tx: Transaction, jobs: Sequence[Job], keys: Sequence[str], newest: Job
 ) -> dict[str, str]:
     """Each key's item from the first of the jobs that has it, for a comparison with ``newest``."""
-    found: dict[str, str] = {}
-    for job in jobs:
-        if wanted := [key for key in keys if key not in found]:
-            found |= items.by_key(tx, job, wanted, ignoring=newest.spec.volatile)
-            items.require_unchanged(tx, job)
-    return found
+    found = items.first_by_key(tx, jobs, keys, ignoring=newest.spec.volatile)
+    return {key: line for key, (_, line) in found.items()}

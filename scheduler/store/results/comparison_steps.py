@@ -8,30 +8,25 @@ the job's webhook. So a step that is interrupted leaves nothing, and none of thi
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, insert
 
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import MB
-from scheduler.policy import change_rows, fields
+from scheduler.policy import change_rows
 from scheduler.policy.change_rows import ChangeRow
-from scheduler.policy.fields import Fields
-from scheduler.policy.watch_reports import Watcher, sides_of
 from scheduler.store.alerts import watch_alerts
 from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import changes, items, series, webhooks
+from scheduler.store.results import changes, series, watching, webhooks
 from scheduler.store.results.changes import CERTAIN_CHANGES, START, Position
-from scheduler.store.tables import Comparison, ItemChangeRow, Job, Schedule
+from scheduler.store.results.watching import Change, Watching
+from scheduler.store.tables import Comparison, ItemChangeRow, Job
 
 STEP_SECONDS = 0.2
 CHARACTERS_PER_STEP = MB
-KEYS_PER_READ = 500
-
-Change = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -62,7 +57,7 @@ class Step:
     resume_at: Position | None = None
     rows: list[ChangeRow] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    watcher: Watcher | None = None
+    watching: Watching | None = None
 
     @property
     def starts_over(self) -> bool:
@@ -88,13 +83,13 @@ def prepare(db: Database, job_number: int) -> Step | None:
             step.resume_at = Position.parse(text) if (text := comparison.resume_at) else None
             step.counts.update(comparison.counts)
         if comparison.reports is not None and sources.earlier:
-            step.watcher = _watcher(tx, sources.job, {} if step.starts_over else comparison.reports)
-        reported = _already_watched(tx, sources.job) if step.watcher else []
+            reports = {} if step.starts_over else comparison.reports
+            step.watching = watching.begin(tx, sources.job, sources.earlier, reports)
     if not (sources.earlier or sources.job.spec.on_finish):
         step.resume_at = None  # a first run has no rows, and only a webhook needs its count
     found = _read_changes(db, step, sources)
-    if step.watcher:
-        _apply_watches(db, step.watcher, sources, reported, found)
+    if step.watching:
+        watching.apply(db, step.watching, sources.parts, sources.earlier, found)
     return step
 
 
@@ -116,16 +111,16 @@ def store(tx: Transaction, step: Step) -> None:
     comparison.basis = step.sources.basis if step.sources else ""
     comparison.counts = dict(step.counts) if step.sources else None
     comparison.resume_at = None if step.resume_at is None else str(step.resume_at)
-    comparison.reports = step.watcher.dump() if step.watcher else None
+    comparison.reports = step.watching.watcher.dump() if step.watching else None
     if step.resume_at is None:
         _finish(tx, comparison, step.job, step)
 
 
 def _finish(tx: Transaction, comparison: Comparison, job: Job, step: Step) -> None:
     comparison.queue = comparison.queued_at = comparison.reports = None
-    if step.watcher and step.sources:
+    if step.watching and step.sources:
         comparison.watched = [part.number for part in step.sources.parts]
-        watch_alerts.add(tx, job, step.watcher.reports)
+        watch_alerts.add(tx, job, step.watching.watcher.reports)
     if job.spec.on_finish:
         counts = {kind.value: step.counts[kind] for kind in CERTAIN_CHANGES}
         webhooks.release(tx, job, counts if step.sources else None)
@@ -138,22 +133,6 @@ def _sources(tx: Transaction, job: Job) -> Sources | None:
         return Sources(series.parts(tx, job), changes.predecessors(tx, job))
     except ConflictError:  # its items, or those of a predecessor, have expired
         return None
-
-
-def _watcher(tx: Transaction, job: Job, reports: dict[str, Any]) -> Watcher | None:
-    schedule = tx.find(Schedule, Schedule.name == job.schedule)
-    if not (schedule and schedule.spec.watch):
-        return None
-    return Watcher(schedule.name, schedule.spec.watch, reports)
-
-
-def _already_watched(tx: Transaction, job: Job) -> Sequence[Job]:
-    """Return the jobs of this window whose items the watches have seen, newest first."""
-    of_window = select(Comparison.watched).join(Job, Job.number == Comparison.job_number)
-    lists = tx.scalars(of_window.where(Job.series == job.series, Job.as_of == job.as_of))
-    if not (numbers := {number for each in lists for number in each or ()}):
-        return []
-    return tx.scalars(select(Job).where(Job.number.in_(numbers)).order_by(Job.number.desc())).all()
 
 
 def _read_changes(db: Database, step: Step, sources: Sources) -> list[Change]:
@@ -177,47 +156,6 @@ def _read_changes(db: Database, step: Step, sources: Sources) -> list[Change]:
             step.resume_at = batch.end
             return found
     step.resume_at = None
-    return found
-
-
-def _apply_watches(
-    db: Database, watcher: Watcher, sources: Sources, reported: Sequence[Job], found: list[Change]
-) -> None:
-    """An item that the watches have seen in this window is compared with what they saw then.
-
-    So a retry of a window, or of its tasks, does not report the same change again.
-    """
-    matches = list(filter(watcher.may_match, found))
-    for start in range(0, len(matches), KEYS_PER_READ):
-        keyed = dict(_with_keys(sources.job, matches[start : start + KEYS_PER_READ]))
-        gone = [key for key, (_, change) in keyed.items() if change["change"] == "gone"]
-        present = list(keyed.keys() - gone)
-        with db.read() as tx:
-            whole = _items(tx, sources.parts, present) | _items(tx, sources.earlier, gone)
-            seen = _items(tx, reported, present)
-        for key, (values, change) in keyed.items():
-            old, new = sides_of(change)
-            if new is None:
-                watcher.add(values, whole.get(key, old), None)
-            else:
-                item = whole.get(key, new)
-                watcher.add(values, seen.get(key, None if old is None else item | old), item)
-
-
-def _with_keys(job: Job, found: list[Change]) -> Iterator[tuple[str, tuple[list[Any], Change]]]:
-    for change in found:
-        values = change_rows.key_values(change, job.spec.key_fields)
-        yield fields.key_from(values), (values, change)
-
-
-def _items(tx: Transaction, jobs: Sequence[Job], keys: Sequence[str]) -> dict[str, Fields]:
-    """Return each key's item from the first of the jobs that has it."""
-    found: dict[str, Fields] = {}
-    for job in jobs:
-        if wanted := [key for key in keys if key not in found]:
-            found |= {
-                key: fields.parse(line) for key, line in items.by_key(tx, job, wanted).items()
-            }
     return found
 
 

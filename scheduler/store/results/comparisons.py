@@ -12,6 +12,7 @@ from sqlalchemy import Text, select, type_coerce, update
 from scheduler.policy.states import Completeness
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
+from scheduler.store.results.changes import MAX_JOBS_BACK
 from scheduler.store.tables import Comparison, Job
 
 MAX_FOLLOWERS = 100
@@ -113,13 +114,25 @@ def _enqueue(tx: Transaction, job: Job, queue: Queue) -> Comparison:
     return comparison
 
 
-def _is_watched(tx: Transaction, job: Job) -> bool:
-    """Watches report what the site shows now, so neither a replay nor an old window counts."""
+def later_windows(tx: Transaction, job: Job) -> Sequence[Job]:
+    """Return the good jobs of later windows that had ended when this one's data arrived."""
     is_later = Job.as_of > job.as_of
     if not job.is_rerun and not job.window_data:
         # After the clock has been set back, a job that ran earlier may look later.
         is_later &= Job.number > job.number
-    return not (job.replay_of or series.newest_good(tx, job.series, is_later, limit=1))
+    found = series.newest_good(tx, job.series, is_later, limit=MAX_JOBS_BACK)
+    arrived_at = max(part.finished_at or tx.now for part in series.parts(tx, job))
+    return [each for each in found if (each.finished_at or tx.now) <= arrived_at]
+
+
+def _is_watched(tx: Transaction, job: Job) -> bool:
+    """Watches report what the site shows now, so a replay does not count.
+
+    An old window counts only while it may have the newest values of items that later ones missed.
+    """
+    later = later_windows(tx, job)
+    is_superseded = len(later) == MAX_JOBS_BACK or any(each.has_complete_data for each in later)
+    return not (job.replay_of or is_superseded)
 
 
 def _followers(tx: Transaction, job: Job) -> list[int]:

@@ -15,11 +15,14 @@ from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, replays
 from scheduler.store.results import earlier_runs, series
 from scheduler.store.results.earlier_runs import comparable_spec, sample_of
-from scheduler.store.tables import Job
+from scheduler.store.tables import Job, Schedule
 
 MAX_PROBLEMS_SHOWN = 5
 MAX_ACCEPTED = 1000
 UNCHECKED = "A scheduler of 0.1.0 stored some of its items, without applying checks.values."
+NOTHING_TO_WATCH = (
+    "The watches have no effect: the previous job's items have expired. Raise CRAWL_KEEP_ITEMS."
+)
 
 
 def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
@@ -30,7 +33,7 @@ def check(tx: Transaction, job: Job, verdict: Verdict) -> Verdict:
         verdict = replace(verdict, message=message, complete=False)
     elif checks.has_unchecked_values(job.spec, job.fill_rates):
         verdict = replace(verdict, message=f"{verdict.message} {UNCHECKED}", complete=False)
-    if unused := checks.unused_rules(job.spec, job.fill_rates):
+    if unused := [*checks.unused_rules(job.spec, job.fill_rates), *_unused_watches(tx, job)]:
         job.warnings = list(dict.fromkeys([*(job.warnings or ()), *unused]))
     job.crawl_summary, job.crawl_complete = verdict.message, verdict.complete
     if job.is_verification and not verdict.complete and replays.source_of(tx, job).crawl_complete:
@@ -109,6 +112,16 @@ def has_later_success(tx: Transaction, job: Job) -> bool:
     return bool(series.newest_good(tx, job.series, Job.as_of >= job.as_of, limit=1))
 
 
+def _unused_watches(tx: Transaction, job: Job) -> list[str]:
+    schedule = tx.find(Schedule, Schedule.name == job.schedule) if job.spec.key else None
+    if not (schedule and schedule.spec.watch):
+        return []
+    previous = series.newest_good(tx, job.series, Job.as_of < job.as_of, limit=1)
+    if previous and not previous[0].has_all_items:
+        return [NOTHING_TO_WATCH]
+    return list(checks.unused_watches(schedule.spec.watch, job.fill_rates))
+
+
 def _unusual_around(tx: Transaction, job: Job) -> Sequence[Job]:
     before = series.newest_good(tx, job.series, Job.as_of < job.as_of, limit=1)
     query = select(Job).where(*_unusual(job.series), *(Job.as_of > each.as_of for each in before))
@@ -132,7 +145,7 @@ def _unusual_in(
     if not (job.spec.checks.compare and job.series.startswith(series.SCHEDULE_PREFIX)):
         return []
     recent = earlier_runs.recent(tx, job, *conditions)
-    older = earlier_runs.older(tx, job) if checks.needs_older_runs(run, recent) else []
+    older = earlier_runs.older(tx, job) if checks.needs_older_runs(job.spec, run, recent) else []
     problems = checks.unusual(job.spec, run, recent, older)
     # Looking for an accepted job can read weeks of jobs, so it is left until it matters.
     if problems and older and (accepted_at := earlier_runs.last_baseline(tx, job)):

@@ -140,11 +140,10 @@ def _versions(
         return {}
     columns = (ItemVersion.version, ItemVersion.data, ItemVersion.blanks)
     query = select(ItemSpan.first_run, ItemSpan.last_run, *columns)
-    query = query.join(ItemVersion, reading.SPAN_HAS_VERSION).order_by(ItemVersion.data)
+    query = query.join(ItemVersion, reading.SPAN_HAS_VERSION)
     query = query.where(ItemSpan.series == item_series, ItemSpan.item_key == key)
-    for first, last, version, data, blanks in tx.execute(
-        query.where(reading.overlaps(ItemSpan, runs[0], runs[-1]))
-    ):
+    spans = tx.connection().execute(query.where(reading.overlaps(ItemSpan, runs[0], runs[-1])))
+    for first, last, version, data, blanks in sorted(spans, key=lambda span: span.data):
         for run in runs[bisect_left(runs, first) : bisect_right(runs, last)]:
             if (number := jobs_by_run.pop(run, None)) is not None:
                 versions[Version(version, data, blanks)].append(number)

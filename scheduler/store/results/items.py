@@ -1,4 +1,4 @@
-"""A job's items, as the lines of JSON that its attempts sent.
+"""Reads a job's items, as the lines of JSON that its attempts sent.
 
 They are written as rows. Those of a keyed job are compacted once it has ended, and every reader
 here gives the same result before and after that.
@@ -7,20 +7,18 @@ here gives the same result before and after that.
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import ColumnElement, Select, delete, func, insert, select
+from sqlalchemy import Select, case, func, select
 from sqlalchemy.orm.attributes import set_committed_value
 
 from crawlplatform.errors import ConflictError
-from crawlplatform.protocol import MAX_BATCH_BYTES, MB, WorkUnit
-from scheduler.policy import fields
+from crawlplatform.protocol import MAX_BATCH_BYTES, MB
+from scheduler.policy import volatile
 from scheduler.store import batches
-from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import item_profiles, item_rows
-from scheduler.store.results.compacted import cleanup, reading
+from scheduler.store.results import item_rows
+from scheduler.store.results.compacted import reading
 from scheduler.store.tables import Item, Job
 
-WHOLE_RUN = ""  # the unit of all items of a job that has no frontier or tasks
 KEYS_PER_SCAN = 20_000
 
 T = TypeVar("T")
@@ -36,65 +34,8 @@ class ItemReader(Protocol):
     def serial_at(self, tx: Transaction, job: Job, offset: int) -> int | None: ...
 
 
-def append(tx: Transaction, job: Job, first: int, lines: Sequence[str]) -> None:
-    """Store a plain job's items from position ``first`` on, skipping those already stored."""
-    if first > job.items:
-        raise ConflictError(f"items from {first} on arrived, but only {job.items} are stored")
-    fresh = list(enumerate(lines, first))[job.items - first :]
-    _insert(tx, job, ((WHOLE_RUN, position, line) for position, line in fresh))
-
-
-def replace(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
-    """Store the items of units, in place of their earlier items.
-
-    One part of a unit replaces only its own positions. The worker that sent it may die before the
-    next part, when another worker has already stored the whole unit.
-    """
-    whole = [unit.id for unit in units if unit.first == 0 and unit.last]
-    _delete(tx, job, Item.unit.in_(whole))
-    for part in (unit for unit in units if unit.first or not unit.last):
-        end = [] if part.last else [Item.position < part.first + len(part.items)]
-        _delete(tx, job, Item.unit == part.id, Item.position >= part.first, *end)
-    rows = ((unit.id, *row) for unit in units for row in enumerate(unit.items, unit.first))
-    _insert(tx, job, rows)
-
-
-def delete_units(tx: Transaction, job: Job, units: Collection[str]) -> None:
-    if units:
-        _delete(tx, job, Item.unit.in_(units))
-
-
-def trim_units(tx: Transaction, job: Job, units: Collection[str]) -> set[str]:
-    """Delete a batch of the units' items, if they have too many for ``delete_units``.
-
-    Return the units that have lost items.
-    """
-    query = select(Item.unit, Item.position).where(
-        Item.job_number == job.number, Item.unit.in_(units)
-    )
-    query = query.order_by(Item.unit, Item.position)
-    beyond = tx.execute(query.offset(ROWS_PER_BATCH).limit(1)).first() if units else None
-    if beyond is None:
-        return set()
-    trimmed = set(tx.scalars(select(query.limit(ROWS_PER_BATCH).subquery().c.unit).distinct()))
-    delete_units(tx, job, trimmed - {beyond.unit})
-    _delete(tx, job, Item.unit == beyond.unit, Item.position < beyond.position)
-    return trimmed
-
-
 def first_of_unit(tx: Transaction, job_number: int, unit: str) -> str | None:
     return tx.scalar(select(Item.data).filter_by(job_number=job_number, unit=unit, position=0))
-
-
-def delete_oldest(tx: Transaction, job: Job, limit: int = ROWS_PER_BATCH) -> int:
-    """Delete a batch of a job's items, and return how many rows that was.
-
-    The job keeps the fill rates that it was judged by.
-    """
-    if job.is_compacted:
-        return cleanup.delete_chunks(tx, job)
-    job.items -= (deleted := item_rows.delete_oldest(tx, job, limit))
-    return deleted
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int:
@@ -179,15 +120,37 @@ def by_key(
     With ``ignoring``, those fields and the ones that are always volatile may be given as null.
     """
 
+    def order(line: str) -> tuple[str, str]:
+        """Volatile values count last, since a compacted job stores them apart."""
+        names = volatile.removable(job.spec.volatile, job.spec.key_fields)
+        return volatile.split(line, names).stable, line
+
     def find() -> dict[str, str]:
         query = _form(job).keyed(job)
-        key, line = query.selected_columns
-        query = query.with_only_columns(key, func.min(line)).where(key.in_(keys)).group_by(key)
-        lines = dict(tx.execute(query).all())
+        lines: dict[str, str] = {}
+        for key, line in tx.connection().execute(query.where(query.selected_columns[0].in_(keys))):
+            lines[key] = min(lines[key], line, key=order) if key in lines else line
         is_enough = ignoring is not None and set(job.spec.volatile) <= set(ignoring)
         return lines if is_enough or not job.is_compacted else reading.with_volatile(tx, job, lines)
 
     return _read(tx, find, job)
+
+
+def first_by_key(
+    tx: Transaction,
+    jobs: Iterable[Job],
+    keys: Collection[str],
+    *,
+    ignoring: Collection[str] | None = None,
+) -> dict[str, tuple[Job, str]]:
+    """Take each key's item from the first of the jobs that has it."""
+    found: dict[str, tuple[Job, str]] = {}
+    for job in jobs:
+        if wanted := [key for key in keys if key not in found]:
+            lines = by_key(tx, job, wanted, ignoring=ignoring)
+            found |= {key: (job, lines[key]) for key in wanted if key in lines}
+            require_unchanged(tx, job)
+    return found
 
 
 def _form(job: Job) -> ItemReader:
@@ -224,33 +187,11 @@ def _comparison(job: Job, like: Job | None, only_absent: bool) -> tuple[Select[A
         their_keys = _form(like).keys(like)
         has_key = their_keys.where(their_keys.selected_columns[0] == every_key.selected_columns[0])
         return every_key, every_key.where(~has_key.exists()).distinct()
+    if job.spec.volatile != like.spec.volatile:  # a null in a line may then stand for a value
+        return every_key, every_key.distinct()
     own, theirs = _form(job).keyed(job), _form(like).keyed(like)
     (key, line), (their_key, their_line) = own.selected_columns, theirs.selected_columns
-    same_key = theirs.with_only_columns(func.min(their_line)).where(their_key == key)
-    differs = func.min(line).is_distinct_from(same_key.scalar_subquery())
+    only_line = case((func.count() == 1, func.min(their_line)))
+    same_key = theirs.with_only_columns(only_line).where(their_key == key)
+    differs = (func.count() > 1) | func.min(line).is_distinct_from(same_key.scalar_subquery())
     return every_key, own.with_only_columns(key).group_by(key).having(differs)
-
-
-def _insert(tx: Transaction, job: Job, items: Iterable[tuple[str, int, str]]) -> None:
-    rows, parsed, names = [], [], job.spec.key_fields
-    for serial, (unit, position, line) in enumerate(items, job.next_serial):
-        parsed.append(item := fields.parse(line))
-        place = {"job_number": job.number, "unit": unit, "position": position, "serial": serial}
-        rows.append(place | {"key": fields.key_of(item, names), "data": line})
-    if rows:
-        tx.connection().execute(insert(Item), rows)
-        job.items += len(rows)
-        job.next_serial += len(rows)
-        item_profiles.count(job, parsed)
-
-
-def _delete(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
-    query = select(Item.data).where(Item.job_number == job.number, *conditions)
-    if lines := tx.scalars(query).all():
-        item_profiles.count(job, list(map(fields.parse, lines)), sign=-1)
-        _discard(tx, job, *conditions)
-
-
-def _discard(tx: Transaction, job: Job, *conditions: ColumnElement[bool]) -> None:
-    statement = delete(Item).where(Item.job_number == job.number, *conditions)
-    job.items -= tx.connection().execute(statement).rowcount

@@ -4,9 +4,11 @@ If that job is partial, an item that it missed may still exist. Where there is a
 those are, each is taken from the last job that had it, as a comparison of changes would take it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from crawlplatform.errors import ConflictError
@@ -62,26 +64,11 @@ def iter_batches(db: Database, current: CurrentJobs) -> Iterator[tuple[Job, list
         yield current.job, []  # so that the reader can stop during a long comparison
         for start in range(0, len(keys), KEYS_PER_READ):
             with db.read() as tx:
-                found = _newest(tx, current.earlier, keys[start : start + KEYS_PER_READ])
-            yield from found
+                found = items.first_by_key(tx, current.earlier, keys[start : start + KEYS_PER_READ])
+            for job, pairs in groupby(found.values(), key=itemgetter(0)):
+                yield job, [line for _, line in pairs]
 
 
 def by_key(tx: Transaction, current: CurrentJobs, key: str) -> tuple[Job, str] | None:
     """Return the current item that has this key, and the job that stored it."""
-    found = _newest(tx, [*current.parts, *current.earlier], [key])
-    return next(((job, lines[0]) for job, lines in found), None)
-
-
-def _newest(
-    tx: Transaction, jobs: Sequence[Job], keys: Sequence[str]
-) -> list[tuple[Job, list[str]]]:
-    """Take each key's item from the first of the jobs that has it."""
-    batches = []
-    for job in jobs:
-        if not keys:
-            break
-        if found := items.by_key(tx, job, keys):
-            batches.append((job, [found[key] for key in keys if key in found]))
-            keys = [key for key in keys if key not in found]
-        items.require_unchanged(tx, job)
-    return batches
+    return items.first_by_key(tx, [*current.parts, *current.earlier], [key]).get(key)

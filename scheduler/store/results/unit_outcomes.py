@@ -7,7 +7,7 @@ from sqlalchemy import delete, func, insert, select
 from crawlplatform.protocol import ErrorSummary, Outcome, WorkUnit
 from scheduler.store import batches
 from scheduler.store.database import Transaction
-from scheduler.store.results import items
+from scheduler.store.results import item_writes
 from scheduler.store.tables import Job, UnitOutcome
 
 FAILURES = [outcome for outcome in Outcome if outcome.is_failure]
@@ -28,7 +28,7 @@ def save(tx: Transaction, job: Job, units: Sequence[WorkUnit]) -> None:
         wanted[unit.id, unit.first] = unit
         if unit.last and (unit.first or unit.items) and not unit.outcome.is_failure:
             settled.add(unit.id)
-    items.replace(tx, job, list(wanted.values()))
+    item_writes.replace(tx, job, list(wanted.values()))
     if ended := {unit.id: unit for unit in units if unit.last}:
         tx.execute(delete(UnitOutcome).where(of_job, UnitOutcome.unit.in_(ended)))
         rows = [_row(job, unit, settled=unit.id in settled) for unit in ended.values()]

@@ -12,7 +12,7 @@ from scheduler.policy.task_counts import ISOLATE_AFTER, after_crash
 from scheduler.store import batches
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
-from scheduler.store.results import items, unit_outcomes
+from scheduler.store.results import item_writes, unit_outcomes
 from scheduler.store.tables import Attempt, Job, TaskRow
 from scheduler.store.tasks import task_lists, tasks
 
@@ -24,7 +24,7 @@ def exchange(
 ) -> TaskReply:
     held = {task.position: task for task in _held(tx, job, attempt)}
     current = [each for each in message.results if _is_current(each, held.get(each.position))]
-    items.replace(tx, job, [each.unit for each in current])
+    item_writes.replace(tx, job, [each.unit for each in current])
     ended = (each for each in current if each.unit.last and each.position in held)
     _record_results(tx, job, attempt, [(held.pop(each.position), each) for each in ended])
     if message.leaving:
@@ -55,7 +55,7 @@ def trim_failed(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchan
     failed = [each for each in message.results if each.unit.last and each.unit.outcome.is_failure]
     held = {task.position: task for task in _held(tx, job, attempt)} if failed else {}
     units = [each.unit.id for each in failed if _is_current(each, held.get(each.position))]
-    return bool(items.trim_units(tx, job, units))
+    return bool(item_writes.trim_units(tx, job, units))
 
 
 def release(tx: Transaction, job: Job, attempt: Attempt) -> None:
@@ -100,7 +100,7 @@ def _count_crash(
 
 
 def _trim(tx: Transaction, job: Job, held: Sequence[TaskRow]) -> bool:
-    trimmed = items.trim_units(tx, job, [task.unit for task in held])
+    trimmed = item_writes.trim_units(tx, job, [task.unit for task in held])
     for task in held:
         # If the attempt lives after all, its result is ignored, and it is sent the task again.
         task.turn += task.unit in trimmed

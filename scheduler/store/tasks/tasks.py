@@ -14,7 +14,7 @@ from scheduler.store import batches
 from scheduler.store.alerts import alerts
 from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Transaction
-from scheduler.store.results import items
+from scheduler.store.results import item_writes
 from scheduler.store.tables import Job, TaskListEntry, TaskRow
 from scheduler.store.tasks import task_lists
 
@@ -45,7 +45,7 @@ def fail_try(tx: Transaction, job: Job, task: TaskRow, error: str, *, final: boo
 
 def discard_tries(tx: Transaction, job: Job, ended: Sequence[TaskRow]) -> None:
     """Delete the items of tries that did not succeed, and alert on the tasks that have failed."""
-    items.delete_units(tx, job, [task.unit for task in ended])
+    item_writes.delete_units(tx, job, [task.unit for task in ended])
     failed = [task for task in ended if task.state == State.FAILED]
     # A caller sees the failure itself, a replay gets no pages, and someone is watching a retry.
     if failed and not (job.on_demand or job.replay_of or job.is_rerun):

@@ -10,8 +10,9 @@ from sqlalchemy import select
 
 from crawlplatform.domains import domain_of
 from crawlplatform.errors import ConflictError, NotFoundError, TooFastError
+from scheduler.policy.check_specs import Checks
 from scheduler.policy.placement import PAGE_LABEL
-from scheduler.policy.specs import DEFAULT_PROJECT, Checks, JobSpec
+from scheduler.policy.specs import DEFAULT_PROJECT, JobSpec
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction

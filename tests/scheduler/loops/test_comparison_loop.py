@@ -138,3 +138,21 @@ def test_a_watch_goes_once_to_its_own_channel_whose_url_is_never_shown(
     assert usual_event["items"][0]["chart"] == "http://c/data/s/item?key=1"
     assert ([each.error for each in tested], own.states(kind="test")) == (["", ""], ["open"])
     assert "s3cret" not in repr([unusable, tested])
+
+
+def test_shops_that_alert_together_each_get_their_items_shown(
+    driver, leader, receiver, monkeypatch
+):
+    monkeypatch.setattr(AlertDelivery, "seconds_between_messages", 0)
+    monkeypatch.setattr(outbox, "GATHER_DELAY", timedelta())
+    channels = {"alert_urls": [Channel(receiver.hook)], "url": "http://c"}
+    loop = AlertDelivery(leader, Config().model_copy(update=channels), VAULT)
+    for shop in range(8):
+        cut_prices(driver, f"shop-{shop}", count=5)
+    compare_all(driver)
+
+    until(lambda: loop.run_once() or (len(receiver.alerts()) == 8 and not loop._busy))
+
+    texts = [each["text"] for each in receiver.received]
+    assert 1 < len(texts) < 8
+    assert "".join(texts).count("price 10 → 8") == 40

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from crawlplatform.protocol import Report
 from crawlplatform.versions import Since
 from scheduler.policy import documents
+from scheduler.policy.check_specs import Checks
 from scheduler.policy.schedule_health import ScheduleHealth
-from scheduler.policy.specs import Checks, JobSpec, ScheduleSpec
+from scheduler.policy.specs import JobSpec, ScheduleSpec
 
 
 class LaterChecks(Checks):

@@ -4,7 +4,13 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.messages import AlertEvent, compose
+from scheduler.policy.alerts import WatchedItem
+from scheduler.policy.messages import (
+    MAX_WAITING_WATCHES,
+    AlertEvent,
+    compose,
+    count_for_one_message,
+)
 
 AT = datetime(2027, 1, 1, 8, 30, tzinfo=UTC)
 PINGS = ["@everyone", "<!channel>", "<@U123>", "<@&1>", "[x](http://a)", "`", "\nAlert at", "\x1b"]
@@ -52,3 +58,23 @@ def test_an_alert_that_is_only_closed_is_not_called_recovered():
     assert (message.alerts[0].state, message.tone) == ("closed", "info")
     assert message.text.startswith("Closed at ")
     assert "recovered" not in message.model_dump_json().lower()
+
+
+def watch_event(key="@scope/pkg"):
+    item = WatchedItem(key=key, change="new", name=None, url=None, chart=None, fields=[])
+    return event().model_copy(update={"kind": "watch", "count": 1, "items": [item]})
+
+
+def test_a_program_gets_an_items_key_as_it_is_and_a_chat_does_not():
+    message = compose([watch_event()], "")
+
+    assert message.alerts[0].items[0].key == "@scope/pkg"
+    assert "@" not in message.text
+
+
+def test_incidents_never_wait_and_watches_do_until_too_many_are_waiting():
+    incidents, watch = [event()] * 50, watch_event()
+
+    assert count_for_one_message([*incidents, watch]) == 50
+    assert count_for_one_message([watch] * MAX_WAITING_WATCHES) < 50
+    assert count_for_one_message([watch] * (MAX_WAITING_WATCHES + 1)) > MAX_WAITING_WATCHES

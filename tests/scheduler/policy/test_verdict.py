@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawlplatform.protocol import ErrorSummary, Exit, Report, StopReason
-from scheduler.policy.specs import Checks
+from scheduler.policy.check_specs import Checks
 from scheduler.policy.states import Reason, State
 from scheduler.policy.verdict import Verdict, judge
 

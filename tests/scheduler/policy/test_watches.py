@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler.policy.messages import AlertEvent, compose
-from scheduler.policy.specs import Watch
 from scheduler.policy.watch_reports import Watcher, safe_link
+from scheduler.policy.watch_rules import Watch
 from scheduler.policy.watches import Matcher
 
 DROP = Watch(field="price", drops="10%")

@@ -6,7 +6,8 @@ from itertools import chain
 import pytest
 
 from crawlplatform.errors import ConflictError, NotFoundError
-from scheduler.services import comparisons, item_details, timelines
+from scheduler.services import item_details, timelines
+from scheduler.store.results import item_history
 from scheduler.store.schedules import schedules
 from tests.support.windows import LOSS, products, run_now, window
 
@@ -61,8 +62,8 @@ def test_limits_keep_the_newest_runs_and_say_so(driver, monkeypatch):
     monkeypatch.setattr(timelines, "MAX_RUNS", 2)
     few = read(driver).timeline
     monkeypatch.setattr(timelines, "MAX_SECONDS", -1)
-    history = comparisons.history
-    monkeypatch.setattr(comparisons, "history", lambda *given: zip(chain(*history(*given))))
+    history = item_history.read
+    monkeypatch.setattr(item_history, "read", lambda *given: zip(chain(*history(*given))))
     slow = read(driver)
 
     assert (prices(few), few.has_earlier_runs, few.cut_at) == ([2, 3], True, None)

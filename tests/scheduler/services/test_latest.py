@@ -8,7 +8,7 @@ import pytest
 from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import Outcome, Role
 from scheduler.policy.item_filters import ItemFilter
-from scheduler.services import comparisons, exports, latest, tasks
+from scheduler.services import exports, item_changes, latest, tasks
 from scheduler.services.reruns import WhichSpec
 from scheduler.store import retention
 from scheduler.store.results import latest as stored
@@ -170,8 +170,8 @@ def test_changes_and_history_of_a_glob_name_the_schedules_that_they_leave_out(dr
             run_now(driver, name, products(1, price))
     driver.schedule("unused", key="sku")
 
-    changes = comparisons.schedule_changes(driver.db, "*")
-    history = comparisons.schedule_history(driver.db, "*", ["0"], None, None)
+    changes = item_changes.schedule_changes(driver.db, "*")
+    history = item_changes.schedule_history(driver.db, "*", ["0"], None, None)
 
     assert [(row["schedule"], row["fields"]) for row in chain(*changes.batches)] == [
         (name, {"price": ["1", name]}) for name in "ab"
@@ -180,4 +180,4 @@ def test_changes_and_history_of_a_glob_name_the_schedules_that_they_leave_out(dr
     assert found == ["a1", "aa", "b1", "bb"]
     assert changes.gaps == history.gaps == ["unkeyed", "unused"]
     with pytest.raises(ConflictError, match=r"for unkeyed: job \w+ has no key"):
-        comparisons.schedule_changes(driver.db, "un*")
+        item_changes.schedule_changes(driver.db, "un*")

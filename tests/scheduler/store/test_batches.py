@@ -32,7 +32,7 @@ from scheduler.services import tasks as task_service
 from scheduler.store import batches, retention
 from scheduler.store.jobs import attempts, jobs
 from scheduler.store.releases import releases
-from scheduler.store.results import items, logs
+from scheduler.store.results import item_writes, items, logs
 from scheduler.store.tables import (
     Attempt,
     EggPart,
@@ -134,7 +134,7 @@ def test_large_items_are_deleted_a_few_at_a_time(driver):
     for number in range(14):
         add_items(driver, job_id, lambda _, unit=f"u{number}": unit, rows=1, data="x" * MB)
 
-    deleted = driver.do(lambda tx: items.delete_oldest(tx, jobs.get(tx, job_id)))
+    deleted = driver.do(lambda tx: item_writes.delete_oldest(tx, jobs.get(tx, job_id)))
 
     assert 4 <= deleted <= 8
     assert count(driver, Item) == driver.job(job_id).items == 14 - deleted

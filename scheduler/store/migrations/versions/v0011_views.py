@@ -11,7 +11,7 @@ down_revision = "0010"
 MAX_JOBS_BACK = 20
 # PostgreSQL refuses JSON with the escape of a NUL or of a lone surrogate.
 POSTGRESQL_JSON = (
-    r"regexp_replace(data, '(?<!\\)((\\\\)*)\\u(0000|d[89a-f]..)', '\1\\ufffd', 'g')::jsonb"
+    r"regexp_replace({}, '(?<!\\)((\\\\)*)\\u(0000|d[89a-f]..)', '\1\\ufffd', 'g')::jsonb"
 )
 
 
@@ -29,9 +29,14 @@ def _views(dialect: str) -> dict[str, str]:
     def concat(text: str, column: str) -> str:
         return f"'{text}' || {column}" if is_standard else f"concat('{text}', {column})"
 
-    def newest(rank: int, skip: int = 0) -> str:
+    def key_of(job: str) -> str:
+        if dialect == "postgresql":
+            return f"{POSTGRESQL_JSON.format(f'{job}.spec')} -> 'key'"
+        return f"json_extract({job}.spec, '$.key')"
+
+    def newest(rank: int, skip: int = 0, column: str = "j.as_of") -> str:
         return f"""(
-            SELECT j.as_of FROM jobs j
+            SELECT {column} FROM jobs j
             WHERE j.series = {concat("schedule:", "s.name")} AND NOT j.is_trial
                 AND {_rank("j")} >= {rank}
             ORDER BY j.as_of DESC LIMIT 1 OFFSET {skip})"""
@@ -54,25 +59,26 @@ def _views(dialect: str) -> dict[str, str]:
             WHERE r.series = {concat("tasks of:", "w.job")} AND r.finished_at IS NOT NULL
                 AND r.window_data IS NULL AND i.job_number = r.number"""
 
-    item = POSTGRESQL_JSON if dialect == "postgresql" else "data"
+    item = POSTGRESQL_JSON.format("data") if dialect == "postgresql" else "data"
     return {
         "internal_windows": f"""
             SELECT j.schedule, j.as_of, j.fetched_at, j.id AS job, {_rank("j")} = 2 AS complete,
-                j.series, j.number, j.is_compacted, j.item_series, j.run
+                j.series, j.number, j.is_compacted, j.item_series, j.run, j.spec
             FROM jobs j
             WHERE j.schedule IS NOT NULL AND NOT j.is_trial AND {_rank("j")} > 0 AND NOT EXISTS (
                 SELECT 1 FROM jobs o
                 WHERE o.series = j.series AND o.as_of = j.as_of AND NOT o.is_trial
                     AND o.number <> j.number
                     AND ({_rank("o")}, o.number) > ({_rank("j")}, j.number))""",
-        # The newest window of each schedule, and those before it back to a complete one.
+        # The newest window of each schedule, and those with its key back to a complete one.
         "internal_current_windows": f"""
             SELECT s.name AS schedule, w.as_of, w.fetched_at, w.job, w.number, w.is_compacted,
                 w.item_series, w.run, w.as_of = {newest(1)} AS is_newest
             FROM schedules s {join} internal_windows w
             WHERE w.series = {concat("schedule:", "s.name")}
                 AND w.as_of >= coalesce({newest(2)}, '1970-01-01')
-                AND w.as_of >= coalesce({newest(1, MAX_JOBS_BACK)}, '1970-01-01')""",
+                AND w.as_of >= coalesce({newest(1, MAX_JOBS_BACK)}, '1970-01-01')
+                AND (w.as_of = {newest(1)} OR {key_of("w")} = {newest(1, column=key_of("j"))})""",
         "crawl_windows": "SELECT schedule, as_of, fetched_at, job, complete FROM internal_windows",
         "crawl_items": f"""
             SELECT schedule, as_of, fetched_at, job, complete, {item} AS item

@@ -28,9 +28,8 @@ from scheduler.store.results.compacted.chunks import CHUNKS_PER_BATCH, ITEMS_PER
 from scheduler.store.tables import STILL_OPEN, ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
 
 SPANS_PER_READ = 20_000
-FIRST_BATCH = (
-    ITEMS_PER_CHUNK  # measuring an item reads it, so batches grow only while items are small
-)
+# Measuring an item reads it, so batches grow only while items are small.
+FIRST_BATCH = ITEMS_PER_CHUNK
 
 Write = Callable[[], AbstractContextManager[Transaction]]
 

@@ -1,6 +1,7 @@
 """Which jobs raise the alerts of watches."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -11,9 +12,10 @@ from scheduler.store.alerts import alerts
 from scheduler.store.auth import secrets
 from scheduler.store.results import comparison_steps
 from scheduler.vault import Vault
+from tests.support.compaction import compact, expire_items
 from tests.support.comparing import compare_all, stored_changes, watch_alerts
 from tests.support.task_worker import start_workers
-from tests.support.windows import LOSS, finish, products, window
+from tests.support.windows import LOSS, finish, history_of, products, window
 
 pytestmark = pytest.mark.usefixtures("driven_clock")
 
@@ -123,30 +125,117 @@ def test_a_retry_of_the_newest_window_reports_only_what_has_not_been_reported(dr
     assert causes(driver)[1:] == ["b: price 80 → 40 (-50%); c: price 100 → 80 (-20%)."]
 
 
-def test_recovered_tasks_add_their_rows_and_are_reported_by_themselves(driver):
-    def work(price, failing=""):
-        [worker] = start_workers(driver)
-        while keys := worker.claim():
-            for key in keys:
-                if key in failing:
-                    worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-                else:
-                    worker.do(key, items=[json.dumps({"sku": key, "price": price})])
-            driver.pass_time(seconds=10)
-        worker.finish()
-        compare_all(driver)
-        return driver.job(worker.running.job_id)
+def work(driver, price, failing="", worker=None):
+    worker = worker or start_workers(driver)[0]
+    while keys := worker.claim():
+        for key in keys:
+            if key in failing:
+                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
+            else:
+                worker.do(key, items=[json.dumps({"sku": key, "price": price})])
+        driver.pass_time(seconds=10)
+    worker.finish()
+    compare_all(driver)
+    return driver.job(worker.running.job_id)
 
+
+def window_of_tasks(driver, price, failing=""):
+    driver.pass_time(hours=1)
+    driver.cron()
+    return work(driver, price, failing)
+
+
+@pytest.fixture
+def without_c(driver):
+    """A job that has halved the prices of a and b, and whose task c has failed."""
     driver.schedule(tasks=list("abc"), key="sku", watch=[DROP])
-    for price, failing in ((10, ""), (5, "c")):
-        driver.pass_time(hours=1)
-        driver.cron()
-        job = work(price, failing)
-    tasks.retry_failed(driver.db, Role.ADMIN, job.id)
-    work(5)
+    window_of_tasks(driver, 10)
+    return window_of_tasks(driver, 5, failing="c")
+
+
+def test_recovered_tasks_add_their_rows_and_are_reported_by_themselves(driver, without_c):
+    tasks.retry_failed(driver.db, Role.ADMIN, without_c.id)
+    work(driver, 5)
 
     assert [alert.count for alert in watch_alerts(driver)] == [2, 1]
-    assert [row[0] for row in stored_changes(driver, job)] == list("abc")
+    assert [row[0] for row in stored_changes(driver, without_c)] == list("abc")
+
+
+def test_a_task_recovered_for_an_old_window_is_reported_if_no_later_one_has_it(driver, without_c):
+    window_of_tasks(driver, 10, failing="c")
+    tasks.retry_failed(driver.db, Role.ADMIN, without_c.id)
+    work(driver, 5)
+
+    assert causes(driver)[1:] == ["c: price 10 → 5 (-50%)."]
+
+
+def test_a_task_recovered_while_the_next_job_runs_is_reported_once(driver, without_c):
+    driver.pass_time(hours=1)
+    driver.cron()
+    [next_job] = start_workers(driver)
+    tasks.retry_failed(driver.db, Role.ADMIN, without_c.id)
+    work(driver, 5)
+    work(driver, 5, worker=next_job)
+
+    assert [alert.count for alert in watch_alerts(driver)] == [2, 1]
+
+
+def test_what_a_retry_finds_while_the_next_job_runs_is_reported_once(driver):
+    driver.schedule(key="sku", watch=[DROP, {"item": "gone"}])
+    window(driver, priced(a=100, b=1))
+    failed = window(driver, [])
+    driver.pass_time(hours=1)
+    driver.cron()
+    next_job = driver.start()
+    driver.pass_time(minutes=1)
+    jobs.retry(driver.db, Role.ADMIN, failed.id)
+    finish(driver, priced(a=50))
+    compare_all(driver)
+    next_job.send(0, '{"sku":"a","price":50}')
+    next_job.report(items=1)
+    next_job.exit(code=0)
+    compare_all(driver)
+
+    assert [alert.count for alert in watch_alerts(driver)] == [2]
+
+
+def test_a_key_that_a_site_lists_twice_raises_none_while_nothing_changes(driver):
+    driver.schedule(key="sku", volatile=["seen"], watch=[DROP])
+    for hour in range(3):
+        sale, usual = {"sku": "a", "seen": 2 * hour}, {"sku": "a", "seen": 2 * hour + 1}
+        job = window(driver, [sale | {"price": 50}, usual | {"price": 100}])
+        compare_all(driver)
+        history = history_of(driver, job, "a")
+        assert history_of(driver, compact(driver, job), "a") == history
+
+    assert causes(driver) == []
+
+
+def test_a_schedule_that_is_always_partial_is_watched_after_its_first_items_expire(driver):
+    driver.schedule(key="sku", watch=[DROP])
+    for price in (100, 100, 100, 50):
+        window(driver, priced(a=price), **LOSS)
+        expire_items(driver, driver.now - timedelta(minutes=90))
+
+    assert causes(driver) == ["a: price 100 → 50 (-50%)."]
+
+
+@pytest.mark.parametrize(
+    ("field", "price", "expires", "warning"),
+    [
+        ("prise", 5, False, "no item has that field (did you mean price?)"),
+        ("price", "on request", False, "no item has a number in that field"),
+        ("price", 5, True, "the previous job's items have expired"),
+    ],
+)
+def test_a_watch_that_cannot_match_gives_the_job_a_warning(driver, field, price, expires, warning):
+    driver.schedule(key="sku", watch=[DROP | {"field": field}])
+    window(driver, priced(a=price))
+    expire_items(driver, driver.now + timedelta(seconds=expires))
+
+    [found] = window(driver, priced(a=price)).warnings
+
+    assert warning in found
 
 
 def test_accepting_an_unusual_job_reports_its_changes(driver):

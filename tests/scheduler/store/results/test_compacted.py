@@ -114,6 +114,16 @@ def test_an_unchanged_item_is_stored_once_even_with_a_volatile_field(driver):
     ]
 
 
+def test_a_field_that_is_no_longer_volatile_is_compared_with_its_value(driver):
+    driver.schedule(key="sku", volatile=["stock"])
+    compact(driver, window(driver, [{"sku": 1, "stock": 5}]))
+    driver.schedule(key="sku")
+
+    job = window(driver, [{"sku": 1, "stock": None}])
+
+    assert changes_of(driver, job) == [("changed", 1, {"stock": [5, None]})]
+
+
 def test_history_has_only_the_jobs_with_the_same_key(driver):
     for key in ("sku", "price", "sku"):
         driver.schedule(key=key)

@@ -77,6 +77,20 @@ def test_prices_in_cents_fail_until_they_are_accepted_and_a_sale_does_not(driver
     assert window(driver, priced(100)).state == "succeeded"
 
 
+def test_prices_may_return_after_a_sale_that_outlasts_the_recent_jobs(driver):
+    driver.schedule()
+    jobs = [window(driver, priced(factor)) for factor in (1, 1, *[0.1] * 31, 1, 100)]
+
+    assert [job.state for job in jobs] == ["succeeded"] * 34 + ["failed"]
+
+
+def test_a_sale_may_give_every_item_the_same_date(driver):
+    driver.schedule()
+    for days in (28, 28, 1):
+        dated = [each | {"until": f"2027-01-{n % days + 1:02}"} for n, each in enumerate(priced())]
+        assert window(driver, dated).state == "succeeded"
+
+
 def test_a_job_without_a_schedule_stores_no_summaries(driver):
     driver.submit()
 

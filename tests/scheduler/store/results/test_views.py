@@ -89,6 +89,16 @@ def test_a_missed_item_is_sought_no_further_back_than_the_api_seeks_it(driver):
     assert len(view(driver, "crawl_latest")) == len(current(driver)) == 1
 
 
+def test_a_missed_item_is_not_sought_before_a_change_of_key(driver):
+    shop = [{"sku": number, "url": f"u{number}"} for number in range(5)]
+    driver.schedule(key="url")
+    window(driver, shop)
+    driver.schedule(key="sku")
+    window(driver, shop, **LOSS)
+
+    assert len(view(driver, "crawl_latest")) == len(current(driver)) == 5
+
+
 def test_recovered_tasks(driver):
     driver.schedule(key="sku", tasks=list("abcdef"))
     driver.pass_time(hours=1)

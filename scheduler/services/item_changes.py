@@ -18,7 +18,9 @@ Batches = Iterator[list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ItemLines:
+    """The lines of an answer about changes or history."""
+
     batches: Batches
     compared_with: str | None = None
     """For one job's changes, the id of the previous good job."""
@@ -26,45 +28,41 @@ class Comparison:
     """The schedules of a glob that are left out, because they cannot be compared."""
 
 
-def job_changes(db: Database, job_id: str, kinds: Sequence[ItemChange] = ()) -> Comparison:
+def job_changes(db: Database, job_id: str, kinds: Sequence[ItemChange] = ()) -> ItemLines:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
     return _changes(db, job, kinds)
 
 
-def schedule_changes(db: Database, glob: str, kinds: Sequence[ItemChange] = ()) -> Comparison:
+def schedule_changes(db: Database, glob: str, kinds: Sequence[ItemChange] = ()) -> ItemLines:
     return _for_schedules(db, glob, lambda job: _changes(db, job, kinds))
 
 
 def job_history(
     db: Database, job_id: str, key: Sequence[str], since: datetime | None, until: datetime | None
-) -> Comparison:
+) -> ItemLines:
     with db.read() as tx:
         job = jobs.get(tx, job_id)
-    return Comparison(history(db, job, key, since, until))
+    return ItemLines(item_history.read(db, job, key, since, until))
 
 
 def schedule_history(
     db: Database, glob: str, key: Sequence[str], since: datetime | None, until: datetime | None
-) -> Comparison:
-    return _for_schedules(db, glob, lambda job: Comparison(history(db, job, key, since, until)))
+) -> ItemLines:
+    return _for_schedules(
+        db, glob, lambda job: ItemLines(item_history.read(db, job, key, since, until))
+    )
 
 
-def history(
-    db: Database, like: Job, key: Sequence[str], since: datetime | None, until: datetime | None
-) -> Batches:
-    return item_history.read(db, like, key, since, until)
-
-
-def _changes(db: Database, job: Job, kinds: Sequence[ItemChange]) -> Comparison:
+def _changes(db: Database, job: Job, kinds: Sequence[ItemChange]) -> ItemLines:
     with db.read() as tx:
         earlier = changes.predecessors(tx, job)
     batches = changes.between(db, job, earlier, kinds or changes.CERTAIN_CHANGES)
     rows = (list(batch.changes.values()) for batch in batches)
-    return Comparison(rows, earlier[0].id if earlier else None)
+    return ItemLines(rows, earlier[0].id if earlier else None)
 
 
-def _for_schedules(db: Database, glob: str, compare: Callable[[Job], Comparison]) -> Comparison:
+def _for_schedules(db: Database, glob: str, compare: Callable[[Job], ItemLines]) -> ItemLines:
     """Compare each schedule's newest good job. Raise only if none of them can be compared."""
     if not is_glob(glob):
         with db.read() as tx:
@@ -87,4 +85,4 @@ def _for_schedules(db: Database, glob: str, compare: Callable[[Job], Comparison]
         for name, batches in found.items()
         for batch in batches
     )
-    return Comparison(named, gaps=list(problems))
+    return ItemLines(named, gaps=list(problems))
