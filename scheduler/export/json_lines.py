@@ -7,7 +7,7 @@ MEDIA_TYPE = "application/x-ndjson"
 
 
 def join(batches: Iterable[Sequence[str]]) -> Iterator[bytes]:
-    return ("".join(f"{line}\n" for line in batch).encode() for batch in batches)
+    return ("\n".join([*batch, ""]).encode() for batch in batches)
 
 
 def prepend_fields(lines: Sequence[str], **fields: str) -> list[str]:

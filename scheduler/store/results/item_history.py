@@ -6,18 +6,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Select, case, select
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy import volatile
 from scheduler.policy.fields import Fields, key_from, parse
 from scheduler.policy.states import Completeness
-from scheduler.store.columns import format_timestamp
 from scheduler.store.database import Database, Transaction
 from scheduler.store.results import changes, items, series
 from scheduler.store.results.compacted import chunks, reading, writing
 from scheduler.store.tables import ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
-from scheduler.store.tables.jobs import TASK_RETRY_PREFIX
+from scheduler.store.tables.jobs import TASK_RETRY_PREFIX, times_as_text
 
 FIRST_JOBS = 20  # few, since the size of the item is not yet known
 MAX_JOBS_PER_READ = 2000
@@ -32,10 +31,8 @@ class Window(NamedTuple):
     as_of: datetime
     fetched_at: datetime | None
     complete: bool
-    window_data: Completeness | None
-    is_compacted: bool
-    item_series: int | None
     run: int | None
+    """None unless the job is compacted."""
 
 
 class Version(NamedTuple):
@@ -60,49 +57,49 @@ def read(
 def _batches(
     db: Database, like: Job, key: str, since: datetime | None, until: datetime | None
 ) -> Iterator[list[dict[str, Any]]]:
-    query = series.good(like.series).where(*series.within(since, until)).order_by(Job.as_of)
-    rest = query = query.with_only_columns(*(getattr(Job, name) for name in Window._fields))
-    count = FIRST_JOBS
+    period, count = series.within(since, until), FIRST_JOBS
+    later: list[ColumnElement[bool]] = []
     while True:
         with db.read() as tx:
-            windows = list(map(Window._make, tx.connection().execute(rest.limit(count)).all()))
-            if not windows:
+            own = tx.scalar(select(ItemSeries.number).filter_by(digest=writing.series_digest(like)))
+            query = _windows(like, own).where(*period, *later).limit(count)
+            if not (windows := list(map(Window._make, tx.connection().execute(query).all()))):
                 return
-            entries = list(_entries(tx, like, key, windows))
+            entries = list(_entries(tx, like, own, key, windows))
         yield entries
-        rest = query.where(Job.as_of > windows[-1].as_of)
-        count = _next_count(count, windows, entries)
+        later, count = [Job.as_of > windows[-1].as_of], _next_count(count, windows, entries)
+
+
+def _windows(like: Job, item_series: int | None) -> Select[Any]:
+    """Leave out the compacted jobs that have other key fields, or whose items have expired."""
+    complete = case((Job.complete | (Job.window_data == Completeness.COMPLETE), True), else_=False)
+    run = case((Job.is_compacted, Job.run))
+    is_readable = ~Job.is_compacted | ((Job.item_series == item_series) & Job.run.is_not(None))
+    query = series.good(like.series).where(is_readable).order_by(Job.as_of)
+    return query.with_only_columns(Job.number, Job.id, Job.as_of, Job.fetched_at, complete, run)
 
 
 def _next_count(count: int, windows: Sequence[Window], entries: Sequence[Any]) -> int:
-    if not all(each.is_compacted for each in windows):
+    if not all(each.run for each in windows):
         return series.JOBS_PER_READ
     size = len(str(next((each["item"] for each in entries if each["item"]), "")))
     return max(1, min(10 * count, MAX_JOBS_PER_READ, BYTES_PER_READ // (size + 1)))
 
 
 def _entries(
-    tx: Transaction, like: Job, key: str, windows: Sequence[Window]
+    tx: Transaction, like: Job, item_series: int | None, key: str, windows: Sequence[Window]
 ) -> Iterator[dict[str, Any]]:
-    own = tx.scalar(select(ItemSeries.number).filter_by(digest=writing.series_digest(like)))
-    compacted = [each for each in windows if each.is_compacted and each.item_series == own]
-    found = _compacted_items(tx, own, key, [each for each in compacted if each.run])
-    retried = _with_task_retries(tx, [each for each in compacted if each.number not in found])
-    for each in windows:
-        if not each.is_compacted or each.id in retried:
-            job = tx.get(Job, each.number)
-            if job and job.has_all_items and job.spec.key_fields == like.spec.key_fields:
-                yield _entry_from_job(tx, job, key)
-        elif each.run and each.item_series == own:
-            yield _entry(each, found.get(each.number))
-
-
-def _entry(window: Window, item: Fields | None) -> dict[str, Any]:
-    times = {"as_of": format_timestamp(window.as_of)}
-    if window.fetched_at:
-        times["fetched_at"] = format_timestamp(window.fetched_at)
-    complete = window.complete or window.window_data == Completeness.COMPLETE
-    return {**times, "job": window.id, "complete": complete, "item": item}
+    jobs_by_run = {each.run: each.number for each in windows if each.run}
+    found = _compacted_items(tx, item_series, key, jobs_by_run)
+    retried = _with_task_retries(tx, [each for each in windows if each.number not in found])
+    for number, job_id, as_of, fetched_at, complete, run in windows:
+        if run and job_id not in retried:
+            times = times_as_text(as_of, fetched_at)
+            yield {**times, "job": job_id, "complete": complete, "item": found.get(number)}
+            continue
+        job = tx.get(Job, number)
+        if job and job.has_all_items and job.spec.key_fields == like.spec.key_fields:
+            yield _entry_from_job(tx, job, key)
 
 
 def _entry_from_job(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
@@ -118,10 +115,9 @@ def _with_task_retries(tx: Transaction, windows: Sequence[Window]) -> set[str]:
 
 
 def _compacted_items(
-    tx: Transaction, item_series: int | None, key: str, windows: Sequence[Window]
+    tx: Transaction, item_series: int | None, key: str, jobs_by_run: dict[int, int]
 ) -> dict[int, Fields]:
     """Return the key's item by job number."""
-    jobs_by_run = {each.run or 0: each.number for each in windows}
     found: dict[int, Fields] = {}
     for version, numbers in _versions(tx, item_series, key, jobs_by_run).items():
         if version.blanks:
@@ -135,18 +131,19 @@ def _versions(
     tx: Transaction, item_series: int | None, key: str, jobs_by_run: dict[int, int]
 ) -> dict[Version, list[int]]:
     """Return the jobs that have each version. Of several in one job, the first by text counts."""
-    runs, versions = sorted(jobs_by_run), defaultdict(list)
-    if not runs:
+    if not (runs := sorted(jobs_by_run)):
         return {}
     columns = (ItemVersion.version, ItemVersion.data, ItemVersion.blanks)
     query = select(ItemSpan.first_run, ItemSpan.last_run, *columns)
     query = query.join(ItemVersion, reading.SPAN_HAS_VERSION)
     query = query.where(ItemSpan.series == item_series, ItemSpan.item_key == key)
     spans = tx.connection().execute(query.where(reading.overlaps(ItemSpan, runs[0], runs[-1])))
+    versions: dict[Version, list[int]] = defaultdict(list)
+    unclaimed = dict(jobs_by_run)
     for first, last, version, data, blanks in sorted(spans, key=lambda span: span.data):
-        for run in runs[bisect_left(runs, first) : bisect_right(runs, last)]:
-            if (number := jobs_by_run.pop(run, None)) is not None:
-                versions[Version(version, data, blanks)].append(number)
+        held = runs[bisect_left(runs, first) : bisect_right(runs, last)]
+        if numbers := [unclaimed.pop(run) for run in held if run in unclaimed]:
+            versions[Version(version, data, blanks)] += numbers
     return versions
 
 

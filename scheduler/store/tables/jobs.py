@@ -21,6 +21,11 @@ from scheduler.store.tables.base import Row
 TASK_RETRY_PREFIX = "tasks of:"  # of a series, before a job's id
 
 
+def times_as_text(as_of: datetime, fetched_at: datetime | None) -> dict[str, str]:
+    times = {"as_of": format_timestamp(as_of)}
+    return times | {"fetched_at": format_timestamp(fetched_at)} if fetched_at else times
+
+
 class Job(Row):
     __tablename__ = "jobs"
     __table_args__ = (
@@ -173,9 +178,7 @@ class Job(Row):
 
     @property
     def times(self) -> dict[str, str]:
-        """``as_of`` as text, and ``fetched_at`` if it has that."""
-        moments = {"as_of": self.as_of, "fetched_at": self.fetched_at}
-        return {name: format_timestamp(moment) for name, moment in moments.items() if moment}
+        return times_as_text(self.as_of, self.fetched_at)
 
     @property
     def required_labels(self) -> list[str]:

@@ -1,14 +1,15 @@
 """The stored format of a job's items in their order of arrival.
 
 ``versions`` has four bytes for each item. It is not compressed, so that SQL can search it. ``rest``
-is compressed JSON with the steps between the items' serials, and their volatile values.
+is compressed JSON with the steps between the items' serials, and their volatile values if any
+of them has one.
 """
 
 import json
 import struct
 import zlib
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 from sqlalchemy import ColumnElement, func
@@ -27,18 +28,21 @@ Entry = tuple[int, int, Sequence[str]]
 def encode(job_number: int, entries: Sequence[Entry]) -> dict[str, Any]:
     serials, versions, values = zip(*entries, strict=True)
     steps = [later - earlier for earlier, later in pairwise((0, *serials))]
+    rest = json.dumps([steps, values if any(values) else []], ensure_ascii=False)
     return {
         "job_number": job_number,
         "last_serial": serials[-1],
         "size": len(entries),
         "versions": b"".join(map(VERSION.pack, versions)),
-        "rest": zlib.compress(json.dumps([steps, values], ensure_ascii=False).encode()),
+        "rest": zlib.compress(rest.encode()),
     }
 
 
 def decode(versions: bytes, rest: bytes) -> list[Entry]:
     steps, values = json.loads(zlib.decompress(rest))
-    return list(zip(accumulate(steps), decode_versions(versions), values, strict=True))
+    return list(
+        zip(accumulate(steps), decode_versions(versions), values or repeat(()), strict=False)
+    )
 
 
 def decode_versions(versions: bytes) -> Sequence[int]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, and_, select
 from sqlalchemy.orm import QueryableAttribute
@@ -14,6 +14,8 @@ from scheduler.store.database import Transaction
 from scheduler.store.results.compacted import chunks
 from scheduler.store.results.compacted.chunks import ITEMS_PER_CHUNK, Entry
 from scheduler.store.tables import ItemChunk, ItemSpan, ItemVersion, Job
+
+T = TypeVar("T")
 
 SPAN_HAS_VERSION = (ItemVersion.series == ItemSpan.series) & (
     ItemVersion.version == ItemSpan.version
@@ -41,19 +43,21 @@ def keyed(job: Job) -> Select[str, str]:
 
 def page(tx: Transaction, job: Job, first: int, limit: int) -> list[tuple[int, str]]:
     entries = _entries(tx, job, first, limit)
-    stored = _versions(tx, job, entries, ItemVersion.data, ItemVersion.blanks)
-    found = []
-    for serial, version, values in entries:
-        _, data, blanks = stored[version]
-        found.append((serial, volatile.join(data, blanks, values) if values else data))
-    return found
+    lines = _by_version(tx, job, entries, ItemVersion.data)
+    if not any(values for _, _, values in entries):
+        return [(serial, lines[version]) for serial, version, _ in entries]
+    blanks = _by_version(tx, job, entries, ItemVersion.blanks)
+    return [
+        (serial, volatile.join(lines[version], blanks[version], values))
+        for serial, version, values in entries
+    ]
 
 
 def sizes(tx: Transaction, job: Job, first: int, limit: int) -> list[int]:
     """Return about how long each line of a page is."""
     entries = _entries(tx, job, first, limit)
-    stored = _versions(tx, job, entries, ItemVersion.size)
-    return [stored[version].size + sum(map(len, values)) for _, version, values in entries]
+    stored = _by_version(tx, job, entries, ItemVersion.size)
+    return [stored[version] + sum(map(len, values)) for _, version, values in entries]
 
 
 def serial_at(tx: Transaction, job: Job, offset: int) -> int | None:
@@ -118,14 +122,13 @@ def _entries_of_versions(tx: Transaction, job: Job, wanted: set[int]) -> Iterato
                 yield from (each for each in chunks.decode(numbers, rest) if each[1] in wanted)
 
 
-def _versions(
-    tx: Transaction, job: Job, entries: Sequence[Entry], *columns: QueryableAttribute[Any]
-) -> dict[int, Any]:
-    """Return, by version, a row of the version and these columns."""
-    wanted = {version for _, version, _ in entries}
-    query = select(ItemVersion.version, *columns).where(
+def _by_version(
+    tx: Transaction, job: Job, entries: Sequence[Entry], column: QueryableAttribute[T]
+) -> dict[int, T]:
+    wanted = sorted({version for _, version, _ in entries})
+    query = select(ItemVersion.version, column).where(
         ItemVersion.series == job.item_series, is_among(tx.dialect, ItemVersion.version, wanted)
     )
-    if len(rows := tx.connection().execute(query).all()) < len(wanted):
+    if len(found := dict(tx.connection().execute(query).all())) < len(wanted):
         raise ConflictError(f"the items of job {job.id} expired while being read")
-    return {row[0]: row for row in rows}
+    return found
