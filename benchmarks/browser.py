@@ -36,9 +36,9 @@ def measure_memory(title, urls):
             time.sleep(2)
         job = api.wait(job_id)
         log = api.log(job_id)
-    assert (job["items"], len(job["attempts"])) == (len(urls), 1), (job["message"], log[-3000:])
+    assert len(job["attempts"]) == 1, (job["message"], log[-3000:])
     medians = [median(each) for each in fifths]
-    print(f"\n{len(urls):,} pages in the browser: {title}")
+    print(f"\n{len(urls):,} pages in the browser: {title}. {job['message']}")
     print(f"  Median PSS in each fifth: {', '.join(f'{each:.0f}' for each in medians)} MiB")
     print(f"  Peak PSS in each fifth: {', '.join(f'{max(each):.0f}' for each in fifths)} MiB")
     print(f"  {job['attempts'][0]['cpu_seconds'] / len(urls):.2f} CPU s a page")

@@ -5,6 +5,7 @@ meta key ``playwright``, and all of scrapy-playwright's options have their usual
 """
 
 import asyncio
+import gc
 import logging
 import time
 from typing import Any
@@ -111,6 +112,7 @@ class Browser(Component):
             if chromium.is_retired and not chromium.open_pages:
                 await chromium.close()
                 await contexts.clear()
+                gc.collect()  # Playwright's objects are in cycles, and hold its pages' bodies
 
     async def _fetch_alone(self, tab: Tab) -> Response:
         """Load a suspect's page in a browser of its own, to see whether it overloads that too."""
