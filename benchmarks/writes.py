@@ -1,10 +1,11 @@
 """Whether large changes hold up the lease, or a schedule that fires every 5 s.
 
-python -m benchmarks.writes [apply] [retry] [redis] [postgresql | mariadb]
+python -m benchmarks.writes [apply] [retry] [revisit] [redis] [postgresql | mariadb]
 """
 
 import json
 import os
+import random
 import secrets
 import signal
 import sys
@@ -12,18 +13,23 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
 from itertools import pairwise
 
+import psutil
 from sqlalchemy import insert, select, update
 
 from benchmarks.measuring import cpu_seconds, platform, wait_for_success
+from scheduler.store import batches
 from scheduler.store.database import Database
-from scheduler.store.tables import Item, Job, LeaseRow, Tick
+from scheduler.store.results import series
+from scheduler.store.tables import Item, Job, LeaseRow, TaskState, Tick
+from scheduler.store.tasks import task_lists, visits
 from tests.support.servers import MariaDB, PostgreSQL
 from tests.support.sites import Site, page
 
 SCHEDULES = 10_000
-ITEMS = 1_000_000
+ITEMS = TASKS = 1_000_000
 FROZEN_SECONDS = 30
 SERVERS = {"postgresql": PostgreSQL, "mariadb": MariaDB}
 
@@ -118,6 +124,32 @@ def _item(job_number, position):
     return place | {"key": key, "data": json.dumps({"title": key, "text": "x" * 200})}
 
 
+def revisit(bench):
+    """Give each task a history through SQL, since visiting them would take days."""
+    chance, name = random.Random(1), "large"
+    keys = [f"http://127.0.0.1:1/{number}" for number in range(TASKS)]
+    task_lists.save(bench.db.write, name, ((key, {}) for key in keys), temporary=False)
+    for some in batches.split(keys, 5000):
+        with bench.db.write() as tx:
+            tx.connection().execute(insert(TaskState), [_state(tx, name, k, chance) for k in some])
+    spec = {"spider": "page", "tasks": name, "cron": "@yearly", "labels": ["nowhere"]}
+    bench.api.call("PUT", f"/api/schedules/{name}", spec | {"revisit": {"share": 0.1}})
+    scheduler, peak = psutil.Process(bench.cluster.schedulers[0].process.pid), 0
+    with bench.watching(f"Choosing a tenth of {TASKS:,} tasks"):
+        job_id = bench.api.call("POST", f"/api/schedules/{name}/run")["id"]
+        while bench.api.job(job_id)["tasks"]["queued"] == TASKS:
+            peak = max(peak, scheduler.memory_info().rss)
+            time.sleep(0.2)
+    print(f"    The scheduler had at most {peak >> 20}MB")
+
+
+def _state(tx, schedule, key, chance):
+    name, days = series.for_schedule(schedule), timedelta(days=chance.randint(1, 30))
+    place = {"task": visits.number_of(name, key), "series": name, "job_number": 0}
+    seen = {"visits": 9, "visits_with_change": 0, "changes": chance.randrange(9), "period": 8e6}
+    return place | seen | {"key_digest": task_lists.digest_of(key), "visited_at": tx.now - days}
+
+
 def redis(bench):
     """The frequent schedule's own jobs wait for Redis too, so its ticks are skipped."""
     api, slowest = bench.api, 0
@@ -137,7 +169,7 @@ def redis(bench):
 
 
 def main(*names):
-    parts = [part for part in (apply, retry, redis) if part.__name__ in names]
+    parts = [part for part in (apply, retry, revisit, redis) if part.__name__ in names]
     server = next((name for name in names if name in SERVERS), None)
     print(f"\nLarge writes, on {server or 'sqlite'}")
     for part in parts or (apply, retry, redis):

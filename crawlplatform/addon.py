@@ -30,6 +30,7 @@ DEFAULTS = {
     "ROBOTSTXT_OBEY": True,
     "CRAWL_BROWSER_PAGES": 4,
     "CRAWL_DETECT_BLOCKS": True,
+    "CRAWL_FULL_FETCH_EVERY": 14,
     "CRAWL_MAX_PAGES": 1_000_000,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 10_000,  # the domain's own limit applies instead
 }
@@ -48,7 +49,10 @@ DOWNLOADER_MIDDLEWARES = {
     "crawlplatform.middlewares.engine.EngineMiddleware": 100_003,
 }
 LOCATION = {"crawlplatform.middlewares.location.LocationMiddleware": 601}
-RECORDER = {"crawlplatform.middlewares.recorder.RecorderMiddleware": 100_004}
+RECORDER = {
+    "crawlplatform.middlewares.conditional.ConditionalMiddleware": 99_999,
+    "crawlplatform.middlewares.recorder.RecorderMiddleware": 100_004,
+}
 REPLAY_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": 50,
     "crawlplatform.middlewares.replay.ReplayMiddleware": 100,

@@ -27,6 +27,8 @@ from crawlplatform.throttle.robots import RobotsRules
 from crawlplatform.throttle.waiting import WaitingRequests
 
 if TYPE_CHECKING:
+    from crawlplatform.archive.earlier_pages import EarlierPages
+    from crawlplatform.archive.recording import Recording
     from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
@@ -39,6 +41,7 @@ class CrawlContext:
 
     archive_storage: "Storage | None" = None
     archive_writer: "ArchiveWriter | None" = None
+    earlier_pages: "EarlierPages | None" = None
     memory_bytes = DEFAULT_MEMORY_BYTES
 
     def __init__(self, crawler: Crawler, config: CrawlConfig, backend: Backend) -> None:
@@ -46,6 +49,8 @@ class CrawlContext:
         self.trust_store, self.bodies = TrustStore(config), BodyBudget()
         self.unread_pages: set[Request] = set()
         """The requests whose large page is waiting to be read, or is being read."""
+        self.recordings: dict[Request, Recording] = {}
+        """In a job that archives, the requests that are among the downloader middlewares."""
         self.waiting = WaitingRequests(crawler, self.report_progress)
         self.backend = AsyncBackend(backend, self.waiting.check_open)
         crawler.addons.addons.append(self)  # where context_of finds it

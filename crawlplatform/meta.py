@@ -15,6 +15,13 @@ BUDGET_STAT = "crawl/budget"
 LIVE_PAGES_STAT = "crawl/pages/live"
 CACHED_PAGES_STAT = "crawl/pages/cached"
 
+# The pages of an incremental job that a 304 stood for, and the size of their bodies.
+UNCHANGED_PAGES_STAT = "crawl/incremental/unchanged_pages"
+SAVED_BYTES_STAT = "crawl/incremental/saved_bytes"
+# The pages that had changed although their validators had not, and the URL of one.
+WRONG_VALIDATORS_STAT = "crawl/incremental/wrong_validators"
+WRONG_VALIDATORS_URL_STAT = "crawl/incremental/wrong_validators_url"
+
 
 class Cut(StrEnum):
     """What ``site`` leaves out on purpose. Each kind has a count and an example in the stats."""

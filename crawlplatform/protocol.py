@@ -5,7 +5,7 @@ change is a new field with a default. Every call is idempotent, because replies 
 """
 
 import sys
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -93,6 +93,14 @@ class Role(StrEnum):
         return self in (needed, Role.ADMIN) or (self, needed) == (Role.SUBMIT, Role.READ)
 
 
+class EarlierArchives(ProtocolModel):
+    """The archives whose bodies a job may refer to, in place of storing them again."""
+
+    folders: list[str]  # newest first
+    oldest_body: datetime  # a body's job must have been created since then
+    spread: timedelta  # each page adds its own share of this to ``oldest_body``
+
+
 class Launch(ProtocolModel):
     """The configuration that an attempt's process reads from a pipe when it starts."""
 
@@ -123,6 +131,8 @@ class Launch(ProtocolModel):
     record_to: str | None  # a folder in the archive
     replay_from: str | None  # a folder in the archive
     replay_also: list[str] = []  # the folders of the jobs that retried that job's tasks
+    earlier: EarlierArchives | None = None
+    incremental: bool = False
     is_trial: bool  # the job verifies a new release
     max_file_bytes: int | None = None
     """The total size of the files that the job may store. With None, it does not even list them."""
@@ -206,6 +216,7 @@ class TaskResult(ProtocolModel):
     """If the task succeeded only in part, the unit's cause says what is missing."""
     final: bool = False  # a retry would fail in the same way
     not_found: bool = False  # it succeeded with no page, because the site answered 404 or 410
+    pages: Count | None = None  # the usable responses of its try
     losses: list[WorkUnit] = Field(default=[], max_length=MAX_LOSSES_PER_TASK)
     """The requests that failed, in a task that succeeded without them."""
 

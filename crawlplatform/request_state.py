@@ -23,6 +23,8 @@ class RequestState:
     is_probe: bool = False
     """The request uses the cheapest method, to see whether its domain still needs a costly one."""
     bypasses_cache: bool = False
+    is_unconditional: bool = False
+    """The site answered 304, but the archive could not give the body."""
     block_pages: int = 0
     proxy: str = ""
     """The id of the proxy of the last try."""

@@ -136,7 +136,7 @@ PROGRAMS = {
     "python-docs": Program(
         (),
         {"apt-get": "python3.11-doc"},
-        "the benchmark of speed has only its generated site",
+        "nothing can be tried on a real documentation site",
         paths=("/usr/share/doc/python3.11/html",),
     ),
     "libfaketime": Program(

@@ -5,18 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from warcio.exceptions import ArchiveLoadFailed
-
 from crawlplatform.archive import filenames, records
 from crawlplatform.archive.identity import RequestIdentity
-from crawlplatform.archive.records import ArchivedResponse, ReplayData
+from crawlplatform.archive.records import ArchivedResponse, Location, ReplayData
+from crawlplatform.archive.revisits import read_whole
 from crawlplatform.archive.storage import Storage
 from crawlplatform.client import persist
 from crawlplatform.cluster.domain_backoff import is_server_failure
 
 logger = logging.getLogger(__name__)
-
-Location = tuple[str, int, int]  # a file, an offset and a length
 
 
 @dataclass(slots=True)
@@ -59,14 +56,15 @@ class ArchiveReader:
 
     def read(self, location: Location) -> ArchivedResponse:
         """This call blocks."""
-        return records.decode(persist(partial(self._storage.read, *location)))
+        return persist(partial(read_whole, self._storage, location))
 
     def _scan(self, folder: str, name: str) -> None:
         data = persist(partial(self._storage.read, name))
         try:
-            for replay, status, offset, length in records.scan(data):
-                self._add(folder, replay, is_server_failure(status), (name, offset, length))
-        except (*records.DAMAGE, ArchiveLoadFailed, ValueError):
+            for archived, offset, length in records.scan(data):
+                failed = is_server_failure(archived.status)
+                self._add(folder, archived.replay, failed, Location(name, offset, length))
+        except records.DAMAGE:
             logger.error("%s is damaged, so the rest of its pages are missing", name)
 
     def _add(self, folder: str, replay: ReplayData, failed: bool, location: Location) -> None:

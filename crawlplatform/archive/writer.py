@@ -5,8 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from crawlplatform.archive.filenames import part_name, volume_name
-from crawlplatform.archive.records import ArchivedResponse, encode
+from crawlplatform.archive import index
+from crawlplatform.archive.filenames import index_name, part_name, volume_name
+from crawlplatform.archive.index import StoredPage
+from crawlplatform.archive.records import ArchivedResponse, Location, encode
 from crawlplatform.archive.storage import Storage
 from crawlplatform.client import persist
 from crawlplatform.errors import UnavailableError
@@ -32,6 +34,7 @@ class ArchiveWriter:
         self._added_bytes = self._written_bytes = 0
         self._volume = 1
         self._parts: list[bytes] = []
+        self._index: list[StoredPage] = []
         self._flush_lock = threading.Lock()
 
     @property
@@ -48,25 +51,38 @@ class ArchiveWriter:
             responses = [self._buffer.popleft() for _ in range(len(self._buffer))]
             stored = [self._part(number) for number in range(len(self._parts))]
             if responses:
-                self._parts.append(b"".join(map(encode, responses)))
+                self._add_part(responses)
             if last or len(self._parts) > MAX_PARTS or sum(map(len, self._parts)) > VOLUME_BYTES:
                 self._merge_parts(stored)
             elif responses:
                 self._retry(lambda: self._storage.write(self._part(len(stored)), self._parts[-1]))
             self._written_bytes += sum(map(_size, responses))
 
+    def _add_part(self, responses: list[ArchivedResponse]) -> None:
+        encoded, offset = list(map(encode, responses)), sum(map(len, self._parts))
+        for archived, record in zip(responses, encoded, strict=True):
+            if archived.status:
+                location = Location(self._volume_path(), offset, len(record))
+                self._index.append(StoredPage.of(archived, location))
+            offset += len(record)
+        self._parts.append(b"".join(encoded))
+
     def _merge_parts(self, stored: list[str]) -> None:
         if self._parts:
-            name = f"{self._folder}/{volume_name(self.attempt, self._volume)}"
+            name = self._volume_path()
             self._retry(lambda: self._storage.write(name, b"".join(self._parts)))
-            self._parts, self._volume = [], self._volume + 1
+            self._retry(lambda: self._storage.write(index_name(name), index.encode(self._index)))
+            self._parts, self._index, self._volume = [], [], self._volume + 1
             try:
                 self._storage.delete(stored)
             except UnavailableError as error:  # readers skip them
                 logger.warning("Leftover files stay until the job's archive expires: %s", error)
 
-    def _part(self, index: int) -> str:
-        return f"{self._folder}/{part_name(self.attempt, self._volume, index + 1)}"
+    def _volume_path(self) -> str:
+        return f"{self._folder}/{volume_name(self.attempt, self._volume)}"
+
+    def _part(self, number: int) -> str:
+        return f"{self._folder}/{part_name(self.attempt, self._volume, number + 1)}"
 
     def _retry(self, write: Callable[[], None]) -> None:
         def attempt() -> None:

@@ -44,6 +44,7 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
     }
     archiving = {
         "CRAWL_RECORDING": bool(launch.record_to),
+        "CRAWL_INCREMENTAL": launch.incremental,
         "CRAWL_REPLAY": launch.replay_from,
         "CRAWL_REPLAY_ALSO": launch.replay_also,
     }

@@ -36,6 +36,7 @@ from crawlplatform.proxies.stats import bytes_by_tier
 from crawlplatform.scrapy_internals.reactor_clock import use_monotonic_time
 
 if TYPE_CHECKING:
+    from crawlplatform.archive.earlier_pages import EarlierPages
     from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
 
@@ -103,6 +104,7 @@ class _Attempt:
         context = self._context = AttemptContext(
             crawler, launch, self._scheduler, self._heartbeat, storage, self._archive
         )
+        context.earlier_pages = self._earlier_pages(storage)
         if not launch.is_resumable:  # a worker stores items and failures with its work units
             crawler.signals.connect(self._store_item, signals.item_scraped)
             context.outcomes.listeners.append(self._failures.record)
@@ -126,6 +128,13 @@ class _Attempt:
         writer = self._archive = ArchiveWriter(storage, folder, number, stopped)
         self._scheduler.before_storing.append(writer.flush)
         self._heartbeat.archive_outage = lambda: writer.outage
+
+    def _earlier_pages(self, storage: "Storage | None") -> "EarlierPages | None":
+        if not (storage and self._launch.earlier):
+            return None
+        from crawlplatform.archive.earlier_pages import EarlierPages
+
+        return EarlierPages(storage, self._launch.earlier, self._heartbeat.report_progress)
 
     async def _store_item(self, item: Any, response: object) -> None:
         assert self._context is not None

@@ -1,7 +1,7 @@
 """A fetched page, as the ``site`` spider reads it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,7 @@ class FetchedPage:
     def __init__(
         self,
         response: Response,
-        extract: str = "",
+        extract: Collection[str] = (),
         *,
         obey_nofollow: bool = False,
         obey_canonical: bool = False,
@@ -60,7 +60,7 @@ class FetchedPage:
 
     @cached_property
     def extracted(self) -> Extracted:
-        return extract_fields([self._extract], self.response) if self._extract else Extracted()
+        return extract_fields(self._extract, self.response)
 
     @cached_property
     def sitemap(self) -> Sitemap | None:
@@ -84,7 +84,7 @@ class FetchedPage:
     @cached_property
     def _content(self) -> str:
         """What a visitor sees. A product's variants may differ only in their metadata."""
-        product = self.extracted.fields if self._extract == "product" else ""
+        product = self.extracted.fields if "product" in self._extract else ""
         return f"{visible_content(self.html, self._encoding)}{product}"
 
     @cached_property

@@ -8,7 +8,8 @@ from scrapy.http import Response
 
 from crawlplatform.responses import header
 
-EXTRACTS = ("page", "product")
+CONTENT_FORMATS = ("text", "markdown")
+EXTRACTS = ("page", "product", *CONTENT_FORMATS)
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Extracted:
 def extract_fields(extracts: Collection[str], response: Response) -> Extracted:
     """Each extractor is imported on first use, so that other jobs do not pay for it."""
     found, content_type = Extracted(), header(response.headers, "Content-Type")
+    body = response.body if response.status < 400 else b""
     if "page" in extracts:
         from crawlplatform.extract.page import describe_page
 
@@ -28,8 +30,13 @@ def extract_fields(extracts: Collection[str], response: Response) -> Extracted:
     if "product" in extracts:
         from crawlplatform.extract.product.combine import read_product
 
-        body = response.body if response.status < 400 else b""
         product, limit = read_product(response.url, content_type, body)
         found.fields |= asdict(product)
         found.limit = limit and f"a product page's {limit}"
+    if formats := [name for name in CONTENT_FORMATS if name in extracts]:
+        from crawlplatform.extract.content.main import read_content
+
+        content, limit = read_content(response.url, content_type, body, formats)
+        found.fields |= content
+        found.limit = found.limit or (limit and f"a page's {limit}")
     return found

@@ -109,6 +109,9 @@ class BodyMiddleware(Component):
         if len(response.body) < request.meta.get("download_warnsize", default) <= len(body):
             logger.warning("%s decompresses to over DOWNLOAD_WARNSIZE", mask_url(request.url))
         del response.headers["Content-Encoding"]
+        recording = self._context.recordings.get(request)
+        if recording and recording.site_body is response.body:
+            recording.site_body = body
         kind = responsetypes.from_args(headers=response.headers, url=response.url, body=body)
         options: dict[str, Any] = {"encoding": None} if issubclass(kind, TextResponse) else {}
         return response.replace(cls=kind, body=body, **options)

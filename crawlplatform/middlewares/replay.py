@@ -91,10 +91,7 @@ def _reader_for(context: CrawlContext) -> ArchiveReader:
 
 def _response(request: Request, archived: ArchivedResponse) -> Response:
     url = request.url if redact_url(request.url) == archived.url else archived.url
-    headers, encoding = Headers(), archived.replay.encoding
-    for name, value in archived.headers:
-        headers.appendlist(name, value)
-    headers.update((name, value.encode("latin-1")) for name, value in archived.replay.raw_headers)
+    headers, encoding = Headers(archived.exact_headers()), archived.replay.encoding
     kind = responsetypes.from_args(headers=headers, url=url, body=archived.body)
     parts = {
         "status": archived.status,

@@ -34,6 +34,8 @@ class JobOptions(TypedDict, total=False):
     key: str | Sequence[str]
     volatile: Sequence[str]
     archive: bool
+    incremental: bool
+    revisit: dict[str, Any]
     secrets: Sequence[str]
     on_finish: str
 

@@ -95,6 +95,12 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
     raise ValueError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
 
 
+def choices(name: str, value: object, allowed: Collection[str]) -> tuple[str, ...]:
+    """Read one or more of the allowed words, separated by spaces or commas."""
+    words = re.findall(r"[^\s,;]+", str(value)) or [str(value)]
+    return tuple(dict.fromkeys(choice(name, word, allowed) for word in words))
+
+
 def web_address(name: str, value: object) -> str:
     """Read a URL or a domain as people paste it. A domain gets ``https://``."""
     text = LIST_MARKER.sub("", INVISIBLE.sub("", str(value)).strip())

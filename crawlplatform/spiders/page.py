@@ -17,7 +17,7 @@ from crawlplatform.large_pages.extension import portable, result_for
 from crawlplatform.meta import ENGINE
 from crawlplatform.rules.fetch_methods import AUTO, BROWSER, HTTP
 from crawlplatform.spiders import browser_like
-from crawlplatform.spiders.arguments import choice, column, web_address
+from crawlplatform.spiders.arguments import choices, column, web_address
 
 
 class PageSpider(TaskSpider):
@@ -37,9 +37,7 @@ class PageSpider(TaskSpider):
     }
 
     def requests_for(self, task: Task) -> Iterator[Request]:
-        extracts = ["page"]
-        if choice("extract", column(task, "extract") or "page", EXTRACTS) == "product":
-            extracts.append("product")
+        extracts = ["page", *choices("extract", column(task, "extract") or "page", EXTRACTS)]
         yield Request(
             check_url(web_address("url", task.key)),
             meta={ENGINE: _engine(task)},

@@ -11,6 +11,8 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from crawlplatform.archive.filenames import SUFFIX
+from crawlplatform.archive.revisits import self_contained
 from crawlplatform.archive.storage import Storage
 from crawlplatform.errors import NotFoundError
 from crawlplatform.protocol import MB
@@ -31,7 +33,7 @@ MAX_GAPS_NAMED = 30  # a reverse proxy may allow only 4KB of headers
 
 
 def for_glob(answer: BaseModel, status: int = 200) -> Response:
-    """ItemLines for a glob, in a route whose declared answer is that for a single name."""
+    """Answer for a glob, in a route whose declared answer is that for a single name."""
     return Response(answer.model_dump_json(), status, media_type="application/json")
 
 
@@ -86,9 +88,13 @@ def stream_log(
     return StreamingResponse(chunks, media_type="text/plain", headers=NO_SNIFFING)
 
 
-def stream_warc(storage: Storage, folder: str, name: str) -> StreamingResponse:
+def stream_warc(storage: Storage, job: Job, name: str) -> StreamingResponse:
+    folder = job.folder
     if (size := storage.sizes(folder).get(name)) is None:
         raise NotFoundError(f"the archive has no file {folder}/{name}")
+    if job.reuses_since and name.endswith(SUFFIX):
+        whole = self_contained(storage, f"{folder}/{name}")
+        return StreamingResponse(whole, media_type="application/gzip", headers=NO_SNIFFING)
     starts = range(0, size, WARC_PART_BYTES)
     parts = (storage.read(f"{folder}/{name}", start, WARC_PART_BYTES) for start in starts)
     headers = NO_SNIFFING | {"Content-Length": str(size)}

@@ -68,7 +68,7 @@ def pull(
     if job["tasks"]:
         save_tasks(client, job["id"], target / TASKS_FILE)
     command = local_command(client, job, target / TASKS_FILE, CRAWL_REPLAY=str(target))
-    size = show_size(sum(each["size"] for each in files))
+    size = show_size(sum((target / each["name"]).stat().st_size for each in files))
     text = f"{size} of pages are in {target}. In the project's folder, run:\n{command}"
     show({"folder": str(target), "files": files, "command": command}, text, as_json=as_json)
     show_reminders(job)

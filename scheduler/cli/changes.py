@@ -1,6 +1,7 @@
 """Commands that compare jobs: changes, history and accept."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any
 
@@ -26,6 +27,7 @@ from scheduler.policy.changes import differ, without_volatile
 from scheduler.policy.excerpts import excerpts
 from scheduler.policy.fields import Fields, value_at
 from scheduler.policy.globs import is_glob
+from scheduler.policy.text_diffs import are_texts, diff_texts
 from scheduler.policy.units import show_count
 
 MAX_VALUE_LENGTH = 60
@@ -123,13 +125,18 @@ def _print_changes(client: Client, job: Any, prefix: str) -> None:
         counts[each["change"]] += 1
         if each["change"] != "missing":
             line = f"{prefix}{each['change']:<8} {_brief(each['key'])}  {_differences(each)}"
-            print(printable(line.rstrip()))
+            for text in (line.rstrip(), *_text_differences(each)):
+                print(printable(text))
     missing = counts.pop("missing")
     total = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
     caveat = "" if job["state"] == "succeeded" else f" Its state is {job['state']}."
     if missing:
         keys = show_count(missing, "key")
-        caveat += f" It is not complete, so nothing counts as gone: it missed {keys}."
+        caveat += (
+            f" It did not reach {keys}, whose earlier items stay current."
+            if job["tasks"] and job["state"] == "succeeded"
+            else f" It is not complete, so nothing counts as gone: it missed {keys}."
+        )
     show_note(f"{prefix}Job {job['id']} of {local_time(job['as_of'])}: {total}.{caveat}")
 
 
@@ -149,7 +156,22 @@ def _print_history(job: Any, found: list[Any], key: list[str], fields: list[str]
 
 def _differences(change: dict[str, Any]) -> str:
     pairs = change["fields"].items() if change["change"] == "changed" else ()
-    return "; ".join(f"{name}: {' -> '.join(_briefs(pair))}" for name, pair in pairs)
+    return "; ".join(
+        f"{name}: {' -> '.join(_briefs(pair))}" for name, pair in pairs if not are_texts(*pair)
+    )
+
+
+def _text_differences(change: dict[str, Any]) -> Iterator[str]:
+    """Yield lines in the notation of ``git diff --word-diff``."""
+    for name, (old, new) in change["fields"].items():
+        if not are_texts(old, new):
+            continue
+        passages, has_more = diff_texts(old, new)
+        for before, removed, added, after in passages:
+            marked = f"{removed and f'[-{removed}-]'}{added and f'{{+{added}+}}'}"
+            yield f"    {name}: " + re.sub(r"\s*\n\s*", " ¶ ", before + marked + after)
+        if has_more:
+            yield f"    {name}: and more, which --json shows"
 
 
 def _varying(items: list[Fields]) -> list[str]:

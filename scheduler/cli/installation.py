@@ -90,8 +90,8 @@ def copy(
             migrate(db)
         counts = copying.copy(old, new)
     text = (
-        f"Copied {sum(counts.values()):,} rows, with {counts['schedules']:,} schedules, "
-        f"{counts['jobs']:,} jobs and {counts['items']:,} items.\n"
+        f"Copied {sum(counts.values()):,} rows, with {counts['schedules']:,} schedules "
+        f"and {counts['jobs']:,} jobs with their items.\n"
         f"From now on, start `crawlctl up` with CRAWL_DATABASE_URL set, and still in {folder}."
     )
     show({"rows": counts}, text, as_json=as_json)

@@ -13,7 +13,7 @@ from scheduler.cli import many_schedules
 from scheduler.cli.connection import AsJson, Folder, ListsByDefault, api, connect, every_result
 from scheduler.cli.jobs import Wait, report
 from scheduler.cli.many_schedules import GLOB_HELP
-from scheduler.cli.output import next_time, show, show_table, show_warnings
+from scheduler.cli.output import local_time, next_time, printable, show, show_table, show_warnings
 from scheduler.policy.globs import is_glob
 from scheduler.policy.states import ACTIVE
 
@@ -83,6 +83,29 @@ def list_schedules(
         for each in found
     )
     show_table(found, ("name", "spider", "next", "health", "when"), rows, as_json=as_json)
+
+
+@app.command()
+def failing(name: NameOrGlob, folder: Folder = None, as_json: AsJson = False) -> None:
+    """List the tasks, such as sites, whose last visit failed: since when, and why."""
+    client, names = connect(folder), [name]
+    if is_glob(name):
+        names = [each["name"] for each in every_result(client, api("schedules"), schedules=name)]
+    found = [
+        {"schedule": schedule, **task}
+        for schedule in names
+        for task in every_result(client, api("schedules", schedule, "failing"), limit=1000)
+    ]
+    rows = (
+        (
+            each["schedule"],
+            printable(each["key"]),
+            local_time(each["since"]),
+            printable(each["error"]),
+        )
+        for each in found
+    )
+    show_table(found, ("schedule", "task", "since", "why"), rows, as_json=as_json)
 
 
 @app.command()

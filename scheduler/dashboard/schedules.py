@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from crawlplatform.errors import InvalidError
 from scheduler.api.dependencies import Db, Time
@@ -18,7 +19,7 @@ from scheduler.policy.schedule_health import Condition, Pause
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Completeness
 from scheduler.policy.windows import WindowOutcome, outcome_of
-from scheduler.services import coverage, jobs, replays
+from scheduler.services import coverage, jobs, replays, tasks
 from scheduler.services.coverage import Window, WindowPage
 from scheduler.services.views import split_page
 from scheduler.store.database import Transaction
@@ -33,6 +34,7 @@ WINDOWS_PER_PAGE = 15
 SHORT_STRIP = 20
 LONG_STRIP = 60
 JOBS_SHOWN = 6
+FAILING_PER_PAGE = 25
 UPCOMING_SHOWN = 3
 # Unhealthy schedules are listed first, so a cursor is one of these marks and then a name.
 UNHEALTHY, HEALTHY = "!", "."
@@ -85,6 +87,7 @@ def show_schedule(
     db: Db,
     cursor: Time | None = None,
     outcome: WindowOutcome | None = None,
+    failing_from: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> Response:
     """A removed schedule still has this page, since its jobs remain and alerts link to it."""
     with db.read() as tx:
@@ -114,6 +117,7 @@ def show_schedule(
         can_replay=bool(entry and replays.replayable_failures(db, name, limit=1)),
         jobs=jobs.list_newest(db, JOBS_SHOWN, schedule=name).results,
         upcoming=upcoming,
+        failing=entry and tasks.list_failing(db, name, FAILING_PER_PAGE, failing_from),
     )
 
 

@@ -18,7 +18,9 @@ METADATA = {
     "EGG-INFO/PKG-INFO": b"Metadata-Version: 2.1\nName: crawlplatform\nVersion: 0\n",
     "EGG-INFO/entry_points.txt": b"[scrapy]\nsettings = crawlplatform.settings\n",
     # A node of version 0.1.0 lacks these, and installs them. Any later node has them.
-    "EGG-INFO/requires.txt": b"ada-url>=4,<5\nchardet>=7.8,<8\nsocksio>=1,<2\n",
+    "EGG-INFO/requires.txt": (
+        b"ada-url>=4,<5\nchardet>=7.8,<8\nmarkdownify>=1.2,<2\nsocksio>=1,<2\ntrafilatura>=2.4,<3\n"
+    ),
 }
 
 

@@ -28,6 +28,7 @@ from scheduler.loops.proxy_checks import ProxyChecks
 from scheduler.loops.replica_heartbeat import ReplicaHeartbeat
 from scheduler.loops.rescue import RescueLoop
 from scheduler.loops.retention import RetentionLoop
+from scheduler.loops.task_selection import TaskSelection
 from scheduler.loops.timer import MonotonicScheduler, Repeat
 from scheduler.loops.webhook_delivery import WebhookDelivery
 from scheduler.services.self_checks import SelfChecks
@@ -130,6 +131,7 @@ def _slow_loops(
     health = HealthChecks(leader, checks, config, RedisBackend(redis) if redis else None)
     yield loop("health checks", health.run_once, every=2, offset=0.2, stopped_after=120)
     yield loop("comparisons", ComparisonLoop(leader).run_once, every=0.5, offset=0.25)
+    yield loop("task selection", TaskSelection(leader).run_once, every=1, offset=0.05)
     yield loop("clock adjustment", ClockAdjustment(leader).run_once, every=1, offset=0.8)
     yield loop("compaction", CompactionLoop(leader).run_once, every=2, offset=0.75)
     yield loop(

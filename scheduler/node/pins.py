@@ -17,8 +17,8 @@ SERVERS_ONLY = {
     *("python-multipart", "pyyaml", "rich", "scrapyd", "scrapyd-client", "sqlalchemy", "typer"),
     "uvicorn",
 }
-# Only the built-in spiders need this on a node, and projects often pin an older version.
-BUILT_IN_ONLY = {"chardet"}
+# Only the built-in spiders need these, and projects often pin other versions of what they bring.
+BUILT_IN_ONLY = {"chardet", "markdownify", "trafilatura"}
 REPLACEABLE = SERVERS_ONLY | BUILT_IN_ONLY
 
 

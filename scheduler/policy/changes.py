@@ -25,8 +25,8 @@ def without_volatile(item: Fields, volatile: Sequence[str]) -> Fields:
 def diff_item(spec: "JobSpec", old: Fields | None, new: Fields | None) -> dict[str, Any] | None:
     """Describe the change from ``old`` to ``new``, if any. A missing field counts as null."""
     before, after = (
-        without_volatile(old or {}, spec.volatile),
-        without_volatile(new or {}, spec.volatile),
+        without_volatile(old or {}, spec.uncompared),
+        without_volatile(new or {}, spec.uncompared),
     )
     pairs = {name: [before.get(name), after.get(name)] for name in after | before}
     fields = {name: pair for name, pair in pairs.items() if differ(name, pair[0], pair[1])}

@@ -95,7 +95,8 @@ def unusual(
     ``older`` has a few runs from each of ``declines.LOOK_BACK`` ago.
     """
     recent = [each for each in recent if each.complete] or recent
-    if not (recent and spec.checks.compare):
+    # Under revisit each job has other tasks, so one says nothing of what the next should find.
+    if not (recent and spec.checks.compare) or spec.revisit:
         return []
     recent_rates = [each.fill_rates for each in recent if each.fill_rates.items]
     known = {name for fill_rates in recent_rates for name in fill_rates.filled}

@@ -18,6 +18,7 @@ SUBMIT_SETTINGS = {
     **{name: FORMS[limit] for name, limit in LIMITS.items()},
     "COOKIES_ENABLED": SWITCH,
     "CRAWL_BROWSER_PAGES": ("[1-9]|[12][0-9]|3[0-2]", "a whole number from 1 to 32"),
+    "CRAWL_FULL_FETCH_EVERY": ("[1-9][0-9]{0,3}", "a whole number from 1 to 9999"),
     "CRAWL_REQUEST_LOG": SWITCH,
     "CRAWL_STICKY": SWITCH,
     "CRAWL_ROBOTS_PATIENCE": NUMBER,

@@ -34,6 +34,7 @@ from scheduler.policy.spec_types import (
     Name,
     SecretName,
     Setting,
+    Share,
     Size,
     StrictModel,
     check_depth,
@@ -78,6 +79,15 @@ class DomainSpec(StrictModel, Rule):
     """A domain's rule. If ``paused`` is left out, it keeps its current value."""
 
 
+class Revisit(StrictModel):
+    """Makes each job take only the tasks whose data is most likely to be out of date."""
+
+    share: Annotated[Share, Since("0.2.0")] = Field(gt=0, description="Of the tasks, for each job.")
+    max_age: Annotated[Duration | None, Since("0.2.0")] = Field(
+        default=None, description="No task waits longer than this."
+    )
+
+
 class JobSpec(StrictModel):
     project: Name = DEFAULT_PROJECT
     spider: Annotated[str, AfterValidator(check_spider_name)]
@@ -104,6 +114,7 @@ class JobSpec(StrictModel):
         default=None, description="The name of a saved list; or keys, or objects with a `key`."
     )
     batch_size: int = Field(default=15, ge=1, le=1000, description="Tasks that an attempt claims.")
+    revisit: Annotated[Revisit | None, Since("0.2.0")] = None
     checks: Checks = Checks()
     key: FieldName | Annotated[list[FieldName], Field(min_length=1, max_length=8)] | None = Field(
         default=None, description="The field, or fields, that tell items apart from job to job."
@@ -112,6 +123,9 @@ class JobSpec(StrictModel):
         default=[], max_length=100, description="Fields whose changes do not count."
     )
     archive: bool = Field(default=False, description="Keep the responses, for a replay.")
+    incremental: Annotated[bool, Since("0.2.0")] = Field(
+        default=False, description="Fetch only the pages that have changed. It turns archive on."
+    )
     secrets: list[SecretName] = Field(
         default=[], max_length=100, description="Project secrets to put in the job's environment."
     )
@@ -126,6 +140,8 @@ class JobSpec(StrictModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.incremental:
+            self.archive = True
         # A partly read spec lacks values, and is validated again whenever a view includes it.
         if not documents.unknown_keys(self):
             self._check_combinations()
@@ -138,12 +154,24 @@ class JobSpec(StrictModel):
             raise ValueError("screenshot needs the browser; remove it, or engine")
         if self.project == DEFAULT_PROJECT and self.engine not in (None, AUTO, BROWSER, HTTP):
             raise ValueError(f"engine: there is no {self.engine!r}; use auto, http or browser")
-        if self.volatile and not self.key:
+        if self.revisit and not self.tasks:
+            raise ValueError("revisit chooses among tasks; add tasks, or remove it")
+        if self.volatile and not (self.key or self.revisit):
             raise ValueError("volatile has no effect without a key; add one, or remove it")
 
     @property
     def key_fields(self) -> list[str]:
         return [self.key] if isinstance(self.key, str) else self.key or []
+
+    @property
+    def is_site(self) -> bool:
+        """Whether it runs the built-in spider ``site``."""
+        return (self.project, self.spider) == (DEFAULT_PROJECT, "site")
+
+    @property
+    def uncompared(self) -> list[str]:
+        """The fields whose changes do not count. A page's depth depends on the order of replies."""
+        return [*self.volatile, "depth"] if self.is_site else self.volatile
 
     @property
     def needs_frontier(self) -> bool:

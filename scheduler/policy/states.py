@@ -88,6 +88,17 @@ class Completeness(StrEnum):
     NONE = "none"
 
 
+class TaskScope(StrEnum):
+    """What became of the tasks for which a job has recorded no visit."""
+
+    ALL = "all"
+    """It had the whole list, so each of them succeeded in full or is no longer listed."""
+    SOME = "some"
+    """It did not visit them."""
+    UNSURE = "unsure"
+    """It may have visited them, but it ended early."""
+
+
 class CatchUp(StrEnum):
     LATEST = "latest"
     ALL = "all"

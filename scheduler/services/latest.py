@@ -111,7 +111,7 @@ def summarize(db: Database, glob: str, wanted: ItemFilter) -> LatestSummary:
 def unknown_field_warnings(sources: Sequence[Source], wanted: ItemFilter) -> list[str]:
     """Name the fields in conditions that no item has, since they may be misspelt."""
     found = (each.jobs for each in sources if each.jobs)
-    rates = [job.fill_rates for each in found for job in (*each.parts, *each.earlier) if job.items]
+    rates = [job.fill_rates for each in found for job in each.jobs if job.items]
     return [
         f"No item has a value for {name}."
         for name in dict.fromkeys(each.field for each in wanted.conditions)
@@ -135,7 +135,7 @@ def _describe_partial(jobs: CurrentJobs) -> str:
     start = "Its newest good job is partial"
     if not jobs.earlier:
         return f"{start}, so items may be missing."
-    if any(each.has_complete_data for each in jobs.earlier):
+    if jobs.job.task_scope or any(each.has_complete_data for each in jobs.earlier):
         return f"{start}. The items that it missed are from earlier jobs."
     return f"{start}, as are the earlier jobs that fill in for it, so items may be missing."
 

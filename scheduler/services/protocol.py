@@ -32,7 +32,7 @@ from scheduler.store import batches
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import domains, nodes, proxies, proxy_use
 from scheduler.store.database import Database, Transaction
-from scheduler.store.jobs import attempts, generations, heartbeats, replays
+from scheduler.store.jobs import archives, attempts, generations, heartbeats, replays
 from scheduler.store.releases import releases
 from scheduler.store.results import logs
 from scheduler.store.tables import Release
@@ -68,6 +68,7 @@ def claim(
     while True:
         with db.write() as tx:
             claimed = attempts.claim(tx, attempt_id, request, has_redis=bool(config.redis_url))
+            earlier = claimed and archives.begin_reuse(tx, claimed[0], config.keep_archives)
         if claimed:
             break
         batches.pause(deadline)
@@ -114,6 +115,8 @@ def claim(
         record_to=job.folder if job.spec.archive else None,
         replay_from=source.folder if job.replay_of else None,
         replay_also=[each.folder for each in retries],
+        earlier=earlier,
+        incremental=job.spec.incremental,
         is_trial=job.is_verification,
         max_file_bytes=None if job.is_verification else room,
         memory_bytes=parse_size(job.spec.memory),

@@ -101,9 +101,10 @@ def changes_for_replay(db: Database, job_ids: Sequence[str]) -> list[str]:
     return []
 
 
-def archive_folder(db: Database, job_id: str) -> str:
+def archived_job(db: Database, job_id: str) -> Job:
+    """Return the job whose archive has this job's pages."""
     with db.read() as tx:
-        return replays.original_of(tx, jobs.get(tx, job_id)).folder
+        return replays.original_of(tx, jobs.get(tx, job_id))
 
 
 def submit_replay(tx: Transaction, job: Job, role: Role, spec: WhichSpec) -> Job:

@@ -8,6 +8,7 @@ from scheduler.policy.permissions import check_permissions
 from scheduler.policy.spec_changes import describe_changes
 from scheduler.policy.specs import JobSpec
 from scheduler.store.database import Transaction
+from scheduler.store.jobs import replays
 from scheduler.store.results.earlier_runs import COMPARABLE_FIELDS
 from scheduler.store.tables import Job, Schedule
 from scheduler.store.tasks import task_lists
@@ -67,6 +68,6 @@ def _as_schedule_would_run(tx: Transaction, job: Job) -> JobSpec | None:
     differences = {key: getattr(job.spec, key) for key in ADJUSTABLE_KEYS}
     if current.tasks:  # a job stores inline tasks as the name of a list
         differences["tasks"] = task_lists.name_of(current.tasks)
-    if job.replay_of:  # a replay reads an archive and writes none
-        differences["archive"] = False
+    if job.replay_of:
+        differences |= replays.NO_ARCHIVE
     return current.model_copy(update=differences)

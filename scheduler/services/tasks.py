@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator
+from datetime import datetime
 from typing import IO, Any
 
 from pydantic import BaseModel
@@ -23,7 +24,7 @@ from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import jobs, task_retries
 from scheduler.store.schedules import schedules
 from scheduler.store.tables import Job, TaskRow
-from scheduler.store.tasks import task_lists, tasks
+from scheduler.store.tasks import task_lists, task_states, tasks
 
 UNFINISHED = (State.FAILED, State.CANCELLED)
 # The names of the lists that the scheduler makes for inline tasks and for retried ones.
@@ -42,6 +43,20 @@ class TaskView(BaseModel):
     """It succeeded with no page, because the site answered 404 or 410."""
     recovered_by: str | None
     """For a task that did not succeed, the id of the retry in which it has succeeded since."""
+
+
+class FailingTask(BaseModel):
+    key: str
+    since: datetime
+    """The time of the first of the jobs in a row in which it has failed."""
+    error: str
+    succeeded_at: datetime | None
+    job: str | None
+    """The last job in which it failed, unless that has expired."""
+
+
+class FailingTasks(Page[FailingTask]):
+    total: int
 
 
 class ListView(BaseModel):
@@ -78,6 +93,22 @@ def list_for_job(
         unfinished = [task.key for task in page if task.state in UNFINISHED]
         recovered = task_retries.recovered_by(tx, job, unfinished)
     return Page(results=[_view(task, recovered.get(task.key)) for task in page], next=next_cursor)
+
+
+def list_failing(db: Database, schedule: str, limit: int, cursor: int = 0) -> FailingTasks:
+    with db.read() as tx:
+        found = schedules.get(tx, schedule)
+        rows = task_states.failing(tx, found, offset=cursor, limit=limit)
+        total = task_states.count_failing(tx, found)
+        ids = {n: job.id for n, job in jobs.by_number(tx, {s.job_number for _, s in rows}).items()}
+    results = [
+        from_row(
+            FailingTask, state, key=key, since=state.failing_since, job=ids.get(state.job_number)
+        )
+        for key, state in rows
+    ]
+    end = cursor + len(rows)
+    return FailingTasks(results=results, next=str(end) if end < total else None, total=total)
 
 
 def retry_failed(

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from crawlplatform.addresses import is_allowed, literal_address, refusal_message
 from crawlplatform.domains import host_of, normalize_host
@@ -26,6 +26,8 @@ from scheduler.store.results import items
 from scheduler.store.tables import Attempt, Job, TaskRow
 from scheduler.store.tasks import url_crawls
 
+Extract = Literal["page", "product", "text", "markdown"]
+
 EXPLAINED_AFTER = timedelta(seconds=1)  # most crawls are done sooner, and explaining costs queries
 
 
@@ -43,10 +45,16 @@ def _check_url(url: str) -> str:
     return url
 
 
+def _split_words(value: object) -> object:
+    return value.replace(",", " ").split() or [value] if isinstance(value, str) else value
+
+
 class CrawlRequest(StrictModel):
     url: Annotated[str, Field(max_length=MAX_KEY_LENGTH), AfterValidator(_check_url)]
     engine: Literal["auto", "http", "browser"] = "auto"
-    extract: Literal["page", "product"] | None = None
+    extract: Annotated[list[Extract] | None, BeforeValidator(_split_words)] = Field(
+        default=None, description="A list, or text such as `text,product`."
+    )
 
 
 class CrawlSummary(BaseModel):
@@ -67,7 +75,8 @@ def submit(db: Database, config: Config, request: CrawlRequest) -> CrawlSummary:
     address = literal_address(host := host_of(request.url))
     if address and not is_allowed(address, config.allow_networks):
         raise InvalidError(f"url: {refusal_message(host)}")
-    options = request.model_dump(exclude={"url"}, exclude_defaults=True)
+    options = request.model_dump(include={"engine"}, exclude_defaults=True)
+    options |= {"extract": " ".join(request.extract)} if request.extract else {}
     with db.write() as tx:
         return _summary(url_crawls.submit(tx, request.url, options, workers=config.page_workers))
 

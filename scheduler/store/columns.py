@@ -15,6 +15,7 @@ from sqlalchemy import (
     ColumnElement,
     DateTime,
     Dialect,
+    Insert,
     Integer,
     LargeBinary,
     String,
@@ -24,7 +25,7 @@ from sqlalchemy import (
     literal,
     select,
 )
-from sqlalchemy.dialects import mysql
+from sqlalchemy.dialects import mysql, postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -137,6 +138,14 @@ def is_among(
     if dialect == "sqlite":
         return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value")))
     return column.in_(values)
+
+
+def insert_new(dialect: str, table: type[Any]) -> Insert:
+    """An INSERT that leaves out the rows whose primary key is taken."""
+    if dialect in MYSQL:
+        return mysql.insert(table).prefix_with("IGNORE")
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return insert.on_conflict_do_nothing()
 
 
 @lru_cache(maxsize=1000)

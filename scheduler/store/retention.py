@@ -1,10 +1,8 @@
 """Deletes expired rows, a small batch at a time. Each step returns how much it deleted."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, delete, exists, func, select
-from sqlalchemy.orm import aliased
 
 from scheduler.policy.alerts import AlertKind
 from scheduler.policy.states import ACTIVE, TickState
@@ -37,7 +35,6 @@ from scheduler.store.tables import (
     Tick,
 )
 
-ARCHIVES_PER_RUN = 500
 MAX_CANDIDATE_AGE = timedelta(days=1)
 MAX_UNCHECKED_AGE = timedelta(hours=1)
 MAX_UNUSED_LIST_AGE = timedelta(hours=1)
@@ -82,23 +79,6 @@ def expire_items(tx: Transaction, cutoff: datetime) -> int:
         if has_more or count >= ROWS_PER_BATCH:
             break
     return count
-
-
-def old_archives(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
-    replay = aliased(Job)
-    in_use = exists().where(replay.replay_of == Job.id, replay.state.in_(ACTIVE))
-    query = select(Job).where(Job.has_archive.is_(True), Job.finished_at < cutoff, ~in_use)
-    return tx.scalars(query.limit(ARCHIVES_PER_RUN)).all()
-
-
-def mark_archive_deleted(tx: Transaction, job_number: int) -> bool:
-    """Delete a batch of the rows that belong with an archive, and return whether there are more."""
-    if (job := tx.lock(Job, Job.number == job_number)) is None:
-        return False
-    if job.files.listed:
-        job.message += " Its files have expired."
-    job.has_archive = False  # if this is interrupted, the other rows expire with the job
-    return bool(files.delete_some(tx, job) or start_urls.delete_some(tx, job))
 
 
 def expire_ticks(tx: Transaction, cutoff: datetime) -> int:

@@ -42,6 +42,9 @@ def audit(run, *, judges_canary):
     times = workload.limited_site.times()
     violations += check_limit(times, run.injections, rate=RATE, concurrency=CONCURRENCY)
     checked["requests to the limited site"] = len(times)
+    checked["answers of 304"] = len(
+        workload.site.not_modified + workload.frontier_site.not_modified
+    )
     if not any(job["state"] == "succeeded" for job in jobs if job["schedule"]):
         violations.append("no job succeeded, so no items were checked")
     violations += check_storage(run.cluster)

@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,7 +23,7 @@ TASKS = 100
 RATE, CONCURRENCY = 10, 4  # of the limited site, which two schedules keep busy
 LIMITED_PAGES = 40
 BYSTANDER_PAGES = 5
-ARCHIVED = ("latest", "frontier")
+ARCHIVED = ("latest", "frontier")  # and incremental
 KEYED = ("latest", "all", "frontier", "browser", "tasks")  # so their items are compacted
 # Each schedule's interval in seconds. The first three are named after their catch_up setting.
 SCHEDULES = {
@@ -73,7 +74,7 @@ class Workload:
         self.large_job = api.finish("bulky")["id"]
         """Its items are more than a connection's buffers hold."""
         for name, spec in self._specs().items():
-            spec |= {"every": f"{SCHEDULES[name]}s", "archive": name in ARCHIVED}
+            spec |= {"every": f"{SCHEDULES[name]}s", "incremental": name in ARCHIVED}
             spec |= {"project": "testbed", "retries": 3, "on_finish": f"{self.site.url}/hook"}
             if name in KEYED:
                 spec |= {"key": "title", "volatile": ["attempt", "planned_at"]}
@@ -87,6 +88,9 @@ class Workload:
         self.site.pages = {path: partial(slowly, each) for path, each in pages.items()}
         self.site.pages["/hook"] = self._receive_webhook
         self.frontier_titles = self.frontier_site.web(FRONTIER_PAGES, seconds=PAGE_SECONDS)
+        self.site.etag_of = self.frontier_site.etag_of = zlib.crc32
+        for path in list(self.frontier_site.pages)[::10]:
+            self.frontier_site.pages[path] = partial(with_minute, self.frontier_site.pages[path])
         self.browser_titles = self.titles[:BROWSER_PAGES]
         for number in range(BROWSER_PAGES):
             following = f'"/{number + 1}"' if number + 1 < BROWSER_PAGES else ""
@@ -117,6 +121,11 @@ class Workload:
             self.events.append(json.loads(self.site.current.body))
             return page("taken")
         return Reply(status=400)
+
+
+def with_minute(get_reply):
+    """Return a page that changes now and then, as some must for an incremental job."""
+    return Reply(f"{get_reply().body}<!-- {time.monotonic() // 60} -->")
 
 
 def slowly(reply):

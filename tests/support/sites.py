@@ -77,6 +77,10 @@ class Site(UnusedAddress, ThreadingHTTPServer):
         self.current = threading.local()
         """A page's function reads its request's ``headers``, ``body`` and ``peer`` from here."""
         self.pages = {}
+        self.etag_of = None
+        """A function of a page's body. With it, the site sends ETags and answers 304."""
+        self.not_modified = []
+        """The path of each request that got a 304."""
         self.hits = []
         """The path, headers and arrival time of each request."""
         self.opened = threading.Event()
@@ -144,6 +148,11 @@ class Handler(BaseHTTPRequestHandler):
     def send_reply(self, reply):
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         headers = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
+        if self.server.etag_of and reply.status == 200:
+            headers["ETag"] = f'"{self.server.etag_of(body)}"'
+            if self.headers["If-None-Match"] == headers["ETag"]:
+                self.server.not_modified.append(self.path)
+                reply, body, headers = Reply(status=304), b"", {"ETag": headers["ETag"]}
         with suppress(OSError):  # the crawler may have been killed
             self.send_response(reply.status)
             for name, value in (headers | reply.headers).items():

@@ -29,9 +29,7 @@ class TaskWorker:
         self.held |= {order.key: order for order in orders}
         return [order.key for order in orders]
 
-    def result(
-        self, key, outcome=Outcome.USABLE, cause="", *, last=True, items=None, not_found=False
-    ):
+    def result(self, key, outcome=Outcome.USABLE, cause="", *, last=True, items=None, **facts):
         order = self.held.pop(key) if last else self.held[key]
         unit = WorkUnit(
             id=f"task{order.position}",
@@ -41,7 +39,7 @@ class TaskWorker:
             items=[key] if items is None else items,
             last=last,
         )
-        return TaskResult(position=order.position, turn=order.turn, unit=unit, not_found=not_found)
+        return TaskResult(position=order.position, turn=order.turn, unit=unit, **facts)
 
     def do(self, *keys, **how):
         self.exchange(results=[self.result(key, **how) for key in keys or list(self.held)])

@@ -12,7 +12,7 @@ from twisted.python.failure import Failure
 
 from crawlplatform.discovery.pages import FetchedPage
 from crawlplatform.discovery.reporting import report_cut
-from crawlplatform.discovery.scope import SITE, is_on_site
+from crawlplatform.discovery.scope import SITE
 from crawlplatform.meta import OPTIONAL, Cut
 from crawlplatform.spiders.site.crawl import Item, SiteCallbacks, SiteCrawl, request_of
 
@@ -23,7 +23,7 @@ class CanonicalCallbacks(SiteCallbacks):
     ) -> Iterator[Item | Request]:
         if not (original := page.canonical_elsewhere) and crawl.options.canonical:
             crawl.state.canonical_pages.is_new(page.address)
-        if not (original and is_on_site(crawl.site, original)):
+        if not (original and crawl.covers(original)):
             yield item
         elif (original,) in crawl.state.canonical_pages:
             report_cut(self.crawler, Cut.NOT_CANONICAL, page.address)

@@ -71,6 +71,9 @@ class SiteCrawl:
         self._spider, self._crawler, self._task = spider, spider.crawler, task
         self._is_on_frontier = self.has_worker and task is None
 
+    def covers(self, url: str) -> bool:
+        return is_on_site(self.site, url) and self.options.allows(url)
+
     def read(self, response: Response) -> FetchedPage:
         nofollow, canonical = self.options.nofollow, self.options.canonical
         extract = self.options.extract
@@ -116,7 +119,7 @@ class SiteCrawl:
         tracks_depths = (self.options.depth or 0) >= MIN_AFFECTED_DEPTH
         seen = depths.links_at[depth] if tracks_depths else self.state.links
         links = page.unseen_links(seen)
-        on_site = [url for url in links if is_on_site(self.site, url)]
+        on_site = [url for url in links if self.covers(url)]
         new = [url for url in on_site if url not in depths] if tracks_depths else on_site
         found = self.state.traps.inspect(page, new, Trail(*request.meta.get(TRAIL, NO_TRAIL)))
         self._report(page, found)

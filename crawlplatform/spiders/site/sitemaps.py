@@ -118,11 +118,11 @@ class SitemapCallbacks(LinkCallbacks):
         crawl.state.listed |= dict.fromkeys(urls, depth)
         for url in urls:
             crawl.state.listed.pop(url, None)
-            if is_on_site(crawl.site, url):
+            if not is_on_site(crawl.site, url):
+                report_cut(self.crawler, Cut.OFF_SITE, url)
+            elif crawl.options.allows(url):
                 meta = {HAS_REAL_ID: True} if url in real_ids else {}
                 yield from crawl.request_page(url, depth, meta)
-            else:
-                report_cut(self.crawler, Cut.OFF_SITE, url)
 
     def _request_named(
         self, crawl: SiteCrawl, urls: Iterable[str], depth: int, meta: dict[str, Any]

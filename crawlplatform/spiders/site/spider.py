@@ -78,6 +78,8 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         nofollow: str = "false",
         canonical: str = "false",
         sitemaps: str = "true",
+        include: str = "",
+        exclude: str = "",
     ) -> None:
         super().__init__(tasks=tasks, column=column, _job=_job, encoding=encoding)
         self.url = url and check_url(url)
@@ -88,6 +90,8 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
             nofollow=nofollow,
             canonical=canonical,
             sitemaps=sitemaps,
+            include=include,
+            exclude=exclude,
         )
 
     @classmethod
@@ -148,6 +152,8 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         if is_on_site(crawl.site, request.url):
             if request.callback != self.parse_page:
                 return
+            if crawl.site and not crawl.options.allows(request.url):
+                raise IgnoreRequest("it leads to a page that is not included")
             if crawl.was_fetched(request):
                 raise IgnoreRequest("it leads to a page that was already fetched")
             if not is_named_like_file(request.url):
@@ -171,5 +177,6 @@ class SiteSpider(SitemapCallbacks, CanonicalCallbacks):
         return partial(page.read_ahead, as_sitemap=as_sitemap)
 
     def _item(self, crawl: SiteCrawl, page: FetchedPage, depth: int) -> Iterator[Item | Request]:
-        if crawl.claim_item(request_of(page.response)):
+        """The start page is fetched for its links, even if it is not included."""
+        if crawl.options.allows(page.address) and crawl.claim_item(request_of(page.response)):
             yield from self.item_if_canonical(crawl, page, crawl.item_of(page, depth))

@@ -216,7 +216,7 @@ class TaskScheduler(LeasingScheduler[TaskRequest]):
             return
         if tracked := self._tracker.by_request.get(request):
             tracked.record(outcome, cause)
-            tracked.task_try.had_page |= outcome == Outcome.USABLE
+            tracked.task_try.pages += outcome == Outcome.USABLE
             tracked.task_try.failures.record(request, outcome, cause)
         elif outcome.is_failure:
             # A pipeline's download failed. It belongs to one of the tasks that are in a callback.

@@ -24,7 +24,8 @@ class TaskTry:
         self.requests: set[TaskRequest] = set()
         self.failures = FailedUrls()
         self.is_starting = self.has_progressed = True
-        self.has_begun = self.had_page = False
+        self.has_begun = False
+        self.pages = 0
         self.dead_end = self.incomplete_because = ""
         self._partial = partial
         self._seen: set[tuple[bytes, str]] = set()
@@ -65,17 +66,18 @@ class TaskTry:
             for unit in output.take_units()
         ]
         results[-1].losses = losses[:MAX_LOSSES_PER_TASK]
-        results[-1].not_found = not self.had_page and self.dead_end in GONE_CAUSES
+        results[-1].pages = self.pages
+        results[-1].not_found = not self.pages and self.dead_end in GONE_CAUSES
         return results
 
     def _conclude(self, faults: list[str]) -> bool:
         """Set the task's outcome. Return True for a failure that another try would repeat."""
-        output, tolerated = self.output, self._partial and self.had_page
+        output, tolerated = self.output, self._partial and self.pages
         output.finished = True
         if faults and not tolerated:
             output.record(Outcome.LOST, faults[0])
             return TOO_COSTLY in faults[0]
-        if not self.had_page and self.dead_end and self.dead_end not in GONE_CAUSES:
+        if not self.pages and self.dead_end and self.dead_end not in GONE_CAUSES:
             output.record(Outcome.LOST, self.dead_end)
             return True
         lost = f"it lost {len(faults):,} of its pages, as with {faults[0]}" if faults else ""

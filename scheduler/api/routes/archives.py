@@ -30,6 +30,7 @@ router = APIRouter(prefix="/api", tags=["archive"])
 class ArchiveFile(BaseModel):
     name: str
     size: int
+    """As stored. A download is larger, by the bodies that it takes from earlier jobs."""
 
 
 class ReplayRange(StrictModel):
@@ -43,7 +44,7 @@ class ReplayRange(StrictModel):
 @router.get("/jobs/{job_id}/archive", dependencies=[READ])
 def list_files(job_id: str, db: Db, storage: ArchiveStorage) -> Page[ArchiveFile]:
     """List the WARC files of a job that has ended. For a replay, they are the original job's."""
-    sizes = storage.sizes(replays.archive_folder(db, job_id))
+    sizes = storage.sizes(replays.archived_job(db, job_id).folder)
     return Page(
         results=[ArchiveFile(name=name, size=sizes[name]) for name in filenames.readable(sizes)]
     )
@@ -51,7 +52,7 @@ def list_files(job_id: str, db: Db, storage: ArchiveStorage) -> Page[ArchiveFile
 
 @router.get("/jobs/{job_id}/archive/{name}", dependencies=[READ], response_class=Response)
 def get_file(job_id: str, name: FileName, db: Db, storage: ArchiveStorage) -> Response:
-    return responses.stream_warc(storage, replays.archive_folder(db, job_id), name)
+    return responses.stream_warc(storage, replays.archived_job(db, job_id), name)
 
 
 @router.get("/jobs/{job_id}/screenshots/{name}.png", dependencies=[READ], response_class=Response)

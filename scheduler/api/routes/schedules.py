@@ -15,12 +15,13 @@ from scheduler.policy.spec_types import Name
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.timing import CronTrigger
 from scheduler.policy.windows import WindowOutcome
-from scheduler.services import coverage, crawl_files, many_schedules, schedules
+from scheduler.services import coverage, crawl_files, many_schedules, schedules, tasks
 from scheduler.services.apply import ApplyResult, apply_file
 from scheduler.services.coverage import Coverage, WindowPage
 from scheduler.services.crawl_files import CrawlFile
 from scheduler.services.job_views import JobView
 from scheduler.services.schedules import ScheduleView
+from scheduler.services.tasks import FailingTasks
 from scheduler.services.views import Page
 
 router = APIRouter(prefix="/api", dependencies=[READ])
@@ -64,6 +65,14 @@ def get_schedule(
     if is_glob(name):
         return for_glob(schedules.list_by_name(db, limit, cursor, name))
     return schedules.get(db, name)
+
+
+@router.get("/schedules/{name}/failing", tags=["schedules"])
+def list_failing_tasks(
+    name: str, db: Db, limit: Limit = 100, cursor: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> FailingTasks:
+    """List the tasks whose last visit failed, starting with the one that has failed longest."""
+    return tasks.list_failing(db, name, limit, cursor)
 
 
 @router.put("/schedules/{name}", tags=["schedules"], dependencies=[ADMIN])

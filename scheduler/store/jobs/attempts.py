@@ -27,7 +27,7 @@ from scheduler.store.database import Transaction
 from scheduler.store.jobs import generations, jobs, lifecycle
 from scheduler.store.results import data_checks, logs, unit_outcomes
 from scheduler.store.tables import Attempt, Job, Node
-from scheduler.store.tasks import task_claims
+from scheduler.store.tasks import task_claims, visits
 
 
 def attempt_id(job: Job, number: int) -> str:
@@ -88,7 +88,9 @@ def claim(
     attempt.started_at = attempt.last_contact_at = attempt.progressed_at = tx.now
     if job.state == State.QUEUED:
         job.state = transition(JOB_TRANSITIONS, job.state, State.RUNNING)
-        job.started_at = job.started_at or tx.now
+        if job.started_at is None:
+            job.started_at = tx.now
+            visits.begin(tx, job)
     job.reason, job.message = None, ""
     logs.append_scheduler_line(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt

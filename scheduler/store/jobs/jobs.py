@@ -14,6 +14,7 @@ from scheduler.policy.ignored_settings import find_ignored
 from scheduler.policy.lifecycle import JOB_TRANSITIONS, transition
 from scheduler.policy.pins import PINS_MAY_BE_THE_CAUSE
 from scheduler.policy.placement import ARCHIVE_LABEL, LIBRARIES_LABEL
+from scheduler.policy.savings import describe_savings
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import (
     ACTIVE,
@@ -32,7 +33,7 @@ from scheduler.store.releases import releases
 from scheduler.store.results import comparisons, files, scrapy_stats, series, webhooks
 from scheduler.store.schedules import health_records
 from scheduler.store.tables import Job, Release, Schedule, Tick
-from scheduler.store.tasks import task_lists, tasks
+from scheduler.store.tasks import task_lists, tasks, visits
 
 
 def submit(
@@ -116,6 +117,11 @@ def retry(
         raise ConflictError(f"job {active.id} is retrying it already; wait, or cancel that")
     rerun = submit(tx, spec)
     rerun.is_rerun = True
+    if rerun.awaits_selection and job.task_counts and job.is_sample and job.list_number:
+        # It may take the job's place in the window, so it must not lack any of the job's tasks.
+        rerun.list_number, rerun.awaits_selection = job.list_number, False
+        rerun.task_counts = None
+        tasks.update_counts(rerun, queued=job.task_counts.ended)
     attach(tx, rerun, job.schedule, job.planned_at)
     return rerun
 
@@ -134,6 +140,7 @@ def end(tx: Transaction, job: Job, verdict: Verdict) -> None:
         job.message += " " + PINS_MAY_BE_THE_CAUSE.format(project=job.project)
     job.finished_at, job.active_schedule = tx.now, None
     tasks.cancel_open(tx, job)
+    visits.end(tx, job)
     counters.increment(tx, CounterName.JOBS, f"{job.state} {job.reason}")
     _record_end(tx, job)
 
@@ -271,7 +278,7 @@ def _queue(tx: Transaction, spec: JobSpec, release: Release, job_id: str | None)
     task_list = task_lists.for_job(tx, spec.tasks) if spec.tasks else None
     job = add(tx, spec, release, job_id)
     if task_list:
-        job.list_number = task_list.number
+        job.list_number, job.awaits_selection = task_list.number, spec.revisit is not None
         if task_list.temporary:  # its name is new each time, so use its content
             job.series = series.for_spec(spec.model_copy(update={"tasks": task_list.digest}))
         tasks.update_counts(job, queued=task_list.size)
@@ -286,8 +293,9 @@ def _set_schedule(job: Job, schedule: str, planned_at: datetime | None) -> None:
 
 def _record_end(tx: Transaction, job: Job) -> None:
     current, replaced = scrapy_stats.current_and_replaced(tx, job)
-    pages, cuts = PageSources.of(current, replaced), describe_cuts(job_stats.combine(current))
-    notes = (cuts, pages.describe(), *files.describe_problems(tx, job))
+    pages, stats = PageSources.of(current, replaced), job_stats.combine(current)
+    notes = [describe_cuts(stats), describe_savings(stats), pages.describe()]
+    notes += files.describe_problems(tx, job)
     job.message = " ".join(filter(None, (job.message, *notes)))
     job.complete = job.complete and not pages.is_wholly_cached
     windows.record_fetch_time(tx, job)

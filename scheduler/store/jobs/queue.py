@@ -108,7 +108,12 @@ def _reserve(tx: Transaction, job: Job, node: NodeCapacity) -> Assignment:
 
 
 def _ready(now: object) -> list[ColumnElement[bool]]:
-    waiting = (Job.drained.is_(False), Job.not_before <= now, _vacancies() > 0)
+    waiting = (
+        Job.drained.is_(False),
+        ~Job.awaits_selection,
+        Job.not_before <= now,
+        _vacancies() > 0,
+    )
     return [Job.state.in_(ACTIVE), *waiting]
 
 

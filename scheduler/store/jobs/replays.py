@@ -21,6 +21,8 @@ from scheduler.store.tasks import tasks
 
 # A replay takes these keys from the schedule, where they may have been fixed along with the spider.
 FROM_SCHEDULE = ("checks", "key", "volatile", "secrets", "on_finish")
+# A replay reads an archive, and writes none.
+NO_ARCHIVE = {"archive": False, "incremental": False}
 
 
 def submit(tx: Transaction, job: Job, *, present_spec: bool = False) -> Job:
@@ -58,19 +60,21 @@ def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
 
 
 def spec_for(tx: Transaction, original: Job, *, present_spec: bool = False) -> JobSpec:
-    """With ``present_spec``, all but the tasks comes from the schedule as it is now."""
+    """With ``present_spec``, all but the choice of tasks comes from the schedule as it is now."""
     schedule = tx.find(Schedule, Schedule.name == original.schedule)
     current = schedule.spec if schedule else original.spec
     if present_spec:
         documents.require_supported(current)
         spec = current.job_spec()
-        return spec.model_copy(update={"tasks": original.spec.tasks, "archive": False})
+        return spec.model_copy(
+            update={"tasks": original.spec.tasks, "revisit": original.spec.revisit, **NO_ARCHIVE}
+        )
     if (current.project, current.spider) != (original.project, original.spider):
         current = original.spec
     for spec in (original.spec, current):
         documents.require_supported(spec)
     updated = {name: getattr(current, name) for name in FROM_SCHEDULE}
-    return original.spec.model_copy(update=updated | {"archive": False})
+    return original.spec.model_copy(update=updated | NO_ARCHIVE)
 
 
 def source_of(tx: Transaction, job: Job) -> Job:

@@ -41,6 +41,7 @@ def latest(tx: Transaction, first: Job) -> Job:
 def submit(tx: Transaction, first: Job, spec: JobSpec, task_list: str) -> Job:
     own = {"tasks": task_list, "checks": spec.checks.model_copy(update=NO_CHECKS_OF_SIZE)}
     retry = jobs.submit(tx, spec.model_copy(update=own))
+    retry.awaits_selection = False  # under revisit too, it takes all of its tasks
     if not replicas.all_have(tx, "0.2.0"):  # its feed would give the retry as the whole window
         retry.warnings = [*(retry.warnings or ()), NOT_LINKED.format(first.id)]
         return retry

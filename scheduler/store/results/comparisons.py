@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from sqlalchemy import Text, select, type_coerce, update
 
-from scheduler.policy.states import Completeness
+from scheduler.policy.states import Completeness, TaskScope
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
 from scheduler.store.results.changes import MAX_JOBS_BACK
@@ -131,7 +131,9 @@ def _is_watched(tx: Transaction, job: Job) -> bool:
     An old window counts only while it may have the newest values of items that later ones missed.
     """
     later = later_windows(tx, job)
-    is_superseded = len(later) == MAX_JOBS_BACK or any(each.has_complete_data for each in later)
+    is_superseded = len(later) == MAX_JOBS_BACK or any(
+        each.has_complete_data and not each.is_sample for each in later
+    )
     return not (job.replay_of or is_superseded)
 
 
@@ -139,6 +141,7 @@ def _followers(tx: Transaction, job: Job) -> list[int]:
     """Return the jobs that this one displaces, and those that may now be compared with it."""
     # No job is compared with anything before a complete job that ran in its own window.
     is_last = Job.crawl_complete & Job.fetched_at.is_(None) & (series.rank(Job) > 0)
+    is_last &= Job.task_scope.is_distinct_from(TaskScope.SOME)
     query = (
         select(Job.number, Job.as_of, is_last)
         .join(Comparison, Comparison.job_number == Job.number)

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, case, select
 from crawlplatform.errors import InvalidError
 from scheduler.policy import volatile
 from scheduler.policy.fields import Fields, key_from, parse
-from scheduler.policy.states import Completeness
+from scheduler.policy.states import Completeness, TaskScope
 from scheduler.store.database import Database, Transaction
 from scheduler.store.results import changes, items, series
 from scheduler.store.results.compacted import chunks, reading, writing
@@ -70,9 +70,10 @@ def _batches(
         later, count = [Job.as_of > windows[-1].as_of], _next_count(count, windows, entries)
 
 
-def _windows(like: Job, item_series: int | None) -> Select[Any]:
+def _windows(like: Job, item_series: int | None) -> Select[int, str, datetime, Any, Any, Any]:
     """Leave out the compacted jobs that have other key fields, or whose items have expired."""
-    complete = case((Job.complete | (Job.window_data == Completeness.COMPLETE), True), else_=False)
+    is_complete = Job.complete | (Job.window_data == Completeness.COMPLETE)
+    complete = case((Job.task_scope == TaskScope.SOME, False), (is_complete, True), else_=False)
     run = case((Job.is_compacted, Job.run))
     is_readable = ~Job.is_compacted | ((Job.item_series == item_series) & Job.run.is_not(None))
     query = series.good(like.series).where(is_readable).order_by(Job.as_of)
@@ -106,7 +107,8 @@ def _entry_from_job(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
     found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
     source, line = next(((part, line) for part, line in found if line), (job, None))
     item = parse(line) if line else None
-    return {**source.times, "job": source.id, "complete": job.has_complete_data, "item": item}
+    complete = job.has_complete_data and not job.is_sample
+    return {**source.times, "job": source.id, "complete": complete, "item": item}
 
 
 def _with_task_retries(tx: Transaction, windows: Sequence[Window]) -> set[str]:

@@ -4,10 +4,12 @@ They are written as rows. Those of a keyed job are compacted once it has ended, 
 here gives the same result before and after that.
 """
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Select, case, func, select
+from sqlalchemy import ColumnElement, Select, case, func, select
+from sqlalchemy.orm import QueryableAttribute
 from sqlalchemy.orm.attributes import set_committed_value
 
 from crawlplatform.errors import ConflictError
@@ -20,6 +22,7 @@ from scheduler.store.results.compacted import reading
 from scheduler.store.tables import Item, Job
 
 KEYS_PER_SCAN = 20_000
+ITEMS_PER_UNIT_READ = 50
 
 T = TypeVar("T")
 
@@ -67,6 +70,24 @@ def iter_batches(db: Database, job: Job, serial: int = 0) -> Iterator[list[str]]
         yield (lines := [line for _, line in rows])
         serial = rows[-1][0] + 1
         count = max(1, min(4 * count, 2000, MB // 4 * len(lines) // (sum(map(len, lines)) + 1)))
+
+
+def iter_unit(db: Database, job: Job, unit: str) -> Iterator[list[str]]:
+    """Yield the items of one task of a job that has no key, and so is never compacted."""
+    query = select(Item.data).filter_by(job_number=job.number, unit=unit).order_by(Item.position)
+    for first in itertools.count(0, ITEMS_PER_UNIT_READ):
+        with db.read() as tx:
+            lines = list(tx.scalars(query.where(Item.position >= first).limit(ITEMS_PER_UNIT_READ)))
+            require_unchanged(tx, job)
+        yield lines
+        if len(lines) < ITEMS_PER_UNIT_READ:
+            return
+
+
+def has_key(job: Job, key: QueryableAttribute[str]) -> ColumnElement[bool]:
+    """This is false for every key if the job has been compacted since it was loaded."""
+    keys = _form(job).keys(job)
+    return keys.where(keys.selected_columns[0] == key).exists()
 
 
 def require_unchanged(tx: Transaction, job: Job) -> None:

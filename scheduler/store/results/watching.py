@@ -96,7 +96,7 @@ def _seen_since(tx: Transaction, job: Job, earlier: Sequence[Job]) -> Sequence[J
 
 def _seen_gone(tx: Transaction, watching: Watching, keys: Sequence[str]) -> Sequence[str]:
     complete = next(
-        (each for each in watching.seen if each.crawl_complete and not each.tasks_of), None
+        (each for each in watching.seen if each.crawl_complete and not each.is_sample), None
     )
     return items.missing_keys(tx, complete, keys) if complete else []
 

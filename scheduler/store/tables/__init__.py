@@ -12,11 +12,12 @@ from scheduler.store.tables.compacted import (
     ItemSpan,
     ItemVersion,
 )
-from scheduler.store.tables.jobs import Attempt, Job, StartUrl
+from scheduler.store.tables.jobs import Attempt, Job, KeptFolder, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
 from scheduler.store.tables.results import FeedEntry, Item, JobFile, LogChunk, UnitOutcome, Webhook
 from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, StagedSchedule, Tick
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
+from scheduler.store.tables.visits import TaskKey, TaskState, TaskVisit
 
 __all__ = [
     "STILL_OPEN",
@@ -36,6 +37,7 @@ __all__ = [
     "ItemVersion",
     "Job",
     "JobFile",
+    "KeptFolder",
     "LeaseRow",
     "LogChunk",
     "Login",
@@ -50,9 +52,12 @@ __all__ = [
     "Secret",
     "StagedSchedule",
     "StartUrl",
+    "TaskKey",
     "TaskList",
     "TaskListEntry",
     "TaskRow",
+    "TaskState",
+    "TaskVisit",
     "Tick",
     "Token",
     "UnitOutcome",

@@ -18,7 +18,7 @@ from crawlplatform.rules.proxy import Proxy
 from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.job_files import FileTotals
 from scheduler.policy.specs import JobSpec, ScheduleSpec
-from scheduler.policy.states import Completeness, Reason, State, TickState
+from scheduler.policy.states import Completeness, Reason, State, TaskScope, TickState
 from scheduler.policy.task_counts import TaskCounts
 from scheduler.store.columns import (
     TABLE_OPTIONS,
@@ -35,7 +35,7 @@ NAMING = {
 }
 ENUM_TYPES: dict[Any, EnumText] = {
     enum: EnumText(enum)
-    for enum in (Completeness, FileProblem, Outcome, Reason, Role, State, TickState)
+    for enum in (Completeness, FileProblem, Outcome, Reason, Role, State, TaskScope, TickState)
 }
 JSON_TYPES: dict[Any, PydanticJSON] = {
     model: PydanticJSON(model)

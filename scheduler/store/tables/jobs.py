@@ -5,11 +5,12 @@ from datetime import datetime
 from sqlalchemy import JSON, Index, String, Text, false, true
 from sqlalchemy.orm import Mapped, mapped_column
 
+from crawlplatform.archive.filenames import folder_name
 from crawlplatform.protocol import Exit, Report, Stats
 from scheduler.policy.fill_rates import FillRates
 from scheduler.policy.job_files import FileTotals
 from scheduler.policy.specs import JobSpec
-from scheduler.policy.states import Completeness, Reason, State
+from scheduler.policy.states import Completeness, Reason, State, TaskScope
 from scheduler.policy.task_counts import TaskCounts
 from scheduler.store.columns import (
     TABLE_OPTIONS,
@@ -41,6 +42,7 @@ class Job(Row):
         Index(None, "expired", "finished_at"),
         Index(None, "awaits_compaction", "finished_at"),
         Index(None, "item_series", "run"),
+        Index(None, "series", "reuses_since"),
         {**TABLE_OPTIONS, "sqlite_autoincrement": True},
     )
 
@@ -108,6 +110,10 @@ class Job(Row):
     """How many attempts its open tasks can keep busy."""
     on_demand: Mapped[bool] = mapped_column(default=False)
     """It serves POST /crawl."""
+    task_scope: Mapped[TaskScope | None]
+    """None unless it records its visits, so that its data can be judged task by task."""
+    awaits_selection: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It has ``revisit``, and does not start until the leader has chosen its tasks."""
     has_redis_keys: Mapped[bool] = mapped_column("has_keys", default=False, index=True)
     drained: Mapped[bool] = mapped_column(default=False)
     """No more attempts are to be started."""
@@ -121,6 +127,8 @@ class Job(Row):
     has_log: Mapped[bool] = mapped_column(default=False)
     has_archive: Mapped[bool] = mapped_column(default=False)
     """It has listed files, or its folder in the archive may have pages or screenshots."""
+    reuses_since: Mapped[datetime | None]
+    """Its archive may refer to bodies of the jobs of its series that were created since then."""
     expired: Mapped[bool] = mapped_column(default=False)
     """Its attempts are gone, and the row is kept only so that its items can be found."""
     not_before: Mapped[datetime]
@@ -148,6 +156,11 @@ class Job(Row):
     def has_complete_data(self) -> bool:
         """Like ``complete``, but it counts the tasks that retries have recovered."""
         return self.complete or (self.window_data == Completeness.COMPLETE and self.has_all_items)
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it took only some of the tasks, so that being complete says nothing of others."""
+        return self.task_scope == TaskScope.SOME
 
     @property
     def left_out(self) -> bool:
@@ -186,8 +199,8 @@ class Job(Row):
 
     @property
     def folder(self) -> str:
-        """Its folder in the archive. The name has the time, because users may reuse an id."""
-        return f"{self.created_at:%Y%m%d-%H%M%S}-{self.id}"
+        """Its folder in the archive."""
+        return folder_name(self.id, self.created_at)
 
 
 class Attempt(Row):
@@ -221,6 +234,17 @@ class Attempt(Row):
     stop_requested_at: Mapped[datetime | None] = mapped_column("stop_asked_at")
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+
+class KeptFolder(Row):
+    """The WARC files of an expired archive, which stay while a later job may refer to them."""
+
+    __tablename__ = "kept_folders"
+
+    folder: Mapped[str] = mapped_column(String(80), primary_key=True)
+    series: Mapped[str] = mapped_column(String(80))
+    job_created_at: Mapped[datetime]
+    check_at: Mapped[datetime] = mapped_column(index=True)
 
 
 class StartUrl(Row):

@@ -41,6 +41,11 @@ class TaskListEntry(Row):
     data: Mapped[str] = mapped_column(Text)
 
 
+def unit_at(position: int) -> str:
+    """Return the id under which the items of a job's task are stored."""
+    return f"task{position}"
+
+
 class TaskRow(Row):
     __tablename__ = "tasks"
     __table_args__ = (
@@ -65,10 +70,13 @@ class TaskRow(Row):
     error: Mapped[str] = mapped_column(Text, default="")
     not_found: Mapped[bool] = mapped_column(default=False, server_default=false())
     """It succeeded with no page, because the site answered 404 or 410."""
+    items_digest: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Under ``revisit``, a hash of the first ``digested`` items of its present try."""
+    digested: Mapped[int] = mapped_column(default=0, server_default="0")
     created_at: Mapped[datetime]
     touched_at: Mapped[datetime]
     """When it last made progress or, while it is queued, when it may be claimed."""
 
     @property
     def unit(self) -> str:
-        return f"task{self.position}"
+        return unit_at(self.position)

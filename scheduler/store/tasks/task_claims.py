@@ -14,7 +14,7 @@ from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.results import item_writes, unit_outcomes
 from scheduler.store.tables import Attempt, Job, TaskRow
-from scheduler.store.tasks import task_lists, tasks
+from scheduler.store.tasks import task_lists, tasks, visits
 
 RENEWALS_PER_TIMEOUT = 10
 
@@ -23,8 +23,9 @@ def exchange(
     tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange, timeout: timedelta
 ) -> TaskReply:
     held = {task.position: task for task in _held(tx, job, attempt)}
-    current = [each for each in message.results if _is_current(each, held.get(each.position))]
+    current = _current_results(tx, job, message.results, held)
     item_writes.replace(tx, job, [each.unit for each in current])
+    visits.note_items(tx, job, [(held[each.position], each.unit) for each in current])
     ended = (each for each in current if each.unit.last and each.position in held)
     _record_results(tx, job, attempt, [(held.pop(each.position), each) for each in ended])
     if message.leaving:
@@ -52,10 +53,13 @@ def trim_held(tx: Transaction, job: Job, attempt: Attempt) -> bool:
 
 def trim_failed(tx: Transaction, job: Job, attempt: Attempt, message: TaskExchange) -> bool:
     """Prepare for an exchange in which tasks fail. Repeat this until it returns False."""
-    failed = [each for each in message.results if each.unit.last and each.unit.outcome.is_failure]
-    held = {task.position: task for task in _held(tx, job, attempt)} if failed else {}
-    units = [each.unit.id for each in failed if _is_current(each, held.get(each.position))]
-    return bool(item_writes.trim_units(tx, job, units))
+    # Only a failed task has to be trimmed, or a site that has sent parts and may yet be failed.
+    ended = [each for each in message.results if each.unit.last]
+    if not any(each.unit.outcome.is_failure or each.unit.first for each in ended):
+        return False
+    held = {task.position: task for task in _held(tx, job, attempt)}
+    units = (each.unit for each in _current_results(tx, job, ended, held))
+    return bool(item_writes.trim_units(tx, job, [u.id for u in units if u.outcome.is_failure]))
 
 
 def release(tx: Transaction, job: Job, attempt: Attempt) -> None:
@@ -119,6 +123,13 @@ def _has_successor(tx: Transaction, job: Job) -> bool:
     return tx.find(Job, *newer) is not None
 
 
+def _current_results(
+    tx: Transaction, job: Job, results: Sequence[TaskResult], held: dict[int, TaskRow]
+) -> list[TaskResult]:
+    current = (each for each in results if _is_current(each, held.get(each.position)))
+    return visits.with_failed_sites(tx, job, [(held[each.position], each) for each in current])
+
+
 def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
     return task is not None and (result.turn, result.unit.id) == (task.turn, task.unit)
 
@@ -126,7 +137,7 @@ def _is_current(result: TaskResult, task: TaskRow | None) -> bool:
 def _record_results(
     tx: Transaction, job: Job, attempt: Attempt, results: Sequence[tuple[TaskRow, TaskResult]]
 ) -> None:
-    failed, losses = [], []
+    failed, losses, succeeded = [], [], []
     for task, result in results:
         attempt.units, job.crashes = attempt.units + 1, 0
         if result.unit.outcome.is_failure:
@@ -138,6 +149,8 @@ def _record_results(
             task.error, task.not_found = result.unit.cause, result.not_found
             tasks.update_counts(job, partial=bool(task.error), not_found=task.not_found)
             losses += result.losses
+            succeeded.append((task, result.pages))
+    visits.record(tx, job, succeeded)
     tasks.discard_tries(tx, job, failed)
     if losses:
         unit_outcomes.save(tx, job, losses)

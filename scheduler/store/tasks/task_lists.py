@@ -63,7 +63,7 @@ def require(tx: Transaction, name: str) -> None:
 
 
 def name_of(tasks: str | list[Any]) -> str:
-    return tasks if isinstance(tasks, str) else f"given-{_digest(json.dumps(tasks))}"
+    return tasks if isinstance(tasks, str) else f"given-{digest_of(json.dumps(tasks))}"
 
 
 def get(tx: Transaction, name: str) -> TaskList:
@@ -86,7 +86,7 @@ def entries(tx: Transaction, number: int | None, first: int, limit: int) -> Sequ
 
 def positions_of(number: int | None, keys: Iterable[str]) -> Select[int]:
     of_list = TaskListEntry.list_number == number
-    digests = list(map(_digest, keys))
+    digests = list(map(digest_of, keys))
     return select(TaskListEntry.position).where(of_list, TaskListEntry.digest.in_(digests))
 
 
@@ -100,7 +100,7 @@ def _extend(tx: Transaction, draft: TaskList, batch: Sequence[TaskEntry]) -> Non
     """Add entries to a list. Of several with the same key, only the first is kept."""
     fresh: dict[str, TaskEntry] = {}
     for entry in batch:
-        fresh.setdefault(_digest(entry[0]), entry)
+        fresh.setdefault(digest_of(entry[0]), entry)
     of_list = TaskListEntry.list_number == draft.number
     for digest in tx.scalars(
         select(TaskListEntry.digest).where(of_list, TaskListEntry.digest.in_(fresh))
@@ -121,8 +121,8 @@ def _extend(tx: Transaction, draft: TaskList, batch: Sequence[TaskEntry]) -> Non
     if rows:
         tx.connection().execute(insert(TaskListEntry), rows)
     draft.size, draft.duplicates = draft.size + len(rows), draft.duplicates + len(batch) - len(rows)
-    draft.digest, draft.used_at = _digest("".join([draft.digest, *fresh])), tx.now
+    draft.digest, draft.used_at = digest_of("".join([draft.digest, *fresh])), tx.now
 
 
-def _digest(text: str) -> str:
+def digest_of(text: str) -> str:
     return blake2b(text.encode(), digest_size=16).hexdigest()

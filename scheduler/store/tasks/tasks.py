@@ -16,7 +16,7 @@ from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Transaction
 from scheduler.store.results import item_writes
 from scheduler.store.tables import Job, TaskListEntry, TaskRow
-from scheduler.store.tasks import task_lists
+from scheduler.store.tasks import task_lists, visits
 
 
 def in_job(job: Job, *states: State) -> ColumnElement[bool]:
@@ -47,6 +47,7 @@ def discard_tries(tx: Transaction, job: Job, ended: Sequence[TaskRow]) -> None:
     """Delete the items of tries that did not succeed, and alert on the tasks that have failed."""
     item_writes.delete_units(tx, job, [task.unit for task in ended])
     failed = [task for task in ended if task.state == State.FAILED]
+    visits.record(tx, job, [(task, None) for task in failed])
     # A caller sees the failure itself, a replay gets no pages, and someone is watching a retry.
     if failed and not (job.on_demand or job.replay_of or job.is_rerun):
         name, count = _alert_subject(job), job.task_counts.failed if job.task_counts else 1

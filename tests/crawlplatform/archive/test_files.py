@@ -54,7 +54,7 @@ def test_flushed_records_are_readable_and_the_last_flush_merges_the_files(storag
     archive.flush(last=True)
 
     assert bodies(storage, "abc") == ["1", "2", None]
-    [name] = storage.sizes("job")
+    _, name = sorted(storage.sizes("job"))  # its index, and the volume
     found = ArchiveIterator(io.BytesIO(storage.read(f"job/{name}")), check_digests="raise")
     assert [each.content_stream().read() for each in found] == [b"1", b"2"]
 

@@ -245,3 +245,18 @@ def test_parcels_takes_its_tasks_from_a_file_or_an_argument(crawl):
     assert len({item["id"] for item in listed}) == len(listed) == 56
     assert given == [item for item in listed if item["id"] == "02-0001"]
     assert list(given[0]["taxes"]) == ["2024", "2025", "2026"]
+
+
+@pytest.mark.servers
+def test_site_requests_nothing_out_of_scope_but_its_start_page_and_sitemaps(crawl, site):
+    site.pages = {
+        "/": page("home", "/docs/a", "/blog", "/docs/old/b", "/docs/moved", "/logo.png"),
+        "/sitemap.xml": Reply(urlset(f"{site.url}/docs/listed", f"{site.url}/shop")),
+        "/docs/moved": redirect("/elsewhere"),
+        **{path: page(path) for path in ("/docs/a", "/docs/listed")},
+    }
+
+    items = crawl("site", url=f"{site.url}/", include="/docs/*", exclude="/docs/old/*")
+
+    assert sorted(item["title"] for item in items) == ["/docs/a", "/docs/listed"]
+    assert set(site.paths()) == {*site.pages, "/robots.txt"}

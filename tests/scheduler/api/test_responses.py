@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,8 @@ def test_a_warc_file_is_read_and_sent_in_parts(tmp_path, monkeypatch):
     storage = Folder(tmp_path)
     storage.write("job/1.warc.gz", b"0123456789")
 
-    response = responses.stream_warc(storage, "job", "1.warc.gz")
+    job = SimpleNamespace(folder="job", reuses_since=None)
+    response = responses.stream_warc(storage, job, "1.warc.gz")
 
     async def parts():
         return [part async for part in response.body_iterator]
@@ -20,4 +22,4 @@ def test_a_warc_file_is_read_and_sent_in_parts(tmp_path, monkeypatch):
     assert asyncio.run(parts()) == [b"0123", b"4567", b"89"]
     assert response.headers["Content-Length"] == "10"
     with pytest.raises(NotFoundError, match=r"no file job/2\.warc\.gz"):
-        responses.stream_warc(storage, "job", "2.warc.gz")
+        responses.stream_warc(storage, job, "2.warc.gz")

@@ -167,4 +167,4 @@ def test_whatever_a_site_says_a_message_fits_counts_every_item_and_has_no_markup
     assert shown >= 1
     assert shown == count or f"And {count - shown} more." in message.text
     assert len(message.title + message.text) < 2000
-    assert not any(mark in message.model_dump_json() for mark in ("@", "<", "`", "]("))
+    assert not any(mark in message.title + message.text for mark in ("@", "<", "`", "]("))

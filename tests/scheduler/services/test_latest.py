@@ -11,7 +11,7 @@ from scheduler.policy.item_filters import ItemFilter
 from scheduler.services import exports, item_changes, latest, tasks
 from scheduler.services.reruns import WhichSpec
 from scheduler.store import retention
-from scheduler.store.results import latest as stored
+from scheduler.store.results import changes
 from scheduler.store.schedules import schedules
 from tests.support.task_worker import start_workers
 from tests.support.windows import LOSS, products, run_now, window
@@ -52,7 +52,7 @@ def test_each_schedule_gives_the_items_of_its_newest_good_job(driver):
 
 @pytest.mark.parametrize("key", ["sku", ["sku", "size"]])
 def test_what_a_partial_job_missed_comes_from_the_last_job_that_had_it(driver, monkeypatch, key):
-    monkeypatch.setattr(stored, "KEYS_PER_READ", 1)
+    monkeypatch.setattr(changes, "KEYS_PER_READ", 1)
     driver.schedule(key=key, volatile=["price"], checks={"compare": False})
 
     def run(count, price, **facts):
@@ -170,14 +170,14 @@ def test_changes_and_history_of_a_glob_name_the_schedules_that_they_leave_out(dr
             run_now(driver, name, products(1, price))
     driver.schedule("unused", key="sku")
 
-    changes = item_changes.schedule_changes(driver.db, "*")
+    changed = item_changes.schedule_changes(driver.db, "*")
     history = item_changes.schedule_history(driver.db, "*", ["0"], None, None)
 
-    assert [(row["schedule"], row["fields"]) for row in chain(*changes.batches)] == [
+    assert [(row["schedule"], row["fields"]) for row in chain(*changed.batches)] == [
         (name, {"price": ["1", name]}) for name in "ab"
     ]
     found = [row["schedule"] + row["item"]["price"] for row in chain(*history.batches)]
     assert found == ["a1", "aa", "b1", "bb"]
-    assert changes.gaps == history.gaps == ["unkeyed", "unused"]
+    assert changed.gaps == history.gaps == ["unkeyed", "unused"]
     with pytest.raises(ConflictError, match=r"for unkeyed: job \w+ has no key"):
         item_changes.schedule_changes(driver.db, "un*")

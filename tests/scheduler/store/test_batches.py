@@ -30,9 +30,9 @@ from scheduler.services import releases as release_service
 from scheduler.services import replays as replay_service
 from scheduler.services import tasks as task_service
 from scheduler.store import batches, retention
-from scheduler.store.jobs import attempts, jobs
+from scheduler.store.jobs import archives, attempts, jobs
 from scheduler.store.releases import releases
-from scheduler.store.results import item_writes, items, logs
+from scheduler.store.results import item_writes, logs
 from scheduler.store.tables import (
     Attempt,
     EggPart,
@@ -77,7 +77,7 @@ def fill(driver, table, job_id, row_of, rows=MANY):
 def add_items(driver, job_id, unit_of=lambda _: "", *, rows=MANY, data="{}"):
     with driver.write() as tx:
         found = [(unit_of(number), number, data) for number in range(rows)]
-        items._insert(tx, jobs.get(tx, job_id), found)
+        item_writes._insert(tx, jobs.get(tx, job_id), found)
 
 
 def add_outcomes(driver, job_id):
@@ -250,7 +250,7 @@ def test_everything_that_a_job_owns_expires(driver):
     driver.do(lambda tx: tx.execute(update(Job).values(log_size=log_size + MANY)))
     driver.pass_time(days=1)
 
-    driver.do(retention.mark_archive_deleted, driver.job(job_id).number)
+    driver.do(archives.mark_deleted, driver.job(job_id).number)
     driver.do(retention.expire_logs, driver.now)
     exhaust(driver, retention.expire_jobs, driver.now)
     exhaust(driver, retention.expire_items, driver.now)

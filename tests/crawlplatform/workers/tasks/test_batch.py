@@ -30,7 +30,7 @@ def batch_of(*tries):
 )
 def test_a_tasks_outcome(partial, had_page, lost, dead_end, outcome, items, final):
     done = task_try(partial=partial)
-    done.is_starting, done.had_page, done.dead_end = False, had_page, dead_end
+    done.is_starting, done.pages, done.dead_end = False, int(had_page), dead_end
     done.output.items.append(b"{}\n")
     if lost:
         done.failures.record(Request("https://a.com"), Outcome.LOST, "HTTP 500")

@@ -5,8 +5,7 @@ import pytest
 from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import BundledFile, FileBundle, Heartbeat
 from scheduler.policy.specs import JobSpec
-from scheduler.store import retention
-from scheduler.store.jobs import attempts, heartbeats, jobs
+from scheduler.store.jobs import archives, attempts, heartbeats, jobs
 from scheduler.store.results import files, scrapy_stats
 from scheduler.store.schedules import health_records
 
@@ -45,7 +44,7 @@ def test_a_bundle_is_taken_once_up_to_the_limit_and_counts_only_when_uploaded(dr
         "é": "not_uploaded",
     }
     assert driver.job(job_id).message.count("1 file stayed on the node") == 2
-    driver.do(retention.mark_archive_deleted, driver.job(job_id).number)
+    driver.do(archives.mark_deleted, driver.job(job_id).number)
     assert (problems(driver, job_id), driver.job(job_id).files.listed) == ({}, 0)
 
 

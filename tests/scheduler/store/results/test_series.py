@@ -10,8 +10,7 @@ from crawlplatform.errors import ConflictError, InvalidError
 from crawlplatform.protocol import Inspection
 from scheduler.services import releases as release_service
 from scheduler.services.jobs import accept
-from scheduler.store import retention
-from scheduler.store.jobs import jobs, replays
+from scheduler.store.jobs import archives, jobs, replays
 from scheduler.store.releases import releases
 from scheduler.store.results import changes, data_checks
 from tests.support.windows import LOSS, changes_of, finish, history_of, products, window
@@ -169,10 +168,10 @@ def test_an_archive_is_kept_during_a_replay_and_its_expiry_is_a_clear_error(driv
     on_job(driver, replays.submit, job)
     driver.pass_time(days=40)
 
-    assert driver.do(retention.old_archives, driver.now) == []
+    assert driver.do(archives.expired, driver.now) == []
     finish(driver, products(1))
-    assert [each.id for each in driver.do(retention.old_archives, driver.now)] == [job.id]
-    driver.do(retention.mark_archive_deleted, job.number)
+    assert [each.id for each in driver.do(archives.expired, driver.now)] == [job.id]
+    driver.do(archives.mark_deleted, job.number)
     with pytest.raises(ConflictError, match="has expired"):
         on_job(driver, replays.submit, job)
 

@@ -1,38 +1,22 @@
 """The SQL views give what the API gives. The documented queries are run as they are written."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
-from sqlalchemy import text
 
 from crawlplatform.protocol import Role
-from scheduler.services import latest, replays, tasks
+from scheduler.services import replays, tasks
 from scheduler.store.columns import MYSQL
 from tests.support.compaction import compact, expire_items
 from tests.support.comparing import compare_all
 from tests.support.task_worker import do_tasks
+from tests.support.views import current, in_order, query, view
 from tests.support.windows import LOSS, export_of, finish, products, window
 
 pytestmark = pytest.mark.usefixtures("driven_clock")
 
 DOCS = Path(__file__).parents[4] / "docs"
-
-
-def query(driver, sql):
-    return driver.do(lambda tx: tx.execute(text(sql)).all())
-
-
-def in_order(pairs):
-    return sorted((job, json.dumps(item, sort_keys=True)) for job, item in pairs)
-
-
-def view(driver, name):
-    rows = query(driver, f"SELECT job, item FROM {name} WHERE schedule = 's'")
-    return in_order(
-        (job, json.loads(item) if isinstance(item, str) else item) for job, item in rows
-    )
 
 
 def exported(driver):
@@ -41,11 +25,6 @@ def exported(driver):
         for each in export_of(driver)
     )
     return in_order(own)
-
-
-def current(driver):
-    batches = latest.iter_batches(driver.db, latest.find_sources(driver.db, "s"))
-    return in_order((job.id, json.loads(line)) for _, job, lines in batches for line in lines)
 
 
 def assert_views_agree(driver):

@@ -1,14 +1,16 @@
 """The SQL views of docs/reference/sql.md. Those named internal_* are not public.
 
-They repeat the rules of ``results.series`` and ``results.latest``, and tests compare the two.
+They repeat the rules of ``results.series``, ``results.latest`` and ``results.task_history``, and
+tests compare the two.
 """
 
 from alembic import op
 
-revision = "0011"
-down_revision = "0010"
+revision = "0013"
+down_revision = "0012"
 
 MAX_JOBS_BACK = 20
+MAX_JOBS_BACK_UNDER_REVISIT = 250
 # PostgreSQL refuses JSON with the escape of a NUL or of a lone surrogate.
 POSTGRESQL_JSON = (
     r"regexp_replace({}, '(?<!\\)((\\\\)*)\\u(0000|d[89a-f]..)', '\1\\ufffd', 'g')::jsonb"
@@ -32,13 +34,15 @@ def _views(dialect: str) -> dict[str, str]:
     def key_of(job: str) -> str:
         if dialect == "postgresql":
             return f"{POSTGRESQL_JSON.format(f'{job}.spec')} -> 'key'"
-        return f"json_extract({job}.spec, '$.key')"
+        found = f"json_extract({job}.spec, '$.key')"
+        return found if is_standard else f"json_unquote({found})"
 
     def newest(rank: int, skip: int = 0, column: str = "j.as_of") -> str:
+        has_every_task = "AND coalesce(j.task_scope, '') <> 'some'" if rank == 2 else ""
         return f"""(
             SELECT {column} FROM jobs j
             WHERE j.series = {concat("schedule:", "s.name")} AND NOT j.is_trial
-                AND {_rank("j")} >= {rank}
+                AND {_rank("j")} >= {rank} {has_every_task}
             ORDER BY j.as_of DESC LIMIT 1 OFFSET {skip})"""
 
     def items_of(windows: str, columns: str) -> str:
@@ -59,11 +63,25 @@ def _views(dialect: str) -> dict[str, str]:
             WHERE r.series = {concat("tasks of:", "w.job")} AND r.finished_at IS NOT NULL
                 AND r.window_data IS NULL AND i.job_number = r.number"""
 
+    # An item is gone once every task that has had its key has since been visited in full.
+    last_full_visit = f"""
+        SELECT w.as_of FROM internal_windows w
+        LEFT JOIN task_visits v ON v.job_number = w.number AND v.task = k.task
+        LEFT JOIN jobs r ON r.series = {concat("tasks of:", "w.job")}
+            AND r.finished_at IS NOT NULL AND r.window_data IS NULL
+        LEFT JOIN task_visits retried ON retried.job_number = r.number AND retried.task = k.task
+        WHERE w.series = k.series AND (
+            (w.task_scope = 'all' AND v.task IS NULL) OR 'complete' IN (v.data, retried.data))
+        ORDER BY w.as_of DESC LIMIT 1"""
+    is_current = f"""as_of >= coalesce((
+        SELECT min(coalesce(({last_full_visit}), '1970-01-01')) FROM task_keys k
+        WHERE k.series = {concat("schedule:", "ranked.schedule")} AND k.item_key = ranked.item_key
+    ), '1970-01-01')"""
     item = POSTGRESQL_JSON.format("data") if dialect == "postgresql" else "data"
     return {
         "internal_windows": f"""
             SELECT j.schedule, j.as_of, j.fetched_at, j.id AS job, {_rank("j")} = 2 AS complete,
-                j.series, j.number, j.is_compacted, j.item_series, j.run, j.spec
+                j.series, j.number, j.is_compacted, j.item_series, j.run, j.spec, j.task_scope
             FROM jobs j
             WHERE j.schedule IS NOT NULL AND NOT j.is_trial AND {_rank("j")} > 0 AND NOT EXISTS (
                 SELECT 1 FROM jobs o
@@ -77,8 +95,16 @@ def _views(dialect: str) -> dict[str, str]:
             FROM schedules s {join} internal_windows w
             WHERE w.series = {concat("schedule:", "s.name")}
                 AND w.as_of >= coalesce({newest(2)}, '1970-01-01')
-                AND w.as_of >= coalesce({newest(1, MAX_JOBS_BACK)}, '1970-01-01')
+                AND w.as_of >= coalesce(
+                    CASE WHEN {newest(1, column="j.task_scope")} = 'some'
+                        THEN {newest(1, MAX_JOBS_BACK_UNDER_REVISIT)}
+                        ELSE {newest(1, MAX_JOBS_BACK)} END,
+                    '1970-01-01')
                 AND (w.as_of = {newest(1)} OR {key_of("w")} = {newest(1, column=key_of("j"))})""",
+        # DuckDB cannot read crawl_latest if this is a part of its text.
+        "internal_current_items": items_of(
+            "internal_current_windows", "w.schedule, w.as_of, w.is_newest"
+        ),
         "crawl_windows": "SELECT schedule, as_of, fetched_at, job, complete FROM internal_windows",
         "crawl_items": f"""
             SELECT schedule, as_of, fetched_at, job, complete, {item} AS item
@@ -88,11 +114,9 @@ def _views(dialect: str) -> dict[str, str]:
             FROM (
                 SELECT recent.*,
                     rank() OVER (PARTITION BY schedule, item_key ORDER BY as_of DESC) AS age
-                FROM (
-                    {items_of("internal_current_windows", "w.schedule, w.as_of, w.is_newest")}
-                ) recent
+                FROM internal_current_items recent
             ) ranked
-            WHERE is_newest OR (age = 1 AND item_key IS NOT NULL)""",
+            WHERE is_newest OR (age = 1 AND item_key IS NOT NULL AND {is_current})""",
         "crawl_changes": f"""
             SELECT w.schedule, w.as_of, w.fetched_at, w.job, c.key AS item_key, c.change AS kind,
                 c.field, c.old_value, c.new_value, c.old_number, c.new_number

@@ -1,0 +1,1 @@
+"""Extracts a page's main content, as text and as Markdown."""

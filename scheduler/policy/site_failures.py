@@ -1,0 +1,34 @@
+"""Finds the visits by ``site`` that ended well, although the site was not really there.
+
+For other spiders a 404 is an answer, as for an unknown parcel. A whole site does not just vanish.
+"""
+
+from datetime import timedelta
+
+from crawlplatform.protocol import Outcome, TaskResult
+
+COLLAPSED = "its pages fell"  # how the cause of such a failure starts
+MIN_PAGES_TO_COLLAPSE = 5
+# A site that stays small for this long has really shrunk.
+COLLAPSE_PATIENCE = timedelta(days=7)
+
+
+def judge_visit(
+    result: TaskResult, earlier_pages: int | None, collapsed_for: timedelta
+) -> TaskResult:
+    """Return the last part of a task's result, made into a failure if it is one."""
+    if result.not_found:
+        return _failed(result, "the site answers 404 or 410 at its start URL", final=False)
+    is_whole = not result.unit.cause  # no item of a partial visit counts as gone
+    if not (is_whole and earlier_pages and result.pages is not None):
+        return result
+    has_collapsed = earlier_pages >= MIN_PAGES_TO_COLLAPSE and result.pages < earlier_pages / 2
+    if not has_collapsed or collapsed_for >= COLLAPSE_PATIENCE:
+        return result
+    cause = f"{COLLAPSED} from {earlier_pages:,} at its last good visit to {result.pages:,}"
+    return _failed(result, cause, final=True)
+
+
+def _failed(result: TaskResult, cause: str, *, final: bool) -> TaskResult:
+    unit = result.unit.model_copy(update={"outcome": Outcome.LOST, "cause": cause, "items": []})
+    return result.model_copy(update={"unit": unit, "final": final, "not_found": False})
