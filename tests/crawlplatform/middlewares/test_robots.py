@@ -8,7 +8,7 @@ from tests.support.runtime import run_spider
 from tests.support.servers import Tinyproxy
 from tests.support.sites import Reply, Site, page, redirect
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 FORBIDDEN = "Forbidden by robots.txt"
 
@@ -24,7 +24,6 @@ def crawl(url, tmp_path, meta=(), *, addon=True, settings=(), **env):
 
 
 @pytest.mark.parametrize("setting", ["ROBOTSTXT_USER_AGENT", "USER_AGENT"])
-@pytest.mark.long
 def test_a_bot_that_is_banned_by_name_stays_out_as_under_plain_scrapy(site, tmp_path, setting):
     site.pages = {"/robots.txt": Reply("User-agent: FooBot\nDisallow: /"), "/": page("home")}
 
@@ -33,7 +32,6 @@ def test_a_bot_that_is_banned_by_name_stays_out_as_under_plain_scrapy(site, tmp_
         assert item["outcome"] == FORBIDDEN
 
 
-@pytest.mark.long
 def test_a_project_that_lists_scrapys_middleware_fetches_robots_txt_once(site, tmp_path):
     site.pages = {"/robots.txt": Reply("User-agent: *\nDisallow: /private"), "/": page("home")}
     listed = {"scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": 543}

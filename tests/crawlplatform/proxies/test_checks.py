@@ -23,7 +23,7 @@ from tests.support.proxies import (
 )
 from tests.support.sites import Reply, Site, page
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,8 @@ from demo.shop import RIVAL_PORTS, Shop
 from tests.support.cluster import ROOT, run
 from tests.support.sites import Reply, Site, page, redirect
 
+pytestmark = pytest.mark.long
+
 MINUTE = 1234
 FAST = 'CRAWL_DOMAINS={"*": {"rate": "1000/s"}}'
 
@@ -146,7 +148,6 @@ def test_site_guesses_the_sitemap_and_keeps_to_its_depth(crawl, site):
 
 
 @pytest.mark.servers
-@pytest.mark.long
 def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, site):
     site.pages = {"/": page("home", "/a", "/b", "/c")}
     site.pages |= {f"/{name}": page(name, f"/{name}/deep") for name in "abc"}
@@ -158,7 +159,6 @@ def test_site_spends_its_budget_breadth_first_and_says_that_it_ran_out(crawl, si
 
 
 @pytest.mark.servers
-@pytest.mark.long
 def test_site_gives_every_page_the_product_fields_and_fills_them_for_a_product(crawl, site):
     kettle = "<title>Shop</title><h1>Kettle</h1><p class=price>1.299,00 €</p><p>SKU: K-17"
     site.pages = {"/": page("home", "/kettle", "/dead"), "/kettle": Reply(kettle)}
@@ -219,7 +219,6 @@ def test_site_reads_a_sitemap_that_a_page_links_to(crawl, site):
 
 
 @pytest.mark.servers
-@pytest.mark.long
 def test_cinema_gets_every_showing_with_the_browser(crawl):
     with Cinema(0) as cinema:
         cinema.open()
@@ -234,7 +233,6 @@ def test_cinema_gets_every_showing_with_the_browser(crawl):
 
 
 @pytest.mark.servers
-@pytest.mark.long
 def test_parcels_takes_its_tasks_from_a_file_or_an_argument(crawl):
     with County(0, slowness=0) as county:
         county.open()

@@ -30,6 +30,8 @@ from scheduler.store.schedules import health_records, rewinding, schedules, tick
 from scheduler.store.tasks import tasks
 from tests.support.store_driver import START
 
+pytestmark = pytest.mark.long
+
 
 class SteppedLeader:
     """A leader on a database whose clock starts at ``START``, and moves only when it is stepped."""
@@ -168,7 +170,6 @@ def test_a_clock_that_is_reset_to_years_ago_and_corrected_leaves_history_as_it_w
     assert (history(), len(before)) == (before, 4)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_after_any_steps_each_window_since_the_start_has_one_tick(driver, clock, seed):
     driver.schedule(catch_up=["latest", "all", "none"][seed])

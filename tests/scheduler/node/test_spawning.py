@@ -13,7 +13,7 @@ from scheduler.node.spawning import FORK_SERVER, Spawner
 from tests.support.servers import is_alive
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 RUNTIME = """
 import json, os, random, sys, time

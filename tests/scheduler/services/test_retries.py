@@ -22,7 +22,7 @@ from tests.support.windows import (
     window,
 )
 
-pytestmark = pytest.mark.usefixtures("driven_clock")
+pytestmark = [pytest.mark.usefixtures("driven_clock"), pytest.mark.long]
 
 
 def retry(driver, job, spec=WhichSpec.ORIGINAL):
@@ -117,7 +117,6 @@ def test_a_job_that_starts_after_its_window_has_ended_says_when_it_did(driver):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.long
 def test_complete_data_is_never_replaced_by_data_that_was_fetched_later(driver, seed):
     chance = random.Random(seed)
     driver.schedule(key="sku", archive=True, checks={"compare": False})

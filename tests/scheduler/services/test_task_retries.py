@@ -19,7 +19,7 @@ from tests.support.store_driver import race
 from tests.support.task_worker import start_workers
 from tests.support.windows import changes_of, export_of, history_of, loaded_from_feed
 
-pytestmark = pytest.mark.usefixtures("driven_clock")
+pytestmark = [pytest.mark.usefixtures("driven_clock"), pytest.mark.long]
 
 KEYS = [f"k{number:02}" for number in range(27)]
 

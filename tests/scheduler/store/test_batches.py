@@ -49,6 +49,8 @@ from tests.support import write_guard
 from tests.support.store_driver import KEY
 from tests.support.write_guard import Work
 
+pytestmark = pytest.mark.long
+
 CONFIG = Config()
 MANY = 3 * batches.ROWS_PER_BATCH + 1
 LOST = Verdict(Reason.LOST, "Nothing was heard.")

@@ -31,7 +31,7 @@ from tests.support.comparing import compare_all
 from tests.support.task_worker import do_tasks
 from tests.support.windows import LOSS, changes_of, export_of, finish, history_of, products, window
 
-pytestmark = pytest.mark.usefixtures("driven_clock")
+pytestmark = [pytest.mark.usefixtures("driven_clock"), pytest.mark.long]
 
 UNCHECKED = {"compare": False}
 TABLES = (Item, ItemChunk, ItemSeries, ItemSpan, ItemVersion)
@@ -272,7 +272,6 @@ def test_a_job_keeps_its_tasks_and_its_retries_without_a_row_for_each_success(dr
 
 
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
-@pytest.mark.long
 def test_an_unchanged_item_costs_at_most_25_bytes_a_run(driver):
     def used():
         pages = "SELECT (page_count - freelist_count) * page_size"

@@ -15,7 +15,7 @@ from scheduler.store.tables import Comparison, ItemChangeRow
 from tests.support.comparing import compare_all, queued, stored_changes, take_step
 from tests.support.windows import LOSS, changes_of, finish, products, window
 
-pytestmark = pytest.mark.usefixtures("driven_clock")
+pytestmark = [pytest.mark.usefixtures("driven_clock"), pytest.mark.long]
 
 HOOK = "http://hook.test/"
 
@@ -75,7 +75,6 @@ def test_a_step_that_is_stored_twice_or_after_its_job_was_queued_again_changes_n
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.long
 def test_the_rows_agree_with_the_api_after_any_replays_retries_and_interruptions(
     driver, monkeypatch, seed
 ):

@@ -17,7 +17,7 @@ from tests.support.task_worker import start_workers
 from tests.support.views import current, view
 from tests.support.windows import changes_of
 
-pytestmark = pytest.mark.usefixtures("driven_clock")
+pytestmark = [pytest.mark.usefixtures("driven_clock"), pytest.mark.long]
 
 
 @pytest.fixture(autouse=True)
