@@ -90,8 +90,18 @@ def test_a_product_is_extracted_when_the_caller_asks(api, site):
     wanted = {"title": "Shop", "name": "Kettle", "price": "24.50", "currency": "GBP", "sku": None}
     assert asked == asked | wanted
     assert "price" not in crawl(api, f"{site.url}/kettle")["result"]
-    with pytest.raises(InvalidError, match="'page' or 'product'"):
+    with pytest.raises(InvalidError, match="'product', 'text' or 'markdown'"):
         post(api, site.url, extract="price")
+
+
+@pytest.mark.parametrize("extract", ["text, markdown", ["markdown", "text"]])
+def test_the_main_content_is_extracted_in_each_format_that_is_named(api, site, extract):
+    site.pages["/"] = Reply("<nav>Menu</nav><main><h1>Kettle</h1><p>It <a href=/b>boils</a>.")
+
+    found = crawl(api, f"{site.url}/", extract=extract)["result"]
+
+    assert found["text"] == "Kettle\nIt boils."
+    assert found["markdown"] == f"# Kettle\n\nIt [boils]({site.url}/b)."
 
 
 def test_a_page_is_read_as_a_browser_reads_it(api, site):

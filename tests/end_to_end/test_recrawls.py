@@ -104,6 +104,10 @@ def test_a_second_crawl_of_real_documentation_fetches_and_reports_only_the_edits
             "{+This paragraph is about pelicans. ¶ +}"
             in cluster.crawlctl("changes", second["id"]).stdout
         )
+        assert (
+            b"<ins>This paragraph is about pelicans."
+            in api.send("GET", f"/jobs/{second['id']}?tab=changes").data
+        )
         pulled = cluster.crawlctl("pull", second["id"], "-o", tmp_path / "pulled").stdout
         command = shlex.split(pulled.splitlines()[1])
         local = run(*command, "-O", tmp_path / "items.jsonl", cwd=ROOT)
@@ -194,6 +198,7 @@ def test_failing_sites_keep_their_items_and_are_listed_while_others_report_chang
     ages = Counter(item["_as_of"] for item in schedule.latest())
     assert ages == {first["as_of"]: 14, second["as_of"]: 20}
     listed = cluster.crawlctl("schedules", "failing", schedule.name).stdout
+    assert b"2 failing tasks" in api.send("GET", f"/schedules/{schedule.name}").data
     assert "answers 404 or 410 at its start URL" in listed
     assert "its pages fell from 7 at its last good visit to 1" in listed
 
