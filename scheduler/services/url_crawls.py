@@ -49,10 +49,13 @@ def _split_words(value: object) -> object:
     return value.replace(",", " ").split() or [value] if isinstance(value, str) else value
 
 
+ONE_OR_MORE = BeforeValidator(_split_words, json_schema_input_type=Extract | list[Extract] | None)
+
+
 class CrawlRequest(StrictModel):
     url: Annotated[str, Field(max_length=MAX_KEY_LENGTH), AfterValidator(_check_url)]
     engine: Literal["auto", "http", "browser"] = "auto"
-    extract: Annotated[list[Extract] | None, BeforeValidator(_split_words)] = Field(
+    extract: Annotated[list[Extract] | None, ONE_OR_MORE] = Field(
         default=None, description="A list, or text such as `text,product`."
     )
 

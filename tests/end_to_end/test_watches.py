@@ -79,7 +79,7 @@ def test_a_price_drop_reaches_its_channel_and_counts_as_nothing_broken(
 
     assert (item["url"], item["fields"][0]["percent"]) == (f"{shop.url}/product/P0003", -40)
     assert item["chart"] == f"{cluster.urls[0]}/data/kettles-north/item?key=P0003"
-    assert "@here" not in json.dumps(receiver.received)
+    assert not any("@here" in each["title"] + each["text"] for each in receiver.received)
     assert webhooks[1]["changes"] == {"new": 0, "changed": 1, "gone": 0}
     assert "(watch)  kettles-north: price fell by 10% or more for 1 item" in listed
     assert 'item?key=P0003">&lt;i&gt;@here Kettle (P0003)</a>' in page

@@ -76,8 +76,9 @@ def follow(tab, name):
 def test_changes_come_in_pages_and_by_kind_and_show_what_differs(cluster, history, new_tab):
     tab = new_tab(cluster.urls[0], cluster.token, **PHONE)
     tab.goto(f"/jobs/{history.changed.id}?tab=changes")
-    expect(tab.locator("del").first).to_contain_text("Ships in 2 days.")
-    expect(tab.locator("ins").first).to_contain_text("Ships in 9 days.")
+    expect(tab.locator(".diff p").first).to_contain_text("Ships in 2 9 days.")
+    expect(tab.locator("del").first).to_have_text("2")
+    expect(tab.locator("ins").first).to_have_text("9")
 
     keys = tab.locator("#results tbody th").all_inner_texts()
     while tab.get_by_role("link", name="Next").count():
@@ -89,8 +90,8 @@ def test_changes_come_in_pages_and_by_kind_and_show_what_differs(cluster, histor
 
     follow(tab, "gone")
     expect(tab.locator("#results tbody .badge")).to_have_text(["gone"] * 20)
-    printed = cluster.crawlctl("changes", history.changed.id).stdout.splitlines()[0]
-    assert re.search(r"in 2 days\. -> \.\.\..* in 9 days\.", printed)
+    printed = cluster.crawlctl("changes", history.changed.id).stdout.splitlines()[1]
+    assert printed.endswith("Ships in[- 2-]{+ 9+} days.")
 
 
 def test_an_incomplete_job_never_says_that_nothing_has_changed(cluster, history, tab):
