@@ -118,6 +118,8 @@ def test_leaders_killed_in_mid_comparison_leave_each_row_and_the_alert_once(
             cluster.schedulers[0].kill()
             assert stored() < (count, count)
             cluster.schedulers[0].start()
+        # The scheduler compacts both jobs meanwhile, which takes minutes on a busy machine.
+        until(lambda: stored() == (count, count), seconds=600)
         event = receiver.wait("open", kind="watch")
 
         assert stored() == (count, count)

@@ -110,9 +110,11 @@ def _removed(db: Database, job: Job, lost: set[int]) -> Iterator[Sequence[int]]:
     is_listed = exists().where(
         TaskListEntry.list_number == job.list_number, TaskListEntry.digest == TaskState.key_digest
     )
-    query = select(TaskState.key_digest).where(TaskState.series == job.series, ~is_listed)
-    query = query.add_columns(TaskState.task).order_by(TaskState.key_digest).limit(ROWS_PER_BATCH)
-    query, last = query.where(~TaskState.is_removed | TaskState.job_number.in_(lost)), ""
+    is_unreported = ~TaskState.is_removed | TaskState.job_number.in_(lost)
+    query = select(TaskState.key_digest, TaskState.task).where(
+        TaskState.series == job.series, ~is_listed, is_unreported
+    )
+    query, last = query.order_by(TaskState.key_digest).limit(ROWS_PER_BATCH), ""
     while True:
         with db.read() as tx:
             if not (rows := tx.execute(query.where(TaskState.key_digest > last)).all()):
