@@ -21,7 +21,8 @@ from scheduler.store.tables import Replica
 from tests.support import write_guard
 
 KEY = "k" * 16
-START = datetime(2027, 1, 1, 0, 0, 1, tzinfo=UTC)
+# In the future, since some tests mix this time with the real one, by which it must not look old.
+START = datetime(2055, 1, 1, 0, 0, 1, tzinfo=UTC)
 
 
 def race(*calls):

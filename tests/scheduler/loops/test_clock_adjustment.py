@@ -114,7 +114,7 @@ def test_after_a_step_back_a_schedule_runs_the_windows_that_have_not_run(driver,
     assert driver.do(series.latest_good, "s").id == driver.ticks()[1].job_id
     found = diagnosis.diagnose(driver.db, SelfChecks(driver.db, None), Config(), None)
     [check] = [each for each in found if each.name == "clock"]
-    assert "s will not repeat 1 window that it has run, up to 2027-01-01 01:00" in check.finding
+    assert "s will not repeat 1 window that it has run, up to 2055-01-01 01:00" in check.finding
 
 
 def test_after_back_and_forward_only_the_windows_that_were_owed_are_missed(driver, clock):

@@ -87,7 +87,7 @@ def test_prices_may_return_after_a_sale_that_outlasts_the_recent_jobs(driver):
 def test_a_sale_may_give_every_item_the_same_date(driver):
     driver.schedule()
     for days in (28, 28, 1):
-        dated = [each | {"until": f"2027-01-{n % days + 1:02}"} for n, each in enumerate(priced())]
+        dated = [each | {"until": f"2055-01-{n % days + 1:02}"} for n, each in enumerate(priced())]
         assert window(driver, dated).state == "succeeded"
 
 

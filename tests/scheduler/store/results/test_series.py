@@ -128,11 +128,11 @@ def test_without_a_schedule_the_same_spider_and_arguments_are_compared(driver):
 def test_odd_values_survive_as_fields_and_as_keys(driver):
     driver.schedule(key=["sku", "size"])
     keys = ["nul \0", "half \ud800", "😀" * 300, "a", "a ", "A"]
-    item = {"size": None, "price": Decimal("1.10"), "day": date(2027, 1, 2), "deep": [{"\0": 1}]}
+    item = {"size": None, "price": Decimal("1.10"), "day": date(2055, 1, 2), "deep": [{"\0": 1}]}
 
     job = window(driver, [{"sku": key} | item for key in keys] + [{"no": "key"}, {"\ud800": 1}])
 
-    stored = item | {"price": "1.10", "day": "2027-01-02"}
+    stored = item | {"price": "1.10", "day": "2055-01-02"}
     assert list(map(json.loads, driver.items(job.id)))[:6] == [{"sku": k} | stored for k in keys]
     assert sorted(key[0] for _, key, _ in changes_of(driver, job)) == sorted(keys)
     assert [history_of(driver, job, key, "null")[0]["item"]["sku"] for key in keys] == keys
