@@ -207,7 +207,7 @@ def test_jobs_under_revisit_take_their_share_and_the_latest_items_have_every_tas
     site.fill(6)
     tasks = [f"{site.url}/{number}" for number in range(6)]
     schedule = Schedule(
-        api, "site", tasks=tasks, archive=True, revisit={"share": 0.5, "max_age": "60d"}
+        api, "site", tasks=tasks, archive=True, revisit={"share": 0.5, "max_age": "800d"}
     )
 
     jobs = [schedule.run() for _ in range(3)]
