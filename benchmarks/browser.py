@@ -58,7 +58,8 @@ def python_docs(pages):
     paths = sorted(each.relative_to(folder) for each in Path(folder).rglob("*.html"))
     random.Random(1).shuffle(paths)
     with StaticSite(folder) as site:
-        numbered = enumerate(islice(cycle(paths), pages))
+        # Each fifth has the same pages, since a few of them are a hundred times the usual size.
+        numbered = enumerate(islice(cycle(paths[: pages // 5]), pages))
         urls = [f"http://127.0.0.1:{site.port}/{path}?{number}" for number, path in numbered]
         measure_memory("Python's documentation, on one site", urls)
 

@@ -39,6 +39,7 @@ MAX_LOSSES_PER_TASK = 20
 MAX_SCREENSHOT_BYTES = 8 * MB
 MAX_STATS = 500
 MAX_WARNINGS = 20
+MAX_SELECTOR_LENGTH = 1000
 MAX_FILES = 50_000  # for each job
 MAX_BUNDLE_FILES = 200
 BUNDLE_PART_BYTES = 4 * MB
@@ -67,6 +68,7 @@ def _storable(text: object, max_length: int = MAX_TEXT_LENGTH) -> object:
 # Text from a spider or a site, truncated, without secrets or characters that a database rejects.
 ShortText = Annotated[str, BeforeValidator(lambda text: _storable(text))]
 Url = Annotated[str, BeforeValidator(lambda url: _storable(mask_url(str(url)), MAX_URL_LENGTH))]
+SelectorText = Annotated[str, Field(max_length=MAX_SELECTOR_LENGTH)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Stats = Annotated[
     dict[ShortText, bool | int | FiniteFloat | ShortText | None], Field(max_length=MAX_STATS)
@@ -101,6 +103,36 @@ class EarlierArchives(ProtocolModel):
     spread: timedelta  # each page adds its own share of this to ``oldest_body``
 
 
+class Language(StrEnum):
+    """The language of a selector. Each value is the name of parsel's method."""
+
+    CSS = "css"
+    XPATH = "xpath"
+
+
+class Replacement(ProtocolModel):
+    """A selector to run in place of one in the project's source."""
+
+    language: Language
+    old: SelectorText
+    new: SelectorText | None
+    """None if no replacement is safe."""
+    file: ShortText
+    line: Count
+    """Where the old selector is written, or else where it is used. 0 stands for any line."""
+
+
+class RepairOrder(ProtocolModel):
+    """The last good job, with which a repair compares the job that it replays."""
+
+    folders: list[str]  # in the archive
+    planned_at: datetime | None
+    replacements: list[Replacement]  # those that it ran on
+    tasks: list[dict[str, Any]]  # its first tasks, each with a "key"
+    key_fields: list[str]
+    volatile: list[str]
+
+
 class Launch(ProtocolModel):
     """The configuration that an attempt's process reads from a pipe when it starts."""
 
@@ -133,7 +165,9 @@ class Launch(ProtocolModel):
     replay_also: list[str] = []  # the folders of the jobs that retried that job's tasks
     earlier: EarlierArchives | None = None
     incremental: bool = False
-    is_trial: bool  # the job verifies a new release
+    is_trial: bool  # the job verifies a new release, or works out a repair
+    replacements: list[Replacement] = []
+    repair: RepairOrder | None = None
     max_file_bytes: int | None = None
     """The total size of the files that the job may store. With None, it does not even list them."""
     memory_bytes: int = DEFAULT_MEMORY_BYTES  # the job's memory ceiling

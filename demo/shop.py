@@ -1,8 +1,9 @@
 """A practice shop: categories, paging, search with sponsored results, and changing prices.
 
-Run it alone with `python -m demo.shop`. Opening /staff/new-look changes its markup, as real shops
-do without warning, and /staff/old-look changes it back. Its rivals sell the same products at
-other prices. /staff/discount?sku=P0003&percent=30 cuts a price at any of them.
+Run it alone with `python -m demo.shop`. Real shops change their markup without warning. Here,
+/staff/new-look renames one class, /staff/redesign rebuilds the products' cards, and /staff/old-look
+undoes both. Its rivals sell the same products at other prices.
+/staff/discount?sku=P0003&percent=30 cuts a price at any of them.
 """
 
 import re
@@ -13,6 +14,7 @@ from html import escape
 from urllib.parse import urlencode
 
 from demo import catalogue
+from demo.cards import LOOKS, OLD_LOOK, render_card
 from demo.catalogue import GOODS, PRODUCTS, Product, rival_price
 from demo.practice import HTML, PracticeSite, Reply, Request
 from demo.trade import TradePages
@@ -21,7 +23,8 @@ PORT = 8801
 RIVAL_PORTS = {"north": 8804, "south": 8805, "west": 8806}
 PAGE_SIZE = 10
 
-PriceOf = Callable[[Product], Decimal]
+Card = Callable[[Product, bool], str]
+"""Renders a product, given whether it is sponsored."""
 
 LAYOUT = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>{title} | Practice Shop</title>
@@ -42,7 +45,7 @@ class Shop(PracticeSite):
         super().__init__(port)
         self.clock, self.rival = clock, rival
         self.discounts: dict[str, int] = {}
-        self.has_new_look = False
+        self.look = OLD_LOOK
         self.trade = TradePages()
 
     def respond(self, request: Request) -> Reply:
@@ -53,15 +56,12 @@ class Shop(PracticeSite):
         )
 
     def page(self, path: str, query: dict[str, str]) -> tuple[str, str] | None:
-        if path in ("/staff/new-look", "/staff/old-look"):
-            self.has_new_look = path == "/staff/new-look"
+        if path.startswith("/staff/") and (look := path.removeprefix("/staff/")) in LOOKS:
+            self.look = look
             return "text/plain", "Done.\n"
         if path == "/staff/discount":
             return "text/plain", self._discount(query.get("sku", ""), query.get("percent", ""))
-        found = self._page(path, query)
-        if found and self.has_new_look:
-            return found[0], found[1].replace('class="price"', 'class="amount"')
-        return found
+        return self._page(path, query)
 
     def _discount(self, sku: str, percent: str) -> str:
         if not (any(each.sku == sku for each in PRODUCTS) and re.fullmatch("[0-9]{1,2}", percent)):
@@ -76,6 +76,9 @@ class Shop(PracticeSite):
             usual = rival_price(each, self.rival, minute) if self.rival else each.price(minute)
             return round(usual * (100 - self.discounts.get(each.sku, 0)) / 100, 2)
 
+        def card(each: Product, sponsored: bool = False) -> str:
+            return render_card(self.look, each, price_of(each), minute, sponsored=sponsored)
+
         match path.strip("/").split("/"):
             case [""]:
                 return HTML, _layout("Welcome", "<p>Nothing here is for sale.</p>")
@@ -87,45 +90,33 @@ class Shop(PracticeSite):
                 return "application/xml", f"<urlset>{''.join(urls)}</urlset>"
             case ["category", name] if name in GOODS:
                 found = [each for each in PRODUCTS if each.category == name]
-                return _listing(name.title(), found, query, minute, price_of)
+                return _listing(name.title(), found, query, minute, card)
             case ["search"]:
                 words = query.get("q", "")
                 found = catalogue.search(words)
-                return _listing(f"Results for {words}", found, query, minute, price_of)
+                return _listing(f"Results for {words}", found, query, minute, card)
             case ["product", sku] if found := [each for each in PRODUCTS if each.sku == sku]:
-                return HTML, _layout(found[0].name, _card(found[0], minute, price_of))
+                return HTML, _layout(found[0].name, card(found[0]))
             case ["basket"]:
                 return HTML, _layout("Basket", "<p>robots.txt asks crawlers to stay out.</p>")
         return None
 
 
 def _listing(
-    title: str, products: Sequence[Product], query: dict[str, str], minute: int, price_of: PriceOf
+    title: str, products: Sequence[Product], query: dict[str, str], minute: int, card: Card
 ) -> tuple[str, str] | None:
     pages = max(1, -(-len(products) // PAGE_SIZE))
     if query.get("page", "1") not in map(str, range(1, pages + 1)):
         return None
     page = int(query.get("page", "1"))
     paid = catalogue.adverts(query["q"], page, minute) if "q" in query and products else []
-    cards = [_card(each, minute, price_of, sponsored=True) for each in paid]
+    cards = [card(each, True) for each in paid]
     shown = products[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]
-    cards += [_card(each, minute, price_of) for each in shown]
+    cards += [card(each, False) for each in shown]
     if page < pages:
         link = escape("?" + urlencode(query | {"page": page + 1}))
         cards.append(f'<p><a rel="next" href="{link}">Next page</a></p>')
     return HTML, _layout(title, "\n".join(cards))
-
-
-def _card(product: Product, minute: int, price_of: PriceOf, *, sponsored: bool = False) -> str:
-    price = price_of(product)
-    old = f'<del class="was">${product.list_price:,}</del>' if price < product.list_price else ""
-    badge = '<span class="sponsored">Sponsored</span>' if sponsored else ""
-    return f"""<article class="product" data-sku="{product.sku}">
-<h2><a href="/product/{product.sku}">{escape(product.name)}</a></h2> {badge}
-<span class="brand">{product.brand}</span>
-<span class="category">{product.category}</span> {old} <b class="price">${price:,}</b>
-<span class="stock">{"In stock" if product.in_stock(minute) else "Sold out"}</span>
-</article>"""
 
 
 def _layout(title: str, content: str) -> str:

@@ -17,7 +17,7 @@ from crawlplatform.errors import CrawlError, NotFoundError, UnavailableError
 from demo import cinema, county, shop
 from demo.practice import PracticeSite
 from scheduler.cli.output import printable
-from scheduler.policy.alerts import WatchedItem
+from scheduler.policy.alerts import AlertKind, WatchedItem
 from scheduler.policy.states import State
 from scheduler.sockets import free_port
 
@@ -95,40 +95,46 @@ In another terminal, after `. .venv/bin/activate`:
 
 Jobs appear below as they finish; cron fires at the top of the minute. Within two minutes, a rival's
 price drop appears too, as an alert with a link to its chart. Ctrl-C stops everything.
+
+To see a repair, wait until shop-prices has succeeded, and open {shop_url}/staff/redesign
+Its next job fails, and a link to the new selectors follows, with a button that applies them.
 """)
     print_news(client, up, access.urls[0])
 
 
 def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str) -> None:
-    """Print each job that finishes, and each alert of a watch."""
+    """Print each job that finishes, and each alert of a watch or a repair."""
 
-    def watch_alerts() -> list[dict[str, Any]]:
-        return list(reversed(client.get("/api/alerts", is_watch=True, limit=20)["results"]))
+    def news() -> list[dict[str, Any]]:
+        alerts = reversed(client.get("/api/alerts", limit=20)["results"])
+        return [each for each in alerts if each["kind"] in (AlertKind.WATCH, AlertKind.REPAIR)]
 
     def finished() -> dict[str, dict[str, str]]:
         jobs = reversed(client.get("/api/jobs", limit=50)["results"])
         return {job["id"]: job for job in jobs if not State(job["state"]).active}
 
-    shown, sampled, alerts = finished(), set(), watch_alerts()
+    shown, sampled, alerts = finished(), set(), news()
     while up.poll() is None:
         time.sleep(0.5)
         with suppress(UnavailableError, NotFoundError):
             before, shown = shown, finished()
             for job in (job for job in shown.values() if job["id"] not in before):
-                name = job["schedule"] or job["spider"]
+                name = "(repair)" if job["is_repair"] else job["schedule"] or job["spider"]
                 verdict = f"{job['state']}: {job['message']}"
                 say(f"{time.strftime('%X')}  {name:<12} {job['id']}  {verdict}")
-                if name not in sampled and job["items"]:
+                if name not in sampled and job["items"] and not job["is_repair"]:
                     sampled.add(name)
                     first = next(client.stream(f"/api/jobs/{job['id']}/items")).partition(b"\n")[0]
                     say(f"{'':10}{first.decode(errors='replace')}")
-            known, alerts = {(each["page"], each["title"]) for each in alerts}, watch_alerts()
+            known, alerts = {(each["page"], each["title"]) for each in alerts}, news()
             for alert in (each for each in alerts if (each["page"], each["title"]) not in known):
                 print_alert(alert, dashboard)
 
 
 def print_alert(alert: dict[str, Any], dashboard: str) -> None:
     say(f"{time.strftime('%X')}  ALERT {alert['title']}")
+    if alert["kind"] == AlertKind.REPAIR:
+        say(f"{'':10}{dashboard}{alert['page']}")
     for item in (WatchedItem(**each) for each in alert["items"]):
         say(f"{'':10}{printable(item.summary)}")
         if item.chart:

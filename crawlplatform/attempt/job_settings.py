@@ -48,7 +48,8 @@ def apply_to_process(settings: BaseSettings, launch: Launch) -> None:
         "CRAWL_REPLAY": launch.replay_from,
         "CRAWL_REPLAY_ALSO": launch.replay_also,
     }
-    settings.setdict(FIXED | identity | archiving | {"CRAWL_VERIFYING": launch.is_trial}, FINAL)
+    purpose = {"CRAWL_VERIFYING": launch.is_trial, "CRAWL_REPAIRING": launch.repair is not None}
+    settings.setdict(FIXED | identity | archiving | purpose, FINAL)
     os.environ.update(identity)
     scrapy_internals.mask_logged_settings()
 

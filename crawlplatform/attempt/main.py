@@ -5,20 +5,15 @@ A node may be newer than the egg that holds this file, so their signatures never
 
 import gc
 import logging
-import os
 import sys
 import traceback
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrapy import signals
-from scrapy.crawler import AsyncCrawlerProcess, Crawler, CrawlerProcess, CrawlerRunner
-from scrapy.settings import Settings
-from scrapy.utils.project import get_project_settings
 
-from crawlplatform.attempt import job_settings
+from crawlplatform.attempt import crawling
 from crawlplatform.attempt.arguments import ArgumentError, SpiderArguments
 from crawlplatform.attempt.context import AttemptContext
 from crawlplatform.attempt.delivery import ItemDelivery
@@ -39,11 +34,11 @@ if TYPE_CHECKING:
     from crawlplatform.archive.earlier_pages import EarlierPages
     from crawlplatform.archive.storage import Storage
     from crawlplatform.archive.writer import ArchiveWriter
+    from crawlplatform.attempt.repair.proof import RepairProof
 
 # The garbage collector's first threshold. At Python's default of 700, each request in flight
 # survives several collections and is scanned in all of them.
 GC_THRESHOLD = 10_000
-ASYNCIO_REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 
 
 def inspect_egg() -> str:
@@ -92,13 +87,10 @@ class _Attempt:
 
     def _crawl(self) -> Report:
         launch = self._launch
-        storage = _open_storage(launch)
+        storage = crawling.open_archive(launch)
         self._start_recording(storage)
-        settings = get_project_settings()
-        job_settings.apply_to_process(settings, launch)
-        process = _process_for(settings)
-        crawler = process.create_crawler(launch.spider)
-        job_settings.apply_to_crawler(crawler, launch)
+        repair = self._replace_selectors()
+        process, crawler = crawling.create(launch)
         logging.root.addHandler(self._load_errors)
         self._files.watch(crawler)
         context = self._context = AttemptContext(
@@ -108,16 +100,35 @@ class _Attempt:
         if not launch.is_resumable:  # a worker stores items and failures with its work units
             crawler.signals.connect(self._store_item, signals.item_scraped)
             context.outcomes.listeners.append(self._failures.record)
+        if repair:
+            repair.watch(context)
         arguments = SpiderArguments(crawler.spidercls, launch.args)
         for warning in arguments.check(crawler.settings, self._egg):
             context.warn(warning)
         try:
-            _run(process, crawler, arguments.with_job_id(launch.job_id))
+            crawling.run(process, crawler, arguments.with_job_id(launch.job_id))
         except Exception as error:
             if crawler.spider is None:
                 arguments.raise_if_to_blame(error)
             raise
+        if repair:
+            repair.send_evidence(crawler)
         return context.outcomes.report(items=self._items.count)
+
+    def _replace_selectors(self) -> "RepairProof | None":
+        """In a repair, the replacements are worked out first. Other jobs import none of this."""
+        launch, repair = self._launch, None
+        if not (launch.repair or launch.replacements):
+            return None
+        from crawlplatform.attempt.repair.proof import RepairProof
+        from crawlplatform.repair.interception import replace_selectors
+
+        if launch.repair:
+            repair = RepairProof(
+                launch, self._egg, self._scheduler, self._heartbeat.report_progress
+            )
+        replace_selectors(self._egg, repair.find_replacements() if repair else launch.replacements)
+        return repair
 
     def _start_recording(self, storage: "Storage | None") -> None:
         if not (storage and (folder := self._launch.record_to)):
@@ -163,52 +174,3 @@ class _Attempt:
             "stats": stats,
         }
         self._scheduler.finish(FinalReport.model_validate(dict(report) | more))
-
-
-def _open_storage(launch: Launch) -> "Storage | None":
-    """Open the archive in the node's own environment, since botocore reads its keys from there."""
-    if not (launch.archive_url and (launch.record_to or launch.replay_from)):
-        return None
-    from crawlplatform.archive.storage import open_storage  # late, so that other jobs start faster
-
-    secrets = {name: os.environ.get(name) for name in launch.shadowed}
-    _set_environment(launch.shadowed)
-    try:
-        return open_storage(launch.archive_url)
-    finally:
-        _set_environment(secrets)
-
-
-def _set_environment(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
-def _process_for(settings: Settings) -> AsyncCrawlerProcess | CrawlerProcess:
-    """Choose the process class as ``scrapy crawl`` does."""
-    needs_twisted = settings["TWISTED_REACTOR"] != ASYNCIO_REACTOR or settings.getbool(
-        "FORCE_CRAWLER_PROCESS"
-    )
-    if needs_twisted and settings.getbool("TWISTED_REACTOR_ENABLED"):
-        return CrawlerProcess(settings)
-    return AsyncCrawlerProcess(settings)
-
-
-def _run(
-    process: AsyncCrawlerProcess | CrawlerProcess, crawler: Crawler, arguments: dict[str, str]
-) -> None:
-    """Crawl to the end, and raise the exception that Scrapy would only have logged."""
-    if isinstance(process, CrawlerRunner):
-        failures: list[Any] = []
-        process.crawl(crawler, **arguments).addErrback(failures.append)
-        process.start()
-        if failures:
-            failures[0].raiseException()
-    else:
-        task = process.crawl(crawler, **arguments)
-        process.start()
-        if task.done() and not task.cancelled():
-            task.result()

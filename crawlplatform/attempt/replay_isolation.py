@@ -10,6 +10,8 @@ from crawlplatform.addon import FINAL, remove_project_downloader_middlewares
 
 logger = logging.getLogger(__name__)
 
+SKIPPED_PIPELINES = "CRAWL_SKIPPED_PIPELINES"
+
 
 class ReplayIsolation:
     """The last add-on, because any other may add a feed, a pipeline or a middleware."""
@@ -23,19 +25,24 @@ class ReplayIsolation:
                 settings.set("DUPEFILTER_CLASS", default_settings.DUPEFILTER_CLASS, FINAL)
         if settings.getbool("CRAWL_VERIFYING"):
             _skip_pipelines(settings)
+        if settings.getbool("CRAWL_REPAIRING"):  # nobody has asked for it, so nothing may report it
+            off = {path: None for path, on in settings.getdict("EXTENSIONS").items() if on is None}
+            settings.setdict(
+                {"EXTENSIONS": off, "STATS_CLASS": default_settings.STATS_CLASS}, FINAL
+            )
 
 
 def _skip_pipelines(settings: BaseSettings) -> None:
     safe = [load_object(path) for path in settings.getlist("CRAWL_SAFE_PIPELINES")]
     pipelines = settings.getwithbase("ITEM_PIPELINES").copy_to_dict()
-    kept = {}
+    kept, skipped = {}, []
     for path, order in pipelines.items():
         if order is None:
             continue
         if (pipeline := load_object(path)) in safe:
             kept[path] = order
         else:
-            logger.warning(
-                "Skipping %s, which is not in CRAWL_SAFE_PIPELINES", global_object_name(pipeline)
-            )
+            skipped.append(global_object_name(pipeline))
+            logger.warning("Skipping %s, which is not in CRAWL_SAFE_PIPELINES", skipped[-1])
+    settings.set(SKIPPED_PIPELINES, skipped, FINAL)
     settings.setdict({"ITEM_PIPELINES": kept, "ITEM_PIPELINES_BASE": {}}, FINAL)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from crawlplatform.client import Client, decode, persist
 from crawlplatform.errors import CrawlError, NotFoundError, ServerError, UnavailableError
@@ -22,6 +22,9 @@ from crawlplatform.protocol import (
     WorkUnits,
 )
 from crawlplatform.replies import parse_reply
+
+if TYPE_CHECKING:
+    from crawlplatform.repair.findings import Findings
 
 T = TypeVar("T")
 
@@ -119,6 +122,9 @@ class SchedulerClient:
             timeout=UPLOAD_TIMEOUT_SECONDS,
         )
         return self._call(lambda: str(decode(send())), tolerate=NotFoundError)
+
+    def send_findings(self, findings: "Findings") -> None:
+        self._call(lambda: self._client.call("PUT", f"{self._path}/repair", findings))
 
     def finish(self, report: Report) -> None:
         self._call(lambda: self._client.call("POST", f"{self._path}/finish", report))

@@ -51,7 +51,7 @@ class ReplayMiddleware(Component):
             return following
         request.meta[SCREENSHOT_LINK] = archived.replay.screenshot
         request.meta.setdefault("download_latency", 0.0)
-        return _response(request, archived)
+        return to_response(request, archived)
 
     async def _answer(self, identity: RequestIdentity) -> ArchivedResponse:
         try:
@@ -89,7 +89,7 @@ def _reader_for(context: CrawlContext) -> ArchiveReader:
     return reader
 
 
-def _response(request: Request, archived: ArchivedResponse) -> Response:
+def to_response(request: Request, archived: ArchivedResponse) -> Response:
     url = request.url if redact_url(request.url) == archived.url else archived.url
     headers, encoding = Headers(archived.exact_headers()), archived.replay.encoding
     kind = responsetypes.from_args(headers=headers, url=url, body=archived.body)

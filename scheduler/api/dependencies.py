@@ -107,6 +107,7 @@ READ, SUBMIT, ADMIN, NODE = (
     Depends(RequireRole(role)) for role in (Role.READ, Role.SUBMIT, Role.ADMIN, Role.NODE)
 )
 Submitter = Annotated[Caller, SUBMIT]
+Admin = Annotated[Caller, ADMIN]
 
 
 async def _check_submit_rate(request: Request, caller: Submitter) -> None:

@@ -24,6 +24,7 @@ from scheduler.cli import (
     nodes,
     proxies,
     releases,
+    repair,
     results,
     schedules,
     secrets,
@@ -64,6 +65,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         changes.accept,
         archive.replay,
         archive.pull,
+        repair.repair,
     ],
     "Cluster": [doctor.doctor, alerts.watchdog],
 }

@@ -4,7 +4,7 @@ from crawlplatform.protocol import Role
 from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.forms import validate
 from scheduler.policy.units import show_count
-from scheduler.services import jobs, replays, tasks
+from scheduler.services import jobs, repairs, replays, tasks
 from scheduler.services.reruns import WhichSpec
 
 
@@ -88,3 +88,27 @@ def retry_tasks(click: Click) -> Done:
     job = tasks.retry_failed(click.db, click.caller.role, click.name, chosen_spec(click))
     message = "You queued the failed tasks again." if job.id == click.name else "This is the retry."
     return Done(message, f"/jobs/{job.id}")
+
+
+@Action("/jobs/{name}/repair", "Find a repair", Role.SUBMIT, is_rate_limited=True)
+def start_repair(click: Click) -> Done:
+    repairs.start(click.db, click.caller.role, click.name)
+    return Done("You started a repair.")
+
+
+@Action("/jobs/{name}/repair/apply", "Apply and refill", Role.ADMIN)
+def apply_repair(click: Click) -> Done:
+    repair = repairs.apply(click.db, click.caller, click.name)
+    return Done("You applied the repair.", f"/schedules/{repair.schedule}")
+
+
+@Action(
+    "/jobs/{name}/repair/undo",
+    "Undo repair",
+    Role.ADMIN,
+    "The schedule goes back to its release's own selectors, and no repair is applied unasked until "
+    "the next deploy. The items that were scraped meanwhile stay.",
+)
+def undo_repair(click: Click) -> Done:
+    repair = repairs.undo(click.db, click.name)
+    return Done("You undid the repair.", f"/schedules/{repair.schedule}")

@@ -13,13 +13,15 @@ from scheduler.dashboard import change_list, job_tabs
 from scheduler.dashboard.forms import parse_cursor
 from scheduler.dashboard.job_query import JobQuery
 from scheduler.dashboard.rendering import REFRESH_HEADER, redirect, render
-from scheduler.policy.states import State
-from scheduler.services import job_files, tasks
+from scheduler.policy.repairs import SYMPTOMS
+from scheduler.policy.states import RepairState, State
+from scheduler.services import job_files, repairs, tasks
 from scheduler.services.job_views import view_job
 from scheduler.services.jobs import list_failed_urls, list_newest
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs, task_retries
+from scheduler.store.repairs import repair_starts
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
@@ -78,6 +80,8 @@ def show_job(
         job = view_job(tx, row)
         node_urls = {node.name: node.url for node in nodes.list_all(tx)}
         latest = task_retries.latest(tx, task_retries.first_job(tx, row))
+        repair = repairs.proposed_for(tx, row)
+        can_repair = row.reason in SYMPTOMS and not repair_starts.why_not_startable(tx, row)
     # Open the failed tasks by default, but don't switch tabs on someone who is following the log.
     if query.tab is None and query.log_from is None and job.tasks.get(State.FAILED):
         query.tab, query.state = "tasks", query.state or State.FAILED
@@ -89,6 +93,8 @@ def show_job(
         row=row,
         attempts=job.attempts[-MAX_ATTEMPTS:],
         node_urls=node_urls,
+        repair=repair,
+        can_repair=can_repair and (repair is None or repair.state == RepairState.FAILED),
         can_retry_tasks=_can_retry_tasks(row, latest),
         content=_content(db, row, query),
         **dict(query),

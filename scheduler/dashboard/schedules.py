@@ -19,7 +19,7 @@ from scheduler.policy.schedule_health import Condition, Pause
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.policy.states import Completeness
 from scheduler.policy.windows import WindowOutcome, outcome_of
-from scheduler.services import coverage, jobs, replays, tasks
+from scheduler.services import coverage, jobs, repairs, replays, tasks
 from scheduler.services.coverage import Window, WindowPage
 from scheduler.services.views import split_page
 from scheduler.store.database import Transaction
@@ -96,6 +96,7 @@ def show_schedule(
         warnings = schedules.warnings_for(tx, entry.schedule.spec) if entry else []
         runs = listings.recent_runs(tx, [name], LONG_STRIP)[name]
         gap = describe_gap(tx, name) if entry and entry.condition == Condition.GAPS else None
+        repair = repairs.current(tx, name, entry.schedule.spec, entry.record) if entry else None
     windows = WindowPage(results=[], pauses=[])
     if runs:
         windows = coverage.list_windows(db, name, WINDOWS_PER_PAGE, cursor, outcome=outcome)
@@ -110,6 +111,7 @@ def show_schedule(
         entry=entry,
         warnings=warnings,
         gap=gap,
+        repair=repair,
         history=History.of(runs, entry.record.pauses if entry else ()),
         windows=sorted([*windows.results, *windows.pauses], key=_start, reverse=True),
         next_cursor=windows.next,

@@ -16,6 +16,7 @@ from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import archives
 from scheduler.store.releases import releases
+from scheduler.store.repairs import repairs
 from scheduler.store.results.compacted import cleanup
 from scheduler.store.schedules import staging
 from scheduler.store.tables import Job
@@ -104,6 +105,7 @@ class RetentionLoop:
             (task_states.expire_states, config.keep_items),
             (retention.expire_jobs, config.keep_jobs),
             (retention.expire_alerts, config.keep_jobs),
+            (repairs.expire, config.keep_jobs),
             (retention.expire_ticks, config.keep_coverage),
         ):
             if age is not None:

@@ -25,6 +25,7 @@ from scheduler.loops.health_checks import HealthChecks
 from scheduler.loops.leadership import Leadership
 from scheduler.loops.loop import Loop
 from scheduler.loops.proxy_checks import ProxyChecks
+from scheduler.loops.refills import RefillLoop
 from scheduler.loops.replica_heartbeat import ReplicaHeartbeat
 from scheduler.loops.rescue import RescueLoop
 from scheduler.loops.retention import RetentionLoop
@@ -132,6 +133,7 @@ def _slow_loops(
     yield loop("health checks", health.run_once, every=2, offset=0.2, stopped_after=120)
     yield loop("comparisons", ComparisonLoop(leader).run_once, every=0.5, offset=0.25)
     yield loop("task selection", TaskSelection(leader).run_once, every=1, offset=0.05)
+    yield loop("refills", RefillLoop(leader).run_once, every=1, offset=0.85)
     yield loop("clock adjustment", ClockAdjustment(leader).run_once, every=1, offset=0.8)
     yield loop("compaction", CompactionLoop(leader).run_once, every=2, offset=0.75)
     yield loop(

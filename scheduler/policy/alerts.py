@@ -21,6 +21,8 @@ class AlertKind(StrEnum):
     DISK_FULL = "disk_full"
     WATCH = "watch"
     """A change in the data. Nothing is broken, so it has no recovery."""
+    REPAIR = "repair"
+    """The result of a repair. It has no recovery either."""
 
 
 SCHEDULE_KINDS = (AlertKind.FAILING, AlertKind.STALE, AlertKind.GAPS, AlertKind.TASKS_FAILED)

@@ -41,7 +41,7 @@ from scheduler.policy.spec_types import (
     check_name,
     check_spider_name,
 )
-from scheduler.policy.states import CatchUp
+from scheduler.policy.states import CatchUp, RepairMode
 from scheduler.policy.timing import CronTrigger, IntervalTrigger, ShiftedTrigger, Trigger
 from scheduler.policy.units import parse_duration
 from scheduler.policy.watch_rules import Watch
@@ -201,6 +201,9 @@ class ScheduleSpec(JobSpec):
     watch: Annotated[list[Watch], Since("0.2.0")] = Field(
         default=[], max_length=watch_rules.MAX_WATCHES, description="Alerts on the items' changes."
     )
+    repair: Annotated[RepairMode, Since("0.2.0")] = Field(
+        default=RepairMode.PROPOSE, description="What to do when selectors break. It needs archive."
+    )
     paused: bool | None = Field(default=None, description="If left out, it keeps its value.")
 
     def _check_combinations(self) -> None:
@@ -214,6 +217,8 @@ class ScheduleSpec(JobSpec):
             raise ValueError(f"timezone has no effect on {other}; remove it, or use cron")
         if self.spread and self.after:
             raise ValueError("spread has no effect on after; remove it")
+        if self.repair == RepairMode.APPLY and not self.archive:
+            raise ValueError("repair works from archived pages; set archive = true, or remove it")
         watch_rules.check_against_schedule(self)
 
     @property

@@ -99,6 +99,30 @@ class TaskScope(StrEnum):
     """It may have visited them, but it ended early."""
 
 
+class RepairMode(StrEnum):
+    PROPOSE = "propose"
+    APPLY = "apply"
+    OFF = "off"
+
+
+class RepairState(StrEnum):
+    WORKING = "working"
+    VERIFIED = "verified"
+    UNFINISHED = "unfinished"
+    """The replacements lead to pages that the archive lacks, so a live job has to try them."""
+    UNVERIFIED = "unverified"
+    DECLINED = "declined"
+    """Selectors are broken, and none has a safe replacement."""
+    NOTHING_BROKEN = "nothing_broken"
+    NO_REDESIGN = "no_redesign"
+    """The failed job got block pages or errors, and not the site's content."""
+    FAILED = "failed"
+
+    @property
+    def can_be_applied(self) -> bool:
+        return self in (RepairState.VERIFIED, RepairState.UNFINISHED)
+
+
 class CatchUp(StrEnum):
     LATEST = "latest"
     ALL = "all"

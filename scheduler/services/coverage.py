@@ -23,6 +23,8 @@ class Window(BaseModel):
     items: int
     fetched_at: datetime | None
     """When its data was fetched, if that was not in the window."""
+    repair: str | None
+    """The id of the repair that its job ran on."""
 
 
 class WindowPage(Page[Window]):
@@ -109,4 +111,5 @@ def _window(tick: Tick) -> Window:
         job=tick.job_id,
         items=tick.items,
         fetched_at=tick.fetched_at,
+        repair=tick.repair_id,
     )

@@ -16,6 +16,7 @@ from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
 from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
 from scheduler.policy.spec_types import check_spider_name
+from scheduler.services import repairs
 from scheduler.store.auth import secrets
 from scheduler.store.cluster import nodes
 from scheduler.store.database import Database, Transaction
@@ -82,6 +83,7 @@ def deploy(
         *(f"{each} {SET_ASIDE}" for each in inspection.set_aside),
         *python_notices(about.requires_python, (node.python for node in alive if node.python)),
         *about.notices,
+        *repairs.notices_for_deploy(db, previous, egg),
     ]
     with db.write() as tx:
         release = releases.accept(tx, release.id, inspection, notices, candidate=options.candidate)

@@ -77,6 +77,10 @@ class JobView(BaseModel):
     progress: TaskProgress | None
     replay_of: str | None
     """For a replay, the id of the job whose archive it reads."""
+    is_repair: bool
+    """Whether it works out a repair for the job that it replays."""
+    repair: str | None
+    """The id of the applied repair whose selectors it runs on."""
     planned_at: datetime | None
     as_of: datetime
     """The time that the items describe: when the job, or the job that it replays, was due."""
@@ -129,6 +133,7 @@ def _job_view(
         warnings=job.warnings or [],
         files=job.files.listed,
         stats=None,
+        repair=job.repair_id,
         tasks=job.task_counts.by_state() if job.task_counts else {},
         tasks_not_found=job.task_counts.not_found if job.task_counts else 0,
         tasks_recovered=recovered,

@@ -34,6 +34,7 @@ from scheduler.store.cluster import domains, nodes, proxies, proxy_use
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import archives, attempts, generations, heartbeats, replays
 from scheduler.store.releases import releases
+from scheduler.store.repairs import repair_starts
 from scheduler.store.results import logs
 from scheduler.store.tables import Release
 from scheduler.store.tasks import task_claims
@@ -77,6 +78,7 @@ def claim(
         release = tx.find(Release, Release.id == job.release_id)
         source = replays.source_of(tx, job)
         retries = replays.archived_retries(tx, source, job.created_at) if job.replay_of else []
+        replacements, order = repair_starts.orders_for(tx, job)
         try:
             documents.require_supported(job.spec)
             values, secrets_error = secrets.values(tx, vault, job.project, job.spec.secrets), ""
@@ -118,6 +120,8 @@ def claim(
         earlier=earlier,
         incremental=job.spec.incremental,
         is_trial=job.is_verification,
+        replacements=replacements,
+        repair=order,
         max_file_bytes=None if job.is_verification else room,
         memory_bytes=parse_size(job.spec.memory),
         secrets=values,

@@ -24,6 +24,7 @@ from crawlplatform.protocol import (
     TaskReply,
     WorkUnits,
 )
+from crawlplatform.repair.findings import Findings
 from scheduler.api.dependencies import (
     NODE,
     BearerToken,
@@ -37,6 +38,7 @@ from scheduler.credentials import token_of
 from scheduler.services import job_files, protocol
 from scheduler.store.jobs import attempts, replays, start_urls
 from scheduler.store.releases import releases
+from scheduler.store.repairs import repairs
 from scheduler.store.results import item_writes, logs
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
@@ -166,6 +168,12 @@ def store_bundle_part(
     token: BearerToken,
 ) -> str:
     return job_files.store_part(db, archive, attempt_id, token, bundle, part, body)
+
+
+@router.put("/attempts/{attempt_id}/repair", status_code=204)
+def store_findings(attempt_id: str, findings: Findings, db: Db, token: BearerToken) -> None:
+    with db.write() as tx:
+        repairs.store_findings(tx, attempts.lock_running(tx, attempt_id, token)[0], findings)
 
 
 @router.post("/attempts/{attempt_id}/finish", status_code=204)

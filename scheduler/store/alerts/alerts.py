@@ -49,6 +49,13 @@ def record_past(tx: Transaction, incident: Incident, lasted: timedelta) -> None:
     tx.add(alert)
 
 
+def announce(tx: Transaction, news: Incident) -> None:
+    """Store an alert that is sent once, and is closed from the start."""
+    alert = Alert(**vars(news), count=1)
+    alert.opened_at = alert.last_at = alert.closed_at = tx.now
+    tx.add(alert)
+
+
 def disk_full_kind(tx: Transaction) -> AlertKind:
     """Version 0.1.0 cannot read an alert of the kind ``disk_full``."""
     return AlertKind.DISK_FULL if replicas.all_have(tx, "0.2.0") else AlertKind.LOW_DISK

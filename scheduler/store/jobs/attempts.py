@@ -25,6 +25,7 @@ from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import HistogramName
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import generations, jobs, lifecycle
+from scheduler.store.repairs import repairs
 from scheduler.store.results import data_checks, logs, unit_outcomes
 from scheduler.store.tables import Attempt, Job, Node
 from scheduler.store.tasks import task_claims, visits
@@ -91,6 +92,7 @@ def claim(
         if job.started_at is None:
             job.started_at = tx.now
             visits.begin(tx, job)
+            repairs.assign(tx, job)
     job.reason, job.message = None, ""
     logs.append_scheduler_line(tx, job, f"attempt {attempt.number} starts on {attempt.node}")
     return job, attempt

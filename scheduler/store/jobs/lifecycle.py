@@ -23,6 +23,7 @@ from scheduler.store.cluster import counters
 from scheduler.store.cluster.counters import CounterName
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, task_retries
+from scheduler.store.repairs import repair_starts, repairs
 from scheduler.store.results import data_checks, logs, unit_outcomes
 from scheduler.store.tables import Attempt, Job
 from scheduler.store.tasks import task_claims, tasks
@@ -99,7 +100,9 @@ def end_attempt(tx: Transaction, job: Job, attempt: Attempt, verdict: Verdict) -
 
 def _end(tx: Transaction, job: Job, verdict: Verdict) -> None:
     first = tx.lock(Job, Job.id == job.tasks_of) if job.tasks_of else None
+    verdict = repairs.before_end(tx, job, verdict)
     jobs.end(tx, job, verdict)
+    repair_starts.after_failure(tx, job)
     if first:
         task_retries.merge(tx, job, first, _process_report(tx, first))
 

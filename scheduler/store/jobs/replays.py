@@ -52,7 +52,7 @@ def preview(tx: Transaction, job: Job, *, present_spec: bool = False) -> Job:
 
 
 def submit_verification(tx: Transaction, job: Job, release: Release) -> Job:
-    """Queue a replay that verifies a release. It has no schedule, so it changes no tick."""
+    """Queue a replay that verifies a release or a repair. It has no schedule, and so no tick."""
     original = original_of(tx, job)
     replay = _add(tx, original, spec_for(tx, original), release)
     replay.is_verification, replay.planned_at = True, job.planned_at
@@ -126,10 +126,12 @@ def originals(
     return tx.scalars(query.order_by(*order).limit(limit)).all()
 
 
-def replayable_failures(tx: Transaction, schedule: str, limit: int) -> list[Job]:
+def replayable_failures(
+    tx: Transaction, schedule: str, limit: int, *conditions: ColumnElement[bool]
+) -> list[Job]:
     """Return a job for each of the newest windows that have no data, but pages in the archive."""
     query = _originals(tx, schedule, failed=True).where(
-        Job.has_archive, Job.started_at.is_not(None)
+        Job.has_archive, Job.started_at.is_not(None), *conditions
     )
     query = query.where(type_coerce(Job.spec, Text).contains('"archive":true'))  # not only files
     found = tx.scalars(query.order_by(Job.as_of.desc(), Job.number.desc()).limit(limit)).all()

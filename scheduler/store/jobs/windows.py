@@ -48,6 +48,7 @@ def show_queued(tx: Transaction, job: Job) -> None:
 
 def copy_to_tick(tick: Tick, job: Job) -> None:
     tick.state, tick.job_id, tick.job_state = TickState.RUN, job.id, job.state
+    tick.repair_id = job.repair_id
     tick.message = "Its job is still active." if job.state.active else job.message
 
 

@@ -13,6 +13,7 @@ from scheduler.store.cluster import replicas
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import jobs, replays
+from scheduler.store.repairs import repairs
 from scheduler.store.results import earlier_runs, series
 from scheduler.store.results.earlier_runs import comparable_spec, sample_of
 from scheduler.store.tables import Job, Schedule
@@ -143,6 +144,8 @@ def _unusual_in(
 ) -> list[str]:
     job, run = parts[0], sample_of(parts)
     if not (job.spec.checks.compare and job.series.startswith(series.SCHEDULE_PREFIX)):
+        return []
+    if job.is_repair and repairs.skips_pipelines(tx, job):  # which may add or convert fields
         return []
     recent = earlier_runs.recent(tx, job, *conditions)
     older = earlier_runs.older(tx, job) if checks.needs_older_runs(job.spec, run, recent) else []

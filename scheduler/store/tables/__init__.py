@@ -14,6 +14,7 @@ from scheduler.store.tables.compacted import (
 )
 from scheduler.store.tables.jobs import Attempt, Job, KeptFolder, StartUrl
 from scheduler.store.tables.releases import EggPart, Project, Release
+from scheduler.store.tables.repairs import Repair
 from scheduler.store.tables.results import FeedEntry, Item, JobFile, LogChunk, UnitOutcome, Webhook
 from scheduler.store.tables.schedules import Schedule, ScheduleHealthRow, StagedSchedule, Tick
 from scheduler.store.tables.tasks import TaskList, TaskListEntry, TaskRow
@@ -45,6 +46,7 @@ __all__ = [
     "Project",
     "ProxyRow",
     "Release",
+    "Repair",
     "Replica",
     "Row",
     "Schedule",

@@ -1,9 +1,9 @@
 """The base class of every table.
 
 A change to any table needs a migration, and a test checks that it has one.
-A transaction takes its locks in one order: lease, schedule, node, job, attempt, task, tick, and
-then comparison, schedule health, alert, notice, counter. Compaction locks a job and then its item
-series.
+A transaction takes its locks in one order: lease, schedule, node, job, attempt, task, repair, tick,
+and then comparison, schedule health, alert, notice, counter. Compaction locks a job and then its
+item series.
 """
 
 from datetime import datetime

@@ -67,7 +67,11 @@ class Job(Row):
     replay_of: Mapped[str | None] = mapped_column(index=True)
     """The job whose archive it reads."""
     is_verification: Mapped[bool] = mapped_column("is_trial", default=False)
-    """It is a replay that verifies a release. Its items are not used for anything else."""
+    """It is a replay that verifies a release or a repair. Its items are used for nothing else."""
+    repair_id: Mapped[str | None]
+    """The applied repair whose selectors it runs on."""
+    proposed_repair_id: Mapped[str | None]
+    """The repair that deals with its failure. A repair has the id of the job that works it out."""
     is_rerun: Mapped[bool] = mapped_column(default=False, server_default=false())
     """It is a retry that runs beside its schedule's own jobs, and says nothing of their health."""
     fetched_at: Mapped[datetime | None]
@@ -156,6 +160,10 @@ class Job(Row):
     def has_complete_data(self) -> bool:
         """Like ``complete``, but it counts the tasks that retries have recovered."""
         return self.complete or (self.window_data == Completeness.COMPLETE and self.has_all_items)
+
+    @property
+    def is_repair(self) -> bool:
+        return self.proposed_repair_id == self.id
 
     @property
     def is_sample(self) -> bool:

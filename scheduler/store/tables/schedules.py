@@ -71,6 +71,7 @@ class Tick(Row):
     data: Mapped[Completeness] = mapped_column(default=Completeness.NONE)
     items: Mapped[int] = mapped_column(default=0)
     fetched_at: Mapped[datetime | None]
+    repair_id: Mapped[str | None]
 
 
 class ScheduleHealthRow(Row):

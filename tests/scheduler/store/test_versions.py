@@ -35,7 +35,7 @@ RELEASED = json.loads((Path(__file__).parent / "stored_by_0.1.0.json").read_text
 # Enum values added since 0.1.0, by column or field. A 0.1.0 scheduler raises on reading one, so
 # list a value here only once its writer checks the live replicas (see docs/development.md).
 GUARDED_VALUES: dict[str, list[str]] = {
-    "alerts.kind": ["disk_full", "watch"],
+    "alerts.kind": ["disk_full", "watch", "repair"],
     "attempts.reason": ["bad_values"],
     "jobs.reason": ["bad_values"],
     "schedule_records.record.last.reason": ["bad_values"],

@@ -1,0 +1,1 @@
+"""Repairs: starting them, judging them, applying them and refilling the windows that were lost."""
