@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from crawlplatform.protocol import Language
 from crawlplatform.repair.page import Page
-from crawlplatform.repair.queries import Element, Part, Query
+from crawlplatform.repair.queries import Element, Query
 from crawlplatform.repair.search import MAX_LIST_LENGTH, Call, Choice, Search
 from crawlplatform.repair.similarity import Value, align
 
@@ -55,7 +55,7 @@ class _Finder:
         self._uses: dict[Query, list[tuple[PagePair, Element]]] = defaultdict(list)
         self._contexts = {context for pair in pairs for _, context in pair.calls}
         self._counterparts = {pair.old.root: pair.new.root for pair in pairs}
-        self._taken: set[Element] = set()
+        self._taken: dict[Element, Element] = {}
         for pair in pairs:
             for query, context in dict.fromkeys(pair.calls):
                 self._uses[query].append((pair, pair.old.root if query.is_absolute else context))
@@ -115,8 +115,8 @@ class _Finder:
                 pairs += [(old[i], new[j]) for _, i, j in aligned]
         for before, after in pairs:
             self._counterparts.setdefault(before.element, after.element)
-            if after.output.part != Part.ATTRIBUTE and after.is_number:
-                self._taken.add(after.element)
+            if after.is_number and not after.output.attribute:
+                self._taken[after.element] = before.element
         return pairs
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import fmean
@@ -88,8 +88,10 @@ class Choice:
 
 
 class Search:
-    def __init__(self, query: Query, calls: Sequence[Call], taken: set[Element]) -> None:
-        """``taken`` has the new elements whose text other queries are known to read."""
+    def __init__(
+        self, query: Query, calls: Sequence[Call], taken: Mapping[Element, Element]
+    ) -> None:
+        """``taken`` has the new elements whose numbers other queries read, and the old ones."""
         self._query, self._taken = query, taken
         matched = _evenly([each for each in calls if each.old], MAX_CALLS)
         self._matched = [replace(each, old=each.old[:MAX_LIST_LENGTH]) for each in matched]
@@ -177,10 +179,19 @@ class Search:
         if not (pairs := [(call.old[i], new[j]) for _, i, j in align(call.old, new)]):
             return 0, 0, ""
         objection = next(filter(None, (look_alikes.explain(*pair) for pair in pairs)), "")
-        if self._is_number and output.part != Part.ATTRIBUTE and not self._taken.isdisjoint(found):
+        if (
+            self._is_number
+            and not output.attribute
+            and any(self._is_taken(*pair) for pair in pairs)
+        ):
             objection = "the value of another selector"
         alike = fmean(resemblance(*pair) for pair in pairs[:VALUES_PER_CALL])
         return list_similarity(call.old, new), alike, objection
+
+    def _is_taken(self, old: Value, new: Value) -> bool:
+        nested = (*new.element.iter(), *new.element.iterancestors())
+        former = [self._taken[each] for each in nested if each in self._taken]
+        return bool(former) and not _overlaps(former, [old.element])
 
     def _doubt_about_number(
         self, selector: Selector, results: Sequence[tuple[Call, list[Element]]]

@@ -69,9 +69,9 @@ class Sources:
         places = {(name, line) for distance, name, line in nearby if distance == nearest}
         if len(places := places or self._places(text)) == 1:
             return Query(language, text, *places.pop())
-        if stack:
-            return Query(language, text, *stack[0])
-        return self._as_restrict_css(text) if language == Language.XPATH else None
+        if text.startswith("descendant-or-self::") and (query := self._as_restrict_css(text)):
+            return query
+        return Query(language, text, *stack[0]) if stack else None
 
     def _as_restrict_css(self, xpath: str) -> Query | None:
         """A link extractor keeps its ``restrict_css`` as XPath, and runs it from Scrapy's code."""

@@ -155,7 +155,8 @@ def _rename(root, new_name):
 
 
 def _targets(root, truth):
-    shown = [each for each in root.iter("*") if _text(each) and not each.xpath(HIDDEN)]
+    named = (each for each in root.iter("*") if each.tag == "h1" or not len(each))
+    shown = [each for each in named if _text(each) and not each.xpath(HIDDEN)]
     prices = (each for text in truth.get("price", []) for each in _showing(root, Decimal(text)))
     current = (
         each
@@ -175,7 +176,10 @@ def _showing(root, amount):
     found = [
         each
         for each in root.iter("*")
-        if len(_text(each)) <= 16 and _amount(each) == amount and not each.xpath(HIDDEN)
+        if len(each) < 6
+        and len(_text(each)) <= 16
+        and _amount(each) == amount
+        and not each.xpath(HIDDEN)
     ]
     return [each for each in found if not any(inner in found for inner in each.iterdescendants())]
 
