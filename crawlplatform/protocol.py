@@ -187,6 +187,8 @@ class Heartbeat(ProtocolModel):
     """Why the crawl is stalled, unless it is only waiting for a domain's rate limit."""
     rules_revision: int = 0
     ignores_robots: bool = False
+    is_rate_limited: bool | None = None
+    """Whether a few domains' limits are what holds the crawl back. None until that is known."""
     stats: Stats | None = None  # None if the scheduler already has the latest
 
 
@@ -419,6 +421,8 @@ class NodeStatus(ProtocolModel):
     attempts: list[str] = Field(max_length=10_000)
     problem: ShortText = ""
     archive_problem: ShortText = ""
+    ephemeral: bool = False
+    is_last: bool = False  # the node's process is about to exit
     version: str = Field(default="", max_length=32)
     python: str = Field(default="", max_length=32)
     usage: Usage | None = None

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from typing import TYPE_CHECKING
 
 from scrapy import signals
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 PROGRESS_SIGNALS = (signals.response_received, signals.item_scraped, signals.item_dropped)
 STATUS_EVERY_SECONDS = 0.5
 MAX_STATS_AGE_SECONDS = 10
+# A broad crawl always waits for some of its many domains, and more workers still speed it up.
+FEW_DOMAINS, LIMIT_SAMPLES = 3, 10
 
 
 class AttemptContext(CrawlContext):
@@ -45,6 +48,7 @@ class AttemptContext(CrawlContext):
         self.memory_bytes = launch.memory_bytes
         self.outcomes = OutcomeRecorder(crawler)
         self.warnings: list[str] = []
+        self._was_limited: deque[bool] = deque(maxlen=LIMIT_SAMPLES)
         self._started_at = self._stats_due_at = time.monotonic()
         for signal in PROGRESS_SIGNALS:
             crawler.signals.connect(self.report_progress, signal)
@@ -80,6 +84,9 @@ class AttemptContext(CrawlContext):
         self._heartbeat.waiting = (
             f"Waiting, because {outage}." if outage else self.waiting.explain()
         )
+        self._was_limited.append(0 < self.waiting.domains <= FEW_DOMAINS)
+        if len(self._was_limited) == LIMIT_SAMPLES:
+            self._heartbeat.is_rate_limited = 2 * sum(self._was_limited) > LIMIT_SAMPLES
         if (now := time.monotonic()) >= self._stats_due_at:
             self._heartbeat.stats = self.stats()
             # At first they are sent more often, so that an attempt that dies early leaves some.

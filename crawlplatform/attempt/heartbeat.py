@@ -33,6 +33,7 @@ class HeartbeatSender:
         """No timer increases this, so it stands still when the reactor hangs."""
         self.waiting = ""
         self.ignores_robots = False
+        self.is_rate_limited: bool | None = None
         self.stats: Stats | None = None
         self.archive_outage: Callable[[], str] = lambda: ""
         self._scheduler, self._launch = scheduler, launch
@@ -76,6 +77,7 @@ class HeartbeatSender:
             waiting=f"Waiting, because {outage}." if outage else self.waiting,
             rules_revision=self.config.rules.revision,
             ignores_robots=self.ignores_robots,
+            is_rate_limited=self.is_rate_limited,
             stats=None if self.stats == self._sent_stats else self.stats,
         )
 

@@ -35,6 +35,11 @@ class WaitingRequests:
     def __contains__(self, domain: str) -> bool:
         return domain in self._counts
 
+    @property
+    def domains(self) -> int:
+        """How many domains have requests that wait."""
+        return len(self._counts)
+
     def is_stuck(self, domain: str) -> bool:
         """Whether the domain's requests have waited for a while, and none has been sent."""
         return domain in self and time.monotonic() - self._moved_at[domain] > STUCK_SECONDS

@@ -44,7 +44,7 @@ CALL_LIMITS = {
     re.compile(rf"POST {ATTEMPT}/frontier"): FRONTIER_JOINS,
     re.compile(rf"GET {ATTEMPT}/tasks"): IDLE_WORKERS,
     re.compile(rf"\w+ {PREFIX}/.+"): ATTEMPTS,
-    re.compile(r"GET /(health|api/pulse|api/whoami)"): HEALTH_CHECKS,
+    re.compile(r"GET /(health|livez|readyz|api/pulse|api/whoami|api/capacity)"): HEALTH_CHECKS,
     re.compile(r"\w+ /(crawl|crawls|status/[^/]+|cancel/[^/]+)"): URL_CRAWLS,
     re.compile(rf"GET {JOB}/(items|log|export|changes|history)"): DOWNLOADS,
     re.compile(rf"GET {SCHEDULE}/(export|feed|changes|history)"): DOWNLOADS,

@@ -9,6 +9,7 @@ from crawlplatform.errors import CrawlError
 from scheduler.cli import (
     alerts,
     archive,
+    autoscale,
     changes,
     coverage,
     deploy,
@@ -67,7 +68,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         archive.pull,
         repair.repair,
     ],
-    "Cluster": [doctor.doctor, alerts.watchdog],
+    "Cluster": [autoscale.autoscale, doctor.doctor, alerts.watchdog],
 }
 app.command(rich_help_panel="Services", cls=services.OptionalListenAddress)(services.up)
 for panel, commands in PANELS.items():

@@ -6,9 +6,10 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
@@ -21,9 +22,11 @@ from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show, show_note
 from scheduler.cli.schedules import apply_contents
 from scheduler.local.supervisor import NAME_VARIABLE, end_with_supervisor
+from scheduler.policy.scaling import NODE_NAME
 from scheduler.sockets import free_port
 
 NODE_PORT = 6801
+NODE_FOLDER = DEFAULT_FOLDER / "node"
 EXPOSURE_WARNING = "Tokens and secrets travel unencrypted, so keep this on a private network."
 
 DataFolder = Annotated[Path, typer.Option("--dir", help="The folder for its data.")]
@@ -74,7 +77,7 @@ def up(
     from scheduler.local.cluster import LocalCluster, LocalOptions
 
     contents = read_crawl_file(config) if config else None
-    _log_as("up")
+    log_as("up")
     cluster = LocalCluster(
         LocalOptions(folder, port, nodes, schedulers, slots, reserve or [], listen)
     )
@@ -110,18 +113,21 @@ def serve(folder: DataFolder = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: P
     with _without_gc():
         from scheduler import server
 
-    _log_as("scheduler")
+    log_as("scheduler")
     end_with_supervisor()
     server.serve(folder, host, port)
 
 
 def node(
-    folder: DataFolder = DEFAULT_FOLDER / "node",
+    folder: Annotated[
+        Path | None,
+        typer.Option("--dir", help="The folder for its data.", show_default=str(NODE_FOLDER)),
+    ] = None,
     host: Host = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, show_default=f"{NODE_PORT}, if it is free")
     ] = None,
-    name: Annotated[str, typer.Option(show_default="the host's name")] = "",
+    name: Annotated[str, typer.Option(envvar=NODE_NAME, show_default="the host's name")] = "",
     slots: Slots = None,
     reserve: Reserve = None,
     label: Annotated[list[str] | None, typer.Option(help="A label. May be repeated.")] = None,
@@ -129,26 +135,45 @@ def node(
     min_free_disk: Annotated[
         str, typer.Option(help="With less free disk, the node takes no jobs.")
     ] = "200MB",
+    ephemeral: Annotated[
+        bool,
+        typer.Option("--ephemeral", help="Leave the list of nodes on going, without an alert."),
+    ] = False,
+    drain_timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="After SIGTERM, let attempts finish this long.")
+    ] = "",
+    exit_when_idle: Annotated[
+        str, typer.Option(metavar="DURATION", help="Exit after this long with nothing to do.")
+    ] = "",
 ) -> None:
     """Run one scrapyd node, which joins the scheduler at CRAWL_URL with CRAWL_TOKEN."""
     with _without_gc():
         from scheduler.node import app
 
-    _log_as("node")
+    log_as("node")
     end_with_supervisor()
-    app.run(
-        {
-            "node_dir": folder,
-            "bind_address": host,
-            "http_port": free_port(host, NODE_PORT) if port is None else port,
-            "node_name": name,
-            "max_proc": slots or 0,
-            "labels": ",".join(label or []),
-            "reserve": ",".join(reserve or []),
-            "public_url": public_url,
-            "min_free_disk": min_free_disk,
-        }
-    )
+    # Several ephemeral nodes may start on one machine at once.
+    is_temporary = ephemeral and folder is None
+    if port is None:
+        port = 0 if is_temporary and host == "127.0.0.1" else free_port(host, NODE_PORT)
+    scratch = TemporaryDirectory(prefix="crawl-node-") if is_temporary else None
+    with scratch or nullcontext(folder or NODE_FOLDER) as node_dir:
+        app.run(
+            {
+                "node_dir": node_dir,
+                "bind_address": host,
+                "http_port": port,
+                "node_name": name,
+                "max_proc": slots or 0,
+                "labels": ",".join(label or []),
+                "reserve": ",".join(reserve or []),
+                "public_url": public_url,
+                "min_free_disk": min_free_disk,
+                "ephemeral": ephemeral,
+                "drain_timeout": drain_timeout,
+                "exit_when_idle": exit_when_idle,
+            }
+        )
 
 
 def env(folder: Folder = None, as_json: AsJson = False) -> None:
@@ -180,7 +205,7 @@ def _without_gc() -> Iterator[None]:
     gc.enable()
 
 
-def _log_as(service: str) -> None:
+def log_as(service: str) -> None:
     # `crawlctl up` announces the cluster itself, so its children log only warnings and errors.
     name = os.environ.get(NAME_VARIABLE)
     logging.basicConfig(

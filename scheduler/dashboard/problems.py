@@ -9,7 +9,7 @@ from scheduler.policy.alerts import AlertKind
 from scheduler.policy.diagnosis import Check, Level
 from scheduler.policy.schedule_health import Condition
 from scheduler.policy.units import show_count
-from scheduler.services import diagnosis
+from scheduler.services import capacity, diagnosis
 from scheduler.services.nodes import NodeView
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts
@@ -51,7 +51,8 @@ def gather(
     """Return the problems once each, the cluster's first, since they may cause the others."""
     found = [
         *_from_alerts(tx),
-        *_of_cluster(nodes, has_leader=bool(lease.current(tx)), redis_is_down=redis_is_down),
+        *_of_cluster(has_leader=bool(lease.current(tx)), redis_is_down=redis_is_down),
+        *_of_nodes([each for each in nodes if not each.departing], capacity.may_have_no_node(tx)),
         *map(_from_check, diagnosis.unalerted_problems(tx, own)),
         *_of_schedules(tx),
     ]
@@ -80,9 +81,7 @@ def _from_check(check: Check) -> Problem:
     return Problem(check.level, check.finding + check.mend, title, check.mend, page)
 
 
-def _of_cluster(
-    nodes: Sequence[NodeView], *, has_leader: bool, redis_is_down: bool
-) -> Iterator[Problem]:
+def _of_cluster(*, has_leader: bool, redis_is_down: bool) -> Iterator[Problem]:
     """Check the cluster directly, because alerts need a leader and take time to open."""
     if not has_leader:
         cause = "No window is planned and no job starts until one does."
@@ -90,10 +89,13 @@ def _of_cluster(
     if redis_is_down:
         cause = "Crawling waits until it is back."
         yield Problem(AlertKind.REDIS_DOWN, "redis", "Redis does not answer", cause, "/nodes")
-    if not nodes:
+
+
+def _of_nodes(nodes: Sequence[NodeView], may_have_none: bool) -> Iterator[Problem]:
+    if not (nodes or may_have_none):
         cause = "No job can start. `crawlctl nodes add` says how to add one."
         yield Problem("nodes", "", "No node has joined", cause, "/nodes")
-    elif all(node.problem or not node.alive for node in nodes):
+    elif not may_have_none and all(node.problem or not node.alive for node in nodes):
         states = (f"{node.name} {node.problem if node.alive else 'is dead'}" for node in nodes[:3])
         yield Problem("nodes", "", "No node takes jobs", f"{'; '.join(states)}.", "/nodes")
     for node in (node for node in nodes if not node.draining):

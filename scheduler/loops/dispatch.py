@@ -11,7 +11,7 @@ from crawlplatform.errors import CrawlError
 from scheduler.loops.bad_rows import INTERRUPTIONS, RowGuard
 from scheduler.loops.leadership import Leadership
 from scheduler.store.cluster import nodes
-from scheduler.store.jobs import queue
+from scheduler.store.jobs import attempts, queue
 from scheduler.store.jobs.queue import Assignment
 from scheduler.store.tables import Node
 
@@ -62,7 +62,7 @@ class DispatchLoop:
             with suppress(CrawlError), self._leader.write() as tx:
                 nodes.suspend(tx, node.id, f"did not take a job: {error}")
                 for assignment in share:
-                    queue.withdraw(tx, assignment.attempt_id, node.id)
+                    attempts.withdraw(tx, assignment.attempt_id, node.id)
 
 
 def _schedule(node: Client, assignment: Assignment) -> None:

@@ -62,11 +62,19 @@ class HealthChecks:
             stale = health_records.newly_stale(tx)
             if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
                 return
-            open_ = alerts.list_open(tx, CHECKED_KINDS)
-            check(AlertKind.NODE_LOST, _lost_nodes(tx, tx.now - current.uninterrupted_since, open_))
+            open_, uptime = (
+                alerts.list_open(tx, CHECKED_KINDS),
+                tx.now - current.uninterrupted_since,
+            )
+            ephemeral = (each for each in nodes.list_all(tx) if each.ephemeral)
+            gone = [
+                each.id for each in ephemeral if min(tx.now - each.seen_at, uptime) > LOST_AFTER
+            ]
+            check(AlertKind.NODE_LOST, _lost_nodes(tx, uptime, open_))
             check(AlertKind.LOW_DISK, self._low_disks(tx))
             check(AlertKind.DISK_FULL, self._full_disks(tx))
         self._guard.write_each(stale, health_records.report_stale)
+        self._guard.write_each(gone, nodes.forget_if_silent)
         try:
             if self._redis:
                 self._redis.ping()
@@ -183,7 +191,7 @@ def _lost_nodes(tx: Transaction, uptime: timedelta, open_: Sequence[Alert]) -> I
     known = {alert.subject for alert in open_ if alert.kind == AlertKind.NODE_LOST}
     all_nodes = nodes.list_all(tx)
     alive = {node.name for node in all_nodes if nodes.is_alive(tx, node)}
-    for node in (node for node in all_nodes if node.name not in alive):
+    for node in (node for node in all_nodes if node.name not in alive and not node.ephemeral):
         stopped = node.problem == SHUTTING_DOWN
         silence = min(tx.now - node.seen_at, uptime)
         overdue = silence > (REBOOT_GRACE if stopped else LOST_AFTER) and not node.draining

@@ -12,7 +12,7 @@ from scheduler.policy.units import show_duration
 from scheduler.policy.verdict import Verdict
 from scheduler.store.cluster import lease, nodes
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import attempts, jobs, lifecycle, queue
+from scheduler.store.jobs import attempts, jobs, lifecycle
 from scheduler.store.tables import Attempt, Job
 from scheduler.store.tasks import task_claims
 
@@ -96,7 +96,7 @@ def _remedy(
 
 
 def _expire(tx: Transaction, attempt: Attempt) -> None:
-    queue.withdraw(tx, attempt.id, attempt.node_id)
+    attempts.withdraw(tx, attempt.id, attempt.node_id)
     nodes.suspend(tx, attempt.node_id, "was sent a job and did not start it")
 
 

@@ -11,10 +11,10 @@ from scheduler.policy.schedule_health import RECENT_JOBS, ScheduleHealth
 from scheduler.policy.states import Reason, TickState
 from scheduler.policy.verdict import Verdict
 from scheduler.store.alerts import alerts, outbox
-from scheduler.store.cluster import counters
+from scheduler.store.cluster import counters, nodes
 from scheduler.store.cluster.counters import CounterName, HistogramName
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import stats
+from scheduler.store.jobs import demand, stats
 from scheduler.store.schedules import health_records
 
 MAX_SCHEDULES = 1000
@@ -52,9 +52,13 @@ def collect(tx: Transaction) -> Iterator[Metric]:
     yield single_gauge(
         "queue_oldest_seconds", "The longest that a job has been free to start.", oldest
     )
+    wanted = demand.current(tx)
     yield single_gauge(
-        "slots_wanted", "Slots in use, and those that jobs wait for.", now.slots_wanted
+        "slots_wanted", "Slots in use, and those that work waits for.", wanted.total()
     )
+    known = (label for node in nodes.list_all(tx) for label in node.labels)
+    by_label = dict.fromkeys(known, 0) | wanted.by_label()
+    yield gauge("label_slots_wanted", "The same for the jobs that need a label.", "label", by_label)
     yield single_gauge(
         "schedules", f"All schedules. Up to {MAX_SCHEDULES} have their own series.", now.schedules
     )

@@ -26,6 +26,7 @@ from scheduler.sockets import allow_many_sockets, listen
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5  # matters only to an attempt that arrives while every slot is taken
+JOIN_SECONDS = 60  # that a node may take to join, before it counts as idle
 LOGS_TO_KEEP = 20
 
 _reactor: Any = reactor  # Twisted's types do not describe the installed reactor
@@ -68,7 +69,7 @@ def _assemble(config: NodeConfig) -> Any:
 
     def url() -> str:
         given: str = config.get("public_url", "").rstrip("/")
-        return given or own_url(host, port, node.scheduler.urls[0])
+        return given or own_url(host, port, node.options.scheduler_urls[0])
 
     def poll() -> Any:  # a timer would stop for good at its first error
         return scrapyd.poller.poll().addErrback(
@@ -78,10 +79,21 @@ def _assemble(config: NodeConfig) -> Any:
     heartbeat = NodeHeartbeat(
         node, launcher, url, on_fetched=lambda: _reactor.callFromThread(scrapyd.update_projects)
     )
-    for service in (launcher, TimerService(POLL_SECONDS, poll), heartbeat):
+
+    def exit_if_idle() -> None:
+        if (limit := node.options.idle_seconds) is None or node.leaving.is_set():
+            return
+        if node.activity.idle_seconds() > (limit if heartbeat.has_joined else limit + JOIN_SECONDS):
+            logger.info("Exiting, since there has been nothing to do for %g s", limit)
+            node.leaving.set()
+            _reactor.stop()
+
+    timers = [TimerService(POLL_SECONDS, each) for each in (poll, exit_if_idle)]
+    for service in (launcher, *timers, heartbeat):
         service.setServiceParent(scrapyd.app)
     # The reactor would wait for the thread of an egg check that is still running.
     _reactor.addSystemEventTrigger("before", "shutdown", node.eggs.abort)
+    _reactor.addSystemEventTrigger("after", "shutdown", heartbeat.leave)
     _reactor.addSystemEventTrigger("after", "shutdown", node.spawner.close)
     return scrapyd.app
 

@@ -44,6 +44,7 @@ class AttemptSupervisor:
     def __init__(self, node: NodeContext, attempt_id: str, log_path: Path) -> None:
         self.attempt_id = attempt_id
         self.release: ReleaseRef | None = None  # set once the attempt is claimed
+        self.has_work_to_lose = False  # another node would have to start its job over
         self._node, self._log_path = node, log_path
         self._token = secrets.token_hex(24)
         self._scheduler = node.scheduler.with_token(self._token)
@@ -110,6 +111,7 @@ class AttemptSupervisor:
                 secrets=values,
             )
             runner.start(launch)
+            self.has_work_to_lose = not claim.launch.is_resumable
             # Uploads have their own thread, so that a slow scheduler never delays a kill.
             done, shipper = threading.Event(), LogShipper(reader, self._send_log)
             uploader = threading.Thread(
@@ -148,8 +150,8 @@ class AttemptSupervisor:
 
     def _complete_launch(self, launch: Launch) -> Launch:
         """Add the attempt's token, and the servers' addresses as this node sees them."""
-        urls = self._node.scheduler.urls
-        redis_url = launch.redis_url and at_host(launch.redis_url, urlsplit(urls[0]).hostname or "")
+        urls, first = self._node.scheduler.urls, self._node.options.scheduler_urls[0]
+        redis_url = launch.redis_url and at_host(launch.redis_url, urlsplit(first).hostname or "")
         return launch.model_copy(
             update={"urls": urls, "token": self._token, "redis_url": redis_url}
         )

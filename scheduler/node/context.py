@@ -1,12 +1,14 @@
 """The settings, scheduler client and caches that the components of a running node share."""
 
 import logging
+import random
 import shutil
 import threading
 
 from crawlplatform.client import Client
 from crawlplatform.protocol import SHUTTING_DOWN
 from scheduler.files import lock_folder
+from scheduler.node.activity import Activity
 from scheduler.node.eggs import EggCache
 from scheduler.node.options import NodeOptions, node_id
 from scheduler.node.processes import kill_tagged, tag_prefix
@@ -25,10 +27,14 @@ class NodeContext:
         self.options = options
         self._lock = lock_folder(options.folder, "a node")
         self.id = node_id(options.folder)
-        self.scheduler = Client(
-            options.scheduler_urls, options.token, timeout=SCHEDULER_TIMEOUT_SECONDS
-        )
+        # Each node prefers another scheduler, so that a fleet with one CRAWL_URL spreads its load.
+        urls = random.Random(self.id).sample(options.scheduler_urls, len(options.scheduler_urls))
+        self.scheduler = Client(urls, options.token, timeout=SCHEDULER_TIMEOUT_SECONDS)
+        self.activity = Activity()
+        self.leaving = threading.Event()
+        """It takes no more attempts, and may still be finishing some."""
         self.closing = threading.Event()
+        """It stops its attempts, and no longer waits for a scheduler that does not answer."""
         # This must precede joining, which tells the scheduler that the last run's attempts ended.
         if orphans := kill_tagged(tag_prefix(options.folder)):
             logger.warning("Killed %d processes that the last run left behind", orphans)
@@ -43,7 +49,7 @@ class NodeContext:
 
     def problem(self) -> str:
         """Return why the node should be sent no jobs, or "" if it can take them."""
-        if self.closing.is_set():
+        if self.leaving.is_set():
             return SHUTTING_DOWN
         folder, needed = self.options.folder, self.options.min_free_disk
         try:

@@ -84,7 +84,8 @@ class CheckEggEndpoint(NodeEndpoint):
         def check() -> bytes:
             if not request.from_scheduler:
                 raise ForbiddenError("only the scheduler calls this; deploy with addversion.json")
-            inspection = self.node.eggs.check(EggCheck.model_validate_json(body))
+            with self.node.activity.working():
+                inspection = self.node.eggs.check(EggCheck.model_validate_json(body))
             return inspection.model_dump_json().encode()
 
         return self.in_thread(request, check)

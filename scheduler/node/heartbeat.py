@@ -37,12 +37,15 @@ class NodeHeartbeat(Service):
         on_fetched: Callable[[], object],
     ) -> None:
         self._node, self._launcher, self._url = node, launcher, url
-        self._joined = False
+        self.has_joined = self._has_left = False
+        self._reporting = threading.Lock()
         self._quiet_until = time.monotonic() + QUIET_START_SECONDS
         self._failures = FailureLog("Cannot report to the scheduler")
         self._archive = ArchiveChecker()
         self._usage = UsageMeter(node.options.folder)
-        self._prefetcher = ReleasePrefetcher(node.eggs, self._releases_in_use, on_fetched)
+        self._prefetcher = ReleasePrefetcher(
+            node.eggs, node.activity, self._releases_in_use, on_fetched
+        )
         identity = NodeIdentity(id=node.id, name=node.options.name, pid=os.getpid())
         self._pid_file = PidFile(node.options.folder, identity)
 
@@ -51,22 +54,32 @@ class NodeHeartbeat(Service):
             threading.Thread(target=loop, daemon=True).start()
 
     def run_once(self) -> None:
-        self._pid_file.touch()
-        with self._failures:
+        with self._reporting, self._failures:
+            if self._has_left:
+                return
+            self._pid_file.touch()
             try:
                 self._report()
             except UnavailableError:
                 if time.monotonic() >= self._quiet_until:
                     raise
 
+    def leave(self) -> None:
+        """Take an ephemeral node off the list. No report may follow, or it would join again."""
+        if self._node.options.ephemeral:
+            with self._reporting, self._failures:
+                self._has_left = True
+                self._pid_file.remove()
+                self._report()
+
     def _run(self) -> None:
         while True:
             self.run_once()
-            pause = REPORT_SECONDS if self._joined or self._failures.last else JOIN_RETRY_SECONDS
-            if self._node.closing.is_set():
+            pause = REPORT_SECONDS if self.has_joined or self._failures.last else JOIN_RETRY_SECONDS
+            if self._node.leaving.is_set():
                 time.sleep(pause)
             else:
-                self._node.closing.wait(pause)  # so that a shutdown is reported at once
+                self._node.leaving.wait(pause)  # so that a shutdown is reported at once
 
     def _report(self) -> None:
         node, claimed = self._node, self._launcher.claimed()
@@ -74,13 +87,15 @@ class NodeHeartbeat(Service):
             name=node.options.name,
             url=self._url(),
             key=node.options.key,
-            joining=not self._joined,
+            joining=not self.has_joined,
             slots=self._launcher.max_proc,
             labels=node.options.labels,
             reserved=node.options.reserved,
             attempts=[each.attempt_id for each in claimed],
             problem=node.problem(),
             archive_problem=self._archive.problem,
+            ephemeral=node.options.ephemeral,
+            is_last=self._has_left,
             version=__version__,
             python=platform.python_version(),
             usage=self._usage.read(),
@@ -88,9 +103,10 @@ class NodeHeartbeat(Service):
         )
         reply = node.scheduler.call("PUT", f"{PREFIX}/nodes/{node.id}", status)
         orders = parse_reply(NodeOrders, reply)
-        if not self._joined:
-            logger.info("Joined as %s, at %s", status.name, status.url)
-        self._joined = True
+        if not self.has_joined:
+            with node.activity.working():  # its idle time counts from here
+                logger.info("Joined as %s, at %s", status.name, status.url)
+        self.has_joined = True
         for supervisor in claimed:
             if supervisor.attempt_id in orders.stop:
                 supervisor.stop()

@@ -3,11 +3,12 @@
 import os
 import re
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from twisted.internet import defer, reactor
 from twisted.python.filepath import FilePath
@@ -44,12 +45,23 @@ class NodeLauncher(BaseLauncher):
             self._wait_for_attempt(slot)
 
     def stopService(self) -> defer.Deferred[Any]:
-        """Stop every attempt, and wait until each exit has been reported."""
-        self._node.closing.set()
-        why = f"{self._node.options.name} was shut down, so the job starts again."
-        for attempt in self.processes.values():
-            attempt.supervisor.stop(StopReason.NODE_STOPPED, why)
+        """Wait until each attempt's exit has been reported. Some may finish their work first."""
+        self._node.leaving.set()
+        self._stop(each for each in self.processes.values() if not each.supervisor.has_work_to_lose)
+        if seconds := self._node.options.drain_seconds:
+            cast(Any, reactor).callLater(seconds, self._close)
+        else:
+            self._close()
         return defer.DeferredList([attempt.ended for attempt in self.processes.values()])
+
+    def _close(self) -> None:
+        self._node.closing.set()
+        self._stop(self.processes.values())
+
+    def _stop(self, attempts: Iterable[RunningAttempt]) -> None:
+        why = f"{self._node.options.name} was shut down, so the job starts again."
+        for attempt in attempts:
+            attempt.supervisor.stop(StopReason.NODE_STOPPED, why)
 
     def claimed(self) -> list[AttemptSupervisor]:
         """Return the supervisors of the claimed attempts. Safe to call from any thread."""
@@ -64,7 +76,7 @@ class NodeLauncher(BaseLauncher):
             project, spider, attempt_id = message["_project"], message["_spider"], message["_job"]
             # scrapyd would run the same id twice. The claim would stop that too, but use up a slot.
             is_repeat = any(each.job == attempt_id for each in self.processes.values())
-            if not (is_repeat or self._node.closing.is_set()):
+            if not (is_repeat or self._node.leaving.is_set()):
                 folder = spider if POSIX else INVALID_ON_WINDOWS.sub("_", spider)
                 log = Path(self._logs.descendant([project, folder, f"{attempt_id}.log"]).path)
                 supervisor = AttemptSupervisor(self._node, attempt_id, log)
@@ -76,7 +88,8 @@ class NodeLauncher(BaseLauncher):
             self._wait_for_attempt(slot)
 
     def _supervise(self, attempt: RunningAttempt, slot: int, logs: Path) -> None:
-        attempt.supervisor.run(on_started=lambda pid: setattr(attempt, "pid", pid))
+        with self._node.activity.working():
+            attempt.supervisor.run(on_started=lambda pid: setattr(attempt, "pid", pid))
         reactor.callFromThread(self._free_slot, slot, logs)
 
     def _free_slot(self, slot: int, logs: Path) -> None:

@@ -14,7 +14,7 @@ from crawlplatform.errors import InvalidError
 from scheduler.files import make_private_folder, write_private
 from scheduler.node.scrapyd_internals import NodeConfig
 from scheduler.policy.spec_types import check_label, check_name
-from scheduler.policy.units import parse_size
+from scheduler.policy.units import parse_duration, parse_size
 from scheduler.sockets import public_host, url_of
 
 
@@ -25,6 +25,9 @@ class NodeOptions:
     labels: list[str]
     reserved: dict[str, int]
     min_free_disk: int
+    ephemeral: bool
+    drain_seconds: float
+    idle_seconds: float | None
     scheduler_urls: list[str]
     token: str = field(repr=False)
     key: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
@@ -42,14 +45,21 @@ class NodeOptions:
                 labels=list(map(check_label, config.get("labels", "").replace(",", " ").split())),
                 reserved=_reservations(config),
                 min_free_disk=parse_size(config.get("min_free_disk", "200MB")),
+                ephemeral=config.getboolean("ephemeral", False),
+                drain_seconds=_seconds(config, "drain_timeout") or 0,
+                idle_seconds=_seconds(config, "exit_when_idle"),
                 scheduler_urls=parse_urls(os.environ.get("CRAWL_URL", "")),
                 token=os.environ["CRAWL_TOKEN"].strip(),
                 folder=make_private_folder(Path(config.get("node_dir", ".crawl/node"))),
             )
         except ValueError as error:
             raise InvalidError(
-                f"the node's name, labels, reserve or min_free_disk: {error}"
+                f"the node's name, labels, reserve, min_free_disk or a duration: {error}"
             ) from None
+
+
+def _seconds(config: NodeConfig, name: str) -> float | None:
+    return parse_duration(text).total_seconds() if (text := config.get(name, "")) else None
 
 
 def _reservations(config: NodeConfig) -> dict[str, int]:

@@ -30,6 +30,9 @@ class PidFile:
                 self._is_written = True
             self._path.touch()
 
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
 
 def local_nodes(folder: Path) -> list[tuple[NodeIdentity, str]]:
     """List the nodes in a folder or its subfolders, each with its problem ("" if it has none)."""

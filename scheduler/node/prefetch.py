@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from crawlplatform.protocol import ReleaseRef
+from scheduler.node.activity import Activity
 from scheduler.node.eggs import EggCache
 from scheduler.node.failures import FailureLog
 
@@ -18,10 +20,12 @@ class ReleasePrefetcher:
     def __init__(
         self,
         eggs: EggCache,
+        activity: Activity,
         in_use: Callable[[], list[ReleaseRef]],
         on_fetched: Callable[[], object],
     ) -> None:
         self._eggs, self._in_use, self._on_fetched = eggs, in_use, on_fetched
+        self._activity = activity
         self._active: list[ReleaseRef] = []
         self._changed = threading.Event()
         self._install_errors: dict[str, str] = {}
@@ -63,7 +67,8 @@ class ReleasePrefetcher:
     def _install(self, release: ReleaseRef) -> None:
         failures = FailureLog(f"Taking no jobs of {release.project}")
         while release in self._active:
-            with failures:
+            # Jobs wait for the first try. An install that keeps failing must not keep the node.
+            with failures, nullcontext() if failures.last else self._activity.working():
                 self._eggs.libraries.ensure_installed(release)
                 self._install_errors[release.id] = ""
                 return

@@ -1,6 +1,7 @@
 """Deploys an egg: a node checks it, and only then does it become the active release."""
 
 import logging
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,10 +16,11 @@ from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
 from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
+from scheduler.policy.scaling import DEPLOY_WAIT
 from scheduler.policy.spec_types import check_spider_name
 from scheduler.services import repairs
 from scheduler.store.auth import secrets
-from scheduler.store.cluster import nodes
+from scheduler.store.cluster import nodes, pools
 from scheduler.store.database import Database, Transaction
 from scheduler.store.releases import releases
 from scheduler.store.tables import Node, Release
@@ -26,6 +28,7 @@ from scheduler.vault import Vault
 
 logger = logging.getLogger(__name__)
 
+NO_NODE = "no node is alive to check the egg; start one and deploy again"
 NODES_TO_TRY = 3
 FETCH_SECONDS = 30
 FILES_IMPORTED_A_SECOND = 50  # on a slow or busy node; some projects have thousands of spiders
@@ -60,8 +63,8 @@ def deploy(
     about = read_metadata(egg)
     with db.read() as tx:
         previous = releases.find_active(tx, project)
-        if not (alive := _nodes_by_preference(tx, previous)):
-            raise UnavailableError("no node is alive to check the egg; start one and deploy again")
+        if not (nodes.list_alive(tx) or pools.is_scaled(tx)):
+            raise UnavailableError(NO_NODE)
         values = secrets.all_readable(tx, vault, project)
     release = releases.stage(db, project, version, egg, about.requirements, about.locked)
     pins, preferred = _versions_to_use(about, None if options.upgrade else previous)
@@ -73,7 +76,7 @@ def deploy(
         timeout_seconds=timeout.total_seconds() + about.python_files // FILES_IMPORTED_A_SECOND,
     )
     try:
-        inspection = _inspect(request, alive[:NODES_TO_TRY])
+        inspection, alive = _inspect_when_possible(db, request, previous)
         _require_deployable(inspection, options)
     except BaseException:
         with suppress(CrawlError), db.write() as tx:  # if this fails, retention removes it
@@ -88,6 +91,23 @@ def deploy(
     with db.write() as tx:
         release = releases.accept(tx, release.id, inspection, notices, candidate=options.candidate)
     return Deployed(release, describe_changes(previous.pins, release.pins) if previous else [])
+
+
+def _inspect_when_possible(
+    db: Database, request: EggCheck, previous: Release | None
+) -> tuple[Inspection, list[Node]]:
+    """A release that awaits its check counts as a wanted slot, so a scaler starts a node for it."""
+    deadline = time.monotonic() + DEPLOY_WAIT.total_seconds()
+    while True:
+        with db.read() as tx:
+            alive = [n for n in _nodes_by_preference(tx, previous) if not nodes.is_departing(tx, n)]
+            may_wait = pools.is_scaled(tx) and all(node.ephemeral for node in alive)
+        try:
+            return _inspect(request, alive[:NODES_TO_TRY]), alive
+        except UnavailableError:  # an ephemeral node may have just gone
+            if not may_wait or time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
 
 
 def _nodes_by_preference(tx: Transaction, previous: Release | None) -> list[Node]:
@@ -117,6 +137,7 @@ def _versions_to_use(about: EggMetadata, previous: Release | None) -> tuple[list
 
 def _inspect(request: EggCheck, candidates: list[Node]) -> Inspection:
     seconds = request.timeout_seconds + (INSTALL_SECONDS if request.release.requirements else 0)
+    problem = NO_NODE
     for node in candidates:
         client = Client([node.url], node.key, timeout=seconds + FETCH_SECONDS)
         try:

@@ -18,7 +18,7 @@ from scheduler.policy.alerts import AlertKind
 from scheduler.policy.diagnosis import Check, ClusterLiveness, NodeLiveness, error, ok, warning
 from scheduler.policy.disks import FullDisk
 from scheduler.policy.units import show_count, show_size
-from scheduler.services import obstacles
+from scheduler.services import capacity, obstacles
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store.alerts import alerts, outbox
 from scheduler.store.cluster import lease, nodes, replicas
@@ -38,7 +38,7 @@ def check_database(db: Database, own: SelfChecks) -> dict[str, bool]:
     try:
         with db.read() as tx:
             leader, alive = lease.current(tx), nodes.list_alive(tx)
-            stopped = _stopped_loops(tx, own)
+            stopped, needs_none = _stopped_loops(tx, own), capacity.may_have_no_node(tx)
     except UnavailableError:
         return {"database": False}
     if own.database_disk.is_full:
@@ -47,9 +47,18 @@ def check_database(db: Database, own: SelfChecks) -> dict[str, bool]:
         "database": True,
         "leader": leader is not None,
         "loops": not stopped,
-        "nodes": bool(alive),
+        "nodes": bool(alive) or needs_none,
         "node_disks": not (alive and all(map(nodes.full_disk, alive))),
     }
+
+
+def database_answers(db: Database) -> bool:
+    try:
+        with db.read() as tx:
+            lease.current(tx)
+    except UnavailableError:
+        return False
+    return True
 
 
 def check_disks(own: SelfChecks) -> dict[str, bool]:
@@ -167,11 +176,13 @@ def _nodes(tx: Transaction, own: SelfChecks) -> Iterator[Check]:
     if available := [node for node in alive if not nodes.unavailable_reason(tx, node)]:
         slots = sum(node.slots for node in available)
         yield ok("nodes", f"{len(available)} can take jobs, with {slots} slots.")
+    elif capacity.may_have_no_node(tx):
+        yield ok("nodes", "No node takes jobs now, and a scaler starts them on demand.")
     elif alive:
         yield error("nodes", "No node takes jobs.", "The findings below say why.")
     else:
         yield error("nodes", "No node takes jobs.", "`crawlctl nodes add` prints how to start one.")
-    for node in nodes.list_all(tx):
+    for node in (each for each in nodes.list_all(tx) if not nodes.is_departing(tx, each)):
         if node in alive:
             yield from _node(tx, node, archive_is_full=own.full_archive() is not None)
         elif not node.draining:

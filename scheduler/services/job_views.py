@@ -13,7 +13,7 @@ from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason, State, WaitReason
 from scheduler.policy.units import show_count, show_duration
 from scheduler.services.views import from_row
-from scheduler.store.cluster import nodes
+from scheduler.store.cluster import nodes, pools
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
 from scheduler.store.results import scrapy_stats, series
@@ -179,7 +179,7 @@ def _wait_reason(
         what = "its next worker" if job.is_resumable else retry
         pause = show_duration(job.not_before - tx.now)
         return WaitReason.BACKOFF, f"Waiting {pause} before {what}. {job.message}"
-    return explain_wait(capacities, job.required_labels)
+    return explain_wait(capacities, job.required_labels, is_scaled=pools.is_scaled(tx))
 
 
 def _attempt_view(attempt: Attempt) -> AttemptView:

@@ -17,6 +17,9 @@ class NodeView(BaseModel):
     url: str
     alive: bool
     draining: bool
+    ephemeral: bool
+    departing: bool
+    """Whether it is an ephemeral node that is going or gone."""
     problem: str
     """Why the node takes no jobs. Empty if it takes them."""
     archive_problem: str
@@ -55,6 +58,7 @@ def _view(tx: Transaction, node: Node, busy: dict[str, int]) -> NodeView:
         NodeView,
         node,
         alive=nodes.is_alive(tx, node),
+        departing=nodes.is_departing(tx, node),
         problem=nodes.unavailable_reason(tx, node),
         lacking=node.missing_libraries,
         busy=busy.get(node.id, 0),

@@ -7,9 +7,10 @@ from crawlplatform.rules.domain_rules import DEFAULT
 from crawlplatform.rules.proxy_faults import POOL_EMPTIED, TIER_IS_EMPTY
 from scheduler.policy.diagnosis import Check, error, warning
 from scheduler.policy.placement import explain_wait
+from scheduler.policy.scaling import NODE_WAIT
 from scheduler.policy.states import WaitReason
 from scheduler.policy.units import show_count, show_duration
-from scheduler.store.cluster import domains, nodes
+from scheduler.store.cluster import domains, nodes, pools
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import stats
 from scheduler.store.releases import releases
@@ -42,9 +43,12 @@ def missing_spiders(tx: Transaction, found: Sequence[Release]) -> list[str]:
 def _in_queue(tx: Transaction) -> Iterator[Check]:
     groups = stats.queued_by_labels(tx)
     capacities = nodes.capacities(tx) if groups else []
+    is_scaled = pools.is_scaled(tx)
     for labels, count, ready_since in groups:
-        reason, why = explain_wait(capacities, labels)
+        reason, why = explain_wait(capacities, labels, is_scaled=is_scaled)
         waited, jobs = tx.now - ready_since, show_count(count, "queued job")
+        if waited < NODE_WAIT and is_scaled:
+            continue
         if reason in (WaitReason.NODE, WaitReason.LABELS):
             yield error("queue", f"No node can take {jobs}.", why)
         elif waited > LONG_WAIT:

@@ -1,4 +1,4 @@
-"""Monitoring: /health, /metrics, and the routes that watchdogs and `crawlctl doctor` call."""
+"""Monitoring: /health, the probes, /metrics, and the routes of watchdogs and the doctor."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
+from crawlplatform.errors import UnavailableError
 from scheduler.api.dependencies import (
     READ,
     AnyCaller,
@@ -64,6 +65,22 @@ async def check_health(
         response.status_code = 503
         return HealthReport(status="error", message="; ".join(failures), checks=checks)
     return HealthReport(status="ok", message="all is well", checks=checks)
+
+
+@router.get("/livez")
+def check_liveness(own: OwnChecks) -> Literal["ok"]:
+    """Fail only if restarting this scheduler would help, because one of its loops has stopped."""
+    if stopped := own.loops.stopped():
+        raise UnavailableError(f"these loops have stopped: {', '.join(stopped)}")
+    return "ok"
+
+
+@router.get("/readyz")
+async def check_readiness(db: Db) -> Literal["ok"]:
+    """Fail if this scheduler cannot serve calls, because it cannot reach the database."""
+    if not await _with_timeout(partial(diagnosis.database_answers, db)):
+        raise UnavailableError(HEALTH_MESSAGES["database"])
+    return "ok"
 
 
 @router.get("/metrics", dependencies=[READ], response_class=Response)

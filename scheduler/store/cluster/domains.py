@@ -1,11 +1,12 @@
 """The operator's rules for domains. Attempts learn of a change with their next heartbeat."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import Text, column, delete, insert, select, table, type_coerce, update
 
+from crawlplatform.domains import host_of
 from crawlplatform.masking import MASK
-from crawlplatform.rules.domain_rules import Rule, Rules, check_rule_fits
+from crawlplatform.rules.domain_rules import DEFAULT, Rule, Rules, check_rule_fits
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, LeaseRow
@@ -32,6 +33,14 @@ def rules(tx: Transaction) -> Rules:
     current = revision(tx)
     rows = tx.execute(select(DomainRule.name, DomainRule.rule))
     return Rules(revision=current, domains=dict(rows.all()))
+
+
+def rules_for(tx: Transaction, urls: Iterable[str]) -> Rules:
+    """Return only the rules that can apply to these URLs."""
+    hosts = [host_of(url).split(".") for url in urls]
+    names = {DEFAULT, *(".".join(host[start:]) for host in hosts for start in range(len(host)))}
+    rows = tx.execute(select(DomainRule.name, DomainRule.rule).where(DomainRule.name.in_(names)))
+    return Rules(domains=dict(rows.all()))
 
 
 def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:

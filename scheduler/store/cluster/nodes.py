@@ -16,6 +16,7 @@ from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.store.alerts import alerts
 from scheduler.store.batches import JOBS_PER_BATCH
+from scheduler.store.cluster import pools
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job, Node, Release
@@ -51,13 +52,20 @@ def check_in(
     node.slots, node.labels, node.problem = status.slots, status.labels, status.problem
     node.reserved, node.usage, node.seen_at = status.reserved, status.usage, tx.now
     node.archive_problem, node.version = status.archive_problem, status.version
-    node.python = status.python or None
+    node.python, node.ephemeral = status.python or None, status.ephemeral
     node.missing_libraries = {
         release.id: why
         for release in active
         if release.requirements and (why := status.stock.get(release.id, "is installing them"))
     }
     tx.add(node)
+    if status.joining:
+        pools.end_launch(tx, node.name)
+    if status.problem == SHUTTING_DOWN:
+        _withdraw_unclaimed(tx, node)
+    if status.is_last and node.ephemeral:
+        tx.flush()
+        tx.delete(node)
 
 
 def give_up_attempts(tx: Transaction, node_id: str, key: str) -> bool:
@@ -142,6 +150,7 @@ def capacities(tx: Transaction) -> list[NodeCapacity]:
             busy=0,
             unavailable_reason=unavailable_reason(tx, node),
             reserved=dict(node.reserved),
+            is_ephemeral=node.ephemeral,
             missing_libraries={
                 LIBRARIES_LABEL + release: why for release, why in node.missing_libraries.items()
             },
@@ -176,9 +185,29 @@ def remove(tx: Transaction, node: Node) -> None:
     )
 
 
+def is_departing(tx: Transaction, node: Node) -> bool:
+    """Whether it is an ephemeral node that is going or gone, which is no problem."""
+    return node.ephemeral and (node.problem == SHUTTING_DOWN or not is_alive(tx, node))
+
+
+def forget_if_silent(tx: Transaction, node_id: str) -> None:
+    """Its attempts are then lost, as any silent ones are. If it is only cut off, it joins again."""
+    if (node := lock(tx, node_id)) and not is_alive(tx, node):
+        tx.delete(node)
+
+
+def _withdraw_unclaimed(tx: Transaction, node: Node) -> None:
+    """A node that is shutting down starts none of the attempts that were on their way to it."""
+    unclaimed = select(Attempt.id).where(Attempt.state == State.QUEUED, Attempt.node_id == node.id)
+    for attempt_id in tx.scalars(
+        unclaimed.order_by(Attempt.job_number).limit(JOBS_PER_BATCH)
+    ).all():
+        attempts.withdraw(tx, attempt_id, node.id)
+
+
 def _report_crash(tx: Transaction, node: Node) -> None:
     """Alert on a restart, since a node that restarts at once is never silent for long enough."""
-    if node.problem != SHUTTING_DOWN and not node.draining:
+    if node.problem != SHUTTING_DOWN and not (node.draining or node.ephemeral):
         cause = (
             f"It stopped without warning at {node.seen_at:%H:%M:%S} UTC, and has started again. "
             "Its own log may say why."

@@ -98,6 +98,15 @@ def claim(
     return job, attempt
 
 
+def withdraw(tx: Transaction, attempt_id: str, node_id: str) -> bool:
+    """Free a job whose attempt was never claimed. No process ran, so it costs no retry."""
+    found = lock(tx, attempt_id)
+    if found is None or (found[1].state, found[1].node_id) != (State.QUEUED, node_id):
+        return False
+    tx.delete(found[1])
+    return True
+
+
 def join_frontier(job: Job, attempt: Attempt, generation: int) -> bool:
     """Attach an attempt to a frontier that exists, unless the job has moved on from it."""
     if job.generation == generation:

@@ -23,6 +23,7 @@ def record_quickly(tx: Transaction, attempt_id: str, token: str, heartbeat: Hear
         "digest": tokens.digest(token),
         "new_progress": heartbeat.progress,
         "new_waiting": heartbeat.waiting,
+        "is_limited": heartbeat.is_rate_limited,
         "ignoring": heartbeat.ignores_robots,
     }
     if heartbeat.stats:
@@ -34,7 +35,7 @@ def record_quickly(tx: Transaction, attempt_id: str, token: str, heartbeat: Hear
 def record(tx: Transaction, attempt_id: str, token: str, heartbeat: Heartbeat) -> None:
     job, attempt = attempts.lock_running(tx, attempt_id, token)
     job.ignores_robots |= heartbeat.ignores_robots
-    attempt.waiting = heartbeat.waiting
+    attempt.waiting, attempt.is_rate_limited = heartbeat.waiting, heartbeat.is_rate_limited
     if heartbeat.stats and attempt.report is None:  # the report has the final ones
         attempt.stats = heartbeat.stats
     if heartbeat.progress != attempt.progress:
@@ -63,6 +64,7 @@ def _fast_update(dialect: str, *, with_stats: bool) -> Executable:
             ),
             (Attempt.progress, progress),
             (Attempt.waiting, bindparam("new_waiting")),
+            (Attempt.is_rate_limited, bindparam("is_limited", type_=Boolean)),
             (Attempt.last_contact_at, now),
             *([(Attempt.stats, bindparam("new_stats"))] if with_stats else []),
         )

@@ -10,7 +10,7 @@ from scheduler.policy.placement import NodeCapacity, choose_node
 from scheduler.policy.states import ACTIVE, Reason, State
 from scheduler.policy.verdict import Verdict
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import attempts, lifecycle
+from scheduler.store.jobs import attempts, demand, lifecycle
 from scheduler.store.tables import Attempt, Job
 
 BATCH = 100
@@ -29,11 +29,6 @@ def any_ready(tx: Transaction) -> bool:
     return tx.scalar(_ANY_READY, {"now": tx.now}) is not None
 
 
-def count_unfilled_slots(tx: Transaction) -> int:
-    """How many more attempts would start now, if there were slots for them."""
-    return int(tx.scalar(select(func.sum(_vacancies())).where(*_ready(tx.now))) or 0)
-
-
 def candidates(
     tx: Transaction, nodes: Sequence[NodeCapacity], skip: Collection[object] = ()
 ) -> list[str]:
@@ -42,7 +37,8 @@ def candidates(
     Each set of labels is read on its own, so jobs that no node can take never hide the rest.
     """
     found: list[tuple[int, int, str]] = []
-    limit = min(BATCH, sum(node.free for node in nodes))
+    # An ephemeral node may refuse a job's next worker, and must then be offered the later jobs.
+    limit = min(BATCH, sum(BATCH if node.is_ephemeral else node.free for node in nodes))
     for labels in tx.scalars(select(Job.labels).where(Job.state.in_(ACTIVE)).distinct()).all():
         if choose_node(nodes, labels.split(",") if labels else []):
             query = select(-Job.priority, Job.number, Job.id).where(
@@ -57,6 +53,7 @@ def assign(
 ) -> list[Assignment]:
     """Reserve a slot for each attempt that the jobs need, as far as the nodes have room."""
     assignments: list[Assignment] = []
+    fixed = [node for node in nodes if not node.is_ephemeral]
     for job_id in job_ids:
         if len(assignments) >= BATCH:  # the other jobs wait for the loop's next run
             break
@@ -68,25 +65,20 @@ def assign(
             fail_to_start(tx, job.id, problem)
             continue
         wanted = job.workers if job.attempts_wanted is None else job.attempts_wanted
-        vacancies = wanted - len(lifecycle.active_attempts(tx, job))
-        while vacancies > 0 and (node := choose_node(nodes, job.required_labels)):
+        active = lifecycle.active_attempts(tx, job)
+        is_elastic = wanted > 1 and len(fixed) < len(nodes)
+        useful = demand.useful_workers(tx, job.spec, wanted, active) if is_elastic else wanted
+        for count in range(len(active), wanted):
+            # A worker that would only wait for its domain's limit must not keep a paid node busy.
+            if not (node := choose_node(nodes if count < useful else fixed, job.required_labels)):
+                break
             node.take(job.required_labels)
-            vacancies -= 1
             assignments.append(_reserve(tx, job, node))
     return assignments
 
 
 def fail_to_start(tx: Transaction, job_id: str, cause: str) -> None:
     lifecycle.abort(tx, job_id, Verdict(Reason.CANNOT_START, f"The job cannot start ({cause})."))
-
-
-def withdraw(tx: Transaction, attempt_id: str, node_id: str) -> bool:
-    """Free a job whose attempt was never claimed. No process ran, so it costs no retry."""
-    found = attempts.lock(tx, attempt_id)
-    if found is None or (found[1].state, found[1].node_id) != (State.QUEUED, node_id):
-        return False
-    tx.delete(found[1])
-    return True
 
 
 def _reserve(tx: Transaction, job: Job, node: NodeCapacity) -> Assignment:

@@ -9,7 +9,6 @@ from sqlalchemy import exists, false, func, or_, select
 from scheduler.policy.states import ACTIVE, State
 from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import queue
 from scheduler.store.tables import Attempt, Job, Schedule
 
 ENDINGS_SEARCHED = 1000
@@ -21,7 +20,6 @@ class WorkloadStats:
     tasks: dict[State, int]
     oldest_wait: timedelta
     """The longest wait among the jobs that are ready to start."""
-    slots_wanted: int
     schedules: int
 
 
@@ -30,12 +28,10 @@ def current(tx: Transaction) -> WorkloadStats:
     with_tasks = select(Job.task_counts).where(active, Job.task_counts.is_not(None))
     all_counts = [each.by_state() for each in tx.scalars(with_tasks) if each]
     oldest = tx.scalar(select(func.min(Job.not_before)).where(Job.state == State.QUEUED))
-    busy = tx.execute(select(func.count()).where(Attempt.state.in_(ACTIVE))).scalar_one()
     return WorkloadStats(
         jobs=count_active(tx),
         tasks={state: sum(each[state] for each in all_counts) for state in State},
         oldest_wait=max(tx.now - (oldest or tx.now), timedelta()),
-        slots_wanted=busy + queue.count_unfilled_slots(tx),
         schedules=tx.execute(select(func.count()).select_from(Schedule)).scalar_one(),
     )
 

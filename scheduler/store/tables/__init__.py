@@ -4,7 +4,16 @@ from scheduler.store.tables.alerts import Alert, AlertNotice
 from scheduler.store.tables.auth import Login, Secret, Token
 from scheduler.store.tables.base import Row
 from scheduler.store.tables.changes import Comparison, ItemChangeRow
-from scheduler.store.tables.cluster import CounterRow, DomainRule, LeaseRow, Node, ProxyRow, Replica
+from scheduler.store.tables.cluster import (
+    CounterRow,
+    DomainRule,
+    LeaseRow,
+    Node,
+    NodeLaunch,
+    NodePool,
+    ProxyRow,
+    Replica,
+)
 from scheduler.store.tables.compacted import (
     STILL_OPEN,
     ItemChunk,
@@ -43,6 +52,8 @@ __all__ = [
     "LogChunk",
     "Login",
     "Node",
+    "NodeLaunch",
+    "NodePool",
     "Project",
     "ProxyRow",
     "Release",

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON, String, Text
+from sqlalchemy import JSON, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from crawlplatform.protocol import Usage
@@ -50,9 +50,31 @@ class Node(Row):
     """Its Python version. Null if the node is too old to report it."""
     usage: Mapped[Usage | None]
     draining: Mapped[bool] = mapped_column(default=False)
+    ephemeral: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It is expected to go, so it leaves the list when it does, and raises no alert."""
     seen_at: Mapped[datetime]
     suspended_until: Mapped[datetime | None] = mapped_column("shunned_until")
     suspension_cause: Mapped[str] = mapped_column("shunned_for", Text, default="")
+
+
+class NodePool(Row):
+    """A set of labels for which a scaler starts nodes."""
+
+    __tablename__ = "node_pools"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    polled_at: Mapped[datetime]
+
+
+class NodeLaunch(Row):
+    """A node that `crawlctl autoscale` has started, and that has not yet joined."""
+
+    __tablename__ = "node_launches"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    pool: Mapped[str]
+    slots: Mapped[int]
+    expires_at: Mapped[datetime]
 
 
 class Replica(Row):

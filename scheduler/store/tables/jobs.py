@@ -233,6 +233,7 @@ class Attempt(Row):
     units: Mapped[int] = mapped_column(default=0)
     took_tasks: Mapped[bool] = mapped_column(default=False)
     waiting: Mapped[str] = mapped_column(Text, default="")
+    is_rate_limited: Mapped[bool | None]
     log_size: Mapped[int] = mapped_column(default=0)
     report: Mapped[Report | None]
     stats: Mapped[Stats | None] = mapped_column(JSON, deferred=True)
