@@ -11,6 +11,7 @@ from crawlplatform.ids import short_id
 from crawlplatform.repair.findings import MAX_FIELDS, Agreement, FieldEvidence
 from crawlplatform.repair.similarity import is_number
 
+MIN_MINORITY = 0.1
 MAX_NUMBER = 1e18
 EMPTY: tuple[object, ...] = (None, "", [], {})
 
@@ -62,6 +63,7 @@ def compare_fields(
             filled=filled.get(name, 0),
             overall=_agreement(pairs, name),
             held_out=_agreement(held_out, name),
+            has_become_constant=_has_become_constant(pairs, name),
         )
         for name in list(names)[:MAX_FIELDS]
     ]
@@ -97,6 +99,13 @@ def _agreement(pairs: Sequence[Pair], name: str) -> Agreement:
         ),
         emptied=sum(bool(old) and not new for old, new in values),
     )
+
+
+def _has_become_constant(pairs: Sequence[Pair], name: str) -> bool:
+    """A selector that reads a fixed text agrees with the commonest of a field's few values."""
+    new = {item.values.get(name) for _, item in pairs}
+    others = sum(old.values.get(name) not in {*new, None} for old, _ in pairs)
+    return len(new) == 1 and None not in new and others >= max(2, MIN_MINORITY * len(pairs))
 
 
 def _number(value: object) -> float | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, combinations, islice, product, takewhile
 
 from crawlplatform.repair import names
@@ -27,6 +27,7 @@ LABEL_TAGS = ("th", "td", "dt", "label", "b", "strong", "span", "h2", "h3", "h4"
 # On a whole page, tags alone match whatever that page happens to have few of.
 ONLY_TAGS_COST = 4.0
 PRESENTATIONAL_COST, GENERATED_COST, POSITION_COST = 4.0, 6.0, 7.0
+MAX_SLUG_LENGTH = 100
 FAMILIAR_BONUS = 0.3
 # CSS modules and styled-components add a hash to a name that a person has chosen.
 HASHED_NAME = re.compile(
@@ -81,7 +82,20 @@ def _selector(value: Value, context: Element, steps: tuple[Step, ...]) -> Select
         each.classes or each.attribute or each.label or each.tag == "h1" for each in steps
     )
     is_vague = context is value.page.root and not is_named
-    return Selector(value.output, steps, ONLY_TAGS_COST * is_vague)
+    is_particular = any(_names_content(step, value) for step in steps)
+    return Selector(value.output, steps, ONLY_TAGS_COST * is_vague + GENERATED_COST * is_particular)
+
+
+def _names_content(step: Step, value: Value) -> bool:
+    """An id such as fish-stew is made from this page's heading, and no other page has it."""
+    own = _letters(" ".join([*step.classes, step.value]))
+    texts = (_letters(value.page.heading), _letters(value.text[:MAX_SLUG_LENGTH]))
+    return any(len(text) > 4 and text in own for text in texts)
+
+
+@lru_cache(maxsize=10_000)
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _ancestors(element: Element, context: Element) -> list[Element]:

@@ -17,6 +17,7 @@ from crawlplatform.repair.similarity import Value, align
 # A query that has lost less than this share of its matches reads something that comes and goes.
 MIN_LOST_SHARE = 0.5
 MAX_SAMPLES = 3
+PARTIAL_QUERY = Choice(None, "It picks among an element's texts, or reads several kinds of thing.")
 UNIONS = {Language.CSS: ", ", Language.XPATH: " | "}
 
 
@@ -90,7 +91,9 @@ class _Finder:
     def _repair(self, query: Query, calls: Sequence[Call]) -> BrokenQuery:
         current = _as_run(query, self._after)
         unanswered = [call for call in calls if not current.run(call.context).elements]
-        choice = Search(query, unanswered, self._taken).choose()
+        former = _as_run(query, self._before)
+        is_whole = all(former.run(call.old_context).is_whole for call in calls)
+        choice = Search(query, unanswered, self._taken).choose() if is_whole else PARTIAL_QUERY
         if choice.text and len(unanswered) < len(calls):
             choice = _for_both_layouts(current, choice.text, calls)
         matched = [call for call in calls if call.old]

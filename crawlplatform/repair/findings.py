@@ -37,6 +37,7 @@ class FieldEvidence(ProtocolModel):
     overall: Agreement
     held_out: Agreement
     """On the pages that were not used to find the selectors."""
+    has_become_constant: bool = False
 
 
 class Evidence(ProtocolModel):

@@ -8,7 +8,7 @@ from itertools import islice
 from price_parser import Price
 
 from crawlplatform.repair.names import words_of
-from crawlplatform.repair.similarity import Value, is_number, shape
+from crawlplatform.repair.similarity import MIN_PROSE_LENGTH, Value, is_number, shape
 
 STRUCK_TAGS = {"del", "s", "strike"}
 FORMER_WORDS = {
@@ -22,6 +22,8 @@ OTHER_ITEM_WORDS = {
     *("related", "recommended", "recommendation", "similar", "upsell", "crosssell", "suggested"),
     *("suggestion", "recently", "also", "comment"),
 }
+MENU_WORDS = {"menu", "submenu", "popular", "trending", "filter"}
+NOT_MENU_WORDS = {"breadcrumb", "crumb", "pagination", "pager", "paging", "next"}
 MIN_SENTENCE_WORDS = 8
 
 
@@ -31,6 +33,25 @@ def explain(old: Value, new: Value) -> str:
     if old.is_number and _is_former_price(old) and not _is_former_price(new):
         return "a current price, where it was a former one"
     return next((name for name, has in traits.items() if has(new) and not has(old)), "")
+
+
+def is_moved_to_menu(old: Value, new: Value) -> bool:
+    """A site's menu names every category, and its sidebar other authors, on every page."""
+    is_label = not old.output.attribute and len(old.text) < MIN_PROSE_LENGTH
+    return is_label and _is_in_menu(new) and not _is_in_menu(old)
+
+
+def _is_in_menu(value: Value) -> bool:
+    words = words_of(value.element, levels=5)
+    is_aside = any(each.tag in ("nav", "aside") for each in value.element.iterancestors())
+    return (is_aside or bool(words & MENU_WORDS)) and not words & NOT_MENU_WORDS
+
+
+def _is_in_template(value: Value) -> bool:
+    return (
+        next(value.element.iterancestors("template"), None) is not None
+        or value.element.tag == "template"
+    )
 
 
 def _is_former_price(value: Value) -> bool:
@@ -78,6 +99,7 @@ def _amount(text: str) -> Decimal:
 
 TRAITS: dict[str, Callable[[Value], bool]] = {
     "part of a related item or a comment": _is_of_other_item,
+    "a template for a script": _is_in_template,
     "part of a sentence": _is_in_sentence,
 }
 NUMBER_TRAITS: dict[str, Callable[[Value], bool]] = {

@@ -24,7 +24,7 @@ PRESENTATIONAL = re.compile(
     r"|pull|overflow|cursor|whitespace|break|line|list|object|transition|duration|is|has|no|not"
     r"|relative|absolute|fixed|sticky|block|inline|hidden|visible|clearfix|container|wrapper|bold"
     r"|uppercase|lowercase|capitalize|truncate|italic|underline|grow|shrink|center|small|large"
-    r"|first|last|odd|even|lazy|lazyload|lazyloaded|prose|group|peer|mobile|desktop)(-|$)"
+    r"|current|active|selected|first|last|odd|even|lazy|lazyload|lazyloaded|prose|group|peer|mobile|desktop)(-|$)"
 )
 
 

@@ -34,6 +34,15 @@ class Page:
         texts, spans = self._reading_order
         return texts[spans[element][1] :][:TEXTS_NEARBY]
 
+    def shown_text(self, element: Element) -> str:
+        """Return an element's text without that of its scripts and styles."""
+        texts, spans = self._reading_order
+        return " ".join(texts[slice(*spans[element])])
+
+    @cached_property
+    def heading(self) -> str:
+        return next(map(self.text, self.root.iter("h1")), "")
+
     @cached_property
     def words(self) -> set[str]:
         return set(re.findall(r"\w+", " ".join(self._reading_order[0]).casefold()))

@@ -44,6 +44,8 @@ class Output:
 class Selection:
     elements: list[Element] = field(default_factory=list)
     output: Output = Output()
+    is_whole: bool = True
+    """False if it takes only some of an element's texts, or different parts of its elements."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,22 @@ class Query:
             return Selection()
         if reads_all_text or not isinstance(nodes[0], str):
             elements = [each for each in nodes if not isinstance(each, str)]
-            if reads_all_text:
-                return Selection(elements, Output(Part.ALL_TEXT, function=function))
-            return Selection(elements, Output(Part.ELEMENT, _stand_in(elements), function))
+            part, attribute = (
+                (Part.ALL_TEXT, "") if reads_all_text else (Part.ELEMENT, _stand_in(elements))
+            )
+            return Selection(
+                elements, Output(part, attribute, function), len(elements) == len(nodes)
+            )
         strings = [each for each in nodes if isinstance(each, str) and each.strip()]
         attribute = getattr(nodes[0], "attrname", None) or ""
         output = Output(Part.ATTRIBUTE if attribute else Part.OWN_TEXT, attribute, function)
-        return Selection(list(dict.fromkeys(map(_owner, strings))), output)
+        owners = list(dict.fromkeys(map(_owner, strings)))
+        own = "@*[name()=$name]" if attribute else "text()"
+        whole = [
+            text for each in owners for text in each.xpath(own, name=attribute) if text.strip()
+        ]
+        is_plain = all(isinstance(each, str) for each in nodes) and sorted(whole) == sorted(strings)
+        return Selection(owners, output, is_plain or bool(function))
 
 
 def _evaluate(language: Language, path: str, context: Element) -> list[Any]:

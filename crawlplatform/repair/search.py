@@ -8,8 +8,9 @@ from functools import cache
 from statistics import fmean
 from typing import TypeVar
 
-from crawlplatform.repair import look_alikes, names
+from crawlplatform.repair import completeness, look_alikes, names
 from crawlplatform.repair.candidates import Candidates
+from crawlplatform.repair.completeness import Leftovers
 from crawlplatform.repair.page import Page, is_url, is_within
 from crawlplatform.repair.queries import Element, Output, Part, Query
 from crawlplatform.repair.selectors import IDENTIFIER, Selector
@@ -41,9 +42,9 @@ RESEMBLANCE_WEIGHT, COST_WEIGHT = 0.04, 0.006
 # A number that is right on this many calls, with a different value each time, is not so by chance.
 MIN_DISTINCT_NUMBERS = 3
 
-GONE = "Its values are no longer on the page."
+GONE = "No element has its values any more, whole and by themselves."
 AMBIGUOUS = "Its values are in more than one place, and nothing tells which is meant."
-LOOK_ALIKE = "The only element with its value looks like {}."
+LOOK_ALIKE = "The best match looks like {}."
 NO_SELECTOR = "No short selector matches its values and nothing else."
 
 
@@ -104,7 +105,9 @@ class Search:
         self._candidates = Candidates(
             names.words_in(query.text) | names.words_of(values[0].element)
         )
+        self._words = names.words_in(query.text)
         self._judge = cache(self._judge_call)
+        self._leftovers = cache(lambda call: Leftovers(call.old, call.page, call.context))
 
     def choose(self) -> Choice:
         first_round = _evenly(self._matched, FIRST_ROUND_CALLS)
@@ -148,6 +151,8 @@ class Search:
     def _values_in(self, call: Call) -> Iterator[Value]:
         """Yield whatever a query of this kind could read. A value may have changed attributes."""
         for element in call.context.iter("*"):
+            if element.tag in ("html", "body") and not self._output.attribute:
+                continue
             if self._output.part != Part.ATTRIBUTE:
                 yield Value(call.page, element, self._output)
                 continue
@@ -165,8 +170,7 @@ class Search:
         score = fmean(vote[0] for vote in votes) * (1 - sum(stray) / (len(stray) + 1) / 2)
         objections = Counter(vote[2] for vote in votes if vote[2])
         objection = objections.most_common(1)[0][0] if objections else ""
-        if self._is_number and self._is_by_chance and not objection:
-            objection = self._doubt_about_number(selector, pairs)
+        objection = objection or self._doubt(selector, pairs)
         return Rated(selector, score, fmean(vote[1] for vote in votes), results, objection)
 
     def _judge_call(
@@ -185,7 +189,13 @@ class Search:
             and any(self._is_taken(*pair) for pair in pairs)
         ):
             objection = "the value of another selector"
-        alike = fmean(resemblance(*pair) for pair in pairs[:VALUES_PER_CALL])
+        if any(completeness.is_cut(*pair) for pair in pairs) or self._leftovers(call).are_outside(
+            new
+        ):
+            objection = "only a part of the old values"
+        if self._is_by_chance and look_alikes.is_moved_to_menu(*pairs[0]):
+            objection = "an entry of a menu or a sidebar"
+        alike = fmean(resemblance(*pair, self._words) for pair in pairs[:VALUES_PER_CALL])
         return list_similarity(call.old, new), alike, objection
 
     def _is_taken(self, old: Value, new: Value) -> bool:
@@ -193,12 +203,19 @@ class Search:
         former = [self._taken[each] for each in nested if each in self._taken]
         return bool(former) and not _overlaps(former, [old.element])
 
-    def _doubt_about_number(
-        self, selector: Selector, results: Sequence[tuple[Call, list[Element]]]
-    ) -> str:
-        """With few numbers to go by, an element that equals them by chance must be ruled out."""
-        if selector.is_positional:
-            return "one of several numbers that only their order tells apart"
+    def _doubt(self, selector: Selector, results: Sequence[tuple[Call, list[Element]]]) -> str:
+        """Rule out, from all of the calls together, a selector that is right only by chance."""
+        found = [(call, elements) for call, elements in results if call.old and elements]
+        old = {tuple(each.text for each in call.old) for call, _ in found}
+        new = {tuple(_texts(call, elements, selector.output)) for call, elements in found}
+        if len(old) > 1 and len(new) == 1 and len(found) > 2:
+            return "a constant, where the old values differed"
+        if not self._is_by_chance:
+            return ""
+        if selector.is_positional and (self._is_number or is_url(self._output)):
+            return "one of several that only their order tells apart"
+        if not self._is_number:
+            return ""
         for call, _ in results:
             known = selector.select(call.old_page, call.old_context)
             if call.old and known and not _overlaps(known, [each.element for each in call.old]):
@@ -215,7 +232,8 @@ class Search:
             for call, ours, theirs in zip(self._calls, best.results, other.results, strict=True)
             if ours and theirs and not _overlaps(ours, theirs)
         ]
-        if apart and self._is_by_chance and (self._is_number or self._labels_differ(apart)):
+        is_other_link = other.score >= best.score and self._labels_differ(apart)
+        if apart and self._is_by_chance and (self._is_number or is_other_link):
             return True
         # A text that is repeated, as a name is in a heading and a breadcrumb, is one value.
         return best.score - other.score < 1 - best.score and any(

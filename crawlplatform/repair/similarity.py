@@ -8,7 +8,7 @@ from statistics import fmean
 
 from crawlplatform.repair.names import words_of
 from crawlplatform.repair.page import Page, is_url
-from crawlplatform.repair.queries import Element, Output
+from crawlplatform.repair.queries import Element, Output, Part
 
 MAX_NUMBER_LENGTH = 24
 MIN_PROSE_LENGTH = 40
@@ -18,6 +18,7 @@ MIN_SHORT_OVERLAP = 0.75
 SAME_PLACE = 0.7
 SAME_SHAPE = 0.4
 NUMBER = re.compile(r"\d([\d.,']*\d)?")
+ADDRESS_WORD = re.compile(r"\d+|[^\W\d_]+")
 DATA_ATTRIBUTE = re.compile(r"href|src|content|value|datetime|data-.*")
 
 
@@ -47,14 +48,23 @@ def is_number(text: str) -> bool:
 
 def similarity(old: Value, new: Value, *, is_in_list: bool) -> float:
     """A value in a list may differ more, because the rest of the list is evidence too."""
-    before, after = _squeezed(old.text), _squeezed(new.text)
+    # The spider may follow a link that it has selected, which another element would not allow.
+    loses_link = old.output.part == Part.ELEMENT and "href" in {*old.element.keys()} - {
+        *new.element.keys()
+    }
+    return _value_similarity(old, new, is_in_list) * (0.93 if loses_link else 1)
+
+
+def _value_similarity(old: Value, new: Value, is_in_list: bool) -> float:
+    before, after = squeezed(old.text), squeezed(new.text)
     if not (before and after):
         return 0
     if is_url(old.output):
         has_same_label = old.page.text(old.element) == new.page.text(new.element)
         if before == after:
-            return 1 if has_same_label else 0.85
-        return SAME_PLACE if has_same_label and old.page.text(old.element) else 0
+            return 1 if has_same_label else 0.98
+        is_related = is_url(new.output) and _address_words(old) & _address_words(new)
+        return SAME_PLACE if is_related and has_same_label and old.page.text(old.element) else 0
     if old.is_number:
         return _number_similarity(old, new) if new.is_number else 0
     if before == after:
@@ -88,23 +98,21 @@ def list_similarity(old: Sequence[Value], new: Sequence[Value]) -> float:
     """Entries may have come and gone, but a new one must be built like those that have stayed."""
     if not (pairs := align(old, new)):
         return 0
-    paired = {j for _, _, j in pairs}
-    kinds = {_kind(new[j].element) for j in paired}
-    strangers = sum(_kind(each.element) not in kinds for each in new)
+    strangers = _count_strangers(new, [new[j] for _, _, j in pairs])
     total = sum(score for score, _, _ in pairs)
     if len(old) == 1:
         return total / len(new) ** 2
     by_entry = 2 * total / (len(old) + len(new))
     # Entries that were split or merged still make up the same text.
-    as_a_whole = overlap(*(_squeezed("".join(v.text for v in values)) for values in (old, new)))
+    as_a_whole = overlap(*(squeezed("".join(v.text for v in values)) for values in (old, new)))
     is_prose = fmean(len(each.text) for each in old) >= MIN_PROSE_LENGTH
     score = (by_entry + as_a_whole) / 2 if is_prose and len(pairs) > 1 else by_entry
     return score * (1 - strangers / len(new))
 
 
-def resemblance(old: Value, new: Value) -> float:
+def resemblance(old: Value, new: Value, query_words: frozenset[str]) -> float:
     """Compare two elements in all but their values: names, tags, attributes and surroundings."""
-    own = words_of(old.element)
+    own = words_of(old.element) | query_words
     near = words_of(old.element, levels=3)
     data = {value for name, value in old.element.items() if DATA_ATTRIBUTE.fullmatch(name)}
     return fmean(
@@ -125,7 +133,7 @@ def overlap(first: str, second: str) -> float:
 
 
 def _number_similarity(old: Value, new: Value) -> float:
-    before, after, neighbours = _squeezed(old.text), _squeezed(new.text), _same_neighbours(old, new)
+    before, after, neighbours = squeezed(old.text), squeezed(new.text), _same_neighbours(old, new)
     if before == after:
         return SAME_PLACE + (1 - SAME_PLACE) * neighbours / 2
     if shape(before) != shape(after):
@@ -134,7 +142,7 @@ def _number_similarity(old: Value, new: Value) -> float:
 
 
 def shape(number: str) -> str:
-    return NUMBER.sub("0", _squeezed(number))
+    return NUMBER.sub("0", squeezed(number))
 
 
 def _same_neighbours(old: Value, new: Value) -> int:
@@ -148,7 +156,24 @@ def _same_neighbours(old: Value, new: Value) -> int:
 
 
 def _is_same_heading(old: Value, new: Value) -> bool:
-    return bool(old.element.tag == new.element.tag in ("h1", "h2", "h3"))
+    has_same_numbers = re.findall(r"\d+", old.text) == re.findall(r"\d+", new.text)
+    return has_same_numbers and old.element.tag == new.element.tag in ("h1", "h2", "h3")
+
+
+def _address_words(link: Value) -> set[str]:
+    """Return the words and numbers in which a link's address differs from that of its page."""
+    return {*ADDRESS_WORD.findall(link.text)} - {*ADDRESS_WORD.findall(link.page.url)}
+
+
+def _count_strangers(values: Sequence[Value], paired: Sequence[Value]) -> int:
+    """Count the entries that are built unlike the paired ones, or stand in a list of their own."""
+    kinds, parents = {_kind(e.element) for e in paired}, {e.element.getparent() for e in paired}
+    are_siblings = 2 * len(parents) <= len(paired)
+    return sum(
+        _kind(each.element) not in kinds
+        or (are_siblings and each.element.getparent() not in parents)
+        for each in values
+    )
 
 
 def _kind(element: Element) -> tuple[str, ...]:
@@ -160,7 +185,7 @@ def _share(wanted: frozenset[str] | set[str], found: frozenset[str] | set[str]) 
 
 
 @lru_cache(maxsize=50_000)
-def _squeezed(text: str) -> str:
+def squeezed(text: str) -> str:
     """A redesign often changes the spaces between elements, and the case of labels."""
     return text.replace(" ", "").casefold()
 

@@ -87,7 +87,7 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
     if found["applied"]:
         yield f"\n{found['schedule']} runs on it until the next deploy. --undo ends that sooner."
     elif found["undone_at"]:
-        yield "\nIt has been undone."
+        yield "\nIt has been undone. Windows keep the items that it gave, until they are replayed."
     elif not found["obstacle"]:
         yield f"\n`crawlctl repair {found['id']} --apply` applies it."
 

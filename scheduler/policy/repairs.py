@@ -102,15 +102,17 @@ def _without_replacements(findings: Findings, broken: int) -> Conclusion:
     if not findings.pages:
         message = "There is nothing to compare: the two jobs have no HTML page at the same address."
         return Conclusion(RepairState.NOTHING_BROKEN, message)
-    return Conclusion(
-        RepairState.NOTHING_BROKEN,
-        f"No selector has stopped matching on {show_count(findings.pages, 'page')}, so the "
-        "failure has another cause.",
-    )
+    message = f"No selector has stopped matching on {show_count(findings.pages, 'page')}."
+    if findings.selectors:
+        message += " The job ran on an earlier repair, which may be wrong: check it, and undo it."
+    return Conclusion(RepairState.NOTHING_BROKEN, message)
 
 
 def _disagreements(evidence: Evidence) -> Iterator[str]:
     for field in evidence.fields:
+        if field.has_become_constant and not field_names.is_offer_term(field.name):
+            yield f"{field.name} now has the same value in every item"
+            continue
         has_enough = field.held_out.compared >= MIN_HELD_OUT
         for counts in (field.overall, *[field.held_out] * has_enough):
             if problem := _disagreement(field.name, counts):

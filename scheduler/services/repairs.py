@@ -4,6 +4,7 @@ import ast
 import io
 import zipfile
 from datetime import datetime
+from itertools import islice
 
 from pydantic import BaseModel
 
@@ -107,15 +108,23 @@ def notices_for_deploy(db: Database, previous: Release | None, egg: bytes) -> li
     """Say which applied repairs a new release ends although it still has their old selectors."""
     with db.read() as tx:
         applied = repairs.applied_on(tx, previous) if previous else []
-        replaced = [(repair, each) for repair in applied for each in repair.findings.replacements]
+        replaced = [(r, each) for r in applied for each in r.findings.selectors if each.new]
     with zipfile.ZipFile(io.BytesIO(egg)) as files:
-        return [
-            f"{each.file} still has the selector {each.old!r}, which a repair of {repair.schedule} "
-            f"replaced by {each.new!r}. This release ends that repair; "
-            f"`crawlctl repair {repair.id} --diff | git apply` puts it into the source."
-            for repair, each in replaced
-            if _still_has(files, each)
-        ][:MAX_NOTICES]
+        notices = (_notice(files, repair, selector) for repair, selector in replaced)
+        return list(islice(filter(None, notices), MAX_NOTICES))
+
+
+def _notice(egg: zipfile.ZipFile, repair: Repair, selector: BrokenSelector) -> str:
+    if not selector.is_in_diff:
+        return (
+            f"This release ends a repair of {repair.schedule}, which replaced {selector.old!r} by "
+            f"{selector.new!r}. The source does not have that selector: see that it has changed."
+        )
+    return _still_has(egg, selector) * (
+        f"{selector.file} still has the selector {selector.old!r}, which a repair of "
+        f"{repair.schedule} replaced by {selector.new!r}. This release ends that repair; "
+        f"`crawlctl repair {repair.id} --diff | git apply` puts it into the source."
+    )
 
 
 def _still_has(egg: zipfile.ZipFile, replacement: Replacement) -> bool:

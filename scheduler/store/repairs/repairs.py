@@ -108,7 +108,7 @@ def why_not_applicable(tx: Transaction, repair: Repair) -> str:
     if not repair.state.can_be_applied:
         return "it is not verified"
     if _schedule(tx, repair) is None:
-        return "its job has no schedule; apply its diff to the project instead"
+        return "its job has no schedule; change the selectors in the project instead"
     if not is_for_active_release(tx, repair):
         return "the project has been deployed since"
     return ""

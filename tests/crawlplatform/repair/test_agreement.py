@@ -18,6 +18,15 @@ def test_values_are_equal_close_emptied_or_different():
     assert counts(good, new)["price"] == ({"compared": 4, "equal": 1, "close": 1, "emptied": 1}, 4)
 
 
+def test_a_field_that_had_several_values_and_has_one_is_marked():
+    good = digests(*({"id": at, "stock": at > 1, "unit": "kg"} for at in range(10)))
+    new = digests(*({"id": at, "stock": True, "unit": "kg"} for at in range(10)))
+
+    fields = compare_fields(pair_items(good, new, ["id"]), {}, ())
+
+    assert [each.name for each in fields if each.has_become_constant] == ["stock"]
+
+
 def test_items_of_the_pages_that_were_used_are_not_held_out():
     items = [*digests({"id": 1}), *digests({"id": 2}, page="b")]
 

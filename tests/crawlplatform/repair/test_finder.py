@@ -7,6 +7,7 @@ from crawlplatform.protocol import Language
 from crawlplatform.repair.finder import PagePair, find_broken
 from crawlplatform.repair.page import Page
 from crawlplatform.repair.queries import Query
+from crawlplatform.repair.search import GONE
 from tests.support.redesigns import CHANGES, Score, product_trials
 
 URL = "https://shop.example/list"
@@ -173,7 +174,83 @@ def test_a_value_that_is_gone_gets_no_selector():
 
     [found] = broken([(before, after)], ".by").values()
 
-    assert (found.new, found.why_not) == (None, "Its values are no longer on the page.")
+    assert (found.new, found.why_not) == (None, GONE)
+
+
+PROSE = "Melt the butter slowly in a heavy pan, and do not let it brown."
+MORE = "Then stir in the flour, and cook it for two minutes or a little longer."
+
+
+@pytest.mark.parametrize(
+    ("selector", "before", "after"),
+    [
+        (
+            ".a::text",
+            "<p class=a>2 cups of plain flour</p>",
+            "<p class=b><b>2</b> cups of plain flour",
+        ),
+        (
+            ".a",
+            f"<p class=a>{PROSE} {MORE} {PROSE[::-1]}",
+            f"<p class=b>{PROSE} {MORE}<hr>x<h2>{'y' * 300}</h2><p>{PROSE[::-1]}",
+        ),
+        (".a", f"<p class=a>{PROSE} {MORE}</p>", f"<p class=b>{PROSE} Then stir in…</p>"),
+        (
+            ".a",
+            "<i class=a>Salt</i><i class=a>Oil</i><i class=a>Rum</i>",
+            "<b class=b>Salt</b><b class=b>Oil</b><u>Rum</u>",
+        ),
+        (
+            ".a",
+            "<i class=a>2 cups of flour</i><i class=a>1 pint of milk</i>",
+            "<p><b class=b>2</b> <b class=b>cups of flour</b><b class=b>1</b><b class=b>pint of milk</b>",
+        ),
+        (".a", "<h1 class=a>Chocolate cake, part 1</h1>", "<h1>Chocolate cake, part 2</h1>"),
+        (".a::attr(href)", "<a class=a href=/recipe/2>More</a>", "<a href=/privacy>More</a>"),
+        (".a", "<p class=a>Soups</p>", "<nav><a class=b>Soups</a><a>Cakes</a></nav>"),
+        (".a", "<p class=a>Ann Lee</p>", "<template><p class=b>Ann Lee</p></template>"),
+        ("//p/text()[2]", "<p>Ann Lee<br>London</p>", "<div class=b>Ann Lee<br>London</div>"),
+        ("p::text, p::attr(title)", "<p title=x>Ann Lee</p>", "<div class=b title=x>Ann Lee</div>"),
+    ],
+    ids=[
+        "inline",
+        "split",
+        "teaser",
+        "part of a list",
+        "fragments",
+        "other part",
+        "other link",
+        "menu",
+        "template",
+        "second text",
+        "union",
+    ],
+)
+def test_a_part_of_a_value_or_a_copy_of_it_elsewhere_is_not_proposed(selector, before, after):
+    assert repaired([(before, after)], selector) == {selector: None}
+
+
+def test_a_fixed_text_does_not_replace_a_field_that_mostly_has_that_value():
+    pages = [
+        (f"<p class=st>{old}</p>", f"<label class=opt>In stock</label><p class=now>{new}</p>")
+        for old, new in [*[("In stock", "Available")] * 4, ("Sold out", "Unavailable")]
+    ]
+
+    assert repaired(pages, ".st::text") == {".st::text": None}
+
+
+def test_a_link_whose_address_has_changed_is_still_read_from_its_address():
+    pages = [('<a class=n href="/p/2">Next</a>', '<li><a class=next href="?page=2">Next</a></li>')]
+
+    found = repaired(pages, ".n::attr(href)", ".n")
+
+    assert found == {".n::attr(href)": ".next::attr(href)", ".n": ".next"}
+
+
+def test_an_id_that_is_made_from_the_heading_is_avoided():
+    pages = [("<b>Fish stew</b>", "<h1>Site</h1><h2 id=fish-stew class=css-1a2b3c>Fish stew</h2>")]
+
+    assert repaired(pages, "b::text") == {"b::text": "h2::text"}
 
 
 def test_a_query_that_holds_or_never_matched_or_matches_now_and_then_is_not_broken():
