@@ -21,7 +21,7 @@ test: servers
 # The slow tests. Most of them start, kill, restart or move servers, or wait for a timeout.
 test-long: servers
 	@$(BIN)/python deploy/install.py pgbouncer prometheus promtool compose powershell sshd systemd \
-		libfaketime iproute2 python-docs
+		libfaketime iproute2 python-docs helm kube-apiserver etcd
 	$(PYTEST) -m long
 
 servers: $(INSTALLED)

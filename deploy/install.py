@@ -129,6 +129,19 @@ PROGRAMS = {
         {"brew": "docker-compose", "conda-forge": "docker-compose"},
         f"the tests of the Compose file {SKIPPED}",
     ),
+    "helm": Program(
+        ("helm",),
+        {"brew": "helm", "conda-forge": "kubernetes-helm"},
+        f"the tests of the Helm chart {SKIPPED}",
+    ),
+    "kube-apiserver": Program(
+        ("kube-apiserver",),
+        {"conda-forge": "kubernetes-server"},
+        f"the tests that install the Helm chart {SKIPPED}",
+    ),
+    "etcd": Program(
+        ("etcd",), {"conda-forge": "etcd"}, f"the tests that install the Helm chart {SKIPPED}"
+    ),
     "powershell": Program(
         ("pwsh",), {"conda-forge": "powershell"}, f"the tests of the Windows scripts {SKIPPED}"
     ),
