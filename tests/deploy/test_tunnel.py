@@ -6,23 +6,27 @@ import re
 import socket
 import subprocess
 from contextlib import ExitStack
+from urllib.parse import urlencode
 
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.deployed import DEPLOY, conda_program, replaced
+from tests.support.deployed import DEPLOY, Nginx, conda_program, replaced
 from tests.support.ports import spare_port
 from tests.support.servers import Server
+from tests.support.waiting import until
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
 
 UNIT = (DEPLOY / "systemd" / "crawl-tunnel.service").read_text()
+DASHBOARD = DEPLOY / "tunnel" / "dashboard"
 
 
 class Gateway(Server):
     """An sshd, with the files of the tunnel's other end in its folder."""
 
-    def __init__(self, user, addresses):
+    def __init__(self, user, addresses, files=DEPLOY / "tunnel"):
+        self.files = files
         self.program, self.user, self.addresses = conda_program("sshd"), user, addresses
         self.account = self.account and {"user": user}
 
@@ -40,7 +44,7 @@ class Gateway(Server):
         (self.folder / "ssh_config").write_text(replaced(self._read("ssh_config"), gateway))
 
     def _read(self, name):
-        text = (DEPLOY / "tunnel" / name).read_text().replace("crawl-tunnel", self.user)
+        text = re.sub(r"(?<=User )crawl-\w+", self.user, (self.files / name).read_text())
         return re.sub(r"[\d.]+:\d+", lambda old: f"127.0.0.1:{self.addresses[old[0]]}", text)
 
     def command(self):
@@ -107,3 +111,56 @@ def test_the_tunnels_key_opens_no_shell(user, ports):
         shell = gateway.ssh("ssh", "-n", "-F", "ssh_config", "gateway", "true")
 
         assert "open failed" in shell.communicate(timeout=60)[1]
+
+
+def test_the_dashboard_is_published_over_tls_and_still_needs_a_login(tmp_path, user):
+    with ExitStack() as stack:
+        cluster, published = stack.enter_context(Cluster(tmp_path)), spare_port()
+        addresses = {"127.0.0.1:16800": published, "127.0.0.1:6800": cluster.ports[0]}
+        gateway = stack.enter_context(Gateway(user, addresses, DASHBOARD))
+        nginx = stack.enter_context(Nginx([published]))
+
+        def send(method, path, body=None, **headers):
+            return nginx.http.request(method, nginx.url + path, body=body, headers=headers)
+
+        assert send("GET", "/login").status == 502
+        tunnel = stack.enter_context(gateway.tunnel())
+        stack.callback(tunnel.kill)
+        until(lambda: send("GET", "/login").status == 200, "the tunnel")
+
+        form = send("GET", "/login")
+        csrf = re.search(r'name="csrf" value="(\w+)"', form.data.decode())[1]
+        headers = {"Content-Type": "application/x-www-form-urlencoded", "Origin": nginx.url}
+        fields = urlencode({"token": cluster.token, "csrf": csrf})
+        login = send("POST", "/login", fields, Cookie=cookie_of(form), **headers)
+
+        assert (login.status, "Secure" in login.headers["Set-Cookie"]) == (303, True)
+        assert send("GET", "/nodes", Cookie=cookie_of(login), Accept="text/html").status == 200
+        # To the scheduler these calls come from loopback, which must earn them no trust.
+        assert send("GET", "/nodes", Accept="text/html").headers["Location"].startswith("/login")
+        assert send("GET", "/api/nodes").status == 401
+
+
+def cookie_of(reply):
+    return reply.headers["Set-Cookie"].partition(";")[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "refusal"),
+    [
+        (
+            "-N -R 127.0.0.1:{other}:127.0.0.1:{other} gateway",
+            "forwarding failed for listen port {other}",
+        ),
+        ("-W 127.0.0.1:{sshd} gateway", "administratively prohibited"),
+        ("gateway true", "open failed"),
+    ],
+    ids=["another port", "a connection from the gateway", "a shell"],
+)
+def test_the_dashboards_key_is_good_for_nothing_else(user, options, refusal):
+    addresses = {"127.0.0.1:16800": spare_port(), "127.0.0.1:6800": spare_port()}
+    with Gateway(user, addresses, DASHBOARD) as gateway:
+        ports = {"other": spare_port(), "sshd": gateway.port}
+        ssh = gateway.ssh("ssh", "-n", "-F", "ssh_config", *options.format(**ports).split())
+
+        assert refusal.format(**ports) in ssh.communicate(timeout=60)[1]
