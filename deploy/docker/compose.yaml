@@ -91,7 +91,7 @@ services:
     <<: *scheduler
     ports: ["127.0.0.1:6802:6800"]
 
-  node:
+  node: &node
     <<: *platform
     command: [crawlctl, node, --dir, /data, --host, 0.0.0.0, --port, "6801", --slots, "${SLOTS:-4}"]
     environment:
@@ -110,6 +110,32 @@ services:
       <<: *checks
       # Any reply counts as healthy, since without a token the node answers 401.
       test: [CMD, curl, -sS, -o, /dev/null, "http://127.0.0.1:6801/"]
+
+  # `up` leaves this out. `crawlctl autoscale` starts one for each extra node that is needed, with
+  # `docker compose run -d --rm --no-deps on-demand-node`, and it exits when it has no more work.
+  on-demand-node:
+    <<: *node
+    profiles: [on-demand]
+    restart: "no"
+    command:
+      - crawlctl
+      - node
+      - --ephemeral
+      - --host
+      - 0.0.0.0
+      - --port
+      - "6801"
+      - --slots
+      - ${SLOTS:-4}
+      - --exit-when-idle
+      - ${NODE_IDLE:-5m}
+    environment:
+      CRAWL_URL: http://scheduler-1:6800,http://scheduler-2:6800
+      CRAWL_TOKEN: ${CRAWL_NODE_TOKEN:?run make_secrets.py}
+      CRAWL_NODE_NAME: ${CRAWL_NODE_NAME:-}
+    volumes: ["archive:/archive"]
+    deploy:
+      replicas: 1
 
   # Deploys the built-in spiders, unless they are deployed or a user has replaced them, and exits.
   built-in:

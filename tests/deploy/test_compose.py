@@ -16,7 +16,7 @@ from redis import AuthenticationError, Redis
 
 from crawlplatform.errors import ForbiddenError
 from deploy.docker.make_secrets import NAMES
-from tests.support.cluster import BIN, Api, Service
+from tests.support.cluster import BIN, Api, Cluster, Service
 from tests.support.deployed import DEPLOY, conda_program
 from tests.support.ports import spare_port
 from tests.support.servers import program
@@ -89,6 +89,19 @@ def test_services_have_health_checks_and_are_not_exposed(folder):
             assert (service["restart"], "healthcheck" in service) == ("unless-stopped", True), name
     on_nodes = [name for name in secrets if secrets[name] in json.dumps(services["node"])]
     assert on_nodes == ["CRAWL_NODE_TOKEN"]
+
+
+def test_a_node_on_demand_is_left_out_of_up_and_takes_the_autoscalers_name(folder):
+    # The autoscaler's own address and token are in Compose's environment too, and must not leak in.
+    inherited = {"CRAWL_NODE_NAME": "extra-1", "CRAWL_URL": "outside", "CRAWL_TOKEN": "outside"}
+
+    services = services_of(folder, COMPOSE_PROFILES="on-demand", **inherited)
+
+    extra, fixed = services["on-demand-node"], services["node"]
+    assert extra["environment"] == fixed["environment"] | {"CRAWL_NODE_NAME": "extra-1"}
+    assert "outside" not in extra["environment"].values()
+    assert (extra["restart"], extra["cap_drop"]) == ("no", ["ALL"])
+    assert "on-demand-node" not in services_of(folder)
 
 
 class Host:
@@ -165,6 +178,19 @@ def test_from_empty_volumes_the_services_come_up_crawl_and_are_watched(
             scheduler.kill()
         host.start(stack, "watchdog", "alarmed")
         assert receiver.wait("open", kind="watchdog")["title"] == "No scheduler answers"
+
+
+def test_a_node_on_demand_joins_under_its_name_and_exits_when_idle(folder, tmp_path, env):
+    variables = {"COMPOSE_PROFILES": "on-demand", "CRAWL_NODE_NAME": "extra-1", "NODE_IDLE": "1s"}
+    with Cluster(tmp_path) as cluster, ExitStack() as stack:
+        services = services_of(folder, CRAWL_NODE_TOKEN=cluster.node_token, **variables)
+        host = Host(services, tmp_path, env, postgres_port=None)
+        host.ports |= dict.fromkeys(("scheduler-1", "scheduler-2"), cluster.ports[0])
+
+        assert host.start(stack, "on-demand-node").process.wait(120) == 0
+
+        assert "extra-1" in cluster.schedulers[0].log.read_text()
+        until(lambda: not cluster.api.all("/api/nodes"), "the node to leave the list")
 
 
 def assert_guarded(redis, port, password):
