@@ -112,4 +112,5 @@ def test_the_submitted_jobs_command_joins_as_the_node_that_the_autoscaler_asked_
         command = [local.get(word, word) for word in CONTAINER["command"]]
         stack.callback(Service("node", command, env | {"TMPDIR": str(tmp_path)}, tmp_path).kill)
 
-        assert until(lambda: cluster.api.node(name), "the node to join")["slots"] == 4
+        node = until(lambda: cluster.api.node(name), "the node to join")
+        assert (node["slots"], node["ephemeral"]) == (4, True)

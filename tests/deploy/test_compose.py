@@ -187,9 +187,10 @@ def test_a_node_on_demand_joins_under_its_name_and_exits_when_idle(folder, tmp_p
         host = Host(services, tmp_path, env, postgres_port=None)
         host.ports |= dict.fromkeys(("scheduler-1", "scheduler-2"), cluster.ports[0])
 
-        assert host.start(stack, "on-demand-node").process.wait(120) == 0
+        node = host.start(stack, "on-demand-node")
 
-        assert "extra-1" in cluster.schedulers[0].log.read_text()
+        assert node.process.wait(120) == 0
+        assert "Joined as extra-1," in node.log.read_text()
         until(lambda: not cluster.api.all("/api/nodes"), "the node to leave the list")
 
 

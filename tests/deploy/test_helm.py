@@ -317,7 +317,7 @@ class Kubelet:
         return self.local(variable.get("value", "127.0.0.1"))
 
 
-def test_the_pods_commands_make_a_cluster_whose_pool_grows_from_zero(
+def test_the_pods_commands_make_a_cluster_that_a_node_joins_and_leaves(
     render, tmp_path, env, postgresql, redis
 ):
     pool = {"labels": ["eu"], "autoscaling": {"enabled": True}}
