@@ -13,6 +13,7 @@ from crawlplatform.repair.queries import Element, Output, Part
 NOT_SHOWN = ("script", "style", "noscript", "template", "title")
 URL_ATTRIBUTE = re.compile(r"href|src|action|url")
 TEXTS_NEARBY = 3
+MIN_SHARED, MIN_WORDS = 0.2, 60
 
 
 class Page:
@@ -42,6 +43,13 @@ class Page:
     @cached_property
     def heading(self) -> str:
         return next(map(self.text, self.root.iter("h1")), "")
+
+    def has_content_of(self, old: "Page") -> bool:
+        """A redesign keeps the content, where a block page or an error page has little of it."""
+        shared = len(self.words & old.words)
+        # It may well have dropped a long menu or thread of comments.
+        is_trimmed = shared >= max(MIN_WORDS, 2 * MIN_SHARED * len(self.words))
+        return is_trimmed or shared >= MIN_SHARED * len(old.words)
 
     @cached_property
     def words(self) -> set[str]:

@@ -36,6 +36,7 @@ class Autoscaler:
         self._failures, self._failed_at = 0, -float("inf")
 
     def run(self) -> None:
+        logger.info("Watching the queue, to start up to %s nodes", self._request["max"])
         logged = ""
         while True:
             try:

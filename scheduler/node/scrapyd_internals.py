@@ -33,6 +33,10 @@ class NodeConfig:
     def getint(self, option: str, default: int | None = None) -> int:
         return int(self.get(option, default))
 
+    def getboolean(self, option: str, default: bool | None = None) -> bool:
+        is_set = option in self.overrides
+        return bool(self.overrides[option] if is_set else self._config.getboolean(option, default))
+
     def items(self, section: str, default: object = None) -> Any:
         # scrapyd would list the projects in [settings] of any scrapy.cfg that happens to be near.
         return [] if section == "settings" else self._config.items(section, default)

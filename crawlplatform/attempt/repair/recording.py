@@ -32,8 +32,6 @@ MAX_HTML_BYTES = 24 * MB
 MAX_QUERIES_PER_PAGE = 200
 MAX_CALLS_PER_QUERY = 100
 MAX_REDIRECTS = 20
-# A redesigned page keeps its content. A block page or an error page has little of it.
-MIN_SHARED_WORDS = 0.2
 
 Path = tuple[int, ...]
 """An element's position among its siblings, and those of its ancestors, from the root down."""
@@ -84,7 +82,7 @@ class Recording:
         old = Page(response.url, response.text)
         is_html = later.status == 200 and isinstance(later, HtmlResponse)
         new = Page(later.url, later.text if is_html else "")
-        if len(old.words & new.words) < MIN_SHARED_WORDS * len(old.words):
+        if not new.has_content_of(old):
             self.unlike += 1
             return
         self.used.add(page)

@@ -203,7 +203,7 @@ MORE = "Then stir in the flour, and cook it for two minutes or a little longer."
         (
             ".a",
             "<i class=a>2 cups of flour</i><i class=a>1 pint of milk</i>",
-            "<p><b class=b>2</b> <b class=b>cups of flour</b><b class=b>1</b><b class=b>pint of milk</b>",
+            "<p><b>2</b> <b class=b>cups of flour</b><b>1</b><b class=b>pint of milk</b>",
         ),
         (".a", "<h1 class=a>Chocolate cake, part 1</h1>", "<h1>Chocolate cake, part 2</h1>"),
         (".a::attr(href)", "<a class=a href=/recipe/2>More</a>", "<a href=/privacy>More</a>"),
