@@ -81,7 +81,11 @@ def _assemble(config: NodeConfig) -> Any:
     )
 
     def exit_if_idle() -> None:
-        if (limit := node.options.idle_seconds) is None or node.leaving.is_set():
+        if (
+            (limit := node.options.idle_seconds) is None
+            or node.leaving.is_set()
+            or launcher.processes
+        ):
             return
         if node.activity.idle_seconds() > (limit if heartbeat.has_joined else limit + JOIN_SECONDS):
             logger.info("Exiting, since there has been nothing to do for %g s", limit)
