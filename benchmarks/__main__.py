@@ -1,12 +1,22 @@
 """`make bench`: the figures of docs/performance.md.
 
-python -m benchmarks [speed] [job_cost] [fleet] [pages] [broad] [memory] [writes] [browser]
+python -m benchmarks [speed] [job_cost] [fleet] [hundred_nodes] [pages] [broad] [memory] ...
 """
 
 import subprocess
 import sys
 
-PARTS = ("speed", "job_cost", "fleet", "pages", "broad", "memory", "writes", "browser")
+PARTS = (
+    "speed",
+    "job_cost",
+    "fleet",
+    "hundred_nodes",
+    "pages",
+    "broad",
+    "memory",
+    "writes",
+    "browser",
+)
 
 
 def main(names):

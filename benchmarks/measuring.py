@@ -55,7 +55,7 @@ def peer_egg():
 
 
 @contextmanager
-def platform(*, slots=8, nodes=1, postgresql=False, **env):
+def platform(*, slots=8, nodes=1, schedulers=1, postgresql=False, **env):
     """Yield a cluster with Redis, the built-in project and the peer project.
 
     Its ``servers`` attribute lists the pids of all its servers.
@@ -66,7 +66,9 @@ def platform(*, slots=8, nodes=1, postgresql=False, **env):
             servers.append(database := stack.enter_context(PostgreSQL()))
             env["CRAWL_DATABASE_URL"] = database.new_database()
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        cluster = Cluster(folder, CRAWL_REDIS_URL=redis.url, **env).__enter__()
+        cluster = Cluster(
+            folder, schedulers=schedulers, CRAWL_REDIS_URL=redis.url, **env
+        ).__enter__()
         stack.callback(_close_quietly, cluster)
         cluster.api = Api(cluster.urls, cluster.token, timeout=600)
         for number in range(nodes):

@@ -75,6 +75,9 @@ def _is_beside_lower_price(value: Value) -> bool:
     before, after = value.page.texts_before(value.element), value.page.texts_after(value.element)
     is_per_unit = any(map(UNIT_LABEL.match, after[1:2]))
     nearby = [*before[:1], *([] if is_per_unit else after[:1])]
+    # A price is often split among several elements.
+    siblings = (value.element.getprevious(), None if is_per_unit else value.element.getnext())
+    nearby += [value.page.shown_text(each) for each in siblings if each is not None]
     alike = (each for each in nearby if is_number(each) and shape(each) == shape(value.text))
     return any(_amount(each) < _amount(value.text) for each in alike)
 

@@ -193,7 +193,7 @@ class Search:
             new
         ):
             objection = "only a part of the old values"
-        if self._is_by_chance and look_alikes.is_moved_to_menu(*pairs[0]):
+        if self._is_by_chance and not objection and look_alikes.is_moved_to_menu(*pairs[0]):
             objection = "an entry of a menu or a sidebar"
         alike = fmean(resemblance(*pair, self._words) for pair in pairs[:VALUES_PER_CALL])
         return list_similarity(call.old, new), alike, objection

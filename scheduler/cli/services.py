@@ -21,8 +21,8 @@ from crawlplatform.crawl_file import read_crawl_file
 from scheduler.cli.connection import AsJson, Folder, api
 from scheduler.cli.output import show, show_note
 from scheduler.cli.schedules import apply_contents
+from scheduler.local.autoscaler import NODE_NAME
 from scheduler.local.supervisor import NAME_VARIABLE, end_with_supervisor
-from scheduler.policy.scaling import NODE_NAME
 from scheduler.sockets import free_port
 
 NODE_PORT = 6801
@@ -119,10 +119,7 @@ def serve(folder: DataFolder = DEFAULT_FOLDER, host: Host = "127.0.0.1", port: P
 
 
 def node(
-    folder: Annotated[
-        Path | None,
-        typer.Option("--dir", help="The folder for its data.", show_default=str(NODE_FOLDER)),
-    ] = None,
+    folder: DataFolder = NODE_FOLDER,
     host: Host = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, show_default=f"{NODE_PORT}, if it is free")
@@ -153,11 +150,11 @@ def node(
     log_as("node")
     end_with_supervisor()
     # Several ephemeral nodes may start on one machine at once.
-    is_temporary = ephemeral and folder is None
+    is_temporary = ephemeral and folder == NODE_FOLDER
     if port is None:
         port = 0 if is_temporary and host == "127.0.0.1" else free_port(host, NODE_PORT)
     scratch = TemporaryDirectory(prefix="crawl-node-") if is_temporary else None
-    with scratch or nullcontext(folder or NODE_FOLDER) as node_dir:
+    with scratch or nullcontext(folder) as node_dir:
         app.run(
             {
                 "node_dir": node_dir,

@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 from crawlplatform.backoff import exponential
 from crawlplatform.client import Client
 from crawlplatform.errors import ServerError, UnavailableError
-from scheduler.policy.scaling import NODE_NAME
 
 logger = logging.getLogger(__name__)
 
+NODE_NAME = "CRAWL_NODE_NAME"
 LAUNCHES = "/api/capacity/launches"
 POLL_SECONDS = 1
 MAX_PAUSE_SECONDS = 60

@@ -1,7 +1,6 @@
 """The settings, scheduler client and caches that the components of a running node share."""
 
 import logging
-import random
 import shutil
 import threading
 
@@ -10,7 +9,7 @@ from crawlplatform.protocol import SHUTTING_DOWN
 from scheduler.files import lock_folder
 from scheduler.node.activity import Activity
 from scheduler.node.eggs import EggCache
-from scheduler.node.options import NodeOptions, node_id
+from scheduler.node.options import NodeOptions, node_id, scheduler_order
 from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.node.spawning import Spawner
 from scheduler.node.working_folders import WorkingFolders
@@ -27,8 +26,7 @@ class NodeContext:
         self.options = options
         self._lock = lock_folder(options.folder, "a node")
         self.id = node_id(options.folder)
-        # Each node prefers another scheduler, so that a fleet with one CRAWL_URL spreads its load.
-        urls = random.Random(self.id).sample(options.scheduler_urls, len(options.scheduler_urls))
+        urls = scheduler_order(self.id, options.scheduler_urls)
         self.scheduler = Client(urls, options.token, timeout=SCHEDULER_TIMEOUT_SECONDS)
         self.activity = Activity()
         self.leaving = threading.Event()

@@ -1,6 +1,7 @@
 """A node's settings: the [scrapyd] section of its configuration, and the environment."""
 
 import os
+import random
 import re
 import secrets
 import socket
@@ -78,6 +79,11 @@ def node_id(folder: Path) -> str:
     if not path.exists():
         write_private(path, secrets.token_hex(8) + "\n")
     return path.read_text().strip()
+
+
+def scheduler_order(own_id: str, urls: list[str]) -> list[str]:
+    """Each node prefers another scheduler, so that a fleet with one CRAWL_URL spreads its load."""
+    return random.Random(own_id).sample(urls, len(urls))
 
 
 def own_url(host: str, port: int, scheduler_url: str) -> str:

@@ -11,7 +11,6 @@ from crawlplatform.rules.domain_rules import Rules
 from crawlplatform.rules.fetch_methods import HTTP
 from scheduler.policy.specs import JobSpec
 
-NODE_NAME = "CRAWL_NODE_NAME"
 LOOK_AHEAD = timedelta(minutes=1)
 # A scaler that has not asked for this long is taken to have stopped.
 MAX_SCALER_SILENCE = timedelta(minutes=2)

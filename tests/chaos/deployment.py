@@ -20,7 +20,8 @@ SLOTS = 4
 CLOCK_STEP = 3600
 BROWSER = "browser-host"  # the label of the nodes that do not run under libfaketime
 CANARY = "canary"
-STRUCK_NODES = ("a", "b", "c")
+EPHEMERAL = "b"
+STRUCK_NODES = ("a", EPHEMERAL, "c")
 # Chromium raises its own priority if it may.
 LOW_PRIORITY = ["setpriv", "--inh-caps=-sys_nice", "--bounding-set=-sys_nice", "nice"]
 
@@ -142,7 +143,7 @@ class Deployment(Cluster):
         usual = ["--slots", str(SLOTS)]
         for name, options, clock in (
             ("a", [*usual, "--label", BROWSER], None),
-            ("b", [*usual, "--label", BROWSER], None),
+            (EPHEMERAL, [*usual, "--label", BROWSER, "--ephemeral", "--drain-timeout", "5s"], None),
             ("c", usual, self._enter(Clock())),
             (CANARY, ["--slots", "2", "--label", CANARY, "--reserve", f"{CANARY}=2"], None),
         ):

@@ -211,7 +211,9 @@ def _text(element):
 
 
 def _amount(element):
-    return Price.fromstring(_text(element)).amount
+    """A text such as "20 years of us" is not a price."""
+    is_wordy = re.search(r"[^\W\d]{4}", text := _text(element))
+    return None if is_wordy else Price.fromstring(text).amount
 
 
 def _html(root):

@@ -131,6 +131,8 @@ class StoreDriver:
         return self.do(attempts.for_jobs, [self.job(job_id)])
 
     def schedule(self, name="s", **spec):
+        if spec.get("archive"):  # or a failed job would queue one more
+            spec.setdefault("repair", "off")
         spec = ScheduleSpec(**{"spider": "shop", "cron": "0 * * * *", "retries": 0} | spec)
         self.do(lambda tx: schedules.save(tx, name, schedules.resolve(tx, name, spec)))
 

@@ -55,16 +55,16 @@ def start_workers(driver):
     return [TaskWorker(driver.claim(each.attempt_id)) for each in driver.assign()]
 
 
-def do_tasks(driver, failing=(), failing_once=()):
+def do_tasks(driver, failing=(), failing_once=(), *, worker=None, **fields):
     """Do the queued job's tasks, with an item for each, and return the job."""
-    [worker], failing_once = start_workers(driver), set(failing_once)
+    [worker], failing_once = [worker] if worker else start_workers(driver), set(failing_once)
     while keys := worker.claim():
         for key in keys:
             if key in failing or key in failing_once:
                 failing_once.discard(key)
                 worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
             else:
-                worker.do(key, items=[json.dumps({"sku": key})])
+                worker.do(key, items=[json.dumps({"sku": key} | fields)])
         driver.pass_time(seconds=10)
     worker.finish()
     return driver.job(worker.running.job_id)

@@ -22,6 +22,7 @@ PERIPHERAL = {
     processes.freeze_machine: 2,
     processes.power_cut: 1,
     processes.kill_node: 2,
+    processes.replace_node: 2,
     processes.freeze_node: 1,
     processes.kill_fork_server: 1,
     processes.kill_chromium: 2,

@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 from redis import Redis
 
+from tests.chaos.deployment import EPHEMERAL
 from tests.chaos.faults.recovery import Recovery
 from tests.support.cluster import browser_parts, is_fork_server, owned_by
 
@@ -40,6 +41,25 @@ def power_cut(run):
 
 def kill_node(run):
     return kill(run, run.pick(run.nodes))
+
+
+def replace_node(run):
+    """Drain the ephemeral node, or take its machine away, and start a node with a new id."""
+    if not (node := run.pick([run.cluster.nodes[EPHEMERAL]])):
+        return None
+
+    def start_another():
+        node.kill()
+        (node.folder / node.name / "node-id").unlink(missing_ok=True)
+        node.start()
+
+    if run.random.random() < 0.3:
+        send(signal.SIGKILL, node.process, *[each for each in attempts(run) if runs_on(each, node)])
+    else:
+        node.process.terminate()
+    return Recovery(
+        [node], start_another, after=40, or_when=lambda: node.process.poll() is not None
+    )
 
 
 def freeze_node(run):

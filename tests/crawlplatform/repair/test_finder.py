@@ -128,6 +128,7 @@ def test_the_next_link_is_told_from_the_link_to_page_two():
         '<span class="a">$20.00</span> per kg',
         '<span class="unit-price">$20.00</span>',
         '<span class="a">$20.00</span><span class="b">$15.00</span>',
+        '<span class="a">$20.00</span><span class="b"><sup>$</sup>15.00</span>',
         '<div class="related-items"><span class="a">$20.00</span></div>',
     ],
 )

@@ -38,6 +38,8 @@ def examples(routes):
 API = examples([route for module in ROUTES for route in module.router.routes])
 PAGES = examples(_create_pages(State()).routes)
 
+OPEN = ["GET /health", "GET /livez", "GET /readyz"]
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -63,14 +65,14 @@ def status_of(cluster):
 
 @pytest.mark.parametrize("length", [1000, 16 * MB])
 def test_every_route_of_the_api_but_health_refuses_a_call_with_no_token(status_of, length):
-    assert [route for route in API if status_of(route, "", length) != 401] == ["GET /health"]
+    assert [route for route in API if status_of(route, "", length) != 401] == OPEN
     assert len(API) > 100
 
 
 def test_every_route_of_the_api_but_health_refuses_an_unknown_token(status_of):
     statuses = {route: status_of(route, "a-guess") for route in API}
 
-    assert statuses.pop("GET /health") in (200, 503)
+    assert {statuses.pop(route) for route in OPEN} <= {200, 503}
     for route, status in statuses.items():
         is_attempts_own = "/attempts/" in route and not route.endswith("/claim")
         assert status == (409 if is_attempts_own else 401), route

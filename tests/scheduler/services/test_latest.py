@@ -6,14 +6,14 @@ from itertools import chain
 import pytest
 
 from crawlplatform.errors import ConflictError, InvalidError
-from crawlplatform.protocol import Outcome, Role
+from crawlplatform.protocol import Role
 from scheduler.policy.item_filters import ItemFilter
 from scheduler.services import exports, item_changes, latest, tasks
 from scheduler.services.reruns import WhichSpec
 from scheduler.store import retention
 from scheduler.store.results import changes
 from scheduler.store.schedules import schedules
-from tests.support.task_worker import start_workers
+from tests.support.task_worker import do_tasks
 from tests.support.windows import LOSS, products, run_now, window
 
 pytestmark = pytest.mark.usefixtures("driven_clock")
@@ -84,16 +84,7 @@ def test_without_a_key_a_partial_job_stands_alone_and_says_so(driver):
 
 def test_a_retry_of_failed_tasks_replaces_what_was_taken_from_an_earlier_job(driver):
     def work(price, failing=()):
-        [worker] = start_workers(driver)
-        while keys := worker.claim():
-            for key in keys:
-                if key in failing:
-                    worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-                else:
-                    worker.do(key, items=[json.dumps({"sku": key, "price": price})])
-            driver.pass_time(seconds=10)
-        worker.finish()
-        return worker.running.job_id
+        return do_tasks(driver, failing, price=price).id
 
     def prices():
         return sorted((row["sku"], row["price"]) for row in current(driver, "*", "sku~k0"))

@@ -1,12 +1,11 @@
 """Which jobs raise the alerts of watches."""
 
-import json
 from datetime import timedelta
 
 import pytest
 
 from crawlplatform.errors import ConflictError, InvalidError
-from crawlplatform.protocol import Outcome, Role
+from crawlplatform.protocol import Role
 from scheduler.services import jobs, replays, tasks
 from scheduler.store.alerts import alerts
 from scheduler.store.auth import secrets
@@ -14,7 +13,7 @@ from scheduler.store.results import comparison_steps
 from scheduler.vault import Vault
 from tests.support.compaction import compact, expire_items
 from tests.support.comparing import compare_all, stored_changes, watch_alerts
-from tests.support.task_worker import start_workers
+from tests.support.task_worker import do_tasks, start_workers
 from tests.support.windows import LOSS, finish, history_of, products, window
 
 pytestmark = pytest.mark.usefixtures("driven_clock")
@@ -126,17 +125,9 @@ def test_a_retry_of_the_newest_window_reports_only_what_has_not_been_reported(dr
 
 
 def work(driver, price, failing="", worker=None):
-    worker = worker or start_workers(driver)[0]
-    while keys := worker.claim():
-        for key in keys:
-            if key in failing:
-                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-            else:
-                worker.do(key, items=[json.dumps({"sku": key, "price": price})])
-        driver.pass_time(seconds=10)
-    worker.finish()
+    job = do_tasks(driver, failing, worker=worker, price=price)
     compare_all(driver)
-    return driver.job(worker.running.job_id)
+    return driver.job(job.id)
 
 
 def window_of_tasks(driver, price, failing=""):

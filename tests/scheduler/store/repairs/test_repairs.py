@@ -17,7 +17,7 @@ class Shop:
 
     def __init__(self, driver, **spec):
         self.driver = driver
-        driver.schedule(**{"archive": True} | spec)
+        driver.schedule(**{"archive": True, "repair": "propose"} | spec)
         self.good = self.window(items=72)
 
     def start(self):
