@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from crawlplatform.protocol import Language
+from crawlplatform.repair.calls import Call
 from crawlplatform.repair.page import Page
 from crawlplatform.repair.queries import Element, Query
-from crawlplatform.repair.search import MAX_LIST_LENGTH, Call, Choice, Search
+from crawlplatform.repair.search import MAX_LIST_LENGTH, Choice, Search
 from crawlplatform.repair.similarity import Value, align
 
 # A query that has lost less than this share of its matches reads something that comes and goes.

@@ -1,7 +1,7 @@
 """A parsed page, with the facts about its elements that the search asks for many times."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from urllib.parse import urljoin
 
@@ -97,8 +97,14 @@ def is_url(output: Output) -> bool:
     return bool(URL_ATTRIBUTE.search(output.attribute))
 
 
-def is_within(element: Element, outer: Element) -> bool:
-    return element is outer or outer in element.iterancestors()
+def overlaps(ours: Sequence[Element], theirs: Sequence[Element]) -> bool:
+    """Whether an element of one list is, contains or lies within an element of the other."""
+    pairs = ((ours, {*theirs}), (theirs, {*ours}))
+    return any(
+        not others.isdisjoint((each, *each.iterancestors()))
+        for own, others in pairs
+        for each in own
+    )
 
 
 def _own_texts(element: Element) -> Iterator[str]:

@@ -8,10 +8,11 @@ from functools import cache
 from statistics import fmean
 from typing import TypeVar
 
-from crawlplatform.repair import completeness, look_alikes, names
+from crawlplatform.repair import names
+from crawlplatform.repair.calls import Call
 from crawlplatform.repair.candidates import Candidates
-from crawlplatform.repair.completeness import Leftovers
-from crawlplatform.repair.page import Page, is_url, is_within
+from crawlplatform.repair.objections import Objections
+from crawlplatform.repair.page import is_url, overlaps
 from crawlplatform.repair.queries import Element, Output, Part, Query
 from crawlplatform.repair.selectors import IDENTIFIER, Selector
 from crawlplatform.repair.similarity import (
@@ -39,24 +40,13 @@ SCORE_MARGIN = 0.08
 RESEMBLANCE_MARGIN = 0.12
 # Among selectors with about the same score, these two decide.
 RESEMBLANCE_WEIGHT, COST_WEIGHT = 0.04, 0.006
-# A number that is right on this many calls, with a different value each time, is not so by chance.
-MIN_DISTINCT_NUMBERS = 3
+# If a better match for a text has been refused, a selector may score only this much lower.
+MAX_SHORTFALL = 0.2
 
 GONE = "No element has its values any more, whole and by themselves."
 AMBIGUOUS = "Its values are in more than one place, and nothing tells which is meant."
 LOOK_ALIKE = "The best match looks like {}."
 NO_SELECTOR = "No short selector matches its values and nothing else."
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """One use of a query: what it got on the old page, and where it now searches the new one."""
-
-    old: list[Value]
-    old_page: Page
-    old_context: Element
-    page: Page
-    context: Element
 
 
 @dataclass(frozen=True)
@@ -92,22 +82,16 @@ class Search:
     def __init__(
         self, query: Query, calls: Sequence[Call], taken: Mapping[Element, Element]
     ) -> None:
-        """``taken`` has the new elements whose numbers other queries read, and the old ones."""
-        self._query, self._taken = query, taken
+        self._query = query
         matched = _evenly([each for each in calls if each.old], MAX_CALLS)
         self._matched = [replace(each, old=each.old[:MAX_LIST_LENGTH]) for each in matched]
         self._unmatched = _evenly([each for each in calls if not each.old], MAX_CALLS // 2)
         self._calls = [*self._matched, *self._unmatched]
         values = [value for call in self._matched for value in call.old]
         self._output = values[0].output
-        self._is_number = 2 * sum(each.is_number for each in values) > len(values)
-        self._is_by_chance = len({each.text for each in values}) < MIN_DISTINCT_NUMBERS
-        self._candidates = Candidates(
-            names.words_in(query.text) | names.words_of(values[0].element)
-        )
-        self._words = names.words_in(query.text)
+        self._objections, self._words = Objections(values, taken), names.words_in(query.text)
+        self._candidates = Candidates(self._words | names.words_of(values[0].element))
         self._judge = cache(self._judge_call)
-        self._leftovers = cache(lambda call: Leftovers(call.old, call.page, call.context))
 
     def choose(self) -> Choice:
         first_round = _evenly(self._matched, FIRST_ROUND_CALLS)
@@ -116,7 +100,9 @@ class Search:
         finalists = _finalists(self._first_round(places, first_round))
         rated = sorted((self._rate(each, self._calls) for each in finalists), key=lambda r: -r.rank)
         good = [each for each in rated if each.score >= MIN_SCORE]
-        if not (safe := [each for each in good if not each.objection]):
+        # A former price may well match better than the current one, which has changed.
+        lowest = 0 if self._objections.is_number or not good else good[0].score - MAX_SHORTFALL
+        if not (safe := [each for each in good if not each.objection and each.score >= lowest]):
             return Choice(None, LOOK_ALIKE.format(good[0].objection) if good else NO_SELECTOR)
         if any(self._is_rival(safe[0], other) for other in safe[1:]):
             return Choice(None, AMBIGUOUS)
@@ -170,7 +156,7 @@ class Search:
         score = fmean(vote[0] for vote in votes) * (1 - sum(stray) / (len(stray) + 1) / 2)
         objections = Counter(vote[2] for vote in votes if vote[2])
         objection = objections.most_common(1)[0][0] if objections else ""
-        objection = objection or self._doubt(selector, pairs)
+        objection = objection or self._objections.to_selector(selector, pairs)
         return Rated(selector, score, fmean(vote[1] for vote in votes), results, objection)
 
     def _judge_call(
@@ -179,48 +165,12 @@ class Search:
         """Return a result's score, its resemblance to the old one, and any objection to it."""
         if not 0 < len(found[:MAX_LIST_LENGTH]) <= 3 * len(call.old) + 2:
             return 0, 0, ""
-        new = [Value(call.page, each, output) for each in found[:MAX_LIST_LENGTH]]
+        every = [Value(call.page, each, output) for each in found]
+        new = every[:MAX_LIST_LENGTH]
         if not (pairs := [(call.old[i], new[j]) for _, i, j in align(call.old, new)]):
             return 0, 0, ""
-        objection = next(filter(None, (look_alikes.explain(*pair) for pair in pairs)), "")
-        if (
-            self._is_number
-            and not output.attribute
-            and any(self._is_taken(*pair) for pair in pairs)
-        ):
-            objection = "the value of another selector"
-        if any(completeness.is_cut(*pair) for pair in pairs) or self._leftovers(call).are_outside(
-            new
-        ):
-            objection = "only a part of the old values"
-        if self._is_by_chance and not objection and look_alikes.is_moved_to_menu(*pairs[0]):
-            objection = "an entry of a menu or a sidebar"
         alike = fmean(resemblance(*pair, self._words) for pair in pairs[:VALUES_PER_CALL])
-        return list_similarity(call.old, new), alike, objection
-
-    def _is_taken(self, old: Value, new: Value) -> bool:
-        nested = (*new.element.iter(), *new.element.iterancestors())
-        former = [self._taken[each] for each in nested if each in self._taken]
-        return bool(former) and not _overlaps(former, [old.element])
-
-    def _doubt(self, selector: Selector, results: Sequence[tuple[Call, list[Element]]]) -> str:
-        """Rule out, from all of the calls together, a selector that is right only by chance."""
-        found = [(call, elements) for call, elements in results if call.old and elements]
-        old = {tuple(each.text for each in call.old) for call, _ in found}
-        new = {tuple(_texts(call, elements, selector.output)) for call, elements in found}
-        if len(old) > 1 and len(new) == 1 and len(found) > 2:
-            return "a constant, where the old values differed"
-        if not self._is_by_chance:
-            return ""
-        if selector.is_positional and (self._is_number or is_url(self._output)):
-            return "one of several that only their order tells apart"
-        if not self._is_number:
-            return ""
-        for call, _ in results:
-            known = selector.select(call.old_page, call.old_context)
-            if call.old and known and not _overlaps(known, [each.element for each in call.old]):
-                return "another number, which the page already had"
-        return ""
+        return list_similarity(call.old, new), alike, self._objections.to_result(call, every, pairs)
 
     def _is_rival(self, best: Rated, other: Rated) -> bool:
         """Whether another selector reads other elements, and is about as likely to be right."""
@@ -230,14 +180,18 @@ class Search:
         apart = [
             (call, ours, theirs)
             for call, ours, theirs in zip(self._calls, best.results, other.results, strict=True)
-            if ours and theirs and not _overlaps(ours, theirs)
+            if ours and theirs and not overlaps(ours, theirs)
         ]
         is_other_link = other.score >= best.score and self._labels_differ(apart)
-        if apart and self._is_by_chance and (self._is_number or is_other_link):
+        if (
+            apart
+            and self._objections.may_be_chance
+            and (self._objections.is_number or is_other_link)
+        ):
             return True
         # A text that is repeated, as a name is in a heading and a breadcrumb, is one value.
         return best.score - other.score < 1 - best.score and any(
-            _texts(call, ours, best.selector.output) != _texts(call, theirs, other.selector.output)
+            call.texts(ours, best.selector.output) != call.texts(theirs, other.selector.output)
             for call, ours, theirs in apart
         )
 
@@ -245,7 +199,7 @@ class Search:
         """The links "2" and "Next" have the same address, but only on the first page."""
         label = Output(Part.ALL_TEXT)
         return is_url(self._output) and any(
-            _texts(call, ours, label) != _texts(call, theirs, label)
+            call.texts(ours, label) != call.texts(theirs, label)
             for call, ours, theirs in apart
             if all(each.tag == "a" for each in (*ours, *theirs))
         )
@@ -269,14 +223,6 @@ def _finalists(rated: Sequence[Rated]) -> list[Selector]:
             seen[result := (each.selector.output, *map(tuple, each.results))] += 1
             ordered.append((each.score < MIN_SCORE, seen[result], each.selector))
     return [selector for *_, selector in sorted(ordered, key=lambda e: e[:2])[:MAX_FINALISTS]]
-
-
-def _overlaps(ours: Sequence[Element], theirs: Sequence[Element]) -> bool:
-    return any(is_within(a, b) or is_within(b, a) for a in ours for b in theirs)
-
-
-def _texts(call: Call, elements: Sequence[Element], output: Output) -> list[str]:
-    return [call.page.value(each, output).replace(" ", "").casefold() for each in elements]
 
 
 def _evenly(values: Sequence[T], limit: int) -> list[T]:

@@ -102,7 +102,7 @@ def _without_replacements(findings: Findings, broken: int) -> Conclusion:
     if not findings.pages:
         message = "There is nothing to compare: the two jobs have no HTML page at the same address."
         return Conclusion(RepairState.NOTHING_BROKEN, message)
-    message = f"No selector has stopped matching on {show_count(findings.pages, 'page')}."
+    message = f"No selector has lost most of its matches on {show_count(findings.pages, 'page')}."
     if findings.selectors:
         message += " The job ran on an earlier repair, which may be wrong: check it, and undo it."
     return Conclusion(RepairState.NOTHING_BROKEN, message)

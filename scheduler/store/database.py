@@ -4,8 +4,8 @@ import copy
 import logging
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import cache
 from typing import Any, Self, TypeVar
@@ -113,6 +113,10 @@ class Transaction(Session):
         """Lock a row, and return its current values."""
         query = select(table).where(*conditions).with_for_update()
         return self.scalar(query.execution_options(populate_existing=True))
+
+
+Write = Callable[[], AbstractContextManager[Transaction]]
+"""Opens a write transaction, such as one that is fenced by the leader's lease."""
 
 
 class Database:

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from sqlalchemy import select, true, update
 
-from scheduler.store.database import Database, Transaction
+from scheduler.store.database import Database, Transaction, Write
 from scheduler.store.results import item_rows, unit_outcomes
-from scheduler.store.results.compacted.writing import Compaction, Write
+from scheduler.store.results.compacted.writing import Compaction
 from scheduler.store.tables import Job
 from scheduler.store.tasks import tasks
 

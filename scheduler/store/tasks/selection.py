@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import count
 
@@ -18,7 +17,7 @@ from scheduler.policy.units import parse_duration, show_count
 from scheduler.store import batches
 from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.columns import insert_new, is_among
-from scheduler.store.database import Database, Transaction
+from scheduler.store.database import Database, Transaction, Write
 from scheduler.store.results import changes, logs, series
 from scheduler.store.tables import Job, Schedule, TaskListEntry, TaskState, TaskVisit
 from scheduler.store.tasks import task_lists, tasks
@@ -26,8 +25,6 @@ from scheduler.store.tasks import task_lists, tasks
 ROWS_PER_READ = 10_000
 RECENT_JOBS = 1000
 MAX_PRIORITY = 10**9
-
-Write = Callable[[], AbstractContextManager[Transaction]]
 
 
 def waiting(tx: Transaction) -> Sequence[Job]:

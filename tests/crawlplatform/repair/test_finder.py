@@ -7,7 +7,7 @@ from crawlplatform.protocol import Language
 from crawlplatform.repair.finder import PagePair, find_broken
 from crawlplatform.repair.page import Page
 from crawlplatform.repair.queries import Query
-from crawlplatform.repair.search import GONE
+from crawlplatform.repair.search import GONE, MAX_LIST_LENGTH
 from tests.support.redesigns import CHANGES, Score, product_trials
 
 URL = "https://shop.example/list"
@@ -229,6 +229,16 @@ MORE = "Then stir in the flour, and cook it for two minutes or a little longer."
 )
 def test_a_part_of_a_value_or_a_copy_of_it_elsewhere_is_not_proposed(selector, before, after):
     assert repaired([(before, after)], selector) == {selector: None}
+
+
+def test_a_list_that_is_longer_than_what_is_compared_may_gain_entries():
+    entries = [
+        f"Entry {number:x} of the list" for number in range(4096, 4096 + MAX_LIST_LENGTH + 9)
+    ]
+    before = "".join(f"<i class=old>{each}</i>" for each in entries)
+    after = "".join(f"<b class=new>{each}</b>" for each in ["A first one", *entries])
+
+    assert repaired([(before, after)], ".old") == {".old": ".new"}
 
 
 def test_a_fixed_text_does_not_replace_a_field_that_mostly_has_that_value():

@@ -7,8 +7,8 @@ starts again under a new run number, and closes any span that the first try open
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from hashlib import blake2b
 from itertools import islice
@@ -21,7 +21,7 @@ from scheduler.policy.volatile import SplitItem
 from scheduler.store import batches
 from scheduler.store.batches import BYTES_PER_BATCH, ROWS_PER_BATCH
 from scheduler.store.columns import is_among
-from scheduler.store.database import Database, Transaction
+from scheduler.store.database import Database, Transaction, Write
 from scheduler.store.results import item_rows
 from scheduler.store.results.compacted import chunks
 from scheduler.store.results.compacted.chunks import CHUNKS_PER_BATCH, ITEMS_PER_CHUNK
@@ -30,8 +30,6 @@ from scheduler.store.tables import STILL_OPEN, ItemChunk, ItemSeries, ItemSpan, 
 SPANS_PER_READ = 20_000
 # Measuring an item reads it, so batches grow only while items are small.
 FIRST_BATCH = ITEMS_PER_CHUNK
-
-Write = Callable[[], AbstractContextManager[Transaction]]
 
 
 class Mark(IntEnum):
