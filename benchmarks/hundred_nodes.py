@@ -16,7 +16,7 @@ from scheduler.cli.connection import every_result
 from scheduler.sockets import allow_many_sockets
 
 SLOTS, SCHEDULERS = 8, 2
-PHASE_SECONDS = 30
+PHASE_SECONDS = 24
 ITEM_RATES = (0.1, 1, 10)  # a second, for each attempt
 
 

@@ -16,7 +16,6 @@ from crawlplatform.attempt.delivery import LINGER_SECONDS
 from crawlplatform.protocol import MAX_BATCH_ITEMS, PREFIX
 from scheduler.node.options import scheduler_order
 
-REPORT_SECONDS = 1
 STATS_EVERY = 5  # heartbeats
 STATS = {f"downloader/stat_{number}": number for number in range(30)}
 USAGE = {"cpu_ratio": 0.5, "memory": 2**33, "memory_available": 2**32}
@@ -85,10 +84,10 @@ class Node:
         await asyncio.sleep(random.random())
         for number in count():
             report = status | {"joining": not number, "attempts": list(self.attempts)}
-            await self.call(
+            orders = await self.call(
                 "node report", "PUT", f"/nodes/{self.id}", self.fleet.token, json=report
             )
-            await asyncio.sleep(REPORT_SECONDS)
+            await asyncio.sleep(orders["report_seconds"])
 
     def call(self, *arguments, **body):
         return self.fleet.call(self.urls, *arguments, **body)

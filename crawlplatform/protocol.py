@@ -439,6 +439,7 @@ class NodeOrders(ProtocolModel):
     releases: list[ReleaseRef]  # the active release of each project
     stop: list[str]  # the node's attempts that should no longer be running
     archive: ArchiveRef | None = None
+    report_seconds: float = Field(default=1, gt=0, le=60)  # until the node's next report
 
 
 class AttemptClaim(ProtocolModel):

@@ -15,7 +15,9 @@ from scheduler.api.errors import handle_error
 from scheduler.api.limits import (
     ALL_LIMITS,
     ATTEMPTS,
+    CLAIMS,
     HEARTBEATS,
+    NODE_REPORTS,
     declared_body_bytes,
     limits_of,
     max_body_bytes,
@@ -38,7 +40,7 @@ READING_METHODS = ("GET", "HEAD")
 class Admission:
     def __init__(self, app: ASGIApp, db: Database, authenticator: Authenticator) -> None:
         self._app, self._db, self._authenticator = app, db, authenticator
-        first = {limits: Pool(limits) for limits in (HEARTBEATS, ATTEMPTS)}
+        first = {limits: Pool(limits) for limits in (HEARTBEATS, NODE_REPORTS, CLAIMS, ATTEMPTS)}
         self._pools = {
             limits: Pool(limits, list(first.values()) if limits.workload == Workload.USERS else ())
             for limits in ALL_LIMITS

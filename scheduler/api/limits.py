@@ -18,7 +18,11 @@ from scheduler.store.workloads import Workload
 # Few calls run at once, because they share one interpreter with the loops. More run where they
 # mostly wait for another server.
 HEARTBEATS = Limits("heartbeats", open=1024, running=4, workload=Workload.HEARTBEATS)
+# Tokens take turns, and a fleet's nodes may share one. Among the attempts' heartbeats, all of their
+# reports together would get the turns of a single attempt.
+NODE_REPORTS = Limits("reports from nodes", open=1024, running=2, workload=Workload.HEARTBEATS)
 ATTEMPTS = Limits("calls from attempts", open=1024, running=8, workload=Workload.ATTEMPTS)
+CLAIMS = Limits("claims", open=1024, running=2, workload=Workload.ATTEMPTS)
 ATTEMPT_FILES = Limits("files from attempts", open=1024, running=8, workload=Workload.ATTEMPTS)
 FRONTIER_JOINS = Limits("frontier joins", open=1024, running=4, workload=Workload.ATTEMPTS)
 IDLE_WORKERS = Limits("waits for tasks", open=512, running=2, workload=Workload.ATTEMPTS)
@@ -39,7 +43,9 @@ SCHEDULE = r"(/api)?/schedules/[^/]+"
 
 # The first pattern that matches a request's method and path applies.
 CALL_LIMITS = {
-    re.compile(rf"POST {ATTEMPT}/heartbeat|PUT {PREFIX}/nodes/[^/]+"): HEARTBEATS,
+    re.compile(rf"POST {ATTEMPT}/heartbeat"): HEARTBEATS,
+    re.compile(rf"PUT {PREFIX}/nodes/[^/]+"): NODE_REPORTS,
+    re.compile(rf"POST {ATTEMPT}/claim"): CLAIMS,
     re.compile(rf"PUT {ATTEMPT}/(screenshots|files)/.+"): ATTEMPT_FILES,
     re.compile(rf"POST {ATTEMPT}/frontier"): FRONTIER_JOINS,
     re.compile(rf"GET {ATTEMPT}/tasks"): IDLE_WORKERS,

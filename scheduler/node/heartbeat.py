@@ -23,7 +23,6 @@ from scheduler.usage import UsageMeter
 
 logger = logging.getLogger(__name__)
 
-REPORT_SECONDS = 1.0
 JOIN_RETRY_SECONDS = 0.2
 QUIET_START_SECONDS = 10  # a scheduler that starts together with the node needs a moment
 
@@ -38,6 +37,7 @@ class NodeHeartbeat(Service):
     ) -> None:
         self._node, self._launcher, self._url = node, launcher, url
         self.has_joined = self._has_left = False
+        self._report_seconds = 1.0
         self._reporting = threading.Lock()
         self._quiet_until = time.monotonic() + QUIET_START_SECONDS
         self._failures = FailureLog("Cannot report to the scheduler")
@@ -75,7 +75,11 @@ class NodeHeartbeat(Service):
     def _run(self) -> None:
         while True:
             self.run_once()
-            pause = REPORT_SECONDS if self.has_joined or self._failures.last else JOIN_RETRY_SECONDS
+            pause = (
+                self._report_seconds
+                if self.has_joined or self._failures.last
+                else JOIN_RETRY_SECONDS
+            )
             if self._node.leaving.is_set():
                 time.sleep(pause)
             else:
@@ -106,7 +110,7 @@ class NodeHeartbeat(Service):
         if not self.has_joined:
             with node.activity.working():  # its idle time counts from here
                 logger.info("Joined as %s, at %s", status.name, status.url)
-        self.has_joined = True
+        self.has_joined, self._report_seconds = True, orders.report_seconds
         for supervisor in claimed:
             if supervisor.attempt_id in orders.stop:
                 supervisor.stop()

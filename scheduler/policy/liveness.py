@@ -13,6 +13,7 @@ LOAD_TIMEOUT = timedelta(seconds=20)
 EXIT_TIMEOUT = timedelta(seconds=10)
 MAX_NODE_SILENCE = timedelta(seconds=10)
 STOP_GRACE = timedelta(seconds=10)
+NODES_PER_SECOND, MAX_REPORT_SECONDS = 25, 3
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,13 @@ class LivenessClock:
         return self.now - max(moment, self.since)
 
 
-def heartbeat_interval(lost_after: timedelta) -> timedelta:
-    return min(lost_after / 5, timedelta(seconds=2))
+def report_interval(nodes: int) -> timedelta:
+    """A large fleet reports less often, since its reports are most of the schedulers' work."""
+    return timedelta(seconds=min(max(nodes / NODES_PER_SECOND, 1), MAX_REPORT_SECONDS))
+
+
+def heartbeat_interval(lost_after: timedelta, nodes: int = 1) -> timedelta:
+    return min(lost_after / 5, 2 * report_interval(nodes))
 
 
 def reason_to_give_up(activity: AttemptActivity, clock: LivenessClock) -> Verdict | None:

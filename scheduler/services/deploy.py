@@ -14,6 +14,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError, InvalidError, UnavailableError
 from crawlplatform.protocol import INSTALL_SECONDS, EggCheck, Inspection
 from scheduler.policy.eggs import EggMetadata, check_egg, read_metadata
+from scheduler.policy.liveness import MAX_NODE_SILENCE
 from scheduler.policy.missing_code import explain_missing
 from scheduler.policy.pins import SET_ASIDE, describe_changes, pin_of_url, python_notices
 from scheduler.policy.scaling import DEPLOY_WAIT
@@ -63,7 +64,7 @@ def deploy(
     about = read_metadata(egg)
     with db.read() as tx:
         previous = releases.find_active(tx, project)
-        if not (nodes.list_alive(tx) or pools.is_scaled(tx)):
+        if not (nodes.list_alive(tx) or _is_node_expected(tx)):
             raise UnavailableError(NO_NODE)
         values = secrets.all_readable(tx, vault, project)
     release = releases.stage(db, project, version, egg, about.requirements, about.locked)
@@ -101,13 +102,19 @@ def _inspect_when_possible(
     while True:
         with db.read() as tx:
             alive = [n for n in _nodes_by_preference(tx, previous) if not nodes.is_departing(tx, n)]
-            may_wait = pools.is_scaled(tx) and all(node.ephemeral for node in alive)
+            may_wait = _is_node_expected(tx) and all(node.ephemeral for node in alive)
         try:
             return _inspect(request, alive[:NODES_TO_TRY]), alive
         except UnavailableError:  # an ephemeral node may have just gone
             if not may_wait or time.monotonic() > deadline:
                 raise
         time.sleep(0.5)
+
+
+def _is_node_expected(tx: Transaction) -> bool:
+    """Reading a large upload can itself keep a node's reports from arriving for a while."""
+    recent = (node for node in nodes.list_all(tx) if tx.now - node.seen_at < 3 * MAX_NODE_SILENCE)
+    return pools.is_scaled(tx) or any(node.problem != protocol.SHUTTING_DOWN for node in recent)
 
 
 def _nodes_by_preference(tx: Transaction, previous: Release | None) -> list[Node]:

@@ -53,12 +53,14 @@ def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeSt
     with db.read() as tx:
         active = releases.list_active(tx)
         stop = nodes.attempts_to_stop(tx, status.attempts)
+        interval = liveness.report_interval(nodes.count(tx))
     with db.write() as tx:
         nodes.check_in(tx, node_id, status, active)
     return NodeOrders(
         releases=list(map(releases.reference, active)),
         stop=stop,
         archive=archive.reference if archive else None,
+        report_seconds=interval.total_seconds(),
     )
 
 
@@ -78,6 +80,7 @@ def claim(
         release = tx.find(Release, Release.id == job.release_id)
         source = replays.source_of(tx, job)
         retries = replays.archived_retries(tx, source, job.created_at) if job.replay_of else []
+        interval = liveness.heartbeat_interval(config.lost_after, nodes.count(tx))
         replacements, order = repair_starts.orders_for(tx, job)
         try:
             documents.require_supported(job.spec)
@@ -100,7 +103,7 @@ def claim(
         args=job.spec.args,
         settings=job.spec.settings,
         planned_at=job.planned_at,
-        heartbeat_seconds=liveness.heartbeat_interval(config.lost_after).total_seconds(),
+        heartbeat_seconds=interval.total_seconds(),
         grace_seconds=liveness.STOP_GRACE.total_seconds(),
         redis_url=config.redis_url,
         rules=rules,

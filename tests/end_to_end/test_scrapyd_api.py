@@ -158,7 +158,9 @@ def test_a_urlencoded_egg_may_be_as_large_as_any_other_also_through_a_node(clust
     assert len(body) > MAX_EGG_BYTES + MB
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
 
-    assert node.send("POST", "/addversion.json", data=body, headers=headers).json()["spiders"] == 1
+    reply = node.send("POST", "/addversion.json", data=body, headers=headers).json()
+
+    assert reply.get("spiders") == 1, reply
 
 
 @pytest.mark.parametrize(

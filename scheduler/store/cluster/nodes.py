@@ -22,6 +22,7 @@ from scheduler.store.jobs import attempts
 from scheduler.store.tables import Attempt, Job, Node, Release
 
 SUSPEND_FOR = timedelta(seconds=15)
+_COUNT = select(func.count()).select_from(Node)
 
 
 def lock(tx: Transaction, node_id: str) -> Node | None:
@@ -113,6 +114,10 @@ def list_all(tx: Transaction) -> Sequence[Node]:
     return tx.scalars(select(Node).order_by(Node.name, Node.id)).all()
 
 
+def count(tx: Transaction) -> int:
+    return tx.connection().execute(_COUNT).scalar_one()
+
+
 def is_alive(tx: Transaction, node: Node) -> bool:
     return tx.now - node.seen_at <= MAX_NODE_SILENCE
 
@@ -160,8 +165,8 @@ def capacities(tx: Transaction) -> list[NodeCapacity]:
     query = select(Attempt.node_id, Job.labels, func.count()).where(
         Attempt.state.in_(ACTIVE), Attempt.job_number == Job.number, Attempt.node_id.in_(found)
     )
-    for node_id, labels, count in tx.execute(query.group_by(Attempt.node_id, Job.labels)):
-        found[node_id].take(labels.split(","), count)
+    for node_id, labels, busy in tx.execute(query.group_by(Attempt.node_id, Job.labels)):
+        found[node_id].take(labels.split(","), busy)
     return list(found.values())
 
 

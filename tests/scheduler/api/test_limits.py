@@ -49,7 +49,8 @@ def test_every_route_that_streams_is_limited_as_a_download():
     ("line", "headers", "expected"),
     [
         ("POST /protocol/v1/attempts/j.2/heartbeat", {}, limits.HEARTBEATS),
-        ("PUT /protocol/v1/nodes/n", {"content_length": "100000"}, limits.HEARTBEATS),
+        ("PUT /protocol/v1/nodes/n", {"content_length": "100000"}, limits.NODE_REPORTS),
+        ("POST /protocol/v1/attempts/j.2/claim", {}, limits.CLAIMS),
         ("GET /protocol/v1/attempts/j/tasks", {}, limits.IDLE_WORKERS),
         ("POST /protocol/v1/attempts/j/tasks", {}, limits.ATTEMPTS),
         ("GET /health", {}, limits.HEALTH_CHECKS),

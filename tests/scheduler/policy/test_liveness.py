@@ -4,8 +4,10 @@ from datetime import UTC, datetime, timedelta
 from scheduler.policy.liveness import (
     AttemptActivity,
     LivenessClock,
+    heartbeat_interval,
     reason_to_give_up,
     reason_to_stop,
+    report_interval,
 )
 from scheduler.policy.specs import JobSpec
 from scheduler.policy.states import Reason
@@ -53,3 +55,11 @@ def test_a_process_gets_time_to_load():
 def test_an_attempt_that_ignores_a_stop_request_is_lost_despite_its_heartbeats():
     assert reason(stop_requested_at=ago(15)) is None
     assert reason(stop_requested_at=ago(21)) == Reason.LOST
+
+
+def test_a_large_fleet_reports_less_often_but_well_within_the_limits_on_silence():
+    sizes, lost_after = (1, 25, 50, 1000), timedelta(seconds=60)
+
+    assert [report_interval(each).total_seconds() for each in sizes] == [1, 1, 2, 3]
+    assert [heartbeat_interval(lost_after, each).total_seconds() for each in sizes] == [2, 2, 4, 6]
+    assert heartbeat_interval(timedelta(seconds=5), 1000) == timedelta(seconds=1)
