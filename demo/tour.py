@@ -25,6 +25,10 @@ ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 FOLDER = Path(os.environ.get("CRAWL_DIR", DEFAULT_FOLDER))
 SCHEDULER_PORT = int(os.environ.get("PORT", "6800"))
+REPAIR_HINT = """
+To see a repair, open {}/staff/redesign
+The shop's next job fails. A link to new selectors follows, with a button that applies them.
+"""
 
 
 def main() -> int:
@@ -95,14 +99,11 @@ In another terminal, after `. .venv/bin/activate`:
 
 Jobs appear below as they finish; cron fires at the top of the minute. Within two minutes, a rival's
 price drop appears too, as an alert with a link to its chart. Ctrl-C stops everything.
-
-To see a repair, wait until shop-prices has succeeded, and open {shop_url}/staff/redesign
-Its next job fails, and a link to the new selectors follows, with a button that applies them.
 """)
-    print_news(client, up, access.urls[0])
+    print_news(client, up, access.urls[0], shop_url)
 
 
-def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str) -> None:
+def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str, shop_url: str) -> None:
     """Print each job that finishes, and each alert of a watch or a repair."""
 
     def news() -> list[dict[str, Any]]:
@@ -126,6 +127,8 @@ def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str) -> N
                     sampled.add(name)
                     first = next(client.stream(f"/api/jobs/{job['id']}/items")).partition(b"\n")[0]
                     say(f"{'':10}{first.decode(errors='replace')}")
+                    if name == "shop-prices":  # a repair needs this good job to compare with
+                        say(REPAIR_HINT.format(shop_url))
             known, alerts = {(each["page"], each["title"]) for each in alerts}, news()
             for alert in (each for each in alerts if (each["page"], each["title"]) not in known):
                 print_alert(alert, dashboard)
