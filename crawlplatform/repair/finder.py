@@ -55,11 +55,10 @@ class _Finder:
     ) -> None:
         self._before, self._after = before, after
         self._uses: dict[Query, list[tuple[PagePair, Element]]] = defaultdict(list)
-        self._contexts = {context for pair in pairs for _, context in pair.calls}
         self._counterparts = {pair.old.root: pair.new.root for pair in pairs}
         self._taken: dict[Element, Element] = {}
         for pair in pairs:
-            for query, context in dict.fromkeys(pair.calls):
+            for query, context in pair.calls:
                 self._uses[query].append((pair, pair.old.root if query.is_absolute else context))
 
     def run(self) -> Iterator[BrokenQuery]:

@@ -120,7 +120,9 @@ def _notice(egg: zipfile.ZipFile, repair: Repair, selector: BrokenSelector) -> s
             f"This release ends a repair of {repair.schedule}, which replaced {selector.old!r} by "
             f"{selector.new!r}. The source does not have that selector: see that it has changed."
         )
-    return _still_has(egg, selector) * (
+    if not _still_has(egg, selector):
+        return ""
+    return (
         f"{selector.file} still has the selector {selector.old!r}, which a repair of "
         f"{repair.schedule} replaced by {selector.new!r}. This release ends that repair; "
         f"`crawlctl repair {repair.id} --diff | git apply` puts it into the source."

@@ -296,9 +296,8 @@ def _record_end(tx: Transaction, job: Job) -> None:
     pages, stats = PageSources.of(current, replaced), job_stats.combine(current)
     notes = [describe_cuts(stats), describe_savings(stats), pages.describe()]
     notes += files.describe_problems(tx, job)
-    notes += (
-        [f"It ran on the repair {job.repair_id}."] if job.repair_id and not job.is_repair else []
-    )
+    if job.repair_id and not job.is_repair:
+        notes.append(f"It ran on the repair {job.repair_id}.")
     job.message = " ".join(filter(None, (job.message, *notes)))
     job.complete = job.complete and not pages.is_wholly_cached
     windows.record_fetch_time(tx, job)

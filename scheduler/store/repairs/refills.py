@@ -30,8 +30,8 @@ def queue_some(tx: Transaction, repair_id: str) -> None:
     """Queue a batch of replays. The lock keeps a job that is just ending from being overlooked."""
     if not ((repair := repairs.find(tx, repair_id, lock=True)) and repair.needs_refill):
         return
-    is_stale = repairs.why_not_applicable(tx, repair)
-    lost = [] if is_stale else lost_windows(tx, repair, JOBS_PER_BATCH)
+    obstacle = repairs.why_not_applicable(tx, repair)
+    lost = [] if obstacle else lost_windows(tx, repair, JOBS_PER_BATCH)
     for job in reversed(lost):
         replays.submit(tx, job).repair_id = repair.id
     repair.needs_refill = bool(lost)
