@@ -7,6 +7,7 @@ from crawlplatform.errors import InvalidError
 from scheduler.channels import Channel
 from scheduler.config import Config
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import Sleep
 from scheduler.loops.outbox import OutboxLoop
 from scheduler.policy.alerts import WatchedItem
 from scheduler.policy.messages import AlertEvent, count_for_one_message
@@ -29,13 +30,17 @@ class AlertDelivery(OutboxLoop[Notices]):
         self._channels = {channel.name: channel for channel in config.alert_urls}
         self._own_url, self._vault = config.url, vault
 
-    def run_once(self) -> None:
-        super().run_once()
+    def run_once(self) -> Sleep:
+        sleep = super().run_once()
         with self._leader.db.read() as tx:
             if not outbox.has_unannounced(tx):
-                return
+                return sleep
         with self._leader.write() as tx:
             outbox.enqueue(tx, self._channels)
+        return None
+
+    def _has_messages(self, tx: Transaction) -> bool:
+        return tx.find(AlertNotice) is not None
 
     def _due(self, tx: Transaction, busy: Collection[str]) -> list[str]:
         names = [*self._channels, *outbox.secret_channels(tx)]

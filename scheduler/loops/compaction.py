@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store import batches
 from scheduler.store.cluster import replicas
 from scheduler.store.jobs import compaction
@@ -34,12 +35,15 @@ class CompactionLoop:
         self._leader, self._guard = leader, RowGuard(leader)
         self._by_series: dict[str, Work] = {}
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         deadline = time.monotonic() + RUN_SECONDS
-        while time.monotonic() < deadline and self._take_jobs():
+        while time.monotonic() < deadline:
+            if not self._take_jobs():
+                return UNTIL_WOKEN
             look_at = time.monotonic() + LOOK_SECONDS
             while self._by_series and time.monotonic() < look_at:
                 self._take_turns()
+        return None
 
     def _take_jobs(self) -> bool:
         """Return whether there is work."""

@@ -5,6 +5,7 @@ import time
 from crawlplatform.errors import ConflictError
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store import batches
 from scheduler.store.cluster import replicas
 from scheduler.store.cluster.lease import LeadershipLostError
@@ -27,11 +28,11 @@ class ComparisonLoop:
         self._unscanned = 0
         """The job numbers up to this one have yet to be scanned."""
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         self._postponed.clear()
-        self._serve(Queue.PROMPT, PROMPT_SECONDS)
-        if self._serve(Queue.BACKGROUND, BACKGROUND_SECONDS):
-            self._scan()
+        is_done = self._serve(Queue.PROMPT, PROMPT_SECONDS)
+        is_done &= self._serve(Queue.BACKGROUND, BACKGROUND_SECONDS) and self._scan()
+        return UNTIL_WOKEN if is_done and not self._postponed else None
 
     def _serve(self, queue: Queue, seconds: float) -> bool:
         """Return whether the queue has no more work."""
@@ -59,20 +60,21 @@ class ComparisonLoop:
         except ConflictError:  # the next run tries again
             self._postponed.add(job_number)
 
-    def _scan(self) -> None:
+    def _scan(self) -> bool:
         """Look through the jobs, newest first, for those that version 0.1.0 has ended or expired.
 
-        Each leader does so once, and again after such a scheduler has been running.
+        Each leader does so once, and again after such a scheduler has been running. Return
+        whether no job is left to scan.
         """
         with self._leader.db.read() as tx:
             if not replicas.all_have(tx, "0.2.0"):
                 self._scan_epoch = None
-                return
+                return False
             if self._scan_epoch != self._leader.epoch:
                 self._scan_epoch = self._leader.epoch
                 self._unscanned = comparisons.highest_number(tx)
             if self._unscanned <= 0:
-                return
+                return True
             found = comparisons.overlooked(tx, self._unscanned)
         for numbers in batches.split(found[: 2 * JOBS_PER_ROUND], JOBS_PER_ROUND):
             with self._leader.write() as tx:
@@ -80,3 +82,4 @@ class ComparisonLoop:
             self._unscanned = numbers[-1] - 1
         if not found:
             self._unscanned -= NUMBERS_PER_SCAN
+        return False

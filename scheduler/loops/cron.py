@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from scheduler.loops.bad_rows import INTERRUPTIONS, RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store.database import Transaction
 from scheduler.store.schedules import ticks
 
@@ -26,10 +27,15 @@ class CronLoop:
         self._deadlines: dict[str, float] = {}
         self._short_intervals: dict[str, float] = {}
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         stop_at = time.monotonic() + MAX_RUN_SECONDS
         while self._run_round() and time.monotonic() < stop_at:
             pass
+        if self._deadlines:
+            return None
+        with self._leader.db.read() as tx:
+            wait = ticks.wait_until_first_due(tx)
+        return UNTIL_WOKEN if wait is None else wait.total_seconds()
 
     def _run_round(self) -> bool:
         """Return whether some schedules are still waiting for their turn."""

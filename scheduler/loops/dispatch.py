@@ -10,6 +10,7 @@ from crawlplatform.client import Client
 from crawlplatform.errors import CrawlError
 from scheduler.loops.bad_rows import INTERRUPTIONS, RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store.cluster import nodes
 from scheduler.store.jobs import attempts, queue
 from scheduler.store.jobs.queue import Assignment
@@ -24,13 +25,18 @@ class DispatchLoop:
     def __init__(self, leader: Leadership) -> None:
         self._leader, self._guard = leader, RowGuard(leader)
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         with self._leader.db.read() as tx:
-            if not queue.any_ready(tx):
-                return
+            if (ready_at := queue.first_ready_at(tx)) is None:
+                return UNTIL_WOKEN
+            if ready_at > tx.now:
+                return (ready_at - tx.now).total_seconds()
             job_ids = queue.candidates(tx, nodes.capacities(tx), self._guard.skipped())
-        if not job_ids:
-            return
+        if job_ids:
+            self._dispatch_all(job_ids)
+        return None
+
+    def _dispatch_all(self, job_ids: list[str]) -> None:
         try:
             self._dispatch(job_ids)
         except INTERRUPTIONS:

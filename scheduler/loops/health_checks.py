@@ -13,6 +13,7 @@ from crawlplatform.rules.proxy_tier import Tier
 from scheduler.config import Config
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import Sleep
 from scheduler.policy import disks
 from scheduler.policy.alerts import AlertKind, Incident
 from scheduler.policy.liveness import MAX_NODE_SILENCE
@@ -25,6 +26,7 @@ from scheduler.store.tables import Alert
 
 LOST_AFTER = 2 * MAX_NODE_SILENCE
 REBOOT_GRACE = timedelta(minutes=5)
+HEALTHY_INTERVAL_SECONDS = 6
 # These delays make a flapping problem one alert, and a brief one no alert at all.
 CLOSE_AFTER_SECONDS = 10
 OPEN_AFTER_SECONDS = {AlertKind.REDIS_DOWN: 5, AlertKind.NO_PROXY: 5}
@@ -50,7 +52,7 @@ class HealthChecks:
         self._guard = RowGuard(leader)
         self._differs_since: dict[tuple[AlertKey, int], float] = {}
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         # The result of each check that could be made. The alerts of the others stay as they are.
         found: dict[AlertKind, list[Incident]] = {}
 
@@ -61,7 +63,7 @@ class HealthChecks:
         with self._leader.db.read() as tx:
             stale = health_records.newly_stale(tx)
             if (current := lease.current(tx)) is None or not lease.is_uninterrupted(tx, current):
-                return
+                return None
             open_, uptime = (
                 alerts.list_open(tx, CHECKED_KINDS),
                 tx.now - current.uninterrupted_since,
@@ -87,6 +89,7 @@ class HealthChecks:
             {(each.kind, each.subject): each for group in found.values() for each in group},
             [alert for alert in open_ if alert.kind in found],
         )
+        return None if open_ or self._differs_since else HEALTHY_INTERVAL_SECONDS
 
     def _reconcile(self, found: dict[AlertKey, Incident], open_: Sequence[Alert]) -> None:
         """Update the open alerts, and open and close others once a difference has lasted.

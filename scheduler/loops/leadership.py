@@ -15,7 +15,7 @@ from scheduler.policy.catch_up import Outage
 from scheduler.policy.clock_steps import ClockReading, step_between
 from scheduler.policy.units import show_duration
 from scheduler.store import batches
-from scheduler.store.cluster import lease
+from scheduler.store.cluster import lease, replicas
 from scheduler.store.database import Database, Transaction
 from scheduler.store.disk import DatabaseDisk
 from scheduler.store.workloads import Workload
@@ -35,6 +35,7 @@ class Leadership:
         self.name = f"{socket.gethostname()[:64]}:{port}"
         self.holder = f"{socket.gethostname()[:64]}:{os.getpid()}:{secrets.token_hex(2)}"
         self.epoch: int | None = None
+        self._has_followers = False
         self._disk = disk
         self._had_room_at: datetime | None = None
         self._outages: deque[Outage] = deque(maxlen=MAX_OUTAGES)
@@ -43,6 +44,10 @@ class Leadership:
 
     def leads(self) -> bool:
         return self.epoch is not None
+
+    def may_sleep(self) -> bool:
+        """Only this replica's own writes wake its loops, so a leader with followers must poll."""
+        return not self._has_followers
 
     def may_expire_data(self) -> bool:
         return self.leads() and time.monotonic() >= self._trust_clock_at
@@ -56,7 +61,7 @@ class Leadership:
 
     def run_once(self) -> None:
         """Renew the lease, or take it if it has expired."""
-        epoch, asked_at = None, time.monotonic()
+        epoch, has_followers, asked_at = None, False, time.monotonic()
         is_full = self._disk is not None and self._disk.refuses_writes
         with self.lease_db.read() as tx:
             current = lease.current(tx)
@@ -67,13 +72,17 @@ class Leadership:
         if not is_taken:
             with self.lease_db.write() as tx:
                 epoch = lease.acquire(tx, self.holder)
+                has_followers = bool(epoch) and replicas.any_other(tx, self.name)
                 if (step := self._clock_step(tx, asked_at)) and epoch:
                     lease.record_clock_step(tx, step)
+                tx.is_routine = not step
                 if is_full and epoch:  # heartbeats may be refused although this write is not
                     lease.record_interruption(tx)
         if epoch != self.epoch:
             logger.info("%s", f"Leading, in epoch {epoch}" if epoch else "No longer leading")
-        self.epoch = epoch
+        if (epoch, has_followers) != (self.epoch, self._has_followers):
+            self.epoch, self._has_followers = epoch, has_followers
+            self.db.announce_change()
 
     def resign(self) -> None:
         """Release the lease, so that the next leader need not wait for it to expire."""

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from crawlplatform.errors import CrawlError
 from scheduler.loops.bad_rows import INTERRUPTIONS, describe_bug
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store.database import Transaction
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,10 @@ class OutboxLoop(ABC, Generic[M]):
         self._busy: set[str] = set()
 
     @abstractmethod
+    def _has_messages(self, tx: Transaction) -> bool:
+        """Return whether any message has yet to be delivered, now or later."""
+
+    @abstractmethod
     def _due(self, tx: Transaction, busy: Collection[str]) -> Iterable[str]:
         """Return the destinations that have a message to send, apart from the busy ones."""
 
@@ -42,12 +47,15 @@ class OutboxLoop(ABC, Generic[M]):
     def _record(self, tx: Transaction, message: M, error: str) -> None:
         """Mark the message as delivered or, if there is an error, plan its next try."""
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         with self._leader.db.read() as tx:
+            if not self._has_messages(tx):
+                return UNTIL_WOKEN
             due = list(self._due(tx, self._busy.copy()))
         for destination in due:
             self._busy.add(destination)
             threading.Thread(target=self._serve, args=(destination,), daemon=True).start()
+        return None
 
     def _serve(self, destination: str) -> None:
         try:

@@ -10,6 +10,7 @@ from crawlplatform.proxies.checks import check_response, check_url
 from crawlplatform.rules.proxy import Proxy
 from scheduler.config import Config
 from scheduler.loops.bad_rows import describe_bug
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.store.cluster import proxies
 from scheduler.store.database import Database
 
@@ -25,17 +26,18 @@ class ProxyChecks:
         self._db, self._config, self._redis = db, config, redis
         self._checked_at: dict[str, float] = {}
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         with self._db.read() as tx:
             pool = proxies.pool(tx, self._config.proxies)
         if not pool:
-            return
+            return UNTIL_WOKEN
         self._checked_at = {each.id: self._checked_at.get(each.id, -1e9) for each in pool}
         pool.sort(key=lambda proxy: self._checked_at[proxy.id])
         scores = self._redis.health.of_proxies([proxy.id for proxy in pool])
         due = [pair for pair in zip(pool, scores, strict=True) if self._is_due(*pair)]
         with ThreadPoolExecutor(MAX_CONCURRENT_CHECKS, "proxy-check") as threads:
             list(threads.map(lambda pair: self._check(*pair), due[:MAX_CONCURRENT_CHECKS]))
+        return None
 
     def _is_due(self, proxy: Proxy, score: HealthScore) -> bool:
         every = FAILING_INTERVAL_SECONDS if score.fault else HEALTHY_INTERVAL_SECONDS

@@ -1,11 +1,12 @@
 """Deals with attempts that are unclaimed, silent, stalled or out of time, and with hung tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from scheduler.config import Config
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
+from scheduler.loops.loop import UNTIL_WOKEN, Sleep
 from scheduler.policy import liveness
 from scheduler.policy.states import Reason, State
 from scheduler.policy.units import show_duration
@@ -24,11 +25,14 @@ class RescueLoop:
         self._jobs: dict[int, Job] = {}
         """A cache, since the fields that are needed never change and a spec is slow to parse."""
 
-    def run_once(self) -> None:
+    def run_once(self) -> Sleep:
         with self._leader.db.read() as tx:
             if (clock := self._clock(tx)) is None:
-                return
-            suspects = self._suspects(tx, clock)
+                return None
+            if not (active := attempts.list_active(tx)):
+                self._jobs = {}
+                return UNTIL_WOKEN
+            suspects = self._suspects(tx, active, clock)
             # Time counts only since the last scheduler outage.
             up_long_enough = clock.now - clock.since > self._task_timeout
             hung = (
@@ -36,10 +40,12 @@ class RescueLoop:
             )
         self._guard.write_each(suspects, self._rescue, on_failure=_abort)
         self._guard.write_each(hung, self._take_back, on_failure=_abort)
+        return None
 
-    def _suspects(self, tx: Transaction, clock: liveness.LivenessClock) -> list[str]:
+    def _suspects(
+        self, tx: Transaction, active: Sequence[Attempt], clock: liveness.LivenessClock
+    ) -> list[str]:
         """Return the ids of the attempts that seem to need a remedy."""
-        active = attempts.list_active(tx)
         numbers = {each.job_number for each in active}
         self._jobs = {number: self._jobs[number] for number in numbers & self._jobs.keys()}
         self._jobs |= jobs.by_number(tx, numbers - self._jobs.keys())

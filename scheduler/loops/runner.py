@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-
-from apscheduler.executors.pool import ThreadPoolExecutor
 
 from crawlplatform.cluster.backend import RedisBackend
 from crawlplatform.cluster.connection import Connection
@@ -30,7 +27,7 @@ from scheduler.loops.replica_heartbeat import ReplicaHeartbeat
 from scheduler.loops.rescue import RescueLoop
 from scheduler.loops.retention import RetentionLoop
 from scheduler.loops.task_selection import TaskSelection
-from scheduler.loops.timer import MonotonicScheduler, Repeat
+from scheduler.loops.timer import LoopTimer
 from scheduler.loops.webhook_delivery import WebhookDelivery
 from scheduler.services.self_checks import SelfChecks
 from scheduler.store import stalled_sessions
@@ -64,7 +61,9 @@ def running_loops(
         *_core_loops(leader, checks, config, vault, renew),
         *_slow_loops(leader, checks, config, archive),
     ]
-    timer = _start(loops)
+    timer = LoopTimer(loops)
+    leader.db.change_listeners.append(timer.wake_loops)
+    timer.start()
     try:
         yield
     finally:
@@ -72,20 +71,6 @@ def running_loops(
         with suppress(CrawlError):
             leader.resign()
             replica.leave()
-
-
-def _start(loops: list[Loop]) -> MonotonicScheduler:
-    # What is due is read from the database, so a run that APScheduler skips loses nothing.
-    timer = MonotonicScheduler(
-        executors={"default": ThreadPoolExecutor(len(loops))},  # one that hangs holds up no other
-        job_defaults={"misfire_grace_time": None, "coalesce": True},
-    )
-    second = datetime.now(UTC).replace(microsecond=0)
-    for loop in loops:
-        trigger = Repeat(timedelta(seconds=loop.every), second + timedelta(seconds=loop.offset))
-        timer.add_job(loop, trigger, name=loop.name)
-    timer.start()
-    return timer
 
 
 def _self_check_loops(leader: Leadership, checks: SelfChecks, config: Config) -> Iterator[Loop]:
@@ -104,14 +89,19 @@ def _self_check_loops(leader: Leadership, checks: SelfChecks, config: Config) ->
         yield loop("stalled sessions", end_stalled, every=2, offset=0.45)
 
 
+def _leaders_loop(leader: Leadership, checks: SelfChecks) -> partial[Loop]:
+    return partial(Loop, deadlines=checks.loops, when=leader.leads, may_sleep=leader.may_sleep)
+
+
 def _core_loops(
     leader: Leadership, checks: SelfChecks, config: Config, vault: Vault, renew: Loop
 ) -> Iterator[Loop]:
     """The leader's loops that need nothing but the database."""
-    loop = partial(
-        Loop, deadlines=checks.loops, when=leader.leads, is_excused=lambda: renew.is_held_up
+    loop = partial(_leaders_loop(leader, checks), is_excused=lambda: renew.is_held_up)
+    dispatch = loop(
+        "dispatch", DispatchLoop(leader).run_once, every=0.25, offset=0.15, is_urgent=True
     )
-    yield (dispatch := loop("dispatch", DispatchLoop(leader).run_once, every=0.25, offset=0.15))
+    yield dispatch
     # Starting jobs would take CPU from the ticks still to be recorded, so cron calls dispatch
     # itself between its rounds, and the two never overlap. Ticks fall on whole seconds, so cron
     # runs just after those.
@@ -127,7 +117,7 @@ def _slow_loops(
     leader: Leadership, checks: SelfChecks, config: Config, archive: Archive | None
 ) -> Iterator[Loop]:
     """The leader's other loops."""
-    loop = partial(Loop, deadlines=checks.loops, when=leader.leads, stopped_after=SLOW_LOOP_SECONDS)
+    loop = partial(_leaders_loop(leader, checks), stopped_after=SLOW_LOOP_SECONDS)
     redis = Connection(config.redis_url) if config.redis_url else None
     health = HealthChecks(leader, checks, config, RedisBackend(redis) if redis else None)
     yield loop("health checks", health.run_once, every=2, offset=0.2, stopped_after=120)

@@ -25,6 +25,9 @@ class WebhookDelivery(OutboxLoop[Webhook]):
         super().__init__(leader)
         self._vault, self._own_url = vault, own_url
 
+    def _has_messages(self, tx: Transaction) -> bool:
+        return tx.find(Webhook, Webhook.next_at.is_not(None)) is not None
+
     def _due(self, tx: Transaction, busy: Collection[str]) -> Sequence[str]:
         return webhooks.urls_due(tx, busy, MAX_CONCURRENT_URLS - len(busy))
 

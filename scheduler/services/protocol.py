@@ -55,6 +55,7 @@ def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeSt
         stop = nodes.attempts_to_stop(tx, status.attempts)
         interval = liveness.report_interval(nodes.count(tx))
     with db.write() as tx:
+        tx.is_routine = not (status.joining or status.problem)
         nodes.check_in(tx, node_id, status, active)
     return NodeOrders(
         releases=list(map(releases.reference, active)),
@@ -143,10 +144,12 @@ def heartbeat(
     db = db.for_workload(Workload.HEARTBEATS)
     has_bytes = bool(bytes_by_tier(beat.stats))
     with db.write() as tx:
+        tx.is_routine = True
         is_recorded = not has_bytes and heartbeats.record_quickly(tx, attempt_id, token, beat)
         has_current_rules = beat.rules_revision == domains.revision(tx)
     if not is_recorded:
         with db.write() as tx:
+            tx.is_routine = True
             if has_bytes:
                 _, attempt = attempts.lock_running(tx, attempt_id, token)
                 proxy_use.count_bytes(tx, attempt, beat.stats)
@@ -231,6 +234,7 @@ def store_screenshot(
 def record_process(db: Database, attempt_id: str, token: str, info: ProcessInfo) -> None:
     with db.write() as tx:
         job, attempt = attempts.lock_authenticated(tx, attempt_id, token)
+        tx.is_routine = True
         if info.warning != attempt.warning:
             logs.append_scheduler_line(tx, job, f"warning: {info.warning}")
         attempt.pid, attempt.warning = info.pid, info.warning

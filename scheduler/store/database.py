@@ -79,6 +79,8 @@ class Transaction(Session):
     # Not a cached_property. In Python 3.11 that has one lock for all instances, so a transaction
     # that waits for a connection would hold up those that have the connections.
     _now: datetime | None = None
+    is_routine = False
+    """Set this in a frequent write that gives no loop work, so that it wakes none."""
 
     @property
     def dialect(self) -> str:
@@ -131,6 +133,8 @@ class Database:
         self._writer = self.engine.execution_options(writing=True)
         self._workload = Workload.USERS
         self._quotas = ConnectionQuotas()
+        self.change_listeners: list[Callable[[], object]] = []
+        """Each is called after every write of this process that is not routine."""
         # SQLite's own wait for the write lock is a poll, which starves threads under load. Its one
         # writer needs no quota, so it never holds the lock while it waits for a reader to finish.
         self._write_gate = RoundRobinLock() if self.engine.name == "sqlite" else self._quotas
@@ -150,6 +154,12 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         with self._write_gate.hold(self._workload), self._transaction(self._writer) as tx:
             yield tx
+        if not tx.is_routine:
+            self.announce_change()
+
+    def announce_change(self) -> None:
+        for listener in self.change_listeners:
+            listener()
 
     def unlimited_engine(self) -> Engine:
         """An engine for a server's migrations. It has no pool, and waits as long as they take."""

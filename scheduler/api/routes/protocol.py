@@ -89,6 +89,7 @@ def store_items(attempt_id: str, first: Position, body: Body, db: Db, token: Bea
     lines = _lines(body)
     with db.write() as tx:
         job, _ = attempts.lock_running(tx, attempt_id, token)
+        tx.is_routine = True
         item_writes.append(tx, job, first, lines)
 
 
@@ -102,6 +103,7 @@ def join_frontier(attempt_id: str, db: Db, redis: Redis, token: BearerToken) -> 
 @router.post("/attempts/{attempt_id}/units", status_code=204)
 def store_units(attempt_id: str, message: WorkUnits, db: Db, token: BearerToken) -> None:
     with db.write() as tx:
+        tx.is_routine = True
         attempts.store_units(tx, *attempts.lock_running(tx, attempt_id, token), message.units)
 
 
@@ -179,6 +181,7 @@ def store_findings(attempt_id: str, findings: Findings, db: Db, token: BearerTok
 @router.post("/attempts/{attempt_id}/finish", status_code=204)
 def finish(attempt_id: str, report: FinalReport, db: Db, token: BearerToken) -> None:
     with db.write() as tx:
+        tx.is_routine = True
         attempts.record_report(*attempts.lock_running(tx, attempt_id, token), report)
 
 
@@ -194,6 +197,7 @@ def record_process(attempt_id: str, info: ProcessInfo, db: Db, token: BearerToke
 @router.post("/attempts/{attempt_id}/log", status_code=204)
 def store_log(attempt_id: str, start: Position, body: Body, db: Db, token: BearerToken) -> None:
     with db.write() as tx:
+        tx.is_routine = True
         logs.append(tx, *attempts.lock_authenticated(tx, attempt_id, token), start, body)
 
 

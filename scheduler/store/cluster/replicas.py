@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from packaging.version import Version
 from pydantic import BaseModel
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from crawlplatform.errors import InvalidError
 from scheduler.policy import documents
@@ -14,11 +14,15 @@ from scheduler.store.tables import Replica
 
 REPORT_EVERY = timedelta(seconds=5)
 MAX_SILENCE = 3 * REPORT_EVERY
+RECENT = timedelta(minutes=1)
 DELETE_AFTER = timedelta(days=1)
+_ANY_OTHER = select(Replica.name).where(
+    Replica.name != bindparam("own"), Replica.seen_at > bindparam("since")
+)
 
 
 def check_in(tx: Transaction, replica: Replica) -> None:
-    replica.seen_at = tx.now
+    replica.seen_at, tx.is_routine = tx.now, True
     tx.merge(replica)
 
 
@@ -32,6 +36,12 @@ def list_all(tx: Transaction) -> Sequence[Replica]:
 
 def list_alive(tx: Transaction, silence: timedelta = MAX_SILENCE) -> list[Replica]:
     return [replica for replica in list_all(tx) if tx.now - replica.seen_at <= silence]
+
+
+def any_other(tx: Transaction, name: str) -> bool:
+    """Whether another replica is running, or was until lately and may only be cut off."""
+    values = {"own": name, "since": tx.now - RECENT}
+    return tx.connection().execute(_ANY_OTHER, values).first() is not None
 
 
 def require_readable(tx: Transaction, spec: BaseModel) -> None:

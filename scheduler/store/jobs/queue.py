@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, bindparam, func, select
 
@@ -25,8 +26,11 @@ class Assignment:
     release_id: str
 
 
-def any_ready(tx: Transaction) -> bool:
-    return tx.scalar(_ANY_READY, {"now": tx.now}) is not None
+def first_ready_at(tx: Transaction) -> datetime | None:
+    """Return a time at which a job needs an attempt: a past one, or else the next."""
+    connection = tx.connection()
+    ready_at = connection.scalar(_ANY_READY_AT, {"now": tx.now})
+    return ready_at or connection.scalar(_FIRST_READY_AT)
 
 
 def candidates(
@@ -42,7 +46,7 @@ def candidates(
     for labels in tx.scalars(select(Job.labels).where(Job.state.in_(ACTIVE)).distinct()).all():
         if choose_node(nodes, labels.split(",") if labels else []):
             query = select(-Job.priority, Job.number, Job.id).where(
-                *_ready(tx.now), Job.labels == labels, Job.id.not_in(skip)
+                *_waiting(), Job.not_before <= tx.now, Job.labels == labels, Job.id.not_in(skip)
             )
             found += tx.execute(query.order_by(Job.priority.desc(), Job.number).limit(limit)).all()
     return [job_id for *_, job_id in sorted(found)[:BATCH]]
@@ -99,14 +103,8 @@ def _reserve(tx: Transaction, job: Job, node: NodeCapacity) -> Assignment:
     return Assignment(attempt.id, node.node_id, job.project, job.spider, job.release_id)
 
 
-def _ready(now: object) -> list[ColumnElement[bool]]:
-    waiting = (
-        Job.drained.is_(False),
-        ~Job.awaits_selection,
-        Job.not_before <= now,
-        _vacancies() > 0,
-    )
-    return [Job.state.in_(ACTIVE), *waiting]
+def _waiting() -> list[ColumnElement[bool]]:
+    return [Job.state.in_(ACTIVE), Job.drained.is_(False), ~Job.awaits_selection, _vacancies() > 0]
 
 
 def _vacancies() -> ColumnElement[int]:
@@ -114,5 +112,8 @@ def _vacancies() -> ColumnElement[int]:
     return func.coalesce(Job.attempts_wanted, Job.workers) - active.scalar_subquery()
 
 
-# Built once, since building the query costs more than running it.
-_ANY_READY = select(Job.number).where(*_ready(bindparam("now"))).limit(1)
+# Built once, since building these queries costs more than running them.
+_ANY_READY_AT = (
+    select(Job.not_before).where(*_waiting(), Job.not_before <= bindparam("now")).limit(1)
+)
+_FIRST_READY_AT = select(func.min(Job.not_before)).where(*_waiting())

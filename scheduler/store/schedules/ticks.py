@@ -26,6 +26,7 @@ ROWS_PER_TRANSACTION = 2000
 MAX_SCHEDULES = 10_000
 UNRUNNABLE = "The schedule cannot run ({})."
 SUPERSEDED = "Newer windows fell due before its turn came."
+_FIRST_DUE = select(func.min(Schedule.next_at))
 
 
 @dataclass
@@ -76,6 +77,11 @@ def waits_until_due(tx: Transaction, names: Collection[str]) -> dict[str, timede
     """Return how long it is until each timed schedule's next tick."""
     rows = tx.execute(select(Schedule.name, Schedule.next_at).where(Schedule.name.in_(names)))
     return {name: next_at - tx.now for name, next_at in rows if next_at}
+
+
+def wait_until_first_due(tx: Transaction) -> timedelta | None:
+    first: datetime | None = tx.connection().scalar(_FIRST_DUE)
+    return first - tx.now if first else None
 
 
 def miss_due(tx: Transaction, name: str, cause: str) -> None:
