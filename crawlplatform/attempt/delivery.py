@@ -13,15 +13,20 @@ from crawlplatform.protocol import MAX_BATCH_BYTES, MAX_BATCH_ITEMS, MB
 
 MAX_HELD_BYTES = 32 * MB
 LINGER_SECONDS = 0.5
+FULL_BATCH_BYTES = MB // 4
 
 
 class ItemDelivery:
     """Buffers items while the scheduler is down. When the buffer is full, the crawl waits."""
 
-    def __init__(self, scheduler: SchedulerClient, *, max_held_bytes: int = MAX_HELD_BYTES) -> None:
+    def __init__(
+        self, scheduler: SchedulerClient, *, every: float = 0, max_held_bytes: int = MAX_HELD_BYTES
+    ) -> None:
+        """A batch that is not full waits until ``every`` seconds have passed since the last one."""
         self.count = 0
-        self._scheduler = scheduler
+        self._scheduler, self._every = scheduler, every
         self._max_held_bytes = max_held_bytes
+        self._full_bytes = min(FULL_BATCH_BYTES, max_held_bytes)
         self._lines: deque[bytes] = deque()
         # Each counter has one writer, so neither needs a lock.
         self._added_bytes = 0
@@ -54,16 +59,17 @@ class ItemDelivery:
         return self._added_bytes - self._sent_bytes > limit and self._thread.is_alive()
 
     def _send_until_closed(self) -> None:
-        position, closing = 0, False
+        position, closing, due_at = 0, False, 0.0
         try:
             while not closing:
                 closing = self._closing.wait(LINGER_SECONDS)
-                while batch := self._next_batch():
-                    self._scheduler.send_items(position, batch)
+                while self._lines and (
+                    closing or self._holds_over(self._full_bytes) or time.monotonic() >= due_at
+                ):
+                    self._scheduler.send_items(position, batch := self._next_batch())
                     position += len(batch)
                     self._sent_bytes += sum(map(len, batch))
-                    if not closing and self._added_bytes - self._sent_bytes < MB // 4:
-                        break  # little is left, so wait for a fuller batch
+                    due_at = time.monotonic() + max(self._every, LINGER_SECONDS)
         except Exception as error:  # close() raises it, so that no item is lost silently
             self._error = error
 

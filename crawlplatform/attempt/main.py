@@ -61,7 +61,8 @@ class _Attempt:
         self._launch, self._egg = launch, egg
         self._scheduler = SchedulerClient(launch)
         self._heartbeat = HeartbeatSender(self._scheduler, launch)
-        self._items, self._failures = ItemDelivery(self._scheduler), FailedUrls()
+        self._items = ItemDelivery(self._scheduler, every=launch.heartbeat_seconds)
+        self._failures = FailedUrls()
         self._files = FileCollector(launch, egg, self._scheduler, self._heartbeat)
         self._load_errors = LoadErrors()
         self._archive: ArchiveWriter | None = None

@@ -6,6 +6,7 @@ trusted request has used stay open to the crawl. With CRAWL_PUBLIC_ONLY nothing 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from ipaddress import ip_address
 
 from scrapy import Request
@@ -18,6 +19,8 @@ from crawlplatform.ids import short_id
 from crawlplatform.meta import TRUST
 
 PORTS = {"http": 80, "https": 443, "ftp": 21}
+
+_id_of = lru_cache(4096)(short_id)  # most of the links on a page are on other pages too
 
 
 class AddressGuard:
@@ -33,7 +36,7 @@ class AddressGuard:
 
         It is kept with the URL's id, because redirects and children inherit the meta.
         """
-        url_id, stored = short_id(request.url), request.meta.get(TRUST)
+        url_id, stored = _id_of(request.url), request.meta.get(TRUST)
         if not stored or stored[0] != url_id:
             is_start = request.meta.get("is_start_request") and not stored
             trusted = is_start or self._trusts_all or _origin(request) in self._trusted_origins

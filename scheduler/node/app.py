@@ -25,7 +25,8 @@ from scheduler.sockets import allow_many_sockets, listen
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.5  # matters only to an attempt that arrives while every slot is taken
+POLL_SECONDS = 5  # matters only after a failure to read scrapyd's queue
+IDLE_CHECK_SECONDS = 0.5
 JOIN_SECONDS = 60  # that a node may take to join, before it counts as idle
 LOGS_TO_KEEP = 20
 
@@ -71,28 +72,21 @@ def _assemble(config: NodeConfig) -> Any:
         given: str = config.get("public_url", "").rstrip("/")
         return given or own_url(host, port, node.options.scheduler_urls[0])
 
-    def poll() -> Any:  # a timer would stop for good at its first error
-        return scrapyd.poller.poll().addErrback(
-            lambda failure: logger.warning("Cannot read scrapyd's queue: %s", failure.value)
-        )
-
     heartbeat = NodeHeartbeat(
         node, launcher, url, on_fetched=lambda: _reactor.callFromThread(scrapyd.update_projects)
     )
 
-    def exit_if_idle() -> None:
-        if (
-            (limit := node.options.idle_seconds) is None
-            or node.leaving.is_set()
-            or launcher.processes
-        ):
+    def exit_if_idle(limit: float) -> None:
+        if node.leaving.is_set() or launcher.processes:
             return
         if node.activity.idle_seconds() > (limit if heartbeat.has_joined else limit + JOIN_SECONDS):
             logger.info("Exiting, since there has been nothing to do for %g s", limit)
             node.leaving.set()
             _reactor.stop()
 
-    timers = [TimerService(POLL_SECONDS, each) for each in (poll, exit_if_idle)]
+    timers = [TimerService(POLL_SECONDS, launcher.poll)]
+    if node.options.idle_seconds is not None:
+        timers.append(TimerService(IDLE_CHECK_SECONDS, exit_if_idle, node.options.idle_seconds))
     for service in (launcher, *timers, heartbeat):
         service.setServiceParent(scrapyd.app)
     # The reactor would wait for the thread of an egg check that is still running.

@@ -22,7 +22,7 @@ class ArchiveChecker:
         self._failures = FailureLog("Taking no jobs that need the archive")
 
     def set_archive(self, archive: ArchiveRef | None) -> None:
-        if archive != self._archive or archive is None:
+        if archive != self._archive or (archive is None and self.problem):
             self._archive, self.problem = archive, UNTRIED if archive else ""
             self._changed.set()
 

@@ -36,7 +36,6 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_SECONDS = 0.25
 STEADY_SAMPLE_EVERY = 4  # while memory use is steady, only every fourth sample is taken
-UPLOAD_SECONDS = 0.5
 LOG_CUT = "A disk of {} was full while the attempt ran, so its log may be cut or have gaps."
 
 
@@ -86,7 +85,7 @@ class AttemptSupervisor:
             self._persist(lambda: self._scheduler.call("POST", f"{self._path}/exit", report))
 
     def _run_process(self, claim: ClaimReply, on_started: Callable[[int], object]) -> Exit:
-        self.release = claim.release
+        self.release, self._upload_seconds = claim.release, claim.launch.heartbeat_seconds / 2
         if claim.obstacle:
             self.stop(StopReason.CANNOT_START, f"It cannot start ({claim.obstacle}).")
             return Exit()
@@ -227,7 +226,7 @@ class AttemptSupervisor:
                 output.flush(final=final)
             with suppress(UnavailableError):  # the node's heartbeat logs an outage
                 self._persist(upload) if final else upload()
-            done.wait(UPLOAD_SECONDS)
+            done.wait(self._upload_seconds)
 
     def _send_log(self, start: int, data: bytes) -> None:
         self._scheduler.send(

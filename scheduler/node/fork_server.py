@@ -2,8 +2,8 @@
 
     python -P fork_server.py CHANNEL
 
-Those imports are most of what a short job costs. Like the runner, this file is run by its path and
-never imports crawlplatform, which may have to come from the egg.
+Those imports are most of what a short job costs. They include the node's own crawlplatform, which a
+runner forgets if its egg has another.
 
 The server forks a reaper, which forks the runner. The reaper tells the node how the runner ended,
 so a running attempt survives the server's death. It also adopts the runner's orphans and kills them
@@ -33,8 +33,10 @@ LIBRARIES = """
     pydantic.functional_serializers redis scrapy.addons scrapy.core.engine scrapy.core.scheduler
     scrapy.crawler scrapy.dupefilters scrapy.linkextractors scrapy.logformatter scrapy.pipelines
     scrapy.pqueues scrapy.resolver scrapy.spiderloader scrapy.squeues scrapy.statscollectors
-    scrapy.utils.project statistics tldextract tomllib twisted.internet.asyncioreactor urllib3
+    scrapy.robotstxt scrapy.utils.project statistics tldextract tomllib
+    twisted.internet.asyncioreactor urllib3
 """
+PLATFORM = "crawlplatform"
 COMPONENTS = ("DOWNLOADER_MIDDLEWARES", "EXTENSIONS", "FEED_EXPORTERS", "SPIDER_MIDDLEWARES")
 
 
@@ -47,8 +49,6 @@ def preload() -> None:
         import_module(name)
     with suppress(ImportError):
         import_module("uvloop")
-    # pydantic imports many of its modules only when the first model is built.
-    import_module("pydantic").create_model("First", field=(int, 0))
     # Reading the suffix list takes 60 ms and 4 MB. Deployed eggs look for it under this name.
     tldextract = import_module("tldextract")
     bundled = tldextract.TLDExtract(
@@ -56,14 +56,29 @@ def preload() -> None:
     )
     bundled("example.com")
     vars(tldextract)["crawl_bundled"] = bundled
+    preload_platform()
     assert "twisted.internet.reactor" not in sys.modules  # each project chooses its reactor
     gc.freeze()  # otherwise the collector would write to, and so copy, every shared page
     gc.enable()
 
 
+def preload_platform() -> None:
+    """Importing these modules changes no other, so a runner can forget them again."""
+    import_module(f"{PLATFORM}.protocol")  # first, so that its models are built now
+    import_module(f"{PLATFORM}.attempt.main")
+    addon = import_module(f"{PLATFORM}.addon")
+    for path in (*addon.DOWNLOADER_MIDDLEWARES, *addon.SPIDER_MIDDLEWARES, addon.DOMAIN_QUEUE):
+        import_module(path.rpartition(".")[0])
+
+
+def forget_platform() -> None:
+    for name in [each for each in sys.modules if each.partition(".")[0] == PLATFORM]:
+        del sys.modules[name]
+
+
 def serve(channel: socket.socket) -> dict[str, Any]:
     """Fork for each request from the node. This returns only in a runner, with that request."""
-    loaded = sorted({name.partition(".")[0] for name in sys.modules})
+    loaded = sorted({name.partition(".")[0] for name in sys.modules} - {PLATFORM})
     channel.sendall(json.dumps(loaded).encode() + b"\n")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(channel, 1, 3)[1]:
@@ -117,6 +132,8 @@ def become_runner(request: dict[str, Any], runner: Callable[..., None]) -> None:
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv = request["argv"]
+    if request["has_platform"]:
+        forget_platform()
     runner(*sys.argv[1:])
 
 

@@ -1,5 +1,6 @@
 """Replaces scrapyd's launcher: gives each attempt in scrapyd's queue a slot and a supervisor."""
 
+import logging
 import os
 import re
 import threading
@@ -19,6 +20,8 @@ from scheduler.node.context import NodeContext
 from scheduler.node.failures import FailureLog
 from scheduler.node.processes import POSIX
 from scheduler.node.scrapyd_internals import BaseLauncher, JobRecord, NodeConfig, Scrapyd
+
+logger = logging.getLogger(__name__)
 
 INVALID_ON_WINDOWS = re.compile(r'[<>:"|?*]|[ .]$')
 
@@ -68,6 +71,12 @@ class NodeLauncher(BaseLauncher):
         supervisors = [attempt.supervisor for attempt in list(self.processes.values())]
         return [each for each in supervisors if each.release]
 
+    def poll(self) -> Any:
+        """Fill the free slots from scrapyd's queue. This never fails, which would stop a timer."""
+        return self._poller.poll().addErrback(
+            lambda failure: logger.warning("Cannot read scrapyd's queue: %s", failure.value)
+        )
+
     def _wait_for_attempt(self, slot: int) -> None:
         self._poller.next().addCallback(self._fill_slot, slot)
 
@@ -96,6 +105,7 @@ class NodeLauncher(BaseLauncher):
         attempt = self.processes.pop(slot)
         self._wait_for_attempt(slot)
         attempt.ended.callback(None)
+        self.poll()  # the next attempt may have arrived while this one's exit was being reported
         # The history is written last, so that a full disk cannot cost the node a slot.
         if attempt.pid is not None:
             attempt.end_time = datetime.now()  # noqa: DTZ005

@@ -9,6 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import IO
@@ -40,6 +41,11 @@ class SpawnRequest:
     @property
     def argv(self) -> list[str]:
         return [str(RUNNER), str(self.egg), *self.arguments]
+
+    @cached_property
+    def packages(self) -> set[str]:
+        """The names of the egg's top-level packages and modules."""
+        return {each.name for each in iter_modules([self.egg])}
 
 
 class FreshProcess:
@@ -73,6 +79,7 @@ class ForkedProcess:
             "argv": request.argv,
             "env": environment(request.variables),
             "cwd": str(request.cwd),
+            "has_platform": "crawlplatform" in request.packages,
         }
         connection, theirs = socket.socketpair()
         reading, writing = os.pipe()
@@ -110,7 +117,7 @@ class Spawner:
                     if self._server is None or self._server.poll() is not None:
                         self._start_server()
                     # An egg's own copy of a library could not replace one that is preloaded.
-                    if self._loaded.isdisjoint(each.name for each in iter_modules([request.egg])):
+                    if self._loaded.isdisjoint(request.packages):
                         return ForkedProcess(request, self._channel)
                 except (OSError, ValueError, psutil.Error) as error:
                     logger.warning("The fork server failed (%r); using a new process", error)

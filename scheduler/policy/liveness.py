@@ -13,7 +13,8 @@ LOAD_TIMEOUT = timedelta(seconds=20)
 EXIT_TIMEOUT = timedelta(seconds=10)
 MAX_NODE_SILENCE = timedelta(seconds=10)
 STOP_GRACE = timedelta(seconds=10)
-NODES_PER_SECOND, MAX_REPORT_SECONDS = 25, 3
+NODES_PER_SECOND, IDLE_REPORT_SECONDS, MAX_REPORT_SECONDS = 25, 2, 3
+HEARTBEATS_PER_SECOND, MAX_HEARTBEAT_SECONDS = 25, 6
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,16 @@ class LivenessClock:
         return self.now - max(moment, self.since)
 
 
-def report_interval(nodes: int) -> timedelta:
+def report_interval(nodes: int, *, is_idle: bool = False) -> timedelta:
     """A large fleet reports less often, since its reports are most of the schedulers' work."""
-    return timedelta(seconds=min(max(nodes / NODES_PER_SECOND, 1), MAX_REPORT_SECONDS))
+    shortest = IDLE_REPORT_SECONDS if is_idle else 1
+    return timedelta(seconds=min(max(nodes / NODES_PER_SECOND, shortest), MAX_REPORT_SECONDS))
 
 
-def heartbeat_interval(lost_after: timedelta, nodes: int = 1) -> timedelta:
-    return min(lost_after / 5, 2 * report_interval(nodes))
+def heartbeat_interval(lost_after: timedelta, attempts: int = 1) -> timedelta:
+    """The more attempts are running, the less often each new one reports, and sends its results."""
+    seconds = min(max(attempts / HEARTBEATS_PER_SECOND, 2), MAX_HEARTBEAT_SECONDS)
+    return min(lost_after / 5, timedelta(seconds=seconds))
 
 
 def reason_to_give_up(activity: AttemptActivity, clock: LivenessClock) -> Verdict | None:

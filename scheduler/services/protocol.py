@@ -1,6 +1,6 @@
 """What the scheduler answers to nodes and attempts, where that takes more than one store call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 
@@ -53,7 +53,8 @@ def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeSt
     with db.read() as tx:
         active = releases.list_active(tx)
         stop = nodes.attempts_to_stop(tx, status.attempts)
-        interval = liveness.report_interval(nodes.count(tx))
+        is_idle = not (status.attempts or status.joining or _is_preparing(status, active))
+        interval = liveness.report_interval(nodes.count(tx), is_idle=is_idle)
     with db.write() as tx:
         tx.is_routine = not (status.joining or status.problem)
         nodes.check_in(tx, node_id, status, active)
@@ -63,6 +64,12 @@ def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeSt
         archive=archive.reference if archive else None,
         report_seconds=interval.total_seconds(),
     )
+
+
+def _is_preparing(status: NodeStatus, active: Sequence[Release]) -> bool:
+    """Whether jobs may be waiting for the node's next report."""
+    lacks_libraries = any(each.requirements and each.id not in status.stock for each in active)
+    return bool(lacks_libraries or status.problem or status.archive_problem)
 
 
 def claim(
@@ -81,7 +88,7 @@ def claim(
         release = tx.find(Release, Release.id == job.release_id)
         source = replays.source_of(tx, job)
         retries = replays.archived_retries(tx, source, job.created_at) if job.replay_of else []
-        interval = liveness.heartbeat_interval(config.lost_after, nodes.count(tx))
+        interval = liveness.heartbeat_interval(config.lost_after, attempts.count_active(tx))
         replacements, order = repair_starts.orders_for(tx, job)
         try:
             documents.require_supported(job.spec)

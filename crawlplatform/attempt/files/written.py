@@ -24,6 +24,7 @@ from crawlplatform.attempt.files.journal import WriteJournal
 from crawlplatform.masking import MIN_SECRET_LENGTH
 from crawlplatform.protocol import MAX_FILES, MB, FileProblem
 
+AUDITED = frozenset({"open", "os.rename"})
 WRITING = os.O_WRONLY | os.O_RDWR
 BUFFERED_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 LOGIN_FILE = re.compile(
@@ -60,7 +61,13 @@ class WrittenFiles:
         self._writes: dict[Path, _Write] = {}
         self._journal = WriteJournal(folders.working)
         self._is_watching = True
-        sys.addaudithook(self._audit)
+
+        # Python calls this for every id(), and takes three times as long to call a bound method.
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event in AUDITED:
+                self._audit(event, args)
+
+        sys.addaudithook(audit)
 
     def deliver(self) -> None:
         """Stop watching, and add each file that has changed and still exists."""

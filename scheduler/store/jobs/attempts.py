@@ -6,7 +6,7 @@ shows as finished has all of its items and its whole log.
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from crawlplatform.cluster.frontier import START
 from crawlplatform.errors import ConflictError
@@ -192,6 +192,10 @@ def for_jobs(tx: Transaction, found: Iterable[Job]) -> Sequence[Attempt]:
 
 def list_active(tx: Transaction) -> Sequence[Attempt]:
     return tx.scalars(select(Attempt).where(Attempt.state.in_(ACTIVE))).all()
+
+
+def count_active(tx: Transaction) -> int:
+    return tx.execute(select(func.count()).where(Attempt.state.in_(ACTIVE))).scalar_one()
 
 
 def active_on_node(tx: Transaction, node_id: str, limit: int) -> Sequence[tuple[Job, Attempt]]:
