@@ -57,7 +57,7 @@ chaos: $(INSTALLED)
 
 # Needs Linux, and takes about an hour. PARTS="speed job_cost" runs only those benchmarks.
 bench: $(INSTALLED) .venv/crawlee/installed
-	@$(BIN)/python deploy/install.py redis postgresql nginx python-docs
+	@$(BIN)/python deploy/install.py redis postgresql nginx python-docs chromium dnsmasq iproute2
 	$(BIN)/python -m benchmarks $(PARTS)
 
 .venv/crawlee/installed: benchmarks/requirements.txt | $(INSTALLED)

@@ -2,26 +2,73 @@
 
     python -m benchmarks.broad [DOMAINS]
 
-Each domain is a loopback address that takes 100 ms to answer, so this needs Linux.
+Each domain has a name that dnsmasq resolves and a certificate of its own, and takes 100 ms to
+answer. The crawl trusts the public authorities and the one that issued those. All of this runs in a
+network of its own, so it needs Linux.
 """
 
+import socket
+import subprocess
 import sys
+import tempfile
 import time
-from ipaddress import ip_address
+from contextlib import ExitStack
+from pathlib import Path
+
+import certifi
 
 from benchmarks.generated_sites import GeneratedSites
 from benchmarks.measuring import MB, cpu_seconds, met_or_missed, platform, wait_for_success
+from tests.chaos.network import enter_own_namespaces, ip
+from tests.support.certificates import authority, site_certificate
+from tests.support.servers import Server, program
 
 PAGES = 10
 SPEC = {"project": "crawlplatform", "tasks": "domains", "workers": 2, "batch_size": 400}
 
 
+class NameServer(Server):
+    """Gives every name the address 127.0.0.1, and becomes this namespace's resolver."""
+
+    account = {}
+
+    def initialise(self):
+        (settings := self.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+        subprocess.run(["mount", "--bind", settings, "/etc/resolv.conf"], check=True)
+
+    def command(self):
+        options = "no-daemon conf-file= no-resolv no-hosts address=/#/127.0.0.1 interface=lo"
+        return [program("dnsmasq"), *(f"--{each}" for each in options.split())]
+
+    def ping(self):
+        socket.create_connection(("127.0.0.1", 53)).close()
+
+
+def issue_certificates(hosts, folder):
+    """Write a file for each host, and return one with the authorities that the crawl trusts."""
+    root = authority("Root")
+    issuer = authority("Issuer", root)
+    for host in hosts:
+        own = site_certificate(host, issuer)
+        (folder / host).write_text(own.key_pem + own.pem + issuer.pem)
+    (trusted := folder / "authorities.pem").write_text(certifi.contents() + root.pem)
+    return trusted
+
+
 def main(domains=25_000):
-    allowed = {"CRAWL_ALLOW_NETWORKS": "127.0.0.0/8"}
-    with GeneratedSites(PAGES, 0.1) as web, platform(postgresql=True, **allowed) as cluster:
-        api, first = cluster.api, ip_address("127.1.0.1")
+    enter_own_namespaces()
+    ip("link set lo up")
+    hosts = [f"www.site-{number}.test" for number in range(domains)]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        trusted = issue_certificates(hosts, folder)
+        stack.enter_context(NameServer())
+        web = stack.enter_context(GeneratedSites(PAGES, 0.1, folder))
+        settings = {"CRAWL_ALLOW_NETWORKS": "127.0.0.0/8", "SSL_CERT_FILE": trusted}
+        cluster = stack.enter_context(platform(postgresql=True, **settings))
+        api = cluster.api
         api.call("DELETE", "/api/domains/*")
-        urls = "".join(f"http://{first + number}:{web.port}/\n" for number in range(domains))
+        urls = "".join(f"https://{host}:{web.port}/\n" for host in hosts)
         before, began = cpu_seconds(*cluster.servers), time.monotonic()
         api.send("PUT", "/api/lists/domains", body=urls.encode(), content_type="text/plain")
         job = wait_for_success(api, api.submit("site", **SPEC))

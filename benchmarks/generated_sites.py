@@ -1,13 +1,17 @@
 """Serves a site at every loopback address: a tree of PAGES pages that each take SECONDS.
 
-python -m benchmarks.generated_sites PORT PAGES SECONDS
+python -m benchmarks.generated_sites PORT PAGES SECONDS [FOLDER]
+
+With a folder it speaks TLS. That has a file for each host name, with its key and its certificates.
 """
 
 import asyncio
 import resource
 import socket
+import ssl
 import sys
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
 import uvloop
 
@@ -22,8 +26,8 @@ class GeneratedSites(Server):
     account = {}
     env = clean_environment(PYTHONPATH=ROOT)
 
-    def __init__(self, pages, seconds):
-        self.arguments = [str(pages), str(seconds)]
+    def __init__(self, pages, seconds, certificates=""):
+        self.arguments = [str(pages), str(seconds), str(certificates)]
 
     def command(self):
         return [sys.executable, "-m", __name__, str(self.port), *self.arguments]
@@ -62,7 +66,21 @@ class HttpConnection(asyncio.Protocol):
         return f"<html><head><title>Page {number}</title></head><body>{FILLER * 60}{links}"
 
 
-async def serve(port, pages, seconds):
+def tls_for_names_in(folder):
+    @lru_cache(maxsize=2000)
+    def context_for(name):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(Path(folder, name))
+        return context
+
+    first = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    first.sni_callback = lambda connection, name, _: setattr(
+        connection, "context", context_for(name)
+    )
+    return first
+
+
+async def serve(port, pages, seconds, certificates=""):
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     listener = socket.socket()
@@ -70,7 +88,8 @@ async def serve(port, pages, seconds):
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("", int(port)))
     protocol = partial(HttpConnection, int(pages), float(seconds))
-    server = await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=4096)
+    tls, loop = tls_for_names_in(certificates) if certificates else None, asyncio.get_running_loop()
+    server = await loop.create_server(protocol, sock=listener, backlog=4096, ssl=tls)
     await server.serve_forever()
 
 

@@ -110,7 +110,7 @@ class Attempt:
         await self._call("process", json={"pid": 1})
         await self._call("log", "?start=0", data=b"A line of Scrapy's log.\n" * 100)
         beating = asyncio.create_task(self._beat(reply["launch"]))
-        await self._deliver()
+        await self._deliver(reply["launch"]["heartbeat_seconds"])
         report = {"close_reason": "finished", "items": self.items, "usable_responses": 1}
         await self._call("finish", json=report | {"stats": STATS})
         beating.cancel()
@@ -126,17 +126,19 @@ class Attempt:
             )
             await asyncio.sleep(launch["heartbeat_seconds"])
 
-    async def _deliver(self):
-        """Send what has been scraped at each turn, so that a slow scheduler gets larger batches."""
-        scraped, last = random.random(), time.monotonic()
+    async def _deliver(self, every):
+        """Send what has been scraped, and then wait as ``ItemDelivery`` does with small items."""
+        scraped, last, pause = random.random(), time.monotonic(), LINGER_SECONDS
         while not self.fleet.is_ending:
-            await asyncio.sleep(LINGER_SECONDS)
+            await asyncio.sleep(pause)
+            pause = LINGER_SECONDS
             before, last = last, time.monotonic()
             scraped += self.fleet.items_a_second * (last - before)
             if numbers := range(self.items, min(int(scraped), self.items + MAX_BATCH_ITEMS)):
                 await self._call("items", f"?first={self.items}", data="".join(map(_item, numbers)))
                 self.items += len(numbers)
                 self.fleet.items += len(numbers)
+                pause = every
 
     def _call(self, kind, query="", *, token=None, **body):
         path = f"/attempts/{self.id}/{kind}{query}"

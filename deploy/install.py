@@ -163,6 +163,11 @@ PROGRAMS = {
         {"apt-get": "iproute2", "dnf": "iproute", "pacman": "iproute2"},
         "the chaos test cannot partition the network; that needs Linux",
     ),
+    "dnsmasq": Program(
+        ("dnsmasq",),
+        {"apt-get": "dnsmasq-base", "*": "dnsmasq"},  # without the system's service
+        "the benchmark of a broad crawl fails",
+    ),
     "systemd": Program(
         ("systemd-analyze",),
         {"apt-get": "systemd", "dnf": "systemd", "pacman": "systemd"},

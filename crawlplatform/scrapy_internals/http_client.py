@@ -125,8 +125,8 @@ def read_replies_tolerantly() -> None:
 def wrap_tls_policy(wrap: Callable[[Any, Crawler], Any]) -> None:
     """Replace the policy of each handler that verifies certificates by ``wrap(policy, crawler)``.
 
-    A project's own policy is left alone. Scrapy's gives each connection an OpenSSL context of its
-    own, so a change to one connection's trusted certificates affects no other.
+    A project's own policy is left alone. Each connection creator of Scrapy's has an OpenSSL
+    context of its own, so a change to one's trusted certificates affects no other.
     """
     load = http11._load_context_factory_from_settings  # type: ignore[attr-defined]
 

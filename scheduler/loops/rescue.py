@@ -17,6 +17,9 @@ from scheduler.store.jobs import attempts, jobs, lifecycle
 from scheduler.store.tables import Attempt, Job
 from scheduler.store.tasks import task_claims
 
+# Many attempts take long to read, so they are read less often.
+ATTEMPTS_PER_SECOND, MAX_PAUSE_SECONDS = 50, 4
+
 
 class RescueLoop:
     def __init__(self, leader: Leadership, config: Config) -> None:
@@ -40,7 +43,7 @@ class RescueLoop:
             )
         self._guard.write_each(suspects, self._rescue, on_failure=_abort)
         self._guard.write_each(hung, self._take_back, on_failure=_abort)
-        return None
+        return min(len(active) / ATTEMPTS_PER_SECOND, MAX_PAUSE_SECONDS)
 
     def _suspects(
         self, tx: Transaction, active: Sequence[Attempt], clock: liveness.LivenessClock

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Engine,
     NullPool,
     Select,
+    bindparam,
     create_engine,
     event,
     exc,
@@ -116,6 +117,11 @@ class Transaction(Session):
         query = select(table).where(*conditions).with_for_update()
         return self.scalar(query.execution_options(populate_existing=True))
 
+    def lock_by(self, table: type[R], column: str, value: object) -> R | None:
+        """Like ``lock``, for frequent calls: building a query costs as much as running it."""
+        row: R | None = self.scalar(_locking_query(table, column), {"value": value})
+        return row
+
 
 Write = Callable[[], AbstractContextManager[Transaction]]
 """Opens a write transaction, such as one that is fenced by the leader's lease."""
@@ -184,6 +190,12 @@ def clock(dialect: str) -> ColumnElement[datetime]:
 @cache
 def _time_query(dialect: str) -> Select[datetime]:
     return select(clock(dialect))
+
+
+@cache
+def _locking_query(table: Any, column: str) -> Select[Any]:
+    query = select(table).where(getattr(table, column) == bindparam("value")).with_for_update()
+    return query.execution_options(populate_existing=True)
 
 
 @contextmanager

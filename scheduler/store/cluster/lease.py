@@ -16,6 +16,8 @@ DURATION = timedelta(seconds=6)
 RENEW_EVERY = timedelta(seconds=1)
 # A longer pause between two renewals means that the leader or the database was down.
 MAX_RENEWAL_GAP = timedelta(seconds=3)
+_LEASE = select(LeaseRow).where(LeaseRow.name == NAME)
+_FENCE_EPOCH = select(LeaseRow.epoch).where(LeaseRow.name == FENCE).with_for_update(read=True)
 
 
 class LeadershipLostError(ConflictError):
@@ -23,13 +25,13 @@ class LeadershipLostError(ConflictError):
 
 
 def current(tx: Transaction) -> LeaseRow | None:
-    lease = tx.find(LeaseRow, LeaseRow.name == NAME)
+    lease = tx.scalar(_LEASE)
     return lease if lease and _is_valid(tx, lease) else None
 
 
 def acquire(tx: Transaction, holder: str) -> int | None:
     """Take or renew the lease, and return its epoch. None means that another replica has it."""
-    lease = tx.lock(LeaseRow, LeaseRow.name == NAME)
+    lease = tx.lock_by(LeaseRow, "name", NAME)
     assert lease is not None, "the first migration creates it"
     since_renewal = tx.now - _renewed_at(lease)
     if not _is_valid(tx, lease):
@@ -53,10 +55,7 @@ def release(tx: Transaction, holder: str) -> None:
 
 def require_leader(tx: Transaction, epoch: int) -> LeaseRow:
     """Check that the caller still leads, and block a takeover until its transaction ends."""
-    fence = tx.scalar(
-        select(LeaseRow.epoch).where(LeaseRow.name == FENCE).with_for_update(read=True)
-    )
-    if fence != epoch or (lease := current(tx)) is None:
+    if tx.scalar(_FENCE_EPOCH) != epoch or (lease := current(tx)) is None:
         raise LeadershipLostError("this replica no longer leads")
     return lease
 
