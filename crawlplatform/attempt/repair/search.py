@@ -54,6 +54,8 @@ class SearchResult(BaseModel):
 def search(request: SearchRequest, scratch: Path) -> SearchResult:
     failed = request.launch.model_copy(update={"shadowed": request.shadowed})
     assert failed.repair is not None
+    if not failed.repair.folders:
+        return SearchResult(findings=Findings(error="the last good job's archive has expired"))
     assert failed.replay_from is not None
     storage = crawling.open_archive(failed)
     assert storage is not None

@@ -6,14 +6,14 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from crawlplatform.errors import ConflictError, InvalidError
+from crawlplatform.errors import ConflictError, InvalidError, NotFoundError
 from crawlplatform.protocol import RepairOrder, Replacement
 from scheduler.policy.repairs import SYMPTOMS
 from scheduler.policy.specs import DEFAULT_PROJECT
 from scheduler.policy.states import RepairMode, RepairState
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
-from scheduler.store.jobs import replays
+from scheduler.store.jobs import jobs, replays
 from scheduler.store.releases import releases
 from scheduler.store.repairs import repairs
 from scheduler.store.results import series
@@ -22,7 +22,7 @@ from scheduler.store.tasks import task_lists
 
 TIMEOUT = "30m"
 MAX_TASKS = 200
-# A later failure may have another cause than these repairs have met.
+# After one of these results a later failure gets a new repair, since its cause may differ.
 INCONCLUSIVE = (RepairState.FAILED, RepairState.NO_REDESIGN)
 TRY_AGAIN_AFTER = timedelta(minutes=50)
 WITHOUT_SELECTORS = ("page", "site")
@@ -63,13 +63,20 @@ def why_not_startable(tx: Transaction, job: Job) -> str:
 
 def orders_for(tx: Transaction, job: Job) -> tuple[list[Replacement], RepairOrder | None]:
     """Return the replacements that a job runs on and, for a repair, the job to compare with."""
-    replacements = _replacements(tx, job, job)
-    if not job.is_repair:
-        return replacements, None
-    good = tx.find(Job, Job.id == repairs.of_job(tx, job).good_job) or job
-    source = replays.source_of(tx, good)
+    return _replacements(tx, job, job), _repair_order(tx, job) if job.is_repair else None
+
+
+def _repair_order(tx: Transaction, job: Job) -> RepairOrder:
+    """The order has no folders if the good job's archive has expired since the repair began."""
+    try:
+        good = jobs.get(tx, repairs.of_job(tx, job).good_job)
+        source = replays.original_of(tx, good)
+    except (ConflictError, NotFoundError):
+        return RepairOrder(
+            folders=[], planned_at=None, replacements=[], tasks=[], key_fields=[], volatile=[]
+        )
     entries = task_lists.entries(tx, source.list_number, 0, MAX_TASKS)
-    return replacements, RepairOrder(
+    return RepairOrder(
         folders=[each.folder for each in (source, *replays.archived_retries(tx, source, tx.now))],
         planned_at=good.planned_at,
         replacements=_replacements(tx, good, job),
@@ -80,7 +87,10 @@ def orders_for(tx: Transaction, job: Job) -> tuple[list[Replacement], RepairOrde
 
 
 def _replacements(tx: Transaction, ran: Job, runs: Job) -> list[Replacement]:
-    """Return those that one job ran on, for use in another. Another release has other lines."""
+    """Return the replacements that ``ran`` used, for use in ``runs``.
+
+    Line numbers are dropped if the releases differ, so that a selector matches on any line.
+    """
     if (repair := repairs.find(tx, ran.repair_id)) is None:
         return []
     anywhere = {} if repair.release_id == runs.release_id else {"line": 0}
@@ -92,14 +102,15 @@ def _prepare(tx: Transaction, job: Job) -> tuple[Repair, Release]:
     if job.project == DEFAULT_PROJECT and job.spider in WITHOUT_SELECTORS:
         raise ConflictError(f"the spider {job.spider} has no selectors to repair")
     failed = replays.original_of(tx, job)
-    replays.preview(tx, failed)
+    replicas.require_readable(tx, replays.spec_for(tx, failed))
+    release = releases.get_with_spider(tx, failed.project, failed.spider)
     replicas.require_version(tx, "0.2.0", "repair")
     same_spider = (Job.project == failed.project, Job.spider == failed.spider)
     found = series.newest_good(tx, failed.series, Job.as_of < failed.as_of, *same_spider, limit=1)
     if not found:
         raise ConflictError(f"no good job came before {job.id}, so nothing shows what was right")
-    replays.original_of(tx, good := found[0])
-    release = releases.get_with_spider(tx, failed.project, failed.spider)
+    good = found[0]
+    replays.original_of(tx, good)  # raises if its archive has expired
     base = repairs.applied_to(tx, failed.series, release.id, failed.as_of)
     return Repair(
         series=failed.series,

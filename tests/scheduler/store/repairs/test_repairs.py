@@ -5,9 +5,9 @@ from crawlplatform.errors import ConflictError
 from crawlplatform.repair.findings import Findings
 from scheduler.policy.specs import ScheduleSpec
 from scheduler.store.alerts import alerts
-from scheduler.store.jobs import attempts, jobs, replays
+from scheduler.store.jobs import archives, attempts, jobs, replays
 from scheduler.store.repairs import refills, repair_starts, repairs
-from scheduler.store.tables import Repair
+from scheduler.store.tables import Job, Repair
 from tests.support.findings import findings
 from tests.support.store_driver import race
 
@@ -144,6 +144,44 @@ def test_applying_refills_each_failed_window_once_and_later_jobs_run_on_it(drive
         *[("complete", repair.id)] * 4,
     ]
     assert len(shop.repairs()) == 1
+
+
+def test_a_window_that_cannot_be_replayed_holds_up_neither_the_others_nor_the_refills_end(driver):
+    shop = Shop(driver)
+    first = shop.window()
+    repair = shop.work_out()
+    unreadable, last = shop.window(), shop.window()
+    driver.edit(Job.spec, {"from_a_later_version": 1}, id=unreadable.id)
+
+    shop.act(repairs.apply, repair, "admin")
+
+    assert shop.refill() == sorted([first.id, last.id])
+
+
+def test_a_full_batch_of_a_removed_spiders_windows_does_not_end_the_refill(driver, monkeypatch):
+    monkeypatch.setattr(refills, "JOBS_PER_BATCH", 1)
+    shop = Shop(driver)
+    first = shop.window()
+    repair = shop.work_out()
+    driver.overwrite(Job.spider, "removed", id=(other := shop.window()).id)
+    driver.edit(Job.spec, {"spider": "removed"}, id=other.id)
+
+    shop.act(repairs.apply, repair, "admin")
+
+    assert shop.refill() == [first.id]
+
+
+@pytest.mark.parametrize("is_row_deleted", [False, True])
+def test_a_repair_gets_no_folder_to_compare_once_the_good_job_has_expired(driver, is_row_deleted):
+    shop = Shop(driver)
+    job = driver.job(shop.window().proposed_repair_id)
+    assert driver.do(repair_starts.orders_for, job)[1].folders == [shop.good.folder]
+
+    driver.do(archives.mark_deleted, shop.good.number)
+    if is_row_deleted:
+        driver.do(lambda tx: tx.delete(jobs.get(tx, shop.good.id)))
+
+    assert driver.do(repair_starts.orders_for, job)[1].folders == []
 
 
 def test_a_window_from_before_the_redesign_is_replayed_on_the_old_selectors(driver):
