@@ -60,6 +60,12 @@ def check_rule_fits(name: str, rule: Rule) -> None:
         )
 
 
+def rule_names_for(host: str) -> list[str]:
+    """Return the names of the rules that can apply to a host, nearest first."""
+    labels = host.split(".")
+    return [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
+
+
 @dataclass(frozen=True)
 class DomainLimit:
     domain: str
@@ -110,6 +116,4 @@ class Rules(BaseModel):
         return next((rule.trust for rule in self._matching_rules(host) if rule.trust), "")
 
     def _matching_rules(self, domain: str) -> list[Rule]:
-        labels = domain.split(".")
-        names = [*(".".join(labels[start:]) for start in range(len(labels))), DEFAULT]
-        return [self.domains[name] for name in names if name in self.domains]
+        return [self.domains[name] for name in rule_names_for(domain) if name in self.domains]

@@ -59,9 +59,11 @@ def start_urls(spec: JobSpec) -> list[str]:
 def useful_workers(spec: JobSpec, wanted: int, rules: Rules, limited: Sequence[bool | None]) -> int:
     """Return how many workers would not just wait for a domain's limit.
 
-    ``limited`` has what each active attempt says of that. Until one knows, the estimate comes from
-    the rule of the domain in the job's arguments.
+    ``limited`` says whether each active attempt mostly waits for a limit, and has None for one that
+    does not know yet. The first estimate comes from the rule of the domain in the job's arguments.
     """
+    if wanted <= 1:
+        return wanted
     if True in limited:
         return min(wanted, len(limited))
     estimate = wanted

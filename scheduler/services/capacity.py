@@ -1,5 +1,6 @@
 """Tells a scaler how many slots are wanted, and which nodes to start."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
@@ -18,6 +19,7 @@ from scheduler.policy.units import parse_duration
 from scheduler.store.cluster import nodes, pools
 from scheduler.store.database import Database, Transaction
 from scheduler.store.jobs import demand, stats
+from scheduler.store.tables import NodePool
 
 MAX_STARTS_AT_ONCE = 50
 
@@ -57,22 +59,18 @@ def read(db: Database, labels: Labels, *, is_pool: bool, ahead: timedelta = LOOK
 def launch(db: Database, request: LaunchRequest) -> list[str]:
     """Name the nodes to start now. Each counts as capacity until it joins or runs out of time."""
     labels = user_labels(request.labels)
+    # Read before the nodes, so that one that is just joining is counted twice and not missed.
+    with db.write() as tx:
+        starting = _starting_slots(tx, pools.lock(tx, labels))
+    with db.read() as tx:  # counting the demand takes too long for a write transaction
+        found = _capacity(tx, labels, parse_duration(request.ahead), is_pool=True)
+        if not _count_to_start(tx, request, found, starting):
+            return []
     with db.write() as tx:
         pool = pools.lock(tx, labels)
-        # Read before the nodes, so that one that is just joining is counted twice and not missed.
-        starting = pools.launches(tx, pool)
-        now = _capacity(tx, labels, parse_duration(request.ahead), is_pool=True)
-        running = [
-            n for n in nodes.list_alive(tx) if n.ephemeral and user_labels(n.labels) == labels
-        ]
-        count = nodes_to_start(
-            missing_slots=now.slots_wanted - now.slots - sum(each.slots for each in starting),
-            slots_each=request.slots,
-            count=len(running) + len(starting),
-            bounds=(request.min, request.max),
-        )
+        starting |= _starting_slots(tx, pool)  # another scaler may have started some meanwhile
+        count = _count_to_start(tx, request, found, starting)
         timeout = parse_duration(request.start_timeout)
-        count = min(count, MAX_STARTS_AT_ONCE)
         return [pools.add_launch(tx, pool, request.slots, timeout) for _ in range(count)]
 
 
@@ -86,6 +84,25 @@ def may_have_no_node(tx: Transaction) -> bool:
     if not pools.is_scaled(tx):
         return False
     return all(tx.now - since < NODE_WAIT for _, _, since in stats.queued_by_labels(tx))
+
+
+def _starting_slots(tx: Transaction, pool: NodePool) -> dict[str, int]:
+    """Return the slots of the nodes that are expected to join, by name."""
+    return {each.name: each.slots for each in pools.launches(tx, pool)}
+
+
+def _count_to_start(
+    tx: Transaction, request: LaunchRequest, found: Capacity, starting: Mapping[str, int]
+) -> int:
+    labels = user_labels(request.labels)
+    running = [n for n in nodes.list_alive(tx) if n.ephemeral and user_labels(n.labels) == labels]
+    count = nodes_to_start(
+        missing_slots=found.slots_wanted - found.slots - sum(starting.values()),
+        slots_each=request.slots,
+        count=len(running) + len(starting),
+        bounds=(request.min, request.max),
+    )
+    return min(count, MAX_STARTS_AT_ONCE)
 
 
 def _capacity(tx: Transaction, labels: Labels, ahead: timedelta, *, is_pool: bool) -> Capacity:

@@ -6,13 +6,15 @@ from sqlalchemy import Text, column, delete, insert, select, table, type_coerce,
 
 from crawlplatform.domains import host_of
 from crawlplatform.masking import MASK
-from crawlplatform.rules.domain_rules import DEFAULT, Rule, Rules, check_rule_fits
+from crawlplatform.rules.domain_rules import Rule, Rules, check_rule_fits, rule_names_for
+from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.tables import DomainRule, LeaseRow
 
 _COUNTER = LeaseRow.name == "domains"
 _REVISION = select(LeaseRow.epoch).where(_COUNTER)
+_RULES = select(DomainRule.name, DomainRule.rule)
 
 
 def revision(tx: Transaction) -> int:
@@ -31,16 +33,17 @@ def bump_revision(tx: Transaction) -> None:
 def rules(tx: Transaction) -> Rules:
     # The revision is read first, so a change in between is merely fetched again.
     current = revision(tx)
-    rows = tx.execute(select(DomainRule.name, DomainRule.rule))
-    return Rules(revision=current, domains=dict(rows.all()))
+    return Rules(revision=current, domains=dict(tx.execute(_RULES).all()))
 
 
 def rules_for(tx: Transaction, urls: Iterable[str]) -> Rules:
     """Return only the rules that can apply to these URLs."""
-    hosts = [host_of(url).split(".") for url in urls]
-    names = {DEFAULT, *(".".join(host[start:]) for host in hosts for start in range(len(host)))}
-    rows = tx.execute(select(DomainRule.name, DomainRule.rule).where(DomainRule.name.in_(names)))
-    return Rules(domains=dict(rows.all()))
+    names = list({name for url in urls for name in rule_names_for(host_of(url))})
+    found: dict[str, Rule] = {}
+    for start in range(0, len(names), ROWS_PER_BATCH):  # each name is a parameter of a statement
+        batch = names[start : start + ROWS_PER_BATCH]
+        found.update(tx.execute(_RULES.where(DomainRule.name.in_(batch))).all())
+    return Rules(domains=found)
 
 
 def names_with_rules(tx: Transaction, names: Sequence[str]) -> Sequence[str]:

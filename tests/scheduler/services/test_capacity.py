@@ -1,12 +1,16 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from sqlalchemy import event
 
 from crawlplatform.protocol import SHUTTING_DOWN, NodeStatus
+from crawlplatform.rules.domain_rules import Rule
 from scheduler.services import capacity
 from scheduler.services.capacity import LaunchRequest
-from scheduler.store.cluster import nodes, pools
+from scheduler.store.cluster import domains, nodes, pools
 from scheduler.store.releases import releases
+from scheduler.store.tables import DomainRule
+from tests.support import write_guard
 from tests.support.store_driver import KEY, StoreDriver, race
 
 SLOW_SITE = {"args": {"url": "https://shop.example.com"}, "workers": 8}
@@ -82,6 +86,33 @@ def test_no_node_is_started_twice_for_one_need(driver):
     assert launch(driver) == []
     capacity.cancel_launch(driver.db, names[1])
     assert len(launch(driver)) == 1
+
+
+def test_a_launch_does_not_read_the_queue_in_a_write_transaction(driver, monkeypatch):
+    for _ in range(30):
+        driver.submit(**SLOW_SITE)
+    monkeypatch.setattr(write_guard.LIMITS, "rows", 20)
+
+    assert len(launch(driver)) == 3
+    assert write_guard.take_violations() == ""
+
+
+def test_the_rules_of_all_jobs_are_read_together(driver, monkeypatch):
+    monkeypatch.setattr(domains, "ROWS_PER_BATCH", 10)
+    for number in range(12):  # with "com" and "*", that is 14 names
+        driver.submit(args={"url": f"https://shop{number}.com"}, workers=8)
+        driver.do(domains.save, f"shop{number}.com", Rule(rate="60/s", concurrency=8))
+    statements = []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    event.listen(driver.db.engine, "before_cursor_execute", note)
+    try:
+        assert wanted(driver) == 12 * 3
+    finally:
+        event.remove(driver.db.engine, "before_cursor_execute", note)
+    assert sum(f"FROM {DomainRule.__tablename__}" in each for each in statements) == 2
 
 
 def test_a_node_that_has_joined_counts_once_and_one_that_has_left_not_at_all(driver):
