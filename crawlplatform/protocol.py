@@ -15,6 +15,7 @@ from crawlplatform.addresses import Network
 from crawlplatform.file_names import require_safe_name
 from crawlplatform.masking import mask_job_secrets, mask_url
 from crawlplatform.rules.domain_rules import Rules
+from crawlplatform.truncation import truncate
 from crawlplatform.versions import Since
 
 VERSION = 1
@@ -62,7 +63,7 @@ def _storable(text: object, max_length: int = MAX_TEXT_LENGTH) -> object:
     if not isinstance(text, str):
         return text
     clean = mask_job_secrets(text).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-    return clean if len(clean) <= max_length else clean[: max_length - 1] + "…"
+    return truncate(clean, max_length)
 
 
 # Text from a spider or a site, truncated, without secrets or characters that a database rejects.

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from fnmatch import translate
 from typing import Self
 from urllib.parse import unquote, urlsplit
+
+from crawlplatform.wildcards import compile_wildcards
 
 MAX_GLOBS = 100
 
@@ -25,8 +26,8 @@ class PathGlobs:
                 raise ValueError(
                     f"{name} must be paths separated by spaces, such as /docs/* /faq, not {glob!r}"
                 )
-        literal = (re.sub(r"[\[?]", r"[\g<0>]", unquote(glob)) for glob in globs)
-        return cls(re.compile("|".join(map(translate, literal)))) if globs else None
+        pattern = compile_wildcards(map(unquote, globs))
+        return cls(pattern) if pattern else None
 
     def match(self, url: str) -> bool:
         parts = urlsplit(url)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from crawlplatform.truncation import truncate
 from scheduler.policy.excerpts import as_text
 from scheduler.policy.numbers import as_number
 
@@ -51,7 +52,7 @@ def show_key(values: Sequence[Any]) -> str:
 def storable(text: str, limit: int = MAX_VALUE_LENGTH) -> str:
     """Shorten text, and escape the characters that a database or UTF-8 cannot hold."""
     text = UNSTORABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text[: limit + 1])
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return truncate(text, limit)
 
 
 def _text(value: Any) -> str | None:

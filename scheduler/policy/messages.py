@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from crawlplatform.truncation import truncate
 from scheduler.policy.alerts import AlertKind, WatchedItem
 from scheduler.policy.units import show_duration
 
@@ -138,4 +139,4 @@ def _sanitize_event(event: AlertEvent) -> AlertEvent:
 
 def _sanitize(text: str) -> str:
     text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).translate(LOOKALIKES).replace("](", "] (")
-    return text if len(text) <= MAX_CAUSE_LENGTH else text[: MAX_CAUSE_LENGTH - 1] + "…"
+    return truncate(text, MAX_CAUSE_LENGTH)

@@ -1,11 +1,10 @@
 """Decides whether the change of one item is what a watch is looking for."""
 
-import re
 from collections.abc import Callable
 from decimal import Decimal
-from fnmatch import translate
 from typing import Any
 
+from crawlplatform.wildcards import compile_wildcards
 from scheduler.policy.excerpts import as_text
 from scheduler.policy.fields import Fields, value_at
 from scheduler.policy.numbers import as_number
@@ -90,14 +89,13 @@ def _one_of(choices: Value | list[Value]) -> Callable[[Any], bool]:
     listed = choices if isinstance(choices, list) else [choices]
     numbers = {as_number(each) for each in listed if not isinstance(each, str | bool)}
     texts = {_normalize(each) for each in listed if isinstance(each, str | bool)}
-    globs = (re.sub(r"[\[?]", r"[\g<0>]", each) for each in texts if "*" in each)
-    patterns = [re.compile(translate(each)) for each in globs]
+    pattern = compile_wildcards(each for each in texts if "*" in each)
 
     def is_choice(value: Any) -> bool:
         if value is None:
             return False
         text = _normalize(value)
-        if text in texts or any(pattern.match(text) for pattern in patterns):
+        if text in texts or (pattern and pattern.match(text)):
             return True
         return bool(numbers) and as_number(value) in numbers
 

@@ -31,6 +31,7 @@ from crawlplatform.repair.findings import MAX_DIFF_LENGTH, MAX_SELECTORS, Broken
 from crawlplatform.repair.interception import Replacements, query_of, replace_selectors
 from crawlplatform.repair.sources import Sources
 from crawlplatform.rules.config import CrawlConfig
+from crawlplatform.truncation import truncate
 
 MAX_REPLAYED_PAGES = 1000
 MAX_REPLAY_SECONDS = 180
@@ -130,9 +131,6 @@ def _findings(broken: Sequence[BrokenQuery], in_use: Sequence[Replacement], egg:
 
 
 def _selector(broken: BrokenQuery) -> BrokenSelector:
-    def short(text: str) -> str:
-        return text if len(text) <= MAX_SAMPLE_LENGTH else text[: MAX_SAMPLE_LENGTH - 1] + "…"
-
     query = broken.query
     return BrokenSelector(
         language=query.language,
@@ -141,7 +139,10 @@ def _selector(broken: BrokenQuery) -> BrokenSelector:
         file=query.file,
         line=query.line,
         why_not=broken.why_not,
-        samples=[(short(old), short(new)) for old, new in broken.samples],
+        samples=[
+            (truncate(old, MAX_SAMPLE_LENGTH), truncate(new, MAX_SAMPLE_LENGTH))
+            for old, new in broken.samples
+        ],
     )
 
 
