@@ -72,10 +72,7 @@ class ReplayMiddleware(Component):
             "redirect_reasons": reasons,
             "redirect_times": len(passed),
         }
-        body = request.body if method == request.method else b""
-        return request.replace(
-            url=url, method=method, body=body, cookies=None, meta=request.meta | trail
-        )
+        return redirected(request, method, url).replace(meta=request.meta | trail)
 
 
 def _reader_for(context: CrawlContext) -> ArchiveReader:
@@ -87,6 +84,12 @@ def _reader_for(context: CrawlContext) -> ArchiveReader:
     if not (path.is_dir() and (reader := ArchiveReader(Folder(path.parent), path.name))):
         raise InvalidError(f"CRAWL_REPLAY: {path} has no pages; `crawlctl pull JOB` fetches them")
     return reader
+
+
+def redirected(request: Request, method: str, url: str) -> Request:
+    """Return the request that an archived redirect led to."""
+    body = request.body if method == request.method else b""
+    return request.replace(url=url, method=method, body=body, cookies=None)
 
 
 def to_response(request: Request, archived: ArchivedResponse) -> Response:

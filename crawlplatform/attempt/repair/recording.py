@@ -18,7 +18,7 @@ from crawlplatform.archive.reader import ArchiveReader
 from crawlplatform.attempt.repair.items import first_request, page_id
 from crawlplatform.errors import NotFoundError
 from crawlplatform.ids import short_id
-from crawlplatform.middlewares.replay import to_response
+from crawlplatform.middlewares.replay import redirected, to_response
 from crawlplatform.protocol import MAX_SELECTOR_LENGTH, MB
 from crawlplatform.repair.finder import PagePair
 from crawlplatform.repair.page import Page
@@ -99,9 +99,7 @@ class Recording:
                 archived = self._failed.read(place)
                 if not archived.replay.redirect:
                     return to_response(request, archived)
-                method, url = archived.replay.redirect
-                body = request.body if method == request.method else b""
-                request = request.replace(url=url, method=method, body=body)
+                request = redirected(request, *archived.replay.redirect)
                 identity = identity.redirected(request)
         return None
 
