@@ -26,12 +26,16 @@ FRAME = _words(
 )
 MAX_ADVERT_LENGTH = 400  # a longer element may be an article that "has-ads"
 MAX_NAMED_SHARE = 0.8  # of the page's text
-MIN_ENTRIES = 5  # so many adverts of one class are a listing
+MIN_ENTRIES = 5  # of a listing
 HIDING_STYLE = re.compile(r"display\s*:\s*none")
 
 
 def remove_adverts(root: HtmlElement) -> None:
-    _remove_named(root, ADVERT, MAX_ADVERT_LENGTH)
+    """Many elements of one class are kept, since they are a listing, as of classified ads."""
+    named = _named(root, ADVERT)
+    classes = Counter(filter(None, (each.get("class") for each in named)))
+    adverts = [each for each in named if classes[each.get("class")] < MIN_ENTRIES]
+    _remove_short(root, adverts, MAX_ADVERT_LENGTH)
 
 
 def main_region(root: HtmlElement) -> HtmlElement:
@@ -44,20 +48,19 @@ def main_region(root: HtmlElement) -> HtmlElement:
     for element in list(filter(_is_frame, region.iterdescendants())):
         if element not in wrappers:
             element.drop_tree()
-    _remove_named(region, FRAME, MAX_NAMED_SHARE * _length(region))
+    _remove_short(region, _named(region, FRAME), MAX_NAMED_SHARE * _length(region))
     return region
 
 
-def _remove_named(root: HtmlElement, words: re.Pattern[str], max_length: float) -> None:
-    """A name is only a hint. Classified ads, or a wrapper that "has-sidebar", are the content."""
+def _named(root: HtmlElement, words: re.Pattern[str]) -> list[HtmlElement]:
+    return [each for each in root.iterdescendants() if _is_named(each, words)]
+
+
+def _remove_short(root: HtmlElement, elements: list[HtmlElement], max_length: float) -> None:
+    """A name is only a hint. A long element, or a wrapper that "has-sidebar", is the content."""
     wrappers = _wrappers(root)
-    named = [each for each in root.iterdescendants() if _is_named(each, words)]
-    alike = Counter(each.get("class") for each in named)
-    for element in named:
-        is_entry = (
-            words is ADVERT and element.get("class") and alike[element.get("class")] >= MIN_ENTRIES
-        )
-        if not (is_entry or element in wrappers or _length(element) > max_length):
+    for element in elements:
+        if element not in wrappers and _length(element) <= max_length:
             element.drop_tree()
 
 
