@@ -1,13 +1,14 @@
-"""Finds the visits by ``site`` that ended well, although the site was not really there.
+"""Fails a task of ``site`` whose start URL is not found, or that has lost most of its pages.
 
-For other spiders a 404 is an answer, as for an unknown parcel. A whole site does not just vanish.
+For other spiders a 404 is an answer, as for an unknown parcel. For a whole site it is usually an
+outage, and its items must not count as gone.
 """
 
 from datetime import timedelta
 
 from crawlplatform.protocol import Outcome, TaskResult
 
-COLLAPSED = "its pages fell"  # how the cause of such a failure starts
+_COLLAPSED = "its pages fell"
 MIN_PAGES_TO_COLLAPSE = 5
 # A site that stays small for this long has really shrunk.
 COLLAPSE_PATIENCE = timedelta(days=7)
@@ -25,8 +26,13 @@ def judge_visit(
     has_collapsed = earlier_pages >= MIN_PAGES_TO_COLLAPSE and result.pages < earlier_pages / 2
     if not has_collapsed or collapsed_for >= COLLAPSE_PATIENCE:
         return result
-    cause = f"{COLLAPSED} from {earlier_pages:,} at its last good visit to {result.pages:,}"
+    cause = f"{_COLLAPSED} from {earlier_pages:,} at its last good visit to {result.pages:,}"
     return _failed(result, cause, final=True)
+
+
+def is_collapse(cause: str) -> bool:
+    """Whether ``judge_visit`` has failed a task for having lost most of its pages."""
+    return cause.startswith(_COLLAPSED)
 
 
 def _failed(result: TaskResult, cause: str, *, final: bool) -> TaskResult:

@@ -43,7 +43,7 @@ def end(tx: Transaction, job: Job) -> None:
 def with_failed_sites(
     tx: Transaction, job: Job, results: Sequence[tuple[TaskRow, TaskResult]]
 ) -> list[TaskResult]:
-    """Return the results, with a failure for each site that was not really there."""
+    """Return the results, with a failure for each visit that ``site_failures`` rejects."""
     if not job.spec.is_site:
         return [result for _, result in results]
     compares = job.spec.checks.compare and job.task_scope and not job.replay_of
@@ -109,7 +109,7 @@ def record(tx: Transaction, job: Job, ended: Sequence[tuple[TaskRow, int | None]
 def _update(tx: Transaction, job: Job, state: TaskState, task: TaskRow, pages: int | None) -> None:
     moment = tx.now if job.is_rerun else job.as_of
     state.job_number, state.visited_at, state.is_removed = job.number, moment, False
-    has_collapsed = task.state == State.FAILED and task.error.startswith(site_failures.COLLAPSED)
+    has_collapsed = task.state == State.FAILED and site_failures.is_collapse(task.error)
     state.collapsed_since = (state.collapsed_since or moment) if has_collapsed else None
     if task.state == State.FAILED:
         state.failing_since, state.error = state.failing_since or moment, task.error
