@@ -10,7 +10,7 @@ from crawlplatform.errors import ConflictError
 from scheduler.policy.states import Completeness
 from scheduler.policy.text_diffs import TextDiff, are_texts, diff_texts
 from scheduler.store.database import Database
-from scheduler.store.results import changes, series
+from scheduler.store.results import changes, predecessors, series
 from scheduler.store.results.changes import ItemChange, Position
 from scheduler.store.tables import Job
 
@@ -42,7 +42,7 @@ def read(db: Database, job: Job, kind: ItemChange | None, cursor: str) -> Change
     found: dict[Position, dict[str, Any]] = {}
     try:
         with db.read() as tx:
-            earlier, parts = changes.predecessors(tx, job), series.parts(tx, job)
+            earlier, parts = predecessors.for_comparison(tx, job), series.parts(tx, job)
         page = ChangeList(compared_with=earlier[0].id if earlier else None)
         # The items of failing or unvisited tasks would crowd out the changes of the others.
         is_by_task = job.task_scope and job.data != Completeness.NONE

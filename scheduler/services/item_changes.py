@@ -10,7 +10,7 @@ from scheduler.policy.globs import is_glob
 from scheduler.services import latest
 from scheduler.store.database import Database
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, item_history, series
+from scheduler.store.results import changes, item_history, predecessors, series
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
@@ -56,7 +56,7 @@ def schedule_history(
 
 def _changes(db: Database, job: Job, kinds: Sequence[ItemChange]) -> ItemLines:
     with db.read() as tx:
-        earlier = changes.predecessors(tx, job)
+        earlier = predecessors.for_comparison(tx, job)
     batches = changes.between(db, job, earlier, kinds or changes.CERTAIN_CHANGES)
     rows = (list(batch.changes.values()) for batch in batches)
     return ItemLines(rows, earlier[0].id if earlier else None)

@@ -7,7 +7,7 @@ from crawlplatform.attempt.encoding import encode_item
 from crawlplatform.protocol import ErrorSummary
 from scheduler.services import exports
 from scheduler.store.jobs import jobs
-from scheduler.store.results import changes, feeds, item_history
+from scheduler.store.results import changes, feeds, item_history, predecessors
 from scheduler.store.schedules import schedules
 
 LOSS = {"lost_requests": ErrorSummary(count=1, cause="HTTP 503"), "usable_responses": 9}
@@ -38,7 +38,7 @@ def queue_now(driver, name):
 
 
 def changes_of(driver, job, *kinds):
-    earlier = driver.do(changes.predecessors, job)
+    earlier = driver.do(predecessors.for_comparison, job)
     batches = changes.between(driver.db, job, earlier, kinds or changes.CERTAIN_CHANGES)
     found = chain(*(batch.changes.values() for batch in batches))
     return [(each["change"], each["key"], each["fields"]) for each in found]

@@ -20,7 +20,7 @@ from scheduler.policy.change_rows import ChangeRow
 from scheduler.store.alerts import watch_alerts
 from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import changes, series, watching, webhooks
+from scheduler.store.results import changes, predecessors, series, watching, webhooks
 from scheduler.store.results.changes import CERTAIN_CHANGES, START, Position
 from scheduler.store.results.watching import Change, Watching
 from scheduler.store.tables import Comparison, ItemChangeRow, Job
@@ -130,7 +130,7 @@ def _sources(tx: Transaction, job: Job) -> Sources | None:
     if job.schedule and series.best_of_window(tx, job) is not job:
         return None
     try:
-        return Sources(series.parts(tx, job), changes.predecessors(tx, job))
+        return Sources(series.parts(tx, job), predecessors.for_comparison(tx, job))
     except ConflictError:  # its items, or those of a predecessor, have expired
         return None
 

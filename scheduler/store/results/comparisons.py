@@ -12,7 +12,7 @@ from sqlalchemy import Text, select, type_coerce, update
 from scheduler.policy.states import Completeness, TaskScope
 from scheduler.store.database import Transaction
 from scheduler.store.results import series
-from scheduler.store.results.changes import MAX_JOBS_BACK
+from scheduler.store.results.predecessors import MAX_JOBS_BACK
 from scheduler.store.tables import Comparison, Job
 
 MAX_FOLLOWERS = 100

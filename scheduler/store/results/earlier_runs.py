@@ -1,4 +1,4 @@
-"""Finds the earlier jobs of a schedule that a job is compared with."""
+"""Finds the earlier jobs of a schedule that show whether a job's counts and values are unusual."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -13,7 +13,7 @@ from scheduler.policy import volatile
 from scheduler.policy.fields import Fields, key_from, parse
 from scheduler.policy.states import Completeness, TaskScope
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import changes, items, series
+from scheduler.store.results import items, predecessors, series
 from scheduler.store.results.compacted import chunks, reading, writing
 from scheduler.store.tables import ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
 from scheduler.store.tables.jobs import TASK_RETRY_PREFIX, times_as_text
@@ -48,7 +48,7 @@ def read(
 
     Bad arguments raise at once, but the items are read only as the result is iterated.
     """
-    changes.require_key(like)
+    predecessors.require_key(like)
     if len(values) != len(names := like.spec.key_fields):
         raise InvalidError(f"key: give one value for each of {', '.join(names)}")
     return _batches(db, like, key_from(values), since, until)

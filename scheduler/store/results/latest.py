@@ -13,7 +13,7 @@ from typing import Any
 from crawlplatform.errors import ConflictError
 from scheduler.policy.fields import key_from
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import changes, items, series, task_history
+from scheduler.store.results import changes, items, predecessors, series, task_history
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job
 
@@ -45,7 +45,9 @@ def find(tx: Transaction, schedule: str) -> CurrentJobs | None:
     except ConflictError:
         return None
     has_all = job.has_complete_data and not job.is_sample
-    earlier = [] if has_all or not (job.spec.key or job.is_sample) else changes.look_back(tx, job)
+    earlier = (
+        [] if has_all or not (job.spec.key or job.is_sample) else predecessors.look_back(tx, job)
+    )
     return CurrentJobs(series.parts(tx, job), [each for each in earlier if each.has_all_items])
 
 
@@ -74,14 +76,14 @@ def by_key(tx: Transaction, current: CurrentJobs, key: str) -> tuple[Job, str] |
 
 
 def _items(tx: Transaction, current: CurrentJobs, keys: list[str]) -> dict[str, tuple[Job, str]]:
-    if changes.is_by_task(current.job, current.earlier):
+    if predecessors.is_by_task(current.job, current.earlier):
         return task_history.current_items(tx, current.job.series, current.jobs, keys)
     return items.first_by_key(tx, current.jobs, keys)
 
 
 def _missed_keys(db: Database, current: CurrentJobs) -> Iterator[list[str]]:
     job, earlier = current.job, current.earlier
-    if changes.is_by_task(job, earlier) and all(each.task_scope for each in earlier):
+    if predecessors.is_by_task(job, earlier) and all(each.task_scope for each in earlier):
         # This is quicker than the comparison below, which would read each item twice more.
         yield from (keys for keys, _ in task_history.absent_keys(db, current.parts))
     elif earlier:

@@ -18,7 +18,7 @@ from scheduler.store import batches
 from scheduler.store.batches import ROWS_PER_BATCH
 from scheduler.store.columns import insert_new, is_among
 from scheduler.store.database import Database, Transaction, Write
-from scheduler.store.results import changes, logs, series
+from scheduler.store.results import logs, predecessors, series
 from scheduler.store.tables import Job, Schedule, TaskListEntry, TaskState, TaskVisit
 from scheduler.store.tasks import task_lists, tasks
 
@@ -132,7 +132,7 @@ def _jobs_out_of_reach(tx: Transaction, job: Job) -> set[int]:
 
     Those have failed or been displaced, or precede a change of key. Their visits are made again.
     """
-    earlier = [each for each in changes.look_back(tx, job) if each.is_sample or job.spec.key]
+    earlier = [each for each in predecessors.look_back(tx, job) if each.is_sample or job.spec.key]
     ended = select(Job.number).where(Job.series == job.series, Job.state.not_in(ACTIVE))
     numbers = tx.scalars(ended.order_by(Job.as_of.desc()).limit(RECENT_JOBS))
     reached = {each.number for each in earlier}

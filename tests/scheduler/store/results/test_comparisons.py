@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 from crawlplatform.protocol import Role
 from scheduler.services import jobs, replays
 from scheduler.store import retention
-from scheduler.store.results import changes, comparison_steps, series, webhooks
+from scheduler.store.results import changes, comparison_steps, predecessors, series, webhooks
 from scheduler.store.tables import Comparison, ItemChangeRow
 from tests.support.comparing import compare_all, queued, stored_changes, take_step
 from tests.support.windows import LOSS, changes_of, finish, products, window
@@ -106,7 +106,7 @@ def test_the_rows_agree_with_the_api_after_any_replays_retries_and_interruptions
         job.id for batch in series.iter_good(driver.db, "schedule:s", None, None) for job in batch
     }
     for job in originals + others:
-        has_rows = job.id in good and driver.do(changes.predecessors, job)
+        has_rows = job.id in good and driver.do(predecessors.for_comparison, job)
         assert [row[:2] + row[3:5] for row in stored_changes(driver, job)] == [
             (str(key), kind, *(fields["price"] if kind == "changed" else [None, None]))
             for kind, key, fields in (changes_of(driver, job) if has_rows else [])
