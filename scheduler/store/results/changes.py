@@ -70,7 +70,7 @@ def between(
     comparison = _Comparison(db, parts, earlier)
     steps: list[Callable[..., Found]] = [partial(comparison.new_and_changed, p) for p in parts]
     # If no task can have fallen short, the plain comparison finds the same, and is quicker.
-    is_plain = job.has_complete_data and not job.is_sample and len(earlier) == 1
+    is_plain = job.is_exhaustive and len(earlier) == 1
     if is_by_task(job, earlier) and not is_plain:
         steps.append(comparison.absent_by_task)
         steps += (partial(comparison.absent, each) for each in earlier if not each.task_scope)
@@ -104,8 +104,7 @@ class _Comparison:
             yield {key: _change(self.job, before.get(key), now.get(key)) for key in keys}, last
 
     def absent(self, source: Job, kinds: Collection[ItemChange], after: str) -> Found:
-        is_certain = self.job.has_complete_data and not self.job.is_sample
-        if (kind := ItemChange.GONE if is_certain else ItemChange.MISSING) not in kinds:
+        if (kind := ItemChange.GONE if self.job.is_exhaustive else ItemChange.MISSING) not in kinds:
             return
         for keys, last in self._differing_keys(source, after, self.job, only_absent=True):
             with self.db.read() as tx:

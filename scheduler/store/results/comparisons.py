@@ -131,9 +131,7 @@ def _is_watched(tx: Transaction, job: Job) -> bool:
     An old window counts only while it may have the newest values of items that later ones missed.
     """
     later = later_windows(tx, job)
-    is_superseded = len(later) == MAX_JOBS_BACK or any(
-        each.has_complete_data and not each.is_sample for each in later
-    )
+    is_superseded = len(later) == MAX_JOBS_BACK or any(each.is_exhaustive for each in later)
     return not (job.replay_of or is_superseded)
 
 

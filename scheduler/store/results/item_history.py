@@ -107,8 +107,7 @@ def _entry_from_job(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
     found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
     source, line = next(((part, line) for part, line in found if line), (job, None))
     item = parse(line) if line else None
-    complete = job.has_complete_data and not job.is_sample
-    return {**source.times, "job": source.id, "complete": complete, "item": item}
+    return {**source.times, "job": source.id, "complete": job.is_exhaustive, "item": item}
 
 
 def _with_task_retries(tx: Transaction, windows: Sequence[Window]) -> set[str]:

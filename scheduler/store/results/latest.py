@@ -44,10 +44,8 @@ def find(tx: Transaction, schedule: str) -> CurrentJobs | None:
         job = series.latest_good(tx, schedule)
     except ConflictError:
         return None
-    has_all = job.has_complete_data and not job.is_sample
-    earlier = (
-        [] if has_all or not (job.spec.key or job.is_sample) else predecessors.look_back(tx, job)
-    )
+    needs_earlier = not job.is_exhaustive and (job.spec.key or job.is_sample)
+    earlier = predecessors.look_back(tx, job) if needs_earlier else []
     return CurrentJobs(series.parts(tx, job), [each for each in earlier if each.has_all_items])
 
 

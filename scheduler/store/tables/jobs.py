@@ -171,6 +171,11 @@ class Job(Row):
         return self.task_scope == TaskScope.SOME
 
     @property
+    def is_exhaustive(self) -> bool:
+        """Whether it has complete data for all tasks, so that an item that it lacks is gone."""
+        return self.has_complete_data and not self.is_sample
+
+    @property
     def left_out(self) -> bool:
         """Whether it has been decided that its items do not join its window's data."""
         return self.window_data == Completeness.NONE
