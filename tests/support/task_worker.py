@@ -8,6 +8,7 @@ from scheduler.store.jobs import attempts
 from scheduler.store.tasks import task_claims
 
 TIMEOUT = timedelta(minutes=10)
+SERVER_ERROR = {"outcome": Outcome.LOST, "cause": "HTTP 500"}
 
 
 class TaskWorker:
@@ -57,14 +58,23 @@ def start_workers(driver):
 
 def do_tasks(driver, failing=(), failing_once=(), *, worker=None, **fields):
     """Do the queued job's tasks, with an item for each, and return the job."""
-    [worker], failing_once = [worker] if worker else start_workers(driver), set(failing_once)
+    failing_once = set(failing_once)
+
+    def result_for(key):
+        if key in failing or key in failing_once:
+            failing_once.discard(key)
+            return SERVER_ERROR
+        return {"items": [json.dumps({"sku": key} | fields)]}
+
+    return work_through(driver, result_for, worker)
+
+
+def work_through(driver, result_for, worker=None):
+    """``result_for`` takes a task's key, and returns the keywords of ``TaskWorker.result``."""
+    [worker] = [worker] if worker else start_workers(driver)
     while keys := worker.claim():
         for key in keys:
-            if key in failing or key in failing_once:
-                failing_once.discard(key)
-                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-            else:
-                worker.do(key, items=[json.dumps({"sku": key} | fields)])
+            worker.do(key, **result_for(key))
         driver.pass_time(seconds=10)
     worker.finish()
     return driver.job(worker.running.job_id)

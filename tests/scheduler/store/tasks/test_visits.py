@@ -7,13 +7,13 @@ from collections import Counter
 import pytest
 from sqlalchemy import delete
 
-from crawlplatform.protocol import Outcome, Role
+from crawlplatform.protocol import Role
 from scheduler.services import jobs, latest, tasks
 from scheduler.store.results.changes import ItemChange
 from scheduler.store.tables import Job, TaskKey, TaskState
 from scheduler.store.tasks import selection, task_states
 from tests.support.compaction import compact, count
-from tests.support.task_worker import start_workers
+from tests.support.task_worker import SERVER_ERROR, start_workers, work_through
 from tests.support.views import current, view
 from tests.support.windows import changes_of
 
@@ -34,19 +34,18 @@ def work(driver, pages, failing=(), partial=(), **facts):
     """``pages`` has each task's items, as a text by URL. Return the job and the tasks visited."""
     for job in driver.do(selection.waiting):
         selection.select_tasks(driver.db, driver.write, job)
-    [worker], visited = start_workers(driver), set()
-    while keys := worker.claim():
-        for key in keys:
-            lines = [json.dumps({"url": url, "text": text}) for url, text in pages[key].items()]
-            if key in failing:
-                worker.do(key, outcome=Outcome.LOST, cause="HTTP 500")
-            else:
-                cause = "it lost 1 of its pages" * (key in partial)
-                worker.do(key, items=lines[bool(cause) :], cause=cause, pages=len(lines), **facts)
-            visited.add(key)
-        driver.pass_time(seconds=10)
-    worker.finish()
-    return driver.job(worker.running.job_id), visited
+    visited = set()
+
+    def result_for(key):
+        visited.add(key)
+        if key in failing:
+            return SERVER_ERROR
+        lines = [json.dumps({"url": url, "text": text}) for url, text in pages[key].items()]
+        if key in partial:
+            return {"items": lines[1:], "pages": len(lines), "cause": "it lost 1 of its pages"}
+        return {"items": lines, "pages": len(lines), **facts}
+
+    return work_through(driver, result_for), visited
 
 
 def window(driver, pages, *arguments, **options):
