@@ -45,7 +45,8 @@ x-scheduler: &scheduler
     redis: { condition: service_healthy }
   healthcheck:
     <<: *checks
-    test: [CMD, curl, -fsS, "http://127.0.0.1:6800/health"]
+    # These describe this scheduler alone. /health would also fail while the cluster has no node.
+    test: [CMD, curl, -fsS, --fail-early, "http://127.0.0.1:6800/livez", "http://127.0.0.1:6800/readyz"]
 
 services:
   postgres:
@@ -101,8 +102,7 @@ services:
     volumes: ["/data", "archive:/archive"]
     deploy:
       replicas: ${NODES:-2}
-    # Nodes stop before the schedulers, so they can report their jobs. They do not wait for the
-    # schedulers to be healthy, because that needs a node.
+    # Nodes stop before the schedulers, so they can report their jobs.
     depends_on: [scheduler-1, scheduler-2]
     stop_grace_period: 30s
     shm_size: 1gb
@@ -138,6 +138,7 @@ services:
       replicas: 1
 
   # Deploys the built-in spiders, unless they are deployed or a user has replaced them, and exits.
+  # A node has to check the egg, so this fails and is restarted until there is a node or an autoscaler.
   built-in:
     <<: *platform
     restart: on-failure

@@ -152,14 +152,16 @@ def test_from_empty_volumes_the_services_come_up_crawl_and_are_watched(
         redis = host.start(stack, "redis")
         until(redis.is_healthy, "Redis")
         parts = [host.start(stack, name) for name in ("scheduler-1", "scheduler-2")]
-        assert not parts[0].is_healthy()
+        until(lambda: all(part.is_healthy() for part in parts), "the schedulers, without a node")
+        assert host.start(stack, "built-in", "0").process.wait(90) != 0  # Docker restarts it
         replicas = range(1, services["node"]["deploy"]["replicas"] + 1)
         parts += [host.start(stack, "node", str(number)) for number in replicas]
         until(lambda: all(part.is_healthy() for part in parts), "the health checks")
-        assert [host.start(stack, "built-in", run).process.wait(90) for run in "12"] == [0, 0]
 
         url = f"http://127.0.0.1:{host.ports['scheduler-2']}"
         admin, reader = (Api([url], secrets[f"CRAWL_{role}_TOKEN"]) for role in ("ADMIN", "READ"))
+        until(lambda: len(reader.all("/api/nodes")) == 2, "each replica to have its own id")
+        assert [host.start(stack, "built-in", run).process.wait(90) for run in "12"] == [0, 0]
         job = admin.finish(
             "site", project="crawlplatform", args={"url": site.chain(2)}, archive=True
         )
@@ -167,7 +169,6 @@ def test_from_empty_volumes_the_services_come_up_crawl_and_are_watched(
         assert (job["state"], job["items"]) == ("succeeded", 2)
         assert f"{site.url}/1" in admin.pages(job["id"])
         assert len(reader.all("/api/projects/crawlplatform/releases")) == 1
-        until(lambda: len(reader.all("/api/nodes")) == 2, "each replica to have its own id")
         with pytest.raises(ForbiddenError):
             reader.submit("site", project="crawlplatform")
         assert_guarded(redis, host.ports["redis"], secrets["REDIS_PASSWORD"])
@@ -176,6 +177,7 @@ def test_from_empty_volumes_the_services_come_up_crawl_and_are_watched(
         assert receiver.alerts(kind="watchdog") == []
         for scheduler in parts[:2]:
             scheduler.kill()
+        assert not parts[0].is_healthy()
         host.start(stack, "watchdog", "alarmed")
         assert receiver.wait("open", kind="watchdog")["title"] == "No scheduler answers"
 
