@@ -13,9 +13,10 @@ from scheduler.api.dependencies import Db
 from scheduler.dashboard.data_item import TITLE_FIELDS, item_path
 from scheduler.dashboard.formats import HTTP_URL
 from scheduler.dashboard.rendering import render
+from scheduler.policy.field_names import is_money
 from scheduler.policy.fields import key_texts, value_at
 from scheduler.policy.item_filters import ItemFilter
-from scheduler.policy.quantities import is_money, quantity
+from scheduler.policy.quantities import quantity
 from scheduler.services import item_search, latest
 from scheduler.services.item_search import KEY_FIELD, MAX_FIELDS, MAX_ROWS, ItemPage, Order, Row
 

@@ -15,8 +15,9 @@ from scheduler.api.dependencies import Db
 from scheduler.dashboard import line_chart
 from scheduler.dashboard.line_chart import LineChart
 from scheduler.dashboard.rendering import render
+from scheduler.policy.field_names import is_money
 from scheduler.policy.fields import Fields, value_at
-from scheduler.policy.quantities import is_money, quantity
+from scheduler.policy.quantities import quantity
 from scheduler.services import item_details, timelines
 from scheduler.services.item_details import ItemDetails
 from scheduler.services.timelines import Timeline

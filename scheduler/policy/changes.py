@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from scheduler.policy.field_names import is_money
 from scheduler.policy.fields import MAX_DEPTH, Fields, value_at, without
 
 if TYPE_CHECKING:  # importing it would make crawlctl load pydantic for every command
     from scheduler.policy.specs import JobSpec
 
 ALWAYS_VOLATILE = ("screenshot",)  # its link contains the job's id
-# Elsewhere a trailing zero matters: version "1.10" is not "1.1".
-MONEY_FIELD = re.compile(r"price|cost|amount", re.IGNORECASE)
 DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 
 
@@ -46,7 +45,8 @@ def differ(name: str, old: Any, new: Any, depth: int = MAX_DEPTH) -> bool:
             return any(differ(f"{name}.{key}", old[key], new[key], depth - 1) for key in old)
         case list(), list() if depth and len(old) == len(new):
             return any(differ(name, a, b, depth - 1) for a, b in zip(old, new, strict=True))
-    amount = _amount(old) if MONEY_FIELD.search(name) else None
+    # In other fields a trailing zero matters: version "1.10" is not "1.1".
+    amount = _amount(old) if is_money(name) else None
     return amount is None or amount != _amount(new)
 
 

@@ -1,10 +1,9 @@
-"""What a field's name says about how its values may change from one run to the next."""
+"""What a field's name says about its values, and how they may change from run to run."""
 
 import re
 from functools import lru_cache
 
-from scheduler.policy.changes import MONEY_FIELD
-
+MONEY = re.compile(r"price|cost|amount", re.IGNORECASE)
 TERMS = re.compile(r"discount|saving|promo|coupon|badge|sale|deal|reduction", re.IGNORECASE)
 DELIVERY = re.compile(r"shipping|delivery|postage", re.IGNORECASE)
 OTHER_PRICE = re.compile(
@@ -12,6 +11,10 @@ OTHER_PRICE = re.compile(
     r"|price\w*(was|old|before|previous)",
     re.IGNORECASE,
 )
+
+
+def is_money(name: str) -> bool:
+    return MONEY.search(name) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -22,7 +25,7 @@ def is_offer_term(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_price(name: str) -> bool:
-    return bool(MONEY_FIELD.search(name.rpartition(".")[2])) and not is_offer_term(name)
+    return is_money(name.rpartition(".")[2]) and not is_offer_term(name)
 
 
 @lru_cache(maxsize=4096)

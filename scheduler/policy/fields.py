@@ -27,6 +27,11 @@ def value_at(item: Any, name: str) -> Any:
     return item[name] if name in item else value_at(item.get(head), rest) if dot else None
 
 
+def is_within(name: str, outer: str) -> bool:
+    """Whether a field is ``outer`` itself, or is nested in it."""
+    return name == outer or name.startswith(f"{outer}.")
+
+
 def without(item: Fields, name: str) -> Fields:
     head, _, rest = name.partition(".")
     if name not in item and isinstance(inner := item.get(head), dict):
@@ -62,17 +67,18 @@ def key_of(item: Fields, names: Sequence[str]) -> str | None:
 def key_texts(item: Fields, names: Sequence[str]) -> list[str]:
     """Return the key's values as a user would type them, or nothing if the item has no key."""
     values = [value_at(item, name) for name in names]
-    return _as_typed(values) if any(map(is_filled, values)) else []
+    return as_typed(values) if any(map(is_filled, values)) else []
 
 
 def key_from(values: Sequence[Any]) -> str:
     """Encode a key as short ASCII for an index. 7 and "7" are equal, as users type both as 7."""
-    key = json.dumps(_as_typed(values))
+    key = json.dumps(as_typed(values))
     if len(key) <= KEY_LENGTH:
         return key
     digest = hashlib.blake2b(key.encode(), digest_size=12).hexdigest()
     return key[: KEY_LENGTH - len(digest)] + digest
 
 
-def _as_typed(values: Sequence[Any]) -> list[str]:
+def as_typed(values: Sequence[Any]) -> list[str]:
+    """Return a key's values as a user would type them."""
     return [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in values]

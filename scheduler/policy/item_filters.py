@@ -12,8 +12,8 @@ from typing import Any, Self
 from pydantic_core import from_json
 
 from crawlplatform.errors import InvalidError
-from scheduler.policy.changes import MONEY_FIELD
 from scheduler.policy.excerpts import as_text
+from scheduler.policy.field_names import is_money
 from scheduler.policy.fields import Fields, is_filled, parse, value_at
 from scheduler.policy.numbers import as_number
 
@@ -130,12 +130,12 @@ def _equality_test(field: str, operand: str) -> Test:
     """Text is read as a number only in a field of money. The SKU "007" is not "7"."""
     if not operand:
         return lambda value: not is_filled(value)
-    number, is_money = as_number(operand), bool(MONEY_FIELD.search(field))
+    number, holds_money = as_number(operand), is_money(field)
 
     def is_equal(value: Any) -> bool:
         if as_text(value) == operand:
             return True
-        is_amount = is_money or not isinstance(value, str)
+        is_amount = holds_money or not isinstance(value, str)
         return number is not None and is_amount and as_number(value) == number
 
     return is_equal

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from scheduler.policy.changes import MONEY_FIELD
+from scheduler.policy.field_names import is_money
 from scheduler.policy.fields import MAX_DEPTH, Fields
 from scheduler.policy.numbers import MAX_LENGTH, as_number
 
@@ -18,10 +18,6 @@ IDENTIFIER = re.compile(
     r"(?:^|[._ -])(?:id|sku|gtin[0-9]*|ean|upc|isbn|mpn|zip|postcode|phone)$", re.IGNORECASE
 )
 MAX_CHARTED = Decimal("1e100")
-
-
-def is_money(name: str) -> bool:
-    return MONEY_FIELD.search(name) is not None
 
 
 def quantity(name: str, value: Any) -> Decimal | None:

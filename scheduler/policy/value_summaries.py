@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from scheduler.policy import field_names
 from scheduler.policy.excerpts import quoted
-from scheduler.policy.fields import is_filled
+from scheduler.policy.fields import is_filled, is_within
 from scheduler.policy.numbers import MAX_LENGTH, as_number
 from scheduler.policy.specs import JobSpec
 
@@ -145,7 +145,7 @@ def choose_fields(chosen: Collection[str], filled: Mapping[str, int], spec: JobS
 
 
 def _is_compared(name: str, spec: JobSpec) -> bool:
-    is_volatile = any(f"{name}.".startswith(f"{each}.") for each in spec.volatile)
+    is_volatile = any(is_within(name, each) for each in spec.volatile)
     return not (is_volatile or name in spec.checks.values or field_names.is_offer_term(name))
 
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from scheduler.policy.changes import ALWAYS_VOLATILE
-from scheduler.policy.fields import parse
+from scheduler.policy.fields import is_within, parse
 
 BLANK = "null"
 MARK = "\0volatile"
@@ -35,7 +35,7 @@ def removable(volatile: Sequence[str], key_fields: Sequence[str]) -> list[str]:
     """Return the volatile fields, except those that the key depends on."""
 
     def overlap(one: str, other: str) -> bool:
-        return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+        return is_within(one, other) or is_within(other, one)
 
     names = sorted({*ALWAYS_VOLATILE, *volatile}, key=len)  # an object goes before its own fields
     return [name for name in names if not any(overlap(name, each) for each in key_fields)]

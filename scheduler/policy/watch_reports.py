@@ -3,7 +3,6 @@
 A report has the same size however many items match: it counts them all, and keeps only a few.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ from pydantic import BaseModel
 from scheduler.policy.alerts import FieldChange, WatchedItem
 from scheduler.policy.change_rows import show_key, storable
 from scheduler.policy.excerpts import as_text
-from scheduler.policy.fields import Fields, value_at
+from scheduler.policy.fields import Fields, as_typed, value_at
 from scheduler.policy.watch_rules import Watch
 from scheduler.policy.watches import Matcher, describe, headline, relative_move
 
@@ -154,6 +153,6 @@ def _field_change(name: str, old: Fields | None, new: Fields | None) -> FieldCha
 
 
 def _chart_path(schedule: str, key: Sequence[Any]) -> str | None:
-    texts = [each if isinstance(each, str) else json.dumps(each, sort_keys=True) for each in key]
-    path = f"/data/{schedule}/item?{urlencode({'key': texts}, doseq=True, errors='replace')}"
+    query = urlencode({"key": as_typed(key)}, doseq=True, errors="replace")
+    path = f"/data/{schedule}/item?{query}"
     return path if len(path) <= MAX_LINK_LENGTH else None

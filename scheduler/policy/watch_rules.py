@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from crawlplatform.versions import Since
 from scheduler.policy.changes import ALWAYS_VOLATILE
+from scheduler.policy.fields import is_within
 from scheduler.policy.numbers import as_number
 from scheduler.policy.spec_types import FieldName, StrictModel
 
@@ -154,7 +155,7 @@ def check_against_schedule(spec: "ScheduleSpec") -> None:
         if field in spec.key_fields:
             raise ValueError(f"watch: {field} is in the key, so it never changes; watch another")
         for name in (*spec.volatile, *ALWAYS_VOLATILE):
-            if f"{field}.".startswith(f"{name}."):
+            if is_within(field, name):
                 raise ValueError(
                     f"watch: {name} is volatile, so changes to {field} are ignored; "
                     "watch a field that is not"

@@ -12,7 +12,7 @@ from crawlplatform.addresses import is_allowed, literal_address, refusal_message
 from crawlplatform.domains import host_of, normalize_host
 from crawlplatform.errors import InvalidError
 from crawlplatform.masking import mask_url
-from crawlplatform.rules.domain_rules import DEFAULT
+from crawlplatform.rules.domain_rules import DEFAULT, rule_names_for
 from crawlplatform.task_files.entries import MAX_KEY_LENGTH
 from scheduler.config import Config
 from scheduler.policy.spec_types import StrictModel
@@ -120,9 +120,9 @@ def _summary(task: TaskRow) -> CrawlSummary:
 def _waiting(tx: Transaction, task: TaskRow) -> str | None:
     if not task.state.active or tx.now - task.created_at < EXPLAINED_AFTER:
         return None
-    host = host_of(task.key)
+    applicable = rule_names_for(host_of(task.key))
     for name in domains.paused_names(tx):
-        if name == DEFAULT or f".{host}".endswith(f".{name}"):
+        if name in applicable:
             return f"Waiting, because {'every domain' if name == DEFAULT else name} is paused."
     [job] = view_jobs(tx, [tx.get_one(Job, task.job_number)])
     if job.state == State.QUEUED:
