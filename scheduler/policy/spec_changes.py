@@ -5,6 +5,7 @@ from typing import Any
 
 from scheduler.policy.excerpts import excerpts
 from scheduler.policy.specs import JobSpec
+from scheduler.policy.units import first_few
 
 MAX_CHANGES = 8
 MAX_VALUE_LENGTH = 80
@@ -12,8 +13,7 @@ MAX_VALUE_LENGTH = 80
 
 def describe_changes(old: JobSpec, new: JobSpec, ignored: set[str]) -> list[str]:
     changes = list(_compare(old.model_dump(exclude=ignored), new.model_dump(exclude=ignored)))
-    more = len(changes) - MAX_CHANGES
-    return [*changes[:MAX_CHANGES], *([f"and {more:,} more"] if more > 0 else [])]
+    return first_few(changes, MAX_CHANGES)
 
 
 def _compare(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:

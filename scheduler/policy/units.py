@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import lru_cache
 
@@ -47,6 +48,18 @@ def show_size(size: int) -> str:
 
 def show_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def first_few(texts: Sequence[str], limit: int) -> list[str]:
+    """Return the first texts, followed by "and 3 more" if there are others."""
+    rest = len(texts) - limit
+    return [*texts[:limit], f"and {rest:,} more"] if rest > 0 else list(texts)
+
+
+def show_names(names: Sequence[str], limit: int) -> str:
+    """Return "a, b", or "a, b and 3 more"."""
+    few = first_few(names, limit)
+    return " ".join([", ".join(few[:limit]), *few[limit:]])
 
 
 def show_share(share: float) -> str:

@@ -9,7 +9,7 @@ from scheduler.policy.diagnosis import Check, error, warning
 from scheduler.policy.placement import explain_wait
 from scheduler.policy.scaling import NODE_WAIT
 from scheduler.policy.states import WaitReason
-from scheduler.policy.units import show_count, show_duration
+from scheduler.policy.units import show_count, show_duration, show_names
 from scheduler.store.cluster import domains, nodes, pools
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import stats
@@ -32,10 +32,9 @@ def missing_spiders(tx: Transaction, found: Sequence[Release]) -> list[str]:
     """Return a sentence for each spider that a schedule runs, and that its release lacks."""
     by_project = {release.project: release for release in found}
     return [
-        f"Version {release.version} of {project} has no spider {spider}, so the schedule {first}"
-        + (f" and {len(others):,} more" if others else "")
-        + " cannot run."
-        for (project, spider), (first, *others) in search.by_spider(tx).items()
+        f"Version {release.version} of {project} has no spider {spider}, so the schedule "
+        f"{show_names(schedules, 1)} cannot run."
+        for (project, spider), schedules in search.by_spider(tx).items()
         if (release := by_project.get(project)) and spider not in release.spiders
     ][:SPIDERS_NAMED]
 
@@ -61,9 +60,7 @@ def _paused_domains(tx: Transaction) -> Iterator[Check]:
     if DEFAULT in (names := domains.paused_names(tx)):
         yield error("domains", "Every domain is paused.", f"{fix} Resume the default rule, *.")
     elif names:
-        more = len(names) - DOMAINS_NAMED
-        listed = ", ".join(names[:DOMAINS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-        yield warning("domains", f"Domains are paused: {listed}.", fix)
+        yield warning("domains", f"Domains are paused: {show_names(names, DOMAINS_NAMED)}.", fix)
 
 
 def _lack_of_proxies(tx: Transaction) -> Iterator[Check]:

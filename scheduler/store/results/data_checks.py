@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, select
 from crawlplatform.errors import ConflictError
 from scheduler.policy import checks, documents
 from scheduler.policy.states import Reason, State
+from scheduler.policy.units import first_few
 from scheduler.policy.verdict import SITE_CHANGED, Verdict
 from scheduler.store.cluster import replicas
 from scheduler.store.columns import Unindexed
@@ -158,6 +159,4 @@ def _unusual_in(
 
 
 def _join(problems: list[str]) -> str:
-    more = len(problems) - MAX_PROBLEMS_SHOWN
-    shown = [*problems[:MAX_PROBLEMS_SHOWN], *([f"and {more} more"] if more > 0 else [])]
-    return "; ".join(shown) + "."
+    return "; ".join(first_few(problems, MAX_PROBLEMS_SHOWN)) + "."

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.policy.units import parse_duration, parse_size, show_duration, show_size
+from scheduler.policy.units import parse_duration, parse_size, show_duration, show_names, show_size
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,10 @@ def test_no_text_gives_a_quantity_that_is_not_positive(text):
         assert parse_duration(text) >= timedelta(seconds=1)
     with suppress(ValueError):
         assert parse_size(text) >= 1
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"), [("a", "a"), ("ab", "a, b"), ("abcd", "a, b and 2 more")]
+)
+def test_names_beyond_the_limit_are_counted(names, shown):
+    assert show_names(list(names), 2) == shown
