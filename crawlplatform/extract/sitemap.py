@@ -86,7 +86,7 @@ def _read_xml(url: str, text: str, root: re.Match[str]) -> Sitemap:
     sitemap, invalid, host = Sitemap(), 0, f"{urlsplit(url).netloc}/"
     for reference, is_sitemap in _references(text, root.end(), prefix, kind):
         lacks_scheme = reference.startswith(("www.", host))
-        if found := resolve("//" * lacks_scheme + reference, base):
+        if found := resolve(f"//{reference}" if lacks_scheme else reference, base):
             (sitemap.sitemaps if is_sitemap else sitemap.pages).append(found)
         elif reference.lower().startswith("http"):
             invalid += 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import chain, combinations, islice, product, takewhile
+from itertools import combinations, islice, product, takewhile
 
 from crawlplatform.repair import names
 from crawlplatform.repair.page import Page
@@ -43,8 +43,10 @@ class Candidates:
 
     def short(self, value: Value, context: Element) -> Iterator[Selector]:
         """Yield the selectors of up to two steps."""
-        paths = chain([()] * (value.element is context), self._paths(value, value.element, context))
-        return (_selector(value, context, path) for path in paths)
+        if value.element is context:
+            yield _selector(value, context, ())
+        for path in self._paths(value, value.element, context):
+            yield _selector(value, context, path)
 
     def long(self, value: Value, context: Element) -> Iterator[Selector]:
         """Yield the selectors that lead to one of the nearest ancestors, and go on from there."""

@@ -41,7 +41,8 @@ def _edits(source: SourceFile, replacement: Replacement) -> Iterator[tuple[ast.C
 
 def _patched(source: SourceFile, edits: dict[ast.Constant, str]) -> str | None:
     """Return the file with the new literals, or None unless that changes nothing else in it."""
-    data, bom = source.data, len(codecs.BOM_UTF8) * source.data.startswith(codecs.BOM_UTF8)
+    data = source.data
+    bom = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
     starts = [0, *accumulate(map(len, data[bom:].splitlines(keepends=True)), initial=bom)]
     for literal in sorted(edits, key=_position, reverse=True):
         start = starts[literal.lineno] + literal.col_offset
@@ -54,11 +55,8 @@ def _patched(source: SourceFile, edits: dict[ast.Constant, str]) -> str | None:
             node.value = values.get(_position(node), node.value)
     try:
         return data.decode() if ast.dump(ast.parse(data)) == ast.dump(wanted) else None
-    except (
-        SyntaxError,
-        ValueError,
-    ):  # the literal is part of an f-string, or the file is not UTF-8
-        return None
+    except (SyntaxError, ValueError):
+        return None  # the literal is part of an f-string, or the file is not UTF-8
 
 
 def _quoted(text: str, old_quote: bytes) -> bytes:
@@ -82,4 +80,4 @@ def _file_diff(source: SourceFile, edits: dict[ast.Constant, str]) -> Iterator[s
 def _lines(text: str) -> list[str]:
     """Split as git does, only at line feeds."""
     *whole, last = text.split("\n")
-    return [line + "\n" for line in whole] + [last] * bool(last)
+    return [line + "\n" for line in whole] + ([last] if last else [])

@@ -61,7 +61,8 @@ class Step:
         if self.attribute == "id" and value == self.value and not self.is_partial:
             text += f"#{value}"
         elif self.attribute:
-            test = f"{'*' * self.is_partial}={value}" if self.value else ""
+            operator = "*=" if self.is_partial else "="
+            test = operator + value if self.value else ""
             text += f"[{self.attribute}{test}]"
         text += f':contains("{self.label}")' if self.label else ""
         return text + (f":nth-of-type({self.position})" if self.position else "")
@@ -112,7 +113,8 @@ class Selector:
             yield (path + CSS_ENDINGS.get(part, "").format(attribute)).strip()
             return
         for class_test in XPATH_CLASS_TESTS:
-            path = "." * is_relative + "".join(step.xpath(class_test) for step in self.steps)
+            path = "." if is_relative else ""
+            path += "".join(step.xpath(class_test) for step in self.steps)
             path += XPATH_ENDINGS.get(part, "").format(attribute)
             yield f"{self.output.function}({path})" if self.output.function else path
 

@@ -78,5 +78,6 @@ class Autoscaler:
     def _note_failure(self, name: str, how: str) -> None:
         logger.error("The command for %s %s", name, how)
         is_repeat = time.monotonic() - self._failed_at < 2 * MAX_PAUSE_SECONDS
-        self._failures, self._failed_at = self._failures * is_repeat + 1, time.monotonic()
+        self._failures = self._failures + 1 if is_repeat else 1
+        self._failed_at = time.monotonic()
         self._failed.append(name)

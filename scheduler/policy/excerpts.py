@@ -26,8 +26,8 @@ def excerpts(values: Sequence[Any], length: int, ellipsis: str = "…") -> list[
     is_hidden = shared > length // 2 and max(map(len, texts)) > length
     start = shared - length // 3 if is_hidden else 0
     return [
-        ellipsis * bool(start)
+        (ellipsis if start else "")
         + text[start : start + length]
-        + ellipsis * (len(text) > start + length)
+        + (ellipsis if len(text) > start + length else "")
         for text in texts
     ]

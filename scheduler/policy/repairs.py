@@ -43,15 +43,13 @@ def conclude(findings: Findings | None, proof: Verdict) -> Conclusion:
     broken = [each for each in findings.selectors if not each.is_inherited]
     if not (replaced := sum(bool(each.new) for each in broken)):
         return _without_replacements(findings, len(broken))
-    summary = f"It replaces {show_count(replaced, 'selector')}"
-    summary += f", and finds nothing safe for {len(broken) - replaced} more." * (
-        replaced < len(broken)
-    )
-    summary = summary.removesuffix(".") + "."
+    declined = len(broken) - replaced
+    others = f", and finds nothing safe for {declined} more" if declined else ""
+    summary = f"It replaces {show_count(replaced, 'selector')}{others}."
     evidence, lacks = findings.evidence, _describe_missing(findings.evidence)
     if disagreements := list(_disagreements(evidence)):
         why = "; ".join(disagreements[:MAX_FIELDS_NAMED]) + "."
-    elif not (why := _shortfall(evidence, proof, is_in_doubt=replaced < len(broken))):
+    elif not (why := _shortfall(evidence, proof, is_in_doubt=declined > 0)):
         return Conclusion(
             RepairState.VERIFIED, f"The repair is verified. {summary} {lacks}".strip()
         )
@@ -113,10 +111,11 @@ def _disagreements(evidence: Evidence) -> Iterator[str]:
         if field.has_become_constant and not field_names.is_offer_term(field.name):
             yield f"{field.name} now has the same value in every item"
             continue
-        has_enough = field.held_out.compared >= MIN_HELD_OUT
-        for counts in (field.overall, *[field.held_out] * has_enough):
+        judged = [(field.overall, "")]
+        if field.held_out.compared >= MIN_HELD_OUT:
+            judged.append((field.held_out, " of pages that were kept apart"))
+        for counts, where in judged:
             if problem := _disagreement(field.name, counts):
-                where = " of pages that were kept apart" * (counts is field.held_out)
                 yield f"{field.name} {problem} of {show_count(counts.compared, 'item')}{where}"
                 break
 

@@ -27,8 +27,10 @@ class RuleCounts(NamedTuple):
 
     def plus(self, other: "RuleCounts", sign: int = 1) -> "RuleCounts":
         wrong = max(self.wrong + sign * other.wrong, 0)
-        is_deleted = sign < 0 and self.example == other.example
-        example = "" if is_deleted or not wrong else self.example or other.example * (sign > 0)
+        if not wrong or (sign < 0 and self.example in ("", other.example)):
+            example = ""
+        else:
+            example = self.example or other.example
         is_too_slow = self.is_too_slow or other.is_too_slow
         return RuleCounts(self.items + sign * other.items, wrong, example, is_too_slow)
 

@@ -69,7 +69,8 @@ class ListView(BaseModel):
 
     @property
     def summary(self) -> str:
-        duplicates = f", without {show_count(self.duplicates, 'duplicate')}" * bool(self.duplicates)
+        dropped = show_count(self.duplicates, "duplicate")
+        duplicates = f", without {dropped}" if self.duplicates else ""
         encoding = f" Its encoding was {self.encoding}." if self.encoding else ""
         return f"The file had {show_count(self.size, 'task')}{duplicates}.{encoding}"
 
