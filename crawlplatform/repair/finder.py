@@ -66,9 +66,10 @@ class _Finder:
             broken = {
                 query: calls for query, calls in ready.items() if self._is_broken(query, calls)
             }
-            # Those that hold go first, so that no broken query is given their elements.
-            for query in ready.keys() - broken.keys():
-                self._pair_results(_as_run(query, self._after), ready[query])
+            # Queries that still work go first, so that no broken one is given their elements.
+            for query, calls in ready.items():
+                if query not in broken:
+                    self._pair_results(_as_run(query, self._after), calls)
             for query, calls in broken.items():
                 yield self._repair(query, calls)
             for query in ready:
