@@ -1,1 +1,1 @@
-"""Runs the whole platform on one machine, for `crawlctl up`."""
+"""Runs on an operator's machine: `crawlctl up`, its backups, egg uploads and the autoscaler."""

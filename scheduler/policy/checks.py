@@ -152,7 +152,7 @@ def _lower_fill_rate(
     name: str, fill_rates: FillRates, recent: Sequence[FillRates]
 ) -> Iterator[str]:
     rate = fill_rates.rate(name)
-    known = [(known, each.items) for each in recent if (known := each.rate(name)) is not None]
+    known = [(share, each.items) for each in recent if (share := each.rate(name)) is not None]
     rates = [each for each, _ in known]
     minimum = MIN_USUAL_RATE if len(rates) >= FEW_RUNS else MIN_RATE_IN_FEW_RUNS
     if rate is None or usual_low(rates) < minimum or rate >= _threshold(rates):

@@ -30,6 +30,7 @@ class Check(BaseModel):
     level: Level
     finding: str
     mend: str = ""
+    """What to do about the finding."""
 
 
 def ok(name: str, finding: str) -> Check:

@@ -79,9 +79,8 @@ def reason_to_stop(
             f"The attempt ran past its timeout of {spec.timeout}. Raise timeout, or crawl less.",
         )
     # Measured to the last heartbeat: an attempt that has fallen silent is lost, not stalled.
-    if activity.last_contact_at - max(activity.progressed_at, clock.since) > parse_duration(
-        spec.stall_after
-    ):
+    without_progress = activity.last_contact_at - max(activity.progressed_at, clock.since)
+    if without_progress > parse_duration(spec.stall_after):
         return Verdict(
             Reason.STALLED,
             f"The attempt was alive but made no progress for {spec.stall_after}. Look for a "

@@ -84,9 +84,7 @@ class ScheduleHealth(BaseModel, frozen=True):
         return sum(self.recent) / len(self.recent) if self.recent else None
 
     def after(self, result: JobResult, *, from_cache: bool = False) -> "ScheduleHealth":
-        """Add a result. If it is for the same job as the last, which was accepted, it replaces
-        that.
-        """
+        """Add a result. A job that is accepted has a second result, which replaces its first."""
         again = self.last is not None and self.last.job == result.job
         recent = (*(self.recent[:-1] if again else self.recent), result.good)[-RECENT_JOBS:]
         cached_since = (self.cached_since or result.at) if from_cache else None

@@ -89,14 +89,14 @@ class Completeness(StrEnum):
 
 
 class TaskScope(StrEnum):
-    """What became of the tasks for which a job has recorded no visit."""
+    """Which tasks a job took. This says what it means that a task has no recorded visit."""
 
     ALL = "all"
-    """It had the whole list, so each of them succeeded in full or is no longer listed."""
+    """The job had the whole list, so such a task succeeded in full or is no longer listed."""
     SOME = "some"
-    """It did not visit them."""
+    """The job had a part of the list, and did not visit such a task."""
     UNSURE = "unsure"
-    """It may have visited them, but it ended early."""
+    """The job ended early, so it may or may not have visited such a task."""
 
 
 class RepairMode(StrEnum):

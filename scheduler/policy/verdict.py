@@ -75,8 +75,7 @@ def judge_worker(
     verdict = judge(Checks(min_items=0), report, exit_info, stop)
     if verdict.reason == Reason.FINISHED:
         return Verdict(Reason.FINISHED, f"It did {show_count(units, of)}.")
-    # its replacement would fail in the same way
-    if verdict.reason == Reason.RECYCLED and not units:
+    if verdict.reason == Reason.RECYCLED and not units:  # a new worker would fail in the same way
         return Verdict(Reason.MEMORY, "It was over its memory ceiling before it did any work.")
     return verdict
 
@@ -85,12 +84,12 @@ def judge_tasks(
     checks: Checks, task_counts: TaskCounts, report: Report, cause: str, shortfall: str
 ) -> Verdict:
     """``cause`` is an example of why tasks failed, and ``shortfall`` of why some are partial."""
-    failed = _describe_errors(ErrorSummary(count=task_counts.failed, cause=cause), "task", "failed")
+    errors = ErrorSummary(count=task_counts.failed, cause=cause)
+    failed = _describe_errors(errors, "task", "failed")
     if task_counts.failed > task_counts.succeeded:
         hint = "`crawlctl tasks` lists them, and can retry them."
         facts = f"{failed} Only {task_counts.succeeded:,} succeeded. {hint}"
         return _with_advice(Verdict(Reason.TASKS_FAILED, facts), report)
-    errors = ErrorSummary(count=task_counts.failed, cause=cause)
     ended = task_counts.failed + task_counts.succeeded
     if verdict := (
         _output_errors(report)

@@ -107,11 +107,9 @@ def _carry_out(db: Database, plan: _Plan) -> bool:
     affects_chains = any(each.affects_chains for each in plan.schedules)
     with staging.stage(db, plan.schedules) as staged, db.write() as tx:
         revision = domains.lock_revision(tx)  # which also keeps out any other apply
-        if (rules and revision != plan.rules_revision) or plan.needs.available(
-            tx
-        ) != plan.available:
+        if rules and revision != plan.rules_revision:
             return False
-        if not staging.commit(tx, staged):
+        if plan.needs.available(tx) != plan.available or not staging.commit(tx, staged):
             return False
         domains.save_all(tx, rules)
         if affects_chains:

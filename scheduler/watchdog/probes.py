@@ -121,9 +121,8 @@ def _heartbeats(target: ProbeTarget, working: Sequence[str]) -> Iterator[ProbeRe
     if liveness:
         yield _result("loops", _lag(liveness))
     for node, problem in local_nodes(target.folder):
-        # it is not known whether the schedulers hear from it
         if not (liveness or problem or target.urls is None):
-            continue
+            continue  # it is not known whether the schedulers hear from it
         seen = liveness.nodes.get(node.id) if liveness else None
         if seen and seen.draining:
             problem = ""

@@ -24,7 +24,8 @@ from crawlplatform.repair.agreement import ItemDigest
 from crawlplatform.repair.findings import MAX_FIELDS, Evidence, FieldEvidence, Findings
 
 MAX_SEARCH_SECONDS = 420
-MOSTLY = 0.7
+# If a field is equal in fewer of the items, a second replay shows whether it is from the page.
+MIN_EQUAL_SHARE = 0.7
 
 
 class RepairProof:
@@ -74,7 +75,9 @@ class RepairProof:
     def _stable(self, fields: list[FieldEvidence]) -> list[FieldEvidence]:
         """Leave out the fields that do not come from the page, as a timestamp does not."""
         fields = [each for each in fields if each.name not in self._order.volatile]
-        differ = any(each.overall.equal < MOSTLY * each.overall.compared for each in fields)
+        differ = any(
+            each.overall.equal < MIN_EQUAL_SHARE * each.overall.compared for each in fields
+        )
         if not (differ and self._findings.replacements):
             return fields
         again = self._search(self._request.model_copy(update={"only_items": True}))

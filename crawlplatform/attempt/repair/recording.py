@@ -44,7 +44,7 @@ class _Recorded:
     paths: dict[Query, dict[Path, None]] = field(default_factory=lambda: defaultdict(dict))
 
 
-class Recording:
+class QueryRecording:
     def __init__(self, crawler: Crawler, failed: ArchiveReader) -> None:
         self.requested: set[str] = set()
         self.used: set[str] = set()

@@ -18,7 +18,7 @@ from crawlplatform.archive.reader import ArchiveReader
 from crawlplatform.attempt import crawling
 from crawlplatform.attempt.arguments import SpiderArguments
 from crawlplatform.attempt.repair.items import ItemDigests
-from crawlplatform.attempt.repair.recording import Recording
+from crawlplatform.attempt.repair.recording import QueryRecording
 from crawlplatform.cluster.backend import open_backend
 from crawlplatform.context import CrawlContext
 from crawlplatform.errors import describe
@@ -71,7 +71,10 @@ def search(request: SearchRequest, scratch: Path) -> SearchResult:
     arguments = SpiderArguments(crawler.spidercls, good.args).with_job_id(failed.job_id)
     arguments |= _task_arguments(crawler, failed.repair.tasks, scratch)
     folders = [] if request.only_items else [failed.replay_from, *failed.replay_also]
-    items, recording = ItemDigests(crawler), Recording(crawler, ArchiveReader(storage, *folders))
+    items, recording = (
+        ItemDigests(crawler),
+        QueryRecording(crawler, ArchiveReader(storage, *folders)),
+    )
     replace_selectors(request.egg, failed.repair.replacements, recording.observe)
     crawling.run(process, crawler, arguments)
     before, after = Replacements(failed.repair.replacements), Replacements(failed.replacements)

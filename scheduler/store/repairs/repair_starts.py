@@ -137,7 +137,7 @@ def _covers(tx: Transaction, earlier: Repair, wanted: Repair, job: Job) -> bool:
     """Whether an earlier repair is about the same failure as the job's."""
     if earlier.release_id != wanted.release_id:
         return False
-    if earlier.is_applied:  # the job has either begun before that, or failed in spite of it
+    if earlier.is_applied:  # it covers a job that began before it, but not one that ran on it
         return job.repair_id != earlier.id
     is_due_again = earlier.state in INCONCLUSIVE and tx.now - earlier.created_at > TRY_AGAIN_AFTER
     is_same = (earlier.good_job, earlier.base_id) == (wanted.good_job, wanted.base_id)

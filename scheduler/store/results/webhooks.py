@@ -21,14 +21,14 @@ LEASE = timedelta(seconds=30)
 WAIT_FOR_CHANGES = timedelta(seconds=15)
 MAX_RETRY_SECONDS = 600
 TRIES_BEFORE_ALERT = 5
-JOB_FIELDS = ("project", "spider", "version", "schedule", "replay_of", "state", "reason", "message")
+JOB_FIELDS = (
+    *("project", "spider", "version", "schedule", "replay_of", "state", "reason", "message"),
+    *("tasks_of", "left_out", "complete", "items"),
+)
 
 
 def enqueue(tx: Transaction, job: Job, url: str, *, awaits_changes: bool = False) -> None:
-    payload = {
-        name: getattr(job, name)
-        for name in (*JOB_FIELDS, "tasks_of", "left_out", "complete", "items")
-    }
+    payload = {name: getattr(job, name) for name in JOB_FIELDS}
     for name in ("planned_at", "as_of", "fetched_at", "finished_at"):
         payload[name] = (moment := getattr(job, name)) and format_timestamp(moment)
     ids = {"id": f"evt_{secrets.token_hex(12)}", "job_id": job.id, "project": job.project}

@@ -1,8 +1,7 @@
 """Lists of tasks: those that users save by name, and those that are made for one job."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import islice
 from typing import Any
@@ -13,20 +12,14 @@ from crawlplatform.errors import InvalidError, NotFoundError, TooLargeError
 from crawlplatform.task_files.entries import TaskEntry, entry_from_json
 from scheduler.store import batches
 from scheduler.store.batches import ROWS_PER_BATCH
-from scheduler.store.database import Transaction
+from scheduler.store.database import Transaction, Write
 from scheduler.store.tables import TaskList, TaskListEntry
 
 MAX_TASKS = 10_000_000
 NO_SUCH_LIST = "tasks: there is no list {!r}; `crawlctl lists save` makes one"
 
 
-def save(
-    write: Callable[[], AbstractContextManager[Transaction]],
-    name: str,
-    entries: Iterable[TaskEntry],
-    *,
-    temporary: bool,
-) -> TaskList:
+def save(write: Write, name: str, entries: Iterable[TaskEntry], *, temporary: bool) -> TaskList:
     """Store a list in many short transactions. The last gives it its name, and makes it visible."""
     with write() as tx:
         number = _begin(tx, temporary=temporary).number

@@ -23,6 +23,7 @@ from scheduler.store.tasks import tasks
 
 SPIDER = "page"
 MAX_QUEUED = 100_000
+ABOVE_ALL_IDS = "g"  # ids are hexadecimal, and the tasks of other jobs have none
 # The serving job is replaced at this age, because a job that never ended could never expire.
 MAX_JOB_AGE = timedelta(days=1)
 
@@ -77,7 +78,7 @@ def list_newest(
     tx: Transaction, state: State | None, *, before: str, limit: int
 ) -> Sequence[TaskRow]:
     query = select(TaskRow).where(
-        TaskRow.id < (before or "g"), *([TaskRow.state == state] if state else [])
+        TaskRow.id < (before or ABOVE_ALL_IDS), *([TaskRow.state == state] if state else [])
     )
     return tx.scalars(query.order_by(TaskRow.id.desc()).limit(limit)).all()
 
