@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from sqlalchemy import select
 
@@ -53,6 +55,11 @@ class Shop:
         for attempt in started:
             attempt.succeed(72)
         return sorted(self.driver.job(each.job_id).replay_of for each in started)
+
+    def edit_spec(self, job, **changes):
+        """The JSON has no spaces, as when it is stored, since the refill searches its text."""
+        spec = self.driver.raw(Job.spec, id=job.id) | changes
+        self.driver.overwrite(Job.spec, json.dumps(spec, separators=(",", ":")), id=job.id)
 
     def repairs(self):
         return self.driver.do(lambda tx: tx.scalars(select(Repair).order_by(Repair.number)).all())
@@ -151,7 +158,7 @@ def test_a_window_that_cannot_be_replayed_holds_up_neither_the_others_nor_the_re
     first = shop.window()
     repair = shop.work_out()
     unreadable, last = shop.window(), shop.window()
-    driver.edit(Job.spec, {"from_a_later_version": 1}, id=unreadable.id)
+    shop.edit_spec(unreadable, from_a_later_version=1)
 
     shop.act(repairs.apply, repair, "admin")
 
@@ -164,7 +171,7 @@ def test_a_full_batch_of_a_removed_spiders_windows_does_not_end_the_refill(drive
     first = shop.window()
     repair = shop.work_out()
     driver.overwrite(Job.spider, "removed", id=(other := shop.window()).id)
-    driver.edit(Job.spec, {"spider": "removed"}, id=other.id)
+    shop.edit_spec(other, spider="removed")
 
     shop.act(repairs.apply, repair, "admin")
 
