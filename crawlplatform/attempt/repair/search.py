@@ -18,7 +18,7 @@ from crawlplatform.archive.reader import ArchiveReader
 from crawlplatform.attempt import crawling
 from crawlplatform.attempt.arguments import SpiderArguments
 from crawlplatform.attempt.repair.items import ItemDigests
-from crawlplatform.attempt.repair.recording import Recording
+from crawlplatform.attempt.repair.recording import QueryRecording
 from crawlplatform.cluster.backend import open_backend
 from crawlplatform.context import CrawlContext
 from crawlplatform.errors import describe
@@ -31,6 +31,7 @@ from crawlplatform.repair.findings import MAX_DIFF_LENGTH, MAX_SELECTORS, Broken
 from crawlplatform.repair.interception import Replacements, query_of, replace_selectors
 from crawlplatform.repair.sources import Sources
 from crawlplatform.rules.config import CrawlConfig
+from crawlplatform.truncation import truncate
 
 MAX_REPLAYED_PAGES = 1000
 MAX_REPLAY_SECONDS = 180
@@ -54,6 +55,8 @@ class SearchResult(BaseModel):
 def search(request: SearchRequest, scratch: Path) -> SearchResult:
     failed = request.launch.model_copy(update={"shadowed": request.shadowed})
     assert failed.repair is not None
+    if not failed.repair.folders:
+        return SearchResult(findings=Findings(error="the last good job's archive has expired"))
     assert failed.replay_from is not None
     storage = crawling.open_archive(failed)
     assert storage is not None
@@ -68,7 +71,10 @@ def search(request: SearchRequest, scratch: Path) -> SearchResult:
     arguments = SpiderArguments(crawler.spidercls, good.args).with_job_id(failed.job_id)
     arguments |= _task_arguments(crawler, failed.repair.tasks, scratch)
     folders = [] if request.only_items else [failed.replay_from, *failed.replay_also]
-    items, recording = ItemDigests(crawler), Recording(crawler, ArchiveReader(storage, *folders))
+    items, recording = (
+        ItemDigests(crawler),
+        QueryRecording(crawler, ArchiveReader(storage, *folders)),
+    )
     replace_selectors(request.egg, failed.repair.replacements, recording.observe)
     crawling.run(process, crawler, arguments)
     before, after = Replacements(failed.repair.replacements), Replacements(failed.replacements)
@@ -128,9 +134,6 @@ def _findings(broken: Sequence[BrokenQuery], in_use: Sequence[Replacement], egg:
 
 
 def _selector(broken: BrokenQuery) -> BrokenSelector:
-    def short(text: str) -> str:
-        return text if len(text) <= MAX_SAMPLE_LENGTH else text[: MAX_SAMPLE_LENGTH - 1] + "…"
-
     query = broken.query
     return BrokenSelector(
         language=query.language,
@@ -139,7 +142,10 @@ def _selector(broken: BrokenQuery) -> BrokenSelector:
         file=query.file,
         line=query.line,
         why_not=broken.why_not,
-        samples=[(short(old), short(new)) for old, new in broken.samples],
+        samples=[
+            (truncate(old, MAX_SAMPLE_LENGTH), truncate(new, MAX_SAMPLE_LENGTH))
+            for old, new in broken.samples
+        ],
     )
 
 

@@ -13,7 +13,7 @@ from scheduler.policy import volatile
 from scheduler.policy.fields import Fields, key_from, parse
 from scheduler.policy.states import Completeness, TaskScope
 from scheduler.store.database import Database, Transaction
-from scheduler.store.results import changes, items, series
+from scheduler.store.results import items, predecessors, series
 from scheduler.store.results.compacted import chunks, reading, writing
 from scheduler.store.tables import ItemChunk, ItemSeries, ItemSpan, ItemVersion, Job
 from scheduler.store.tables.jobs import TASK_RETRY_PREFIX, times_as_text
@@ -48,7 +48,7 @@ def read(
 
     Bad arguments raise at once, but the items are read only as the result is iterated.
     """
-    changes.require_key(like)
+    predecessors.require_key(like)
     if len(values) != len(names := like.spec.key_fields):
         raise InvalidError(f"key: give one value for each of {', '.join(names)}")
     return _batches(db, like, key_from(values), since, until)
@@ -107,8 +107,7 @@ def _entry_from_job(tx: Transaction, job: Job, key: str) -> dict[str, Any]:
     found = ((part, items.by_key(tx, part, [key]).get(key)) for part in series.parts(tx, job))
     source, line = next(((part, line) for part, line in found if line), (job, None))
     item = parse(line) if line else None
-    complete = job.has_complete_data and not job.is_sample
-    return {**source.times, "job": source.id, "complete": complete, "item": item}
+    return {**source.times, "job": source.id, "complete": job.is_exhaustive, "item": item}
 
 
 def _with_task_retries(tx: Transaction, windows: Sequence[Window]) -> set[str]:
