@@ -84,7 +84,7 @@ def platform(*, slots=8, nodes=1, schedulers=1, postgresql=False, **env):
 def wait_for_success(api, job_id):
     """Poll rarely, because answering counts towards the scheduler's CPU time."""
     while not (job := api.job(job_id))["finished_at"]:
-        time.sleep(0.5)
+        time.sleep(2)
     assert job["state"] == "succeeded", f"{job['message']}\n{api.log(job_id)[-3000:]}"
     return job
 

@@ -25,8 +25,8 @@ from tests.support.servers import Redis
 CRAWLEE = Path(sys.prefix, "crawlee/bin/python")
 OURS, UNCHANGED, SCRAPY = "crawlplatform's site", "CrawlSpider, deployed", "CrawlSpider"
 ON_REDIS, PARSEL, AIOHTTP = "CrawlSpider on scrapy-redis", "Crawlee's ParselCrawler", "aiohttp loop"
-TARGETS = {SCRAPY: 5, ON_REDIS: 7, PARSEL: 2}
-MAX_OVERHEAD = 1.15
+TARGETS = {SCRAPY: 7, ON_REDIS: 7, PARSEL: 3.5}
+MAX_OVERHEAD = 1.1
 
 
 def on_platform(project, spider, url):

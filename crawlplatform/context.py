@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from crawlplatform.addresses import networks_in_variable
@@ -15,6 +15,7 @@ from crawlplatform.cluster.backend import Backend, open_backend
 from crawlplatform.download.body_budget import BodyBudget
 from crawlplatform.download.trust import TrustStore
 from crawlplatform.guard.address_guard import AddressGuard
+from crawlplatform.meta import DIRECT
 from crawlplatform.protocol import DEFAULT_BOT_NAME, DEFAULT_MEMORY_BYTES
 from crawlplatform.proxies.lists import proxies_in_variable
 from crawlplatform.proxies.pool import ProxyPool
@@ -54,6 +55,7 @@ class CrawlContext:
         self.waiting = WaitingRequests(crawler, self.report_progress)
         self.backend = AsyncBackend(backend, self.waiting.check_open)
         crawler.addons.addons.append(self)  # where context_of finds it
+        crawler.signals.connect(self._request_scheduled, signals.request_scheduled)
 
     @cached_property
     def guard(self) -> AddressGuard:
@@ -86,6 +88,11 @@ class CrawlContext:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(png)
         return str(path)
+
+    def _request_scheduled(self, request: Request) -> None:
+        """One receiver does both, since each one is called for every link, duplicate or not."""
+        request.meta.pop(DIRECT, None)  # inherited from its parent
+        self.guard.trusts(request)  # decided now, because a later answer may differ
 
 
 def context_of(crawler: Crawler) -> CrawlContext:

@@ -46,6 +46,11 @@ class SeenLinks:
         key = _digest(parts)
         return key in self._recent or (key in self._older and not self.is_new(*parts))
 
+    def without_known(self, origin: str, hrefs: Iterable[str]) -> list[str]:
+        """Quickly drop most of the links that are known by their exact text on this origin."""
+        recent = self._recent
+        return [href for href in hrefs if _digest((origin, href)) not in recent]
+
     def is_new(self, *parts: str) -> bool:
         """Remember a link, and return whether it was unknown."""
         if (key := _digest(parts)) in self._recent:
@@ -92,7 +97,8 @@ def new_links(spider: Spider, response: Response) -> Iterator[str]:
     if is_at_depth_limit(crawler, request):
         seen = SeenLinks()
     scopes = LinkScopes(response.url, base, response.encoding)
-    for key, href in scopes.keyed(ANCHORS.extract(response.text).to_dict()["links"]):
+    hrefs = ANCHORS.extract(response.text).to_dict()["links"]
+    for key, href in scopes.keyed(seen.without_known(scopes.origin, hrefs)):
         url = seen.is_new(*key) and _resolve(href, base, response)
         if url and seen.is_new(scopes.origin, "", url):
             yield url

@@ -22,4 +22,6 @@ DOWNLOAD_HANDLERS = dict.fromkeys(["data", "file", "ftp", "s3"])  # off: these s
 
 FEED_EXPORT_ENCODING = "utf-8"
 LOG_LEVEL = "INFO"
+LOG_FORMATTER = "crawlplatform.lean_components.QuietLogFormatter"
+STATS_CLASS = "crawlplatform.lean_components.PlainStatsCollector"
 ASYNCIO_EVENT_LOOP = "uvloop.Loop" if find_spec("uvloop") else None  # Windows has none

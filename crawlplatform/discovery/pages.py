@@ -105,7 +105,8 @@ class FetchedPage:
         A known link is dropped by its raw text, which spares the cost of resolving it.
         """
         found: dict[tuple[str, ...], str] = {}
-        for key, href in self._scopes.keyed(self.navigation.links):
+        hrefs = seen.without_known(self._scopes.origin, self.navigation.links)
+        for key, href in self._scopes.keyed(hrefs):
             if key not in seen:
                 if (url := self.resolve(href)) and (url_key := self._key_of(url)) not in seen:
                     found.setdefault(url_key, url)

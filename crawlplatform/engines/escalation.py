@@ -6,6 +6,7 @@ is sent again with the next method.
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response, TextResponse
@@ -52,6 +53,7 @@ class Escalation:
         self._learned = LearnedMethods(context.backend)
         self._backoff = BlockBackoff(context.backend)
         self._detects_blocks = self._crawler.settings.getbool("CRAWL_DETECT_BLOCKS")
+        self._paths = cache(self._build_path)
         self._futile_escalations: Counter[str] = Counter()
         self._exceptions_left: Counter[str] = Counter()
 
@@ -110,16 +112,22 @@ class Escalation:
         )
 
     def _path(self, request: Request, domain: str) -> EscalationPath:
-        engine, custom = self._selector.engine_for(request), self._selector.custom_costs
+        ladder = tuple(self._context.config.rules.escalation_steps_of(domain))
+        engine, has_tiers = self._selector.engine_for(request), self._proxies.can_escalate(request)
+        return self._paths(engine, ladder, has_tiers=has_tiers)
+
+    def _build_path(
+        self, engine: str, ladder: Collection[str], *, has_tiers: bool
+    ) -> EscalationPath:
+        custom = self._selector.custom_costs
         steps = [HTTP, BROWSER, *custom] if engine == AUTO else [engine]
-        if self._proxies.can_escalate(request):
+        if has_tiers:
             steps.append(Tier.RESIDENTIAL)
         costs = COSTS | custom
-        allowed = {*self._context.config.rules.escalation_steps_of(domain), *custom}
         return EscalationPath(
             cheapest=FetchMethod(steps[0]),
             costs={step: costs[step] for step in steps},
-            allowed_after_block=frozenset(allowed.intersection(steps)),
+            allowed_after_block=frozenset({*ladder, *custom}.intersection(steps)),
         )
 
     def _diagnose(self, request: Request, response: Response, domain: str) -> PageProblem | None:

@@ -21,7 +21,6 @@ class ClosingRules:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         crawler.signals.connect(self._install_hooks, signals.spider_opened)
-        crawler.signals.connect(self._mark_scheduled, signals.request_scheduled)
 
     def must_give_up(self, request: Request | None) -> bool:
         """A process that was told to stop has little time left, so it gives up on everything."""
@@ -32,9 +31,6 @@ class ClosingRules:
     def _install_hooks(self) -> None:
         scrapy_internals.hook_direct_downloads(self._crawler, self._mark_direct)
         scrapy_internals.hook_downloader_output(self._crawler, self._skip_errback)
-
-    def _mark_scheduled(self, request: Request) -> None:
-        request.meta.pop(DIRECT, None)  # inherited from its parent
 
     def _mark_direct(self, original: Callable[..., Any], request: Request) -> Any:
         request.meta.setdefault(DIRECT, True)

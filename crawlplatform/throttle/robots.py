@@ -163,40 +163,54 @@ class RobotsRules:
 
     async def _look_up(self, address: str, request: Request) -> bytes | None:
         """Read the shared cache, or fetch the file. Return None if another process is fetching."""
-        key, call, cache = f"robots:{address}", self._backend.call, self._backend.cache
+        key = f"robots:{address}"
         if scrapy_internals.has_own_proxy(request):  # its errors must not affect other jobs
             key += f" {self._config.job}"
-        if entry := await call(cache.get, key):
+        entry, has_lock = await self._backend.call(self._read_or_lock, key)
+        if not has_lock:
             return entry
-        if not await self._lock(key, LOCK_SECONDS):
-            return None
         # The fetch waits for the domain's limit like any request, which may take long.
         renewal = create_looping_call(self._extend_lock, key, address)
         renewal.start(LOCK_SECONDS / 4, now=False)
         warning = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
         try:
-            # The lock's last holder may have written the entry since the first read.
-            if not (entry := await call(cache.get, key)):
-                entry = await self._fetch(address, request)
-                seconds = RETRY_SECONDS if entry.startswith(FAILED) else KEEP_SECONDS
-                await call(cache.set, key, entry, seconds)
+            entry = await self._fetch(address, request)
             return entry
         finally:
             renewal.stop()
             warning.cancel()
-            await self._lock(key, 0)
+            with suppress(ClosedFirstError):  # closing while Redis is down: the lock will expire
+                await self._backend.call(self._write_and_unlock, key, entry)
+
+    # These two block. Each makes several calls, because a trip to a thread costs more than a call.
+
+    def _read_or_lock(self, key: str) -> tuple[bytes | None, bool]:
+        """Return the entry, or else whether this process now has the lock to fetch it."""
+        cache = self._backend.cache
+        if (entry := cache.get(key)) or not self._lock(key, LOCK_SECONDS):
+            return entry, False
+        if entry := cache.get(key):  # the lock's last holder has written it since the first read
+            self._lock(key, 0)
+        return entry, not entry
+
+    def _write_and_unlock(self, key: str, entry: bytes | None) -> None:
+        if entry:
+            seconds = RETRY_SECONDS if entry.startswith(FAILED) else KEEP_SECONDS
+            self._backend.cache.set(key, entry, seconds)
+        self._lock(key, 0)
+
+    def _lock(self, key: str, seconds: float) -> bool:
+        return self._backend.cache.lock(f"lock:{key}", self._holder, seconds)
 
     def _extend_lock(self, key: str, address: str) -> None:
         # A job that has no working proxy releases the lock, so as not to hold up jobs that do.
         seconds = 0 if self._permits.lacks_proxy(address) else LOCK_SECONDS
         if not self._backend.outage:
-            deferred_from_coro(self._lock(key, seconds))
+            deferred_from_coro(self._renew_lock(key, seconds))
 
-    async def _lock(self, key: str, seconds: float) -> bool:
-        with suppress(ClosedFirstError):  # closing while Redis is down: the lock will expire
-            lock = self._backend.cache.lock
-            return await self._backend.call(lock, f"lock:{key}", self._holder, seconds)
-        return False
+    async def _renew_lock(self, key: str, seconds: float) -> None:
+        with suppress(ClosedFirstError):  # closing while Redis is down
+            await self._backend.call(self._lock, key, seconds)
 
     async def _fetch(self, address: str, page: Request) -> bytes:
         count = self._crawler.stats.inc_value  # under the names of Scrapy's own middleware
