@@ -76,7 +76,8 @@ def jobs():
         found = api.all("/api/jobs", limit=1000)
     endings = Counter(each["reason"] for job in found for each in job["attempts"])
     print(
-        f"{running} jobs at once, all started after {started:.0f} s, for {HOLD_SECONDS} s on "
+        f"{running} jobs at once, all started after {started:.0f} s "
+        f"(60 s is {met_or_missed(started <= 60)}), for {HOLD_SECONDS} s on "
         f"{cores:.2f} cores and {memory / MB / 1024:.1f} GiB: {dict(endings)}; "
         f"none lost is {met_or_missed(endings == {'finished': JOBS} and running == JOBS)}"
     )

@@ -25,7 +25,7 @@ from tests.support.servers import Server
 from tests.support.sites import Site, page
 from tests.support.waiting import until
 
-IDLE_SECONDS = 10
+IDLE_SECONDS = 30  # long enough for every loop to run
 AT_ONCE = 8
 
 
@@ -126,7 +126,18 @@ def on_platform(count):
         own = mean(job["attempts"][0]["cpu_seconds"] for job in jobs)
         planned = (datetime.fromisoformat(job["planned_at"]).timestamp() for job in jobs)
         delays = [asked - due for asked, due in zip(site.request_times, planned, strict=True)]
-        return own, servers / count, idle, memory, delays
+        return own, servers / count, idle, memory, delays, submitted_delays(api, site, count // 2)
+
+
+def submitted_delays(api, site, count):
+    """Time each job from just before the call that submits it."""
+    delays = []
+    for number in range(count):
+        time.sleep(1 + number / count)  # spreads the jobs over the loops' intervals
+        began = time.time()
+        api.wait(api.submit("one", project="peer", args={"url": site.url}))
+        delays.append(site.request_times[-1] - began)
+    return delays
 
 
 def help_seconds():
@@ -137,7 +148,7 @@ def help_seconds():
 
 def main(count=40):
     their_cpu, their_memory, their_delays = on_scrapyd(max(1, count // 4))
-    own, servers, idle, memory, delays = on_platform(count)
+    own, servers, idle, memory, delays, submitted = on_platform(count)
     cpu, late = own + servers, percentile(delays, 0.95)
     answer = median(help_seconds() for _ in range(11))
     print(f"""
@@ -148,7 +159,10 @@ a quarter is {met_or_missed(cpu <= their_cpu / 4)}
 {memory / their_memory:.0%}; two thirds is {met_or_missed(memory <= their_memory * 2 / 3)}
   first request  median {median(delays):.2f} s, 95% within {late:.2f} s, against \
 {min(their_delays):.1f} to {max(their_delays):.1f} s; 0.5 s is {met_or_missed(late <= 0.5)}
-  idle           {idle:.1%} of a core for the scheduler, a node and Redis
+  once submitted median {median(submitted):.2f} s, 95% within {percentile(submitted, 0.95):.2f} s; \
+0.3 s is {met_or_missed(median(submitted) <= 0.3)}
+  idle           {idle:.1%} of a core for the scheduler, a node and Redis; \
+2% is {met_or_missed(idle <= 0.02)}
   crawlctl --help  {answer:.2f} s; 0.3 s is {met_or_missed(answer <= 0.3)}""")
 
 

@@ -12,10 +12,10 @@ import aiohttp
 from aiohttp import web
 
 from crawlplatform import __version__
-from crawlplatform.attempt.delivery import LINGER_SECONDS
 from crawlplatform.protocol import MAX_BATCH_ITEMS, PREFIX
 from scheduler.node.options import scheduler_order
 
+POLL_SECONDS = 0.5
 STATS_EVERY = 5  # heartbeats
 STATS = {f"downloader/stat_{number}": number for number in range(30)}
 USAGE = {"cpu_ratio": 0.5, "memory": 2**33, "memory_available": 2**32}
@@ -127,18 +127,17 @@ class Attempt:
             await asyncio.sleep(launch["heartbeat_seconds"])
 
     async def _deliver(self, every):
-        """Send what has been scraped, and then wait as ``ItemDelivery`` does with small items."""
-        scraped, last, pause = random.random(), time.monotonic(), LINGER_SECONDS
+        """Let items collect as ``ItemDelivery`` does. A slow scheduler gets larger batches."""
+        scraped, last = random.random(), time.monotonic()
         while not self.fleet.is_ending:
-            await asyncio.sleep(pause)
-            pause = LINGER_SECONDS
-            before, last = last, time.monotonic()
+            await asyncio.sleep(every if scraped >= self.items + 1 else POLL_SECONDS)
+            before, last, is_due = last, time.monotonic(), scraped >= self.items + 1
             scraped += self.fleet.items_a_second * (last - before)
-            if numbers := range(self.items, min(int(scraped), self.items + MAX_BATCH_ITEMS)):
+            if is_due:
+                numbers = range(self.items, min(int(scraped), self.items + MAX_BATCH_ITEMS))
                 await self._call("items", f"?first={self.items}", data="".join(map(_item, numbers)))
                 self.items += len(numbers)
                 self.fleet.items += len(numbers)
-                pause = every
 
     def _call(self, kind, query="", *, token=None, **body):
         path = f"/attempts/{self.id}/{kind}{query}"

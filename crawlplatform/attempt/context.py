@@ -76,7 +76,8 @@ class AttemptContext(CrawlContext):
 
     def _spider_opened(self) -> None:
         self._heartbeat.ignores_robots = not self.crawler.settings.getbool("ROBOTSTXT_OBEY")
-        create_looping_call(self._update_status).start(STATUS_EVERY_SECONDS)
+        every = max(STATUS_EVERY_SECONDS, self.launch.heartbeat_seconds / 4)
+        create_looping_call(self._update_status).start(every)
 
     def _update_status(self) -> None:
         """Runs in the reactor, since the heartbeat's thread cannot safely read this state."""

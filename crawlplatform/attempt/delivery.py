@@ -20,9 +20,13 @@ class ItemDelivery:
     """Buffers items while the scheduler is down. When the buffer is full, the crawl waits."""
 
     def __init__(
-        self, scheduler: SchedulerClient, *, every: float = 0, max_held_bytes: int = MAX_HELD_BYTES
+        self,
+        scheduler: SchedulerClient,
+        *,
+        every: float = LINGER_SECONDS,
+        max_held_bytes: int = MAX_HELD_BYTES,
     ) -> None:
-        """A batch that is not full waits until ``every`` seconds have passed since the last one."""
+        """Any batch but the first waits for ``every`` seconds, unless it is full sooner."""
         self.count = 0
         self._scheduler, self._every = scheduler, every
         self._max_held_bytes = max_held_bytes
@@ -31,7 +35,8 @@ class ItemDelivery:
         # Each counter has one writer, so neither needs a lock.
         self._added_bytes = 0
         self._sent_bytes = 0
-        self._closing = threading.Event()
+        self._is_closing = False
+        self._has_items, self._must_send = threading.Event(), threading.Event()
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._send_until_closed, name="items", daemon=True)
         self._thread.start()
@@ -45,12 +50,17 @@ class ItemDelivery:
         self._lines.append(line)
         self._added_bytes += len(line)
         self.count += 1
+        self._has_items.set()
+        if self._holds_over(self._full_bytes):
+            self._must_send.set()
         while self._holds_over(self._max_held_bytes):
             await sleep(0.25)
 
     def close(self) -> None:
         """Return once every item is stored, or raise the error that prevented it."""
-        self._closing.set()
+        self._is_closing = True
+        self._must_send.set()
+        self._has_items.set()
         self._thread.join()
         if self._error:
             raise self._error
@@ -59,17 +69,19 @@ class ItemDelivery:
         return self._added_bytes - self._sent_bytes > limit and self._thread.is_alive()
 
     def _send_until_closed(self) -> None:
-        position, closing, due_at = 0, False, 0.0
+        position, closing, pause = 0, False, LINGER_SECONDS
         try:
             while not closing:
-                closing = self._closing.wait(LINGER_SECONDS)
-                while self._lines and (
-                    closing or self._holds_over(self._full_bytes) or time.monotonic() >= due_at
-                ):
+                self._has_items.wait()
+                self._must_send.wait(pause)
+                self._has_items.clear()
+                self._must_send.clear()
+                closing, pause = self._is_closing, self._every
+                waiting = self.count
+                while position < waiting:
                     self._scheduler.send_items(position, batch := self._next_batch())
                     position += len(batch)
                     self._sent_bytes += sum(map(len, batch))
-                    due_at = time.monotonic() + max(self._every, LINGER_SECONDS)
         except Exception as error:  # close() raises it, so that no item is lost silently
             self._error = error
 

@@ -230,6 +230,8 @@ class Permits:
         asked_at = self._slots[permit.domain].asked_at
         sending = Sending(self._backend, self._reporter, permit, asked_at)
         self.in_flight[request] = InFlight(permit, proxy, queued_at, asked_at, sending)
+        if proxy and not self._proxy_watch.running:
+            self._proxy_watch.start(WATCH_PROXIES_SECONDS, now=False)
 
     def _refund_unused(self, spares: list[Permit]) -> None:
         if spares:
@@ -253,7 +255,6 @@ class Permits:
 
     def _start_maintenance(self) -> None:
         self._maintenance.start(PERMIT_SECONDS / 4, now=False)
-        self._proxy_watch.start(WATCH_PROXIES_SECONDS, now=False)
 
     def _stop_maintenance(self) -> None:
         for loop in (self._maintenance, self._proxy_watch):

@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
-from crawlplatform.attempt.delivery import ItemDelivery
+from crawlplatform.attempt.delivery import FULL_BATCH_BYTES, ItemDelivery
 from crawlplatform.errors import ConflictError
+from tests.support.waiting import until
 
 
 class Receiver:
@@ -13,11 +14,12 @@ class Receiver:
 
     def __init__(self):
         self.open = threading.Event()
-        self.stored = []
+        self.stored, self.batches = [], []
 
     def send_items(self, first, lines):
         self.open.wait()
         assert first == len(self.stored)
+        self.batches.append(len(lines))
         self.stored += map(json.loads, lines)
 
 
@@ -53,3 +55,19 @@ def test_a_refusal_surfaces_when_the_crawl_closes():
 
     with pytest.raises(ConflictError, match="replaced"):
         delivery.close()
+
+
+def test_after_the_first_batch_items_collect_until_a_batch_is_full():
+    receiver = Receiver()
+    receiver.open.set()
+    delivery = ItemDelivery(receiver, every=3600)
+    asyncio.run(delivery.add({"n": 0}))
+    until(lambda: receiver.stored)
+
+    for item in ({"n": 1}, {"n": 2}, {"text": "x" * FULL_BATCH_BYTES}):
+        asyncio.run(delivery.add(item))
+    until(lambda: len(receiver.stored) == 4)
+    asyncio.run(delivery.add({"n": 3}))
+    delivery.close()
+
+    assert receiver.batches == [1, 3, 1]

@@ -227,3 +227,16 @@ def test_the_browser_takes_over_where_the_http_client_stops(tmp_path):
 
     assert [each.get("engine") for each in results] == ["http", "browser", None, "browser"]
     assert "the TLS connection failed (tlsv1 alert protocol version)" in results[2]["error"]
+
+
+def test_hosts_that_share_a_context_each_get_their_own_name_and_are_checked_against_it(tmp_path):
+    names, context = [], site_certificate("localhost", ISSUER).server_context(ISSUER)
+    context.sni_callback = lambda _, name, __: names.append(name)
+    with Web(tmp_path) as web, closing(RawSite(tls=context)) as site:
+        site.default = PAGE
+
+        named, by_address = web.fetch([f"https://localhost:{site.port}/", f"{site.url}/"])
+
+    assert named["status"] == 200
+    assert "is for another host name" in by_address["error"]
+    assert set(names) == {"localhost", None}

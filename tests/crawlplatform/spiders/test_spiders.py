@@ -53,6 +53,16 @@ def urlset(*urls):
 
 
 @pytest.mark.servers
+def test_each_page_and_item_is_logged_at_the_debug_level(shop):
+    options = ("-a", f"url={shop.url}", "-s", FAST, "-L", "DEBUG")
+
+    log = run("scrapy", "crawl", "site", *options, "-a", "depth=0", cwd=ROOT).stderr
+
+    assert "DEBUG: Crawled (200)" in log
+    assert "DEBUG: Scraped from" in log
+
+
+@pytest.mark.servers
 def test_shop_gets_every_product_at_its_current_price(crawl, shop):
     found = sorted(
         (i["sku"], i["name"], i["price"], i["in_stock"]) for i in crawl("shop", url=shop.url)

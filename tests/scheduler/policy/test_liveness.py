@@ -61,5 +61,7 @@ def test_a_large_fleet_reports_less_often_but_well_within_the_limits_on_silence(
     sizes, lost_after = (1, 25, 50, 1000), timedelta(seconds=60)
 
     assert [report_interval(each).total_seconds() for each in sizes] == [1, 1, 2, 3]
-    assert [heartbeat_interval(lost_after, each).total_seconds() for each in sizes] == [2, 2, 4, 6]
+    assert [report_interval(each, is_idle=True).total_seconds() for each in sizes] == [2, 2, 2, 3]
+    beats = [heartbeat_interval(lost_after, attempts) for attempts in (1, 20, 40, 1000)]
+    assert [each.total_seconds() for each in beats] == [2, 2, 4, 6]
     assert heartbeat_interval(timedelta(seconds=5), 1000) == timedelta(seconds=1)
