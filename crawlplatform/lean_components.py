@@ -18,14 +18,14 @@ class QuietLogFormatter(LogFormatter):
         formatter.is_debugging = crawler.settings["LOG_LEVEL"] != "INFO"
         return formatter
 
-    def crawled(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def crawled(self, *arguments: Any) -> Any:
         return super().crawled(*arguments) if self.is_debugging else None
 
-    def scraped(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def scraped(self, *arguments: Any) -> Any:
         return super().scraped(*arguments) if self.is_debugging else None
 
 
 class PlainStatsCollector(MemoryStatsCollector):
     """Scrapy's intercepts every attribute, only to warn about a deprecated argument."""
 
-    __getattribute__ = object.__getattribute__  # type: ignore[assignment]
+    __getattribute__ = object.__getattribute__
