@@ -54,6 +54,8 @@ def run(settings: dict[str, object]) -> None:
 
 
 def _assemble(config: NodeConfig) -> Any:
+    # It warns whenever more than a few attempts call the scheduler at once, which is normal.
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
     allow_many_sockets()
     use_monotonic_time()
     node = NodeContext(NodeOptions.read(config))

@@ -16,6 +16,7 @@ from typing import IO
 
 import psutil
 
+import crawlplatform
 from scheduler.node.processes import POSIX, TAG_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 PYTHON = [sys.executable, "-P", "-u"]
 RUNNER = Path(__file__).with_name("runner.py")
 FORK_SERVER = Path(__file__).with_name("fork_server.py")
+PLATFORM = Path(crawlplatform.__file__)
 # Jobs do not inherit the platform's own variables, which hold its tokens and passwords.
 WITHHELD_PREFIXES = ("CRAWL_", "SCRAPYD_", "SCRAPY_")
 TIMEOUT_SECONDS = 30
@@ -114,7 +116,7 @@ class Spawner:
         if POSIX and psutil.LINUX and not request.has_libraries:
             with self._lock:
                 try:
-                    if self._server is None or self._server.poll() is not None:
+                    if not self._has_current_server():
                         self._start_server()
                     # An egg's own copy of a library could not replace one that is preloaded.
                     if self._loaded.isdisjoint(request.packages):
@@ -130,8 +132,14 @@ class Spawner:
             self._server.wait()
             self._channel.close()
 
+    def _has_current_server(self) -> bool:
+        """After an upgrade, a runner would mix the old modules that are preloaded with new ones."""
+        is_running = self._server is not None and self._server.poll() is None
+        return is_running and self._installed_at == PLATFORM.stat().st_ctime_ns
+
     def _start_server(self) -> None:
         self.close()
+        self._installed_at = PLATFORM.stat().st_ctime_ns
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._server = subprocess.Popen(

@@ -7,6 +7,7 @@ import zipfile
 import psutil
 import pytest
 
+from scheduler.node import spawning
 from scheduler.node.processes import kill_tagged, tag_prefix
 from scheduler.node.runner_process import RunnerProcess
 from scheduler.node.spawning import FORK_SERVER, Spawner
@@ -106,6 +107,23 @@ def test_each_runner_has_its_own_folder_and_random_seed_and_may_bring_a_library(
         }
         assert child.ended.wait(60)
         assert child.finish().code == 7
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux has a fork server")
+def test_an_upgrade_of_the_platform_replaces_the_fork_server(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(spawning, "PLATFORM", installed := tmp_path / "__init__.py")
+    installed.write_text("old")
+
+    def server_of(name):
+        start(name).facts()
+        return {
+            each.pid for each in psutil.Process().children() if str(FORK_SERVER) in each.cmdline()
+        }
+
+    first, second = server_of("a"), server_of("b")
+    installed.write_text("new")
+
+    assert first == second != server_of("c")
 
 
 def test_attempts_survive_the_death_of_the_fork_server(start):
