@@ -2,7 +2,8 @@
 
 Run it alone with `python -m demo.shop`. Real shops change their markup without warning. Here,
 /staff/new-look renames one class, /staff/redesign rebuilds the products' cards, and /staff/old-look
-undoes both. Its rivals sell the same products at other prices.
+undoes both. Search results keep the old look, so that only one of the demo's schedules breaks.
+Its rivals sell the same products at other prices.
 /staff/discount?sku=P0003&percent=30 cuts a price at any of them.
 """
 
@@ -10,6 +11,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import partial
 from html import escape
 from urllib.parse import urlencode
 
@@ -76,8 +78,8 @@ class Shop(PracticeSite):
             usual = rival_price(each, self.rival, minute) if self.rival else each.price(minute)
             return round(usual * (100 - self.discounts.get(each.sku, 0)) / 100, 2)
 
-        def card(each: Product, sponsored: bool = False) -> str:
-            return render_card(self.look, each, price_of(each), minute, sponsored=sponsored)
+        def card(each: Product, sponsored: bool = False, look: str = self.look) -> str:
+            return render_card(look, each, price_of(each), minute, sponsored=sponsored)
 
         match path.strip("/").split("/"):
             case [""]:
@@ -94,7 +96,8 @@ class Shop(PracticeSite):
             case ["search"]:
                 words = query.get("q", "")
                 found = catalogue.search(words)
-                return _listing(f"Results for {words}", found, query, minute, card)
+                old_card = partial(card, look=OLD_LOOK)
+                return _listing(f"Results for {words}", found, query, minute, old_card)
             case ["product", sku] if found := [each for each in PRODUCTS if each.sku == sku]:
                 return HTML, _layout(found[0].name, card(found[0]))
             case ["basket"]:
