@@ -73,13 +73,15 @@ def run_tour(
     """
     client = Client(access.urls, access.token)
     env = os.environ | {"CRAWL_URL": access.urls[0], "CRAWL_TOKEN": access.token}
-    subprocess.run([BIN / "scrapyd-deploy", "cluster"], cwd=ROOT, env=env, check=True)
+    say("Deploying the example spiders with scrapyd-deploy...")
+    run_quietly([BIN / "scrapyd-deploy", "cluster"], env)
     with tempfile.TemporaryDirectory() as scratch:
         schedules = (ROOT / "demo" / "crawl.toml").read_text(encoding="utf-8")
         file = Path(scratch) / "crawl.toml"
         default_url = re.compile("|".join(sites))
         file.write_text(default_url.sub(lambda url: sites[url[0]].url, schedules), encoding="utf-8")
-        subprocess.run([BIN / "crawlctl", "apply", file], env=env, check=True)
+        say("Applying the schedules in demo/crawl.toml...")
+        run_quietly([BIN / "crawlctl", "apply", file], env)
     node = next(each for each in client.get("/api/nodes")["results"] if each["alive"])
     shop_url, cinema_url, county_url, *rival_urls = (site.url for site in sites.values())
     login = client.call("POST", "/api/logins")["path"]
@@ -101,6 +103,16 @@ Jobs appear below as they finish; cron fires at the top of the minute. Within tw
 price drop appears too, as an alert with a link to its chart. Ctrl-C stops everything.
 """)
     print_news(client, up, access.urls[0], shop_url)
+
+
+def run_quietly(command: list[str | Path], env: dict[str, str]) -> None:
+    """Run a command in the checkout, and print its output only if it fails."""
+    done = subprocess.run(
+        command, cwd=ROOT, env=env, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    if done.returncode:
+        say(done.stdout.decode(errors="replace"))
+    done.check_returncode()
 
 
 def print_news(client: Client, up: subprocess.Popen[bytes], dashboard: str, shop_url: str) -> None:
