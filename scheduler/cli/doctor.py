@@ -56,12 +56,26 @@ def _machine(folder: Path) -> Iterator["Check"]:
     if (free := shutil.disk_usage(folder).free) < LOW_DISK_BYTES:
         fix = "Free some disk space, or keep less data."
         yield warning("folder", f"{folder} has {show_size(free)} free.", fix)
-    if os.name == "posix" and folder.stat().st_mode & (stat.S_IROTH | stat.S_IXOTH):
+    if os.name == "posix" and _exposes_data(folder):
         finding = f"Any user of this machine may enter {folder}."
         yield warning("folder", finding, f"Run `chmod o-rwx {folder}`.")
     for node, problem in local_nodes(folder):
         if problem:
             yield error("folder", f"{node.name} is down. {problem}", "Start it again.")
+
+
+def _exposes_data(folder: Path) -> bool:
+    """An open folder is harmless if it holds only private ones, as `.crawl` holds `node`."""
+
+    def is_open(path: Path) -> bool:
+        return bool(path.stat().st_mode & (stat.S_IROTH | stat.S_IXOTH))
+
+    if not is_open(folder):
+        return False
+    try:
+        return any(not each.is_dir() or is_open(each) for each in folder.iterdir())
+    except OSError:  # it can be entered, but not listed
+        return True
 
 
 def _cluster(folder: Path | None) -> Iterator["Check"]:
