@@ -121,9 +121,20 @@ def run(
         name = spec["tasks"] = f"file-{spec['id']}"
         sent = lists.upload(client, name, tasks, column=column, encoding=encoding, temporary=True)
         show_note(lists.summary(sent))
-    job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
+    try:
+        job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
+    except InvalidError as error:
+        if str(error).startswith("spider:") and (owner := _project_with(client, spider)):
+            hint = f"The project {owner} has that spider. Add --project {owner}."
+            raise InvalidError(f"{error}\n{hint}") from None
+        raise
     wait = bool(tasks and sys.stderr.isatty()) if wait is None else wait
     report(client, job, wait=wait, as_json=as_json)
+
+
+def _project_with(client: Client, spider: str) -> str | None:
+    releases = client.get(api("projects"))["results"]
+    return next((each["project"] for each in releases if spider in each["spiders"]), None)
 
 
 def cancel(job: str, folder: Folder = None, as_json: AsJson = False) -> None:
