@@ -95,7 +95,10 @@ def deploy(
         _report(contents, folder, strict_pins=strict_pins, as_json=as_json)
         return
     if not project:
-        raise InvalidError("the project has no name; give it one with --project")
+        raise InvalidError(
+            "the project has no name; give it one with --project, or with `project` under "
+            "[deploy] in scrapy.cfg"
+        )
     client = connect(folder)
     if contents:
         show_note(_summary(contents))

@@ -45,33 +45,52 @@ PresentSpec = Annotated[
 def run(
     spider: str,
     project: Project = "crawlplatform",
-    arg: Annotated[list[str] | None, typer.Option("--arg", "-a", metavar="NAME=VALUE")] = None,
-    setting: Annotated[list[str] | None, typer.Option("--set", "-s", metavar="NAME=VALUE")] = None,
+    arg: Annotated[
+        list[str] | None,
+        typer.Option("--arg", "-a", metavar="NAME=VALUE", help="A spider argument."),
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", "-s", metavar="NAME=VALUE", help="A Scrapy setting."),
+    ] = None,
     label: Annotated[
         list[str] | None, typer.Option(help="A label that the node must have.")
     ] = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
     workers: Annotated[int | None, typer.Option(help="How many attempts run at once.")] = None,
     resume: Annotated[bool | None, typer.Option(help="Whether a retry resumes the crawl.")] = None,
-    retries: Annotated[int | None, typer.Option(show_default="2")] = None,
+    retries: Annotated[
+        int | None, typer.Option(help="How many more attempts follow a failure.", show_default="2")
+    ] = None,
     timeout: Annotated[
         str | None, typer.Option(help="The limit for each attempt, such as 15m.")
     ] = None,
-    stall_after: Annotated[str | None, typer.Option(show_default="10m")] = None,
-    memory: Annotated[str | None, typer.Option(show_default="1.5GB")] = None,
+    stall_after: Annotated[
+        str | None,
+        typer.Option(help="How long an attempt may go without progress.", show_default="10m"),
+    ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(help="An attempt is killed at twice this size.", show_default="1.5GB"),
+    ] = None,
     tasks: Annotated[
         str | None, typer.Option(metavar="FILE", help="A file of ids, URLs or domains.")
     ] = None,
     column: lists.Column = None,
     encoding: lists.Encoding = None,
     saved: Annotated[str | None, typer.Option("--list", help="A saved list of tasks.")] = None,
-    batch_size: Annotated[int | None, typer.Option(show_default="15")] = None,
+    batch_size: Annotated[
+        int | None,
+        typer.Option(help="How many tasks an attempt works on at once.", show_default="15"),
+    ] = None,
     engine: Annotated[str | None, typer.Option(help="http, browser or auto.")] = None,
     proxy: Annotated[str | None, typer.Option(help="auto, none, or a tier.")] = None,
     screenshot: Annotated[
         bool, typer.Option("--screenshot", help="Take a screenshot of each page.")
     ] = False,
-    min_items: Annotated[int | None, typer.Option(show_default="1")] = None,
+    min_items: Annotated[
+        int | None, typer.Option(help="With fewer items, the job fails.", show_default="1")
+    ] = None,
     key: Annotated[list[str] | None, typer.Option(help="A field that identifies an item.")] = None,
     archive: Annotated[bool, typer.Option("--archive", help="Keep the responses.")] = False,
     secret: Annotated[

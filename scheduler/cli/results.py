@@ -23,7 +23,9 @@ EXPORT_TIMEOUT_SECONDS = (
     3600  # For CSV and Parquet, the scheduler reads every item before it sends the first.
 )
 
-Output = Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False)]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", dir_okay=False, help="Write to this file.")
+]
 
 
 class ExportFormat(StrEnum):
