@@ -63,14 +63,9 @@ class Leadership:
         """Renew the lease, or take it if it has expired."""
         epoch, has_followers, asked_at = None, False, time.monotonic()
         is_full = self._disk is not None and self._disk.refuses_writes
-        with self.lease_db.read() as tx:
-            current = lease.current(tx)
-            if not (is_full and self._had_room_at):
-                self._had_room_at = tx.now
-            if is_taken := current is not None and current.holder != self.holder:
-                self._clock_step(tx, asked_at)
-        if not is_taken:
+        if self.leads() or self._is_vacant(asked_at, is_full=is_full):
             with self.lease_db.write() as tx:
+                self._note_room(tx, is_full=is_full)
                 epoch = lease.acquire(tx, self.holder)
                 has_followers = bool(epoch) and replicas.any_other(tx, self.name)
                 if (step := self._clock_step(tx, asked_at)) and epoch:
@@ -105,6 +100,19 @@ class Leadership:
             return step(tx)
 
         batches.repeat(self.db, fenced_step)
+
+    def _is_vacant(self, asked_at: float, *, is_full: bool) -> bool:
+        """Whether no other replica leads. A follower only reads, so that it holds up no renewal."""
+        with self.lease_db.read() as tx:
+            self._note_room(tx, is_full=is_full)
+            current = lease.current(tx)
+            if is_taken := current is not None and current.holder != self.holder:
+                self._clock_step(tx, asked_at)
+        return not is_taken
+
+    def _note_room(self, tx: Transaction, *, is_full: bool) -> None:
+        if not (is_full and self._had_room_at):
+            self._had_room_at = tx.now
 
     def _clock_step(self, tx: Transaction, asked_at: float) -> timedelta:
         """Return by how much the database's clock has been stepped since the last call."""

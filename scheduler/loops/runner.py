@@ -78,7 +78,7 @@ def _self_check_loops(leader: Leadership, checks: SelfChecks, config: Config) ->
     loop = partial(Loop, deadlines=checks.loops)
     alert = DatabaseDiskAlert(leader, config, checks)
     yield loop("database disk", checks.database_disk.check, every=1, offset=0.55)
-    yield loop("disk alert", alert.run_once, every=1, offset=0.6, stopped_after=SLOW_LOOP_SECONDS)
+    yield loop("disk alert", alert.run_once, every=2, offset=0.6, stopped_after=SLOW_LOOP_SECONDS)
     if checks.archive:
         yield loop("archive check", checks.archive.check, every=2, offset=0.1, stopped_after=120)
     if leader.db.engine.name == "postgresql":
