@@ -2,9 +2,9 @@
 
     python -m benchmarks.broad [DOMAINS]
 
-Each domain has a name that dnsmasq resolves and a certificate of its own, and takes 100 ms to
-answer. The crawl trusts the public authorities and the one that issued those. All of this runs in a
-network of its own, so it needs Linux.
+dnsmasq resolves each domain's name, and each page takes 100 ms. The domains share a wildcard
+certificate, whose chain the crawl checks on every connection against the public authorities and one
+more. All of this runs in a network of its own, so it needs Linux.
 """
 
 import socket
@@ -24,6 +24,7 @@ from tests.support.certificates import authority, site_certificate
 from tests.support.servers import Server, program
 
 PAGES = 10
+ZONE = "broad.test"  # not on the public suffix list, so each name in it is a domain of its own
 SPEC = {"project": "crawlplatform", "tasks": "domains", "workers": 2, "batch_size": 400}
 
 
@@ -44,26 +45,25 @@ class NameServer(Server):
         socket.create_connection(("127.0.0.1", 53)).close()
 
 
-def issue_certificates(hosts, folder):
-    """Write a file for each host, and return one with the authorities that the crawl trusts."""
+def issue_certificate(folder):
+    """Return the file with the sites' key and chain, and the one that the crawl trusts."""
     root = authority("Root")
     issuer = authority("Issuer", root)
-    for host in hosts:
-        own = site_certificate(host, issuer)
-        (folder / host).write_text(own.key_pem + own.pem + issuer.pem)
-    (trusted := folder / "authorities.pem").write_text(certifi.contents() + root.pem)
-    return trusted
+    own = site_certificate(f"*.{ZONE}", issuer)
+    (folder / "sites.pem").write_text(own.key_pem + own.pem + issuer.pem)
+    (folder / "authorities.pem").write_text(certifi.contents() + root.pem)
+    return folder / "sites.pem", folder / "authorities.pem"
 
 
 def main(domains=25_000):
     enter_own_namespaces()
     ip("link set lo up")
-    hosts = [f"www.site-{number}.test" for number in range(domains)]
+    hosts = [f"site-{number}.{ZONE}" for number in range(domains)]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        trusted = issue_certificates(hosts, folder)
+        certificate, trusted = issue_certificate(folder)
         stack.enter_context(NameServer())
-        web = stack.enter_context(GeneratedSites(PAGES, 0.1, folder))
+        web = stack.enter_context(GeneratedSites(PAGES, 0.1, certificate))
         settings = {"CRAWL_ALLOW_NETWORKS": "127.0.0.0/8", "SSL_CERT_FILE": trusted}
         cluster = stack.enter_context(platform(postgresql=True, **settings))
         api = cluster.api

@@ -1,8 +1,8 @@
 """Serves a site at every loopback address: a tree of PAGES pages that each take SECONDS.
 
-python -m benchmarks.generated_sites PORT PAGES SECONDS [FOLDER]
+python -m benchmarks.generated_sites PORT PAGES SECONDS [CERTIFICATE]
 
-With a folder it speaks TLS. That has a file for each host name, with its key and its certificates.
+With a PEM file that has a key and its chain, it speaks TLS.
 """
 
 import asyncio
@@ -11,7 +11,6 @@ import socket
 import ssl
 import sys
 from functools import lru_cache, partial
-from pathlib import Path
 
 import uvloop
 
@@ -26,8 +25,8 @@ class GeneratedSites(Server):
     account = {}
     env = clean_environment(PYTHONPATH=ROOT)
 
-    def __init__(self, pages, seconds, certificates=""):
-        self.arguments = [str(pages), str(seconds), str(certificates)]
+    def __init__(self, pages, seconds, certificate=""):
+        self.arguments = [str(pages), str(seconds), str(certificate)]
 
     def command(self):
         return [sys.executable, "-m", __name__, str(self.port), *self.arguments]
@@ -53,34 +52,28 @@ class HttpConnection(asyncio.Protocol):
 
     def answer(self, path):
         number = path[1:] or "0"
-        status, body = ("200 OK", self.page(int(number))) if number.isdecimal() else ("404 No", "")
+        body = page(int(number), self.pages) if number.isdecimal() else ""
+        status = "200 OK" if body else "404 No"
         head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\n"
         if not self.transport.is_closing():
             self.transport.write(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
 
-    def page(self, number):
-        children = range(4 * number + 1, min(4 * number + 5, self.pages))
-        others = [(number * 7 + step) % self.pages for step in range(1, 9)]
-        targets = [*children, *others, *range(min(10, self.pages))] * 3
-        links = "".join(f'<a href="/{each or ""}">Page {each}</a>' for each in targets)
-        return f"<html><head><title>Page {number}</title></head><body>{FILLER * 60}{links}"
+
+@lru_cache
+def page(number, pages):
+    children = range(4 * number + 1, min(4 * number + 5, pages))
+    others = [(number * 7 + step) % pages for step in range(1, 9)]
+    targets = [*children, *others, *range(min(10, pages))] * 3
+    links = "".join(f'<a href="/{each or ""}">Page {each}</a>' for each in targets)
+    return f"<html><head><title>Page {number}</title></head><body>{FILLER * 60}{links}"
 
 
-def tls_for_names_in(folder):
-    @lru_cache(maxsize=2000)
-    def context_for(name):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(Path(folder, name))
-        return context
-
-    first = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    first.sni_callback = lambda connection, name, _: setattr(
-        connection, "context", context_for(name)
-    )
-    return first
+def tls_context(certificate):
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+    return context
 
 
-async def serve(port, pages, seconds, certificates=""):
+async def serve(port, pages, seconds, certificate=""):
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     listener = socket.socket()
@@ -88,7 +81,7 @@ async def serve(port, pages, seconds, certificates=""):
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     listener.bind(("", int(port)))
     protocol = partial(HttpConnection, int(pages), float(seconds))
-    tls, loop = tls_for_names_in(certificates) if certificates else None, asyncio.get_running_loop()
+    tls, loop = tls_context(certificate) if certificate else None, asyncio.get_running_loop()
     server = await loop.create_server(protocol, sock=listener, backlog=4096, ssl=tls)
     await server.serve_forever()
 

@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 LOCAL_BATCH_SIZE = 15
 POLL_SECONDS = 1.0
 BACKLOG_POLL_SECONDS = 0.2
-BATCH_SECONDS = 0.03
+BATCH_SECONDS, SECONDS_PER_TASK = 0.03, 0.001
 # This many failures in a row point to a problem with the site, so the worker pauses to save tries.
 MAX_FAILURES_IN_A_ROW = 100
 PAUSE_SECONDS = 30
@@ -137,7 +137,14 @@ class TaskScheduler(LeasingScheduler[TaskRequest]):
         if not (self._tasks_arrived or self._batch.has_results):
             await self._wakeup.sleep(POLL_SECONDS)
         if not all(task_try.is_done for task_try in self._batch.held.values()):
-            await sleep(BATCH_SECONDS)
+            await sleep(self._batch_seconds)
+
+    @property
+    def _batch_seconds(self) -> float:
+        """How long results collect. An exchange lists every task held, so many wait for longer."""
+        if self._idle_seconds:  # a caller of POST /crawl is waiting
+            return BATCH_SECONDS
+        return min(max(len(self._batch.held) * SECONDS_PER_TASK, BATCH_SECONDS), POLL_SECONDS)
 
     async def _exchange(self) -> None:
         taking = self._is_taking and time.monotonic() >= self._paused_until
