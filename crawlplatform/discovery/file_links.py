@@ -40,7 +40,7 @@ def group_of(url: str) -> str:
     start = NUMBER.sub("0", "/".join(folders[:GROUPING_FOLDERS]))
     has_namespace = ":" in name or "%3a" in name.lower()  # as in a wiki's File:Map.png
     parameters = "&".join(PARAMETER_NAME.findall(url))
-    return f"{host}/{start}/{':' * has_namespace}*.{extension_of(url)}?{parameters}"
+    return f"{host}/{start}/{':' if has_namespace else ''}*.{extension_of(url)}?{parameters}"
 
 
 class FileGroups:

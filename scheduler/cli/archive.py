@@ -38,9 +38,8 @@ def replay(
     """Run the active release on archived pages. Nothing is sent to the site."""
     if job and not (schedule or failed or since or until):
         client = connect(folder)
-        new = client.call(
-            "POST", api("jobs", job, "replay") + "?spec=present" * present_spec, once=True
-        )
+        query = "?spec=present" if present_spec else ""
+        new = client.call("POST", api("jobs", job, "replay") + query, once=True)
         report(client, new, wait=wait, as_json=as_json)
     elif schedule and since and not job:
         windows = time_range(since, until) | {"failed": failed}

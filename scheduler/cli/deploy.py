@@ -20,6 +20,7 @@ from scheduler.cli.jobs import headline, wait_for
 from scheduler.cli.output import show, show_note, show_warnings
 from scheduler.cli.releases import releases
 from scheduler.local import eggs
+from scheduler.policy.units import show_names
 
 if TYPE_CHECKING:
     from scheduler.packing.contents import Contents
@@ -204,9 +205,7 @@ def _describe_unverified(checks: list[Any]) -> str:
     for check in checks:
         alike[re.sub(r"job \S+ ", "", check["obstacle"])].append(check)
     parts = (
-        first["schedule"]
-        + f" and {len(rest):,} more" * bool(rest)
-        + f", because {first['obstacle']}"
-        for first, *rest in alike.values()
+        f"{show_names([each['schedule'] for each in group], 1)}, because {group[0]['obstacle']}"
+        for group in alike.values()
     )
     return f"Not verified: {'. '.join(parts)}."

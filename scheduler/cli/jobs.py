@@ -171,7 +171,8 @@ def retry(
 ) -> None:
     """Run a finished job again, as a new job on the active release."""
     client = connect(folder)
-    new = client.call("POST", api("jobs", job, "retry") + "?spec=present" * present_spec, once=True)
+    query = "?spec=present" if present_spec else ""
+    new = client.call("POST", api("jobs", job, "retry") + query, once=True)
     report(client, new, wait=wait, as_json=as_json)
 
 

@@ -10,7 +10,7 @@ from scheduler.cli.connection import api, connect, every_result
 from scheduler.cli.jobs import headline, wait_for
 from scheduler.cli.output import local_time, show, show_note, show_warnings
 from scheduler.policy.states import State
-from scheduler.policy.units import show_count
+from scheduler.policy.units import show_count, show_names
 
 GLOB_HELP = "A name, or a glob such as 'prices-*'."
 TIMEOUT_SECONDS = 900  # the scheduler answers once it has done them all
@@ -66,8 +66,7 @@ def accept(folder: Path | None, glob: str, *, as_json: bool) -> None:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMES_SHOWN:,} more" if names[MAX_NAMES_SHOWN:] else ""
-    return f"{show_count(len(names), 'schedule')}: {', '.join(names[:MAX_NAMES_SHOWN])}{more}"
+    return f"{show_count(len(names), 'schedule')}: {show_names(names, MAX_NAMES_SHOWN)}"
 
 
 def _skipped(reply: dict[str, Any]) -> list[str]:

@@ -7,6 +7,7 @@ import typer
 from scheduler.cli.connection import AsJson, Folder, api, connect
 from scheduler.cli.output import local_time, show, show_table, show_warnings
 from scheduler.local import eggs
+from scheduler.policy.units import show_names
 
 SPIDERS_SHOWN = 30
 
@@ -25,8 +26,8 @@ def releases(
             each["version"],
             "active" if each["active"] else "",
             local_time(each["created_at"]),
-            each["runtime"] + " (older)" * each["has_older_runtime"] or "the node's",
-            _some_of(each["spiders"]),
+            (each["runtime"] or "the node's") + (" (older)" if each["has_older_runtime"] else ""),
+            show_names(each["spiders"], SPIDERS_SHOWN),
         )
         for each in found
     )
@@ -51,8 +52,3 @@ def rollback(
     release = connect(folder).call("POST", path, {"version": to}, once=True)
     show_warnings(release.get("warnings", []))
     show(release, f"{project} {release['version']} is active.", as_json=as_json)
-
-
-def _some_of(spiders: list[str]) -> str:
-    rest = len(spiders) - SPIDERS_SHOWN
-    return ", ".join(spiders[:SPIDERS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")

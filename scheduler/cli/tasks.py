@@ -59,10 +59,8 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Queue a job's failed tasks again: in the job if it is active, and otherwise in a new one."""
-    client, path = (
-        connect(folder),
-        api("jobs", job, "tasks", "retry") + "?spec=present" * present_spec,
-    )
+    client, query = connect(folder), "?spec=present" if present_spec else ""
+    path = api("jobs", job, "tasks", "retry") + query
     reply = client.send("POST", path, once=True, timeout=UPLOAD_SECONDS).json()
     report(client, reply, wait=wait, as_json=as_json)
 

@@ -7,7 +7,7 @@ from crawlplatform.errors import ConflictError
 from crawlplatform.protocol import Role
 from scheduler.dashboard.actions import Action, Click, Done, Preview
 from scheduler.dashboard.job_actions import chosen_spec, offer_specs
-from scheduler.policy.units import show_count
+from scheduler.policy.units import show_count, show_names
 from scheduler.services import jobs, replays, schedules
 
 
@@ -88,4 +88,4 @@ def _left_running(click: Click) -> str:
 
 
 def _name_jobs(ids: list[str]) -> str:
-    return f"its job {ids[0]}" + (f" and {len(ids) - 1:,} more" if ids[1:] else "")
+    return f"its job {show_names(ids, 1)}"

@@ -89,7 +89,9 @@ def _opened_path(call: ast.Call) -> str:
     function = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
     if function not in PATH_FUNCTIONS:
         return ""
-    return _start_of_path(call.args[0]) if call.args else ".env" * (function == "load_dotenv")
+    if call.args:
+        return _start_of_path(call.args[0])
+    return ".env" if function == "load_dotenv" else ""
 
 
 def _start_of_path(node: ast.expr | None) -> str:

@@ -12,6 +12,7 @@ from scheduler.packing.code_scan import Findings, Setting, scan
 from scheduler.packing.contents import Contents
 from scheduler.packing.selection import Omission
 from scheduler.policy.pins import SET_ASIDE, python_notices
+from scheduler.policy.units import show_names
 
 PLACES_SHOWN = 3
 ABSOLUTE_PATH = re.compile(r"/(?!dev/)[^/]|~|[A-Za-z]:[\\/]|file:|sqlite:////")
@@ -172,5 +173,4 @@ def _omitted_files(contents: Contents) -> Iterator[Difference]:
 
 
 def _list(names: list[str]) -> str:
-    rest = len(names) - PLACES_SHOWN
-    return ", ".join(names[:PLACES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+    return show_names(names, PLACES_SHOWN)

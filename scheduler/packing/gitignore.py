@@ -57,7 +57,7 @@ def _gitignore_files(top: Path) -> IsIgnored:
 
     def is_ignored(path: Path) -> bool:
         for folder in path.parents[: len(path.relative_to(top).parts)]:  # the nearest decides
-            name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+            name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
             if (ignored := rules_in(folder).decide(name)) is not None:
                 return ignored
         return False

@@ -59,7 +59,7 @@ class _Selector:
             is_folder = path.is_dir()
             if not (path.is_file() or (is_folder and not _links_to_parent(path))):
                 continue
-            name = path.relative_to(self._root).as_posix() + "/" * is_folder
+            name = path.relative_to(self._root).as_posix() + ("/" if is_folder else "")
             why = self._why_omitted(path, name, is_ignored, inherited)
             if why and not inherited:
                 self.selection.omitted[name] = why

@@ -21,7 +21,8 @@ class Caller(BaseModel):
     def require(self, role: Role) -> None:
         if not self.role.covers(role):
             raise ForbiddenError(
-                f"this needs a token with the role {role}, and {self.name} has {self.role}"
+                f"this needs a token with the role {role}, but the token {self.name!r} has the "
+                f"role {self.role}"
             )
 
 

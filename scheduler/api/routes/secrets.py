@@ -22,7 +22,10 @@ MAX_SECRET_BYTES = 16_384
 
 def _check_value(value: str) -> str:
     if len(value.strip()) < MIN_SECRET_LENGTH:
-        raise ValueError(f"under {MIN_SECRET_LENGTH} characters cannot be masked; use an argument")
+        raise ValueError(
+            f"a secret needs at least {MIN_SECRET_LENGTH} characters, or it could not be hidden in "
+            "logs; give a shorter value to the spider as an argument"
+        )
     if len(value.encode(errors="replace")) > MAX_SECRET_BYTES or "\0" in value:
         raise ValueError("a secret may hold up to 16KB of text, with no NUL")
     return value
