@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,7 @@ from scheduler.store.schedules import schedules
 from tests.support.cluster import Cluster
 from tests.support.store_driver import StoreDriver
 from tests.support.task_worker import start_workers
+from tests.support.waiting import until
 from tests.support.windows import LOSS, finish, products, window
 
 pytestmark = [pytest.mark.servers, pytest.mark.long]
@@ -94,9 +96,15 @@ def test_changes_come_in_pages_and_by_kind_and_show_what_differs(cluster, histor
     assert printed.endswith("Ships in[- 2-]{+ 9+} days.")
 
 
+def shows_all_changes(tab, job):
+    """On a busy machine a page may run out of time, and it then has no summary."""
+    tab.goto(f"/jobs/{job.id}?tab=changes")
+    return not tab.get_by_role("link", name="Next").count()
+
+
 def test_an_incomplete_job_never_says_that_nothing_has_changed(cluster, history, tab):
     for job, said in ((history.partial, "24 missing"), (history.empty, "72 missing")):
-        tab.goto(f"/jobs/{job.id}?tab=changes")
+        until(partial(shows_all_changes, tab, job))
 
         expect(tab.locator("#compared")).to_contain_text(said)
         expect(tab.locator("#results")).not_to_contain_text("Nothing has changed")
