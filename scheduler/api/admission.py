@@ -40,7 +40,9 @@ READING_METHODS = ("GET", "HEAD")
 class Admission:
     def __init__(self, app: ASGIApp, db: Database, authenticator: Authenticator) -> None:
         self._app, self._db, self._authenticator = app, db, authenticator
-        first = {limits: Pool(limits) for limits in (HEARTBEATS, NODE_REPORTS, CLAIMS, ATTEMPTS)}
+        first = {limits: Pool(limits) for limits in (HEARTBEATS, NODE_REPORTS, CLAIMS)}
+        # Items that wait only make larger batches, but a node whose reports wait counts as lost.
+        first[ATTEMPTS] = Pool(ATTEMPTS, [first[NODE_REPORTS]])
         self._pools = {
             limits: Pool(limits, list(first.values()) if limits.workload == Workload.USERS else ())
             for limits in ALL_LIMITS

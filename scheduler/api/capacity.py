@@ -27,7 +27,7 @@ MIN_BYTES_A_SECOND = 1024
 STALLED_AFTER_SECONDS = 10
 RETRY_AFTER_SECONDS = 2
 WARN_EVERY_SECONDS = 60
-# With more open calls than this, a pool's calls let those of nodes and attempts finish first.
+# With more open calls than this, a pool's calls let those of more urgent pools finish first.
 CROWD = 32
 MAX_GIVE_WAY_SECONDS = 0.25
 

@@ -20,7 +20,7 @@ from scheduler.store.workloads import Workload
 HEARTBEATS = Limits("heartbeats", open=1024, running=4, workload=Workload.HEARTBEATS)
 # Tokens take turns, and a fleet's nodes may share one. Among the attempts' heartbeats, all of their
 # reports together would get the turns of a single attempt.
-NODE_REPORTS = Limits("reports from nodes", open=1024, running=2, workload=Workload.HEARTBEATS)
+NODE_REPORTS = Limits("reports from nodes", open=1024, running=4, workload=Workload.NODES)
 ATTEMPTS = Limits("calls from attempts", open=1024, running=8, workload=Workload.ATTEMPTS)
 CLAIMS = Limits("claims", open=1024, running=2, workload=Workload.ATTEMPTS)
 ATTEMPT_FILES = Limits("files from attempts", open=1024, running=8, workload=Workload.ATTEMPTS)

@@ -47,7 +47,7 @@ UNKNOWN_REVISION = -1
 
 
 def check_in(db: Database, archive: Archive | None, node_id: str, status: NodeStatus) -> NodeOrders:
-    db = db.for_workload(Workload.HEARTBEATS)
+    db = db.for_workload(Workload.NODES)
     if status.joining:
         batches.repeat(db, lambda tx: nodes.give_up_attempts(tx, node_id, status.key), _deadline())
     with db.read() as tx:

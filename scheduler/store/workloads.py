@@ -14,6 +14,7 @@ CONNECTION_WAIT_SECONDS = 10
 class Workload(StrEnum):
     LEASE = "the lease"
     LOOPS = "the scheduler's loops"
+    NODES = "reports from nodes"
     HEARTBEATS = "heartbeats"
     ATTEMPTS = "attempts"
     MONITORING = "health checks"
@@ -23,6 +24,7 @@ class Workload(StrEnum):
 CONNECTIONS = {
     Workload.LEASE: 2,
     Workload.LOOPS: 6,
+    Workload.NODES: 4,
     Workload.HEARTBEATS: 4,
     Workload.ATTEMPTS: 8,
     Workload.MONITORING: 2,

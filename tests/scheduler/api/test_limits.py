@@ -27,7 +27,11 @@ def limits_of_route(route):
 
 def test_the_protocols_routes_share_no_limits_with_any_other():
     for route in API:
-        is_for_nodes = limits_of_route(route).workload in (Workload.HEARTBEATS, Workload.ATTEMPTS)
+        is_for_nodes = limits_of_route(route).workload in (
+            Workload.NODES,
+            Workload.HEARTBEATS,
+            Workload.ATTEMPTS,
+        )
         assert is_for_nodes == route.path.startswith("/protocol/"), route.path
 
 
