@@ -55,7 +55,7 @@ chaos: $(INSTALLED)
 	@$(BIN)/python deploy/install.py redis chromium postgresql libfaketime iproute2
 	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED) --database $(DATABASE)
 
-# Needs Linux, and takes about an hour. PARTS="speed job_cost" runs only those benchmarks.
+# Needs Linux, and takes about two hours. PARTS="speed job_cost" runs only those benchmarks.
 bench: $(INSTALLED) .venv/crawlee/installed
 	@$(BIN)/python deploy/install.py redis postgresql nginx python-docs chromium dnsmasq iproute2
 	$(BIN)/python -m benchmarks $(PARTS)
