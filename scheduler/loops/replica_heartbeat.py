@@ -38,6 +38,7 @@ class ReplicaHeartbeat:
             stopped_loops=self._loops.stopped(),
         )
         with self._leader.lease_db.write() as tx:
+            tx.is_routine = True
             replicas.check_in(tx, replica)
 
     def leave(self) -> None:

@@ -85,7 +85,7 @@ class AttemptSupervisor:
             self._persist(lambda: self._scheduler.call("POST", f"{self._path}/exit", report))
 
     def _run_process(self, claim: ClaimReply, on_started: Callable[[int], object]) -> Exit:
-        self.release, self._upload_seconds = claim.release, claim.launch.heartbeat_seconds / 2
+        self.release = claim.release
         if claim.obstacle:
             self.stop(StopReason.CANNOT_START, f"It cannot start ({claim.obstacle}).")
             return Exit()
@@ -113,8 +113,9 @@ class AttemptSupervisor:
             self.has_work_to_lose = not claim.launch.is_resumable
             # Uploads have their own thread, so that a slow scheduler never delays a kill.
             done, shipper = threading.Event(), LogShipper(reader, self._send_log)
+            every = claim.launch.heartbeat_seconds / 2
             uploader = threading.Thread(
-                target=self._upload, args=(runner.pid, output, shipper, done), daemon=True
+                target=self._upload, args=(runner.pid, output, shipper, done, every), daemon=True
             )
             try:
                 on_started(runner.pid)
@@ -199,7 +200,12 @@ class AttemptSupervisor:
         return True
 
     def _upload(
-        self, pid: int, output: ProcessOutput, shipper: LogShipper, done: threading.Event
+        self,
+        pid: int,
+        output: ProcessOutput,
+        shipper: LogShipper,
+        done: threading.Event,
+        every: float,
     ) -> None:
         """Keep sending the pid, any warning and the log, and once more after ``done``.
 
@@ -226,7 +232,7 @@ class AttemptSupervisor:
                 output.flush(final=final)
             with suppress(UnavailableError):  # the node's heartbeat logs an outage
                 self._persist(upload) if final else upload()
-            done.wait(self._upload_seconds)
+            done.wait(every)
 
     def _send_log(self, start: int, data: bytes) -> None:
         self._scheduler.send(

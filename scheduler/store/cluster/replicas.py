@@ -22,7 +22,7 @@ _ANY_OTHER = select(Replica.name).where(
 
 
 def check_in(tx: Transaction, replica: Replica) -> None:
-    replica.seen_at, tx.is_routine = tx.now, True
+    replica.seen_at = tx.now
     tx.merge(replica)
 
 
