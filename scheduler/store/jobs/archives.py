@@ -7,17 +7,17 @@ So no file is needed for more than twice that time, although some pages never ch
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import aliased
 
 from crawlplatform.protocol import EarlierArchives
 from scheduler.policy.revisits import MAX_JOBS_BETWEEN_VISITS
-from scheduler.policy.states import ACTIVE
+from scheduler.policy.states import ACTIVE, RepairState
 from scheduler.store.cluster import replicas
 from scheduler.store.database import Transaction
 from scheduler.store.jobs import start_urls
 from scheduler.store.results import files, series
-from scheduler.store.tables import Job, KeptFolder
+from scheduler.store.tables import Job, KeptFolder, Repair
 
 ARCHIVES_PER_RUN = 500
 MAX_EARLIER_JOBS = 3  # a partial job lacks some pages, which one before it may have
@@ -40,8 +40,13 @@ def begin_reuse(tx: Transaction, job: Job, keep: timedelta) -> EarlierArchives |
 
 
 def expired(tx: Transaction, cutoff: datetime) -> Sequence[Job]:
-    replay = aliased(Job)
-    in_use = exists().where(replay.replay_of == Job.id, replay.state.in_(ACTIVE))
+    """Leave out the archives that a replay is reading, or that a repair is comparing with."""
+    replay, good = aliased(Job), aliased(Job)
+    is_replayed = exists().where(replay.replay_of == Job.id, replay.state.in_(ACTIVE))
+    compared = select(func.coalesce(good.replay_of, good.id)).where(
+        good.id == Repair.good_job, Repair.state == RepairState.WORKING
+    )
+    in_use = is_replayed | Job.id.in_(compared)
     query = select(Job).where(Job.has_archive.is_(True), Job.finished_at < cutoff, ~in_use)
     return tx.scalars(query.limit(ARCHIVES_PER_RUN)).all()
 

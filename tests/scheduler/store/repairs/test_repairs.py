@@ -178,6 +178,23 @@ def test_a_full_batch_of_a_removed_spiders_windows_does_not_end_the_refill(drive
     assert shop.refill() == [first.id]
 
 
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_retention_keeps_the_good_jobs_archive_while_a_repair_works(driver, is_replayed):
+    shop = Shop(driver)
+    if is_replayed:
+        driver.do(lambda tx: replays.submit(tx, jobs.get(tx, shop.good.id)))
+        shop.start().succeed(72)
+    failed = shop.window()
+    assert (
+        driver.do(repairs.find, failed.proposed_repair_id).good_job != shop.good.id
+    ) == is_replayed
+    driver.pass_time(seconds=1)
+
+    assert driver.do(archives.expired, driver.now) == []
+    shop.work_out()
+    assert {job.id for job in driver.do(archives.expired, driver.now)} == {shop.good.id, failed.id}
+
+
 @pytest.mark.parametrize("is_row_deleted", [False, True])
 def test_a_repair_gets_no_folder_to_compare_once_the_good_job_has_expired(driver, is_row_deleted):
     shop = Shop(driver)
