@@ -59,6 +59,16 @@ def test_the_index_links_to_every_page():
     assert set(MANUAL) - linked == {INDEX}
 
 
+@pytest.mark.parametrize("folder", ["crawlplatform", "scheduler", "deploy", "benchmarks"])
+def test_the_pages_that_code_and_messages_name_exist(folder):
+    files = (
+        each for each in (ROOT / folder).rglob("*") if each.is_file() and each.suffix != ".pyc"
+    )
+    named = {page for each in files for page in re.findall(rb"docs/[\w/-]+\.md", each.read_bytes())}
+    assert named
+    assert [page for page in named if not (ROOT / page.decode()).exists()] == []
+
+
 def test_missing_files_and_headings_are_found(tmp_path):
     (tmp_path / "other.md").write_text("# The `crawl.toml` file\n## Limits\n## Limits\n")
     page = tmp_path / "page.md"

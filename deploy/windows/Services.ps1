@@ -56,7 +56,7 @@ function Assert-Ready([string] $Part) {
     $settings = if ($Part -eq 'tunnel') { 'ssh_config' } else { "$Part.env" }
     foreach ($path in (Get-Program $Part), (Join-Path $Config $settings)) {
         if (-not (Test-Path -LiteralPath $path)) {
-            throw "The $Part needs $path. docs/deployment.md says how to make it."
+            throw "The $Part needs $path. docs/guides/run-in-production.md says how to make it."
         }
     }
 }
