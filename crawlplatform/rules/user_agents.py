@@ -22,6 +22,7 @@ class ClientHints:
 
 
 def default_agent(bot_name: str) -> str:
+    """The number does not follow the package's version, since a site may allow this exact text."""
     return f"{bot_name}/0.1 (self-hosted crawler)"
 
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 
 from scheduler.loops.bad_rows import RowGuard
 from scheduler.loops.leadership import Leadership
@@ -18,8 +17,6 @@ MAX_JOBS_AT_ONCE = 8
 MAX_OLD_JOBS_AT_ONCE = 2
 RUN_SECONDS = 10
 LOOK_SECONDS = 1
-# A scheduler of 0.1.0 would find no items in a compacted job, and a silent one may only be cut off.
-OLD_REPLICA_SILENCE = timedelta(minutes=1)
 
 
 @dataclass
@@ -48,7 +45,8 @@ class CompactionLoop:
     def _take_jobs(self) -> bool:
         """Return whether there is work."""
         with self._leader.db.read() as tx:
-            if not replicas.all_have(tx, "0.2.0", OLD_REPLICA_SILENCE):
+            # A scheduler of 0.1.0 would find no items in a compacted job.
+            if not replicas.all_have(tx, "0.2.0", replicas.GONE_AFTER):
                 return False
             recent, old = compaction.waiting(tx, list(self._by_series), self._guard.skipped())
         if plain := [job.number for job in (*recent, *old) if not (job.run or is_compactable(job))]:

@@ -27,7 +27,7 @@ class DispatchLoop:
 
     def run_once(self) -> Sleep:
         with self._leader.db.read() as tx:
-            if (ready_at := queue.first_ready_at(tx)) is None:
+            if (ready_at := queue.next_ready_at(tx)) is None:
                 return UNTIL_WOKEN
             if ready_at > tx.now:
                 return (ready_at - tx.now).total_seconds()

@@ -26,7 +26,7 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Mapped, Session
 
 from crawlplatform.errors import InvalidError, UnavailableError
 from scheduler.store import database_url
@@ -38,6 +38,7 @@ from scheduler.store.workloads import CONNECTIONS, ConnectionQuotas, RoundRobinL
 logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Row)
+V = TypeVar("V")
 
 CLOCK_SQL = {
     "sqlite": "strftime('%Y-%m-%d %H:%M:%f000', 'now')",
@@ -117,7 +118,7 @@ class Transaction(Session):
         query = select(table).where(*conditions).with_for_update()
         return self.scalar(query.execution_options(populate_existing=True))
 
-    def lock_by(self, table: type[R], column: str, value: object) -> R | None:
+    def lock_by(self, table: type[R], column: Mapped[V], value: V) -> R | None:
         """Like ``lock``, for frequent calls: building a query costs as much as running it."""
         row: R | None = self.scalar(_locking_query(table, column), {"value": value})
         return row
@@ -193,8 +194,8 @@ def _time_query(dialect: str) -> Select[datetime]:
 
 
 @cache
-def _locking_query(table: Any, column: str) -> Select[Any]:
-    query = select(table).where(getattr(table, column) == bindparam("value")).with_for_update()
+def _locking_query(table: Any, column: Any) -> Select[Any]:
+    query = select(table).where(column == bindparam("value")).with_for_update()
     return query.execution_options(populate_existing=True)
 
 

@@ -31,7 +31,7 @@ def current(tx: Transaction) -> LeaseRow | None:
 
 def acquire(tx: Transaction, holder: str) -> int | None:
     """Take or renew the lease, and return its epoch. None means that another replica has it."""
-    lease = tx.lock_by(LeaseRow, "name", NAME)
+    lease = tx.lock_by(LeaseRow, LeaseRow.name, NAME)
     assert lease is not None, "the first migration creates it"
     since_renewal = tx.now - _renewed_at(lease)
     if not _is_valid(tx, lease):

@@ -26,7 +26,7 @@ _COUNT = select(func.count()).select_from(Node)
 
 
 def lock(tx: Transaction, node_id: str) -> Node | None:
-    return tx.lock_by(Node, "id", node_id)
+    return tx.lock_by(Node, Node.id, node_id)
 
 
 def lock_node_of(tx: Transaction, attempt_id: str) -> None:

@@ -14,7 +14,8 @@ from scheduler.store.tables import Replica
 
 REPORT_EVERY = timedelta(seconds=5)
 MAX_SILENCE = 3 * REPORT_EVERY
-RECENT = timedelta(minutes=1)
+# A replica that has been silent for less than this may be running, and only cut off.
+GONE_AFTER = timedelta(minutes=1)
 DELETE_AFTER = timedelta(days=1)
 _ANY_OTHER = select(Replica.name).where(
     Replica.name != bindparam("own"), Replica.seen_at > bindparam("since")
@@ -39,8 +40,8 @@ def list_alive(tx: Transaction, silence: timedelta = MAX_SILENCE) -> list[Replic
 
 
 def any_other(tx: Transaction, name: str) -> bool:
-    """Whether another replica is running, or was until lately and may only be cut off."""
-    values = {"own": name, "since": tx.now - RECENT}
+    """Whether another replica may be running. This runs every second, so it loads no row."""
+    values = {"own": name, "since": tx.now - GONE_AFTER}
     return tx.connection().execute(_ANY_OTHER, values).first() is not None
 
 

@@ -41,8 +41,8 @@ def job_id_of(attempt_id: str) -> str:
 
 
 def lock(tx: Transaction, attempt_id: str) -> tuple[Job, Attempt] | None:
-    job = tx.lock_by(Job, "id", job_id_of(attempt_id))
-    attempt = tx.lock_by(Attempt, "id", attempt_id)
+    job = tx.lock_by(Job, Job.id, job_id_of(attempt_id))
+    attempt = tx.lock_by(Attempt, Attempt.id, attempt_id)
     return (job, attempt) if job and attempt else None
 
 

@@ -26,11 +26,12 @@ class Assignment:
     release_id: str
 
 
-def first_ready_at(tx: Transaction) -> datetime | None:
-    """Return a time at which a job needs an attempt: a past one, or else the next."""
+def next_ready_at(tx: Transaction) -> datetime | None:
+    """Return when a job next needs an attempt, which is now if one already does."""
     connection = tx.connection()
-    ready_at = connection.scalar(_ANY_READY_AT, {"now": tx.now})
-    return ready_at or connection.scalar(_FIRST_READY_AT)
+    if connection.execute(_ANY_READY, {"now": tx.now}).first():
+        return tx.now
+    return connection.scalar(_FIRST_READY_AT)
 
 
 def candidates(
@@ -113,7 +114,5 @@ def _vacancies() -> ColumnElement[int]:
 
 
 # Built once, since building these queries costs more than running them.
-_ANY_READY_AT = (
-    select(Job.not_before).where(*_waiting(), Job.not_before <= bindparam("now")).limit(1)
-)
+_ANY_READY = select(Job.number).where(*_waiting(), Job.not_before <= bindparam("now")).limit(1)
 _FIRST_READY_AT = select(func.min(Job.not_before)).where(*_waiting())
