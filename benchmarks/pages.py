@@ -99,8 +99,11 @@ def fill_database(url: str, schedules: int) -> None:
             series=f"'schedule:' || {name}",
             started_at=f"{ago} - interval '40s'",
             has_log="false",
+            awaits_compaction="false",
             **times,
         )
+        # Without these rows, the leader would be busy comparing all the jobs, as after an upgrade.
+        multiply(sql, "comparisons", jobs, job_number=number, queue="NULL")
         multiply(sql, "attempts", jobs, id="'job-' || n || '-1'", job_number=number)
         multiply(
             sql,
@@ -192,9 +195,9 @@ def measure(cluster: Cluster, schedules: int) -> list[str]:
     http = urllib3.PoolManager(headers={"Authorization": f"Bearer {cluster.token}"})
     paths = PATHS.format(middle=schedules // 2, deep=schedules * 90).split()
     times = {path: median_ms(cluster, http, path) for path in paths}
-    slowest = max(ms for path, ms in times.items() if path != "/metrics")
+    slow = [path for path, ms in times.items() if ms >= 200 and path != "/metrics"]
     lines = [f"{ms:7.0f} ms  {path}" for path, ms in times.items()]
-    return [*lines, f"Each page and list under 200 ms is {met_or_missed(slowest < 200)}"]
+    return [*lines, f"Each page and list under 200 ms is {met_or_missed(not slow)}", *slow]
 
 
 def steps_ms(url: str) -> dict[str, float]:

@@ -31,11 +31,11 @@ def find(tx: Transaction) -> list[Check]:
 def missing_spiders(tx: Transaction, found: Sequence[Release]) -> list[str]:
     """Return a sentence for each spider that a schedule runs, and that its release lacks."""
     by_project = {release.project: release for release in found}
+    missing = search.without_spider(tx, {release.project: release.spiders for release in found})
     return [
-        f"Version {release.version} of {project} has no spider {spider}, so the schedule "
-        f"{show_names(schedules, 1)} cannot run."
-        for (project, spider), schedules in search.by_spider(tx).items()
-        if (release := by_project.get(project)) and spider not in release.spiders
+        f"Version {by_project[project].version} of {project} has no spider {spider}, so the "
+        f"schedule {show_names(schedules, 1)} cannot run."
+        for (project, spider), schedules in missing.items()
     ][:SPIDERS_NAMED]
 
 

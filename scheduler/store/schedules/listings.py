@@ -15,8 +15,8 @@ from scheduler.store.columns import Unindexed
 from scheduler.store.database import Transaction
 from scheduler.store.schedules import globs
 from scheduler.store.tables import Job, Schedule, ScheduleHealthRow, Tick
+from scheduler.store.tables.schedules import IS_UNPAUSED
 
-_IS_UNPAUSED = or_(Schedule.next_at.is_not(None), Schedule.after.is_not(None))
 _HAS_ENDED = and_(
     Unindexed(Tick.state) != TickState.PENDING,
     or_(Tick.job_state.is_(None), Tick.job_state.not_in(ACTIVE)),
@@ -73,7 +73,7 @@ def by_name(tx: Transaction, names: Collection[str]) -> dict[str, ScheduleStatus
 
 
 def count_paused(tx: Transaction) -> int:
-    return tx.execute(select(func.count()).where(~_IS_UNPAUSED)).scalar_one()
+    return tx.execute(select(func.count()).where(~IS_UNPAUSED)).scalar_one()
 
 
 def latest_gap(tx: Transaction, name: str) -> tuple[int, Tick | None]:
@@ -92,7 +92,7 @@ def list_by_name(
     """List either the schedules that are failing, late or without data, or all the others."""
     late = and_(ScheduleHealthRow.stale_at.is_not(None), ScheduleHealthRow.stale_at <= tx.now)
     has_gap = _LAST_WINDOW.is_not_distinct_from(Completeness.NONE)
-    is_unhealthy = and_(_IS_UNPAUSED, or_(ScheduleHealthRow.failures > 0, late, has_gap))
+    is_unhealthy = and_(IS_UNPAUSED, or_(ScheduleHealthRow.failures > 0, late, has_gap))
     # The cursor applies to both tables, or a merge join would read one of them from its start.
     wanted = [is_unhealthy if unhealthy else ~is_unhealthy, Schedule.name > after]
     wanted.append(ScheduleHealthRow.schedule > after)

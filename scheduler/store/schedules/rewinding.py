@@ -19,6 +19,7 @@ from scheduler.policy.states import TickState
 from scheduler.store.alerts import alerts
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Alert, Schedule, ScheduleHealthRow, Tick
+from scheduler.store.tables.schedules import IS_UNPAUSED
 
 SCHEDULES_PER_BATCH = 100
 TICKS_PER_BATCH = 2000
@@ -50,9 +51,7 @@ class Rewinder:
 
 def delete_unplanned_ticks(tx: Transaction) -> bool:
     """Delete a batch of the future gaps of schedules that are paused or have been removed."""
-    is_active = exists().where(
-        Schedule.name == Tick.schedule, Schedule.next_at.is_not(None) | Schedule.after.is_not(None)
-    )
+    is_active = exists().where(Schedule.name == Tick.schedule, IS_UNPAUSED)
     near = aliased(Tick)
     has_near_tick = exists().where(
         near.schedule == Tick.schedule,

@@ -3,17 +3,17 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sqlalchemy import Text, func, select, type_coerce
 
 from scheduler.store.database import Transaction
 from scheduler.store.tables import Schedule
+from scheduler.store.tables.schedules import IS_UNPAUSED
 
 SPEC_JSON = type_coerce(Schedule.spec, Text)
 SCHEDULES_PER_READ = 100
 SPEC_START = re.compile(r'\{"project":"([^"]+)","spider":("(?:[^"\\]|\\.)+")')
-START_LENGTH = 256
 
 
 def mentioning(tx: Transaction, *names: str) -> Iterator[Schedule]:
@@ -43,12 +43,23 @@ def followers(tx: Transaction) -> dict[str, str]:
     return {name: after for name, after in sorted(found) if after}
 
 
-def by_spider(tx: Transaction) -> dict[tuple[str, str], list[str]]:
-    """The names of the schedules that are not paused, by their project and spider."""
-    is_unpaused = Schedule.next_at.is_not(None) | Schedule.after.is_not(None)
-    query = select(Schedule.name, func.substr(SPEC_JSON, 1, START_LENGTH)).where(is_unpaused)
+def without_spider(
+    tx: Transaction, spiders: Mapping[str, Collection[str]]
+) -> dict[tuple[str, str], list[str]]:
+    """The unpaused schedules of these projects that run none of the given spiders.
+
+    Their names are listed by project and spider, which are what a stored spec starts with.
+    """
+    position = func.strpos if tx.dialect == "postgresql" else func.instr
+    start = func.substr(SPEC_JSON, 1, position(SPEC_JSON, ',"args":'))
+    starts = tx.scalars(select(start).where(IS_UNPAUSED).distinct())
+    missing = {}
+    for match in filter(None, map(SPEC_START.match, starts)):
+        project, spider = match[1], json.loads(match[2])
+        if project in spiders and spider not in spiders[project]:
+            missing[match.string] = (project, spider)
     found = defaultdict(list)
-    for name, start in tx.execute(query.order_by(Schedule.name)):
-        if match := SPEC_START.match(start):
-            found[match[1], match[2]].append(name)
-    return {(project, json.loads(spider)): names for (project, spider), names in found.items()}
+    query = select(Schedule.name, start).where(IS_UNPAUSED, start.in_(missing))
+    for name, text in tx.execute(query.order_by(Schedule.name)):
+        found[missing[text]].append(name)
+    return found

@@ -31,6 +31,9 @@ class Schedule(Row):
     """After the clock was set back: the first of the times that had been planned before."""
 
 
+IS_UNPAUSED = Schedule.next_at.is_not(None) | Schedule.after.is_not(None)
+
+
 class StagedSchedule(Row):
     """A change to one schedule that an apply has prepared. The JSON in it is never parsed."""
 
