@@ -175,14 +175,11 @@ def fill_redis(url: str, domains: int) -> None:
         batch.execute()
 
 
-def median_ms(cluster: Cluster, http: urllib3.PoolManager, path: str) -> float:
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        reply = http.request("GET", cluster.urls[0] + path, redirect=False)
-        times.append(1000 * (time.perf_counter() - began))
-        assert reply.status == 200, (path, reply.status, reply.data[-500:])
-    return statistics.median(times)
+def request_ms(cluster: Cluster, http: urllib3.PoolManager, path: str) -> float:
+    began = time.perf_counter()
+    reply = http.request("GET", cluster.urls[0] + path, redirect=False)
+    assert reply.status == 200, (path, reply.status, reply.data[-500:])
+    return 1000 * (time.perf_counter() - began)
 
 
 def measure(cluster: Cluster, schedules: int) -> list[str]:
@@ -194,7 +191,9 @@ def measure(cluster: Cluster, schedules: int) -> list[str]:
     )
     http = urllib3.PoolManager(headers={"Authorization": f"Bearer {cluster.token}"})
     paths = PATHS.format(middle=schedules // 2, deep=schedules * 90).split()
-    times = {path: median_ms(cluster, http, path) for path in paths}
+    # The paths take turns, so that one burst of proxy checks cannot slow all requests for a path.
+    rounds = [{path: request_ms(cluster, http, path) for path in paths} for _ in range(REPEATS)]
+    times = {path: statistics.median(each[path] for each in rounds) for path in paths}
     slow = [path for path, ms in times.items() if ms >= 200 and path != "/metrics"]
     lines = [f"{ms:7.0f} ms  {path}" for path, ms in times.items()]
     return [*lines, f"Each page and list under 200 ms is {met_or_missed(not slow)}", *slow]
