@@ -1,7 +1,7 @@
 """Values and locks that expire, such as a site's robots.txt and the lock for fetching it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from crawlplatform.cluster.connection import PREFIX, Connection, translate_outages
 
@@ -9,6 +9,7 @@ from crawlplatform.cluster.connection import PREFIX, Connection, translate_outag
 class RedisCache:
     def __init__(self, connection: Connection) -> None:
         self._redis, self._lua = connection.redis, connection.lua
+        self._run_all = connection.run_all
 
     def get(self, name: str) -> bytes | None:
         with translate_outages(self._redis):
@@ -28,6 +29,15 @@ class RedisCache:
         with translate_outages(self._redis):
             return bool(self._lua["lock"]([f"{PREFIX}:{name}"], [holder, round(seconds * 1000)]))
 
+    def lock_many(self, seconds: Mapping[str, float], holder: str) -> None:
+        """Call ``lock`` for each name, in one round trip."""
+        self._run_all(
+            [
+                ("lock", [f"{PREFIX}:{name}"], [holder, round(each * 1000)])
+                for name, each in seconds.items()
+            ]
+        )
+
 
 class LocalCache:
     def __init__(self) -> None:
@@ -45,3 +55,7 @@ class LocalCache:
             return False
         self.set(name, holder.encode(), seconds)
         return True
+
+    def lock_many(self, seconds: Mapping[str, float], holder: str) -> None:
+        for name, each in seconds.items():
+            self.lock(name, holder, each)

@@ -10,14 +10,14 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
-from scrapy.utils.asyncio import call_later, create_looping_call, sleep
-from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.asyncio import call_later, sleep
 from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import CancelledError
@@ -30,6 +30,7 @@ from crawlplatform.exceptions import ClosedFirstError, RequestLostError
 from crawlplatform.extract.robots import Robots, truncate_robots
 from crawlplatform.meta import CRAWL_DELAY, DIRECT, FETCHES_ROBOTS
 from crawlplatform.rules.config import CrawlConfig
+from crawlplatform.throttle.lock_renewal import LOCK_SECONDS, LockRenewal
 from crawlplatform.throttle.permits import Permits
 from crawlplatform.throttle.waiting import WaitingRequests
 from crawlplatform.waits import FifoLock
@@ -39,7 +40,6 @@ logger = logging.getLogger(__name__)
 KEEP_SECONDS = 3600
 RECHECK_SECONDS = 60  # how long a process uses its copy before it reads the shared cache again
 RETRY_SECONDS = 5
-LOCK_SECONDS = 10
 POLL_SECONDS = 0.1
 OVERDUE_SECONDS = 60
 PRUNE_EVERY_ORIGINS = 1000
@@ -103,6 +103,7 @@ class RobotsRules:
         own_name = crawler.settings["ROBOTSTXT_USER_AGENT"] or crawler.settings["USER_AGENT"]
         self._names = [own_name or "", config.bot_name]
         self._holder = secrets.token_hex(8)
+        self._renewal = LockRenewal(backend, self._holder)
         self._origins: dict[str, Origin] = defaultdict(Origin)
         self._prune_at = PRUNE_EVERY_ORIGINS
 
@@ -170,14 +171,14 @@ class RobotsRules:
         if not has_lock:
             return entry
         # The fetch waits for the domain's limit like any request, which may take long.
-        renewal = create_looping_call(self._extend_lock, key, address)
-        renewal.start(LOCK_SECONDS / 4, now=False)
+        # A job that has no working proxy releases the lock, so as not to hold up jobs that do.
+        lacks_proxy = partial(self._permits.lacks_proxy, address)
         warning = call_later(OVERDUE_SECONDS, logger.warning, OVERDUE, address)
         try:
-            entry = await self._fetch(address, request)
+            with self._renewal.keeping(_lock_name(key), lacks_proxy):
+                entry = await self._fetch(address, request)
             return entry
         finally:
-            renewal.stop()
             warning.cancel()
             with suppress(ClosedFirstError):  # closing while Redis is down: the lock will expire
                 await self._backend.call(self._write_and_unlock, key, entry)
@@ -200,17 +201,7 @@ class RobotsRules:
         self._lock(key, 0)
 
     def _lock(self, key: str, seconds: float) -> bool:
-        return self._backend.cache.lock(f"lock:{key}", self._holder, seconds)
-
-    def _extend_lock(self, key: str, address: str) -> None:
-        # A job that has no working proxy releases the lock, so as not to hold up jobs that do.
-        seconds = 0 if self._permits.lacks_proxy(address) else LOCK_SECONDS
-        if not self._backend.outage:
-            deferred_from_coro(self._renew_lock(key, seconds))
-
-    async def _renew_lock(self, key: str, seconds: float) -> None:
-        with suppress(ClosedFirstError):  # closing while Redis is down
-            await self._backend.call(self._lock, key, seconds)
+        return self._backend.cache.lock(_lock_name(key), self._holder, seconds)
 
     async def _fetch(self, address: str, page: Request) -> bytes:
         count = self._crawler.stats.inc_value  # under the names of Scrapy's own middleware
@@ -235,6 +226,10 @@ class RobotsRules:
             if not location or not address.startswith(("http://", "https://")):
                 break
         return ABSENT
+
+
+def _lock_name(key: str) -> str:
+    return f"lock:{key}"
 
 
 def _request(address: str, page: Request) -> Request:

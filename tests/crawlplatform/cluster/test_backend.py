@@ -200,6 +200,17 @@ def test_a_cool_down_doubles_for_each_incident_and_a_good_mark_ends_it(rate_back
     assert round(rate_backend.health.record(long)) == 100
 
 
+def test_many_locks_are_extended_or_released_except_those_of_another_holder(rate_backend):
+    cache = rate_backend.cache
+    for name, holder in (("kept", "a"), ("released", "a"), ("theirs", "b")):
+        cache.lock(name, holder, 600)
+
+    cache.lock_many({"kept": 600, "released": 0, "theirs": 0, "expired": 600}, "a")
+
+    names = ("kept", "released", "theirs", "expired")
+    assert [name for name in names if cache.lock(name, "c", 600)] == ["released"]
+
+
 def test_notes_and_locks_expire_and_a_lock_has_one_holder(rate_backend):
     rate_backend.cache.set("note", b"\xff", 0.2)
     assert rate_backend.cache.lock("lock", "a", 600)
