@@ -81,6 +81,7 @@ class Permits:
         self._concurrency = DeferredSemaphore(
             crawler.settings.getint("CONCURRENT_REQUESTS") or sys.maxsize
         )
+        waiting.is_saturated = lambda: bool(self._concurrency.waiting)
         self._is_logging = crawler.settings.getbool("CRAWL_REQUEST_LOG")
         self._maintenance = create_looping_call(self._maintain)
         self._proxy_watch = create_looping_call(self._watch_proxies)

@@ -24,6 +24,8 @@ STUCK_SECONDS = 2.0
 class WaitingRequests:
     def __init__(self, crawler: Crawler, report_progress: Callable[[], None]) -> None:
         self.on_domain_free: Callable[[str], object] = lambda domain: None
+        self.is_saturated: Callable[[], bool] = lambda: False
+        """Whether requests are waiting for one of the process's own CONCURRENT_REQUESTS."""
         self.reasons: dict[str, str] = {}
         """Why each domain's requests wait, if it is for more than the ordinary rate limit."""
         self._crawler, self._report_progress = crawler, report_progress
@@ -41,8 +43,14 @@ class WaitingRequests:
         return len(self._counts)
 
     def is_stuck(self, domain: str) -> bool:
-        """Whether the domain's requests have waited for a while, and none has been sent."""
-        return domain in self and time.monotonic() - self._moved_at[domain] > STUCK_SECONDS
+        """Whether the domain's requests have waited for a while, and none has been sent.
+
+        A worker takes other work in place of a stuck domain's. In a saturated process every domain
+        waits, and more work would only lengthen the waits, so none counts as stuck.
+        """
+        if domain not in self or self.is_saturated():
+            return False
+        return time.monotonic() - self._moved_at[domain] > STUCK_SECONDS
 
     @contextmanager
     def waiting_for(self, domain: str) -> Iterator[None]:

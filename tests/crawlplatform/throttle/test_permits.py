@@ -14,6 +14,7 @@ from crawlplatform.domain_queue import DomainQueue
 from crawlplatform.exceptions import ClosedFirstError
 from crawlplatform.meta import DIRECT, TASK
 from crawlplatform.task import Task
+from crawlplatform.throttle import waiting
 from tests.support.runtime import make_context, run, settle, start_closing
 
 
@@ -64,6 +65,29 @@ def test_concurrent_requests_bounds_all_domains_together():
 
         await release(context, first)
         await waiter
+
+    run(play())
+
+
+def test_a_domain_is_stuck_behind_its_own_limit_but_not_behind_concurrent_requests(monkeypatch):
+    monkeypatch.setattr(waiting, "STUCK_SECONDS", 0)
+
+    async def play():
+        context = make_context(rule={"concurrency": 1}, CONCURRENT_REQUESTS=2)
+        (first, second), other = requests(2), Request("https://b.com")
+        await acquire(context, first)
+        limited = acquire(context, second)
+        await settle()
+        assert context.waiting.is_stuck("a.com")
+
+        await acquire(context, other)
+        crowded_out = acquire(context, Request("https://c.com"))
+        await settle()
+        assert not context.waiting.is_stuck("c.com")
+
+        await release(context, other)
+        await crowded_out
+        limited.cancel()
 
     run(play())
 
