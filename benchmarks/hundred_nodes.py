@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks.measuring import cpu_seconds, percentile, platform
 from benchmarks.simulated_nodes import Fleet, Node
@@ -18,6 +19,12 @@ from scheduler.sockets import allow_many_sockets
 SLOTS, SCHEDULERS = 8, 2
 PHASE_SECONDS = 24
 ITEM_RATES = (0.1, 1, 10)  # a second, for each attempt
+
+
+class Load(NamedTuple):
+    cores: float  # the servers'
+    items: float  # stored a second
+    other_calls: float  # heartbeats and reports a second
 
 
 class Meter:
@@ -31,7 +38,7 @@ class Meter:
         return used | {"simulation": time.process_time()}
 
     async def phase(self, title):
-        """Print a phase's figures, and return the servers' cores and the items stored a second."""
+        """Measure and print one phase."""
         fleet = self._fleet
         await asyncio.sleep(5)
         fleet.waits.clear()
@@ -45,7 +52,9 @@ class Meter:
                 f"{median(waits) * 1000:.0f} ms, 99% within {percentile(waits, 0.99) * 1000:.0f} ms"
             )
             print(f"    {kind}: {len(waits) / seconds:.0f} a second, median {times}")
-        return sum(cores[name] for name in self._parts), (fleet.items - items) / seconds
+        others = sum(len(waits) for kind, waits in fleet.waits.items() if kind != "items")
+        used = sum(cores[name] for name in self._parts)
+        return Load(used, (fleet.items - items) / seconds, others / seconds)
 
 
 async def wait_until(condition):
@@ -59,23 +68,24 @@ async def wait_until(condition):
 async def run(cluster, nodes):
     fleet, jobs = Fleet(cluster.urls, cluster.node_token), nodes * SLOTS
     meter = Meter(cluster, fleet)
-    empty, _ = await meter.phase("No simulated node")
+    empty = await meter.phase("No simulated node")
     for _ in range(nodes):
         fleet.spawn(Node(fleet, SLOTS).run())
-    idle, _ = await meter.phase(f"{nodes} idle nodes")
+    idle = await meter.phase(f"{nodes} idle nodes")
     spec = {"project": "peer", "labels": ["sim"], "checks": {"min_items": 0}}
     submit = asyncio.to_thread(lambda: [cluster.api.submit("one", **spec) for _ in range(jobs)])
     _, took = await asyncio.gather(submit, wait_until(lambda: fleet.running == jobs))
     print(f"  {jobs} jobs are submitted and running after {took:.0f} s")
-    busy, _ = await meter.phase(f"{jobs} attempts that only send heartbeats")
-    each_idle, each_full = ((cores - empty) / nodes for cores in (idle, busy))
+    busy = await meter.phase(f"{jobs} attempts that only send heartbeats")
+    each_idle, each_full = ((load.cores - empty.cores) / nodes for load in (idle, busy))
     print(f"    A node costs the servers {each_idle:.2%} of a core idle, and {each_full:.2%} full")
+    per_call = (busy.cores - empty.cores) / busy.other_calls
+    print(f"    A call costs them {1000 * per_call:.1f} ms")
     for fleet.items_a_second in ITEM_RATES:
-        cores, rate = await meter.phase(
-            f"{jobs * fleet.items_a_second:,.0f} items offered a second"
-        )
-        extra = 1000 * (cores - busy) / rate
-        print(f"    {rate:,.0f} stored a second; a thousand add {extra:.2f} CPU s")
+        load = await meter.phase(f"{jobs * fleet.items_a_second:,.0f} items offered a second")
+        # Overloaded servers answer fewer heartbeats, so only those that they answer are taken off.
+        cost = 1000 * (load.cores - empty.cores - per_call * load.other_calls) / load.items
+        print(f"    {load.items:,.0f} stored a second; a thousand cost {cost:.2f} CPU s")
     fleet.is_ending = True
     print(f"  All have ended after {await wait_until(lambda: not fleet.running):.0f} s")
     await fleet.close()
