@@ -11,6 +11,7 @@ from itertools import islice
 
 import psutil
 from scrapy.crawler import Crawler
+from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.request import RequestFingerprinter
 from scrapy_redis.scheduler import Scheduler
 
@@ -21,6 +22,7 @@ from crawlplatform.cluster.connection import Connection
 from crawlplatform.cluster.frontier import Frontier, FrontierExchange
 from crawlplatform.context import context_of
 from crawlplatform.spiders.site import SiteSpider
+from crawlplatform.spiders.site.crawl import SiteCrawl
 from crawlplatform.workers.frontier.codec import entry_for
 from tests.support.servers import Redis
 
@@ -30,13 +32,13 @@ MAX_GROWTH = 1.15
 
 def requests(crawler, count):
     """Yield requests like those of the `site` spider after they have passed the middlewares."""
-    rng = random.Random(1)
+    rng, crawl = random.Random(1), SiteCrawl(crawler.spider, None, "example-shop.com")
 
     def url(number):
         return f"{HOME}/products/{'-'.join(rng.sample(WORDS, 3))}-{number}.html"
 
     for number in range(count):
-        [request] = crawler.spider._pages([url(number)], "example-shop.com", 3, 10 * count)
+        [request] = crawl.request_page(url(number), 3, {})
         request.headers["Referer"], request.meta["depth"] = url(number // 40), 3
         context_of(crawler).guard.trusts(request)
         yield request
@@ -46,7 +48,8 @@ def bytes_per_url(count, fill):
     settings = {"CRAWL_HAS_WORKER": True, "CRAWL_MAX_PAGES": 0, "TWISTED_REACTOR_ENABLED": False}
     with Redis() as redis:
         crawler = Crawler(SiteSpider, settings | {"REDIS_URL": redis.url})
-        crawler.spider = SiteSpider.from_crawler(crawler, url=HOME)
+        crawler.spider = SiteSpider.from_crawler(crawler, url=HOME, max_pages=str(10 * count))
+        crawler.stats = MemoryStatsCollector(crawler)
         crawler.request_fingerprinter = RequestFingerprinter()
         connection = Connection(redis.url)
         connection.redis.config_set("appendonly", "no")  # its buffer would count as used memory
