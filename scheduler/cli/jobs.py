@@ -143,17 +143,17 @@ def run(
     try:
         job = client.call("POST", api("jobs"), {k: v for k, v in spec.items() if v is not None})
     except InvalidError as error:
-        if (owners := _projects_with(client, spider)) and project not in owners:
-            hint = f"The project {owners[0]} has the spider {spider}. Add --project {owners[0]}."
+        if str(error).startswith("spider:") and (owner := _project_with(client, spider)):
+            hint = f"The project {owner} has that spider. Add --project {owner}."
             raise InvalidError(f"{error}\n{hint}") from None
         raise
     wait = bool(tasks and sys.stderr.isatty()) if wait is None else wait
     report(client, job, wait=wait, as_json=as_json)
 
 
-def _projects_with(client: Client, spider: str) -> list[str]:
+def _project_with(client: Client, spider: str) -> str | None:
     releases = client.get(api("projects"))["results"]
-    return [each["project"] for each in releases if spider in each["spiders"]]
+    return next((each["project"] for each in releases if spider in each["spiders"]), None)
 
 
 def cancel(job: str, folder: Folder = None, as_json: AsJson = False) -> None:

@@ -9,18 +9,19 @@ NO_SPIDER = "spider: version 1 of crawlplatform has no spider 'books'; use one o
 
 
 @pytest.mark.parametrize(
-    ("refusal", "owners", "hint"),
+    ("refusal", "spiders", "hint"),
     [
-        (NO_SPIDER, ["shops"], "\nThe project shops has the spider books. Add --project shops."),
-        (NO_SPIDER, [], ""),
-        ("workers: it should be at least 1", ["shops", "crawlplatform"], ""),
+        (NO_SPIDER, ["books"], "\nThe project shops has that spider. Add --project shops."),
+        (NO_SPIDER, ["films"], ""),
+        ("workers: it should be at least 1", ["books"], ""),
     ],
 )
-def test_running_a_spider_of_another_project_names_that_project(monkeypatch, refusal, owners, hint):
+def test_running_a_spider_of_another_project_names_that_project(
+    monkeypatch, refusal, spiders, hint
+):
     client = Mock()
     client.call.side_effect = InvalidError(refusal)
-    projects = [{"project": name, "spiders": ["books"]} for name in owners]
-    client.get.return_value = {"results": [{"project": "cinemas", "spiders": ["films"]}, *projects]}
+    client.get.return_value = {"results": [{"project": "shops", "spiders": spiders}]}
     monkeypatch.setattr(jobs, "connect", lambda folder: client)
 
     with pytest.raises(InvalidError) as raised:
