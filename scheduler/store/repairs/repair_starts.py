@@ -67,7 +67,7 @@ def orders_for(tx: Transaction, job: Job) -> tuple[list[Replacement], RepairOrde
 
 
 def _repair_order(tx: Transaction, job: Job) -> RepairOrder:
-    """The order has no folders if retention was deleting the good job's archive as it began."""
+    """The order has no folders if the good job's archive expired just as the repair began."""
     try:
         good = jobs.get(tx, repairs.of_job(tx, job).good_job)
         source = replays.original_of(tx, good)

@@ -37,7 +37,7 @@ def followers(tx: Transaction) -> dict[str, str]:
     """The ``after`` of each schedule that has one, paused or not."""
     running = select(Schedule.name, Schedule.after).where(Schedule.after.is_not(None))
     paused = select(Schedule.name, Schedule.spec).where(
-        Schedule.next_at.is_(None), Schedule.after.is_(None), SPEC_JSON.contains('"after":"')
+        ~IS_UNPAUSED, SPEC_JSON.contains('"after":"')
     )
     found = [*tx.execute(running), *((name, spec.after) for name, spec in tx.execute(paused))]
     return {name: after for name, after in sorted(found) if after}
